@@ -1,0 +1,140 @@
+//! The syntax of architecture lists.
+
+use super::{Arch, Gpu, tables};
+use crate::error::{Error, Result};
+
+/// A list as it was written. [`ArchList::resolve`] gives its meaning for one toolkit.
+#[derive(Clone, Debug)]
+pub struct ArchList {
+    pub(super) items: Vec<Item>,
+    /// Where it was written, for messages.
+    pub(crate) origin: String,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Item {
+    pub text: String,
+    pub subject: Subject,
+    pub form: Form,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Subject {
+    Target(Arch),
+    Generation(&'static str),
+    All,
+    AllMajor,
+    Native,
+}
+
+/// What an item says about cubins and PTX.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Form {
+    Unstated,
+    Cubin,
+    Ptx,
+    Both,
+}
+
+impl ArchList {
+    /// Reads a list; `origin` names the variable, flag or line that holds it.
+    pub fn parse(text: &str, origin: &str) -> Result<Self> {
+        let mut items = Vec::new();
+        for part in text.split([',', ';', '；', '，', '、', '\n']) {
+            let is_gap = |c: char| c.is_whitespace() || "\"'“”‘’[]\u{feff}".contains(c);
+            let part = part.replace(" +", "+");
+            let mut words: &[&str] =
+                &part.split(is_gap).filter(|w| !w.is_empty()).collect::<Vec<_>>();
+            while !words.is_empty() {
+                let (item, used) = next_item(words).map_err(|error| error.within(origin))?;
+                items.push(item);
+                words = &words[used..];
+            }
+        }
+        if items.is_empty() {
+            return Err(Error::config(format!("{origin}: the architecture list is empty"))
+                .help("name the targets, such as \"80 90\""));
+        }
+        let lower = text.to_lowercase();
+        if origin == "CUDAARCHS" || lower.contains("-real") || lower.contains("-virtual") {
+            // CMake reads a bare number as cubin and PTX.
+            let is_bare = |item: &&mut Item| item.text.starts_with(|c: char| c.is_ascii_digit());
+            for item in items.iter_mut().filter(is_bare).filter(|item| item.form == Form::Unstated)
+            {
+                item.form = Form::Both;
+            }
+        }
+        Ok(Self { items, origin: origin.to_owned() })
+    }
+
+    /// The list that applies when nobody gave one.
+    pub(crate) fn all_major() -> Self {
+        let item =
+            Item { text: "all-major".into(), subject: Subject::AllMajor, form: Form::Unstated };
+        Self { items: vec![item], origin: "the default list".into() }
+    }
+
+    pub(crate) fn wants_native(&self) -> bool {
+        self.items.iter().any(|item| item.subject == Subject::Native)
+    }
+
+    /// The same list with `native` standing for `arch`.
+    pub(crate) fn with_native(&self, arch: Arch) -> Self {
+        let mut list = self.clone();
+        for item in list.items.iter_mut().filter(|item| item.subject == Subject::Native) {
+            item.subject = Subject::Target(arch);
+        }
+        list
+    }
+}
+
+/// The first item of `words`, and how many words it took: a GPU's name can take several.
+fn next_item(words: &[&str]) -> Result<(Item, usize)> {
+    let (word, form) = split_form(words[0]);
+    let item = |subject, form, used: usize| {
+        Ok((Item { text: words[..used].join(" "), subject, form }, used))
+    };
+    let generation =
+        tables::chips().iter().find(|chip| chip.generation.eq_ignore_ascii_case(&word));
+    match (word.as_str(), word.parse::<Arch>(), generation) {
+        ("all", ..) => item(Subject::All, form, 1),
+        ("all-major", ..) => item(Subject::AllMajor, form, 1),
+        ("native", ..) => item(Subject::Native, form, 1),
+        (_, Ok(arch), _) if word.starts_with("compute_") => {
+            item(Subject::Target(arch), Form::Ptx, 1)
+        }
+        (_, Ok(arch), _) => item(Subject::Target(arch), form, 1),
+        // "Tesla" also starts product names.
+        (_, _, Some(chip)) if word != "tesla" => {
+            item(Subject::Generation(chip.generation), form, 1)
+        }
+        (_, Err(error), _) if word.len() == 1 || word.starts_with("sm") || word.contains('.') => {
+            Err(error)
+        }
+        _ => {
+            let mut fault = None;
+            for used in (1..=words.len().min(8)).rev() {
+                let (name, form) = split_form(&words[..used].join(" "));
+                match Gpu::product(&name) {
+                    Ok(gpu) => {
+                        return item(Subject::Target(Arch::plain(gpu.capability())), form, used);
+                    }
+                    Err(candidates) if candidates.is_empty() => {}
+                    // A lone "RTX" fits too many to be worth listing.
+                    Err(_) if used == 1 && words.len() > 1 => {}
+                    Err(candidates) => _ = fault.get_or_insert((used, candidates)),
+                }
+            }
+            let (used, candidates) = fault.unwrap_or((words.len(), Vec::new()));
+            Err(Gpu::unknown(&words[..used].join(" "), candidates))
+        }
+    }
+}
+
+fn split_form(word: &str) -> (String, Form) {
+    let lower = word.to_lowercase();
+    let suffixes = [("+ptx", Form::Both), ("-real", Form::Cubin), ("-virtual", Form::Ptx)];
+    let split =
+        suffixes.iter().find_map(|&(end, form)| Some((lower.strip_suffix(end)?.to_owned(), form)));
+    split.unwrap_or((lower, Form::Unstated))
+}

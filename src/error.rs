@@ -1,0 +1,130 @@
+//! The one error type.
+
+use std::fmt::{self, Display};
+use std::io;
+use std::path::Path;
+
+/// A `Result` whose error is [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, and how to fix it.
+///
+/// ```
+/// let error = "RTX 6000".parse::<gpu_build::Gpu>().unwrap_err();
+/// assert_eq!(error.kind(), gpu_build::ErrorKind::Config);
+/// assert!(error.to_string().contains("RTX 6000 Ada"));
+/// ```
+#[derive(Clone)]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+    help: Option<String>,
+    diagnostics: String,
+}
+
+/// The broad cause of an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A setting, variable or argument is wrong.
+    Config,
+    /// A file to be read is missing or malformed.
+    Input,
+    /// No usable toolkit or host compiler was found.
+    Toolkit,
+    /// A compiler or linker failed.
+    Compile,
+    /// The output is not what was asked for.
+    Verify,
+    /// The system refused a file or process operation.
+    Io,
+    /// A signal stopped the build.
+    Interrupted,
+}
+
+impl Error {
+    #[doc(hidden)]
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), help: None, diagnostics: String::new() }
+    }
+
+    #[doc(hidden)]
+    pub fn config(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Config, message)
+    }
+
+    #[doc(hidden)]
+    pub fn help(mut self, help: impl Into<String>) -> Self {
+        self.help = Some(help.into());
+        self
+    }
+
+    /// Says where the faulty value came from.
+    #[doc(hidden)]
+    pub fn within(mut self, place: impl Display) -> Self {
+        self.message = format!("{place}: {}", self.message);
+        self
+    }
+
+    #[doc(hidden)]
+    pub fn with_diagnostics(mut self, diagnostics: impl Into<String>) -> Self {
+        self.diagnostics = diagnostics.into();
+        self
+    }
+
+    /// The broad cause.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// What the compiler printed; empty if no compiler failed.
+    pub fn diagnostics(&self) -> &str {
+        &self.diagnostics
+    }
+
+    /// Whether the fault is in what was asked for or given, which is exit status 2.
+    #[doc(hidden)]
+    pub fn is_usage(&self) -> bool {
+        matches!(self.kind, ErrorKind::Config | ErrorKind::Input | ErrorKind::Toolkit)
+    }
+
+    /// The compiler's words first, then ours: the form for a terminal.
+    #[doc(hidden)]
+    pub fn render(&self) -> String {
+        match self.diagnostics.trim_end() {
+            "" => format!("error: {self}"),
+            diagnostics => format!("{diagnostics}\n\nerror: {self}"),
+        }
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)?;
+        self.help.iter().try_for_each(|help| write!(f, "\nhelp: {help}"))
+    }
+}
+
+// `fn main() -> Result<..>` and `unwrap` print the Debug form, so it must be readable too.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.render())
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Adds the action and the path to an I/O error.
+pub trait IoContext<T> {
+    /// `action` completes "cannot …", as in `"read"`.
+    fn cannot(self, action: &str, path: &Path) -> Result<T>;
+}
+
+impl<T> IoContext<T> for io::Result<T> {
+    fn cannot(self, action: &str, path: &Path) -> Result<T> {
+        self.map_err(|cause| {
+            let message = format!("cannot {action} {}: {cause}", path.display());
+            Error::new(ErrorKind::Io, message)
+        })
+    }
+}

@@ -1,0 +1,137 @@
+//! File operations that must be all-or-nothing, and temporary folders that outlive no build.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::SystemTime;
+
+use crate::error::{Error, IoContext, Result};
+
+/// A name part that no other thread, process or container sharing the folder will pick.
+fn unique() -> String {
+    static COUNT: AtomicU64 = AtomicU64::new(0);
+    let nanos = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().subsec_nanos();
+    format!("{}-{nanos:x}-{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed))
+}
+
+/// Creates or replaces `path` in one step, so that no reader sees half of it.
+pub(crate) fn replace<T>(
+    path: &Path,
+    fill: impl FnOnce(&mut File) -> io::Result<T>,
+) -> io::Result<T> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    fs::create_dir_all(folder)?;
+    let partial = folder.join(format!(".partial-{}", unique()));
+    let result = File::create_new(&partial)
+        .and_then(|mut file| fill(&mut file))
+        .and_then(|value| fs::rename(&partial, path).map(|()| value));
+    if result.is_err() {
+        let _ = fs::remove_file(&partial);
+    }
+    result
+}
+
+/// Writes `path` unless it already holds `content`, so that its time stamp triggers no rebuild.
+pub fn write_if_changed(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+    let content = content.as_ref();
+    if fs::read(path).is_ok_and(|old| old == content) {
+        return Ok(());
+    }
+    replace(path, |file| io::Write::write_all(file, content)).cannot("write", path)
+}
+
+/// The entries of a folder, sorted; none if it cannot be read.
+pub fn children(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut paths: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
+}
+
+/// The last part of `path`, or nothing.
+pub fn file_name(path: &Path) -> &str {
+    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+}
+
+/// `path` with links resolved, in a form that Windows tools accept too.
+pub fn resolve(path: &Path) -> PathBuf {
+    let real = if cfg!(windows) { std::path::absolute(path) } else { fs::canonicalize(path) };
+    real.unwrap_or_else(|_| path.to_owned())
+}
+
+/// `path` as text that fits on one line of Cargo's protocol and of a depfile.
+pub(crate) fn one_line(path: &Path) -> Result<&str> {
+    let problem = match path.to_str().map(|text| (text, text.chars().find(|c| c.is_control()))) {
+        Some((text, None)) => return Ok(text),
+        Some((_, Some(control))) => format!("contains the control character {control:?}"),
+        None => "is not valid UTF-8".to_owned(),
+    };
+    Err(Error::config(format!("the path {path:?} {problem}, which nvcc and Cargo cannot carry"))
+        .help("rename the file or folder"))
+}
+
+/// Makes `link` point at `target`.
+pub(crate) fn symlink(target: &Path, link: &Path) -> io::Result<()> {
+    #[cfg(unix)]
+    return std::os::unix::fs::symlink(target, link);
+    #[cfg(windows)]
+    return std::os::windows::fs::symlink_dir(target, link);
+}
+
+/// A temporary folder, removed on drop. If its process is killed, the next one removes it.
+#[derive(Debug)]
+pub struct Scratch {
+    path: PathBuf,
+    _lock: File,
+}
+
+impl Scratch {
+    const PREFIX: &str = "gpu-build-tmp-";
+
+    /// Makes a new folder inside `parent`.
+    pub fn new(parent: &Path) -> Result<Self> {
+        fs::create_dir_all(parent).cannot("create", parent)?;
+        Self::sweep(parent);
+        let path = resolve(parent).join(format!("{}{}", Self::PREFIX, unique()));
+        let lock_path = path.with_extension("lock");
+        let lock = File::create_new(&lock_path).cannot("create", &lock_path)?;
+        // Where locks are unsupported, sweeping fails the same way and leaves the folder alone.
+        let _ = lock.lock();
+        let scratch = Self { path, _lock: lock };
+        fs::create_dir(&scratch.path).cannot("create", &scratch.path)?;
+        Ok(scratch)
+    }
+
+    /// The folder.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn sweep(parent: &Path) {
+        for path in children(parent) {
+            let name = file_name(&path);
+            if name.starts_with(Self::PREFIX)
+                && name.ends_with(".lock")
+                && let Ok(lock) = File::open(&path)
+                && lock.try_lock().is_ok()
+            {
+                Self::remove(&path.with_extension(""));
+            }
+        }
+    }
+
+    fn remove(path: &Path) {
+        let _ = fs::remove_dir_all(path);
+        // An orphaned compiler may still be writing; the lock file then marks the folder for later.
+        if !path.exists() {
+            let _ = fs::remove_file(path.with_extension("lock"));
+        }
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        Self::remove(&self.path);
+    }
+}

@@ -1,0 +1,179 @@
+//! Keeps awkward paths away from nvcc.
+//!
+//! nvcc pastes paths into shell commands, with different quoting for each, so a `$` is expanded
+//! and a backtick is run. No escaping is right for all of them. A folder with such a character is
+//! reached through a link with a plain name instead, and a source through a one-line file that
+//! includes it. The names are hashes, so they stay the same from build to build.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, OnceLock};
+
+use crate::cache::Digest;
+use crate::env::Env;
+use crate::error::{Error, IoContext, Result};
+use crate::files::{file_name, one_line, resolve, symlink, write_if_changed};
+use crate::sync::Locked;
+
+pub(crate) struct Aliases {
+    /// Where links may go, best first.
+    candidates: Vec<PathBuf>,
+    folder: OnceLock<Option<PathBuf>>,
+    /// Each link, and the folder as the user knows it.
+    made: Mutex<BTreeMap<String, String>>,
+}
+
+/// The first character of `path` that nvcc does not carry intact everywhere.
+fn awkward(path: &Path) -> Option<char> {
+    let special = if cfg!(windows) { ",\"%" } else { ",$`'\"\\:" };
+    path.to_string_lossy()
+        .chars()
+        .find(|&c| special.contains(c) || c.is_control() || c == char::REPLACEMENT_CHARACTER)
+}
+
+/// `name` with all but letters, digits, `.`, `-` and `_` spelled as numbers.
+pub(super) fn plain_name(name: &str) -> String {
+    let spell = |c: char| {
+        if c.is_ascii_alphanumeric() || "._-".contains(c) {
+            c.to_string()
+        } else {
+            format!("_{:x}", u32::from(c))
+        }
+    };
+    name.chars().map(spell).collect()
+}
+
+impl Aliases {
+    pub fn new(env: &Env) -> Self {
+        #[cfg(unix)]
+        // SAFETY: geteuid has no preconditions.
+        let user = unsafe { libc::geteuid() };
+        #[cfg(not(unix))]
+        let user = "user";
+        let own = format!("gpu-build-links-{user}");
+        let candidates = env.home().map(|home| home.join("links")).into_iter();
+        let candidates =
+            candidates.chain([env.temp_dir().join(&own), Path::new("/tmp").join(&own)]);
+        Self { candidates: candidates.collect(), folder: OnceLock::new(), made: Mutex::default() }
+    }
+
+    /// A name for the folder `path` (relative to `root`) that nvcc can carry.
+    pub fn folder(&self, root: &Path, path: &Path) -> Result<PathBuf> {
+        if awkward(path).is_none() { Ok(path.to_owned()) } else { self.link(root, path) }
+    }
+
+    /// The same for a program, whose own name must be plain.
+    pub fn program(&self, path: &Path) -> Result<PathBuf> {
+        let name = Path::new(file_name(path));
+        if let Some(c) = awkward(name) {
+            return Err(refusal(path, c));
+        }
+        // The link is to the folder above `bin`, since programs look for their files from there.
+        let above = path
+            .ancestors()
+            .nth(2)
+            .filter(|_| path.parent().is_some_and(|bin| bin.ends_with("bin")));
+        let top = above.or(path.parent()).unwrap_or(path);
+        Ok(self.folder(Path::new(""), top)?.join(path.strip_prefix(top).unwrap_or(name)))
+    }
+
+    /// The file to hand to nvcc for `source`, and the link that it goes through, if any.
+    pub fn source(&self, root: &Path, source: &Path) -> Result<(PathBuf, Option<PathBuf>)> {
+        let name = file_name(source);
+        let is_plain = name.chars().all(|c| c.is_alphanumeric() || "._- +".contains(c))
+            && !name.starts_with('-');
+        // nvcc resolves the source's path itself, so no link hides it.
+        if is_plain && awkward(source).is_none() && awkward(&resolve(&root.join(source))).is_none()
+        {
+            let starts_like_flag = source.to_string_lossy().starts_with(['-', '@']);
+            return Ok((
+                if starts_like_flag { Path::new(".").join(source) } else { source.to_owned() },
+                None,
+            ));
+        }
+        let link = self.link(root, source.parent().unwrap_or(Path::new("")))?;
+        let target = link.join(name);
+        let line = match (name.contains('"'), name.contains('>')) {
+            (false, _) => format!("#include \"{}\"\n", target.display()),
+            (true, false) => format!("#include <{}>\n", target.display()),
+            (true, true) => return Err(refusal(source, '"')),
+        };
+        let stand_in = plain_name(name);
+        let stand_in =
+            stand_in.strip_prefix('-').map_or(stand_in.clone(), |rest| format!("_{rest}"));
+        Ok((self.file(&stand_in, &line)?, Some(link)))
+    }
+
+    /// Writes a small generated file, at a path that depends only on its name and content.
+    pub fn file(&self, name: &str, content: &str) -> Result<PathBuf> {
+        let path = self.home()?.join(short_hash(content)).join(name);
+        write_if_changed(&path, content).map(|()| path)
+    }
+
+    /// `text` with each link replaced by the folder that it stands for.
+    pub fn restore(&self, text: &str) -> String {
+        self.made
+            .locked()
+            .iter()
+            .fold(text.to_owned(), |text, (link, real)| text.replace(link, real))
+    }
+
+    pub fn is_unused(&self) -> bool {
+        self.folder.get().is_none()
+    }
+
+    /// Whether `path` is one of our links or generated files.
+    pub fn owns(&self, path: &Path) -> bool {
+        self.folder.get().and_then(Option::as_ref).is_some_and(|folder| path.starts_with(folder))
+    }
+
+    fn link(&self, root: &Path, path: &Path) -> Result<PathBuf> {
+        let target = root.join(path);
+        let link = self.home()?.join(short_hash(one_line(&target)?));
+        match symlink(&target, &link) {
+            Err(cause) if cause.kind() == std::io::ErrorKind::AlreadyExists => {}
+            Err(_) if cfg!(windows) => {
+                return Err(refusal(&target, awkward(&target).unwrap_or(',')));
+            }
+            other => other.cannot("create", &link)?,
+        }
+        let known_as = if path.as_os_str().is_empty() { "." } else { one_line(path)? };
+        self.made.locked().insert(link.display().to_string(), known_as.to_owned());
+        Ok(link)
+    }
+
+    fn home(&self) -> Result<&Path> {
+        let usable = |folder: &&PathBuf| {
+            awkward(folder).is_none() && make_private(folder) && awkward(&resolve(folder)).is_none()
+        };
+        let found = self.folder.get_or_init(|| self.candidates.iter().find(usable).cloned());
+        found.as_deref().ok_or_else(|| {
+            Error::config("found no writable folder with a plain name for nvcc's helper files")
+                .help("set GPU_BUILD_HOME to a path without commas, quotes or `$`")
+        })
+    }
+}
+
+/// Creates `folder`, and says whether only we can write to it: its files end up being compiled.
+fn make_private(folder: &Path) -> bool {
+    let mut builder = std::fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    let made = builder.recursive(true).create(folder).is_ok();
+    #[cfg(unix)]
+    let made = made
+        && std::fs::symlink_metadata(folder).is_ok_and(|metadata| {
+            use std::os::unix::fs::MetadataExt;
+            // SAFETY: geteuid has no preconditions.
+            metadata.uid() == unsafe { libc::geteuid() } && metadata.mode() & 0o022 == 0
+        });
+    made && crate::files::replace(&folder.join("README"), |_| Ok(())).is_ok()
+}
+
+fn short_hash(text: &str) -> String {
+    Digest::of(text).to_string()[..20].to_owned()
+}
+
+fn refusal(path: &Path, c: char) -> Error {
+    Error::config(format!("nvcc cannot carry the {c:?} in {}", path.display())).help("rename it")
+}

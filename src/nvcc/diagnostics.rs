@@ -1,0 +1,130 @@
+//! Makes the compilers' messages short, and adds the fix where we know it.
+
+use crate::arch::tables;
+use crate::error::Error;
+use crate::text::number_after;
+use crate::version::{CudaVersion, PtxVersion};
+
+/// Each distinct message in `logs`, once: every target's pass repeats them.
+pub(crate) fn distinct<'a>(logs: impl Iterator<Item = &'a str>) -> Vec<String> {
+    let mut messages: Vec<String> = Vec::new();
+    for log in logs {
+        for message in split(log) {
+            if !messages.contains(&message) {
+                messages.push(message);
+            }
+        }
+    }
+    messages
+}
+
+/// A message is an unindented line with the indented ones under it; gcc's context lines belong to
+/// the message that follows them.
+fn split(log: &str) -> Vec<String> {
+    let (mut messages, mut open): (Vec<String>, bool) = (Vec::new(), false);
+    for line in log
+        .lines()
+        .filter(|line| !line.trim().is_empty() && !line.starts_with("Remark: The warnings can be"))
+    {
+        // `ptxas -v` prints lines that mean something only in their order.
+        let is_detail =
+            line.starts_with("ptxas info") && !line.contains("Compiling entry function");
+        match messages.last_mut() {
+            Some(last) if open || is_detail || line.starts_with([' ', '\t']) => {
+                *last += &format!("\n{line}")
+            }
+            _ => messages.push(line.to_owned()),
+        }
+        open = line.ends_with([':', ','])
+            && (line.starts_with("In file")
+                || line.contains(": In ")
+                || line.trim_start().starts_with("from "));
+    }
+    messages
+}
+
+/// Gives a failed step's error its diagnostics once, and the likely fix.
+pub(crate) fn explain(
+    error: Error,
+    release: CudaVersion,
+    restore: impl Fn(&str) -> String,
+) -> Error {
+    let text = restore(&distinct([error.diagnostics()].into_iter()).join("\n"));
+    match advice(&text, release) {
+        Some(advice) => error.help(advice),
+        None => error,
+    }
+    .with_diagnostics(text)
+}
+
+fn advice(text: &str, release: CudaVersion) -> Option<String> {
+    let says = |signs: &[&str]| signs.iter().any(|sign| text.contains(sign));
+    let newer_ptx = number_after(text, "Unsupported .version")
+        .and_then(|version| version.parse::<PtxVersion>().ok());
+    Some(if let Some(version) = newer_ptx {
+        let other = tables::release_for(version)
+            .map_or("a newer release".into(), |r| format!("CUDA {}", r.version));
+        format!(
+            "the toolkit mixes releases: nvcc and ptxas are from CUDA {release}, but nvvm is from {other}. \
+             Pin every part to one release, or run `cargo gpu-build toolkit install {release}`"
+        )
+    } else if says(&["exception specification is incompatible"])
+        && says(&["cospi", "sinpi", "rsqrt"])
+    {
+        let (glibc, fixed) = if says(&["cospi", "sinpi"]) {
+            ("2.41", "CUDA 13")
+        } else {
+            ("2.42", "a newer toolkit")
+        };
+        format!(
+            "glibc {glibc} and later declare maths functions that the headers of CUDA {release} declare differently. \
+             Use {fixed}, or build against an older glibc, as in a container or with conda-forge's compilers"
+        )
+    } else if says(&["Unresolved extern function"]) {
+        "a device function in another file needs separate compilation: set `rdc = true` for the group".into()
+    } else if says(&["requires separate compilation mode"]) {
+        "launching kernels from the device needs `rdc = true` for the group".into()
+    } else if says(&["Undefined reference to"]) {
+        "the device link covers one group: put the file that defines it in the same group".into()
+    } else if says(&[
+        "not supported on .target",
+        "requires .target",
+        "cannot be compiled for architecture",
+        "only supported for",
+        "requires sm_",
+    ]) {
+        "this code needs a newer GPU than that target. Move the file to a group with its own `archs` or \
+         `min-arch`, set those for it under `files`, or guard the code with `#if __CUDA_ARCH__`".into()
+    } else if says(&[
+        "unsupported GNU version",
+        "unsupported clang version",
+        "unsupported Microsoft Visual Studio version",
+    ]) {
+        format!(
+            "CUDA {release} does not accept this host compiler: set NVCC_CCBIN to an older one, or use a newer toolkit"
+        )
+    } else if says(&["null character(s) ignored"]) {
+        "the file seems to be saved as UTF-16: save it as UTF-8".into()
+    } else if says(&["No such file or directory", "file not found"]) && says(&["#include"]) {
+        "if the header exists, add its folder to `include`".into()
+    } else {
+        return None;
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_message_that_several_passes_print_is_kept_once() {
+        let unused = "k.cu(2): warning #177-D: variable \"x\" was declared but never referenced\n    int x;\n        ^";
+        let nested =
+            "In file included from k.cu:1:\nh.h:1:2: warning: #warning old\n    1 | #warning old";
+        let logs = [
+            format!("{unused}\n\nRemark: The warnings can be suppressed\n"),
+            format!("{nested}\n{unused}\n{nested}\n"),
+        ];
+        assert_eq!(distinct(logs.iter().map(String::as_str)), [unused, nested]);
+    }
+}

@@ -1,0 +1,97 @@
+//! Reads what `nvcc --dryrun` prints: variables, then commands as shell text.
+
+/// The commands that nvcc would run.
+#[derive(Debug, Default, PartialEq)]
+pub struct Transcript {
+    /// The variables that nvcc sets for them.
+    pub env: Vec<(String, String)>,
+    /// Each command's words.
+    pub commands: Vec<Vec<String>>,
+    /// nvcc's own warnings.
+    pub remarks: String,
+}
+
+/// Fails, with the line, on anything that would need a shell.
+pub fn parse(text: &str) -> Result<Transcript, String> {
+    let mut transcript = Transcript::default();
+    for line in text.lines().filter(|line| !line.trim().is_empty()) {
+        let Some(line) = line.strip_prefix("#$ ") else {
+            if !line.starts_with("nvcc warning") {
+                return Err(unknown(line));
+            }
+            transcript.remarks += &format!("{line}\n");
+            continue;
+        };
+        if let Some((name, value)) = assignment(line) {
+            // `NAME=value program` would be a command, and nvcc sets its variables before any.
+            if !transcript.commands.is_empty() {
+                return Err(unknown(line));
+            }
+            transcript.env.push((name.to_owned(), value.to_owned()));
+            continue;
+        }
+        let (program, rest) = match line.strip_prefix("\"$CICC_PATH/cicc\" ") {
+            Some(rest) => (
+                Some(format!(
+                    "{}/cicc",
+                    transcript.variable("CICC_PATH").ok_or_else(|| unknown(line))?
+                )),
+                rest,
+            ),
+            None => (None, line),
+        };
+        let words = shlex::split(rest)
+            .filter(|words| !words.is_empty() && is_literal(rest))
+            .ok_or_else(|| unknown(line))?;
+        transcript.commands.push(program.into_iter().chain(words).collect());
+    }
+    Ok(transcript)
+}
+
+impl Transcript {
+    /// The value that the commands see.
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        self.env.iter().rfind(|(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+}
+
+/// The commands of a transcript that may not parse, as text.
+pub(super) fn command_lines(text: &str) -> impl Iterator<Item = &str> {
+    text.lines()
+        .filter_map(|line| line.strip_prefix("#$ "))
+        .filter(|line| assignment(line).is_none())
+}
+
+pub(super) fn unknown(line: &str) -> String {
+    format!(
+        "this line of its dry run is not understood: {}",
+        line.chars().take(120).collect::<String>()
+    )
+}
+
+fn assignment(line: &str) -> Option<(&str, &str)> {
+    let is_name = |name: &str| {
+        !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+    };
+    line.split_once('=').filter(|(name, _)| is_name(name))
+}
+
+/// Whether a shell would do nothing to `line` but split it and remove its quotes.
+fn is_literal(line: &str) -> bool {
+    let (mut quote, mut bytes) = (0, line.bytes());
+    while let Some(byte) = bytes.next() {
+        match (quote, byte) {
+            (b'\'', b'\'') | (b'"', b'"') => quote = 0,
+            (b'\'', _) => {}
+            (_, b'\\') => _ = bytes.next(),
+            (_, b'$' | b'`' | 0) => return false,
+            (0, b'\'' | b'"') => quote = byte,
+            (
+                0,
+                b';' | b'&' | b'|' | b'<' | b'>' | b'(' | b')' | b'*' | b'?' | b'[' | b'~' | b'#',
+            ) => return false,
+            _ => {}
+        }
+    }
+    true
+}

@@ -1,0 +1,63 @@
+//! Asks the host preprocessor where it looks for headers, and what it defines by itself.
+
+use std::path::Path;
+use std::process::Command;
+use std::sync::Arc;
+
+use crate::cache::Digest;
+use crate::sync::Memo;
+use crate::toolkit::ask;
+
+/// How the preprocessor behaves under one set of flags.
+#[derive(Clone, Debug)]
+pub(super) struct Behaviour {
+    pub search: Arc<Vec<String>>,
+    /// Covers its version and its macros, so it also sees through a wrapper script and `-march=native`.
+    pub identity: Digest,
+}
+
+#[derive(Default)]
+pub(super) struct Prober(Memo<Vec<String>, Option<Behaviour>>);
+
+impl Prober {
+    /// `words` is a real preprocessing or compiling command for `source`.
+    pub fn probe(&self, words: &[String], source: &str, root: &Path) -> Option<Behaviour> {
+        // Drops what differs between files and targets, so that one answer serves them all.
+        let mut kept = Vec::new();
+        let mut words = words.iter();
+        while let Some(word) = words.next() {
+            match word.as_str() {
+                "-o" | "-include" | "-D" => drop(words.next()),
+                "-c" | "-E" => {}
+                _ if word == source
+                    || ["-D", "-frandom-seed", "-fmacro-prefix-map"]
+                        .iter()
+                        .any(|flag| word.starts_with(flag)) => {}
+                _ => kept.push(word.clone()),
+            }
+        }
+        self.0.get(kept.clone(), || {
+            let (program, args) = kept.split_first()?;
+            let answer = ask(Command::new(program)
+                .args(args)
+                .args(["-E", "-dM", "-v", "-"])
+                .current_dir(root))
+            .ok()?;
+            let listed =
+                answer.split_once("search starts here:\n")?.1.split_once("End of search list.")?.0;
+            let search: Vec<String> = listed
+                .lines()
+                .filter_map(|line| line.strip_prefix(' '))
+                .map(str::to_owned)
+                .collect();
+            let facts = answer.lines().filter(|line| {
+                line.starts_with("#define ")
+                    || (line.contains(" version ") && !line.starts_with(' '))
+            });
+            Some(Behaviour {
+                identity: Digest::of_all(facts.chain([listed])),
+                search: Arc::new(search),
+            })
+        })
+    }
+}

@@ -1,0 +1,109 @@
+//! The CUDA libraries that a group needs, and where each is in this toolkit's layout.
+
+use std::path::{Path, PathBuf};
+
+use super::{Context, GroupPlan};
+use crate::config::{Cudart, Group, Output};
+use crate::error::{Error, ErrorKind, Result};
+use crate::files::{children, file_name};
+use crate::text::join;
+
+/// One library for the final link.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Library {
+    /// A CUDA archive. It stays out of the rlib, so that several crates share one copy.
+    Static { name: String, folder: PathBuf },
+    /// A shared library, by its file, since wheels have only the versioned name.
+    Shared(PathBuf),
+    /// An import library or the driver's stub: for the linker only, never for the loader.
+    LinkOnly { name: String, folder: PathBuf },
+    /// A library that the linker finds by itself.
+    System(&'static str),
+}
+
+/// The libraries, in link order.
+pub(crate) fn libraries(
+    settings: &Group,
+    group: &GroupPlan,
+    context: &Context<'_>,
+) -> Result<Vec<Library>> {
+    let has_host_code = group.output == Output::StaticLib;
+    let msvc = context.platform.is_msvc();
+    let mut names: Vec<&str> = settings.libs.iter().map(String::as_str).collect();
+    let cudart =
+        settings.cudart.unwrap_or(if has_host_code { Cudart::Static } else { Cudart::None });
+    names.extend((has_host_code && group.options.rdc).then_some("cudadevrt"));
+    names.extend(match cudart {
+        Cudart::Static => Some("cudart_static"),
+        Cudart::Shared => Some("cudart"),
+        Cudart::None => None,
+    });
+    let folders = context.toolkit.lib_dirs(context.platform, context.env);
+    let mut libraries: Vec<Library> = names
+        .iter()
+        .map(|name| locate(name, &folders, msvc).ok_or_else(|| missing(name, &folders, context)))
+        .collect::<Result<_>>()?;
+    if !msvc
+        && (has_host_code
+            || libraries.iter().any(|library| matches!(library, Library::Static { .. })))
+    {
+        libraries.extend(["stdc++", "dl", "rt", "pthread"].map(Library::System));
+    }
+    Ok(libraries)
+}
+
+/// Finds the library that `-l<name>` means.
+pub(crate) fn locate(name: &str, folders: &[PathBuf], msvc: bool) -> Option<Library> {
+    let holding =
+        |file: String| folders.iter().find(|folder| folder.join(&file).is_file()).cloned();
+    let is_static = name.ends_with("_static") || ["cudadevrt", "culibos"].contains(&name);
+    let archive = |folder| Library::Static { name: name.to_owned(), folder };
+    let link_only = |folder| Library::LinkOnly { name: name.to_owned(), folder };
+    if msvc {
+        return holding(format!("{name}.lib"))
+            .map(|folder| if is_static { archive(folder) } else { link_only(folder) });
+    }
+    if name == "cuda" {
+        return driver_library(folders).map(link_only);
+    }
+    let versioned = |folder: &PathBuf| {
+        let files = children(folder)
+            .into_iter()
+            .filter(|file| file_name(file).starts_with(&format!("lib{name}.so.")));
+        // The shortest versioned name is the one that the loader asks for.
+        let plain = Some(folder.join(format!("lib{name}.so"))).filter(|file| file.is_file());
+        files.min_by_key(|file| file.as_os_str().len()).or(plain)
+    };
+    let shared = folders.iter().find_map(versioned).filter(|_| !is_static).map(Library::Shared);
+    shared.or_else(|| holding(format!("lib{name}.a")).map(archive))
+}
+
+/// The folder with a `libcuda.so` to link against: a stub, or else the installed driver's.
+pub fn driver_library(folders: &[PathBuf]) -> Option<PathBuf> {
+    let stubs = folders.iter().flat_map(|folder| [folder.join("stubs"), folder.clone()]);
+    let multiarch = format!("/usr/lib/{}-linux-gnu", std::env::consts::ARCH);
+    let system = [multiarch.as_str(), "/usr/lib64", "/usr/lib/wsl/lib", "/usr/local/nvidia/lib64"]
+        .map(|f| Path::new(f).to_owned());
+    stubs.chain(system).find(|folder| folder.join("libcuda.so").is_file())
+}
+
+/// How to get the driver's stub.
+pub const STUB_HELP: &str = "NVIDIA's wheels have no stub. Run `micromamba create -p DIR -c conda-forge cuda-driver-dev` \
+    and set GPU_BUILD_LIB_DIRS=DIR/targets/x86_64-linux/lib, or load the driver at run time, as cudarc does";
+
+fn missing(name: &str, folders: &[PathBuf], context: &Context<'_>) -> Error {
+    let (triple, release) = (&context.platform.triple, context.toolkit.release());
+    let looked = match folders {
+        [] => "the toolkit has no libraries for it".to_owned(),
+        _ => format!("looked in {}", join(folders.iter().map(|folder| folder.display()), ", ")),
+    };
+    let help = match name {
+        "cuda" => STUB_HELP.to_owned(),
+        _ if name.starts_with("cudart") || name == "cudadevrt" => {
+            format!("run `cargo gpu-build toolkit install {release} --target {triple}`, or name its folder in GPU_BUILD_LIB_DIRS")
+        }
+        _ => "install it (the wheel or conda-forge package of that name) and name its folder in GPU_BUILD_LIB_DIRS".to_owned(),
+    };
+    Error::new(ErrorKind::Toolkit, format!("found no library `{name}` for {triple}: {looked}"))
+        .help(help)
+}

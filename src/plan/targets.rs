@@ -1,0 +1,106 @@
+//! How the package's list, a list from the environment and a group's limits meet.
+
+use std::collections::BTreeSet;
+
+use super::Context;
+use crate::arch::{Arch, ArchList, ImageKind, Targets};
+use crate::config::{Config, Limits};
+use crate::error::Result;
+use crate::toolkit::gpus;
+
+const LIST_VARIABLES: [&str; 3] = ["GPU_BUILD_ARCHS", "CUDA_COMPUTE_CAP", "CUDAARCHS"];
+
+/// The package's targets, and where they came from.
+#[derive(Debug)]
+pub(crate) struct Selection {
+    pub targets: Targets,
+    pub origin: String,
+    pub source: ListSource,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ListSource {
+    /// The manifest, the builder or the default: a group's own `archs` replace it.
+    Package,
+    /// `dev-archs`: it narrows a group's own `archs`, and `require` is not checked.
+    Development,
+    /// A variable: it narrows a group's own `archs`.
+    Environment,
+}
+
+/// The list that the environment sets for every crate, if any.
+fn from_environment(env: &crate::env::Env) -> Result<Option<ArchList>> {
+    LIST_VARIABLES.iter().find_map(|name| Some(ArchList::parse(&env.get(name)?, name))).transpose()
+}
+
+pub(super) fn select(config: &Config, context: &Context<'_>) -> Result<Selection> {
+    let package = config.archs.clone().unwrap_or_else(ArchList::all_major);
+    let outside = if context.outside_list { from_environment(context.env)? } else { None };
+    let (list, source) = match (outside, &config.dev_archs) {
+        (Some(list), _) => (list, ListSource::Environment),
+        (None, Some(dev))
+            if context.debug && dev.wants_native() && gpus::present(context.env).is_empty() =>
+        {
+            let lowest = context.resolve(&package)?.archs().first().copied();
+            (lowest.map_or(package, |lowest| dev.with_native(lowest)), ListSource::Development)
+        }
+        (None, Some(dev)) if context.debug => (dev.clone(), ListSource::Development),
+        _ => (package, ListSource::Package),
+    };
+    Ok(Selection { targets: context.resolve(&list)?, origin: list.origin, source })
+}
+
+impl Selection {
+    /// The targets of code that is restricted to `own` targets and to `min` and above.
+    pub(super) fn narrowed(&self, own: Option<Targets>, min: Option<Arch>) -> Targets {
+        let mut targets = match own {
+            None => self.targets.clone(),
+            Some(own) if self.source == ListSource::Package => own,
+            Some(own) => within(&self.targets, &own),
+        };
+        if let Some(min) = min {
+            targets.cubin.retain(|arch| arch.capability() >= min.capability());
+            targets.ptx.retain(|arch| arch.capability() >= min.capability());
+        }
+        targets.completed()
+    }
+
+    /// The targets under `limits`, with the GPUs that the limits themselves rule out.
+    pub(super) fn limited(
+        &self,
+        limits: &Limits,
+        context: &Context<'_>,
+    ) -> Result<(Targets, Scope)> {
+        let own = limits.archs.as_ref().map(|list| context.resolve(list)).transpose()?;
+        Ok((self.narrowed(own.clone(), limits.min_arch), Scope { own, min: limits.min_arch }))
+    }
+}
+
+/// The GPUs that a group or file is meant for.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Scope {
+    own: Option<Targets>,
+    min: Option<Arch>,
+}
+
+impl Scope {
+    pub fn includes(&self, gpu: crate::version::Capability) -> bool {
+        self.min.is_none_or(|min| gpu >= min.capability())
+            && self.own.as_ref().is_none_or(|own| own.serve(gpu))
+    }
+}
+
+/// For each wanted target: the group's own `a` or `f` target for that GPU if it has one, or else
+/// the wanted target if the group builds for a plain target at or below it.
+fn within(wanted: &Targets, own: &Targets) -> Targets {
+    let declared = own.archs();
+    let fit = |target: &Arch| {
+        let gpu = target.capability();
+        let special =
+            declared.iter().rfind(|arch| !arch.is_plain() && arch.runs_on(ImageKind::Cubin, gpu));
+        let portable = declared.iter().any(|arch| arch.is_plain() && arch.capability() <= gpu);
+        special.copied().or(portable.then_some(*target))
+    };
+    let map = |archs: &BTreeSet<Arch>| archs.iter().filter_map(fit).collect();
+    Targets { cubin: map(&wanted.cubin), ptx: map(&wanted.ptx), literal: wanted.literal }
+}

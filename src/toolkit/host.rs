@@ -1,0 +1,206 @@
+//! The C++ compiler that nvcc hands host code and preprocessing to.
+
+use std::ffi::OsString;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::{Toolkit, ask};
+use crate::env::Env;
+use crate::error::{Error, ErrorKind, Result};
+use crate::platform::Platform;
+use crate::text::number_after;
+
+/// A host compiler that the toolkit accepts.
+#[derive(Clone, Debug)]
+pub struct HostCompiler {
+    /// The program.
+    pub path: PathBuf,
+    /// Its kind.
+    pub family: Family,
+    /// Its major version; unknown for MSVC, which nvcc checks itself.
+    pub major: Option<u32>,
+    /// Set if the default compiler was too new and this one was picked in its place.
+    pub note: Option<String>,
+    /// Flags from `CXX` and `CXXFLAGS`.
+    pub(crate) flags: Vec<String>,
+    /// The variables that MSVC needs.
+    pub(crate) env: Vec<(OsString, OsString)>,
+}
+
+/// The kinds of compiler that nvcc works with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    /// g++.
+    Gcc,
+    /// clang++.
+    Clang,
+    /// cl.exe.
+    Msvc,
+}
+
+/// cc, set up to answer questions only. It reads these variables itself.
+pub(crate) fn cc(platform: &Platform, env: &Env) -> cc::Build {
+    for tool in ["CXX", "CXXFLAGS", "AR", "ARFLAGS"] {
+        variables(tool, platform).iter().for_each(|name| env.track(name));
+    }
+    ["CROSS_COMPILE", "RUSTC_LINKER", "VCINSTALLDIR"].iter().for_each(|name| env.track(name));
+    let host = env.untracked_text("HOST").filter(|_| env.untracked("OUT_DIR").is_some());
+    let mut build = cc::Build::new();
+    build.cpp(true).target(&platform.triple).host(&host.unwrap_or(Platform::host().triple));
+    build.opt_level(0).debug(false).warnings(false).extra_warnings(false).no_default_flags(true);
+    build
+        .inherit_rustflags(false)
+        .inherit_trim_paths(false)
+        .cargo_metadata(false)
+        .cargo_warnings(false);
+    build
+}
+
+fn variables(tool: &str, platform: &Platform) -> [String; 5] {
+    let triple = &platform.triple;
+    let underscored = triple.replace(['-', '.'], "_");
+    [
+        format!("{tool}_{triple}"),
+        format!("{tool}_{underscored}"),
+        format!("HOST_{tool}"),
+        format!("TARGET_{tool}"),
+        tool.to_owned(),
+    ]
+}
+
+impl HostCompiler {
+    /// The compiler for `platform`. With `any_version`, the toolkit's limit is not applied.
+    pub fn find(
+        toolkit: &Toolkit,
+        platform: &Platform,
+        env: &Env,
+        any_version: bool,
+    ) -> Result<Self> {
+        let fault = |message: String| Error::new(ErrorKind::Toolkit, message);
+        let install = match platform {
+            _ if platform.is_msvc() => "install Visual Studio's C++ build tools",
+            _ if platform.is_aarch64() != Platform::host().is_aarch64() => {
+                "install a cross compiler, such as g++-aarch64-linux-gnu, or set CXX"
+            }
+            _ => "install g++ or clang++, or set CXX",
+        };
+        let named = ["NVCC_CCBIN", "CUDAHOSTCXX"]
+            .into_iter()
+            .find_map(|name| Some((name, env.path(name)?)));
+        let mut build = cc(platform, env);
+        if let Some((_, path)) = named.as_ref().filter(|_| !platform.is_msvc()) {
+            // nvcc also takes the compiler's folder.
+            build.compiler(if path.is_dir() { path.join("g++") } else { path.clone() });
+        }
+        let tool = build
+            .try_get_compiler()
+            .map_err(|cause| fault(format!("found no C++ compiler: {cause}")).help(install))?;
+        let variable = named.as_ref().map(|(name, _)| name.to_string());
+        let variable = variable.or_else(|| {
+            variables("CXX", platform).into_iter().find(|name| env.get(name).is_some())
+        });
+        let wanted =
+            named.as_ref().filter(|_| platform.is_msvc()).map_or(tool.path(), |(_, path)| path);
+        let path = env.program(wanted).ok_or_else(|| match &variable {
+            Some(name) => {
+                fault(format!("{name} names {}, which is not a program", wanted.display()))
+                    .help(format!("correct or unset {name}"))
+            }
+            None => fault(format!(
+                "found no C++ compiler ({}); nvcc needs one even for device code",
+                wanted.display()
+            ))
+            .help(install),
+        })?;
+        let flags = tool.args().iter().map(|flag| flag.to_string_lossy().into_owned()).collect();
+        let mut found = Self {
+            path,
+            family: Family::Msvc,
+            major: None,
+            note: None,
+            flags,
+            env: tool.get_envs().map(|(name, value)| (name.to_owned(), value.to_owned())).collect(),
+        };
+        if platform.is_msvc() {
+            return Ok(found);
+        }
+        let (family, major) = identify(&found.path).map_err(|why| {
+            fault(format!("{} is not a working gcc or clang: {why}", found.path.display()))
+                .help(install)
+        })?;
+        (found.family, found.major) = (family, Some(major));
+        let Some(limit) = limit(toolkit, family).filter(|&limit| major > limit && !any_version)
+        else {
+            return Ok(found);
+        };
+        let too_new = format!(
+            "{found} is too new for CUDA {}, which takes up to {family} {limit}",
+            toolkit.release()
+        );
+        if variable.is_none()
+            && let Some((path, family, major)) = older(toolkit, &found.path, env)
+        {
+            let note = Some(format!("{too_new}; using {} instead", path.display()));
+            return Ok(Self { path, family, major: Some(major), note, ..found });
+        }
+        Err(fault(too_new).help(format!(
+            "install {}-{limit} and set {} to it, or use a newer toolkit",
+            if family == Family::Clang { "clang++" } else { "g++" },
+            variable.as_deref().unwrap_or("NVCC_CCBIN"),
+        )))
+    }
+}
+
+fn identify(compiler: &Path) -> Result<(Family, u32), String> {
+    let macros = ask(Command::new(compiler).args(["-dM", "-E", "-x", "c++", "-"]))?;
+    let major = |name: &str| number_after(&macros, &format!("#define {name} "))?.parse().ok();
+    let clang = major("__clang_major__").map(|major| (Family::Clang, major));
+    clang
+        .or_else(|| Some((Family::Gcc, major("__GNUC__")?)))
+        .ok_or_else(|| "it defines no __GNUC__".to_owned())
+}
+
+/// The newest major version that the toolkit's own header lets through.
+pub fn limit(toolkit: &Toolkit, family: Family) -> Option<u32> {
+    let header = std::fs::read_to_string(toolkit.include_dir()?.join("crt/host_config.h")).ok()?;
+    let number = |marker: &str| number_after(&header, marker)?.parse::<u32>().ok();
+    match family {
+        Family::Gcc => number("#if __GNUC__ >"),
+        Family::Clang => number("#if (__clang_major__ >=")?.checked_sub(1),
+        Family::Msvc => None,
+    }
+}
+
+/// The newest installed compiler, for the same platform as `default`, that fits the toolkit.
+fn older(toolkit: &Toolkit, default: &Path, env: &Env) -> Option<(PathBuf, Family, u32)> {
+    let name = crate::files::file_name(default);
+    let cross = name.strip_suffix("g++").filter(|prefix| prefix.ends_with('-'));
+    let mut kinds = vec![(format!("{}g++", cross.unwrap_or_default()), Family::Gcc)];
+    kinds.extend(cross.is_none().then(|| ("clang++".to_owned(), Family::Clang)));
+    kinds.into_iter().find_map(|(name, family)| {
+        let newest = limit(toolkit, family)?;
+        let names = (7..=newest).rev().map(|major| format!("{name}-{major}")).chain([name.clone()]);
+        names.filter_map(|name| env.program(name)).find_map(|path| {
+            let (found, major) = identify(&path).ok()?;
+            (found == family && major <= newest).then_some((path, family, major))
+        })
+    })
+}
+
+impl fmt::Display for Family {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Gcc => "gcc",
+            Self::Clang => "clang",
+            Self::Msvc => "MSVC",
+        })
+    }
+}
+
+impl fmt::Display for HostCompiler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let major = self.major.map_or(String::new(), |major| format!(" {major}"));
+        write!(f, "{}{major} ({})", self.family, self.path.display())
+    }
+}

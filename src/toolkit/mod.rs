@@ -1,0 +1,117 @@
+//! Finds the CUDA toolkit and the host compiler, and asks them what they can do.
+
+pub mod discover;
+pub mod gpus;
+pub mod host;
+pub mod installed;
+mod layout;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use crate::arch::{Arch, ArchList, Offer, Targets};
+use crate::env::Env;
+use crate::error::{Error, ErrorKind, Result};
+use crate::files::{file_name, resolve};
+use crate::platform::Platform;
+use crate::text::number_after;
+use crate::version::CudaVersion;
+
+/// The oldest release that gpu-build drives.
+pub const OLDEST: CudaVersion = CudaVersion::new(12, 0);
+
+/// One installation of CUDA.
+#[derive(Clone, Debug)]
+pub struct Toolkit {
+    /// The program to run: nvcc itself, or a script that wraps it.
+    pub nvcc: PathBuf,
+    /// The folder that holds the real nvcc and its helpers.
+    pub bin: PathBuf,
+    /// nvcc's version, such as 13.0.88.
+    pub version: semver::Version,
+    /// The targets that nvcc lists.
+    pub archs: BTreeSet<Arch>,
+    /// The path by which it was found, with links unresolved.
+    found_as: PathBuf,
+    help: String,
+}
+
+impl Toolkit {
+    /// Asks the nvcc at `path` about itself.
+    pub fn open(path: &Path) -> Result<Self> {
+        // nvcc finds its files from the path it was called by, so a link to it does not work.
+        let real = resolve(path);
+        let nvcc = if file_name(&real).starts_with("nvcc") { real } else { path.to_owned() };
+        let fault =
+            |what: String| Error::new(ErrorKind::Toolkit, format!("{} {what}", path.display()));
+        let banner = ask(Command::new(&nvcc).arg("--version"))
+            .map_err(|cause| fault(format!("does not run: {cause}")))?;
+        let version =
+            number_after(&banner, ", V").and_then(|text| text.parse::<semver::Version>().ok());
+        let version = version
+            .ok_or_else(|| fault("is not nvcc: `--version` names no CUDA release".into()))?;
+        let help = ask(Command::new(&nvcc).arg("--help")).unwrap_or_default();
+        // `--list-gpu-code` leaves out the `a` and `f` targets; the quoted values here have them.
+        let quoted = help.split("'sm_").skip(1).filter_map(|rest| rest.split('\'').next());
+        let archs = quoted.filter_map(|name| name.parse().ok()).collect();
+        Ok(Self {
+            bin: layout::real_bin(&nvcc),
+            nvcc,
+            version,
+            archs,
+            found_as: path.to_owned(),
+            help,
+        })
+    }
+
+    /// The release, such as 13.0.
+    pub fn release(&self) -> CudaVersion {
+        CudaVersion::new(self.version.major as u32, self.version.minor as u32)
+    }
+
+    /// Whether nvcc has this long option.
+    pub(crate) fn knows(&self, option: &str) -> bool {
+        self.help.lines().any(|line| line.split(' ').next() == Some(option))
+    }
+
+    /// What `list` means for this toolkit.
+    pub fn targets(&self, list: &ArchList, platform: &Platform, env: &Env) -> Result<Targets> {
+        let present = if list.wants_native() { gpus::capabilities(env) } else { Vec::new() };
+        let tegra = platform.is_aarch64();
+        list.resolve(&Offer {
+            version: self.release(),
+            archs: &self.archs,
+            tegra,
+            present: &present,
+        })
+    }
+
+    /// A toolkit that exists only as data, for testing plans.
+    #[cfg(test)]
+    pub(crate) fn described(version: &str, archs: &str, options: &str) -> Self {
+        Self {
+            nvcc: "/cuda/bin/nvcc".into(),
+            bin: "/cuda/bin".into(),
+            version: version.parse().unwrap(),
+            archs: archs.split(' ').map(|arch| arch.parse().unwrap()).collect(),
+            found_as: "/cuda/bin/nvcc".into(),
+            help: options.replace(' ', "\n"),
+        }
+    }
+}
+
+/// Runs a quick query and returns what it printed, or why it failed.
+pub fn ask(command: &mut Command) -> Result<String, String> {
+    let output = command
+        .env("LC_ALL", "C")
+        .stdin(Stdio::null())
+        .output()
+        .map_err(|cause| cause.to_string())?;
+    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    match (output.status.success(), text.trim()) {
+        (true, _) => Ok(text),
+        (false, "") => Err(output.status.to_string()),
+        (false, said) => Err(said.to_owned()),
+    }
+}
