@@ -1,0 +1,185 @@
+//! What runs where.
+
+use gpu_build::internal::{join, tables};
+use gpu_build::{Driver, Gpu, Inventory, Outcome, Result, Verdict};
+use serde_json::{Value, json};
+
+use super::{BAD, DOUBTFUL, GOOD, Table};
+use crate::args::Audience;
+use crate::unpack::demangle;
+
+/// The GPUs to judge for, and how strictly.
+pub struct Judge {
+    gpus: Vec<Gpu>,
+    /// Whether the user named them. If not, a GPU that fails is information, not a failure.
+    named: bool,
+    driver: Option<Driver>,
+    deny_jit: bool,
+    deny_missing: bool,
+}
+
+pub struct Verdicts<'a> {
+    judge: &'a Judge,
+    placeholder: bool,
+    all: Vec<Verdict>,
+}
+
+impl Judge {
+    /// With no GPU named, it takes the known ones that `wanted` lets through.
+    pub fn new(audience: &Audience, wanted: impl Fn(&tables::Chip) -> bool) -> Result<Self> {
+        let named = !audience.gpu.is_empty();
+        let gpus = match named {
+            true => audience.gpu.iter().map(|name| name.parse()).collect::<Result<_>>()?,
+            false => tables::chips()
+                .iter()
+                .filter(|chip| wanted(chip))
+                .map(|chip| chip.capability.into())
+                .collect(),
+        };
+        let driver = audience.driver.as_deref().map(str::parse).transpose()?;
+        Ok(Self {
+            gpus,
+            named,
+            driver,
+            deny_jit: audience.deny_jit,
+            deny_missing: audience.deny_missing,
+        })
+    }
+
+    pub fn has_named_gpus(&self) -> bool {
+        self.named
+    }
+
+    /// `unread` is why the kernels could not be listed, if they could not.
+    pub fn judge(&self, inventory: &Inventory, unread: Option<&gpu_build::Error>) -> Verdicts<'_> {
+        let verdict = |gpu: &Gpu| {
+            let mut verdict = inventory.verdict(gpu, self.driver);
+            verdict
+                .doubts
+                .extend(unread.map(|error| format!("this rests on the headers alone: {error}")));
+            verdict
+        };
+        Verdicts {
+            judge: self,
+            placeholder: inventory.placeholder,
+            all: self.gpus.iter().map(verdict).collect(),
+        }
+    }
+}
+
+impl Verdicts<'_> {
+    fn is_denied(&self, verdict: &Verdict) -> bool {
+        (self.judge.named && verdict.outcome == Outcome::Fails)
+            || (self.judge.deny_jit && verdict.outcome == Outcome::Jit)
+            || (self.judge.deny_missing && !verdict.missing_kernels.is_empty())
+    }
+
+    pub fn pass(&self) -> bool {
+        !self.placeholder && !self.all.iter().any(|verdict| self.is_denied(verdict))
+    }
+
+    pub fn json(&self) -> Value {
+        let one = |(gpu, verdict): (&Gpu, &Verdict)| {
+            json!({
+                "gpu": gpu.to_string(),
+                "capability": gpu.capability().to_string(),
+                "outcome": verdict.outcome.to_string(),
+                "image": verdict.image,
+                "driver_error": verdict.driver_error,
+                "reason": verdict.reason,
+                "fix": verdict.fix,
+                "min_driver": verdict.min_driver.map(|driver| driver.to_string()),
+                "doubts": verdict.doubts,
+                "missing_kernels": verdict.missing_kernels,
+            })
+        };
+        self.judge.gpus.iter().zip(&self.all).map(one).collect()
+    }
+
+    pub fn table(&self, title: String) -> Table {
+        let mut table = Table::new(["GPU", "outcome", "image", "driver"]);
+        table.title = Some(
+            self.judge
+                .driver
+                .map_or(title.clone(), |driver| format!("{title}, on driver {driver}")),
+        );
+        let generation = |gpu: &Gpu| {
+            tables::chip(gpu.capability()).map(|chip| {
+                format!("{}{}", chip.generation, if chip.tegra { " Jetson" } else { "" })
+            })
+        };
+        let mut rows: Vec<(&Gpu, &Verdict)> = self.judge.gpus.iter().zip(&self.all).collect();
+        if !self.judge.named {
+            rows.sort_by_key(|(gpu, _)| {
+                tables::chip(gpu.capability()).is_some_and(|chip| chip.tegra)
+            });
+        }
+        let look = |verdict: &Verdict| {
+            (verdict.outcome, verdict.image.clone(), verdict.driver_error, verdict.min_driver)
+        };
+        for alike in rows.chunk_by(|a, b| {
+            !self.judge.named && generation(a.0) == generation(b.0) && look(a.1) == look(b.1)
+        }) {
+            let (gpu, verdict) = alike[0];
+            let numbers = join(alike.iter().map(|(gpu, _)| gpu.capability()), ", ");
+            let name = if self.judge.named {
+                Some(gpu.to_string()).filter(|name| *name != numbers)
+            } else {
+                generation(gpu)
+            };
+            let name = name.map_or(numbers.clone(), |name| format!("{name} ({numbers})"));
+            let driver = match (verdict.driver_error, verdict.min_driver) {
+                (Some(error), _) => format!("error {error}"),
+                (_, Some(driver)) => format!("{driver} or later"),
+                _ => "-".to_owned(),
+            };
+            table.row([
+                name.clone(),
+                verdict.outcome.to_string(),
+                verdict.image.clone().unwrap_or("-".into()),
+                driver,
+            ]);
+            table.style(
+                1,
+                match verdict.outcome {
+                    Outcome::Cubin => GOOD,
+                    Outcome::Jit => DOUBTFUL,
+                    _ => BAD,
+                },
+            );
+            table.notes.extend(self.notes(&name, verdict));
+        }
+        if self.placeholder {
+            table.notes = self
+                .all
+                .first()
+                .map(|v| format!("{}; {}", v.reason, v.fix.as_deref().unwrap_or_default()))
+                .into_iter()
+                .collect();
+        }
+        table
+    }
+
+    fn notes(&self, name: &str, verdict: &Verdict) -> Vec<String> {
+        let mut notes = Vec::new();
+        // In the overview, a plain "no image" needs no words.
+        let is_unusual = verdict.outcome == Outcome::Fails && verdict.driver_error != Some(209);
+        if verdict.outcome != Outcome::Cubin
+            && (self.judge.named || is_unusual || self.is_denied(verdict))
+        {
+            notes.push(format!("{name}: {}", verdict.reason));
+            notes.extend(verdict.fix.iter().map(|fix| format!("  fix: {fix}")));
+        }
+        if !verdict.missing_kernels.is_empty() {
+            let shown =
+                join(verdict.missing_kernels.iter().take(5).map(|kernel| demangle(kernel)), ", ");
+            let more = verdict.missing_kernels.len().saturating_sub(5);
+            notes.push(format!(
+                "{name}: its image lacks {shown}{}",
+                if more > 0 { format!(" and {more} more kernels") } else { String::new() }
+            ));
+        }
+        notes.extend(verdict.doubts.iter().map(|doubt| format!("{name}: doubt: {doubt}")));
+        notes
+    }
+}

@@ -1,0 +1,69 @@
+//! One module for each command.
+
+mod archs;
+mod build;
+mod cache;
+mod cargo;
+mod compile;
+mod doctor;
+mod init;
+mod inspect;
+mod origin;
+mod toolkit;
+mod verify;
+
+use clap::CommandFactory;
+use gpu_build::Result;
+use gpu_build::internal::{Env, discover, manifest};
+
+use crate::Status;
+use crate::args::{Cli, Verb};
+
+pub fn run(cli: Cli) -> Result<Status> {
+    let env = &Env::current();
+    match cli.verb {
+        None => build::run(&cli.build, env),
+        Some(Verb::Compile(args)) => compile::run(&args),
+        Some(Verb::Archs(args)) => archs::run(&args, env),
+        Some(Verb::Inspect(args)) => inspect::run(&args),
+        Some(Verb::Verify(args)) => verify::run(&args),
+        Some(Verb::Doctor(args)) => doctor::run(&args, env),
+        Some(Verb::Toolkit(args)) => toolkit::run(&args, env),
+        Some(Verb::Init(args)) => init::run(&args),
+        Some(Verb::Cache(args)) => cache::run(&args, env),
+        Some(Verb::Completions { shell }) => {
+            let mut script = Vec::new();
+            // Shells complete one word, so this is for the program's own name.
+            clap_complete::generate(
+                shell,
+                &mut Cli::command().bin_name("cargo-gpu-build"),
+                "cargo-gpu-build",
+                &mut script,
+            );
+            anstream::print!("{}", String::from_utf8_lossy(&script));
+            Ok(Status::Fine)
+        }
+    }
+}
+
+/// The `toolkit` requirement in force here: the variable's, or that of the nearest manifest.
+/// In a workspace's folder, all members' requirements count.
+fn toolkit_requirement(env: &Env) -> Result<Option<semver::VersionReq>> {
+    let cwd = std::env::current_dir().unwrap_or_default();
+    let Some(nearest) =
+        cwd.ancestors().map(|folder| folder.join("Cargo.toml")).find(|path| path.is_file())
+    else {
+        return discover::requirement(env, None);
+    };
+    let mut wanted = manifest::read(&nearest)?.toolkit;
+    if wanted.is_none()
+        && std::fs::read_to_string(&nearest).is_ok_and(|text| text.contains("[workspace"))
+    {
+        for member in cargo::metadata(&[]).iter().flat_map(|workspace| &workspace.packages) {
+            if let Some(more) = manifest::read(member.manifest_path.as_std_path())?.toolkit {
+                wanted.get_or_insert_default().comparators.extend(more.comparators);
+            }
+        }
+    }
+    discover::requirement(env, wanted.as_ref())
+}

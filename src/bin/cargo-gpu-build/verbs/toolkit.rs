@@ -1,0 +1,346 @@
+//! `toolkit`: installs with the user's own pip or conda, so that mirrors and proxies apply.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, SystemTime};
+
+use gpu_build::internal::{
+    Env, IoContext, OLDEST, Platform, Scratch, Toolkit, ask, children, discover, installed, join,
+    signal, write_if_changed,
+};
+use gpu_build::{CudaVersion, Error, ErrorKind, Result};
+use serde_json::{Value, json};
+
+use crate::render::{self, Table};
+use crate::{Status, args};
+
+const LICENCE: &str =
+    "CUDA is NVIDIA's software, under its own licence: https://docs.nvidia.com/cuda/eula/";
+/// The wheels of 12.x have no nvcc.
+const FIRST_WHEEL: CudaVersion = CudaVersion::new(13, 0);
+/// cuobjdump and nvdisasm have wheels from this release on; these read older output too.
+const FIRST_TOOL_WHEEL: (CudaVersion, &str) = (CudaVersion::new(13, 2), "13.2.86");
+
+pub fn run(args: &args::Toolkit, env: &Env) -> Result<Status> {
+    let folder = installed::folder(env).ok_or_else(|| {
+        Error::config("there is no home folder for toolkits").help("set GPU_BUILD_HOME")
+    })?;
+    match args {
+        args::Toolkit::Install { version, target } => {
+            install(version.as_deref(), target.as_deref(), &folder, env)?
+        }
+        args::Toolkit::List { json } => list(*json, env),
+        args::Toolkit::Remove { version } => remove(version.parse()?, &folder, env)?,
+    }
+    Ok(Status::Fine)
+}
+
+/// The release, and the exact version if one was given.
+fn choose(version: Option<&str>, env: &Env) -> Result<(CudaVersion, Option<String>)> {
+    let (release, exact) = match version.map(|text| (text, text.split('.').count())) {
+        Some((text, 3)) => {
+            let exact: semver::Version = text.parse().map_err(|_| {
+                Error::config(format!("`{text}` is not a CUDA release")).help("write it like 13.0")
+            })?;
+            (format!("{}.{}", exact.major, exact.minor).parse()?, Some(exact.to_string()))
+        }
+        Some((text, 2)) => (text.parse()?, None),
+        other => {
+            let requirement = match other {
+                Some((text, _)) => Some(text.parse().map_err(|_| {
+                    Error::config(format!("`{text}` is not a CUDA release"))
+                        .help("write it like 13.0")
+                })?),
+                None => super::toolkit_requirement(env)?,
+            };
+            let fault = || {
+                Error::config(format!(
+                    "no release from {OLDEST} on matches {}",
+                    join(&requirement, "")
+                ))
+                .help("name one, as in `toolkit install 13.0`")
+            };
+            (installed::choose(requirement.as_ref()).ok_or_else(fault)?, None)
+        }
+    };
+    match release < OLDEST {
+        true => {
+            Err(Error::config(format!("gpu-build needs CUDA {OLDEST} or later, not {release}")))
+        }
+        false => Ok((release, exact)),
+    }
+}
+
+fn install(version: Option<&str>, target: Option<&str>, folder: &Path, env: &Env) -> Result<()> {
+    let (release, exact) = choose(version, env)?;
+    let home = folder.join(release.to_string());
+    let _signals = signal::DeferSignals::start();
+    if discover::nvcc_under(&home).is_none() {
+        render::status("Installing", format!("CUDA {release}. {LICENCE}"));
+        // It is complete and tested before it gets its name, so a second install can run beside it.
+        let scratch = Scratch::new(folder)?;
+        let staged = scratch.path().join("toolkit");
+        fetch(download(release, exact, &staged, env)?, scratch.path())?;
+        let nvcc = discover::nvcc_under(&staged).ok_or_else(|| {
+            Error::new(ErrorKind::Io, format!("the packages for CUDA {release} hold no nvcc"))
+        })?;
+        Toolkit::open(&nvcc)?.check_parts()?;
+        if discover::nvcc_under(&home).is_none() && home.exists() {
+            fs::rename(&home, scratch.path().join("broken")).cannot("replace", &home)?;
+        }
+        publish(&staged, &home)?;
+        touch(folder)?;
+    }
+    let toolkit = Toolkit::open(&discover::nvcc_under(&home).unwrap_or(home))?;
+    if let Some(triple) = target {
+        add_runtime(&toolkit, &Platform::new(triple), folder, env)?;
+    }
+    render::status(
+        "Installed",
+        format!("CUDA {} in {}", toolkit.version, toolkit.root().display()),
+    );
+    let requirement = super::toolkit_requirement(env).unwrap_or_default();
+    if let Some(winner) =
+        discover::find(env, requirement.as_ref()).ok().filter(|winner| winner.release() != release)
+    {
+        let how = discover::named(env).map_or(
+            format!("set `toolkit = \"~{release}\"` or GPU_BUILD_TOOLKIT=~{release}"),
+            |(name, _)| format!("unset {name}"),
+        );
+        render::status(
+            "Note",
+            format!("builds here still use CUDA {}; to use this one, {how}", winner.release()),
+        );
+    }
+    Ok(())
+}
+
+/// Renames a finished folder into place. Losing the race to an equal one is fine.
+fn publish(staged: &Path, home: &Path) -> Result<()> {
+    fs::rename(staged, home)
+        .or_else(|cause| if home.is_dir() { Ok(()) } else { Err(cause) })
+        .cannot("create", home)
+}
+
+fn touch(folder: &Path) -> Result<()> {
+    write_if_changed(&installed::stamp(folder), format!("{:?}\n", SystemTime::now()))
+}
+
+fn pip(into: &Path, env: &Env) -> Option<Command> {
+    let forms: [(&str, &[&str]); 5] = [
+        ("pip", &[]),
+        ("pip3", &[]),
+        ("python3", &["-m", "pip"]),
+        ("python", &["-m", "pip"]),
+        ("uv", &["pip"]),
+    ];
+    forms.into_iter().find_map(|(name, words)| {
+        let program = env.program(name)?;
+        if name.starts_with("python") {
+            ask(Command::new(&program).args(words).arg("--version")).ok()?;
+        }
+        let mut command = Command::new(program);
+        command.args(words).args(["install", "--only-binary=:all:", "--target"]).arg(into);
+        // `--target` touches no environment, so these guards of the user's do not apply.
+        command
+            .env("PIP_REQUIRE_VIRTUALENV", "0")
+            .env("PIP_USER", "0")
+            .env("PIP_ROOT_USER_ACTION", "ignore");
+        Some(command)
+    })
+}
+
+fn conda(into: &Path, release: CudaVersion, env: &Env) -> Option<Command> {
+    let by_variable =
+        || ["MAMBA_EXE", "CONDA_EXE"].into_iter().find_map(|name| env.program(env.path(name)?));
+    let mut command = Command::new(
+        ["micromamba", "mamba", "conda"]
+            .into_iter()
+            .find_map(|name| env.program(name))
+            .or_else(by_variable)?,
+    );
+    command
+        .args(["create", "--yes", "--override-channels", "-c", "conda-forge", "-p"])
+        .arg(into)
+        .arg(format!("cuda-version={release}"));
+    Some(command)
+}
+
+fn no_client(release: CudaVersion) -> Error {
+    let (needed, help) = match release >= FIRST_WHEEL {
+        true => {
+            ("pip, or a conda client", "install pip, for example with `apt install python3-pip`")
+        }
+        false => (
+            "micromamba, mamba or conda, since its wheels have no nvcc",
+            "install micromamba, or take CUDA 13.0, which needs only pip",
+        ),
+    };
+    Error::new(
+        ErrorKind::Toolkit,
+        format!("installing CUDA {release} needs {needed}; none is on PATH"),
+    )
+    .help(help)
+}
+
+fn download(
+    release: CudaVersion,
+    exact: Option<String>,
+    into: &Path,
+    env: &Env,
+) -> Result<Command> {
+    if let Some(mut pip) = (release >= FIRST_WHEEL).then(|| pip(into, env)).flatten() {
+        let version = exact.unwrap_or(if release == installed::DEFAULT {
+            "13.0.2".into()
+        } else {
+            format!("{release}.*")
+        });
+        let tools = if release >= FIRST_TOOL_WHEEL.0 {
+            format!("{release}.*")
+        } else {
+            FIRST_TOOL_WHEEL.1.to_owned()
+        };
+        pip.arg(format!("cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]=={version}"));
+        pip.args(["cuobjdump", "nvdisasm"].map(|tool| format!("nvidia-cuda-{tool}=={tools}")));
+        return Ok(pip);
+    }
+    if exact.is_some() {
+        render::warning(format!("conda-forge is asked for its latest update of {release}"));
+    }
+    let mut conda = conda(into, release, env).ok_or_else(|| no_client(release))?;
+    conda.args([
+        "cuda-nvcc-impl",
+        "cuda-nvcc-tools",
+        "cuda-cuobjdump",
+        "cuda-cudart-dev",
+        "cuda-cudart-static",
+    ]);
+    conda.args(cfg!(target_os = "linux").then_some("cuda-driver-dev"));
+    Ok(conda)
+}
+
+/// Puts another processor's runtime libraries in `cross/<processor>/lib`.
+fn add_runtime(toolkit: &Toolkit, platform: &Platform, folder: &Path, env: &Env) -> Result<()> {
+    if let Some(why) = platform
+        .no_host_code()
+        .or(platform.is_msvc().then_some("nvcc does not cross-compile to Windows"))
+    {
+        return Err(Error::config(format!(
+            "there is no CUDA runtime to install for {}: {why}",
+            platform.triple
+        )));
+    }
+    if toolkit
+        .lib_dirs(platform, env)
+        .iter()
+        .any(|folder| folder.join("libcudart_static.a").is_file())
+    {
+        return Ok(());
+    }
+    let (release, scratch) = (toolkit.release(), Scratch::new(folder)?);
+    let (processor, subdir) =
+        if platform.is_aarch64() { ("aarch64", "aarch64") } else { ("x86_64", "64") };
+    let staged = scratch.path().join("runtime");
+    let mut command =
+        if release >= FIRST_WHEEL { pip(&staged, env) } else { conda(&staged, release, env) }
+            .ok_or_else(|| no_client(release))?;
+    match release >= FIRST_WHEEL {
+        true => command
+            .arg("--no-deps")
+            .arg(format!("--platform=manylinux2014_{processor}"))
+            .arg(format!("nvidia-cuda-runtime=={release}.*")),
+        false => command.args(
+            ["cuda-cudart", "cuda-cudart-static", "cuda-cudart-dev"]
+                .map(|name| format!("{name}_linux-{subdir}")),
+        ),
+    };
+    render::status("Installing", format!("the CUDA {release} runtime for {processor}. {LICENCE}"));
+    fetch(command, scratch.path())?;
+    let mut libraries = ["nvidia", "targets"]
+        .iter()
+        .flat_map(|top| children(&staged.join(top)))
+        .map(|folder| folder.join("lib"));
+    let libraries = libraries.find(|folder| folder.join("libcudart_static.a").is_file());
+    let libraries = libraries.ok_or_else(|| {
+        Error::new(ErrorKind::Io, "the runtime's packages hold no libcudart_static.a")
+    })?;
+    let home = toolkit.root().join("cross").join(processor);
+    fs::create_dir_all(&home).cannot("create", &home)?;
+    publish(&libraries, &home.join("lib"))?;
+    touch(folder)
+}
+
+/// Runs the client, and shows its output only if it fails.
+fn fetch(mut client: Command, scratch: &Path) -> Result<()> {
+    let (program, path) = (PathBuf::from(client.get_program()), scratch.join("log"));
+    let log = fs::File::create(&path).cannot("create", &path)?;
+    client
+        .stdin(Stdio::null())
+        .stdout(log.try_clone().cannot("create", &path)?)
+        .stderr(log)
+        .env("TMPDIR", scratch);
+    let mut child = client.spawn().cannot("run", &program)?;
+    let status = loop {
+        if signal::check().is_err() {
+            signal::terminate(child.id());
+        }
+        match child.try_wait().cannot("run", &program)? {
+            Some(status) => break status,
+            None => std::thread::sleep(Duration::from_millis(50)),
+        }
+    };
+    signal::check()?;
+    if status.success() {
+        return Ok(());
+    }
+    let error = Error::new(
+        ErrorKind::Io,
+        format!(
+            "{} could not install the packages ({status}); nothing was changed",
+            program.display()
+        ),
+    );
+    Err(error
+        .with_diagnostics(fs::read_to_string(&path).unwrap_or_default())
+        .help("check that the release exists, and that this client reaches its index"))
+}
+
+fn list(json: bool, env: &Env) {
+    let toolkits = installed::list(env, None);
+    let version = |nvcc: &Path| Toolkit::open(nvcc).ok().map(|toolkit| toolkit.version.to_string());
+    if json {
+        let one = |t: &installed::Installed| json!({ "release": t.release.to_string(), "version": version(&t.nvcc), "nvcc": t.nvcc.to_string_lossy() });
+        render::json(&json!({ "toolkits": toolkits.iter().map(one).collect::<Value>() }));
+    } else if toolkits.is_empty() {
+        anstream::println!(
+            "No toolkit is installed; `cargo gpu-build toolkit install` gets CUDA {}.",
+            installed::DEFAULT
+        );
+    } else {
+        let mut table = Table::new(["release", "version", "nvcc"]);
+        for toolkit in &toolkits {
+            table.row([
+                toolkit.release.to_string(),
+                version(&toolkit.nvcc).unwrap_or("broken".into()),
+                toolkit.nvcc.display().to_string(),
+            ]);
+        }
+        table.print();
+    }
+}
+
+fn remove(release: CudaVersion, folder: &Path, env: &Env) -> Result<()> {
+    let home = folder.join(release.to_string());
+    if !home.exists() {
+        let others = join(installed::list(env, None).iter().map(|toolkit| toolkit.release), ", ");
+        return Err(Error::config(format!("CUDA {release} is not installed")).help(
+            if others.is_empty() { "none is".to_owned() } else { format!("installed: {others}") },
+        ));
+    }
+    // The rename takes it away at once; the slow deletion comes after.
+    let scratch = Scratch::new(folder)?;
+    fs::rename(&home, scratch.path().join("removed")).cannot("remove", &home)?;
+    render::status("Removed", format!("CUDA {release}"));
+    touch(folder)
+}

@@ -1,0 +1,32 @@
+name: gpu-build
+
+on: [push, pull_request]
+
+permissions:
+  contents: read
+
+jobs:
+  build:
+    runs-on: ubuntu-24.04 # No GPU is needed.
+    steps:
+      - uses: actions/checkout@v4
+      # The toolkit and the compiled kernels. Each commit starts from the latest cache.
+      - uses: actions/cache@v4
+        with:
+          path: ~/.cache/gpu-build
+          key: gpu-build-${{ runner.os }}-${{ runner.arch }}-${{ github.sha }}
+          restore-keys: gpu-build-${{ runner.os }}-${{ runner.arch }}-
+      - name: Install gpu-build
+        run: |
+          {{install}}
+      - name: Install the toolkit that Cargo.toml pins
+        run: |
+          cargo gpu-build toolkit install
+      - name: Build
+        env:
+          GPU_BUILD_CACHE_SIZE: 1 GB
+        run: |
+          cargo gpu-build --release --markdown "$GITHUB_STEP_SUMMARY"
+      - name: Check that these GPUs will run it
+        run: |
+          cargo gpu-build verify target/release/{{artifact}} --gpu A100 --gpu H100 --driver 580
