@@ -8,6 +8,7 @@ use crate::exec::{Outcome, StepRecord};
 use crate::fatbin::Inventory;
 use crate::json::Json;
 use crate::verify::Checker;
+use crate::version::Capability;
 
 /// The version of the JSON form. It rises only if a field is removed or changes its meaning.
 pub const SCHEMA: u64 = 1;
@@ -43,6 +44,18 @@ pub struct Artifact {
     pub(crate) checker: Checker,
     /// The kernels that only some targets have, and those targets.
     pub(crate) partial_kernels: Vec<(String, Vec<String>)>,
+    pub(crate) restricted: Vec<Restricted>,
+}
+
+/// A module whose own `archs` or `min-arch` say that it is not for every GPU.
+#[derive(Clone, Debug)]
+pub(crate) struct Restricted {
+    pub name: String,
+    /// With `images`, it identifies the module in a linked program.
+    pub size: u64,
+    pub images: Vec<String>,
+    /// The known capabilities that it is not for.
+    pub not_for: Vec<Capability>,
 }
 
 impl Report {
@@ -118,6 +131,18 @@ impl Artifact {
             ),
             ("images", Json::List(sizes.into_iter().map(image).collect())),
             ("partial_kernels", Json::List(self.partial_kernels.iter().map(kernel).collect())),
+            ("restricted", Json::List(self.restricted.iter().map(Restricted::json).collect())),
+        ])
+    }
+}
+
+impl Restricted {
+    fn json(&self) -> Json {
+        Json::Object(vec![
+            ("name", Json::text(&self.name)),
+            ("size", Json::Number(self.size)),
+            ("images", Json::texts(&self.images)),
+            ("not_for", Json::texts(&self.not_for)),
         ])
     }
 }

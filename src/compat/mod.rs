@@ -172,6 +172,14 @@ fn combine<'a>(verdicts: impl Iterator<Item = (&'a Module, Verdict)>) -> Verdict
     }
     verdict.min_driver = all.iter().filter_map(|(_, other)| other.min_driver).max();
     verdict.doubts = all.iter().flat_map(|(_, other)| other.doubts.clone()).collect();
+    if all.iter().all(|(module, other)| module.in_data || other.outcome != Outcome::Fails)
+        && verdict.outcome == Outcome::Fails
+    {
+        verdict.doubts.push(
+            "only modules among the program's data fail, and it may never load those on this GPU"
+                .into(),
+        );
+    }
     verdict.missing_kernels =
         all.iter().flat_map(|(_, other)| other.missing_kernels.clone()).collect();
     verdict

@@ -3,6 +3,7 @@
 pub(crate) mod graph;
 mod history;
 mod key;
+mod launch;
 mod machine;
 pub(crate) mod process;
 mod schedule;
@@ -105,13 +106,23 @@ impl<'a> Executor<'a> {
                 owners.push((run, first, index));
             }
         }
-        let done = AtomicUsize::new(0);
+        let (done, steps) = (AtomicUsize::new(0), tasks.len());
+        for task in 0..steps {
+            let (run, _, index) = owners[task];
+            if run.is_remembered_later(&run.graph.steps[index]) {
+                tasks.push(Task { needs: vec![task], cost: 0 });
+                owners.push(owners[task]);
+            }
+        }
         self.pool.run(&tasks, &|task, alone| {
             let (run, first, index) = owners[task];
+            if task >= steps {
+                return run.remember(self, index).map(|()| Turn::Done);
+            }
             let announce = |label: &Label| {
-                self.progress.iter().for_each(|tell| {
-                    tell(done.load(Ordering::Relaxed), tasks.len(), &label.to_string())
-                });
+                self.progress
+                    .iter()
+                    .for_each(|tell| tell(done.load(Ordering::Relaxed), steps, &label.to_string()));
             };
             Ok(match run.advance(self, index, alone, &announce)? {
                 Turn::After(other) => Turn::After(first + other),

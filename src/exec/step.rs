@@ -2,16 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::ops::Range;
 use std::path::Path;
-use std::process::Command;
 use std::sync::Mutex;
 use std::time::{Duration, SystemTime};
 
 use super::graph::{Graph, Label, Shortcut, Step};
 use super::key::{self, Fingerprint, Outputs};
-use super::process::{self, Exit};
 use super::schedule::Turn;
-use super::{Executor, Finished, Outcome, StepRecord, machine};
+use super::{Executor, Finished, Outcome, StepRecord, launch};
 use crate::cache::Digest;
 use crate::cache::reads::Reads;
 use crate::cache::stamp::Stamp;
@@ -27,6 +26,29 @@ pub(super) struct Run {
 struct State {
     files: BTreeMap<String, Known>,
     records: BTreeMap<usize, StepRecord>,
+    unremembered: BTreeMap<usize, Fresh>,
+}
+
+impl State {
+    /// Lets later steps use the outputs. `sources` is mixed into their keys.
+    fn publish(&mut self, step: &Step, outputs: &Outputs, sources: Option<Digest>) {
+        for (name, &content) in step.outputs.iter().zip(&outputs.digests) {
+            let identity = sources.map_or(content, |sources| Digest::of_all([content, sources]));
+            self.files.insert(name.clone(), Known { content, identity });
+        }
+    }
+}
+
+/// Outputs that were just made, and are not in the cache yet.
+struct Fresh {
+    command: Fingerprint,
+    outputs: Outputs,
+    began: SystemTime,
+    span: Range<Duration>,
+    /// The outcome, where the history need not explain it.
+    origin: Option<Outcome>,
+    /// False if a file changed while the step ran.
+    trusted: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -54,12 +76,10 @@ impl Run {
         }
         let run =
             Self { graph, state: Mutex::new(State { files: given.clone(), ..State::default() }) };
+        let now = executor.started.elapsed();
         let recall = |(index, step): (usize, &Step)| {
             let hit = run.lookup(executor, step, &run.fingerprint(executor, step));
-            hit.map(|hit| {
-                run.settle(executor, index, hit, Outcome::Cached, executor.started.elapsed())
-            })
-            .is_some()
+            hit.map(|hit| run.settle(executor, index, hit, Outcome::Cached, now..now)).is_some()
         };
         let fetch = |name: &String| {
             let known = run.state.locked().files.get(name).copied();
@@ -108,7 +128,7 @@ impl Run {
         if let Some(hit) = hit.filter(|hit| {
             !step.transient && step.outputs.iter().zip(&hit.outputs.digests).all(fetch)
         }) {
-            self.settle(executor, index, hit, Outcome::Cached, start);
+            self.settle(executor, index, hit, Outcome::Cached, start..executor.started.elapsed());
             return Ok(Turn::Done);
         }
 
@@ -122,7 +142,7 @@ impl Run {
             }
             None => {
                 announce(&step.label);
-                let Some(log) = self.execute(executor, step, alone)? else {
+                let Some(log) = launch::execute(&self.graph, executor, step, alone)? else {
                     return Ok(Turn::Alone);
                 };
                 (log, None)
@@ -135,8 +155,38 @@ impl Run {
         let outputs =
             Outputs { digests: step.outputs.iter().map(hash).collect::<Result<_>>()?, log };
 
-        let (mut fingerprint, mut reads, mut trusted) =
-            (command.clone(), None, stamps() == stamps_before);
+        let origin = match donor {
+            Some(label) => Some(Outcome::Shared(label)),
+            None => only_needed.then(|| Outcome::Ran("a later step needs its text".into())),
+        };
+        let span = start..executor.started.elapsed();
+        let fresh =
+            Fresh { command, outputs, began, span, origin, trusted: stamps() == stamps_before };
+        if self.is_remembered_later(step) {
+            let mut state = self.state.locked();
+            state.publish(step, &fresh.outputs, None);
+            state.unremembered.insert(index, fresh);
+        } else {
+            self.store(executor, index, fresh)?;
+        }
+        Ok(Turn::Done)
+    }
+
+    /// Hashing a preprocessor's headers takes as long as it does, and no later step has to wait.
+    pub fn is_remembered_later(&self, step: &Step) -> bool {
+        step.transient && !self.graph.located
+    }
+
+    /// Does what `advance` put off.
+    pub fn remember(&self, executor: &Executor<'_>, index: usize) -> Result<()> {
+        let fresh = self.state.locked().unremembered.remove(&index);
+        fresh.map_or(Ok(()), |fresh| self.store(executor, index, fresh))
+    }
+
+    fn store(&self, executor: &Executor<'_>, index: usize, fresh: Fresh) -> Result<()> {
+        let step = &self.graph.steps[index];
+        let Fresh { command, outputs, began, span, origin, mut trusted } = fresh;
+        let (mut fingerprint, mut reads) = (command.clone(), None);
         if let Some(discovery) = &step.discovery {
             let depfile = self.graph.folder.join(&discovery.depfile);
             let listed = (discovery.parse)(&String::from_utf8_lossy(
@@ -170,13 +220,10 @@ impl Run {
             }
             outputs.save(executor.store, fingerprint.key());
         }
-        let outcome = match donor {
-            Some(label) => Outcome::Shared(label),
-            None if only_needed => Outcome::Ran("a later step needs its text".into()),
-            None => Outcome::Ran(executor.history.explain(&step.label, &fingerprint)),
-        };
-        self.settle(executor, index, Settled { fingerprint, outputs, reads }, outcome, start);
-        Ok(Turn::Done)
+        let explained = || Outcome::Ran(executor.history.explain(&step.label, &fingerprint));
+        let outcome = origin.unwrap_or_else(explained);
+        self.settle(executor, index, Settled { fingerprint, outputs, reads }, outcome, span);
+        Ok(())
     }
 
     /// What is known of a step before it runs.
@@ -240,7 +287,7 @@ impl Run {
         index: usize,
         settled: Settled,
         outcome: Outcome,
-        start: Duration,
+        span: Range<Duration>,
     ) {
         let step = &self.graph.steps[index];
         if !step.quiet {
@@ -249,11 +296,8 @@ impl Run {
         let sources =
             (self.graph.located && step.discovery.is_some()).then(|| settled.fingerprint.key());
         let mut state = self.state.locked();
-        for (name, &content) in step.outputs.iter().zip(&settled.outputs.digests) {
-            let identity = sources.map_or(content, |sources| Digest::of_all([content, sources]));
-            state.files.insert(name.clone(), Known { content, identity });
-        }
-        let duration = executor.started.elapsed() - start;
+        state.publish(step, &settled.outputs, sources);
+        let (start, duration) = (span.start, span.end - span.start);
         let (label, log) = (step.label.clone(), settled.outputs.log);
         state.records.insert(
             index,
@@ -288,87 +332,5 @@ impl Run {
             fs::write(&to, content).cannot("write", &to)?;
         }
         Ok(())
-    }
-
-    /// Runs the program and returns what it printed; `None` if it should be tried again alone.
-    fn execute(&self, executor: &Executor<'_>, step: &Step, alone: bool) -> Result<Option<String>> {
-        let (folder, prefix) = (&self.graph.folder, self.graph.prefix());
-        let spawn = |mut command: Command| {
-            command.envs(step.env.iter().cloned());
-            executor.hidden_env.iter().for_each(|name| _ = command.env_remove(name));
-            process::run(command)
-        };
-        let launcher = executor.launcher.locked().clone().filter(|_| step.portable);
-        let launched = launcher.as_ref().map(|launcher| {
-            let mut command = Command::new(&launcher[0]);
-            // A launcher's own cache can match only arguments that are alike in every checkout.
-            command
-                .args(&launcher[1..])
-                .arg(&step.program)
-                .args(step.args.iter().map(|arg| arg.replace(&prefix, "./")));
-            command.current_dir(folder);
-            spawn(command)
-        });
-        let delivered = |exit: &Exit| {
-            let own = &step.outputs[..step.outputs.len() - usize::from(step.finish.is_some())];
-            exit.status.success() && own.iter().all(|name| folder.join(name).is_file())
-        };
-        let exit = match launched {
-            Some(Ok(exit)) if delivered(&exit) => exit,
-            attempt => {
-                let mut command = Command::new(&step.program);
-                command.args(&step.args).current_dir(executor.root);
-                let exit = spawn(command)?;
-                if let Some(attempt) = attempt.filter(|_| exit.status.success())
-                    && let Some(launcher) = executor.launcher.locked().take()
-                {
-                    let cause = attempt.map_or_else(
-                        |error| error.to_string(),
-                        |exit| format!("{}: {}", exit.status, exit.log.trim()),
-                    );
-                    executor.note(format!(
-                        "the launcher {} failed, so the build went on without it ({cause})",
-                        launcher[0].display()
-                    ));
-                }
-                exit
-            }
-        };
-
-        if machine::disk_is_full(folder) {
-            return Err(Error::new(
-                ErrorKind::Io,
-                format!("the disk that holds {} is full", folder.display()),
-            )
-            .help("free some space; finished steps are kept"));
-        }
-        let log = exit.log.replace(&prefix, "");
-        match (exit.status.success(), exit.ran_out_of_memory()) {
-            (true, _) => {}
-            (_, true) if !alone => return Ok(None),
-            (_, true) => {
-                let message = format!("{} ran out of memory, even when run alone", step.label);
-                return Err(Error::new(ErrorKind::Compile, message)
-                    .with_diagnostics(log)
-                    .help("split the file, or give the machine more memory"));
-            }
-            _ => {
-                return Err(Error::new(
-                    ErrorKind::Compile,
-                    format!("{} failed ({})", step.label, exit.status),
-                )
-                .with_diagnostics(log));
-            }
-        }
-        if alone {
-            executor.note(format!(
-                "{} was killed for lack of memory, and was retried alone; a lower -j avoids that",
-                step.label
-            ));
-        }
-        if let Some((finish, name)) = step.finish.zip(step.outputs.last()) {
-            fs::write(folder.join(name), finish(folder)).cannot("write", &folder.join(name))?;
-        }
-        Ok(Some(log))
     }
 }

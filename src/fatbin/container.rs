@@ -1,7 +1,7 @@
 //! Finds the fatbins inside other files.
 //!
 //! One scan for the magic number serves every format, and also finds a plain `include_bytes!`.
-//! Archives and ELF are parsed only to learn member names and which fatbins are relocatable.
+//! Archives and ELF are parsed only to learn member names and which section a fatbin is in.
 
 use std::ops::Range;
 
@@ -56,10 +56,17 @@ pub(super) fn read(mut source: Source<'_>) -> Result<Inventory> {
         let first = scan.found.modules.len();
         scan.range(range.clone())?;
         let new = &mut scan.found.modules[first..];
-        let relocatable = if new.is_empty() { None } else { relocatable(&mut scan.source, &range) };
+        if new.is_empty() {
+            continue;
+        }
+        let relocatable = section(&mut scan.source, &range, b"__nv_relfatbin");
+        let registered = section(&mut scan.source, &range, b".nv_fatbin");
         for module in new {
             module.member.clone_from(&member);
             module.relocatable = relocatable.as_ref().is_some_and(|r| r.contains(&module.offset));
+            module.in_data = !module.relocatable
+                && range.start == 0
+                && registered.as_ref().is_some_and(|r| !r.contains(&module.offset));
         }
     }
     Ok(scan.found)
@@ -152,23 +159,23 @@ fn members(source: &mut Source<'_>) -> Result<Vec<Part>> {
     Ok(parts)
 }
 
-/// Where the section for relocatable fatbins lies, if `range` is an object or program with one.
-fn relocatable(source: &mut Source<'_>, range: &Range<u64>) -> Option<Range<u64>> {
+/// Where a section lies, if `range` is an ELF or PE file that has it.
+fn section(source: &mut Source<'_>, range: &Range<u64>, name: &[u8]) -> Option<Range<u64>> {
     let cache = ReadCache::new(&mut *source.stream);
     let data = Bounded(cache.range(range.start, range.end - range.start));
     let (offset, size) = match object::elf::FileHeader64::<LittleEndian>::parse(data) {
         Ok(header) => {
             let sections = header.sections(LittleEndian, data).ok()?;
-            sections.section_by_name(LittleEndian, b"__nv_relfatbin")?.1.file_range(LittleEndian)?
+            sections.section_by_name(LittleEndian, name)?.1.file_range(LittleEndian)?
         }
-        Err(_) => pe_section(data, b"__nv_rel")?,
+        Err(_) => pe_section(data, &name[..8])?,
     };
     let start = range.start.checked_add(offset)?;
     Some(start..start.checked_add(size)?)
 }
 
 /// The offset and size of a section in a PE image, where names are cut to eight bytes.
-fn pe_section<'a>(data: impl ReadRef<'a>, name: &[u8; 8]) -> Option<(u64, u64)> {
+fn pe_section<'a>(data: impl ReadRef<'a>, name: &[u8]) -> Option<(u64, u64)> {
     let dos = data.read_bytes_at(0, 64).ok().filter(|dos| dos.starts_with(b"MZ"))?;
     let at = number::<4>(dos, 60)?;
     let header = data.read_bytes_at(at, 24).ok()?;

@@ -52,6 +52,9 @@ pub struct Module {
     pub size: u64,
     /// Whether it is input to a device link, and not loaded by itself.
     pub relocatable: bool,
+    /// Whether it lies among a program's ordinary data, though the program has a section for
+    /// fatbins. cuobjdump does not see it, and only the program's own code can load it.
+    pub in_data: bool,
     /// The same code, for different GPUs.
     pub images: Vec<Image>,
     /// The toolkit's major version, where the build knows it.

@@ -110,6 +110,17 @@ impl Aliases {
         write_if_changed(&path, content).map(|()| path)
     }
 
+    /// A folder in which `file` appears as `name`.
+    pub fn arrange(&self, file: &Path, name: &str) -> Result<PathBuf> {
+        let folder = self.home()?.join(short_hash(&format!("{name} {}", file.display())));
+        let link = folder.join(name);
+        let made = std::fs::create_dir_all(link.parent().unwrap_or(&folder))
+            .and_then(|()| symlink(file, &link));
+        made.or_else(|cause| if link.exists() { Ok(()) } else { Err(cause) })
+            .cannot("create", &link)?;
+        Ok(folder)
+    }
+
     /// `text` with each link replaced by the folder that it stands for.
     pub fn restore(&self, text: &str) -> String {
         self.made

@@ -22,7 +22,7 @@ use crate::arch::{Arch, ImageKind, Targets};
 use crate::cache::Digest;
 use crate::error::{IoContext, Result};
 use crate::exec::graph::{Graph, Label};
-use crate::files::children;
+use crate::files::{children, file_name};
 use crate::plan::{Context, GroupPlan, ModulePlan, Product};
 use crate::text::choice;
 
@@ -244,6 +244,15 @@ impl<'a> Nvcc<'a> {
         let mut args =
             vec!["-dlink".to_owned(), "-ccbin".to_owned(), self.host.display().to_string()];
         args.extend(group.options.lto.then(|| "-dlto".to_owned()));
+        // nvlink loads libnvvm from a folder that the wheels do not have.
+        let beside = children(&toolkit.root().join("lib"));
+        let libnvvm = beside.iter().find(|file| file_name(file).starts_with("libnvvm.so."));
+        if let Some(libnvvm) =
+            libnvvm.filter(|_| group.options.lto && !toolkit.root().join("nvvm/lib64").exists())
+        {
+            let nvvm = self.aliases.arrange(libnvvm, "lib64/libnvvm.so")?;
+            args.push(format!("-Xnvlink=-nvvmpath=\"{}\"", nvvm.display()).replace('"', "\\\""));
+        }
         if product == Product::Fatbin {
             // No host code refers to these kernels, and the linker must keep them all the same.
             args.extend(["-fatbin", "-Xnvlink=--ignore-host-info"].map(String::from));

@@ -6,15 +6,16 @@ use std::path::{Path, PathBuf};
 
 use super::compile::Piece;
 use super::{Done, Request};
+use crate::arch::tables;
 use crate::bindings::Built;
 use crate::cache::Digest;
 use crate::config::Output;
 use crate::error::{Error, ErrorKind, IoContext, Result};
 use crate::exec::process;
-use crate::fatbin::Inventory;
+use crate::fatbin::{Image, Inventory};
 use crate::files::replace;
 use crate::plan::{Context, GroupPlan, ModulePlan, Plan, Product};
-use crate::report::{Artifact, Report};
+use crate::report::{Artifact, Report, Restricted};
 use crate::toolkit::host;
 use crate::verify::{self, Checker};
 
@@ -52,6 +53,7 @@ pub(super) fn all(
                 inventory,
                 checker: checked.map(|piece| piece.checker).min().unwrap_or(Checker::Reader),
                 partial_kernels: parts.iter().flat_map(|piece| partial_kernels(piece)).collect(),
+                restricted: parts.iter().filter_map(|piece| restricted(piece)).collect(),
             })
         };
         if group.output == Output::StaticLib && group.is_built() {
@@ -141,6 +143,15 @@ fn describe(group: &GroupPlan, pieces: &[&Piece<'_>], folder: &Path) -> Vec<Buil
         built
     };
     group.modules.iter().map(describe).collect()
+}
+
+fn restricted(piece: &Piece<'_>) -> Option<Restricted> {
+    let scope = &piece.module.or(piece.group.modules.first())?.scope;
+    let known = tables::chips().iter().map(|chip| chip.capability);
+    let not_for: Vec<_> = known.filter(|&gpu| !scope.includes(gpu)).collect();
+    let module = piece.inventory.modules.first().filter(|_| !not_for.is_empty())?;
+    let images = module.images.iter().map(Image::name).collect();
+    Some(Restricted { name: piece.name(), size: module.size, images, not_for })
 }
 
 fn partial_kernels(piece: &Piece<'_>) -> Vec<(String, Vec<String>)> {

@@ -125,7 +125,8 @@ impl HostCompiler {
         if platform.is_msvc() {
             return Ok(found);
         }
-        let (family, major) = identify(&found.path).map_err(|why| {
+        let family = if tool.is_like_clang() { Family::Clang } else { Family::Gcc };
+        let major = major_version(&found.path).map_err(|why| {
             fault(format!("{} is not a working gcc or clang: {why}", found.path.display()))
                 .help(install)
         })?;
@@ -152,13 +153,10 @@ impl HostCompiler {
     }
 }
 
-fn identify(compiler: &Path) -> Result<(Family, u32), String> {
-    let macros = ask(Command::new(compiler).args(["-dM", "-E", "-x", "c++", "-"]))?;
-    let major = |name: &str| number_after(&macros, &format!("#define {name} "))?.parse().ok();
-    let clang = major("__clang_major__").map(|major| (Family::Clang, major));
-    clang
-        .or_else(|| Some((Family::Gcc, major("__GNUC__")?)))
-        .ok_or_else(|| "it defines no __GNUC__".to_owned())
+fn major_version(compiler: &Path) -> Result<u32, String> {
+    let version = ask(Command::new(compiler).arg("-dumpversion"))?;
+    let major = version.trim().split('.').next().and_then(|major| major.parse().ok());
+    major.ok_or_else(|| "-dumpversion prints no version".to_owned())
 }
 
 /// The newest major version that the toolkit's own header lets through.
@@ -182,8 +180,8 @@ fn older(toolkit: &Toolkit, default: &Path, env: &Env) -> Option<(PathBuf, Famil
         let newest = limit(toolkit, family)?;
         let names = (7..=newest).rev().map(|major| format!("{name}-{major}")).chain([name.clone()]);
         names.filter_map(|name| env.program(name)).find_map(|path| {
-            let (found, major) = identify(&path).ok()?;
-            (found == family && major <= newest).then_some((path, family, major))
+            let major = major_version(&path).ok()?;
+            (major <= newest).then_some((path, family, major))
         })
     })
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use gpu_build::internal::SCHEMA;
-use gpu_build::{Error, ErrorKind, Result};
+use gpu_build::{Error, ErrorKind, Gpu, Module, Result};
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Deserialize, Serialize)]
@@ -36,6 +36,16 @@ pub struct Artifact {
     pub checked_by: Checker,
     pub images: Vec<Image>,
     pub partial_kernels: Vec<PartialKernel>,
+    pub restricted: Vec<Restricted>,
+}
+
+/// A module that the manifest says is not for every GPU.
+#[derive(Debug, Deserialize, Serialize)]
+pub struct Restricted {
+    pub name: String,
+    size: u64,
+    images: Vec<String>,
+    not_for: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -95,6 +105,15 @@ pub fn parse(json: &str) -> Result<Vec<Report>> {
     match reports.iter().find(|report| report.schema != SCHEMA) {
         Some(other) => Err(fault(format!("it has schema {}, not {SCHEMA}", other.schema))),
         None => Ok(reports),
+    }
+}
+
+impl Restricted {
+    /// Whether this is `module`, and is not meant for `gpu`.
+    pub fn excuses(&self, module: &Module, gpu: &Gpu) -> bool {
+        self.size == module.size
+            && module.images.iter().map(gpu_build::Image::name).eq(self.images.iter().cloned())
+            && self.not_for.contains(&gpu.capability().to_string())
     }
 }
 

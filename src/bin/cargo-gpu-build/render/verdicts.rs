@@ -1,11 +1,15 @@
 //! What runs where.
 
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+
 use gpu_build::internal::{join, tables};
-use gpu_build::{Driver, Gpu, Inventory, Outcome, Result, Verdict};
+use gpu_build::{Driver, Gpu, Inventory, Module, Outcome, Result, Verdict};
 use serde_json::{Value, json};
 
 use super::{BAD, DOUBTFUL, GOOD, Table};
 use crate::args::Audience;
+use crate::reports::Restricted;
 use crate::unpack::demangle;
 
 /// The GPUs to judge for, and how strictly.
@@ -22,6 +26,7 @@ pub struct Verdicts<'a> {
     judge: &'a Judge,
     placeholder: bool,
     all: Vec<Verdict>,
+    set_aside: BTreeSet<String>,
 }
 
 impl Judge {
@@ -50,20 +55,31 @@ impl Judge {
         self.named
     }
 
-    /// `unread` is why the kernels could not be listed, if they could not.
-    pub fn judge(&self, inventory: &Inventory, unread: Option<&gpu_build::Error>) -> Verdicts<'_> {
+    /// `unread` is why the kernels could not be listed, if they could not. A `restricted` module
+    /// does not count against the GPUs that it is not for, as long as they have others.
+    pub fn judge(
+        &self,
+        inventory: &Inventory,
+        unread: Option<&gpu_build::Error>,
+        restricted: &[&Restricted],
+    ) -> Verdicts<'_> {
+        let mut set_aside = BTreeSet::new();
         let verdict = |gpu: &Gpu| {
-            let mut verdict = inventory.verdict(gpu, self.driver);
+            let excuse = |module: &Module| restricted.iter().find(|r| r.excuses(module, gpu));
+            let mut meant = Cow::Borrowed(inventory);
+            let excused: Vec<_> = inventory.modules.iter().filter_map(excuse).collect();
+            if (1..inventory.modules.len()).contains(&excused.len()) {
+                meant.to_mut().modules.retain(|module| excuse(module).is_none());
+                set_aside.extend(excused.iter().map(|module| module.name.clone()));
+            }
+            let mut verdict = meant.verdict(gpu, self.driver);
             verdict
                 .doubts
                 .extend(unread.map(|error| format!("this rests on the headers alone: {error}")));
             verdict
         };
-        Verdicts {
-            judge: self,
-            placeholder: inventory.placeholder,
-            all: self.gpus.iter().map(verdict).collect(),
-        }
+        let all = self.gpus.iter().map(verdict).collect();
+        Verdicts { judge: self, placeholder: inventory.placeholder, all, set_aside }
     }
 }
 
@@ -149,6 +165,12 @@ impl Verdicts<'_> {
             );
             table.notes.extend(self.notes(&name, verdict));
         }
+        if !self.set_aside.is_empty() {
+            table.notes.push(format!(
+                "counted only for the GPUs that its `archs` or `min-arch` allow: {}",
+                join(&self.set_aside, ", ")
+            ));
+        }
         if self.placeholder {
             table.notes = self
                 .all
@@ -179,7 +201,12 @@ impl Verdicts<'_> {
                 if more > 0 { format!(" and {more} more kernels") } else { String::new() }
             ));
         }
-        notes.extend(verdict.doubts.iter().map(|doubt| format!("{name}: doubt: {doubt}")));
+        // The overview leaves out a doubt on which of two images runs.
+        let matters =
+            |doubt: &&String| self.judge.named || !doubt.ends_with("with the same outcome");
+        notes.extend(
+            verdict.doubts.iter().filter(matters).map(|doubt| format!("{name}: doubt: {doubt}")),
+        );
         notes
     }
 }

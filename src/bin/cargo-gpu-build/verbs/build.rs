@@ -85,8 +85,16 @@ pub fn run(args: &args::Build, env: &Env) -> Result<Status> {
             "no executable or library of this build holds device code; does the crate include gpu_build.rs?",
         );
     }
+    let restricted = Vec::from_iter(
+        reports
+            .iter()
+            .flat_map(|report| &report.artifacts)
+            .flat_map(|artifact| &artifact.restricted),
+    );
     let verdicts = Vec::from_iter(
-        subjects.iter().map(|subject| judge.judge(&subject.inventory, subject.unread.as_ref())),
+        subjects
+            .iter()
+            .map(|subject| judge.judge(&subject.inventory, subject.unread.as_ref(), &restricted)),
     );
     let success = verdicts.iter().all(|verdicts| verdicts.pass())
         && !(subjects.is_empty() && judge.has_named_gpus());

@@ -12,7 +12,7 @@ use crate::unpack::{self, Unpacker, demangle};
 use crate::{Status, args};
 
 /// How much is unpacked, unasked, to look for launches from the device.
-const LAUNCH_SEARCH_BUDGET: u64 = 16 << 20;
+const LAUNCH_SEARCH_BUDGET: u64 = 2 << 20;
 const DYNAMIC_PARALLELISM: &str = "It uses dynamic parallelism. From Volta (7.0) on, Nsight's tracing does not see kernels \
     that are launched from the device; their cost is counted in the kernel that the host launched.";
 
@@ -41,6 +41,11 @@ pub fn run(args: &args::Inspect) -> Result<Status> {
         "It holds placeholders, not kernels: it was built with GPU_BUILD_SKIP or DOCS_RS."
             .to_owned()
     }));
+    if let count @ 1.. = inventory.modules.iter().filter(|module| module.in_data).count() {
+        notes.push(format!(
+            "{count} of the modules lie among ordinary data, where cuobjdump does not look."
+        ));
+    }
 
     if args.json {
         let module = |(index, module): (usize, &Module)| {
@@ -48,7 +53,7 @@ pub fn run(args: &args::Inspect) -> Result<Status> {
                 image_json(image, kernels.as_ref().map(|all| all[index][at].as_slice()))
             };
             let images: Value = module.images.iter().enumerate().map(image).collect();
-            json!({ "member": module.member, "offset": module.offset, "size": module.size, "relocatable": module.relocatable, "images": images })
+            json!({ "member": module.member, "offset": module.offset, "size": module.size, "relocatable": module.relocatable, "in_data": module.in_data, "images": images })
         };
         let modules: Value = inventory.modules.iter().enumerate().map(module).collect();
         render::json(
@@ -207,7 +212,9 @@ fn launches_from_device(
             || module.images.len() == 1
             || module.images.iter().all(|image| image.kind != ImageKind::Ptx)
     };
-    for module in inventory.modules.iter().filter(may_launch) {
+    let mut modules: Vec<&Module> = inventory.modules.iter().filter(may_launch).collect();
+    modules.sort_by_key(|module| !module.relocatable);
+    for module in modules {
         let smallest = module
             .images
             .iter()

@@ -9,7 +9,7 @@ pub fn run(args: &args::Verify) -> Result<Status> {
     let judge = Judge::new(&args.audience, |_| true)?;
     let mut inventory = unpack::inventory(&args.file)?;
     let unread = unpack::read_kernels(&args.file, &mut inventory).err();
-    let verdicts = judge.judge(&inventory, unread.as_ref());
+    let verdicts = judge.judge(&inventory, unread.as_ref(), &[]);
     match args.json {
         true => render::json(&serde_json::json!({ "verdicts": verdicts.json() })),
         false => verdicts.table(args.file.display().to_string()).print(),

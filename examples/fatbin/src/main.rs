@@ -1,0 +1,40 @@
+//! Loads a fatbin with cudarc, and checks the GPU's result against the CPU's.
+
+use std::error::Error;
+
+use cudarc::driver::{CudaContext, LaunchConfig, PushKernelArg, sys};
+use cudarc::nvrtc::Ptx;
+
+include!(concat!(env!("OUT_DIR"), "/gpu_build.rs"));
+
+const N: u32 = 100_000;
+
+fn main() -> Result<(), Box<dyn Error>> {
+    println!("saxpy holds {}", math::SAXPY.targets().join(" "));
+    // SAFETY: this only tries to load the driver's library.
+    if !unsafe { sys::is_culib_present() } || CudaContext::device_count().unwrap_or(0) == 0 {
+        println!("No GPU was found, so nothing was launched.");
+        return Ok(());
+    }
+    let context = CudaContext::new(0)?;
+    let module = context.load_module(Ptx::from_binary(math::SAXPY.bytes().to_vec()))?;
+    let saxpy = module.load_function("saxpy")?;
+
+    // Small whole numbers, so that the GPU's fused multiply-add is exact too.
+    let a = 3.0f32;
+    let x: Vec<f32> = (0..N).map(|i| (i % 1000) as f32).collect();
+    let y: Vec<f32> = (0..N).map(|i| (i % 7) as f32).collect();
+    let stream = context.default_stream();
+    let (device_x, mut device_y) = (stream.clone_htod(&x)?, stream.clone_htod(&y)?);
+    let mut launch = stream.launch_builder(&saxpy);
+    launch.arg(&a).arg(&device_x).arg(&mut device_y).arg(&N);
+    // SAFETY: the arguments match the kernel's, and both buffers hold N floats.
+    unsafe { launch.launch(LaunchConfig::for_num_elems(N)) }?;
+
+    let expected: Vec<f32> = x.iter().zip(&y).map(|(x, y)| a * x + y).collect();
+    if stream.clone_dtoh(&device_y)? != expected {
+        return Err("the GPU's result differs from the CPU's".into());
+    }
+    println!("The GPU's result matches the CPU's.");
+    Ok(())
+}

@@ -1,0 +1,238 @@
+#!/usr/bin/env python3
+"""Times gpu-build against other ways to drive nvcc. docs/performance.md has the method."""
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+HERE: Path = Path(__file__).resolve().parent
+sys.path.insert(0, str(HERE.parent))
+from published import REPOSITORY, copy_crate  # noqa: E402
+
+KIT: Path = HERE / "target" / "kit"
+CORES: int = len(os.sched_getaffinity(0))
+RIVALS: list[str] = ["nvcc", "nvcc-threads", "cc", "cudaforge", "sccache"]
+PARTS: list[str] = ["candle", "cub", "tiny", "many", "dependency"]
+
+
+@dataclass(frozen=True)
+class Workload:
+    folder: Path
+    files: list[str]
+    kind: str = "fatbin"
+    archs: str = "80 86 89 90 100 120"
+    flags: str = ""
+
+    def gencode(self) -> list[str]:
+        archs = self.archs.split()
+        cubins = [f"-gencode=arch=compute_{a},code=sm_{a}" for a in archs]
+        return cubins + [f"-gencode=arch=compute_{archs[-1]},code=compute_{archs[-1]}"]
+
+
+def run(command: list[Any], cwd: Path, **env: Any) -> str:
+    variables = {**os.environ, **{name: str(value) for name, value in env.items()}}
+    done = subprocess.run([str(word) for word in command], cwd=cwd, env=variables, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{command[0]} failed:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
+    return done.stdout
+
+
+def timed(action: Callable[[], Any]) -> tuple[float, Any]:
+    start = time.perf_counter()
+    result = action()
+    return time.perf_counter() - start, result
+
+
+def row(name: str, seconds: float, base: float, note: str = "") -> None:
+    print(f"| {name} | {seconds:.3f} s | {seconds / base:.4f} | {note} |", flush=True)
+
+
+def heading(title: str) -> None:
+    print(f"\n{title}, {CORES} cores\n\n| Method | Time | Ratio | |\n|---|---|---|---|", flush=True)
+
+
+def prepare() -> None:
+    """Gathers all that needs Cargo or the network, so that the rest can run on another machine."""
+    KIT.mkdir(parents=True, exist_ok=True)
+    run(["cargo", "build", "--release"], REPOSITORY)
+    run(["cargo", "build"], HERE)
+    shutil.copy(REPOSITORY / "target/release/cargo-gpu-build", KIT)
+    shutil.copy(HERE / "target/debug/contestants", KIT)
+    copy_crate("candle-kernels", "0.11.1", KIT / "candle")
+    if sccache := shutil.which("sccache"):
+        shutil.copy(sccache, KIT)
+
+
+class Bench:
+    def __init__(self, temp: Path, rivals: list[str]) -> None:
+        self.temp, self.rivals = temp, rivals
+        (temp / "k.cu").write_text('extern "C" __global__ void k(float *p) { *p = 1; }\n')
+        command = [KIT / "cargo-gpu-build", "compile", "k.cu", "--arch=80", "--out-dir=.", "--json"]
+        toolkit = json.loads(run(command, temp, GPU_BUILD_CACHE="off"))["builds"][0]["toolkit"]
+        self.nvcc: str = toolkit["nvcc"]
+        os.environ.update(NVCC=self.nvcc, PATH=f"{Path(self.nvcc).parent}:{os.environ['PATH']}")
+        print(f"CUDA {toolkit['version']}")
+
+    def fresh(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.temp))
+
+    def helper(self, name: str, work: Workload, flags: list[str], **env: Any) -> str:
+        flag_text = " ".join([work.flags, *flags])
+        command = [KIT / "contestants", name, work.kind, self.fresh(), CORES, work.archs, flag_text, *work.files]
+        return run(command, work.folder, NUM_JOBS=CORES, **env)
+
+    def ours(self, work: Workload, cache: Path) -> tuple[float, dict[str, Any]]:
+        seconds, text = timed(lambda: self.helper("gpu-build", work, [], GPU_BUILD_CACHE=cache))
+        return seconds, json.loads(text)
+
+    def per_file(self, work: Workload, program: list[Any], flags: list[str], **env: Any) -> None:
+        """One call for each file, the largest first, as many at once as there are cores."""
+        out = self.fresh()
+        files = sorted(work.files, key=lambda file: -(work.folder / file).stat().st_size)
+        common = [*program, *flags, *work.gencode(), *work.flags.split()]
+        with ThreadPoolExecutor(CORES) as pool:
+            list(pool.map(lambda file: run([*common, file, "-o", out / f"{Path(file).stem}.o"], work.folder, **env), files))
+
+    def sccache(self, work: Workload, base: float) -> None:
+        env = {"SCCACHE_DIR": self.fresh(), "SCCACHE_SERVER_UDS": self.fresh() / "socket"}
+        run([KIT / "sccache", "--start-server"], self.temp, **env)
+        try:
+            for state in ["cold", "warm"]:
+                seconds, _ = timed(lambda: self.per_file(work, [KIT / "sccache", self.nvcc], ["-c"], **env))
+                row(f"sccache, {state}", seconds, base)
+        finally:
+            run([KIT / "sccache", "--stop-server"], self.temp, **env)
+
+    def compare(self, title: str, work: Workload) -> tuple[Path, float]:
+        heading(title)
+        cache, mode = self.fresh(), "-fatbin" if work.kind == "fatbin" else "-c"
+        cold, result = self.ours(work, cache)
+        row("gpu-build, cold", cold, cold, f"{ran(result)}; longest chain {longest_chain(result):.1f} s")
+        second = replace(work, folder=Path(shutil.copytree(work.folder, self.fresh() / "second")))
+        time.sleep(0.1)
+        warm, result = self.ours(second, cache)
+        row("gpu-build, second checkout", warm, cold, ran(result))
+        threads = ["--threads", str(CORES)]
+        actions: dict[str, Callable[[], Any]] = {
+            "nvcc": lambda: self.per_file(work, [self.nvcc], [mode]),
+            "nvcc-threads": lambda: self.per_file(work, [self.nvcc], [mode, *threads]),
+            "cc": lambda: self.helper("cc", work, [*work.gencode(), f"--threads={CORES}"]),
+            "cudaforge": lambda: self.helper("cudaforge", work, [*work.gencode()[1:], f"--threads={CORES}"]),
+        }
+        for name in self.rivals:
+            if name in actions:
+                row(name, timed(actions[name])[0], cold)
+            elif (KIT / "sccache").exists():
+                self.sccache(work, cold)
+            else:
+                print("| sccache | not on PATH | | |")
+        return cache, cold
+
+    def candle(self) -> None:
+        folder = Path(shutil.copytree(KIT / "candle/src", self.fresh() / "candle"))
+        files = sorted(file.name for file in folder.glob("*.cu") if file.name != "mmvq_gguf.cu")
+        work = Workload(folder, files, flags="--expt-relaxed-constexpr -std=c++17 -O3")
+        cache, cold = self.compare("candle-kernels", work)
+        seconds, result = self.ours(replace(work, archs=f"75 {work.archs}"), cache)
+        others = [s for s in steps(result) if s["tool"] in ("cicc", "ptxas") and not s["target"].endswith("_75")]
+        row("gpu-build, target 75 added", seconds, cold, f"{ran(result)}; {len(others)} cicc or ptxas for other targets")
+        header = folder / "cuda_utils.cuh"
+        header.write_text("// A comment that moves every line.\n" + header.read_text())
+        seconds, result = self.ours(work, cache)
+        row("gpu-build, comment added to a header", seconds, cold, ran(result))
+
+    def cub(self) -> None:
+        folder = Path(shutil.copytree(HERE / "cub", self.fresh() / "cub"))
+        files = sorted(file.name for file in folder.glob("*.cu"))
+        self.compare("CUB and Thrust, static library", Workload(folder, files, "static-lib", flags="-std=c++17 -O3"))
+
+    def tiny(self) -> None:
+        heading("One tiny kernel, cold, median of 15")
+        work = Workload(self.temp, ["k.cu"], archs="80")
+        command = [KIT / "cargo-gpu-build", "compile", "k.cu", "--arch=80", "--out-dir"]
+        actions: dict[str, Callable[[], Any]] = {
+            "nvcc": lambda: run([self.nvcc, "-fatbin", *work.gencode(), "k.cu", "-o", self.fresh() / "k"], self.temp),
+            "cargo gpu-build compile": lambda: run([*command, self.fresh()], self.temp, GPU_BUILD_CACHE=self.fresh()),
+            "gpu-build, unoptimised": lambda: self.ours(work, self.fresh()),
+        }
+        rounds = [[timed(action)[0] for action in actions.values()] for _ in range(15)]
+        medians = [statistics.median(times) for times in zip(*rounds)]
+        for name, seconds in zip(actions, medians):
+            row(name, seconds, medians[0])
+
+    def many(self) -> None:
+        heading("Many tiny kernels, warm, median of 3")
+        folder, cache, base = self.fresh(), self.fresh(), 0.0
+        for index in range(200):
+            (folder / f"k{index}.cu").write_text(f'extern "C" __global__ void k{index}(int *p) {{ *p = {index}; }}\n')
+        time.sleep(0.1)
+        for count in (20, 200):
+            work = Workload(folder, [f"k{index}.cu" for index in range(count)], archs="80")
+            cold, *warm = [self.ours(work, cache) for _ in range(4)]
+            seconds = statistics.median(seconds for seconds, _ in warm)
+            base = base or seconds
+            peak = max(result["peak_kb"] for _, result in [cold, *warm]) / 1000
+            row(f"{count} files", seconds, base, f"{ran(warm[0][1])}; own peak memory {peak:.0f} MB")
+
+    def dependency(self) -> None:
+        heading("Compiling the helper as a build dependency, median of 3")
+        lines = {"cudaforge": 'cudaforge = "=0.1.6"', "gpu-build": f'gpu-build = {{ path = "{REPOSITORY}", default-features = false }}'}
+        base = 0.0
+        for name, line in lines.items():
+            folder = self.fresh()
+            (folder / "Cargo.toml").write_text(f'[package]\nname = "user"\nedition = "2021"\n[lib]\npath = "lib.rs"\n[build-dependencies]\n{line}\n')
+            (folder / "build.rs").write_text("fn main() {}\n")
+            (folder / "lib.rs").touch()
+            run(["cargo", "fetch"], folder)
+            # Cargo compiles a published dependency without incremental state.
+            times = [timed(lambda: run(["cargo", "build", "--target-dir", self.fresh()], folder, CARGO_INCREMENTAL=0))[0] for _ in range(3)]
+            base = base or statistics.median(times)
+            row(name, statistics.median(times), base)
+
+
+def steps(result: dict[str, Any]) -> list[dict[str, Any]]:
+    return [step for step in result["report"]["steps"] if step["outcome"] == "ran"]
+
+
+def ran(result: dict[str, Any]) -> str:
+    counts = Counter(step["tool"] for step in steps(result))
+    return "ran " + (", ".join(f"{count} {tool}" for tool, count in counts.items()) or "nothing")
+
+
+def longest_chain(result: dict[str, Any]) -> float:
+    """The slowest source's slowest step of each kind, added up, as timed in this very build."""
+    slowest: dict[str, Counter[str]] = {}
+    for step in steps(result):
+        tools = slowest.setdefault(step["source"], Counter())
+        tools[step["tool"]] = max(tools[step["tool"]], step["duration_ms"])
+    return max(sum(tools.values()) for tools in slowest.values()) / 1000
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="*", choices=PARTS, default=PARTS)
+    parser.add_argument("--rivals", nargs="*", choices=RIVALS, default=RIVALS)
+    parser.add_argument("--prepared", action="store_true", help=f"use {KIT} as it is")
+    args = parser.parse_args()
+    if not args.prepared:
+        prepare()
+    with tempfile.TemporaryDirectory() as temp:
+        bench = Bench(Path(temp), args.rivals)
+        for part in args.parts:
+            getattr(bench, part)()
+
+
+if __name__ == "__main__":
+    main()
