@@ -89,7 +89,7 @@ impl Directives {
     pub fn library(&mut self, library: &Library, links: &Path) -> Result<()> {
         match library {
             Library::System(name) => self.add("rustc-link-lib", name),
-            Library::Static { name, folder } | Library::LinkOnly { name, folder } => {
+            Library::Named { name, folder } => {
                 self.search(folder);
                 self.add("rustc-link-lib", name);
             }

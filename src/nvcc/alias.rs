@@ -19,7 +19,7 @@ pub(crate) struct Aliases {
     /// Where links may go, best first.
     candidates: Vec<PathBuf>,
     folder: OnceLock<Option<PathBuf>>,
-    /// Each link, and the folder as the user knows it.
+    /// Each link or stand-in, and the path that the user knows.
     made: Mutex<BTreeMap<String, String>>,
 }
 
@@ -101,7 +101,9 @@ impl Aliases {
         let stand_in = plain_name(name);
         let stand_in =
             stand_in.strip_prefix('-').map_or(stand_in.clone(), |rest| format!("_{rest}"));
-        Ok((self.file(&stand_in, &line)?, Some(link)))
+        let stand_in = self.file(&stand_in, &line)?;
+        self.made.locked().insert(stand_in.display().to_string(), source.display().to_string());
+        Ok((stand_in, Some(link)))
     }
 
     /// Writes a small generated file, at a path that depends only on its name and content.

@@ -88,11 +88,13 @@ pub(super) fn host_flag(flag: &str, platform: &Platform) -> Result<String> {
     ))
 }
 
-/// Arguments as the text of an `--options-file`, for Windows' limit on a command's length.
-pub(super) fn options_file(args: &[String]) -> String {
-    args.iter()
-        .map(|arg| format!("\"{}\"\n", arg.replace('\\', r"\\").replace('"', "\\\"")))
-        .collect()
+/// The text of an `--options-file`, if the arguments are too long for a Windows command line.
+pub(super) fn options_file(args: &[String], platform: &Platform) -> Option<String> {
+    // A wrapper script goes through cmd.exe, which takes 8191 characters.
+    const LIMIT: usize = 6000;
+    let quote = |arg: &String| format!("\"{}\"\n", arg.replace('\\', r"\\").replace('"', "\\\""));
+    let text: String = args.iter().map(quote).collect();
+    (platform.is_msvc() && text.len() > LIMIT).then_some(text)
 }
 
 /// A header that gives each pass the defines of its target. The host pass counts as the highest

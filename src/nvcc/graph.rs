@@ -15,8 +15,6 @@ use crate::files::write_if_changed;
 use crate::plan::Product;
 use crate::sync::Locked;
 
-/// cmd.exe, which nvcc runs its steps with, takes 8191 characters.
-const WINDOWS_COMMAND_LIMIT: usize = 6000;
 const OPTIONS_FILE: &str = "nvcc-options.txt";
 
 impl Nvcc<'_> {
@@ -135,10 +133,8 @@ impl Nvcc<'_> {
 
     /// What nvcc says it would do. Moves `args` to a file first if they are too long for Windows.
     fn dry_run(&self, graph: &mut Graph, args: &mut Vec<String>, label: &Label) -> Result<String> {
-        if self.context.platform.is_msvc()
-            && args.iter().map(|arg| arg.len() + 3).sum::<usize>() > WINDOWS_COMMAND_LIMIT
-        {
-            write_if_changed(&graph.folder.join(OPTIONS_FILE), command::options_file(args))?;
+        if let Some(text) = command::options_file(args, self.context.platform) {
+            write_if_changed(&graph.folder.join(OPTIONS_FILE), text)?;
             *args = vec!["--options-file".into(), format!("{}{OPTIONS_FILE}", graph.prefix())];
         }
         let mut command = Command::new(&self.program);

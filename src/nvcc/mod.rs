@@ -7,6 +7,7 @@ pub(crate) mod diagnostics;
 pub mod dryrun;
 mod graph;
 pub(crate) mod kernels;
+mod link;
 mod search;
 mod share;
 pub(crate) mod steps;
@@ -18,11 +19,11 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use self::alias::{Aliases, plain_name};
-use crate::arch::{Arch, ImageKind, Targets};
+use crate::arch::{Arch, ImageKind};
 use crate::cache::Digest;
-use crate::error::{IoContext, Result};
+use crate::error::Result;
 use crate::exec::graph::{Graph, Label};
-use crate::files::{children, file_name};
+use crate::files::children;
 use crate::plan::{Context, GroupPlan, ModulePlan, Product};
 use crate::text::choice;
 
@@ -229,63 +230,6 @@ impl<'a> Nvcc<'a> {
             source: &source,
         };
         Ok((source.clone(), compile.args(platform)?))
-    }
-
-    /// The step that links a group's `objects` for `targets`, into an object or a loadable fatbin.
-    pub fn link(
-        &self,
-        group: &GroupPlan,
-        targets: &Targets,
-        objects: &[(&str, &Path)],
-        product: Product,
-        folder: PathBuf,
-    ) -> Result<Graph> {
-        let Context { toolkit, platform, env, root, .. } = *self.context;
-        let mut args =
-            vec!["-dlink".to_owned(), "-ccbin".to_owned(), self.host.display().to_string()];
-        args.extend(group.options.lto.then(|| "-dlto".to_owned()));
-        // nvlink loads libnvvm from a folder that the wheels do not have.
-        let beside = children(&toolkit.root().join("lib"));
-        let libnvvm = beside.iter().find(|file| file_name(file).starts_with("libnvvm.so."));
-        if let Some(libnvvm) =
-            libnvvm.filter(|_| group.options.lto && !toolkit.root().join("nvvm/lib64").exists())
-        {
-            let nvvm = self.aliases.arrange(libnvvm, "lib64/libnvvm.so")?;
-            args.push(format!("-Xnvlink=-nvvmpath=\"{}\"", nvvm.display()).replace('"', "\\\""));
-        }
-        if product == Product::Fatbin {
-            // No host code refers to these kernels, and the linker must keep them all the same.
-            args.extend(["-fatbin", "-Xnvlink=--ignore-host-info"].map(String::from));
-        }
-        args.extend(command::gencode(&Vec::from_iter(
-            targets.images().filter(|(kind, _)| *kind == ImageKind::Cubin),
-        )));
-        args.extend(command::common(&group.options, platform)?);
-        let mut tools = Vec::new();
-        // The 13.0 wheel's nvcc looks for cudadevrt in a folder that does not exist.
-        for lib_dir in toolkit.lib_dirs(platform, env) {
-            args.push(format!("-L{}", self.aliases.folder(root, &lib_dir)?.display()));
-            tools.extend(["libcudadevrt.a", "cudadevrt.lib"].map(|name| lib_dir.join(name)));
-        }
-        let mut graph = Graph { folder, ..Graph::default() };
-        std::fs::create_dir_all(&graph.folder).cannot("create", &graph.folder)?;
-        for (index, (stem, object)) in objects.iter().enumerate() {
-            let name = format!(
-                "{index}-{}.{}",
-                plain_name(stem),
-                if platform.is_msvc() { "obj" } else { "o" }
-            );
-            std::fs::copy(object, graph.folder.join(&name)).cannot("copy", object)?;
-            args.push(format!("{}{name}", graph.prefix()));
-            graph.given.push(name);
-        }
-        let label = Label {
-            group: group.name.clone(),
-            subject: format!("group `{}`", group.name),
-            action: "",
-            target: None,
-        };
-        self.link_graph(graph, label, args, command::product_file(product, platform), tools)
     }
 
     /// The large programs, which the first steps will want hashed.

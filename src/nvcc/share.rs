@@ -35,8 +35,9 @@ fn is_cicc(step: &Step) -> bool {
 /// where it does not, nvcc's own command runs after all.
 fn unchain(graph: &mut Graph) {
     let prefix = graph.prefix();
-    let first =
-        graph.steps.iter().find(|step| is_cicc(step) && step.args.iter().any(|arg| arg == MAKE_ID));
+    let first = graph.steps.iter().find(|step| {
+        is_cicc(step) && step.outputs.len() > 1 && step.args.iter().any(|arg| arg == MAKE_ID)
+    });
     let Some(id) = first.and_then(|step| step.outputs.last()).cloned() else { return };
     for mut step in std::mem::take(&mut graph.steps) {
         if let Some(at) = step

@@ -117,7 +117,11 @@ pub(super) fn add(
             Tool::Fatbinary => made = vec!["--create", "--embedded-fatbin"],
             _ => {}
         }
-        made.extend(args.iter().any(|arg| arg == share::MAKE_ID).then_some(share::ID_FILE));
+        if args.iter().any(|arg| arg == share::MAKE_ID) {
+            // With `-ptx` there is no generated C, and the id is not written.
+            let is_written = named("--gen_c_file_name").is_some();
+            (if is_written { &mut made } else { &mut unused }).push(share::ID_FILE);
+        }
         step.outputs = made.into_iter().filter_map(named).collect();
         let unused: Vec<String> = unused.into_iter().filter_map(named).collect();
         let mentioned = args.iter().filter_map(|arg| Some(arg.split_once(&prefix)?.1.to_owned()));

@@ -11,12 +11,10 @@ use crate::text::join;
 /// One library for the final link.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Library {
-    /// A CUDA archive. It stays out of the rlib, so that several crates share one copy.
-    Static { name: String, folder: PathBuf },
+    /// An archive, an import library or the driver's stub: for the linker, never for the loader.
+    Named { name: String, folder: PathBuf },
     /// A shared library, by its file, since wheels have only the versioned name.
     Shared(PathBuf),
-    /// An import library or the driver's stub: for the linker only, never for the loader.
-    LinkOnly { name: String, folder: PathBuf },
     /// A library that the linker finds by itself.
     System(&'static str),
 }
@@ -43,10 +41,7 @@ pub(crate) fn libraries(
         .iter()
         .map(|name| locate(name, &folders, msvc).ok_or_else(|| missing(name, &folders, context)))
         .collect::<Result<_>>()?;
-    if !msvc
-        && (has_host_code
-            || libraries.iter().any(|library| matches!(library, Library::Static { .. })))
-    {
+    if !msvc && (has_host_code || names.iter().any(|name| name.ends_with("_static"))) {
         libraries.extend(["stdc++", "dl", "rt", "pthread"].map(Library::System));
     }
     Ok(libraries)
@@ -57,14 +52,12 @@ pub(crate) fn locate(name: &str, folders: &[PathBuf], msvc: bool) -> Option<Libr
     let holding =
         |file: String| folders.iter().find(|folder| folder.join(&file).is_file()).cloned();
     let is_static = name.ends_with("_static") || ["cudadevrt", "culibos"].contains(&name);
-    let archive = |folder| Library::Static { name: name.to_owned(), folder };
-    let link_only = |folder| Library::LinkOnly { name: name.to_owned(), folder };
+    let named = |folder| Library::Named { name: name.to_owned(), folder };
     if msvc {
-        return holding(format!("{name}.lib"))
-            .map(|folder| if is_static { archive(folder) } else { link_only(folder) });
+        return holding(format!("{name}.lib")).map(named);
     }
     if name == "cuda" {
-        return driver_library(folders).map(link_only);
+        return driver_library(folders).map(named);
     }
     let versioned = |folder: &PathBuf| {
         let files = children(folder)
@@ -75,7 +68,7 @@ pub(crate) fn locate(name: &str, folders: &[PathBuf], msvc: bool) -> Option<Libr
         files.min_by_key(|file| file.as_os_str().len()).or(plain)
     };
     let shared = folders.iter().find_map(versioned).filter(|_| !is_static).map(Library::Shared);
-    shared.or_else(|| holding(format!("lib{name}.a")).map(archive))
+    shared.or_else(|| holding(format!("lib{name}.a")).map(named))
 }
 
 /// The folder with a `libcuda.so` to link against: a stub, or else the installed driver's.

@@ -5,7 +5,7 @@ mod names;
 mod options;
 pub mod targets;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

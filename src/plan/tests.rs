@@ -1,1 +1,167 @@
+use std::path::Path;
 
+use super::*;
+use crate::config::manifest;
+use crate::toolkit::host::Family;
+
+/// A package with `src/k.cu`, and a toolkit and compiler that exist only as data.
+pub(crate) struct Fixture {
+    pub folder: tempfile::TempDir,
+    pub toolkit: Toolkit,
+    pub host: HostCompiler,
+    pub platform: Platform,
+    pub env: Env,
+}
+
+impl Fixture {
+    pub fn new(version: &str, triple: &str, variables: &[(&str, &str)]) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::create_dir(folder.path().join("src")).unwrap();
+        std::fs::write(folder.path().join("src/k.cu"), "").unwrap();
+        let options =
+            if version.starts_with("12.2") { "" } else { "--compress-mode --frandom-seed" };
+        Self {
+            folder,
+            toolkit: Toolkit::described(version, "75 80 86 89 90 90a 100 100f 103 120", options),
+            host: HostCompiler {
+                path: "/vs/cl.exe".into(),
+                family: Family::Msvc,
+                major: None,
+                note: None,
+                flags: Vec::new(),
+                env: Vec::new(),
+            },
+            platform: Platform::new(triple),
+            env: Env::from_pairs(variables.iter().copied()),
+        }
+    }
+
+    pub fn context(&self) -> Context<'_> {
+        let Self { toolkit, host, platform, env, .. } = self;
+        Context {
+            toolkit,
+            host,
+            platform,
+            env,
+            root: self.folder.path(),
+            debug: false,
+            outside_list: true,
+        }
+    }
+
+    pub fn plan(&self, metadata: &str) -> Result<Plan> {
+        let config = manifest::parse(&format!("[package.metadata.gpu-build]\n{metadata}"))?;
+        plan(&config, &list(&config, self.folder.path(), &self.env)?, &self.context())
+    }
+}
+
+const LINUX: &str = "x86_64-unknown-linux-gnu";
+
+#[test]
+fn a_group_is_narrowed_and_never_widened() {
+    for (outside, group, expected) in [
+        ("", "archs = '90a'", "sm_90a"),
+        ("90", "archs = '90a'", "sm_90a"),
+        ("80 90 120", "archs = '90a'", "sm_90a"),
+        ("86", "archs = '90a'", ""),
+        ("103 120", "archs = '100f'", "sm_100f"),
+        ("75 86", "archs = '80'", "sm_86 compute_86"),
+        ("86 90", "archs = '80 90a'", "sm_86 sm_90a compute_86"),
+        ("", "min-arch = 86", "sm_90 compute_90"),
+        ("75 80 120", "min-arch = 80", "sm_80 sm_120 compute_80 compute_120"),
+        ("8.0+PTX 9.0", "min-arch = 90", "sm_90"),
+        ("75", "min-arch = 80", ""),
+        ("", "min-toolkit = '13.1'", ""),
+    ] {
+        let fixture = Fixture::new("13.0.88", LINUX, &[("GPU_BUILD_ARCHS", outside)]);
+        let plan = fixture
+            .plan(&format!("archs = '80 90'\n[package.metadata.gpu-build.kernels.g]\n{group}"))
+            .unwrap();
+        assert_eq!(
+            plan.groups[0].modules[0].targets.to_string(),
+            expected,
+            "{outside} with {group}"
+        );
+        assert_eq!(
+            plan.warnings.iter().any(|warning| warning.contains("left out")),
+            expected.is_empty()
+        );
+    }
+}
+
+#[test]
+fn compression_suits_the_toolkit_and_the_driver() {
+    for (version, settings, expected) in [
+        ("12.9.86", "compress = true", "--compress-mode=size"),
+        (
+            "12.9.86",
+            "compress = true\nmin-driver = 535",
+            "--compress-mode=speed -Xfatbin=-compress-all",
+        ),
+        ("12.2.140", "compress = true", "-Xfatbin=-compress-all"),
+        ("12.9.86", "compress = 'size'\nmin-driver = 535", "needs driver R550"),
+        ("12.2.140", "compress = 'size'", "CUDA 12.2 lacks"),
+    ] {
+        let plan = Fixture::new(version, LINUX, &[]).plan(settings);
+        let outcome = plan
+            .map_or_else(|error| error.to_string(), |plan| plan.groups[0].options.flags.join(" "));
+        assert!(outcome.contains(expected), "{outcome}");
+    }
+}
+
+#[test]
+fn host_code_is_refused_where_cuda_has_none() {
+    for (triple, why) in [
+        ("i686-unknown-linux-gnu", "32-bit"),
+        ("armv7-unknown-linux-gnueabihf", "32-bit"),
+        ("aarch64-apple-darwin", "macOS"),
+        ("x86_64-pc-windows-gnu", "Microsoft's compiler"),
+    ] {
+        let fixture = Fixture::new("13.0.88", triple, &[]);
+        let message = fixture.plan("output = 'static-lib'").unwrap_err().to_string();
+        assert!(message.contains(triple) && message.contains(why), "{message}");
+        assert!(fixture.plan("").unwrap().groups[0].is_built());
+    }
+}
+
+#[test]
+fn msvc_follows_the_c_runtime_and_gets_the_new_preprocessor() {
+    for (version, crt_static, expected) in [
+        ("13.0.88", false, "/MD"),
+        ("13.0.88", true, "/MT"),
+        ("13.2.86", false, "/MD /Zc:preprocessor"),
+    ] {
+        let mut fixture = Fixture::new(version, "x86_64-pc-windows-msvc", &[]);
+        fixture.platform.crt_static = crt_static;
+        assert_eq!(
+            fixture.plan("output = 'static-lib'").unwrap().groups[0].options.host_flags.join(" "),
+            expected
+        );
+    }
+}
+
+#[test]
+fn libraries_are_found_in_each_layout() {
+    let folder = tempfile::tempdir().unwrap();
+    let at = |name: &str| folder.path().join(name);
+    std::fs::create_dir(at("stubs")).unwrap();
+    for file in [
+        "libcudart.so.13",
+        "libcudart.so.13.0.96",
+        "libcudart_static.a",
+        "stubs/libcuda.so",
+        "cudart_static.lib",
+        "cuda.lib",
+    ] {
+        std::fs::write(at(file), "").unwrap();
+    }
+    let find = |name: &str, msvc: bool| link::locate(name, &[folder.path().to_owned()], msvc);
+    let named = |name: &str, folder: &Path| {
+        Some(link::Library::Named { name: name.into(), folder: folder.into() })
+    };
+    assert_eq!(find("cudart", false), Some(link::Library::Shared(at("libcudart.so.13"))));
+    assert_eq!(find("cuda", false), named("cuda", &at("stubs")));
+    assert_eq!(find("cudart_static", false), named("cudart_static", folder.path()));
+    assert_eq!(find("cuda", true), named("cuda", folder.path()));
+    assert_eq!(find("cudart", true), None);
+}

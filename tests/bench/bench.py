@@ -45,7 +45,8 @@ def run(command: list[Any], cwd: Path, **env: Any) -> str:
     variables = {**os.environ, **{name: str(value) for name, value in env.items()}}
     done = subprocess.run([str(word) for word in command], cwd=cwd, env=variables, capture_output=True, text=True)
     if done.returncode:
-        sys.exit(f"{command[0]} failed:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
+        said = [line for line in (done.stdout + done.stderr).splitlines() if "error" in line.lower() or "fatal" in line]
+        raise RuntimeError(f"{Path(command[0]).name} failed: {(said or [done.stderr])[0][:200]}")
     return done.stdout
 
 
@@ -119,7 +120,10 @@ class Bench:
         heading(title)
         cache, mode = self.fresh(), "-fatbin" if work.kind == "fatbin" else "-c"
         cold, result = self.ours(work, cache)
-        row("gpu-build, cold", cold, cold, f"{ran(result)}; longest chain {longest_chain(result):.1f} s")
+        row("gpu-build, cold", cold, cold, ran(result))
+        source, arch = longest_chain(result)
+        alone = replace(work, files=[source], archs=arch)
+        row("the longest chain, alone", timed(lambda: self.per_file(alone, [self.nvcc], [mode]))[0], cold, f"{source} for {arch}")
         second = replace(work, folder=Path(shutil.copytree(work.folder, self.fresh() / "second")))
         time.sleep(0.1)
         warm, result = self.ours(second, cache)
@@ -132,12 +136,13 @@ class Bench:
             "cudaforge": lambda: self.helper("cudaforge", work, [*work.gencode()[1:], f"--threads={CORES}"]),
         }
         for name in self.rivals:
-            if name in actions:
-                row(name, timed(actions[name])[0], cold)
-            elif (KIT / "sccache").exists():
-                self.sccache(work, cold)
-            else:
-                print("| sccache | not on PATH | | |")
+            try:
+                if name in actions:
+                    row(name, timed(actions[name])[0], cold)
+                else:
+                    self.sccache(work, cold)
+            except (RuntimeError, FileNotFoundError) as error:
+                print(f"| {name} | - | - | {error} |", flush=True)
         return cache, cold
 
     def candle(self) -> None:
@@ -211,13 +216,13 @@ def ran(result: dict[str, Any]) -> str:
     return "ran " + (", ".join(f"{count} {tool}" for tool, count in counts.items()) or "nothing")
 
 
-def longest_chain(result: dict[str, Any]) -> float:
-    """The slowest source's slowest step of each kind, added up, as timed in this very build."""
-    slowest: dict[str, Counter[str]] = {}
+def longest_chain(result: dict[str, Any]) -> tuple[str, str]:
+    """The source and target whose steps took longest."""
+    chains: Counter[tuple[str, str]] = Counter()
     for step in steps(result):
-        tools = slowest.setdefault(step["source"], Counter())
-        tools[step["tool"]] = max(tools[step["tool"]], step["duration_ms"])
-    return max(sum(tools.values()) for tools in slowest.values()) / 1000
+        if step["tool"] in ("cicc", "ptxas"):
+            chains[step["source"], step["target"].split("_")[1]] += step["duration_ms"]
+    return chains.most_common(1)[0][0]
 
 
 def main() -> None:

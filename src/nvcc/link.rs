@@ -1,0 +1,107 @@
+//! The device link of a group with separate compilation.
+
+use std::path::{Path, PathBuf};
+
+use super::alias::plain_name;
+use super::{Nvcc, command};
+use crate::arch::{ImageKind, Targets};
+use crate::cache::Digest;
+use crate::error::{IoContext, Result};
+use crate::exec::graph::{Graph, Label};
+use crate::files::{children, file_name};
+use crate::plan::{Context, GroupPlan, Product};
+use crate::template::fill;
+use crate::text::after_each;
+
+impl Nvcc<'_> {
+    /// The step that links a group's `objects` for `targets`, into an object or a loadable fatbin.
+    pub fn link(
+        &self,
+        group: &GroupPlan,
+        targets: &Targets,
+        objects: &[(&str, &Path)],
+        product: Product,
+        folder: PathBuf,
+    ) -> Result<Graph> {
+        let Context { toolkit, platform, env, root, .. } = *self.context;
+        let mut args =
+            vec!["-dlink".to_owned(), "-ccbin".to_owned(), self.host.display().to_string()];
+        if group.options.lto {
+            args.extend(self.lto_args(&group.options.flags)?);
+        }
+        if product == Product::Fatbin {
+            // No host code refers to these kernels, and the linker must keep them all the same.
+            args.extend(["-fatbin", "-Xnvlink=--ignore-host-info"].map(String::from));
+        }
+        args.extend(command::gencode(&Vec::from_iter(
+            targets.images().filter(|(kind, _)| *kind == ImageKind::Cubin),
+        )));
+        args.extend(command::common(&group.options, platform)?);
+        let mut tools = Vec::new();
+        // The 13.0 wheel's nvcc looks for cudadevrt in a folder that does not exist.
+        for lib_dir in toolkit.lib_dirs(platform, env) {
+            args.push(format!("-L{}", self.aliases.folder(root, &lib_dir)?.display()));
+            tools.extend(["libcudadevrt.a", "cudadevrt.lib"].map(|name| lib_dir.join(name)));
+        }
+        let cudadevrt =
+            tools.iter().find(|file| file.ends_with("libcudadevrt.a") && file.is_file());
+        if let Some(cudadevrt) = cudadevrt.filter(|_| product == Product::Object) {
+            args.extend(self.own_runtime(group, cudadevrt)?);
+        }
+        let mut graph = Graph { folder, ..Graph::default() };
+        std::fs::create_dir_all(&graph.folder).cannot("create", &graph.folder)?;
+        for (index, (stem, object)) in objects.iter().enumerate() {
+            let name = format!(
+                "{index}-{}.{}",
+                plain_name(stem),
+                if platform.is_msvc() { "obj" } else { "o" }
+            );
+            std::fs::copy(object, graph.folder.join(&name)).cannot("copy", object)?;
+            args.push(format!("{}{name}", graph.prefix()));
+            graph.given.push(name);
+        }
+        let label = Label {
+            group: group.name.clone(),
+            subject: format!("group `{}`", group.name),
+            action: "",
+            target: None,
+        };
+        self.link_graph(graph, label, args, command::product_file(product, platform), tools)
+    }
+
+    /// nvcc's `-dlto` has nvlink load libnvvm from a folder that the wheels lack, and its choice
+    /// cannot be overridden. There, nvlink is told directly.
+    fn lto_args(&self, flags: &[String]) -> Result<Vec<String>> {
+        let root = self.context.toolkit.root();
+        let libraries = children(&root.join("lib"));
+        let libnvvm = libraries.iter().find(|file| file_name(file).starts_with("libnvvm.so."));
+        let Some(libnvvm) = libnvvm.filter(|_| !root.join("nvvm/lib64").exists()) else {
+            return Ok(vec!["-dlto".into()]);
+        };
+        let nvvm = self.aliases.arrange(libnvvm, "lib64/libnvvm.so")?;
+        let own = ["-dlto".to_owned(), format!("-nvvmpath=\\\"{}\\\"", nvvm.display())];
+        let limit = flags.iter().filter(|flag| flag.contains("-maxrregcount=")).cloned();
+        Ok(own.into_iter().chain(limit).map(|flag| format!("-Xnvlink={flag}")).collect())
+    }
+
+    /// Flags that keep this group's use of cudadevrt apart from other libraries'.
+    fn own_runtime(&self, group: &GroupPlan, cudadevrt: &Path) -> Result<Vec<String>> {
+        const PREFIX: &str = "__cudaRegisterLinkedBinary_";
+        let archive = std::fs::read(cudadevrt).cannot("read", cudadevrt)?;
+        let id = after_each(&archive, PREFIX.as_bytes())
+            .find_map(|rest| rest.split(|&byte| byte == 0).next());
+        let Some(id) = id else { return Ok(Vec::new()) };
+        let shared = format!("{PREFIX}{}", String::from_utf8_lossy(id));
+        let own =
+            format!("gpu_build_{}", &Digest::of_all([self.package, &group.name]).to_string()[..20]);
+        let text = fill(
+            include_str!("../../templates/device-runtime.h"),
+            &[("shared", &shared), ("own", &own)],
+        );
+        let header = self.aliases.file("device-runtime.h", &text)?;
+        ["-include", &header.to_string_lossy()]
+            .iter()
+            .map(|flag| command::host_flag(flag, self.context.platform))
+            .collect()
+    }
+}

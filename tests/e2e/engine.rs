@@ -1,0 +1,135 @@
+//! The graph of steps.
+
+use std::fs;
+
+use crate::support::*;
+
+#[test]
+fn the_front_end_is_shared_and_only_new_work_is_done() {
+    let sandbox = Sandbox::new("early-cutoff");
+    sandbox
+        .write("k.cu", format!("#include \"shared.h\"\n{K}"))
+        .write("shared.h", "struct Unused {};\n");
+    let cold = sandbox.compile("80 86 89", &["k.cu"]);
+    assert_eq!(cold.ran("cicc"), ["k.cu compute_80"]);
+    assert_eq!(cold.steps("shared"), ["cicc k.cu compute_86", "cicc k.cu compute_89"]);
+    assert_eq!(sandbox.compile("80 86 89", &["k.cu"]).steps("ran"), NONE);
+
+    let added = sandbox.compile("80 86 89 90", &["k.cu"]);
+    assert_eq!(
+        (added.ran("cicc"), added.ran("ptxas")),
+        (vec!["k.cu compute_90".to_owned()], vec!["k.cu sm_90".to_owned()])
+    );
+
+    let same_lines = sandbox
+        .write("shared.h", "struct Unused {}; // a comment\n")
+        .compile("80 86 89 90", &["k.cu", "--explain"]);
+    assert_eq!(same_lines.steps("ran").len(), same_lines.ran("preprocess").len());
+    same_lines.says(&["preprocess k.cu for compute_80: shared.h changed"]);
+    let moved = sandbox
+        .write("shared.h", "// a comment\nstruct Unused {};\n")
+        .compile("80 86 89 90", &["k.cu", "--timings"]);
+    assert_eq!((moved.ran("cicc").len(), moved.ran("ptxas").len()), (2, 0));
+    let page = sandbox.text("out/timings.html");
+    assert!(
+        page.contains("cicc k.cu for compute_90") && !page.contains("http") && !page.contains("{{")
+    );
+}
+
+#[test]
+fn the_output_is_the_same_from_another_folder_time_and_job_count() {
+    let source = "#include <assert.h>\nnamespace { __global__ void hidden(int *p) { assert(p); } }\nvoid launch(int *p) { hidden<<<1, 1>>>(p); }\n";
+    let no_external_symbol =
+        "namespace { __global__ void alone() {} auto keep __attribute__((used)) = alone; }";
+    let results = [("same-a", "1"), ("same-elsewhere", "4")].map(|(name, jobs)| {
+        let sandbox = Sandbox::new(name);
+        sandbox.write("src/k.cu", source).write("src/alone.cu", no_external_symbol);
+        let absolute = sandbox.path("src/k.cu").display().to_string();
+        sandbox
+            .compile(
+                "80 86",
+                &[if jobs == "1" { "src/k.cu" } else { &absolute }, "src/alone.cu", "-j", jobs],
+            )
+            .ok();
+        sandbox.compile("80", &["src/k.cu", "-j", jobs, "--output", "static-lib", "--rdc"]).ok();
+        snapshot(&sandbox.path("out"))
+    });
+    assert_eq!(results[0].len(), 3);
+    for (name, bytes) in &results[0] {
+        assert!(results[1][name] == *bytes, "{name:?}");
+    }
+}
+
+#[test]
+fn a_dry_run_that_is_not_understood_falls_back_visibly() {
+    let sandbox = Sandbox::new("fallback");
+    sandbox.write("k.cu", K).compile("80", &["k.cu"]).ok();
+    let expected = sandbox.read("out/k.fatbin");
+    fs::remove_dir_all(sandbox.path("out")).unwrap();
+    // No released nvcc prints such a line.
+    let real = toolkit("13.0").nvcc;
+    let nvcc = sandbox.script(
+        "nvcc",
+        &format!(
+            "'{}' \"$@\" || exit; [ \"$1\" != --dryrun ] || echo '#$ newtool a | b' >&2",
+            real.display()
+        ),
+    );
+    assert_eq!(sandbox.set("NVCC", nvcc).compile("80", &["k.cu"]).steps("ran"), ["nvcc k.cu"]);
+    assert!(sandbox.read("out/k.fatbin") == expected);
+    sandbox.cli(&["compile", "k.cu", "--arch", "80", "--out-dir", "out"]).ok().says(&[
+        "k.cu fell back to plain nvcc",
+        "newtool",
+        "0 ran",
+    ]);
+}
+
+#[test]
+fn a_step_killed_for_memory_is_retried_alone() {
+    let sandbox = Sandbox::new("oom");
+    // The kernel's out-of-memory killer cannot be aimed, so this stands in for it.
+    let compiler = sandbox.script("g++", "case \"$*\" in *k.cu*) { [ -e always ] || rm armed 2>/dev/null; } && kill -9 $$;; esac; exec g++ \"$@\"");
+    sandbox.write("k.cu", K).write("armed", "").set("CXX", compiler);
+    sandbox.compile("80 90", &["k.cu"]).ok().says(&["killed for lack of memory", "retried alone"]);
+    sandbox.write("always", "").compile("75", &["k.cu"]).exits(1).says(&["even when run alone"]);
+}
+
+#[test]
+fn a_broken_launcher_does_not_stop_the_build() {
+    let sandbox = Sandbox::new("launcher");
+    let launcher = sandbox.script("sccache", "echo 'cannot reach the server' >&2; exit 2");
+    let ran = sandbox.set("RUSTC_WRAPPER", launcher).write("k.cu", K).compile("80", &["k.cu"]).ok();
+    ran.says(&["went on without it", "cannot reach the server"]);
+    sandbox.write("k.cu", "nonsense").compile("80", &["k.cu"]).exits(1).never_says("launcher");
+}
+
+#[test]
+fn line_tables_name_this_checkout_and_debug_code_comes_only_on_request() {
+    let cache = Sandbox::new("lineinfo-cache");
+    for name in ["lineinfo-a", "lineinfo-b"] {
+        let sandbox = Sandbox::new(name);
+        sandbox
+            .set("GPU_BUILD_CACHE", &cache.dir)
+            .package("archs = \"80\"", "fn main() {}")
+            .write("src/k.cu", K)
+            .build()
+            .ok();
+        assert!(!sandbox.unpacked(&sandbox.exe()).contains(".debug_line"));
+        sandbox.cli(&["--lineinfo"]).ok();
+        let text = sandbox.unpacked(&sandbox.exe());
+        assert!(
+            text.contains(&format!("{name}/project/src/k.cu")) && !text.contains("sm_80, debug")
+        );
+    }
+    cache
+        .package("archs = \"80\"\ndevice-debug = true", "fn main() {}")
+        .write("src/k.cu", K)
+        .build()
+        .ok();
+    assert!(cache.unpacked(&cache.exe()).contains("sm_80, debug"));
+    cache
+        .package("archs = \"80\"\nfast-compile = \"max\"\nsplit-compile = 2", "fn main() {}")
+        .build()
+        .ok();
+    assert!(cache.unpacked(&cache.exe()).contains("-split-compile"));
+}

@@ -1,0 +1,80 @@
+//! `init`.
+
+use crate::support::*;
+
+#[test]
+fn both_kinds_of_new_crate_build_and_run() {
+    for kind in ["fatbin", "static-lib"] {
+        let sandbox = Sandbox::new(&format!("new-{kind}"));
+        sandbox.cli(&["init", "--kind", kind, "--name", &sandbox.name, "--path", REPO]).ok();
+        sandbox.write("Cargo.lock", std::fs::read(format!("{REPO}/examples/Cargo.lock")).unwrap());
+        sandbox
+            .unset("CARGO_NET_OFFLINE")
+            .set("CUDA_VISIBLE_DEVICES", "-1")
+            .cli(&[])
+            .ok()
+            .says(&["verified by cuobjdump"])
+            .never_says("warning");
+        sandbox.run(sandbox.exe(), &[]).ok().says(&["saxpy holds sm_", "nothing was launched"]);
+        sandbox.cargo(&["fmt", "--check"]).ok();
+    }
+}
+
+#[test]
+fn an_existing_crate_loses_nothing() {
+    let sandbox = Sandbox::new("existing");
+    let manifest = "\u{feff}# Ours.\r\n[package]\r\nname = 'old'   # odd spacing\r\n\r\n[build-dependencies]\r\n# Why.\r\ncc = \"1\"\r\n";
+    sandbox
+        .write("Cargo.toml", manifest)
+        .write("build.rs", "fn main() {}")
+        .write("src/lib.rs", "// mine")
+        .write(".gitlab-ci.yml", "mine");
+    let args = ["init", "--git", "https://example.org/gpu-build", "--ci", "gitlab", "--docker"];
+    sandbox.cli(&args).ok().says(&[
+        "Kept build.rs",
+        "Kept .gitlab-ci.yml",
+        "call `gpu_build::run();`",
+        "include!",
+    ]);
+    let edited = sandbox.text("Cargo.toml");
+    assert!(
+        edited.starts_with(manifest)
+            && edited.contains("git = \"https://example.org/gpu-build\"")
+            && !edited.replace("\r\n", "").contains('\n'),
+        "{edited}"
+    );
+    assert_eq!(
+        ["build.rs", "src/lib.rs", ".gitlab-ci.yml"].map(|file| sandbox.text(file)),
+        ["fn main() {}", "// mine", "mine"]
+    );
+    assert!(
+        sandbox
+            .text("Dockerfile")
+            .contains("cargo install --locked --git https://example.org/gpu-build gpu-build")
+    );
+    let before = snapshot(&sandbox.dir);
+    sandbox.cli(&args).ok();
+    assert!(snapshot(&sandbox.dir) == before);
+
+    sandbox
+        .write("broken/Cargo.toml", "[package")
+        .cli(&["init", "broken"])
+        .exits(2)
+        .says(&["line 1"]);
+    sandbox
+        .write("virtual/Cargo.toml", "[workspace]")
+        .cli(&["init", "virtual"])
+        .exits(2)
+        .says(&["member"]);
+    sandbox.cli(&["init", "1st"]).exits(2).says(&["--name"]);
+    assert_eq!(files(&sandbox.dir).len(), before.len() + 2);
+}
+
+#[test]
+fn completions_are_valid_shell() {
+    let sandbox = Sandbox::new("completions");
+    sandbox
+        .write("script", sandbox.cli(&["completions", "bash"]).ok().says(&["--deny-jit"]).stdout);
+    let complete = ". ./script; COMP_WORDS=(cargo-gpu-build doc); COMP_CWORD=1; $(complete -p cargo-gpu-build | sed 's/.*-F //') doc cargo-gpu-build; echo $COMPREPLY";
+    assert_eq!(sandbox.run("bash", &["-c", complete]).ok().stdout, "doctor\n");
+}

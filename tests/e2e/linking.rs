@@ -1,0 +1,130 @@
+//! Static libraries, separate compilation and the CUDA runtime.
+
+use crate::support::*;
+
+const CALLER: &str = "extern __device__ int f();\n__global__ void child(int *p) { *p = f(); }\n\
+    extern \"C\" __global__ void parent(int *p) { child<<<1, 1>>>(p); }\n\
+    extern \"C\" int NAME() { parent<<<1, 1>>>(nullptr); return 7; }\n";
+const CALLEE: &str = "__device__ int f() { return 1234; }\n";
+const VERSION: &str =
+    "extern \"C\" int version() { return CUDART_VERSION + 0 * cudaGetLastError(); }\n";
+const CALLS_VERSION: &str =
+    "extern \"C\" { fn version() -> i32; }\nfn main() { println!(\"{}\", unsafe { version() }); }";
+
+#[test]
+fn two_device_linked_crates_make_one_program() {
+    let sandbox = Sandbox::new("two-rdc");
+    for (name, mode) in [("one", "rdc"), ("two", "lto")] {
+        let defines = format!(
+            "[\"NAME={name}\", \"f=f_{name}\", \"child=child_{name}\", \"parent=parent_{name}\"]"
+        );
+        sandbox.member(
+            name,
+            &format!("rdc-{name}"),
+            "",
+            &format!("archs = \"80\"\noutput = \"static-lib\"\n{mode} = true\ndefines = {defines}"),
+        );
+        sandbox
+            .write(format!("{name}/src/caller.cu"), CALLER)
+            .write(format!("{name}/src/callee.cu"), CALLEE);
+        sandbox.write(
+            format!("{name}/src/lib.rs"),
+            format!("extern \"C\" {{ pub fn {name}() -> i32; }}"),
+        );
+    }
+    let manifest = "[package]\nname = \"two-rdc\"\nedition = \"2021\"\n[workspace]\n[dependencies]\nrdc-one = { path = \"one\" }\nrdc-two = { path = \"two\" }";
+    sandbox.write("Cargo.toml", manifest).write(
+        "src/main.rs",
+        "fn main() { println!(\"{}\", unsafe { rdc_one::one() + rdc_two::two() }); }",
+    );
+    sandbox.cargo(&["run", "-q"]).ok().says(&["14"]);
+    // GNU ld is stricter about order than the default linker.
+    sandbox.cargo(&["rustc", "-q", "--", "-Clink-arg=-fuse-ld=bfd"]).ok();
+    sandbox.set("CUDA_VISIBLE_DEVICES", "-1").run(sandbox.exe(), &[]).ok();
+    let verdicts =
+        sandbox.cli(&["verify", &sandbox.exe(), "--json", "--gpu", "A100", "H100"]).ok().json();
+    assert_eq!([0, 1].map(|n| verdicts["verdicts"][n]["outcome"].clone()), ["cubin", "jit"]);
+    sandbox.cli(&["inspect", &sandbox.exe()]).ok().says(&["dynamic parallelism", "Volta"]);
+}
+
+#[test]
+fn a_device_linked_fatbin_keeps_its_kernels_and_says_that_it_has_no_ptx() {
+    let sandbox = Sandbox::new("rdc-fatbin");
+    sandbox
+        .write(
+            "src/caller.cu",
+            "extern __device__ int f();\nextern \"C\" __global__ void k(int *p) { *p = f(); }",
+        )
+        .write("src/callee.cu", CALLEE);
+    let main = "fn main() { assert!(kernels::CALLER.bytes() == kernels::CALLEE.bytes() && kernels::CALLER.kernel(\"k\").unwrap().supports(8, 6) && !kernels::CALLER.supports(10, 0)); }";
+    for mode in ["rdc", "lto"] {
+        sandbox
+            .package(&format!("archs = \"80 90\"\n{mode} = true"), main)
+            .cargo(&["run"])
+            .ok()
+            .says(&["holds no PTX", "no later generation"]);
+        assert_eq!(sandbox.images(&sandbox.exe()), ["sm_80", "sm_90"]);
+        let inspected =
+            sandbox.cli(&["inspect", &sandbox.exe(), "--kernels", "--json"]).ok().json();
+        assert_eq!(inspected["modules"][0]["images"][1]["kernels"][0]["name"], "k");
+        // Link-time optimisation inlines the call.
+        assert_eq!(sandbox.unpacked(&sandbox.exe()).contains(".text._Z1fv"), mode == "rdc");
+    }
+}
+
+#[test]
+fn the_runtime_is_static_shared_or_left_to_the_user() {
+    let sandbox = Sandbox::new("cudart");
+    sandbox
+        .write("src/v.cu", VERSION)
+        .write("src/plain.cpp", "extern \"C\" int plain() { return 1; }");
+    let needs_shared =
+        || sandbox.run("readelf", &["-d", &sandbox.exe()]).ok().stdout.contains("libcudart.so.13");
+    let group = |settings: &str| {
+        format!(
+            "archs = \"80\"\n[kernels.a]\nsources = [\"src\", \"src/*.cpp\"]\noutput = \"static-lib\"\n{settings}"
+        )
+    };
+    for (mode, shared) in [("static", false), ("shared", true)] {
+        sandbox
+            .package(&group(&format!("cudart = \"{mode}\"")), CALLS_VERSION)
+            .cargo(&["build"])
+            .ok();
+        assert_eq!(needs_shared(), shared);
+        assert_eq!(sandbox.run(sandbox.exe(), &[]).ok().stdout, "13000\n");
+    }
+    sandbox
+        .package(&group("cudart = \"none\""), CALLS_VERSION)
+        .cargo(&["build"])
+        .exits(101)
+        .says(&["cudaGetLastError"]);
+    sandbox
+        .package(&group("libs = [\"cublas\"]"), CALLS_VERSION)
+        .build()
+        .exits(2)
+        .says(&["no library `cublas`", "GPU_BUILD_LIB_DIRS"]);
+}
+
+#[test]
+fn host_flags_and_a_static_c_runtime_build() {
+    let sandbox = Sandbox::new("crt-static");
+    sandbox.package("archs = \"80\"\noutput = \"static-lib\"", CALLS_VERSION).write("src/v.cu", format!("#ifndef FROM_CXXFLAGS\n#error\n#endif\nint global;\nint *get() {{ return &global; }}\n{VERSION}"));
+    sandbox.set("CXXFLAGS", "-march=native -std=c++11 -flto -DFROM_CXXFLAGS");
+    // Only position-independent objects go into a shared library.
+    sandbox.compile("80", &["src/v.cu", "--output", "static-lib"]).ok();
+    sandbox
+        .run(
+            "g++",
+            &[
+                "-shared",
+                "-o",
+                "out/v.so",
+                "-Wl,--whole-archive",
+                "out/libkernels.a",
+                "-Wl,--no-whole-archive",
+            ],
+        )
+        .ok();
+    sandbox.cargo(&["rustc", "-q", "--", "-Ctarget-feature=+crt-static"]).ok();
+    assert_eq!(sandbox.run(sandbox.exe(), &[]).ok().stdout, "13000\n");
+}

@@ -1,0 +1,24 @@
+//! The product from the outside, on a real CUDA 13.0.
+
+#![cfg(target_os = "linux")]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod archs;
+mod bindings;
+mod cache;
+mod crates;
+mod diagnostics;
+mod doctor;
+mod engine;
+mod groups;
+mod init;
+mod inspect;
+mod interruptions;
+mod linking;
+mod parsers;
+mod stale;
+mod text;
+mod toolkits;
+mod verdicts;

@@ -1,0 +1,14 @@
+#![no_main]
+
+use gpu_build::internal::{cubin_kernels, ptx};
+use gpu_build::{Capability, Inventory};
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let _ = (cubin_kernels(bytes), ptx::kernels(bytes));
+    if let Ok(inventory) = Inventory::from_bytes(bytes) {
+        inventory.verdict(&Capability::new(9, 0).into(), "580".parse().ok());
+        for image in inventory.modules.iter().flat_map(|module| &module.images) {
+            assert!(image.payload.stored.end <= bytes.len() as u64);
+        }
+    }
+});

@@ -1,0 +1,23 @@
+//! The tests that need more than CUDA 13.0. `.ci/install` gets what they use.
+
+#![cfg(target_os = "linux")]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod differential;
+mod driver_truth;
+mod platforms;
+mod reader;
+mod release;
+mod sccache;
+mod toolkits;
+
+const RELEASES: [&str; 4] = ["13.0", "13.5", "12.9", "12.2"];
+
+/// Something that `.ci/install` put in place.
+fn tool(path: &str) -> std::path::PathBuf {
+    let path = gpu_build::internal::Env::current().home().unwrap().join("test-tools").join(path);
+    assert!(path.exists(), "{} is missing: run .ci/install", path.display());
+    path
+}

@@ -1,0 +1,74 @@
+//! Other processors, editors and file systems.
+
+use crate::support::*;
+
+#[test]
+fn an_aarch64_program_with_a_static_library_starts() {
+    let sandbox = Sandbox::new("arm");
+    let main = "extern \"C\" { fn launch() -> i32; }\nfn main() { println!(\"{} {:?} {}\", std::env::consts::ARCH, kernels::K.targets(), unsafe { launch() }); }";
+    let source = "static_assert(char(-1) > 0);\n__global__ void g() {}\nextern \"C\" int launch() { g<<<1, 1>>>(); return cudaGetLastError(); }";
+    sandbox
+        .package("archs = \"Orin\"\noutput = \"static-lib\"\nrdc = true", main)
+        .write("src/k.cu", source);
+    // This toolchain has the standard library for aarch64, and is the oldest that we support.
+    let target = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("arm");
+    sandbox.set("RUSTC", crate::tool("rust/bin/rustc")).set("CARGO_TARGET_DIR", &target);
+    sandbox.set("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", program("aarch64-linux-gnu-gcc"));
+    let args = ["--target", "aarch64-unknown-linux-gnu", "--gpu", "Jetson AGX Orin"];
+    sandbox
+        .cuda("13.5")
+        .cli(&args)
+        .exits(2)
+        .says(&["toolkit install 13.5 --target aarch64-unknown-linux-gnu"]);
+    sandbox.cuda("13.0").cli(&args).ok().says(&["sm_87"]);
+    let exe = target.join("aarch64-unknown-linux-gnu/debug/arm");
+    // The runtime starts, and finds no driver.
+    sandbox
+        .run(program("qemu-aarch64"), &["-L", "/usr/aarch64-linux-gnu", exe.to_str().unwrap()])
+        .ok()
+        .says(&[r#"aarch64 ["sm_87", "compute_87"] 35"#]);
+}
+
+#[test]
+fn clangd_accepts_the_compile_commands() {
+    let sandbox = Sandbox::new("editor");
+    let source = "#include <cuda_fp16.h>\n#include \"tile.h\"\n__global__ void k(__half *p) { p[threadIdx.x] = __float2half(TILE * SCALE); __syncthreads(); }\n\
+        void launch(__half *p) { k<<<1, TILE>>>(p); }\n";
+    sandbox
+        .package("archs = \"80\"\ninclude = \"common\"\ndefines = \"SCALE=2\"", "fn main() {}")
+        .write("common/tile.h", "#define TILE 32");
+    sandbox.write(
+        "compile_commands.json",
+        r#"[{"directory": "/", "file": "/other.c", "arguments": ["cc", "other.c"]}]"#,
+    );
+    for release in ["13.0", "12.9"] {
+        sandbox.cuda(release).write("src/k.cu", source).cli(&["--compile-commands"]).ok();
+        let check = ["--check=src/k.cu", "--check-locations=false"];
+        sandbox.run(program("clangd-19"), &check).ok().says(&["0 errors"]);
+        sandbox
+            .write("src/k.cu", source.replace("SCALE", "TYPO"))
+            .run(program("clangd-19"), &check)
+            .says(&["undeclared identifier 'TYPO'"]);
+    }
+    assert!(sandbox.text("compile_commands.json").contains("/other.c"));
+}
+
+#[test]
+fn after_a_full_disk_the_next_build_equals_a_clean_one() {
+    let sandbox = Sandbox::new("full-disk");
+    sandbox.write("k.cu", K).write("small/.keep", "").compile("80", &["k.cu"]).ok();
+    // A private mount. First the temporary folder is on it, then the cache, at sizes that end at different steps.
+    let script = r#"mount -t tmpfs -o size=1m tmpfs small || exit
+        build() { "$0" compile k.cu --arch 80 --out-dir "$1"; }
+        for case in TMPDIR=4 TMPDIR=600 TMPDIR=1400 TMPDIR=2600 GPU_BUILD_CACHE=4 GPU_BUILD_CACHE=20 GPU_BUILD_CACHE=44; do (
+            rm -rf small/* "$GPU_BUILD_CACHE" again
+            mount -o "remount,size=${case#*=}k" small && export "${case%=*}=$PWD/small"
+            build full
+            mount -o remount,size=100m small && build again && cmp again/k.fatbin out/k.fatbin
+        ) || exit; done"#;
+    sandbox
+        .run("unshare", &["--map-root-user", "--mount", "sh", "-c", script, BIN])
+        .ok()
+        .says(&["is full", "is its disk full?"])
+        .never_says("panicked");
+}

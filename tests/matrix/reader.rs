@@ -1,0 +1,60 @@
+//! Our reader against cuobjdump.
+
+use std::path::Path;
+
+use gpu_build::Inventory;
+use gpu_build::internal::{Env, Platform, Toolkit, cuobjdump_images, images};
+
+use crate::support::*;
+
+#[track_caller]
+pub fn assert_agrees(toolkit: &Toolkit, file: &Path) {
+    let mut inventory = Inventory::read(file).unwrap();
+    inventory.modules.retain(|module| !module.in_data);
+    let mut both =
+        [images(&inventory), cuobjdump_images(&toolkit.tool("cuobjdump").unwrap(), file).unwrap()];
+    both.iter_mut().for_each(|images| images.sort());
+    assert!(!both[0].is_empty());
+    assert_eq!(both[0], both[1], "{}", file.display());
+}
+
+#[test]
+fn every_kind_of_artifact_from_every_toolkit() {
+    for release in crate::RELEASES {
+        let (sandbox, toolkit) = (Sandbox::new("reader"), toolkit(release));
+        sandbox.cuda(release).write("k.cu", K);
+        let archs = if release == "12.2" { "90a compute_75" } else { "sm_90a 100f+PTX" };
+        let mut forms = vec![
+            vec!["--compress", "none"],
+            vec!["--compress", "speed"],
+            vec!["--compress", "auto"],
+        ];
+        forms.extend((release == "13.5").then(|| vec!["--compress", "size", "--", "--concat"]));
+        for form in forms {
+            sandbox.compile(archs, &[&["k.cu"], &form[..]].concat()).ok();
+            assert_agrees(&toolkit, &sandbox.path("out/k.fatbin"));
+            let json = sandbox.cli(&["inspect", "out/k.fatbin", "--kernels", "--json"]).ok().json();
+            assert!(
+                json["modules"][0]["images"]
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .all(|image| image["kernels"][0]["name"] == "k"),
+                "{release} {form:?}"
+            );
+        }
+        sandbox.compile("90a", &["k.cu", "--output", "cubin"]).ok();
+        assert_agrees(&toolkit, &sandbox.path("out/k.cubin"));
+        sandbox.compile("80", &["k.cu", "--output", "static-lib", "--lto"]).ok();
+        assert_agrees(&toolkit, &sandbox.path("out/libkernels.a"));
+        assert_agrees(
+            &toolkit,
+            &toolkit.lib_dirs(&Platform::host(), &Env::current())[0].join("libcudadevrt.a"),
+        );
+    }
+}
+
+#[test]
+fn curand() {
+    assert_agrees(&toolkit("13.5"), &crate::tool("curand/nvidia/cu13/lib/libcurand.so.10"));
+}

@@ -1,0 +1,74 @@
+//! From `cargo install` to a checked artifact.
+
+use std::path::Path;
+
+use crate::support::*;
+
+/// The `run:` blocks of a workflow.
+fn shell_steps(workflow: &str) -> Vec<String> {
+    let block = |rest: &str| {
+        rest.lines()
+            .take_while(|line| line.starts_with("          "))
+            .map(str::trim)
+            .collect::<Vec<_>>()
+            .join("\n")
+    };
+    workflow.split("run: |\n").skip(1).map(block).collect()
+}
+
+#[test]
+fn installed_from_the_package_and_from_git_it_makes_crates_that_build() {
+    let mut sandbox = Sandbox::new("release");
+    let (top, target) =
+        (sandbox.top.clone(), Path::new(env!("CARGO_TARGET_TMPDIR")).join("release"));
+    // Unoptimised, so that the two installs take a minute and not five.
+    sandbox
+        .unset("CARGO_NET_OFFLINE")
+        .unset("NVCC")
+        .set("CARGO_TARGET_DIR", &target)
+        .set("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0");
+    sandbox
+        .cargo(&[
+            "package",
+            "--no-verify",
+            "--allow-dirty",
+            "--manifest-path",
+            &format!("{REPO}/Cargo.toml"),
+        ])
+        .ok();
+    let name = format!("gpu-build-{}", env!("CARGO_PKG_VERSION"));
+    sandbox
+        .run("tar", &["-xmf", target.join(format!("package/{name}.crate")).to_str().unwrap()])
+        .ok();
+    let source = sandbox.path(&name).display().to_string();
+    let commit = "git init -q && git add -A && git -c user.name=test -c user.email=test@example.org -c commit.gpgsign=false commit -qm test";
+    sandbox.run("sh", &["-c", &format!("cd {name} && {commit}")]).ok();
+    sandbox.set("CARGO_INSTALL_ROOT", top.join("installed")).path_first(top.join("installed/bin"));
+
+    let url = format!("file://{source}");
+    for (from, folder) in [(["--path", &source], "from-package"), (["--git", &url], "from-git")] {
+        sandbox.cargo(&[&["install", "--locked", "--force"], &from[..]].concat()).ok();
+        sandbox.dir = top.join(folder);
+        std::fs::create_dir(&sandbox.dir).unwrap();
+        let installed = top.join("installed/bin/cargo-gpu-build");
+        sandbox.run(&installed, &["gpu-build", "init", "--ci", "github", "--ci", "gitlab"]).ok();
+        assert!(sandbox.text("Cargo.toml").contains(from[1]));
+        sandbox
+            .run("cargo", &["gpu-build", "--release"])
+            .ok()
+            .says(&[&format!("{folder}: verified by cuobjdump")]);
+    }
+
+    let workflow = ".github/workflows/gpu-build.yml";
+    sandbox.run(crate::tool("conda/bin/actionlint"), &[workflow]).ok();
+    sandbox.link(&target, "target");
+    let steps = shell_steps(&sandbox.text(workflow));
+    assert_eq!(steps.len(), 4);
+    sandbox.set("GITHUB_STEP_SUMMARY", "summary.md");
+    let said: Vec<Ran> =
+        steps.iter().map(|step| sandbox.run("bash", &["-ec", step]).ok()).collect();
+    assert!(
+        said[3].stdout.contains("H100 (9.0)")
+            && sandbox.text("summary.md").contains("| kernels/saxpy.fatbin |")
+    );
+}

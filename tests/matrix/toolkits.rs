@@ -1,0 +1,151 @@
+//! What differs between toolkits and their layouts.
+
+use crate::support::*;
+
+#[test]
+fn a_crate_follows_its_toolkit_through_every_release() {
+    let sandbox = Sandbox::new("each-toolkit");
+    let main = "extern \"C\" { fn version() -> i32; }\nfn main() { println!(\"{} {:?} {}\", unsafe { version() }, gpu_info::TOOLKIT_VERSION, module::K.bytes().len() > 0); }";
+    sandbox.write("src/k.cu", K).write("host.cu", "__global__ void g() {}\nextern \"C\" int version() { g<<<1, 1>>>(); return CUDART_VERSION; }").unset("NVCC");
+    for (release, cudart) in
+        crate::RELEASES.into_iter().zip(["static", "shared", "shared", "static"])
+    {
+        let groups = format!(
+            "[kernels.module]\nsources = \"src\"\n[kernels.host]\nsources = \"host.cu\"\noutput = \"static-lib\"\ncudart = \"{cudart}\""
+        );
+        let built = sandbox
+            .package(&format!("archs = \"80\"\ntoolkit = \"~{release}\"\n{groups}"), main)
+            .build();
+        assert_eq!(built.ran("cicc").len(), 2);
+        assert_eq!(built.json()["files"][0]["checked_by"], "cuobjdump");
+        let (major, minor) = release.split_once('.').unwrap();
+        sandbox
+            .run(sandbox.exe(), &[])
+            .ok()
+            .says(&[&format!("{major}0{minor}0 Some(({major}, {minor})) true")]);
+    }
+}
+
+#[test]
+fn turning_a_link_to_an_older_toolkit_rebuilds() {
+    let sandbox = Sandbox::new("turned-link");
+    let link = sandbox.path("../cuda");
+    sandbox.package("archs = \"80\"", "fn main() {}").write("src/k.cu", K);
+    sandbox.unset("NVCC").set("CUDA_HOME", &link);
+    for release in ["13.5", "13.0", "12.9", "12.2"] {
+        let _ = std::fs::remove_file(&link);
+        sandbox.link(toolkit(release).root(), &link);
+        let built = sandbox.build().ok().json();
+        assert!(built["builds"][0]["toolkit"]["version"].as_str().unwrap().starts_with(release));
+    }
+}
+
+#[test]
+fn the_list_and_the_driver_are_held_against_the_toolkit() {
+    let sandbox = Sandbox::new("against");
+    sandbox.write("src/k.cu", K);
+    for (release, metadata, code, says) in [
+        (
+            "12.2",
+            "archs = \"120\"",
+            2,
+            &["Cargo.toml:9: `archs`", "needs 12.8 or later", "toolkit install 12.8"][..],
+        ),
+        (
+            "13.5",
+            "archs = \"80\"\nrequire = \"H100\"\nmin-driver = \"580\"",
+            1,
+            &["PTX 9.5", "add 90", "CUDA 13.0"],
+        ),
+        (
+            "13.5",
+            "archs = \"80 90\"\nrequire = \"H100\"\nmin-driver = \"580\"",
+            0,
+            &["only GPUs with a cubin"],
+        ),
+        (
+            "13.5",
+            "archs = \"80 90\"\nmin-driver = \"580\"\nflags = [\"--concat\", \"--compress-mode=size\"]",
+            1,
+            &["remove --concat"],
+        ),
+        (
+            "12.9",
+            "archs = \"80\"\nmin-driver = \"535\"\nflags = \"--compress-mode=size\"",
+            1,
+            &["zstd", "R550"],
+        ),
+        (
+            "12.9",
+            "archs = \"70\"\nrequire = \"V100\"\nmin-driver = \"535\"\ncompress = true",
+            0,
+            &["sm_70"],
+        ),
+        ("13.5", "archs = \"107\"", 0, &["sm_107"]),
+    ] {
+        sandbox.cuda(release).package(metadata, "fn main() {}").cli(&[]).exits(code).says(says);
+    }
+}
+
+#[test]
+fn nvvm_of_another_release_is_named() {
+    let sandbox = Sandbox::new("mixed");
+    let old = toolkit("13.0");
+    for part in ["include", "bin/ptxas", "bin/fatbinary", "bin/nvcc.profile"] {
+        sandbox.link(old.root().join(part), format!("cuda/{part}"));
+    }
+    sandbox.link(toolkit("13.5").root().join("nvvm"), "cuda/nvvm");
+    sandbox.write("k.cu", K).run("cp", &[old.nvcc.to_str().unwrap(), "cuda/bin"]).ok();
+    for archs in ["80", "compute_80"] {
+        sandbox
+            .set("NVCC", "cuda/bin/nvcc")
+            .compile(archs, &["k.cu"])
+            .exits(1)
+            .says(&["from CUDA 13.0", "nvvm is from CUDA 13.5"]);
+    }
+}
+
+#[test]
+fn a_driver_api_program_links_against_the_stub_and_never_loads_it() {
+    let sandbox = Sandbox::new("stub");
+    let main = "extern \"C\" { fn cuInit(flags: u32) -> i32; }\nfn main() { println!(\"status {}\", unsafe { cuInit(0) }); }";
+    sandbox.package("archs = \"80\"\nlibs = [\"cuda\"]", main).write("src/k.cu", K);
+    let has_driver = gpu_build::internal::driver_library(&[]).is_some();
+    sandbox.build().exits(if has_driver { 0 } else { 2 }).says(if has_driver {
+        &[]
+    } else {
+        &["cuda-driver-dev", "GPU_BUILD_LIB_DIRS"]
+    });
+    sandbox.cuda("12.9").build().ok();
+    sandbox
+        .run("readelf", &["-d", &sandbox.exe()])
+        .ok()
+        .says(&["libcuda.so.1"])
+        .never_says("stubs");
+    // 34 is what the stub answers.
+    sandbox.cargo(&["run", "-q"]).never_says("status 34").says(&[if has_driver {
+        "status"
+    } else {
+        "libcuda.so.1: cannot open"
+    }]);
+}
+
+#[test]
+fn clang_is_a_host_compiler_within_the_toolkits_limit() {
+    let sandbox = Sandbox::new("clang");
+    sandbox.write("k.cu", K).set("CXX", program("clang++-19"));
+    let built = sandbox.compile("80", &["k.cu", "--output", "static-lib"]);
+    assert_eq!(built.ran("host-compile"), ["k.cu"]);
+    sandbox
+        .cuda("12.2")
+        .compile("80", &["k.cu"])
+        .exits(2)
+        .says(&["clang 19", "takes up to clang 16"]);
+    sandbox.link(program("clang++-19"), "first/c++");
+    sandbox
+        .unset("CXX")
+        .path_first("first")
+        .compile("80", &["k.cu"])
+        .ok()
+        .says(&["too new", "instead"]);
+}
