@@ -6,7 +6,7 @@ use std::process::Command;
 use crate::arch::{Arch, ImageKind};
 use crate::env::Env;
 use crate::error::{Error, ErrorKind, Result};
-use crate::fatbin::Inventory;
+use crate::fatbin::{Compression, Inventory};
 use crate::text::join;
 use crate::toolkit::{Toolkit, ask};
 
@@ -61,13 +61,19 @@ pub(crate) fn artifact(
                 )?;
                 checker = Checker::Cuobjdump;
             }
-            // One from another release may simply not know the format.
+            // One from another release may not know the format, and 12.2's stumbles on plain PTX.
             Err(_) if toolkit.tool("cuobjdump").is_none() => {}
+            Err(_) if toolkit.release().major == 12 && has_plain_ptx(&inventory) => {}
             Err(error) => return Err(fault(error)),
         }
     }
     compare(name, "gpu-build's reader", asked, &images(&inventory), env)?;
     Ok((inventory, checker))
+}
+
+fn has_plain_ptx(inventory: &Inventory) -> bool {
+    let mut images = inventory.modules.iter().flat_map(|module| &module.images);
+    images.any(|image| image.kind == ImageKind::Ptx && image.compression == Compression::None)
 }
 
 /// Every image that our reader found.

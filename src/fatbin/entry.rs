@@ -135,15 +135,23 @@ fn joined(
     let mut buffer = [0; JOINED_MEMBER];
     let count = number::<4>(source.read(at + 64, &mut buffer[..4])?, 0).ok_or_else(fault)?;
     let Payload { stored, expanded, .. } = &layout.payload;
-    let position = |index: u64| at + 72 + index * JOINED_MEMBER as u64;
-    if position(count) > stored.start || count > MAX_IMAGES as u64 {
-        return Err(fault());
-    }
-    for index in 0..count {
-        let header = source.read(position(index), &mut buffer)?;
+    let mut member = at + 72;
+    for _ in 0..count.min(MAX_IMAGES as u64 + 1) {
+        let header = source.read(member, &mut buffer)?;
         let field = |offset: usize| number::<4>(header, offset).ok_or_else(fault);
         let (kind, start, size) = (field(0)? & 0xffff, field(4)?, field(8)?);
-        if start + size > *expanded {
+        // A member's header does not state its size. It ends after its name and its options.
+        let end_of = |offset: u64, length: u64| if offset == 0 { 0 } else { offset + length + 1 };
+        let mut length = end_of(field(32)?, field(36)?).max(JOINED_MEMBER as u64);
+        if let options @ 1.. = field(20)? {
+            let mut buffer = [0; 8];
+            let place = source.read(member + options, &mut buffer)?;
+            let (offset, size) =
+                number::<4>(place, 0).zip(number::<4>(place, 4)).ok_or_else(fault)?;
+            length = length.max(end_of(offset, size));
+        }
+        member += length.next_multiple_of(8);
+        if start + size > *expanded || member > stored.start {
             return Err(fault());
         }
         let payload = Payload { start, ..layout.payload.clone() };

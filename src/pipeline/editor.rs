@@ -40,6 +40,11 @@ fn entry(module: &ModulePlan, context: &Context<'_>, support: &Path) -> Json {
             ["-include", "__clang_cuda_runtime_wrapper.h", "-Wno-unknown-cuda-version"]
                 .map(String::from),
         );
+        // Without a version, it expects the `<<<>>>` of CUDA 9.
+        args.extend([
+            "-Xclang".to_owned(),
+            format!("-target-sdk-version={}", context.toolkit.release()),
+        ]);
         args.extend(options.rdc.then(|| "-fgpu-rdc".to_owned()));
     }
     args.extend(

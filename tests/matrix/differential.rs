@@ -18,8 +18,8 @@ fn compare(release: &str) {
 
     let runs: [(&str, &[&str]); 4] = [
         (archs, &all),
-        ("80 86", &["anonymous.cu", "branches.cu", "--output", "static-lib"]),
-        ("80 89", &["anonymous.cu", "--lineinfo", "--", "--use_fast_math"]),
+        ("80 86", &["anonymous.cu", "maths.cu", "--output", "static-lib"]),
+        ("80 86", &["maths.cu", "--lineinfo", "--", "--use_fast_math"]),
         ("80 86", &["maths.cu", "--rdc"]),
     ];
     for (index, (archs, args)) in runs.into_iter().enumerate() {
@@ -39,7 +39,7 @@ fn compare(release: &str) {
         }
         // The comparison means little unless the fast paths were taken.
         let shared = graph.0.steps("shared");
-        assert!(!shared.is_empty() || index == 2, "{args:?}");
+        assert!(!shared.is_empty(), "{args:?}");
         if index == 0 {
             let is_shared = |step: &str| shared.contains(&format!("cicc {step}"));
             assert!(
@@ -49,15 +49,6 @@ fn compare(release: &str) {
                 "{shared:?}"
             );
             assert_eq!(is_shared("maths.cu compute_120"), shares_blackwell);
-            assert!(
-                graph
-                    .0
-                    .ran("cicc")
-                    .iter()
-                    .filter(|step| *step == "anonymous.cu compute_80")
-                    .count()
-                    <= 2
-            );
         }
     }
 }

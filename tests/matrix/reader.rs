@@ -23,16 +23,23 @@ fn every_kind_of_artifact_from_every_toolkit() {
     for release in crate::RELEASES {
         let (sandbox, toolkit) = (Sandbox::new("reader"), toolkit(release));
         sandbox.cuda(release).write("k.cu", K);
-        let archs = if release == "12.2" { "90a compute_75" } else { "sm_90a 100f+PTX" };
+        let archs =
+            if release == "12.2" { "90a compute_75" } else { "sm_80 90a+PTX 100f+PTX sm_120" };
         let mut forms = vec![
             vec!["--compress", "none"],
             vec!["--compress", "speed"],
             vec!["--compress", "auto"],
         ];
-        forms.extend((release == "13.5").then(|| vec!["--compress", "size", "--", "--concat"]));
+        forms.extend(
+            (release == "13.5").then(|| vec!["--compress", "size", "--", "--concat", "-lineinfo"]),
+        );
         for form in forms {
-            sandbox.compile(archs, &[&["k.cu"], &form[..]].concat()).ok();
-            assert_agrees(&toolkit, &sandbox.path("out/k.fatbin"));
+            let built = sandbox.compile(archs, &[&["k.cu"], &form[..]].concat()).ok();
+            // 12.2's cuobjdump refuses uncompressed PTX, which a later one reads.
+            let is_refused = release == "12.2" && form[1] == "none";
+            assert_eq!(built.stderr.contains("not checked with cuobjdump"), is_refused);
+            let judge = crate::support::toolkit(if is_refused { "12.9" } else { release });
+            assert_agrees(&judge, &sandbox.path("out/k.fatbin"));
             let json = sandbox.cli(&["inspect", "out/k.fatbin", "--kernels", "--json"]).ok().json();
             assert!(
                 json["modules"][0]["images"]
