@@ -55,7 +55,7 @@ struct Content {
     digest: Digest,
     /// The names that it asks `__has_include` about.
     probes: Vec<String>,
-    /// Whether it uses the clock, or probes a computed name.
+    /// Whether it uses the clock, probes a computed name, or has the assembler read a file.
     unpredictable: bool,
 }
 
@@ -70,13 +70,18 @@ struct Survey {
     times: Digest,
 }
 
+/// A survey, and one hash for its files and all that could shadow them.
+type Surveyed = (Arc<Survey>, Digest);
+
 /// Looks at the file system for one build.
 pub(crate) struct Observer {
     root: PathBuf,
+    /// The folders of the system's and the toolkit's own headers.
+    pub system: Vec<PathBuf>,
     contents: Memo<(String, Stamp), Option<Arc<Content>>>,
     listings: Memo<(String, Stamp), Arc<BTreeSet<String>>>,
     tools: Memo<PathBuf, Option<Digest>>,
-    shared: Memo<(Arc<str>, Vec<String>), Option<(Arc<Survey>, Digest)>>,
+    shared: Memo<(Arc<str>, Vec<String>), Option<Surveyed>>,
 }
 
 impl Observer {
@@ -84,6 +89,7 @@ impl Observer {
     pub fn new(root: &Path) -> Self {
         Self {
             root: root.to_owned(),
+            system: vec!["/usr".into()],
             contents: Memo::default(),
             listings: Memo::default(),
             tools: Memo::default(),
@@ -194,10 +200,11 @@ impl Observer {
     }
 
     fn content(&self, path: &str, stamp: Stamp) -> Option<Arc<Content>> {
+        let is_own = || !self.system.iter().any(|folder| Path::new(path).starts_with(folder));
         let read = || {
             std::fs::read(self.root.join(path))
                 .ok()
-                .map(|bytes| Arc::new(Content::new(&bytes, Path::new(path).is_relative())))
+                .map(|bytes| Arc::new(Content::new(&bytes, is_own())))
         };
         match stamp.predates(SystemTime::now()) {
             true => self.contents.get((path.to_owned(), stamp), read),
@@ -273,8 +280,8 @@ fn add_suffixes(names: &mut Names, path: &str) {
 
 impl Content {
     /// System headers define wrappers around `__has_include` and mention the clock in comments,
-    /// so only the package's own files are held to be unpredictable for that.
-    fn new(bytes: &[u8], is_local: bool) -> Self {
+    /// so only other files are held to be unpredictable for that.
+    fn new(bytes: &[u8], is_own: bool) -> Self {
         let mut content =
             Self { digest: Digest::of(bytes), probes: Vec::new(), unpredictable: false };
         for rest in after_each(bytes, b"has_include").chain(after_each(bytes, b"HAS_INCLUDE")) {
@@ -284,13 +291,13 @@ impl Content {
                     let end = name.iter().position(|byte| b">\"\n".contains(byte)).unwrap_or(0);
                     content.probes.push(String::from_utf8_lossy(&name[..end]).into_owned());
                 }
-                Some(_) => content.unpredictable |= is_local,
+                Some(_) => content.unpredictable |= is_own,
                 None => {}
             }
         }
         let mentions = |word: &str| after_each(bytes, word.as_bytes()).next().is_some();
-        content.unpredictable |=
-            is_local && ["__TIME__", "__DATE__", "__TIMESTAMP__"].into_iter().any(mentions);
+        content.unpredictable |= is_own
+            && ["__TIME__", "__DATE__", "__TIMESTAMP__", ".incbin"].into_iter().any(mentions);
         content
     }
 }

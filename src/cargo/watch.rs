@@ -22,6 +22,8 @@ pub(crate) struct Watch {
     pub header_folders: BTreeSet<PathBuf>,
     /// Paths that matter if they come to exist.
     pub expected: BTreeSet<PathBuf>,
+    /// Folders besides `OUT_DIR` that the script writes to.
+    pub written: Vec<PathBuf>,
 }
 
 impl Watch {
@@ -34,8 +36,17 @@ impl Watch {
         links: &Path,
         header_names: impl Fn() -> Vec<String>,
     ) -> Vec<String> {
-        let out_dir = resolve(&script.out_dir);
-        let holds_output = |path: &Path| out_dir.starts_with(resolve(&script.root.join(path)));
+        let written = Vec::from_iter(
+            self.written.iter().chain([&script.out_dir]).map(|folder| resolve(folder)),
+        );
+        let holds_output = |path: &Path| {
+            let path = resolve(&script.root.join(path));
+            // With `build-dir` set, the target folder is not above OUT_DIR.
+            let is_target = |folder: &Path| folder.join("CACHEDIR.TAG").exists();
+            written.iter().any(|folder| folder.starts_with(&path))
+                || is_target(&path)
+                || is_target(&path.join("target"))
+        };
         let mut warnings = Vec::new();
         for folder in self.source_folders.iter().filter(|folder| holds_output(folder)) {
             warnings.push(format!(

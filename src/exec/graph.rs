@@ -38,6 +38,8 @@ pub(crate) struct Step {
     pub facts: Vec<(&'static str, Digest)>,
     /// Set if it reports the files that it read.
     pub discovery: Option<Discovery>,
+    /// Text in an input that makes it read files it does not report, so that it is never cached.
+    pub volatile_if: Option<&'static str>,
     pub shortcuts: Vec<Shortcut>,
     /// Writes the last output, from the folder, once the program has run.
     pub finish: Option<fn(&Path) -> String>,
@@ -77,6 +79,8 @@ pub(crate) struct Shortcut {
     pub from: usize,
     /// It applies only if each pair of files has equal content.
     pub when_equal: Vec<(String, String)>,
+    /// It does not apply if an input holds this text.
+    pub unless: Option<&'static str>,
     /// Text to replace, once, in the first output.
     pub rewrite: Option<(String, String)>,
 }

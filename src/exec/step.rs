@@ -16,6 +16,7 @@ use crate::cache::reads::Reads;
 use crate::cache::stamp::Stamp;
 use crate::error::{Error, ErrorKind, IoContext, Result};
 use crate::sync::Locked;
+use crate::text::after_each;
 
 pub(super) struct Run {
     pub graph: Graph,
@@ -47,7 +48,7 @@ struct Fresh {
     span: Range<Duration>,
     /// The outcome, where the history need not explain it.
     origin: Option<Outcome>,
-    /// False if a file changed while the step ran.
+    /// False if a file changed while the step ran, or if it read one that we cannot know.
     trusted: bool,
 }
 
@@ -159,9 +160,10 @@ impl Run {
             Some(label) => Some(Outcome::Shared(label)),
             None => only_needed.then(|| Outcome::Ran("a later step needs its text".into())),
         };
+        let is_settled = |text| step.inputs.iter().all(|file| self.lacks(file, text));
+        let trusted = stamps() == stamps_before && step.volatile_if.is_none_or(is_settled);
         let span = start..executor.started.elapsed();
-        let fresh =
-            Fresh { command, outputs, began, span, origin, trusted: stamps() == stamps_before };
+        let fresh = Fresh { command, outputs, began, span, origin, trusted };
         if self.is_remembered_later(step) {
             let mut state = self.state.locked();
             state.publish(step, &fresh.outputs, None);
@@ -306,9 +308,17 @@ impl Run {
     }
 
     fn applies(&self, shortcut: &Shortcut) -> bool {
-        let state = self.state.locked();
-        let content = |name: &String| state.files.get(name).map(|known| known.content);
-        shortcut.when_equal.iter().all(|(a, b)| content(a).is_some() && content(a) == content(b))
+        let content =
+            |name: &String| self.state.locked().files.get(name).map(|known| known.content);
+
+        let pairs = || shortcut.when_equal.iter();
+        pairs().all(|(a, b)| content(a).is_some() && content(a) == content(b))
+            && shortcut.unless.is_none_or(|text| pairs().all(|(name, _)| self.lacks(name, text)))
+    }
+
+    fn lacks(&self, file: &str, text: &str) -> bool {
+        let bytes = fs::read(self.graph.folder.join(file));
+        bytes.is_ok_and(|bytes| after_each(&bytes, text.as_bytes()).next().is_none())
     }
 
     fn derive(&self, step: &Step, shortcut: &Shortcut) -> Result<()> {
@@ -318,7 +328,7 @@ impl Run {
             let (from, to) = (self.graph.folder.join(from), self.graph.folder.join(to));
             let mut content = fs::read(&from).cannot("read", &from)?;
             if let Some((old, new)) = shortcut.rewrite.as_ref().filter(|_| index == 0) {
-                let rest = crate::text::after_each(&content, old.as_bytes()).next();
+                let rest = after_each(&content, old.as_bytes()).next();
                 let rest = rest.ok_or_else(|| {
                     Error::new(
                         ErrorKind::Compile,

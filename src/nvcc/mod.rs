@@ -26,6 +26,7 @@ use crate::exec::graph::{Graph, Label};
 use crate::files::children;
 use crate::plan::{Context, GroupPlan, ModulePlan, Product};
 use crate::text::choice;
+use crate::toolkit::host::Family;
 
 /// Variables whose effect shows in nvcc's dry run.
 const SEEN_IN_DRY_RUN: [&str; 11] = [
@@ -188,6 +189,10 @@ impl<'a> Nvcc<'a> {
             let header =
                 self.aliases.file("arch-defines.h", &command::arch_header(options, highest))?;
             extra.extend(["-include".to_owned(), header.display().to_string()]);
+        }
+        if self.context.host.family == Family::Gcc {
+            // Otherwise its depfile names a link's target, and a turned link goes unnoticed.
+            extra.push(command::host_flag("-fno-canonical-system-headers", platform)?);
         }
         if !platform.is_msvc() {
             // `__FILE__`, which every assert holds, must not depend on where things are.

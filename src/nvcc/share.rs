@@ -64,6 +64,7 @@ fn unchain(graph: &mut Graph) {
             step.shortcuts.push(Shortcut {
                 from: graph.steps.len(),
                 when_equal: vec![(own_id, id.clone())],
+                unless: None,
                 rewrite: None,
             });
             (step.quiet, step.cost) = (true, 0);
@@ -104,7 +105,14 @@ fn share_front_ends(graph: &mut Graph, release: CudaVersion) {
                 .collect();
             let rewrite =
                 Some((format!("\n.target sm_{lower}\n"), format!("\n.target sm_{arch}\n")));
-            graph.steps[*index].shortcuts.push(Shortcut { from: *from, when_equal, rewrite });
+            // This asks the optimiser for the target, where no preprocessor sees it.
+            let unless = Some("__nvvm_reflect");
+            graph.steps[*index].shortcuts.push(Shortcut {
+                from: *from,
+                when_equal,
+                unless,
+                rewrite,
+            });
         }
     }
     // The scheduler wants what a step waits for to come before it.

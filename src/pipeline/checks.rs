@@ -87,7 +87,8 @@ fn required(config: &Config, plan: &Plan, shipped: &[&Piece<'_>]) -> Result<()> 
                         modules.drain(1..).flat_map(|other| other.images).collect();
                     modules[0].images.extend(others);
                 }
-                if modules.is_empty() && !group.toolkit_fits {
+                // A source that its own limits left out has a fallback, if anything was built.
+                if modules.is_empty() && !shipped.is_empty() {
                     continue;
                 }
                 let verdict =

@@ -6,8 +6,16 @@ use crate::config::sources::is_host;
 use crate::json::Json;
 use crate::plan::{Context, ModulePlan, Plan};
 
-/// Stands in for headers that clang's CUDA wrapper includes and that not every toolkit has.
-pub(super) const STAND_INS: [&str; 2] = ["curand_mtgp32_kernel.h", "texture_fetch_functions.h"];
+/// Stand-ins for headers that clang's CUDA wrapper includes and that not every toolkit has. Not
+/// knowing the toolkit's version, clang turns `<<<>>>` into a call that CUDA 10 removed.
+pub(super) const STAND_INS: [(&str, &str); 3] = [
+    ("curand_mtgp32_kernel.h", ""),
+    ("texture_fetch_functions.h", ""),
+    (
+        "gpu-build-launch.h",
+        "extern \"C\" cudaError_t cudaConfigureCall(dim3, dim3, size_t = 0, cudaStream_t = 0);\n",
+    ),
+];
 
 /// `support` is a folder that holds the stand-ins.
 pub(super) fn entries(plan: &Plan, context: &Context<'_>, support: &Path) -> Vec<Json> {
@@ -40,11 +48,7 @@ fn entry(module: &ModulePlan, context: &Context<'_>, support: &Path) -> Json {
             ["-include", "__clang_cuda_runtime_wrapper.h", "-Wno-unknown-cuda-version"]
                 .map(String::from),
         );
-        // Without a version, it expects the `<<<>>>` of CUDA 9.
-        args.extend([
-            "-Xclang".to_owned(),
-            format!("-target-sdk-version={}", context.toolkit.release()),
-        ]);
+        args.extend(["-include", "gpu-build-launch.h"].map(String::from));
         args.extend(options.rdc.then(|| "-fgpu-rdc".to_owned()));
     }
     args.extend(

@@ -181,6 +181,16 @@ impl Output<'_> {
         watch
             .files
             .extend(context.toolkit.witnesses().into_iter().chain([context.host.path.clone()]));
+        watch.written.extend(
+            crate::cache::Store::shared(context.env)?.map(|store| store.location().to_owned()),
+        );
+        // `update-alternatives` may turn the compiler's link to an older file; its folder shows that.
+        let link = std::fs::read_link(&context.host.path).unwrap_or_default();
+        watch.files.extend(
+            link.parent()
+                .filter(|folder| *folder == Path::new("/etc/alternatives"))
+                .map(Path::to_owned),
+        );
         if crate::toolkit::discover::named(context.env).is_none() {
             watch
                 .expected
@@ -207,7 +217,9 @@ impl Output<'_> {
         watch.files.extend(local.chain(system.into_iter().map(Path::new)).map(Path::to_owned));
 
         let support = self.request.out_dir.join(".editor");
-        editor::STAND_INS.iter().try_for_each(|name| write_if_changed(&support.join(name), ""))?;
+        editor::STAND_INS
+            .iter()
+            .try_for_each(|(name, text)| write_if_changed(&support.join(name), text))?;
         self.commands = editor::entries(plan, context, &support);
         Ok(())
     }

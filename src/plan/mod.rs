@@ -95,8 +95,6 @@ pub(crate) struct GroupPlan {
     pub name: String,
     pub output: Output,
     pub options: Arc<Options>,
-    /// False if `min-toolkit` leaves it out.
-    pub toolkit_fits: bool,
     /// One for each source, in the listing's order.
     pub modules: Vec<ModulePlan>,
 }
@@ -190,7 +188,7 @@ impl Plan {
             name: listing.name.clone(),
             output,
             options: Arc::new(options),
-            toolkit_fits: needs_newer.is_none(),
+
             modules: Vec::new(),
         };
         for (source, name) in listing.sources.files.iter().zip(&listing.names) {

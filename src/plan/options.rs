@@ -59,6 +59,9 @@ impl Options {
             .try_for_each(|d| check_define(d))?;
         options.host_flags.iter().try_for_each(|flag| printable("host flag", flag))?;
 
+        // These would change the depfile that we ask for, and do nothing else.
+        options.host_flags.retain(|flag| !["-MD", "-MMD", "-MP"].contains(&flag.as_str()));
+
         let flags = &mut options.flags;
         // The same in every profile, so that profiles share the cache.
         if output == Output::StaticLib

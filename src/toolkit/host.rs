@@ -130,6 +130,21 @@ impl HostCompiler {
             fault(format!("{} is not a working gcc or clang: {why}", found.path.display()))
                 .help(install)
         })?;
+        // nvcc asks the bare compiler for the ABI, so clang's `--target` would come too late.
+        let is_arm = || {
+            ask(Command::new(&found.path).arg("-dumpmachine"))
+                .is_ok_and(|name| name.starts_with("aarch64"))
+        };
+        if platform.is_aarch64() != Platform::host().is_aarch64()
+            && is_arm() != platform.is_aarch64()
+        {
+            let message = format!(
+                "{} does not compile for {} by default",
+                found.path.display(),
+                platform.triple
+            );
+            return Err(fault(message).help(install));
+        }
         (found.family, found.major) = (family, Some(major));
         let Some(limit) = limit(toolkit, family).filter(|&limit| major > limit && !any_version)
         else {

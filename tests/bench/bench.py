@@ -98,20 +98,25 @@ class Bench:
         seconds, text = timed(lambda: self.helper("gpu-build", work, [], GPU_BUILD_CACHE=cache))
         return seconds, json.loads(text)
 
-    def per_file(self, work: Workload, program: list[Any], flags: list[str], **env: Any) -> None:
-        """One call for each file, the largest first, as many at once as there are cores."""
-        out = self.fresh()
+    def calls(self, work: Workload, program: list[Any], forms: list[list[str]], **env: Any) -> None:
+        """One call for each file and form, the largest file first, as many at once as there are cores."""
         files = sorted(work.files, key=lambda file: -(work.folder / file).stat().st_size)
-        common = [*program, *flags, *work.gencode(), *work.flags.split()]
+        commands = [[*program, *form, *work.flags.split(), file, "-o", self.fresh() / "out.o"] for file in files for form in forms]
         with ThreadPoolExecutor(CORES) as pool:
-            list(pool.map(lambda file: run([*common, file, "-o", out / f"{Path(file).stem}.o"], work.folder, **env), files))
+            list(pool.map(lambda command: run(command, work.folder, **env), commands))
+
+    def per_file(self, work: Workload, flags: list[str]) -> None:
+        self.calls(work, [self.nvcc], [[*flags, *work.gencode()]])
 
     def sccache(self, work: Workload, base: float) -> None:
         env = {"SCCACHE_DIR": self.fresh(), "SCCACHE_SERVER_UDS": self.fresh() / "socket"}
+        # sccache fails on a fatbin with several targets, so it gets each image singly, unpacked.
+        singly = [["-ptx" if "code=compute" in flag else "-cubin", flag] for flag in work.gencode()]
+        forms = singly if work.kind == "fatbin" else [["-c", *work.gencode()]]
         run([KIT / "sccache", "--start-server"], self.temp, **env)
         try:
             for state in ["cold", "warm"]:
-                seconds, _ = timed(lambda: self.per_file(work, [KIT / "sccache", self.nvcc], ["-c"], **env))
+                seconds, _ = timed(lambda: self.calls(work, [KIT / "sccache", self.nvcc], forms, **env))
                 row(f"sccache, {state}", seconds, base)
         finally:
             run([KIT / "sccache", "--stop-server"], self.temp, **env)
@@ -123,15 +128,15 @@ class Bench:
         row("gpu-build, cold", cold, cold, ran(result))
         source, arch = longest_chain(result)
         alone = replace(work, files=[source], archs=arch)
-        row("the longest chain, alone", timed(lambda: self.per_file(alone, [self.nvcc], [mode]))[0], cold, f"{source} for {arch}")
+        row("the longest chain, alone", timed(lambda: self.per_file(alone, [mode]))[0], cold, f"{source} for {arch}")
         second = replace(work, folder=Path(shutil.copytree(work.folder, self.fresh() / "second")))
         time.sleep(0.1)
         warm, result = self.ours(second, cache)
         row("gpu-build, second checkout", warm, cold, ran(result))
         threads = ["--threads", str(CORES)]
         actions: dict[str, Callable[[], Any]] = {
-            "nvcc": lambda: self.per_file(work, [self.nvcc], [mode]),
-            "nvcc-threads": lambda: self.per_file(work, [self.nvcc], [mode, *threads]),
+            "nvcc": lambda: self.per_file(work, [mode]),
+            "nvcc-threads": lambda: self.per_file(work, [mode, *threads]),
             "cc": lambda: self.helper("cc", work, [*work.gencode(), f"--threads={CORES}"]),
             "cudaforge": lambda: self.helper("cudaforge", work, [*work.gencode()[1:], f"--threads={CORES}"]),
         }

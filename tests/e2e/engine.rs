@@ -133,3 +133,11 @@ fn line_tables_name_this_checkout_and_debug_code_comes_only_on_request() {
         .ok();
     assert!(cache.unpacked(&cache.exe()).contains("-split-compile"));
 }
+
+#[test]
+fn code_that_asks_the_optimiser_for_its_target_is_not_shared() {
+    let sandbox = Sandbox::new("reflect");
+    sandbox.write("k.cu", "extern \"C\" __device__ int __nvvm_reflect(const char *);\n__global__ void k(int *p) { *p = __nvvm_reflect(\"__CUDA_ARCH\"); }");
+    assert_eq!(sandbox.compile("80 86", &["k.cu"]).steps("shared"), NONE);
+    assert!(sandbox.unpacked("out/k.fatbin").contains(", 860;"));
+}

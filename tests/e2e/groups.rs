@@ -12,7 +12,7 @@ fn a_file_that_needs_a_newer_gpu_gets_its_own_targets() {
         .write("kernels/h.cu", HOPPER);
     sandbox.build().exits(1).says(&["kernels/h.cu for sm_80", "its own `archs`"]);
 
-    let groups = "archs = \"80 90\"\nrequire = [\"A100\"]\n[kernels.base]\nsources = \"kernels/k.cu\"\n[kernels.hopper]\nsources = \"kernels/h.cu\"\narchs = \"90a\"";
+    let groups = "archs = \"80 90\"\nrequire = [\"A100\", \"H100\"]\n[kernels.base]\nsources = \"kernels/k.cu\"\n[kernels.hopper]\nsources = \"kernels/h.cu\"\narchs = \"90a\"";
     sandbox
         .package(groups, main)
         .cargo(&["run"])

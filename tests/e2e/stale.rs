@@ -216,3 +216,60 @@ fn a_file_that_a_flag_names_and_the_clock_are_inputs_too() {
         );
     }
 }
+
+#[test]
+fn inputs_that_a_plain_depfile_misses() {
+    let sandbox = Sandbox::new("hidden-inputs");
+    let source = "#include <v.h>\n#if __has_include(CONFIG)\n#define V 1400\n#endif\nextern \"C\" __global__ void k(int *p) { *p = V; }";
+    sandbox.write("a/v.h", "#define V 1100").write("b/v.h", "#define V 1200");
+    sandbox
+        .write("k.cu", "#include <v.h>\nextern \"C\" __global__ void k(int *p) { *p = V; }")
+        .write("../outside/k.cu", source);
+    let link = sandbox.path("a-link-with-a-long-name").display().to_string();
+    let holds = |file: &str, value: &str| {
+        sandbox
+            .compile(
+                "80",
+                &[file, "-DCONFIG=\"config.h\"", "--", "-isystem", &link, "-Xcompiler=-MMD", "-w"],
+            )
+            .ok();
+        assert!(sandbox.unpacked("out/k.fatbin").contains(&format!(", {value};")), "{value}");
+    };
+    for (target, value) in [("a", "1100"), ("b", "1200")] {
+        let _ = fs::remove_file(&link);
+        sandbox.link(target, &link);
+        holds("k.cu", value);
+    }
+    sandbox.write("b/v.h", "#define V 1300");
+    holds("k.cu", "1300");
+    let outside = sandbox.top.join("outside/k.cu").display().to_string();
+    holds(&outside, "1300");
+    sandbox.write("../outside/config.h", "");
+    holds(&outside, "1400");
+
+    sandbox.write("blob.cu", r#"asm(".pushsection .rodata; .incbin \"blob\"; .popsection");"#);
+    sandbox.write(
+        "user.cu",
+        "extern __device__ int f();\nextern \"C\" __global__ void k(int *p) { *p = f(); }",
+    );
+    let results = ["1001", "1002"].map(|value| {
+        sandbox
+            .write("blob", format!("blob-{value}"))
+            .compile("80", &["blob.cu", "--output", "static-lib"])
+            .ok();
+        assert!(sandbox.text("out/libkernels.a").contains(&format!("blob-{value}")));
+        sandbox.write("f.cu", format!("__device__ int f() {{ return {value}; }}"));
+        sandbox.compile("80", &["f.cu", "--output", "static-lib", "--rdc", "--name", "f"]).ok();
+        sandbox.compile("80", &["user.cu", "--rdc", "--", "-Lout", "-lf"]).ok();
+        sandbox.read("out/kernels.fatbin")
+    });
+    assert!(results[0] != results[1]);
+}
+
+#[test]
+fn a_cache_beside_the_sources_causes_no_endless_rebuild() {
+    let sandbox = Sandbox::new("cache-inside");
+    sandbox.package("archs = \"80\"\ninclude = \".\"", "fn main() {}").write("src/k.cu", K);
+    sandbox.set("GPU_BUILD_CACHE", sandbox.path("cache")).build().ok();
+    assert!(sandbox.build().is_fresh());
+}

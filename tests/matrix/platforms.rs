@@ -21,6 +21,8 @@ fn an_aarch64_program_with_a_static_library_starts() {
         .exits(2)
         .says(&["toolkit install 13.5 --target aarch64-unknown-linux-gnu"]);
     sandbox.cuda("13.0").cli(&args).ok().says(&["sm_87"]);
+    let clang = sandbox.set("CXX", program("clang++-19")).cli(&args);
+    clang.exits(2).says(&["does not compile for aarch64", "g++-aarch64-linux-gnu"]);
     let exe = target.join("aarch64-unknown-linux-gnu/debug/arm");
     // The runtime starts, and finds no driver.
     sandbox

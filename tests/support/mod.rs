@@ -352,8 +352,11 @@ impl Ran {
 
 pub const NONE: [&str; 0] = [];
 
-/// A made fatbin: each entry is a kind (1 PTX, 2 cubin), a target, a version, flags and a payload.
-pub fn made_fatbin(entries: &[(u16, u32, (u16, u16), u64, &[u8])], expanded: u64) -> Vec<u8> {
+/// A kind (1 PTX, 2 cubin), a target, a version, flags and a payload.
+pub type Entry<'a> = (u16, u32, (u16, u16), u64, &'a [u8]);
+
+/// A fatbin that no toolkit here could make.
+pub fn made_fatbin(entries: &[Entry<'_>], expanded: u64) -> Vec<u8> {
     let mut body = Vec::new();
     for &(kind, arch, (major, minor), flags, payload) in entries {
         let mut header = [0u8; 64];

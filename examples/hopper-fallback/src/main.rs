@@ -35,12 +35,14 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut device_c = stream.alloc_zeros::<f32>(64 * 8)?;
     let mut launch = stream.launch_builder(&multiply);
     launch.arg(&device_a).arg(&device_b).arg(&mut device_c);
-    let one_block = LaunchConfig { grid_dim: (1, 1, 1), block_dim: (128, 1, 1), shared_mem_bytes: 0 };
+    let one_block =
+        LaunchConfig { grid_dim: (1, 1, 1), block_dim: (128, 1, 1), shared_mem_bytes: 0 };
     // SAFETY: the arguments and their sizes are those that both kernels expect.
     unsafe { launch.launch(one_block) }?;
 
     let dot = |x: &[f32], y: &[f32]| x.iter().zip(y).map(|(x, y)| x * y).sum::<f32>();
-    let expected: Vec<f32> = a.chunks(16).flat_map(|row| b.chunks(16).map(|other| dot(row, other))).collect();
+    let expected: Vec<f32> =
+        a.chunks(16).flat_map(|row| b.chunks(16).map(|other| dot(row, other))).collect();
     if stream.clone_dtoh(&device_c)? != expected {
         return Err("the GPU's result differs from the CPU's".into());
     }

@@ -21,13 +21,26 @@ fn main() -> Result<(), Box<dyn Error>> {
             let target = "x86_64-unknown-linux-gnu";
             let mut build = cc::Build::new();
             build.cuda(true).cudart("none").target(target).host(target).opt_level(3).debug(false);
-            build.warnings(false).cargo_metadata(false).out_dir(out).files(files).flags(flags).try_compile("bench")?;
+            build
+                .warnings(false)
+                .cargo_metadata(false)
+                .out_dir(out)
+                .files(files)
+                .flags(flags)
+                .try_compile("bench")?;
         }
         "cudaforge" => {
             // It takes one target; the others are among the flags.
             let first = archs.split(' ').next().unwrap_or_default();
-            let build = cudaforge::KernelBuilder::new().source_files(files).compute_cap_arch(first).args(flags);
-            build.out_dir(out).thread_percentage(1.0).max_threads(jobs).build_lib(format!("{out}/libbench.a"))?;
+            let build = cudaforge::KernelBuilder::new()
+                .source_files(files)
+                .compute_cap_arch(first)
+                .args(flags);
+            build
+                .out_dir(out)
+                .thread_percentage(1.0)
+                .max_threads(jobs)
+                .build_lib(format!("{out}/libbench.a"))?;
         }
         other => return Err(format!("unknown helper {other}").into()),
     }
