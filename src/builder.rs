@@ -47,6 +47,12 @@ impl Build {
 
     /// Builds one group, which becomes the module `name` in `gpu_build.rs`. If the manifest has a
     /// group of that name, these settings add to it. A script may call this once for each group.
+    ///
+    /// ```no_run
+    /// use gpu_build::{Build, Output};
+    /// Build::new().source("kernels/portable").compile("portable");
+    /// Build::new().source("kernels/host").output(Output::StaticLib).rdc(true).compile("host");
+    /// ```
     pub fn compile(&self, name: &str) -> Report {
         self.try_compile(name).unwrap_or_else(|error| fail(&error))
     }
@@ -78,6 +84,11 @@ impl Build {
     }
 
     /// [`Self::run`], returning the error.
+    ///
+    /// ```no_run
+    /// gpu_build::Build::new().lineinfo(true).try_run()?;
+    /// # Ok::<(), gpu_build::Error>(())
+    /// ```
     pub fn try_run(&self) -> Result<Report> {
         self.check()?;
         if !self.group.sources.is_empty() {
@@ -104,6 +115,11 @@ impl Build {
     }
 
     /// [`Self::compile_into`], returning the error.
+    ///
+    /// ```no_run
+    /// gpu_build::Build::new().archs("80 90").source("kernels").try_compile_into("math", "out")?;
+    /// # Ok::<(), gpu_build::Error>(())
+    /// ```
     pub fn try_compile_into(&self, name: &str, folder: impl AsRef<Path>) -> Result<Report> {
         pipeline::standalone(&self.as_group(name)?, folder.as_ref(), &self.controls)
     }

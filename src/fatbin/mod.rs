@@ -115,6 +115,13 @@ impl Inventory {
     /// Reads a fatbin, cubin or PTX file, or finds the fatbins in an object, archive, library or
     /// executable. A file without device code gives no modules. Memory use does not grow with
     /// the file's size.
+    ///
+    /// ```no_run
+    /// for module in gpu_build::Inventory::read("target/release/app")?.modules {
+    ///     module.images.iter().for_each(|image| println!("{}: {} B", image.name(), image.size));
+    /// }
+    /// # Ok::<(), gpu_build::Error>(())
+    /// ```
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         // Opening a named pipe would wait for a writer.

@@ -103,9 +103,7 @@ fn advice(text: &str, release: CudaVersion) -> Option<String> {
         format!(
             "CUDA {release} does not accept this host compiler: set NVCC_CCBIN to an older one, or use a newer toolkit"
         )
-    } else if says(&["null character(s) ignored", "\u{fffd}\u{fffd}"])
-        && says(&["unrecognized token"])
-    {
+    } else if says(&["\u{fffd}\u{fffd}"]) && says(&["unrecognized token"]) {
         "the file seems to be saved as UTF-16: save it as UTF-8".into()
     } else if says(&["No such file or directory", "file not found"]) && says(&["#include"]) {
         "if the header exists, add its folder to `include`".into()

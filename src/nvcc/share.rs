@@ -15,7 +15,7 @@ pub(super) const TENTATIVE: &str = "own~";
 /// Equal text alone is not enough: 13.0 optimises 103 differently from 100, and 13.5 does the same
 /// to 120. So only what the differential test covers is listed, and a newer toolkit shares nothing.
 const CLASSES: [(&[u32], CudaVersion, CudaVersion); 2] = [
-    (&[80, 86, 89], CudaVersion::new(12, 0), CudaVersion::new(13, 5)),
+    (&[80, 86, 89], CudaVersion::new(12, 2), CudaVersion::new(13, 5)),
     (&[100, 120], CudaVersion::new(12, 8), CudaVersion::new(13, 0)),
 ];
 

@@ -24,7 +24,7 @@ from published import REPOSITORY, copy_crate  # noqa: E402
 KIT: Path = HERE / "target" / "kit"
 CORES: int = len(os.sched_getaffinity(0))
 RIVALS: list[str] = ["nvcc", "nvcc-threads", "cc", "cudaforge", "sccache"]
-PARTS: list[str] = ["candle", "cub", "tiny", "many", "dependency"]
+PARTS: list[str] = ["candle", "cub", "tiny", "many", "dependency", "inspect"]
 
 
 @dataclass(frozen=True)
@@ -210,6 +210,20 @@ class Bench:
             times = [timed(lambda: run(["cargo", "build", "--target-dir", self.fresh()], folder, CARGO_INCREMENTAL=0))[0] for _ in range(3)]
             base = base or statistics.median(times)
             row(name, statistics.median(times), base)
+
+    def inspect(self) -> None:
+        heading("Listing libcurand.so, median of 9")
+        folder = self.fresh()
+        run([sys.executable, "-m", "pip", "install", "--no-deps", "--target", folder, "nvidia-curand==10.4.*"], folder)
+        library = folder / "nvidia/cu13/lib/libcurand.so.10"
+        ours = [KIT / "cargo-gpu-build", "inspect", library]
+        commands = [ours, ["cuobjdump", "-lelf", "-lptx", library]]
+        rounds = [[timed(lambda: run(command, folder))[0] for command in commands] for _ in range(9)]
+        own, theirs = (statistics.median(times) for times in zip(*rounds))
+        # An address space this small bounds its memory from above.
+        run(["sh", "-c", 'ulimit -v 24000; exec "$@"', "sh", *ours], folder)
+        row("inspect", own, own, "runs within 24 MB of address space")
+        row("cuobjdump -lelf -lptx", theirs, own)
 
 
 def steps(result: dict[str, Any]) -> list[dict[str, Any]]:
