@@ -157,14 +157,14 @@ fn sources_and_manifests_as_editors_save_them() {
         .write("kernels/UPPER.CU", K.trim_end());
     sandbox
         .write("kernels/latin.cu", [b"// caf\xe9\n", K.as_bytes()].concat())
-        .write("../shared/linked.cu", K);
+        .write("../outside/linked.cu", K);
     for backup in
         ["bom.cu~", "#bom.cu#", ".bom.cu.swp", "._bom.cu", "bom.cu.bak", ".history/old.cu"]
     {
         sandbox.write(format!("kernels/{backup}"), "not CUDA");
     }
     sandbox.link("user@host.1234", "kernels/.#bom.cu");
-    sandbox.link("../../shared", "kernels/more");
+    sandbox.link("../../outside", "kernels/more");
     sandbox.link(".", "kernels/loop");
     sandbox.link("bom.cu", "kernels/again.cu");
     assert_eq!(sandbox.cargo(&["run", "-q"]).ok().stdout, "UPPER bom latin linked ");
