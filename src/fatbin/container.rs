@@ -60,12 +60,13 @@ pub(super) fn read(mut source: Source<'_>) -> Result<Inventory> {
             continue;
         }
         let relocatable = section(&mut scan.source, &range, b"__nv_relfatbin");
-        let registered = section(&mut scan.source, &range, b".nv_fatbin");
+        // An archive's objects may each have several such sections, so only a whole file counts.
+        let registered =
+            member.is_none().then(|| section(&mut scan.source, &range, b".nv_fatbin")).flatten();
         for module in new {
             module.member.clone_from(&member);
             module.relocatable = relocatable.as_ref().is_some_and(|r| r.contains(&module.offset));
             module.in_data = !module.relocatable
-                && range.start == 0
                 && registered.as_ref().is_some_and(|r| !r.contains(&module.offset));
         }
     }

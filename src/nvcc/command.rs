@@ -92,9 +92,12 @@ pub(super) fn host_flag(flag: &str, platform: &Platform) -> Result<String> {
 pub(super) fn options_file(args: &[String], platform: &Platform) -> Option<String> {
     // A wrapper script goes through cmd.exe, which takes 8191 characters.
     const LIMIT: usize = 6000;
+    if !platform.is_msvc() {
+        return None;
+    }
     let quote = |arg: &String| format!("\"{}\"\n", arg.replace('\\', r"\\").replace('"', "\\\""));
     let text: String = args.iter().map(quote).collect();
-    (platform.is_msvc() && text.len() > LIMIT).then_some(text)
+    (text.len() > LIMIT).then_some(text)
 }
 
 /// A header that gives each pass the defines of its target. The host pass counts as the highest

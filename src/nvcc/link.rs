@@ -51,11 +51,8 @@ impl Nvcc<'_> {
         let mut graph = Graph { folder, ..Graph::default() };
         std::fs::create_dir_all(&graph.folder).cannot("create", &graph.folder)?;
         for (index, (stem, object)) in objects.iter().enumerate() {
-            let name = format!(
-                "{index}-{}.{}",
-                plain_name(stem),
-                if platform.is_msvc() { "obj" } else { "o" }
-            );
+            let extension = object.extension().unwrap_or_default().to_string_lossy();
+            let name = format!("{index}-{}.{extension}", plain_name(stem));
             std::fs::copy(object, graph.folder.join(&name)).cannot("copy", object)?;
             args.push(format!("{}{name}", graph.prefix()));
             graph.given.push(name);

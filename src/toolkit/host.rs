@@ -78,11 +78,10 @@ impl HostCompiler {
         any_version: bool,
     ) -> Result<Self> {
         let fault = |message: String| Error::new(ErrorKind::Toolkit, message);
+        let is_cross = platform.is_aarch64() != Platform::host().is_aarch64();
         let install = match platform {
             _ if platform.is_msvc() => "install Visual Studio's C++ build tools",
-            _ if platform.is_aarch64() != Platform::host().is_aarch64() => {
-                "install a cross compiler, such as g++-aarch64-linux-gnu, or set CXX"
-            }
+            _ if is_cross => "install a cross compiler, such as g++-aarch64-linux-gnu, or set CXX",
             _ => "install g++ or clang++, or set CXX",
         };
         let named = ["NVCC_CCBIN", "CUDAHOSTCXX"]
@@ -135,9 +134,7 @@ impl HostCompiler {
             ask(Command::new(&found.path).arg("-dumpmachine"))
                 .is_ok_and(|name| name.starts_with("aarch64"))
         };
-        if platform.is_aarch64() != Platform::host().is_aarch64()
-            && is_arm() != platform.is_aarch64()
-        {
+        if is_cross && is_arm() != platform.is_aarch64() {
             let message = format!(
                 "{} does not compile for {} by default",
                 found.path.display(),
