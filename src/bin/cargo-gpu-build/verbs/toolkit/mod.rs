@@ -1,12 +1,13 @@
-//! `toolkit`: installs with the user's own pip or conda, so that mirrors and proxies apply.
+//! `toolkit`: installs, lists and removes toolkits, each change by one rename.
+
+mod clients;
 
 use std::fs;
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::time::{Duration, SystemTime};
+use std::path::Path;
+use std::time::SystemTime;
 
 use gpu_build::internal::{
-    Env, IoContext, OLDEST, Platform, Scratch, Toolkit, ask, children, discover, installed, join,
+    Env, IoContext, OLDEST, Platform, Scratch, Toolkit, children, discover, installed, join,
     signal, write_if_changed,
 };
 use gpu_build::{CudaVersion, Error, ErrorKind, Result};
@@ -17,10 +18,6 @@ use crate::{Status, args};
 
 const LICENCE: &str =
     "CUDA is NVIDIA's software, under its own licence: https://docs.nvidia.com/cuda/eula/";
-/// The wheels of 12.x have no nvcc.
-const FIRST_WHEEL: CudaVersion = CudaVersion::new(13, 0);
-/// cuobjdump and nvdisasm have wheels from this release on; these read older output too.
-const FIRST_TOOL_WHEEL: (CudaVersion, &str) = (CudaVersion::new(13, 2), "13.2.86");
 
 pub fn run(args: &args::Toolkit, env: &Env) -> Result<Status> {
     let folder = installed::folder(env).ok_or_else(|| {
@@ -81,7 +78,7 @@ fn install(version: Option<&str>, target: Option<&str>, folder: &Path, env: &Env
         // It is complete and tested before it gets its name, so a second install can run beside it.
         let scratch = Scratch::new(folder)?;
         let staged = scratch.path().join("toolkit");
-        fetch(download(release, exact, &staged, env)?, scratch.path())?;
+        clients::run(clients::toolkit(release, exact, &staged, env)?, scratch.path())?;
         let nvcc = discover::nvcc_under(&staged).ok_or_else(|| {
             Error::new(ErrorKind::Io, format!("the packages for CUDA {release} hold no nvcc"))
         })?;
@@ -127,99 +124,6 @@ fn touch(folder: &Path) -> Result<()> {
     write_if_changed(&installed::stamp(folder), format!("{:?}\n", SystemTime::now()))
 }
 
-fn pip(into: &Path, env: &Env) -> Option<Command> {
-    let forms: [(&str, &[&str]); 5] = [
-        ("pip", &[]),
-        ("pip3", &[]),
-        ("python3", &["-m", "pip"]),
-        ("python", &["-m", "pip"]),
-        ("uv", &["pip"]),
-    ];
-    forms.into_iter().find_map(|(name, words)| {
-        let program = env.program(name)?;
-        if name.starts_with("python") {
-            ask(Command::new(&program).args(words).arg("--version")).ok()?;
-        }
-        let mut command = Command::new(program);
-        command.args(words).args(["install", "--only-binary=:all:", "--target"]).arg(into);
-        // `--target` touches no environment, so these guards of the user's do not apply.
-        command
-            .env("PIP_REQUIRE_VIRTUALENV", "0")
-            .env("PIP_USER", "0")
-            .env("PIP_ROOT_USER_ACTION", "ignore");
-        Some(command)
-    })
-}
-
-fn conda(into: &Path, release: CudaVersion, env: &Env) -> Option<Command> {
-    let by_variable =
-        || ["MAMBA_EXE", "CONDA_EXE"].into_iter().find_map(|name| env.program(env.path(name)?));
-    let mut command = Command::new(
-        ["micromamba", "mamba", "conda"]
-            .into_iter()
-            .find_map(|name| env.program(name))
-            .or_else(by_variable)?,
-    );
-    command
-        .args(["create", "--yes", "--override-channels", "-c", "conda-forge", "-p"])
-        .arg(into)
-        .arg(format!("cuda-version={release}"));
-    Some(command)
-}
-
-fn no_client(release: CudaVersion) -> Error {
-    let (needed, help) = match release >= FIRST_WHEEL {
-        true => {
-            ("pip, or a conda client", "install pip, for example with `apt install python3-pip`")
-        }
-        false => (
-            "micromamba, mamba or conda, since its wheels have no nvcc",
-            "install micromamba, or take CUDA 13.0, which needs only pip",
-        ),
-    };
-    Error::new(
-        ErrorKind::Toolkit,
-        format!("installing CUDA {release} needs {needed}; none is on PATH"),
-    )
-    .help(help)
-}
-
-fn download(
-    release: CudaVersion,
-    exact: Option<String>,
-    into: &Path,
-    env: &Env,
-) -> Result<Command> {
-    if let Some(mut pip) = (release >= FIRST_WHEEL).then(|| pip(into, env)).flatten() {
-        let version = exact.unwrap_or(if release == installed::DEFAULT {
-            "13.0.2".into()
-        } else {
-            format!("{release}.*")
-        });
-        let tools = if release >= FIRST_TOOL_WHEEL.0 {
-            format!("{release}.*")
-        } else {
-            FIRST_TOOL_WHEEL.1.to_owned()
-        };
-        pip.arg(format!("cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]=={version}"));
-        pip.args(["cuobjdump", "nvdisasm"].map(|tool| format!("nvidia-cuda-{tool}=={tools}")));
-        return Ok(pip);
-    }
-    if exact.is_some() {
-        render::warning(format!("conda-forge is asked for its latest update of {release}"));
-    }
-    let mut conda = conda(into, release, env).ok_or_else(|| no_client(release))?;
-    conda.args([
-        "cuda-nvcc-impl",
-        "cuda-nvcc-tools",
-        "cuda-cuobjdump",
-        "cuda-cudart-dev",
-        "cuda-cudart-static",
-    ]);
-    conda.args(cfg!(target_os = "linux").then_some("cuda-driver-dev"));
-    Ok(conda)
-}
-
 /// Puts another processor's runtime libraries in `cross/<processor>/lib`.
 fn add_runtime(toolkit: &Toolkit, platform: &Platform, folder: &Path, env: &Env) -> Result<()> {
     if let Some(why) = platform
@@ -239,24 +143,11 @@ fn add_runtime(toolkit: &Toolkit, platform: &Platform, folder: &Path, env: &Env)
         return Ok(());
     }
     let (release, scratch) = (toolkit.release(), Scratch::new(folder)?);
-    let (processor, subdir) =
-        if platform.is_aarch64() { ("aarch64", "aarch64") } else { ("x86_64", "64") };
+    let processor = if platform.is_aarch64() { "aarch64" } else { "x86_64" };
     let staged = scratch.path().join("runtime");
-    let mut command =
-        if release >= FIRST_WHEEL { pip(&staged, env) } else { conda(&staged, release, env) }
-            .ok_or_else(|| no_client(release))?;
-    match release >= FIRST_WHEEL {
-        true => command
-            .arg("--no-deps")
-            .arg(format!("--platform=manylinux2014_{processor}"))
-            .arg(format!("nvidia-cuda-runtime=={release}.*")),
-        false => command.args(
-            ["cuda-cudart", "cuda-cudart-static", "cuda-cudart-dev"]
-                .map(|name| format!("{name}_linux-{subdir}")),
-        ),
-    };
+    let command = clients::runtime(release, platform, &staged, env)?;
     render::status("Installing", format!("the CUDA {release} runtime for {processor}. {LICENCE}"));
-    fetch(command, scratch.path())?;
+    clients::run(command, scratch.path())?;
     let mut libraries = ["nvidia", "targets"]
         .iter()
         .flat_map(|top| children(&staged.join(top)))
@@ -269,41 +160,6 @@ fn add_runtime(toolkit: &Toolkit, platform: &Platform, folder: &Path, env: &Env)
     fs::create_dir_all(&home).cannot("create", &home)?;
     publish(&libraries, &home.join("lib"))?;
     touch(folder)
-}
-
-/// Runs the client, and shows its output only if it fails.
-fn fetch(mut client: Command, scratch: &Path) -> Result<()> {
-    let (program, path) = (PathBuf::from(client.get_program()), scratch.join("log"));
-    let log = fs::File::create(&path).cannot("create", &path)?;
-    client
-        .stdin(Stdio::null())
-        .stdout(log.try_clone().cannot("create", &path)?)
-        .stderr(log)
-        .env("TMPDIR", scratch);
-    let mut child = client.spawn().cannot("run", &program)?;
-    let status = loop {
-        if signal::check().is_err() {
-            signal::terminate(child.id());
-        }
-        match child.try_wait().cannot("run", &program)? {
-            Some(status) => break status,
-            None => std::thread::sleep(Duration::from_millis(50)),
-        }
-    };
-    signal::check()?;
-    if status.success() {
-        return Ok(());
-    }
-    let error = Error::new(
-        ErrorKind::Io,
-        format!(
-            "{} could not install the packages ({status}); nothing was changed",
-            program.display()
-        ),
-    );
-    Err(error
-        .with_diagnostics(fs::read_to_string(&path).unwrap_or_default())
-        .help("check that the release exists, and that this client reaches its index"))
 }
 
 fn list(json: bool, env: &Env) {
