@@ -40,6 +40,15 @@ impl Reads {
     }
 }
 
+/// Where a preprocessor looks for headers.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Search {
+    pub folders: Vec<String>,
+    /// The folders of the compiler's and the toolkit's own headers. These define wrappers around
+    /// `__has_include` and mention the clock in comments, so only other files are suspect for that.
+    pub system: Vec<PathBuf>,
+}
+
 /// The state of everything that decides a step's text.
 #[derive(Clone, Debug)]
 pub(crate) struct Observation {
@@ -76,12 +85,10 @@ type Surveyed = (Arc<Survey>, Digest);
 /// Looks at the file system for one build.
 pub(crate) struct Observer {
     root: PathBuf,
-    /// The folders of the system's and the toolkit's own headers.
-    pub system: Vec<PathBuf>,
-    contents: Memo<(String, Stamp), Option<Arc<Content>>>,
+    contents: Memo<(String, Stamp, bool), Option<Arc<Content>>>,
     listings: Memo<(String, Stamp), Arc<BTreeSet<String>>>,
     tools: Memo<PathBuf, Option<Digest>>,
-    shared: Memo<(Arc<str>, Vec<String>), Option<Surveyed>>,
+    shared: Memo<(Arc<str>, Arc<Search>), Option<Surveyed>>,
 }
 
 impl Observer {
@@ -89,7 +96,6 @@ impl Observer {
     pub fn new(root: &Path) -> Self {
         Self {
             root: root.to_owned(),
-            system: vec!["/usr".into()],
             contents: Memo::default(),
             listings: Memo::default(),
             tools: Memo::default(),
@@ -119,13 +125,13 @@ impl Observer {
     pub fn observe(
         &self,
         reads: &Reads,
-        search: &[String],
+        search: &Arc<Search>,
         since: Option<SystemTime>,
     ) -> Option<Observation> {
         let survey_shared = || {
-            let survey = self.survey(reads.shared.lines(), since)?;
+            let survey = self.survey(reads.shared.lines(), search, since)?;
             let shadows =
-                self.existing(search.iter().chain(&survey.folders), &survey.names, since)?;
+                self.existing(search.folders.iter().chain(&survey.folders), &survey.names, since)?;
             let files =
                 survey.digests.iter().flat_map(|(path, digest)| [path.as_bytes(), digest.as_ref()]);
             let digest = Digest::of_all(files.chain([shadows.as_ref()]));
@@ -133,13 +139,13 @@ impl Observer {
         };
         let (shared, shared_digest) = match since {
             Some(_) => survey_shared(),
-            None => self.shared.get((Arc::clone(&reads.shared), search.to_vec()), survey_shared),
+            None => self.shared.get((Arc::clone(&reads.shared), Arc::clone(search)), survey_shared),
         }?;
-        let local = self.survey(reads.local.iter().map(String::as_str), since)?;
+        let local = self.survey(reads.local.iter().map(String::as_str), search, since)?;
         let shadows = Digest::of_all([
             self.existing(local.folders.iter(), &shared.names, since)?,
             self.existing(
-                search.iter().chain(&local.folders).chain(&shared.folders),
+                search.folders.iter().chain(&local.folders).chain(&shared.folders),
                 &local.names,
                 since,
             )?,
@@ -157,7 +163,7 @@ impl Observer {
         for path in paths {
             add_suffixes(&mut names, path);
             let content =
-                Stamp::of(&self.root.join(path)).and_then(|stamp| self.content(path, stamp));
+                Stamp::of(&self.root.join(path)).and_then(|stamp| self.content(path, stamp, false));
             content
                 .iter()
                 .flat_map(|content| &content.probes)
@@ -169,6 +175,7 @@ impl Observer {
     fn survey<'a>(
         &self,
         paths: impl Iterator<Item = &'a str>,
+        search: &Search,
         since: Option<SystemTime>,
     ) -> Option<Survey> {
         let (mut digests, mut names, mut folders, mut times) =
@@ -176,7 +183,9 @@ impl Observer {
         for path in paths {
             let file = self.root.join(path);
             let stamp = Stamp::of(&file)?;
-            let content = self.content(path, stamp).filter(|content| !content.unpredictable)?;
+            let is_own = !search.system.iter().any(|folder| Path::new(path).starts_with(folder));
+            let content =
+                self.content(path, stamp, is_own).filter(|content| !content.unpredictable)?;
             // Looks again after hashing, so that the hash is not of a still newer version.
             if since.is_some_and(|start| !stamp.predates(start) || Stamp::of(&file) != Some(stamp))
             {
@@ -199,15 +208,14 @@ impl Observer {
         Some(Survey { digests, names, folders, times: Digest::of_all(times) })
     }
 
-    fn content(&self, path: &str, stamp: Stamp) -> Option<Arc<Content>> {
-        let is_own = || !self.system.iter().any(|folder| Path::new(path).starts_with(folder));
+    fn content(&self, path: &str, stamp: Stamp, is_own: bool) -> Option<Arc<Content>> {
         let read = || {
             std::fs::read(self.root.join(path))
                 .ok()
-                .map(|bytes| Arc::new(Content::new(&bytes, is_own())))
+                .map(|bytes| Arc::new(Content::new(&bytes, is_own)))
         };
         match stamp.predates(SystemTime::now()) {
-            true => self.contents.get((path.to_owned(), stamp), read),
+            true => self.contents.get((path.to_owned(), stamp, is_own), read),
             false => read(),
         }
     }
@@ -279,8 +287,6 @@ fn add_suffixes(names: &mut Names, path: &str) {
 }
 
 impl Content {
-    /// System headers define wrappers around `__has_include` and mention the clock in comments,
-    /// so only other files are held to be unpredictable for that.
     fn new(bytes: &[u8], is_own: bool) -> Self {
         let mut content =
             Self { digest: Digest::of(bytes), probes: Vec::new(), unpredictable: false };

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::cache::Digest;
+use crate::cache::reads::Search;
 
 /// Steps that share one temporary folder. Files are named relative to it.
 #[derive(Debug, Default)]
@@ -69,8 +70,7 @@ pub(crate) struct Discovery {
     pub depfile: String,
     pub parse: fn(&str) -> Vec<String>,
     pub source: String,
-    /// The folders in which it looks for files.
-    pub search: Arc<Vec<String>>,
+    pub search: Arc<Search>,
 }
 
 /// A way to get a step's outputs without running it: from an earlier step's, in the same order.

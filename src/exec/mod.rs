@@ -34,7 +34,7 @@ pub(crate) struct Executor<'a> {
     store: &'a Store,
     /// The folder that programs run in.
     root: &'a Path,
-    pub observer: Observer,
+    observer: Observer,
     history: History,
     started: Instant,
     /// A command that portable steps are prefixed with; dropped if it proves broken.

@@ -310,7 +310,6 @@ impl Run {
     fn applies(&self, shortcut: &Shortcut) -> bool {
         let content =
             |name: &String| self.state.locked().files.get(name).map(|known| known.content);
-
         let pairs = || shortcut.when_equal.iter();
         pairs().all(|(a, b)| content(a).is_some() && content(a) == content(b))
             && shortcut.unless.is_none_or(|text| pairs().all(|(name, _)| self.lacks(name, text)))

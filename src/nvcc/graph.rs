@@ -42,14 +42,9 @@ impl Nvcc<'_> {
         let behaviour =
             host_commands.next().and_then(|words| self.prober.probe(words, source, root));
         let own_folders = || {
-            Arc::new(
-                job.module
-                    .options
-                    .include
-                    .iter()
-                    .map(|folder| folder.display().to_string())
-                    .collect(),
-            )
+            let include = job.module.options.include.iter();
+            let folders = Vec::from_iter(include.map(|folder| folder.display().to_string()));
+            self.prober.search(folders.clone(), &folders)
         };
         let basis = Basis {
             step: self.base_step(label, &graph.folder, &[]),

@@ -141,7 +141,10 @@ impl<'a> Nvcc<'a> {
             ),
             package,
             generated,
-            prober: search::Prober::default(),
+            prober: search::Prober::new(
+                aliases.folder(context.root, context.toolkit.root())?,
+                context.env,
+            ),
             fallbacks: Mutex::default(),
             remarks: Mutex::default(),
         })

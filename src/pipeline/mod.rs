@@ -146,7 +146,6 @@ pub(crate) fn build(request: &Request<'_>, context: &Context<'_>, plan: &Plan) -
     let name = format!("{} {} {}", root.display(), out_dir.display(), plan.groups[0].name);
     let mut executor = Executor::new(&pool, &store, root, &name);
     executor.launcher = launcher(env, &mut warnings).into();
-    executor.observer.system.push(aliases.folder(root, context.toolkit.root())?);
     executor.hidden_env = env.blank();
     executor.progress = request.controls.progress.as_deref();
 

@@ -188,7 +188,6 @@ impl Plan {
             name: listing.name.clone(),
             output,
             options: Arc::new(options),
-
             modules: Vec::new(),
         };
         for (source, name) in listing.sources.files.iter().zip(&listing.names) {

@@ -206,15 +206,34 @@ fn a_file_edited_while_it_is_read_is_not_cached_under_the_new_text() {
 fn a_file_that_a_flag_names_and_the_clock_are_inputs_too() {
     let sandbox = Sandbox::new("flag-files");
     sandbox.write("k.cu", K).write("clock.cu", format!("const char *built = __TIME__;\n{K}"));
-    for level in ["-O1", "-O0"] {
+    let fatbins = ["-O1", "-O0"].map(|level| {
         let ran = sandbox
             .write("options", level)
-            .compile("80", &["k.cu", "clock.cu", "--", "-Xptxas=--options-file=options"]);
-        assert!(
-            ran.ran("ptxas").contains(&"k.cu sm_80".to_owned())
-                && ran.ran("preprocess").contains(&"clock.cu compute_80".to_owned())
-        );
-    }
+            .compile("80", &["k.cu", "--", "-Xptxas=--options-file=options"]);
+        assert_eq!(ran.ran("ptxas"), ["k.cu sm_80"]);
+        assert_eq!(sandbox.compile("80", &["clock.cu"]).ran("preprocess"), ["clock.cu compute_80"]);
+        sandbox.read("out/k.fatbin")
+    });
+    assert!(fatbins[0] != fatbins[1]);
+}
+
+#[test]
+fn only_the_compilers_own_headers_may_mention_the_clock() {
+    let sandbox = Sandbox::new("system-headers");
+    sandbox.write("k.cu", format!("#include <sdk.h>\n{K}")).write("sdk/sdk.h", "// __TIME__\n");
+    let sdk = sandbox.path("sdk").display().to_string();
+    let preprocesses_again = |flags: &[&str]| {
+        let args = [&["k.cu", "--"], flags].concat();
+        sandbox.compile("80", &args).ok();
+        !sandbox.compile("80", &args).ran("preprocess").is_empty()
+    };
+    assert!(preprocesses_again(&["-isystem", &sdk]));
+    sandbox.set("CPLUS_INCLUDE_PATH", &sdk);
+    assert!(preprocesses_again(&[]));
+    // As with conda's or Nix's compiler, whose headers are not under /usr.
+    let compiler = sandbox.script("g++", &format!("exec g++ -idirafter {sdk} \"$@\""));
+    sandbox.unset("CPLUS_INCLUDE_PATH").set("CXX", compiler);
+    assert!(!preprocesses_again(&[]));
 }
 
 #[test]
