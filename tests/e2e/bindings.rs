@@ -49,7 +49,7 @@ fn names_outputs_and_kernels_per_target() {
         .says(&["the kernel late exists only for 80", "bindings::text"])
         .never_says("warning");
     sandbox.run(sandbox.exe(), &[]).ok();
-    sandbox.cli(&["--gpu", "T4"]).ok().says(&["its image lacks late"]);
+    sandbox.cli(&["build", "--gpu", "T4"]).ok().says(&["its image lacks late"]);
     sandbox.cli(&["--gpu", "T4", "--deny-missing"]).exits(1);
 }
 

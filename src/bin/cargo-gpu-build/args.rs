@@ -277,8 +277,12 @@ pub fn parse() -> Cli {
     if words.first().is_some_and(|word| word == "gpu-build") {
         words.remove(0);
     }
-    let has_verb = words.first().is_some_and(|word| !word.to_string_lossy().starts_with('-'));
-    let (ours, cargo) = if has_verb { (words, Vec::new()) } else { split(words) };
+    let (ours, cargo) = match words.first().map(|word| word.to_string_lossy()).as_deref() {
+        // The build verb has no name, but people who know `cargo build` give it one.
+        Some("build") => split(words.split_off(1)),
+        Some(verb) if !verb.starts_with('-') => (words, Vec::new()),
+        _ => split(words),
+    };
     let mut cli = Cli::parse_from(std::iter::once("cargo-gpu-build".into()).chain(ours));
     cli.build.cargo = cargo;
     cli
