@@ -39,6 +39,7 @@ mod pipeline;
 mod plan;
 mod platform;
 mod report;
+mod sorted;
 mod sync;
 mod template;
 mod text;

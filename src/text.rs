@@ -6,7 +6,12 @@ use crate::error::{Error, Result};
 
 /// The items with `separator` between them.
 pub fn join<T: Display>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+    let (mut text, mut before) = (String::new(), "");
+    for item in items {
+        text += &format!("{before}{item}");
+        before = separator;
+    }
+    text
 }
 
 /// The candidate that `word` is most likely a misspelling of.
@@ -19,11 +24,15 @@ pub(crate) fn nearest<'a>(word: &str, candidates: &[&'a str]) -> Option<&'a str>
 
 /// Looks `word` up among the spellings of an enum's values.
 pub(crate) fn choice<T: Copy>(word: &str, choices: &[(&str, T)]) -> Result<T> {
-    let found = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(word.trim()));
-    found.map(|&(_, value)| value).ok_or_else(|| {
-        let names = join(choices.iter().map(|(name, _)| format!("`{name}`")), ", ");
-        Error::config(format!("`{word}` is not a valid value")).help(format!("use one of {names}"))
-    })
+    let mut names = Vec::new();
+    for &(name, value) in choices {
+        if name.eq_ignore_ascii_case(word.trim()) {
+            return Ok(value);
+        }
+        names.push(format!("`{name}`"));
+    }
+    Err(Error::config(format!("`{word}` is not a valid value"))
+        .help(format!("use one of {}", names.join(", "))))
 }
 
 /// The rows of a tab-separated table, without its comments.
@@ -80,9 +89,9 @@ pub(crate) fn after_each<'a>(
     })
 }
 
-/// Build dependencies compile unoptimised, so long searches go to the C library.
+/// Where `needle` first is. Build dependencies compile unoptimised, so the C library searches.
 #[cfg(unix)]
-fn find(haystack: &[u8], needle: &[u8]) -> Option<usize> {
+pub(crate) fn find(haystack: &[u8], needle: &[u8]) -> Option<usize> {
     let (start, pattern) = (haystack.as_ptr(), needle.as_ptr());
     // SAFETY: each pointer and length comes from one live slice, and memmem only reads them.
     let found = unsafe { libc::memmem(start.cast(), haystack.len(), pattern.cast(), needle.len()) };
@@ -90,7 +99,7 @@ fn find(haystack: &[u8], needle: &[u8]) -> Option<usize> {
 }
 
 #[cfg(not(unix))]
-fn find(haystack: &[u8], needle: &[u8]) -> Option<usize> {
+pub(crate) fn find(haystack: &[u8], needle: &[u8]) -> Option<usize> {
     memchr::memmem::find(haystack, needle)
 }
 

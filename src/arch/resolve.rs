@@ -1,11 +1,11 @@
 //! The meaning of an architecture list for one toolkit.
 
-use std::collections::BTreeSet;
 use std::fmt;
 
 use super::list::{Form, Item, Subject};
 use super::{Arch, ArchList, ImageKind, Variant, gpu, tables};
 use crate::error::{Error, Result};
+use crate::sorted::{Gather, Set};
 use crate::text::join;
 use crate::version::{Capability, CudaVersion};
 
@@ -15,7 +15,7 @@ pub struct Offer<'a> {
     /// The toolkit's release.
     pub version: CudaVersion,
     /// The targets that its nvcc lists.
-    pub archs: &'a BTreeSet<Arch>,
+    pub archs: &'a Set<Arch>,
     /// Whether `all` and `all-major` include Jetson parts.
     pub tegra: bool,
     /// The GPUs of this machine, for `native`.
@@ -26,9 +26,9 @@ pub struct Offer<'a> {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Targets {
     /// Targets that get machine code.
-    pub cubin: BTreeSet<Arch>,
+    pub cubin: Set<Arch>,
     /// Targets whose PTX is shipped.
-    pub ptx: BTreeSet<Arch>,
+    pub ptx: Set<Arch>,
     /// Whether the user spelled the PTX out, so that none may be added.
     pub(crate) literal: bool,
 }
@@ -44,7 +44,7 @@ impl ArchList {
                 Form::Unstated | Form::Cubin => targets.cubin.extend(archs),
                 Form::Ptx => targets.ptx.extend(archs),
                 Form::Both => {
-                    targets.ptx.extend(archs.last());
+                    targets.ptx.extend(archs.last().copied());
                     targets.cubin.extend(archs);
                 }
             }
@@ -183,13 +183,13 @@ impl Targets {
     }
 
     /// Every target that the front end runs for.
-    pub(crate) fn archs(&self) -> BTreeSet<Arch> {
-        &self.cubin | &self.ptx
+    pub(crate) fn archs(&self) -> Set<Arch> {
+        self.cubin.iter().chain(&self.ptx).copied().collect()
     }
 
-    pub(crate) fn images(&self) -> impl Iterator<Item = (ImageKind, Arch)> {
+    pub(crate) fn images(&self) -> std::vec::IntoIter<(ImageKind, Arch)> {
         let cubins = self.cubin.iter().map(|&arch| (ImageKind::Cubin, arch));
-        cubins.chain(self.ptx.iter().map(|&arch| (ImageKind::Ptx, arch)))
+        cubins.chain(self.ptx.iter().map(|&arch| (ImageKind::Ptx, arch))).gather().into_iter()
     }
 
     pub(crate) fn is_empty(&self) -> bool {

@@ -4,24 +4,24 @@
 //! is newer. So a path that does not exist, or a folder that holds the build's own output, would
 //! rerun it for ever.
 
-use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::{Directives, Script};
 use crate::files::{resolve, symlink};
+use crate::sorted::Set;
 
 /// What a build depends on. Relative paths start at the package.
 #[derive(Debug, Default)]
 pub(crate) struct Watch {
-    pub files: BTreeSet<PathBuf>,
+    pub files: Set<PathBuf>,
     /// Folders in which a new file would be a new source.
-    pub source_folders: BTreeSet<PathBuf>,
+    pub source_folders: Set<PathBuf>,
     /// Folders in which a new file could shadow a header.
-    pub header_folders: BTreeSet<PathBuf>,
+    pub header_folders: Set<PathBuf>,
     /// Paths that matter if they come to exist.
-    pub expected: BTreeSet<PathBuf>,
+    pub expected: Set<PathBuf>,
     /// Folders besides `OUT_DIR` that the script writes to.
     pub written: Vec<PathBuf>,
 }
@@ -55,11 +55,9 @@ impl Watch {
                 script.root.join(folder).display()
             ));
         }
-        let (too_wide, watchable): (Vec<PathBuf>, Vec<PathBuf>) = self
-            .source_folders
-            .union(&self.header_folders)
-            .cloned()
-            .partition(|folder| holds_output(folder));
+        self.header_folders.extend(self.source_folders);
+        let (too_wide, watchable): (Vec<PathBuf>, Vec<PathBuf>) =
+            self.header_folders.into_iter().partition(|folder| holds_output(folder));
         let names = if too_wide.is_empty() { Vec::new() } else { header_names() };
         let is_name = |name: &&String| !matches!(name.as_str(), "" | "." | "..");
         self.expected.extend(

@@ -10,6 +10,7 @@ pub(crate) use driver::{NO_CONCAT_DRIVER, ZSTD_DRIVER};
 
 use crate::arch::{Gpu, ImageKind, tables};
 use crate::fatbin::{Inventory, Module};
+use crate::sorted::{Gather, Set, sort};
 
 /// How a GPU gets its code, from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -109,7 +110,7 @@ impl Inventory {
                     verdict.min_driver.max(first).filter(|_| verdict.outcome != Outcome::Fails);
             }
         }
-        verdict.doubts.sort();
+        sort(&mut verdict.doubts);
         verdict.doubts.dedup();
         verdict
     }
@@ -171,7 +172,7 @@ fn combine<'a>(verdicts: impl Iterator<Item = (&'a Module, Verdict)>) -> Verdict
             format!("{alike} of {} modules (first: {place}): {}", all.len(), verdict.reason);
     }
     verdict.min_driver = all.iter().filter_map(|(_, other)| other.min_driver).max();
-    verdict.doubts = all.iter().flat_map(|(_, other)| other.doubts.clone()).collect();
+    verdict.doubts = all.iter().flat_map(|(_, other)| other.doubts.clone()).gather();
     if all.iter().all(|(module, other)| module.in_data || other.outcome != Outcome::Fails)
         && verdict.outcome == Outcome::Fails
     {
@@ -181,7 +182,7 @@ fn combine<'a>(verdicts: impl Iterator<Item = (&'a Module, Verdict)>) -> Verdict
         );
     }
     verdict.missing_kernels =
-        all.iter().flat_map(|(_, other)| other.missing_kernels.clone()).collect();
+        all.iter().flat_map(|(_, other)| other.missing_kernels.clone()).gather();
     verdict
 }
 
@@ -204,7 +205,7 @@ fn mismatch(gpu: &Gpu, driver: Driver) -> Option<Verdict> {
 
 impl Module {
     /// The kernels of all its images, if they were read.
-    fn kernel_names(&self) -> Option<std::collections::BTreeSet<&String>> {
+    fn kernel_names(&self) -> Option<Set<&String>> {
         let code = self.images.iter().filter(|image| image.kind != ImageKind::Lto);
         let lists: Vec<&Vec<String>> =
             code.map(|image| image.kernels.as_ref()).collect::<Option<_>>()?;
@@ -217,11 +218,11 @@ impl Module {
 
     /// Whether a device link made this module out of `inputs`.
     fn is_linked_from(&self, inputs: &[&Module]) -> bool {
-        let shares_kernels = |own: std::collections::BTreeSet<&String>| {
+        let shares_kernels = |own: Set<&String>| {
             inputs
                 .iter()
                 .filter_map(|input| input.kernel_names())
-                .any(|theirs| !own.is_disjoint(&theirs))
+                .any(|theirs| theirs.iter().any(|name| own.contains(name)))
         };
         !self.relocatable
             && self.images.iter().all(|image| image.kind == ImageKind::Cubin)

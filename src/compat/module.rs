@@ -1,11 +1,10 @@
 //! The driver's rules for one module: which image it picks, and whether it can load it.
 
-use std::collections::BTreeSet;
-
 use super::driver::{CONCAT_DRIVER, Driver, NO_CONCAT_DRIVER, ZSTD_DRIVER};
 use super::{Outcome, Verdict};
 use crate::arch::{Arch, Gpu, ImageKind, Variant, tables};
 use crate::fatbin::{Compression, Image, Module};
+use crate::sorted::Set;
 use crate::text::join;
 use crate::version::{Capability, PtxVersion};
 
@@ -141,8 +140,9 @@ fn load(module: &Module, image: &Image, gpu: Capability, driver: Option<Driver>)
         }
     }
     if let (Some(own), Some(all)) = (&image.kernels, module.kernel_names()) {
-        let own: BTreeSet<&String> = own.iter().collect();
-        verdict.missing_kernels = all.difference(&own).map(|&name| name.clone()).collect();
+        let own: Set<&String> = own.iter().collect();
+        verdict.missing_kernels =
+            all.into_iter().filter(|name| !own.contains(name)).cloned().collect();
     }
     Verdict { image: Some(name), min_driver: needs.into_iter().max(), ..verdict }
 }

@@ -9,6 +9,7 @@ use toml::de::{DeTable, DeValue};
 use super::{Compress, Config, FileRule, Group, Limits, SourceSpec};
 use crate::arch::ArchList;
 use crate::error::{Error, IoContext, Result};
+use crate::sorted::sort_by_key;
 use crate::text::{nearest, parse_size};
 use crate::toolkit::discover::parse_requirement;
 
@@ -218,7 +219,7 @@ impl<'a> Field<'a> {
         let table = self.value.get_ref().as_table().ok_or_else(|| self.expected("a table"))?;
         let mut fields: Vec<Self> =
             table.iter().map(|(key, value)| Self { key: key.get_ref(), value, ..*self }).collect();
-        fields.sort_by_key(|field| field.value.span().start);
+        sort_by_key(&mut fields, &|field| field.value.span().start);
         Ok(fields)
     }
 

@@ -5,13 +5,12 @@ pub mod manifest;
 pub mod sources;
 mod values;
 
-use std::collections::BTreeMap;
-
 use semver::VersionReq;
 pub use values::{ArchRange, Compress, Cudart, FastCompile, Output};
 
 use crate::arch::{Arch, ArchList, Gpu};
 use crate::compat::Driver;
+use crate::sorted::Map;
 use crate::version::CudaVersion;
 
 /// Everything that a package asks for.
@@ -28,7 +27,7 @@ pub struct Config {
     pub(crate) link_section: Option<bool>,
     /// What every group starts from.
     pub(crate) shared: Group,
-    pub(crate) groups: BTreeMap<String, Group>,
+    pub(crate) groups: Map<String, Group>,
 }
 
 /// Sources that are built alike, and become one Rust module.
@@ -127,7 +126,7 @@ impl Config {
     /// This configuration with `top` laid over it.
     pub(crate) fn with(self, top: &Self) -> Self {
         let mut groups = self.groups;
-        for (name, group) in &top.groups {
+        for (name, group) in top.groups.iter() {
             let merged = groups.remove(name).unwrap_or_default().with(group);
             groups.insert(name.clone(), merged);
         }

@@ -1,6 +1,5 @@
 //! Runs child processes, and stops them with all their descendants when a signal comes.
 
-use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
@@ -8,9 +7,10 @@ use std::sync::Mutex;
 
 use super::signal;
 use crate::error::{IoContext, Result};
+use crate::sorted::Set;
 use crate::sync::Locked;
 
-static RUNNING: Mutex<BTreeSet<u32>> = Mutex::new(BTreeSet::new());
+static RUNNING: Mutex<Vec<u32>> = Mutex::new(Vec::new());
 
 /// How a program ended.
 #[derive(Debug)]
@@ -28,11 +28,11 @@ pub(crate) fn run(mut command: Command) -> Result<Exit> {
     let mut child = command.spawn().cannot("run", &program)?;
     // The command holds the pipe's other end.
     drop(command);
-    RUNNING.locked().insert(child.id());
+    RUNNING.locked().push(child.id());
     let mut log = Vec::new();
     let read = output.read_to_end(&mut log);
     let status = child.wait();
-    RUNNING.locked().remove(&child.id());
+    RUNNING.locked().retain(|&id| id != child.id());
     signal::check()?;
     Ok(Exit {
         status: read.and(status).cannot("run", &program)?,
@@ -81,7 +81,7 @@ pub(super) fn signal_family(mut fresh: Vec<u32>, signal: i32) {
         let parent: u32 = crate::text::number_after(&status, "\nPPid:")?.parse().ok()?;
         Some((crate::files::file_name(folder).parse::<u32>().ok()?, parent))
     };
-    let mut doomed = BTreeSet::new();
+    let mut doomed = Set::default();
     while !fresh.is_empty() {
         // A stopped process starts no more children while we look for them.
         fresh.iter().for_each(|&id| _ = send(id, libc::SIGSTOP));

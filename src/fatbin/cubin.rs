@@ -1,18 +1,16 @@
 //! Cubins: ELF files whose `.nv.*` sections hold lists of attributes.
 
-use std::collections::BTreeMap;
-
-use object::LittleEndian as Le;
-use object::elf::FileHeader64;
-use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym};
-
+use super::sections::{Elf, Section, string};
 use super::source::number;
 use super::{Image, malformed};
 use crate::arch::{Arch, ImageKind, Variant};
 use crate::error::{Error, Result};
+use crate::sorted::{Map, sort_by};
 use crate::text::after_each;
 
 const MACHINE_CUDA: u64 = 190;
+const SECTION_SYMBOLS: u64 = 2;
+const SYMBOL_SIZE: usize = 24;
 const SYMBOL_IS_KERNEL: u8 = 0x10;
 /// Real cubins stay far below this; it bounds what overlapping names and sections can cost.
 const MAX_WORK: usize = 256 << 20;
@@ -42,23 +40,26 @@ pub(super) fn is_cubin(head: &[u8]) -> bool {
     head.starts_with(b"\x7fELF") && number::<2>(head, 18) == Some(MACHINE_CUDA)
 }
 
-fn damaged(cause: object::Error) -> Error {
-    malformed(format!("the cubin is damaged: {cause}"))
+fn damaged() -> Error {
+    malformed("the cubin is damaged: its tables are not inside it")
 }
 
-fn sections(data: &[u8]) -> Result<SectionTable<'_, FileHeader64<Le>>> {
-    FileHeader64::<Le>::parse(data).and_then(|header| header.sections(Le, data)).map_err(damaged)
+fn slice(data: &[u8], offset: u64, len: u64) -> Option<&[u8]> {
+    data.get(usize::try_from(offset).ok()?..)?.get(..usize::try_from(len).ok()?)
+}
+
+fn sections(data: &[u8]) -> Result<Elf> {
+    Elf::read(&mut |offset, len| slice(data, offset, len).map(<[u8]>::to_vec)).ok_or_else(damaged)
+}
+
+fn content<'a>(data: &'a [u8], section: Option<&Section>) -> Option<&'a [u8]> {
+    section.and_then(|section| slice(data, section.offset, section.size))
 }
 
 /// Describes a lone cubin.
 pub(super) fn image(data: &[u8]) -> Result<Image> {
-    let sections = sections(data)?;
-    let content = |name: &[u8]| {
-        sections
-            .section_by_name(Le, name)
-            .and_then(|(_, s)| s.data(Le, data).ok())
-            .unwrap_or_default()
-    };
+    let elf = sections(data)?;
+    let content = |name: &[u8]| content(data, elf.find(name)).unwrap_or_default();
     let flags = number::<4>(data, 48).unwrap_or_default() as u32;
     let new_abi = number::<1>(data, 8) >= Some(8);
     let (target, specific_flag) =
@@ -79,8 +80,10 @@ pub(super) fn image(data: &[u8]) -> Result<Image> {
 }
 
 /// The kernels of a cubin, sorted by symbol.
+// Only the command calls it, and so only the command compiles it.
+#[inline]
 pub fn kernels(data: &[u8]) -> Result<Vec<KernelInfo>> {
-    let sections = sections(data)?;
+    let elf = sections(data)?;
     let mut budget = MAX_WORK;
     let mut spend = |bytes: usize| -> Result<()> {
         budget = budget
@@ -88,42 +91,46 @@ pub fn kernels(data: &[u8]) -> Result<Vec<KernelInfo>> {
             .ok_or_else(|| malformed("the cubin's tables overlap or are too large"))?;
         Ok(())
     };
-    let mut named = BTreeMap::new();
-    for section in sections.iter() {
-        let name = sections.section_name(Le, section).map_err(damaged)?;
-        spend(name.len() + 64)?;
-        named.insert(name, section);
+    let mut named = Vec::new();
+    for section in &elf.sections {
+        spend(elf.name(section).len() + 64)?;
+        named.push((elf.name(section), section));
     }
-    let section =
-        |prefix: &str, name: &[u8]| named.get([prefix.as_bytes(), name].concat().as_slice());
-    let content = |prefix: &str, name: &[u8]| {
-        section(prefix, name).and_then(|section| section.data(Le, data).ok()).unwrap_or_default()
+    let named = Map::from(named);
+    let section = |prefix: &str, name: &[u8]| {
+        named.get([prefix.as_bytes(), name].concat().as_slice()).copied()
     };
-    let per_function: BTreeMap<(u8, u64), u64> = attributes(content(".nv.info", b""))
+    let info = |prefix: &str, name: &[u8]| content(data, section(prefix, name)).unwrap_or_default();
+    let per_function: Map<(u8, u64), u64> = attributes(info(".nv.info", b""))
         .filter_map(|(id, value)| Some(((id, number::<4>(value, 0)?), number::<4>(value, 4)?)))
         .collect();
 
-    let symbols = sections.symbols(Le, data, object::elf::SHT_SYMTAB).map_err(damaged)?;
+    let Some(table) = elf.sections.iter().find(|section| section.kind == SECTION_SYMBOLS) else {
+        return Ok(Vec::new());
+    };
+    let symbols = content(data, Some(table)).ok_or_else(damaged)?;
+    let names = content(data, elf.sections.get(table.link)).ok_or_else(damaged)?;
     let mut kernels = Vec::new();
-    for (index, symbol) in symbols.enumerate() {
-        if symbol.st_other().0 & SYMBOL_IS_KERNEL == 0 || symbol.is_undefined(Le) {
+    for (index, symbol) in symbols.chunks_exact(SYMBOL_SIZE).enumerate() {
+        let is_defined = number::<2>(symbol, 6) != Some(0);
+        if symbol[5] & SYMBOL_IS_KERNEL == 0 || !is_defined {
             continue;
         }
-        let name = symbols.symbol_name(Le, symbol).map_err(damaged)?;
-        let info = content(".nv.info.", name);
+        let name = string(names, number::<4>(symbol, 0).unwrap_or_default() as usize);
+        let info = info(".nv.info.", name);
         spend(name.len() + info.len() + 128)?;
-        let fact = |id: u8| per_function.get(&(id, index.0 as u64)).copied();
-        let in_text_header = || Some(u64::from(section(".text.", name)?.sh_info(Le) >> 24));
+        let fact = |id: u8| per_function.get(&(id, index as u64)).copied();
+        let in_text_header = || Some(section(".text.", name)?.info >> 24);
         kernels.push(KernelInfo {
             name: String::from_utf8_lossy(name).into_owned(),
             registers: fact(INFO_REGISTERS).or_else(in_text_header).unwrap_or_default(),
-            shared: section(".nv.shared.", name).map_or(0, |section| section.sh_size(Le)),
+            shared: section(".nv.shared.", name).map_or(0, |section| section.size),
             stack: Some(fact(INFO_STACK).unwrap_or_default())
                 .filter(|&size| size != u64::from(u32::MAX)),
             parameters: parameters(info),
         });
     }
-    kernels.sort_by(|a, b| a.name.cmp(&b.name));
+    sort_by(&mut kernels, &|a, b| a.name.cmp(&b.name));
     Ok(kernels)
 }
 
@@ -133,7 +140,7 @@ fn parameters(info: &[u8]) -> Vec<u64> {
         INFO_WIDE_PARAMETER => Some((number::<2>(value, 4)?, number::<2>(value, 8)?)),
         _ => None,
     };
-    attributes(info).filter_map(parameter).collect::<BTreeMap<u64, u64>>().into_values().collect()
+    attributes(info).filter_map(parameter).collect::<Map<u64, u64>>().values().copied().collect()
 }
 
 /// Each attribute is a format, an id and two bytes: the value, or in format 4 its length.

@@ -2,10 +2,12 @@
 
 #![forbid(unsafe_code)]
 
+mod archive;
 mod container;
 mod cubin;
 mod entry;
 pub mod ptx;
+mod sections;
 mod source;
 
 use std::fs::File;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use crate::cache::Digest;
 use crate::cache::reads::Search;
 use crate::env::Env;
+use crate::sorted::Gather;
 use crate::sync::Memo;
 use crate::toolkit::ask;
 
@@ -29,7 +30,7 @@ pub(super) struct Prober {
 impl Prober {
     pub fn new(toolkit: PathBuf, env: &Env) -> Self {
         let variables = ["CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH"];
-        let from_env = variables.iter().flat_map(|name| env.paths(name)).collect();
+        let from_env = variables.iter().flat_map(|name| env.paths(name)).gather();
         Self { toolkit, from_env, answers: Memo::default() }
     }
 
@@ -42,7 +43,7 @@ impl Prober {
                 || self.from_env.iter().any(|added| added == Path::new(name))
         };
         let own = folders.iter().filter(|folder| !is_asked_for(folder)).map(PathBuf::from);
-        let system = own.chain([self.toolkit.clone()]).collect();
+        let system = own.chain([self.toolkit.clone()]).gather();
         Arc::new(Search { folders, system })
     }
 

@@ -7,6 +7,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::fatbin::{Compression, Image, Inventory};
 use crate::plan::targets::ListSource;
 use crate::plan::{Context, Plan, Product};
+use crate::sorted::{Gather, Map};
 use crate::text::{join, size};
 use crate::verify::Checker;
 
@@ -42,7 +43,7 @@ pub(super) fn after(
         .iter()
         .flat_map(|piece| &piece.inventory.modules)
         .flat_map(|module| &module.images)
-        .collect();
+        .gather();
     let is_unchecked = |piece: &&Piece<'_>| {
         piece.checker == Checker::Reader
             && !matches!(piece.product, Product::Ptx(_) | Product::HostObject)
@@ -80,11 +81,11 @@ fn required(config: &Config, plan: &Plan, shipped: &[&Piece<'_>]) -> Result<()> 
                     .iter()
                     .filter(own)
                     .flat_map(|piece| piece.inventory.modules.clone())
-                    .collect();
+                    .gather();
                 if module.compiles.len() > 1 {
                     // Separate PTX or cubin files, of which the program picks one.
                     let others: Vec<Image> =
-                        modules.drain(1..).flat_map(|other| other.images).collect();
+                        modules.drain(1..).flat_map(|other| other.images).gather();
                     modules[0].images.extend(others);
                 }
                 // A source that its own limits left out has a fallback, if anything was built.
@@ -148,12 +149,10 @@ fn readable_by(driver: Driver, images: &[&Image], warnings: &mut Vec<String>) ->
 /// Fails over the budget, and warns near the linker's limit.
 fn budget(max_size: Option<u64>, images: &[&Image]) -> Result<Option<String>> {
     let total: u64 = images.iter().map(|image| image.size).sum();
-    let mut sizes = std::collections::BTreeMap::new();
-    images
-        .iter()
-        .for_each(|image| *sizes.entry((image.kind, image.arch)).or_insert(0) += image.size);
+    let mut sizes = Map::default();
+    images.iter().for_each(|image| *sizes.or_insert((image.kind, image.arch), 0) += image.size);
     let detail = join(
-        sizes.iter().map(|(&(kind, arch), &bytes)| format!("{} {}", arch.image(kind), size(bytes))),
+        sizes.iter().map(|&((kind, arch), bytes)| format!("{} {}", arch.image(kind), size(bytes))),
         ", ",
     );
     let fix = "compression shrinks it several times over: set `compress = true`, or drop targets";

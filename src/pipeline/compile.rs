@@ -10,6 +10,7 @@ use crate::fatbin::Inventory;
 use crate::nvcc::kernels::{self, Kernels};
 use crate::nvcc::{Job, Nvcc};
 use crate::plan::{Context, GroupPlan, ModulePlan, Plan, Product};
+use crate::sorted::Gather;
 use crate::verify::{self, Checker, Found};
 
 /// One verified file.
@@ -60,7 +61,7 @@ impl Stage<'_> {
             .flat_map(|(group, module)| {
                 module.compiles.iter().map(move |&product| Job { group, module, product })
             })
-            .collect();
+            .gather();
         let compiled = std::thread::scope(|scope| {
             scope.spawn(|| {
                 self.nvcc.heavy_tools().iter().for_each(|tool| self.executor.prefetch(tool))
@@ -121,7 +122,7 @@ impl Stage<'_> {
             .map(|((piece, _), (inventory, checker))| Piece { inventory, checker, ..piece });
         Ok((
             pieces.collect(),
-            compiled.into_iter().chain(linked).flat_map(|finished| finished.steps).collect(),
+            compiled.into_iter().chain(linked).flat_map(|finished| finished.steps).gather(),
         ))
     }
 }

@@ -23,6 +23,7 @@ use crate::nvcc::{Engine, Nvcc, diagnostics};
 use crate::plan::{self, Context, Listing, Plan};
 use crate::platform::Platform;
 use crate::report::Report;
+use crate::sorted::{Gather, Set, sort};
 use crate::sync::Locked;
 use crate::toolkit::host::HostCompiler;
 use crate::toolkit::{Toolkit, discover};
@@ -118,7 +119,7 @@ pub(crate) fn build(request: &Request<'_>, context: &Context<'_>, plan: &Plan) -
     let engine = Engine::from_env(env)?;
     let aliases = Aliases::new(env);
     let mut warnings: Vec<String> =
-        request.listings.iter().flat_map(|listing| listing.sources.warnings.clone()).collect();
+        request.listings.iter().flat_map(|listing| listing.sources.warnings.clone()).gather();
     warnings.extend(plan.warnings.iter().chain(&context.host.note).cloned());
     checks::before(request.config, context)?;
 
@@ -169,12 +170,11 @@ pub(crate) fn build(request: &Request<'_>, context: &Context<'_>, plan: &Plan) -
         ));
     }
     let mut fallbacks = std::mem::take(&mut *nvcc.fallbacks.locked());
-    fallbacks.sort();
-    let mut seen = std::collections::BTreeSet::new();
+    sort(&mut fallbacks);
+    let mut seen = Set::default();
     warnings.retain(|warning| seen.insert(warning.clone()));
 
-    let reads: std::collections::BTreeSet<&Reads> =
-        steps.iter().filter_map(|step| step.reads.as_ref()).collect();
+    let reads: Set<&Reads> = steps.iter().filter_map(|step| step.reads.as_ref()).collect();
     let real = |reads: &Reads| {
         let paths = reads.paths().map(|path| aliases.restore(path));
         Reads::new(paths.filter(|path| !aliases.owns(Path::new(path))), "")

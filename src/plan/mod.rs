@@ -7,7 +7,6 @@ pub mod targets;
 #[cfg(test)]
 pub(crate) mod tests;
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -20,6 +19,7 @@ use crate::config::{Config, Group, Output};
 use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::platform::Platform;
+use crate::sorted::Map;
 use crate::text::join;
 use crate::toolkit::Toolkit;
 use crate::toolkit::host::HostCompiler;
@@ -55,10 +55,10 @@ pub(crate) struct Listing {
 }
 
 pub(crate) fn list(config: &Config, root: &Path, env: &Env) -> Result<Vec<Listing>> {
-    let default = BTreeMap::from([("kernels".to_owned(), Group::default())]);
+    let default = Map::from(vec![("kernels".to_owned(), Group::default())]);
     let groups = if config.groups.is_empty() { &default } else { &config.groups };
     let mut listings: Vec<Listing> = Vec::new();
-    for (key, group) in groups {
+    for (key, group) in groups.iter() {
         let (name, settings) = (names::module(key)?, config.shared.with(group));
         if listings.iter().any(|other| other.name == name) {
             return Err(Error::config(format!("two groups would both be the module `{name}`"))
@@ -258,7 +258,7 @@ impl Plan {
                 if targets.literal && !targets.ptx.is_empty() {
                     self.warnings.push("`output = \"cubin\"` cannot hold the PTX that the list asks for; use `fatbin`".into());
                 }
-                targets.ptx.clear();
+                targets.ptx = Default::default();
                 targets.cubin.iter().copied().map(Product::Cubin).collect()
             }
         };

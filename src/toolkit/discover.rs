@@ -9,6 +9,7 @@ use super::{OLDEST, Toolkit, installed};
 use crate::env::Env;
 use crate::error::{Error, ErrorKind, Result};
 use crate::files::{children, file_name};
+use crate::sorted::{Gather, sort_by_key};
 use crate::text::{join, number_after};
 use crate::version::CudaVersion;
 
@@ -64,7 +65,7 @@ pub fn places<'a>(
         });
         Place {
             name: format!("the active {kind} environment ({variable})"),
-            found: sites.filter_map(|s| nvcc_under(&s)).collect(),
+            found: sites.filter_map(|s| nvcc_under(&s)).gather(),
         }
     };
     (0..5).map(move |index| match index {
@@ -97,14 +98,14 @@ fn usual_folders() -> Place {
     };
     let mut versioned: Vec<PathBuf> =
         children(Path::new(parent)).into_iter().filter(|p| release(p).is_some()).collect();
-    versioned.sort_by_key(|path| std::cmp::Reverse(release(path)));
+    sort_by_key(&mut versioned, &|path| std::cmp::Reverse(release(path)));
     let roots = fixed.iter().map(PathBuf::from).chain(versioned);
     Place {
         name: join(
             fixed.iter().map(|f| f.to_string()).chain([format!("versioned folders in {parent}")]),
             ", ",
         ),
-        found: roots.filter_map(|root| nvcc_under(&root)).collect(),
+        found: roots.filter_map(|root| nvcc_under(&root)).gather(),
     }
 }
 
@@ -155,7 +156,7 @@ pub fn find(env: &Env, manifest: Option<&VersionReq>) -> Result<Toolkit> {
         "found no CUDA toolkit{wanted}. Looked in:\n  NVCC, CUDA_HOME, CUDA_PATH, CUDA_ROOT (none is set){looked}"
     );
     Err(Error::new(ErrorKind::Toolkit, message).help(format!(
-        "run {install} (it needs no root and no GPU; `cargo install gpu-build` provides it), \
+        "run {install} (it needs no root and no GPU; the gpu-build package has the command), \
          or set CUDA_HOME. To type-check without a toolkit, set GPU_BUILD_SKIP=1"
     )))
 }

@@ -197,19 +197,25 @@ class Bench:
             row(f"{count} files", seconds, base, f"{ran(warm[0][1])}; own peak memory {peak:.0f} MB")
 
     def dependency(self) -> None:
-        heading("Compiling the helper as a build dependency, median of 3")
+        heading("Compiling the helper as a build dependency, median of 9")
         lines = {"cudaforge": 'cudaforge = "=0.1.6"', "gpu-build": f'gpu-build = {{ path = "{REPOSITORY}", default-features = false }}'}
-        base = 0.0
-        for name, line in lines.items():
-            folder = self.fresh()
+        folders = [self.fresh() for _ in lines]
+        for folder, line in zip(folders, lines.values()):
             (folder / "Cargo.toml").write_text(f'[package]\nname = "user"\nedition = "2021"\n[lib]\npath = "lib.rs"\n[build-dependencies]\n{line}\n')
             (folder / "build.rs").write_text("fn main() {}\n")
             (folder / "lib.rs").touch()
             run(["cargo", "fetch"], folder)
+
+        def build(folder: Path) -> float:
+            shutil.rmtree(folder / "target", ignore_errors=True)
             # Cargo compiles a published dependency without incremental state.
-            times = [timed(lambda: run(["cargo", "build", "--target-dir", self.fresh()], folder, CARGO_INCREMENTAL=0))[0] for _ in range(3)]
-            base = base or statistics.median(times)
-            row(name, statistics.median(times), base)
+            return timed(lambda: run(["cargo", "build", "--target-dir=target"], folder, CARGO_INCREMENTAL=0))[0]
+
+        # Taking turns spreads the machine's slow spells over both.
+        rounds = [[build(folder) for folder in folders] for _ in range(9)]
+        medians = [statistics.median(times) for times in zip(*rounds)]
+        for name, seconds in zip(lines, medians):
+            row(name, seconds, medians[0])
 
     def inspect(self) -> None:
         heading("Listing libcurand.so, median of 9")

@@ -1,7 +1,5 @@
 //! `archs`: what a list means.
 
-use std::collections::BTreeSet;
-
 use gpu_build::internal::{ArchList, Env, Platform, discover, join};
 use gpu_build::{Arch, Result};
 
@@ -16,7 +14,7 @@ pub fn run(args: &args::Archs, env: &Env) -> Result<Status> {
         env,
     )?;
     targets.hole_warning().into_iter().for_each(render::warning);
-    let names = |archs: &BTreeSet<Arch>| Vec::from_iter(archs.iter().map(Arch::to_string));
+    let names = |archs: &[Arch]| Vec::from_iter(archs.iter().map(Arch::to_string));
     if args.json {
         render::json(
             &serde_json::json!({ "cubin": names(&targets.cubin), "ptx": names(&targets.ptx) }),
