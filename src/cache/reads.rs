@@ -10,6 +10,7 @@ use std::time::SystemTime;
 
 use super::stamp::Stamp;
 use super::{Digest, Store};
+use crate::files::resolve;
 use crate::sorted::{Map, Set};
 use crate::sync::Memo;
 use crate::text::after_each;
@@ -105,8 +106,9 @@ impl Observer {
 
     /// A program's hash. These are large, so the store remembers it while the stamp holds.
     pub fn tool(&self, path: &Path, store: &Store) -> Option<Digest> {
-        self.tools.get(path.to_owned(), || {
-            let path = self.root.join(path);
+        // nvcc spells one tool's path in several ways.
+        let path = resolve(&self.root.join(path));
+        self.tools.get(path.clone(), || {
             let stamp = Stamp::of(&path).filter(|stamp| !stamp.is_dir)?;
             let key = Digest::of(format!("tool {path:?} {stamp:?}"));
             store.record(key).and_then(|hex| Digest::parse(&hex)).or_else(|| {
