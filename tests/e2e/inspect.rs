@@ -89,6 +89,24 @@ fn fatbins_are_found_in_any_container() {
 }
 
 #[test]
+fn sections_and_long_names_are_found_in_a_huge_object() {
+    let sandbox = Sandbox::new("many-sections");
+    sandbox.write("k.cu", K).compile("80", &["k.cu"]).ok();
+    // Past 65,280 sections, their count and the index of their names leave the ELF header.
+    let filler: String = (0..66_000).map(|n| format!(".section s{n}\n")).collect();
+    let sections = ["__nv_relfatbin", ".nv_fatbin", ".rodata"]
+        .map(|name| format!(".section {name}\n.incbin \"out/k.fatbin\"\n"));
+    let object = "a-name-above-sixteen-bytes.o";
+    sandbox.write("big.s", filler + &sections.concat()).run("as", &["big.s", "-o", object]).ok();
+    sandbox.run("ar", &["rcs", "big.a", object]).ok();
+    let modules = |file: &str| gpu_build::Inventory::read(sandbox.path(file)).unwrap().modules;
+    let places = Vec::from_iter(modules(object).iter().map(|m| (m.relocatable, m.in_data)));
+    assert_eq!(places, [(true, false), (false, false), (false, true)]);
+    let first = &modules("big.a")[0];
+    assert_eq!((first.member.as_deref(), first.relocatable), (Some(object), true));
+}
+
+#[test]
 fn bad_files_are_refused_under_a_cap_on_memory_and_time() {
     let sandbox = Sandbox::new("bad-files");
     // A zstd frame of run-length blocks: 4 bytes for each 128 KiB.
