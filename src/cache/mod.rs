@@ -3,6 +3,7 @@
 //! Every file is written under a temporary name and renamed, and is checked against its hash
 //! when read. So a damaged, half-written or evicted file is a miss, and no lock is needed.
 
+mod content;
 mod digest;
 mod evict;
 pub(crate) mod reads;

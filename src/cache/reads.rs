@@ -8,12 +8,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use super::content::Content;
 use super::stamp::Stamp;
 use super::{Digest, Store};
 use crate::files::resolve;
 use crate::sorted::{Map, Set};
 use crate::sync::Memo;
-use crate::text::after_each;
 
 /// No real `#include` names more folders than this.
 const MAX_NAME_PARTS: usize = 10;
@@ -41,15 +41,6 @@ impl Reads {
     }
 }
 
-/// Where a preprocessor looks for headers.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Search {
-    pub folders: Vec<String>,
-    /// The folders of the compiler's and the toolkit's own headers. These define wrappers around
-    /// `__has_include` and mention the clock in comments, so only other files are suspect for that.
-    pub system: Vec<PathBuf>,
-}
-
 /// The state of everything that decides a step's text.
 #[derive(Clone, Debug)]
 pub(crate) struct Observation {
@@ -57,16 +48,6 @@ pub(crate) struct Observation {
     pub parts: Vec<(String, Digest)>,
     /// The local files' times, which line tables record.
     pub times: Digest,
-}
-
-/// One file's content, as far as it matters here.
-#[derive(Debug)]
-struct Content {
-    digest: Digest,
-    /// The names that it asks `__has_include` about.
-    probes: Vec<String>,
-    /// Whether it uses the clock, probes a computed name, or has the assembler read a file.
-    unpredictable: bool,
 }
 
 /// The names by which some files could have been included, by their first part.
@@ -86,10 +67,10 @@ type Surveyed = (Arc<Survey>, Digest);
 /// Looks at the file system for one build.
 pub(crate) struct Observer {
     root: PathBuf,
-    contents: Memo<(String, Stamp, bool), Option<Arc<Content>>>,
+    contents: Memo<(String, Stamp), Option<Arc<Content>>>,
     listings: Memo<(String, Stamp), Arc<Set<String>>>,
     tools: Memo<PathBuf, Option<Digest>>,
-    shared: Memo<(Arc<str>, Arc<Search>), Option<Surveyed>>,
+    shared: Memo<(Arc<str>, Vec<String>), Option<Surveyed>>,
 }
 
 impl Observer {
@@ -127,13 +108,13 @@ impl Observer {
     pub fn observe(
         &self,
         reads: &Reads,
-        search: &Arc<Search>,
+        search: &[String],
         since: Option<SystemTime>,
     ) -> Option<Observation> {
         let survey_shared = || {
-            let survey = self.survey(reads.shared.lines(), search, since)?;
+            let survey = self.survey(reads.shared.lines(), since)?;
             let shadows =
-                self.existing(search.folders.iter().chain(&survey.folders), &survey.names, since)?;
+                self.existing(search.iter().chain(&survey.folders), &survey.names, since)?;
             let files =
                 survey.digests.iter().flat_map(|(path, digest)| [path.as_bytes(), digest.as_ref()]);
             let digest = Digest::of_all(files.chain([shadows.as_ref()]));
@@ -141,13 +122,13 @@ impl Observer {
         };
         let (shared, shared_digest) = match since {
             Some(_) => survey_shared(),
-            None => self.shared.get((Arc::clone(&reads.shared), Arc::clone(search)), survey_shared),
+            None => self.shared.get((Arc::clone(&reads.shared), search.to_vec()), survey_shared),
         }?;
-        let local = self.survey(reads.local.iter().map(String::as_str), search, since)?;
+        let local = self.survey(reads.local.iter().map(String::as_str), since)?;
         let shadows = Digest::of_all([
             self.existing(local.folders.iter(), &shared.names, since)?,
             self.existing(
-                search.folders.iter().chain(&local.folders).chain(&shared.folders),
+                search.iter().chain(&local.folders).chain(&shared.folders),
                 &local.names,
                 since,
             )?,
@@ -165,7 +146,7 @@ impl Observer {
         for path in paths {
             add_suffixes(&mut names, path);
             let content =
-                Stamp::of(&self.root.join(path)).and_then(|stamp| self.content(path, stamp, false));
+                Stamp::of(&self.root.join(path)).and_then(|stamp| self.content(path, stamp));
             content
                 .iter()
                 .flat_map(|content| &content.probes)
@@ -177,7 +158,6 @@ impl Observer {
     fn survey<'a>(
         &self,
         paths: impl Iterator<Item = &'a str>,
-        search: &Search,
         since: Option<SystemTime>,
     ) -> Option<Survey> {
         let (mut digests, mut names, mut folders, mut times) =
@@ -185,9 +165,7 @@ impl Observer {
         for path in paths {
             let file = self.root.join(path);
             let stamp = Stamp::of(&file)?;
-            let is_own = !search.system.iter().any(|folder| Path::new(path).starts_with(folder));
-            let content =
-                self.content(path, stamp, is_own).filter(|content| !content.unpredictable)?;
+            let content = self.content(path, stamp).filter(|content| !content.unpredictable)?;
             // Looks again after hashing, so that the hash is not of a still newer version.
             if since.is_some_and(|start| !stamp.predates(start) || Stamp::of(&file) != Some(stamp))
             {
@@ -210,14 +188,11 @@ impl Observer {
         Some(Survey { digests, names, folders, times: Digest::of_all(times) })
     }
 
-    fn content(&self, path: &str, stamp: Stamp, is_own: bool) -> Option<Arc<Content>> {
-        let read = || {
-            std::fs::read(self.root.join(path))
-                .ok()
-                .map(|bytes| Arc::new(Content::new(&bytes, is_own)))
-        };
+    fn content(&self, path: &str, stamp: Stamp) -> Option<Arc<Content>> {
+        let read =
+            || std::fs::read(self.root.join(path)).ok().map(|bytes| Arc::new(Content::new(&bytes)));
         match stamp.predates(SystemTime::now()) {
-            true => self.contents.get((path.to_owned(), stamp, is_own), read),
+            true => self.contents.get((path.to_owned(), stamp), read),
             false => read(),
         }
     }
@@ -286,26 +261,4 @@ fn add_suffixes(names: &mut Names, path: &str) {
     let starts = path.rmatch_indices(['/', '\\']).map(|(index, _)| index + 1).chain([0]);
     let suffixes = starts.take(MAX_NAME_PARTS).map(|start| &path[start..]);
     suffixes.filter(|suffix| !suffix.starts_with('/')).for_each(|suffix| add(names, suffix));
-}
-
-impl Content {
-    fn new(bytes: &[u8], is_own: bool) -> Self {
-        let mut content =
-            Self { digest: Digest::of(bytes), probes: Vec::new(), unpredictable: false };
-        for rest in after_each(bytes, b"has_include").chain(after_each(bytes, b"HAS_INCLUDE")) {
-            let rest = rest.strip_prefix(b"_next").unwrap_or(rest).trim_ascii_start();
-            match rest.strip_prefix(b"(").map(<[u8]>::trim_ascii_start) {
-                Some([b'<' | b'"', name @ ..]) => {
-                    let end = name.iter().position(|byte| b">\"\n".contains(byte)).unwrap_or(0);
-                    content.probes.push(String::from_utf8_lossy(&name[..end]).into_owned());
-                }
-                Some(_) => content.unpredictable |= is_own,
-                None => {}
-            }
-        }
-        let mentions = |word: &str| after_each(bytes, word.as_bytes()).next().is_some();
-        content.unpredictable |= is_own
-            && ["__TIME__", "__DATE__", "__TIMESTAMP__", ".incbin"].into_iter().any(mentions);
-        content
-    }
 }

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::cache::Digest;
-use crate::cache::reads::Search;
 use crate::sorted::Gather;
 
 /// Steps that share one temporary folder. Files are named relative to it.
@@ -71,7 +70,8 @@ pub(crate) struct Discovery {
     pub depfile: String,
     pub parse: fn(&str) -> Vec<String>,
     pub source: String,
-    pub search: Arc<Search>,
+    /// The folders in which it looks for files.
+    pub search: Arc<Vec<String>>,
 }
 
 /// A way to get a step's outputs without running it: from an earlier step's, in the same order.

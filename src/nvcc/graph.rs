@@ -42,9 +42,14 @@ impl Nvcc<'_> {
         let behaviour =
             host_commands.next().and_then(|words| self.prober.probe(words, source, root));
         let own_folders = || {
-            let include = job.module.options.include.iter();
-            let folders = Vec::from_iter(include.map(|folder| folder.display().to_string()));
-            self.prober.search(folders.clone(), &folders)
+            Arc::new(
+                job.module
+                    .options
+                    .include
+                    .iter()
+                    .map(|folder| folder.display().to_string())
+                    .collect(),
+            )
         };
         let basis = Basis {
             step: self.base_step(label, &graph.folder, &[]),

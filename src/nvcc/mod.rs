@@ -142,10 +142,7 @@ impl<'a> Nvcc<'a> {
             ),
             package,
             generated,
-            prober: search::Prober::new(
-                aliases.folder(context.root, context.toolkit.root())?,
-                context.env,
-            ),
+            prober: search::Prober::default(),
             fallbacks: Mutex::default(),
             remarks: Mutex::default(),
         })

@@ -1,52 +1,25 @@
 //! Asks the host preprocessor where it looks for headers, and what it defines by itself.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 
 use crate::cache::Digest;
-use crate::cache::reads::Search;
-use crate::env::Env;
-use crate::sorted::Gather;
 use crate::sync::Memo;
 use crate::toolkit::ask;
 
 /// How the preprocessor behaves under one set of flags.
 #[derive(Clone, Debug)]
 pub(super) struct Behaviour {
-    pub search: Arc<Search>,
+    pub search: Arc<Vec<String>>,
     /// Covers its version and its macros, so it also sees through a wrapper script and `-march=native`.
     pub identity: Digest,
 }
 
-pub(super) struct Prober {
-    /// The toolkit's folder, as compilers see it.
-    toolkit: PathBuf,
-    /// The folders that variables add to the search.
-    from_env: Vec<PathBuf>,
-    answers: Memo<Vec<String>, Option<Behaviour>>,
-}
+#[derive(Default)]
+pub(super) struct Prober(Memo<Vec<String>, Option<Behaviour>>);
 
 impl Prober {
-    pub fn new(toolkit: PathBuf, env: &Env) -> Self {
-        let variables = ["CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH"];
-        let from_env = variables.iter().flat_map(|name| env.paths(name)).gather();
-        Self { toolkit, from_env, answers: Memo::default() }
-    }
-
-    /// The search of a compiler that lists `folders` when it is given `args`. Those that nobody
-    /// asked for are its own.
-    pub fn search(&self, folders: Vec<String>, args: &[String]) -> Arc<Search> {
-        let is_asked_for = |folder: &&String| {
-            let name = folder.trim_end_matches('/');
-            args.iter().any(|arg| arg.trim_end_matches('/').ends_with(name))
-                || self.from_env.iter().any(|added| added == Path::new(name))
-        };
-        let own = folders.iter().filter(|folder| !is_asked_for(folder)).map(PathBuf::from);
-        let system = own.chain([self.toolkit.clone()]).gather();
-        Arc::new(Search { folders, system })
-    }
-
     /// `words` is a real preprocessing or compiling command for `source`.
     pub fn probe(&self, words: &[String], source: &str, root: &Path) -> Option<Behaviour> {
         // Drops what differs between files and targets, so that one answer serves them all.
@@ -63,7 +36,7 @@ impl Prober {
                 _ => kept.push(word.clone()),
             }
         }
-        self.answers.get(kept.clone(), || {
+        self.0.get(kept.clone(), || {
             let (program, args) = kept.split_first()?;
             let answer = ask(Command::new(program)
                 .args(args)
@@ -72,7 +45,7 @@ impl Prober {
             .ok()?;
             let listed =
                 answer.split_once("search starts here:\n")?.1.split_once("End of search list.")?.0;
-            let folders: Vec<String> = listed
+            let search: Vec<String> = listed
                 .lines()
                 .filter_map(|line| line.strip_prefix(' '))
                 .map(str::to_owned)
@@ -83,7 +56,7 @@ impl Prober {
             });
             Some(Behaviour {
                 identity: Digest::of_all(facts.chain([listed])),
-                search: self.search(folders, args),
+                search: Arc::new(search),
             })
         })
     }

@@ -218,22 +218,17 @@ fn a_file_that_a_flag_names_and_the_clock_are_inputs_too() {
 }
 
 #[test]
-fn only_the_compilers_own_headers_may_mention_the_clock() {
+fn a_header_in_the_compilers_own_folder_gets_no_more_trust() {
     let sandbox = Sandbox::new("system-headers");
-    sandbox.write("k.cu", format!("#include <sdk.h>\n{K}")).write("sdk/sdk.h", "// __TIME__\n");
     let sdk = sandbox.path("sdk").display().to_string();
-    let preprocesses_again = |flags: &[&str]| {
-        let args = [&["k.cu", "--"], flags].concat();
-        sandbox.compile("80", &args).ok();
-        !sandbox.compile("80", &args).ran("preprocess").is_empty()
-    };
-    assert!(preprocesses_again(&["-isystem", &sdk]));
-    sandbox.set("CPLUS_INCLUDE_PATH", &sdk);
-    assert!(preprocesses_again(&[]));
-    // As with conda's or Nix's compiler, whose headers are not under /usr.
     let compiler = sandbox.script("g++", &format!("exec g++ -idirafter {sdk} \"$@\""));
-    sandbox.unset("CPLUS_INCLUDE_PATH").set("CXX", compiler);
-    assert!(!preprocesses_again(&[]));
+    sandbox
+        .set("CXX", compiler)
+        .write("k.cu", format!("#include <sdk.h>\n#include <cub/block/block_reduce.cuh>\n{K}"));
+    for (header, reruns) in [("", 0), ("#define H \"h.h\"\n#if __has_include(H)\n#endif", 1)] {
+        sandbox.write("sdk/sdk.h", header).compile("80", &["k.cu"]).ok();
+        assert_eq!(sandbox.compile("80", &["k.cu"]).ran("preprocess").len(), reruns);
+    }
 }
 
 #[test]

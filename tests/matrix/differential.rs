@@ -49,6 +49,9 @@ fn compare(release: &str) {
                 "{shared:?}"
             );
             assert_eq!(is_shared("maths.cu compute_120"), shares_blackwell);
+            // None of this toolkit's headers keeps a preprocessor from being cached.
+            let warm = sandbox.set("GPU_BUILD_ENGINE", "graph").compile(archs, args);
+            assert_eq!(warm.steps("ran"), NONE);
         }
     }
 }
