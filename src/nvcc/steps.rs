@@ -94,6 +94,10 @@ pub(super) fn add(
     for words in transcript.commands.iter().filter(|words| words[0] != "rm") {
         let fault = || unknown(&words.join(" "));
         let tool = Tool::of(words).ok_or_else(fault)?;
+        // From 9.0 on, `-ptx` has ptxas parse the result; `check-ptx` decides on a full check.
+        if tool == Tool::Ptxas && value(words, "-o").is_none() {
+            continue;
+        }
         let program = match words[0].contains('/') {
             true => root.join(&words[0]),
             false => which::which_in(&words[0], transcript.variable("PATH"), root)
