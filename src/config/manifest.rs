@@ -175,6 +175,11 @@ fn file_rule(table: &Field<'_>) -> Result<FileRule> {
             "min-arch" => rule.limits.min_arch = Some(field.parse()?),
             "defines" => rule.defines = field.strings()?,
             "flags" => rule.flags = field.strings()?,
+            // TOML reads an unquoted `files.a.cu` as the table `cu` in the table `a`.
+            part if field.table().is_ok() => {
+                let quoted = format!("files.\"{}.{part}\"", table.key);
+                return Err(field.unknown(FILE_KEYS).help(format!("quote the name: {quoted}")));
+            }
             _ => return Err(field.unknown(FILE_KEYS)),
         }
     }
@@ -285,6 +290,7 @@ mod tests {
             ("min-driver = 13.0", ["CUDA version", "580"]),
             ("archs = []", ["Cargo.toml:4", "empty"]),
             ("arch-defines = { old = \"A\" }", ["range of targets", "<80"]),
+            ("kernels.a.files.k.cu.archs = 90", ["Cargo.toml:4", "files.\"k.cu\""]),
             ("kernels = [\"a.cu\"]", ["must be a table", "array"]),
         ] {
             let message = table(body).unwrap_err().to_string();

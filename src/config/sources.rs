@@ -55,7 +55,7 @@ pub(crate) fn find(group: &Group, root: &Path, env: &Env) -> Result<Sources> {
         }
     }
     for text in &group.exclude {
-        let (selector, before) = (Selector::new(text)?, found.files.len());
+        let (selector, before) = (Selector::new(text, &found, root, env)?, found.files.len());
         found.files.retain(|file| !selector.matches(file));
         if found.files.len() == before {
             found.warnings.push(format!("`exclude` has `{text}`, which matches no source"));
@@ -63,6 +63,10 @@ pub(crate) fn find(group: &Group, root: &Path, env: &Env) -> Result<Sources> {
     }
     if found.files.is_empty() {
         return Err(Error::config("`exclude` leaves no source"));
+    }
+    if let Some(dead) = found.files.iter().find(|file| !root.join(file).is_file()) {
+        let message = format!("the source {} is a link to nothing", dead.display());
+        return Err(Error::new(ErrorKind::Input, message).help("mend, remove or `exclude` it"));
     }
     // A file that is reached twice, through a link or two patterns, is one source.
     sort_by_key(&mut found.files, &|file| {
@@ -94,7 +98,11 @@ impl Sources {
         };
         // `*.cpp` asks for host sources; `*` and a folder mean CUDA sources.
         let wants_host = is_host(&path) && !rest.is_empty();
-        let mut files = walk(root, folder, depth)?;
+        // A missing folder is no reason to search all of the one above it.
+        let first = rest.split(['/', '\\']).next().unwrap_or_default();
+        let is_missing =
+            !rest.is_empty() && !first.contains(['*', '?', '[']) && rest.contains("**");
+        let mut files = if is_missing { Vec::new() } else { walk(root, folder, depth)? };
         files.retain(|file| {
             (is_cuda(file) || wants_host)
                 && pattern.matches_path_with(file.strip_prefix(folder).unwrap_or(file), OPTIONS)
@@ -127,20 +135,38 @@ fn pattern(text: &str) -> Result<Pattern> {
 pub(crate) struct Selector {
     literal: PathBuf,
     pattern: Pattern,
+    by_name: bool,
+    /// The searched folders. Where one lies outside the package is not the manifest's business.
+    folders: Vec<PathBuf>,
 }
 
 impl Selector {
-    pub fn new(text: &str) -> Result<Self> {
-        let text = text.trim_start_matches("./").trim_end_matches('/');
-        Ok(Self { literal: text.into(), pattern: pattern(text)? })
+    pub fn new(text: &str, sources: &Sources, root: &Path, env: &Env) -> Result<Self> {
+        let text = expand(text, env)?;
+        let literal = local(root, Path::new(&text));
+        Ok(Self {
+            pattern: pattern(&literal.to_string_lossy())?,
+            by_name: !text.contains(['/', '\\']),
+            literal,
+            folders: sources.folders.clone(),
+        })
     }
 
     pub fn matches(&self, file: &Path) -> bool {
-        let by_name = self.literal.iter().count() == 1;
-        file.ancestors().any(|path| {
-            let path = if by_name { Path::new(file_name(path)) } else { path };
-            path == self.literal || self.pattern.matches_path_with(path, OPTIONS)
-        })
+        let fits =
+            |path: &Path| path == self.literal || self.pattern.matches_path_with(path, OPTIONS);
+        let is_ours = |path: &&Path| {
+            path.is_relative()
+                || *path == file
+                || self
+                    .folders
+                    .iter()
+                    .any(|folder| folder.is_absolute() && path.starts_with(folder))
+        };
+        match self.by_name {
+            true => file.ancestors().filter(is_ours).any(|path| fits(file_name(path).as_ref())),
+            false => file.ancestors().any(fits),
+        }
     }
 }
 
@@ -152,18 +178,19 @@ fn walk(root: &Path, folder: &Path, depth: usize) -> Result<Vec<PathBuf>> {
         entry.depth() == 0 || !(is_hidden(entry.path()) || is_output())
     };
     let mut files = Vec::new();
+    let mut add = |path: &Path| files.push(folder.join(path.strip_prefix(&start).unwrap_or(path)));
     for entry in
         WalkDir::new(&start).follow_links(true).max_depth(depth).into_iter().filter_entry(wanted)
     {
         match entry {
-            Ok(entry) if entry.file_type().is_file() => {
-                files.push(folder.join(entry.path().strip_prefix(&start).unwrap_or(entry.path())));
-            }
+            Ok(entry) if entry.file_type().is_file() => add(entry.path()),
             Ok(_) => {}
-            // A link loop or a dead link hides no source, unless it is named like one.
-            Err(error) if error.loop_ancestor().is_some() => {}
             Err(error)
-                if error.path().is_some_and(|p| is_hidden(p) || (!is_cuda(p) && !p.is_dir())) => {}
+                if error.loop_ancestor().is_some() || error.path().is_some_and(is_hidden) => {}
+            // A dead link is a fault only if it ends up among the sources.
+            Err(error) if error.path().is_some_and(|path| !path.is_dir()) => {
+                error.path().into_iter().for_each(&mut add)
+            }
             Err(error) => {
                 return Err(Error::new(
                     ErrorKind::Input,

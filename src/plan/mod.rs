@@ -166,7 +166,7 @@ impl Plan {
         let rules: Vec<Selector> = settings
             .files
             .iter()
-            .map(|rule| Selector::new(&rule.pattern))
+            .map(|rule| Selector::new(&rule.pattern, &listing.sources, context.root, context.env))
             .collect::<Result<_>>()?;
         if let Some(unused) = rules
             .iter()
@@ -267,10 +267,11 @@ impl Plan {
 
     /// Checks the group as a whole, and says what was left out.
     fn settle(&mut self, group: &mut GroupPlan, excuse: Option<String>) -> Result<()> {
-        let no_target = format!(
-            "it runs on none of {} (from {})",
-            self.selection.targets, self.selection.origin
-        );
+        let Selection { targets, origin, source } = &self.selection;
+        let mut no_target = format!("it runs on none of {targets} (from {origin})");
+        if *source == targets::ListSource::Development {
+            no_target += "; --release builds for `archs`";
+        }
         let name = &group.name;
         if !group.is_built() {
             self.warnings

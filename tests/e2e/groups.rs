@@ -29,6 +29,36 @@ fn a_file_that_needs_a_newer_gpu_gets_its_own_targets() {
 }
 
 #[test]
+fn exclude_drops_what_it_names_and_no_more() {
+    let sandbox = Sandbox::new("excludes");
+    for file in [
+        "old/a.cu",
+        "kernels/old/b.cu",
+        "../tests/sdk/c.cu",
+        "../tests/sdk/tests/d.cu",
+        "../tests/sdk/e.cu",
+    ] {
+        sandbox.write(file, K);
+    }
+    sandbox.link("nowhere", "kernels/dead.cu");
+    let group = |exclude: &str| {
+        let sources = r#"sources = ["old", "kernels", "${SDK}"]"#;
+        let exclude = format!(r#"exclude = ["./old", "test*", "${{SDK}}/e.cu"{exclude}]"#);
+        sandbox.package(
+            &format!("archs = \"80\"\n[kernels.all]\n{sources}\n{exclude}"),
+            "fn main() {}",
+        )
+    };
+    sandbox.set("SDK", sandbox.top.join("tests/sdk"));
+    group("").build().exits(2).says(&["kernels/dead.cu is a link to nothing"]);
+    let built = group(", \"dead.cu\"").build().ran("cicc");
+    assert!(
+        built.len() == 2 && built[0].contains("sdk/c.cu") && built[1].contains("old/b.cu"),
+        "{built:?}"
+    );
+}
+
+#[test]
 fn defines_follow_the_target_and_the_host_counts_as_the_highest() {
     let sandbox = Sandbox::new("arch-defines");
     let source = "#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 800\nstatic_assert(WIDTH == 2);\n#ifdef OLD\n#error\n#endif\n\
