@@ -62,10 +62,10 @@ pub fn choose(requirement: Option<&VersionReq>) -> Option<CudaVersion> {
     let admitted = |release: &CudaVersion| {
         let (major, minor) = (release.major.into(), release.minor.into());
         let exists = *release >= super::OLDEST && *release != CudaVersion::new(12, 7);
+        let named = requirement.comparators.iter().filter_map(|comparator| comparator.patch);
+        let mut patches = named.chain([0, 999]);
         exists
-            && [0, 999]
-                .iter()
-                .any(|&patch| requirement.matches(&semver::Version::new(major, minor, patch)))
+            && patches.any(|patch| requirement.matches(&semver::Version::new(major, minor, patch)))
     };
     known
         .chain(named(requirement))
@@ -96,6 +96,7 @@ mod tests {
             (">=12.4", Some("13.0")),
             (">=13.1", Some("13.5")),
             ("~13.9", Some("13.9")),
+            ("=13.0.88", Some("13.0")),
             ("<12", None),
         ] {
             let chosen = choose(Some(&requirement.parse().unwrap())).map(|v| v.to_string());

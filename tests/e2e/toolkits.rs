@@ -153,6 +153,10 @@ fn two_installs_at_once_give_one_whole_toolkit() {
         .write("k.cu", K)
         .compile("80", &["k.cu"])
         .ok();
+    sandbox.cli(&["toolkit", "install", "13.0.48"]).exits(2).says(&["13.0.88", "toolkit remove"]);
+    sandbox.cli(&["toolkit", "remove", "13.0"]).ok();
+    sandbox.write("Cargo.toml", "[package.metadata.gpu-build]\ntoolkit = \"=13.0.48\"");
+    sandbox.cli(&["toolkit", "install"]).ok().says(&["Installed CUDA 13.0.48"]);
     sandbox.cli(&["toolkit", "remove", "13.0"]).ok();
     sandbox.cli(&["toolkit", "remove", "13.0"]).exits(2).says(&["not installed"]);
     bare(&sandbox);

@@ -8,6 +8,7 @@ use std::time::Duration;
 use gpu_build::internal::{Env, IoContext, Platform, ask, installed, signal};
 use gpu_build::{CudaVersion, Error, ErrorKind, Result};
 
+use super::Exact;
 use crate::render;
 
 /// The wheels of 12.x have no nvcc.
@@ -75,16 +76,19 @@ fn no_client(release: CudaVersion) -> Error {
 /// The command that puts a toolkit in `into`.
 pub fn toolkit(
     release: CudaVersion,
-    exact: Option<String>,
+    exact: Option<&Exact>,
     into: &Path,
     env: &Env,
 ) -> Result<Command> {
     if let Some(mut pip) = (release >= FIRST_WHEEL).then(|| pip(into, env)).flatten() {
-        let version = exact.unwrap_or(if release == installed::DEFAULT {
-            "13.0.2".into()
-        } else {
-            format!("{release}.*")
-        });
+        let version = match exact {
+            Some(Exact::Update(version)) => version.to_string(),
+            None if release == installed::DEFAULT => "13.0.2".into(),
+            _ => format!("{release}.*"),
+        };
+        if let Some(Exact::Nvcc(version)) = exact {
+            pip.arg(format!("nvidia-cuda-nvcc=={version}"));
+        }
         let tools = if release >= FIRST_TOOL_WHEEL.0 {
             format!("{release}.*")
         } else {
@@ -94,17 +98,15 @@ pub fn toolkit(
         pip.args(["cuobjdump", "nvdisasm"].map(|tool| format!("nvidia-cuda-{tool}=={tools}")));
         return Ok(pip);
     }
-    if exact.is_some() {
+    let mut conda = conda(into, release, env).ok_or_else(|| no_client(release))?;
+    if let Some(Exact::Update(_)) = exact {
         render::warning(format!("conda-forge is asked for its latest update of {release}"));
     }
-    let mut conda = conda(into, release, env).ok_or_else(|| no_client(release))?;
-    conda.args([
-        "cuda-nvcc-impl",
-        "cuda-nvcc-tools",
-        "cuda-cuobjdump",
-        "cuda-cudart-dev",
-        "cuda-cudart-static",
-    ]);
+    conda.arg(match exact {
+        Some(Exact::Nvcc(version)) => format!("cuda-nvcc-impl={version}"),
+        _ => "cuda-nvcc-impl".to_owned(),
+    });
+    conda.args(["cuda-nvcc-tools", "cuda-cuobjdump", "cuda-cudart-dev", "cuda-cudart-static"]);
     conda.args(cfg!(target_os = "linux").then_some("cuda-driver-dev"));
     Ok(conda)
 }
@@ -118,20 +120,15 @@ pub fn runtime(
 ) -> Result<Command> {
     let (processor, subdir) =
         if platform.is_aarch64() { ("aarch64", "aarch64") } else { ("x86_64", "64") };
-    let mut command =
-        if release >= FIRST_WHEEL { pip(into, env) } else { conda(into, release, env) }
-            .ok_or_else(|| no_client(release))?;
-    match release >= FIRST_WHEEL {
-        true => command
-            .arg("--no-deps")
-            .arg(format!("--platform=manylinux2014_{processor}"))
-            .arg(format!("nvidia-cuda-runtime=={release}.*")),
-        false => command.args(
-            ["cuda-cudart", "cuda-cudart-static", "cuda-cudart-dev"]
-                .map(|name| format!("{name}_linux-{subdir}")),
-        ),
-    };
-    Ok(command)
+    if let Some(mut pip) = (release >= FIRST_WHEEL).then(|| pip(into, env)).flatten() {
+        pip.arg("--no-deps").arg(format!("--platform=manylinux2014_{processor}"));
+        pip.arg(format!("nvidia-cuda-runtime=={release}.*"));
+        return Ok(pip);
+    }
+    let mut conda = conda(into, release, env).ok_or_else(|| no_client(release))?;
+    let packages = ["cuda-cudart", "cuda-cudart-static", "cuda-cudart-dev"];
+    conda.args(packages.map(|name| format!("{name}_linux-{subdir}")));
+    Ok(conda)
 }
 
 /// Runs the client, and shows its output only if it fails.

@@ -11,6 +11,7 @@ use gpu_build::internal::{
     signal, write_if_changed,
 };
 use gpu_build::{CudaVersion, Error, ErrorKind, Result};
+use semver::{Op, Version, VersionReq};
 use serde_json::{Value, json};
 
 use crate::render::{self, Table};
@@ -33,52 +34,54 @@ pub fn run(args: &args::Toolkit, env: &Env) -> Result<Status> {
     Ok(Status::Fine)
 }
 
+/// What a version's third number names.
+#[derive(Clone, Debug)]
+enum Exact {
+    /// An update of the release, as in 13.0.2.
+    Update(Version),
+    /// nvcc's build, as in 13.0.88: what `toolkit list` prints and the manifest's `toolkit` pins.
+    Nvcc(Version),
+}
+
 /// The release, and the exact version if one was given.
-fn choose(version: Option<&str>, env: &Env) -> Result<(CudaVersion, Option<String>)> {
-    let (release, exact) = match version.map(|text| (text, text.split('.').count())) {
-        Some((text, 3)) => {
-            let exact: semver::Version = text.parse().map_err(|_| {
-                Error::config(format!("`{text}` is not a CUDA release")).help("write it like 13.0")
-            })?;
-            (format!("{}.{}", exact.major, exact.minor).parse()?, Some(exact.to_string()))
-        }
-        Some((text, 2)) => (text.parse()?, None),
-        other => {
-            let requirement = match other {
-                Some((text, _)) => Some(text.parse().map_err(|_| {
-                    Error::config(format!("`{text}` is not a CUDA release"))
-                        .help("write it like 13.0")
-                })?),
-                None => super::toolkit_requirement(env)?,
-            };
-            let fault = || {
-                Error::config(format!(
-                    "no release from {OLDEST} on matches {}",
-                    join(&requirement, "")
-                ))
-                .help("name one, as in `toolkit install 13.0`")
-            };
-            (installed::choose(requirement.as_ref()).ok_or_else(fault)?, None)
-        }
+fn choose(version: Option<&str>, env: &Env) -> Result<(CudaVersion, Option<Exact>)> {
+    let parse = |text: &str| {
+        let is_plain = text.chars().all(|c| c.is_ascii_digit() || c == '.');
+        let requirement = VersionReq::parse(&format!("{}{text}", if is_plain { "=" } else { "" }));
+        requirement.map_err(|_| {
+            Error::config(format!("`{text}` is not a CUDA release")).help("write it like 13.0")
+        })
     };
-    match release < OLDEST {
-        true => {
-            Err(Error::config(format!("gpu-build needs CUDA {OLDEST} or later, not {release}")))
-        }
-        false => Ok((release, exact)),
-    }
+    let requirement = match version {
+        Some(text) => Some(parse(text)?),
+        None => super::toolkit_requirement(env)?,
+    };
+    let release = installed::choose(requirement.as_ref()).ok_or_else(|| {
+        let wanted = version.map_or(join(&requirement, ""), str::to_owned);
+        Error::config(format!(
+            "no release matches {wanted}; gpu-build needs CUDA {OLDEST} or later"
+        ))
+        .help("name one, as in `toolkit install 13.0`")
+    })?;
+    let comparators = requirement.iter().flat_map(|requirement| &requirement.comparators);
+    let exact = comparators.filter(|comparator| comparator.op == Op::Exact).find_map(|pin| {
+        let version = Version::new(pin.major, pin.minor?, pin.patch?);
+        Some(if version.patch < 10 { Exact::Update(version) } else { Exact::Nvcc(version) })
+    });
+    Ok((release, exact))
 }
 
 fn install(version: Option<&str>, target: Option<&str>, folder: &Path, env: &Env) -> Result<()> {
     let (release, exact) = choose(version, env)?;
     let home = folder.join(release.to_string());
     let _signals = signal::DeferSignals::start();
-    if discover::nvcc_under(&home).is_none() {
+    let is_new = discover::nvcc_under(&home).is_none();
+    if is_new {
         render::status("Installing", format!("CUDA {release}. {LICENCE}"));
         // It is complete and tested before it gets its name, so a second install can run beside it.
         let scratch = Scratch::new(folder)?;
         let staged = scratch.path().join("toolkit");
-        clients::run(clients::toolkit(release, exact, &staged, env)?, scratch.path())?;
+        clients::run(clients::toolkit(release, exact.as_ref(), &staged, env)?, scratch.path())?;
         let nvcc = discover::nvcc_under(&staged).ok_or_else(|| {
             Error::new(ErrorKind::Io, format!("the packages for CUDA {release} hold no nvcc"))
         })?;
@@ -90,6 +93,17 @@ fn install(version: Option<&str>, target: Option<&str>, folder: &Path, env: &Env
         touch(folder)?;
     }
     let toolkit = Toolkit::open(&discover::nvcc_under(&home).unwrap_or(home))?;
+    let there = format!("CUDA {release} is installed already, with nvcc {}", toolkit.version);
+    let help = format!("to replace it, run `cargo gpu-build toolkit remove {release}` first");
+    match exact {
+        Some(Exact::Nvcc(wanted)) if wanted != toolkit.version => {
+            return Err(Error::new(ErrorKind::Toolkit, format!("{there}, not {wanted}")).help(help));
+        }
+        Some(Exact::Update(wanted)) if !is_new => {
+            render::warning(format!("{there}, which may not be that of {wanted}; {help}"))
+        }
+        _ => {}
+    }
     if let Some(triple) = target {
         add_runtime(&toolkit, &Platform::new(triple), folder, env)?;
     }
