@@ -26,7 +26,8 @@ jobs:
         env:
           GPU_BUILD_CACHE_SIZE: 1 GB
         run: |
-          cargo gpu-build --release --markdown "$GITHUB_STEP_SUMMARY"
+          cargo gpu-build --release{{package}} --markdown "$GITHUB_STEP_SUMMARY"
+      # `verify` counts every module. If some are for certain GPUs only, move its flags to the build.
       - name: Check that these GPUs will run it
         run: |
           cargo gpu-build verify target/release/{{artifact}} --gpu A100 --gpu H100 --driver 580

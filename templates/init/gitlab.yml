@@ -14,7 +14,7 @@ gpu-build:
       {{install}}
     - cargo gpu-build toolkit install
   script:
-    - cargo gpu-build --release --markdown gpu-build.md
+    - cargo gpu-build --release{{package}} --markdown gpu-build.md
     - cargo gpu-build verify target/release/{{artifact}} --gpu A100 --gpu H100 --driver 580
   artifacts:
     paths: [gpu-build.md, target/release/{{artifact}}]

@@ -71,6 +71,36 @@ fn an_existing_crate_loses_nothing() {
 }
 
 #[test]
+fn a_new_crate_joins_its_workspace_and_pipelines_go_to_the_top() {
+    let sandbox = Sandbox::new("init-workspace");
+    let root = "[workspace] # Ours.\r\nmembers = [\"globbed/*\"]\r\nexclude = [\"apart\"]\r\n";
+    sandbox.write("Cargo.toml", root);
+    for folder in ["globbed/one", "apart/two"] {
+        sandbox.cli(&["init", folder, "--path", REPO]).ok();
+        assert_eq!(sandbox.text("Cargo.toml"), root);
+    }
+    sandbox.cli(&["init", "crates/three", "--path", REPO, "--ci", "github"]).ok();
+    assert_eq!(sandbox.text("Cargo.toml"), root.replace("/*\"", "/*\", \"crates/three\""));
+    sandbox.cargo(&["metadata", "--no-deps"]).ok().says(&["\"name\":\"three\""]);
+    assert!(sandbox.text(".github/workflows/gpu-build.yml").contains("--release -p three"));
+}
+
+#[test]
+fn an_existing_crates_own_layout_is_followed() {
+    let sandbox = Sandbox::new("init-layout");
+    let manifest =
+        "[package]\nname = 'old'\nbuild = 'build/main.rs'\n[[bin]]\nname = 'tool'\npath = 't.rs'\n";
+    sandbox
+        .write("Cargo.toml", manifest)
+        .write("build/main.rs", "fn main() {}")
+        .write("cuda/k.cu", K);
+    let said = ["`gpu_build::run();` in build/main.rs", "name cuda/k.cu"];
+    sandbox.cli(&["init", "--path", REPO, "--ci", "gitlab"]).ok().says(&said);
+    assert!(!sandbox.path("build.rs").exists());
+    assert!(sandbox.text(".gitlab-ci.yml").contains("verify target/release/tool "));
+}
+
+#[test]
 fn completions_are_valid_shell() {
     let sandbox = Sandbox::new("completions");
     sandbox

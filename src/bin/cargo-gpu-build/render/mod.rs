@@ -40,7 +40,7 @@ pub fn json(value: &serde_json::Value) {
 /// `path` from the current folder, if it lies below it.
 pub fn short(path: &Path) -> String {
     let cwd = std::env::current_dir().unwrap_or_default();
-    path.strip_prefix(cwd).unwrap_or(path).display().to_string()
+    path.strip_prefix(cwd).or(path.strip_prefix(".")).unwrap_or(path).display().to_string()
 }
 
 /// Text from a file or a manifest, made harmless for a terminal.

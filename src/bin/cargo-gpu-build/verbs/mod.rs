@@ -8,7 +8,6 @@ mod compile;
 mod doctor;
 mod init;
 mod inspect;
-mod origin;
 mod toolkit;
 mod verify;
 
@@ -26,7 +25,7 @@ pub fn run(cli: Cli) -> Result<Status> {
         Some(Verb::Compile(args)) => compile::run(&args),
         Some(Verb::Archs(args)) => archs::run(&args, env),
         Some(Verb::Inspect(args)) => inspect::run(&args),
-        Some(Verb::Verify(args)) => verify::run(&args),
+        Some(Verb::Verify(args)) => verify::run(args),
         Some(Verb::Doctor(args)) => doctor::run(&args, env),
         Some(Verb::Toolkit(args)) => toolkit::run(&args, env),
         Some(Verb::Init(args)) => init::run(&args),

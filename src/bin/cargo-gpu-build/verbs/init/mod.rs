@@ -1,21 +1,25 @@
 //! `init`: a new crate, or gpu-build added to an existing one. No file is ever overwritten.
 
-use std::fs;
-use std::path::Path;
-
-use gpu_build::internal::{IoContext, file_name, fill, installed, resolve, write_if_changed};
-use gpu_build::{Error, ErrorKind, Result};
-use toml_edit::{DocumentMut, Item, Table};
-
-use super::origin::Origin;
-use crate::args::{Ci, Init, Kind};
-use crate::{Status, render};
-
 macro_rules! template {
     ($name:literal) => {
-        include_str!(concat!("../../../../templates/init/", $name))
+        include_str!(concat!("../../../../../templates/init/", $name))
     };
 }
+
+mod manifest;
+mod origin;
+mod workspace;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use gpu_build::internal::{IoContext, file_name, fill, resolve, write_if_changed};
+use gpu_build::{Error, Result};
+
+use self::origin::Origin;
+use self::workspace::Workspace;
+use crate::args::{Ci, Init, Kind};
+use crate::{Status, render};
 
 pub fn run(args: &Init) -> Result<Status> {
     let origin = Origin::new(args.path.as_deref(), args.git.as_deref())?;
@@ -32,42 +36,53 @@ pub fn run(args: &Init) -> Result<Status> {
         }
         false => fs::read_to_string(&manifest).cannot("read", &manifest)?,
     };
-    let (edited, name) = edit_manifest(&text, args.kind, &origin)
+    let (edited, package) = manifest::complete(&text, args.kind, &origin)
         .map_err(|error| error.within(manifest.display()))?;
+    let has_code = package.program.is_some()
+        || ["src/main.rs", "src/lib.rs"].iter().any(|file| folder.join(file).exists());
+    let is_library = has_code && package.program.is_none() && !folder.join("src/main.rs").exists();
+    let install =
+        (args.docker || !args.ci.is_empty()).then(|| origin.install_command()).transpose()?;
+    fs::create_dir_all(folder).cannot("create", folder)?;
+    let workspace = Workspace::above(folder, &text)?;
 
-    let has_code = ["src/main.rs", "src/lib.rs"].iter().any(|file| folder.join(file).exists());
-    let mut files: Vec<(&str, String)> = vec![("build.rs", template!("build.rs.in").into())];
+    if edited != text {
+        // Through any link, and with the file's own permissions.
+        fs::write(&manifest, edited).cannot("write", &manifest)?;
+        render::status(
+            if is_new { "Created" } else { "Updated" },
+            format!("Cargo.toml, with gpu-build = {}", origin.dependency()),
+        );
+    }
+    workspace.iter().filter(|_| is_new).try_for_each(Workspace::enrol)?;
     let (kernel, main) = match args.kind {
         Kind::Fatbin => (template!("fatbin/saxpy.cu"), template!("fatbin/main.rs.in")),
         Kind::StaticLib => (template!("static-lib/saxpy.cu"), template!("static-lib/main.rs.in")),
     };
-    let walk = |top: &str| walkdir::WalkDir::new(folder.join(top)).into_iter().flatten();
-    let has_kernels = walk("kernels")
-        .chain(walk("src"))
-        .any(|entry| entry.path().extension().is_some_and(|e| e.eq_ignore_ascii_case("cu")));
+    let (built, elsewhere): (Vec<PathBuf>, Vec<PathBuf>) =
+        cuda_files(folder).partition(|file| file.starts_with("kernels") || file.starts_with("src"));
+    let script = package.script.as_deref().unwrap_or("build.rs");
+    create(folder, script, template!("build.rs.in"))?;
     if is_new && !has_code {
-        files.extend([("src/main.rs", main.into()), (".gitignore", "/target\n".into())]);
+        create(folder, "src/main.rs", main)?;
+        create(folder, ".gitignore", "/target\n")?;
     }
-    if !has_kernels || (is_new && !has_code) {
-        files.push(("kernels/saxpy.cu", kernel.into()));
+    if built.is_empty() || (is_new && !has_code) {
+        create(folder, "kernels/saxpy.cu", kernel)?;
     }
-    if args.docker || !args.ci.is_empty() {
-        let is_library = has_code && !folder.join("src/main.rs").exists();
-        let artifact =
-            if is_library { format!("lib{}.rlib", name.replace('-', "_")) } else { name };
-        let install = origin.install_command()?;
-        let pipeline =
-            |template: &str| fill(template, &[("install", &install), ("artifact", &artifact)]);
-        files.extend(args.ci.iter().map(|ci| match ci {
-            Ci::Github => (".github/workflows/gpu-build.yml", pipeline(template!("github.yml"))),
-            Ci::Gitlab => (".gitlab-ci.yml", pipeline(template!("gitlab.yml"))),
-        }));
-        if args.docker {
-            files.extend([
-                ("Dockerfile", pipeline(template!("Dockerfile"))),
-                (".dockerignore", "target\n".into()),
-            ]);
-        }
+    if let Some(install) = install {
+        let artifact = match is_library {
+            true => format!("lib{}.rlib", package.name.replace('-', "_")),
+            false => package.program.clone().unwrap_or(package.name.clone()),
+        };
+        let chosen = workspace.as_ref().map_or(String::new(), |_| format!(" -p {}", package.name));
+        // CI services read pipelines at the top, and the target folder is there too.
+        let top = workspace.as_ref().map_or(folder, |workspace| &workspace.root);
+        pipelines(
+            args,
+            top,
+            &[("install", &install), ("artifact", &artifact), ("package", &chosen)],
+        )?;
         if let Origin::Path(path) = &origin {
             render::warning(format!(
                 "the pipeline takes gpu-build from {}, which must exist there too; --git avoids that",
@@ -76,45 +91,65 @@ pub fn run(args: &Init) -> Result<Status> {
         }
     }
 
-    if edited != text {
-        // Through any link, and with the file's own permissions.
-        if is_new {
-            write_if_changed(&manifest, edited)?
-        } else {
-            fs::write(&manifest, edited).cannot("write", &manifest)?
-        }
-        render::status(
-            if is_new { "Created" } else { "Updated" },
-            format!("Cargo.toml, with gpu-build = {}", origin.dependency()),
-        );
+    let next = |what: &str| render::status("Next", what);
+    if package.script.is_none() {
+        next("remove `build = false` from Cargo.toml");
     }
-    files.iter().try_for_each(|(name, content)| create(folder, name, content))?;
-    if !fs::read_to_string(folder.join("build.rs"))
-        .is_ok_and(|script| script.contains("gpu_build::"))
-    {
-        render::status("Next", "call `gpu_build::run();` in build.rs");
+    if !fs::read_to_string(folder.join(script)).is_ok_and(|text| text.contains("gpu_build::")) {
+        next(&format!("call `gpu_build::run();` in {script}"));
+    }
+    if let Some(file) = elsewhere.first().filter(|_| !text.contains("gpu-build.kernels")) {
+        next(&format!(
+            "name {} in a group's `sources`: by default only kernels/ and src/ are built",
+            file.display()
+        ));
     }
     if has_code {
-        render::status(
-            "Next",
+        next(
             "put `include!(concat!(env!(\"OUT_DIR\"), \"/gpu_build.rs\"));` in lib.rs or main.rs, if it is not there",
         );
     }
-    render::status(
-        "Next",
-        "run `cargo gpu-build`; with no CUDA toolkit, `cargo gpu-build toolkit install` first",
-    );
+    next("run `cargo gpu-build`; with no CUDA toolkit, `cargo gpu-build toolkit install` first");
     Ok(Status::Fine)
+}
+
+/// The crate's `.cu` files, from its folder.
+fn cuda_files(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    let is_wanted = |entry: &walkdir::DirEntry| {
+        let name = file_name(entry.path());
+        entry.depth() == 0 || !(name.starts_with('.') || name == "target")
+    };
+    let entries = walkdir::WalkDir::new(folder)
+        .max_depth(6)
+        .sort_by_file_name()
+        .into_iter()
+        .filter_entry(is_wanted);
+    let files = entries
+        .flatten()
+        .filter_map(move |entry| Some(entry.path().strip_prefix(folder).ok()?.to_owned()));
+    files.filter(|file| {
+        file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("cu"))
+    })
+}
+
+fn pipelines(args: &Init, top: &Path, values: &[(&str, &str)]) -> Result<()> {
+    let ci = args.ci.iter().map(|ci| match ci {
+        Ci::Github => (".github/workflows/gpu-build.yml", template!("github.yml")),
+        Ci::Gitlab => (".gitlab-ci.yml", template!("gitlab.yml")),
+    });
+    let docker = [("Dockerfile", template!("Dockerfile")), (".dockerignore", "target\n")];
+    ci.chain(docker.into_iter().filter(|_| args.docker))
+        .try_for_each(|(name, template)| create(top, name, &fill(template, values)))
 }
 
 fn create(folder: &Path, name: &str, content: &str) -> Result<()> {
     let path = folder.join(name);
     if path.symlink_metadata().is_ok() {
-        render::status("Kept", format!("{name}, which exists"));
+        render::status("Kept", format!("{}, which exists", render::short(&path)));
         return Ok(());
     }
     write_if_changed(&path, content)?;
-    render::status("Created", name);
+    render::status("Created", render::short(&path));
     Ok(())
 }
 
@@ -135,43 +170,4 @@ fn crate_name(args: &Init) -> Result<String> {
             .help("give one with --name"));
     }
     Ok(name)
-}
-
-/// The manifest with what it lacks added, and the package's name.
-fn edit_manifest(text: &str, kind: Kind, origin: &Origin) -> Result<(String, String)> {
-    let fault = |why: String| Error::new(ErrorKind::Input, why);
-    let bare = text.trim_start_matches('\u{feff}');
-    let mut document: DocumentMut = bare.parse().map_err(|cause| fault(format!("{cause}")))?;
-    let name = document
-        .get("package")
-        .and_then(|package| package.get("name")?.as_str())
-        .map(str::to_owned);
-    let name = name.ok_or_else(|| {
-        fault("it has no [package]".into())
-            .help("run `init` in a member's folder, or name a new folder")
-    })?;
-
-    let dependencies = document.entry("build-dependencies").or_insert(Item::Table(Table::new()));
-    let dependencies = dependencies
-        .as_table_like_mut()
-        .ok_or_else(|| fault("`build-dependencies` is not a table".into()))?;
-    dependencies.entry("gpu-build").or_insert(toml_edit::value(origin.dependency()));
-
-    let mut edited = document.to_string();
-    if document["package"].get("metadata").and_then(|metadata| metadata.get("gpu-build")).is_none()
-    {
-        let output = if kind == Kind::StaticLib { "output = \"static-lib\"\n" } else { "" };
-        edited += &fill(
-            template!("metadata.toml"),
-            &[("toolkit", &installed::DEFAULT.to_string()), ("output", output)],
-        );
-        edited.parse::<DocumentMut>().map_err(|_| {
-            fault("its `metadata` is an inline table, which cannot be added to".into())
-                .help("write it as [package.metadata]")
-        })?;
-    }
-    if text.contains("\r\n") {
-        edited = edited.replace("\r\n", "\n").replace('\n', "\r\n");
-    }
-    Ok((format!("{}{edited}", &text[..text.len() - bare.len()]), name))
 }
