@@ -5,6 +5,7 @@ use std::fmt::{self, Write};
 #[derive(Clone, Debug)]
 pub(crate) enum Json {
     Null,
+    Bool(bool),
     Number(u64),
     Text(String),
     List(Vec<Json>),
@@ -30,6 +31,7 @@ impl fmt::Display for Json {
         let comma = |index: usize| if index == 0 { "" } else { "," };
         match self {
             Self::Null => f.write_str("null"),
+            Self::Bool(value) => write!(f, "{value}"),
             Self::Number(number) => write!(f, "{number}"),
             Self::Text(text) => {
                 f.write_char('"')?;

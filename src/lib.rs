@@ -91,7 +91,7 @@ pub mod internal {
     pub use crate::files::{Scratch, children, file_name, resolve, write_if_changed};
     pub use crate::nvcc::{depfile, dryrun};
     pub use crate::pipeline::script::{
-        COMMANDS_FILE, FOLDER, PROGRESS_VARIABLE, REPORT_FILE, USAGE_FAULT,
+        COMMANDS_FILE, FOLDER, PROGRESS_VARIABLE, REPORT_FILE, REPORT_VARIABLE, USAGE_FAULT,
     };
     pub use crate::plan::link::{STUB_HELP, driver_library};
     pub use crate::platform::Platform;

@@ -27,6 +27,8 @@ pub struct Report {
     pub(crate) package: Option<String>,
     /// The toolkit's version and its nvcc; `None` if the build was skipped.
     pub(crate) toolkit: Option<(semver::Version, PathBuf)>,
+    /// Whether the targets are those of `dev-archs`.
+    pub(crate) dev_archs: bool,
     pub(crate) artifacts: Vec<Artifact>,
     pub(crate) warnings: Vec<String>,
     pub(crate) steps: Vec<StepRecord>,
@@ -85,6 +87,7 @@ impl Report {
             ("schema", Json::Number(SCHEMA)),
             ("package", Json::maybe(self.package.as_ref())),
             ("toolkit", self.toolkit.as_ref().map_or(Json::Null, toolkit)),
+            ("dev_archs", Json::Bool(self.dev_archs)),
             ("artifacts", Json::List(self.artifacts.iter().map(Artifact::json).collect())),
             ("warnings", Json::texts(&self.warnings)),
             ("fallbacks", Json::List(self.fallbacks.iter().map(fallback).collect())),

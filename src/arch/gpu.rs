@@ -88,7 +88,7 @@ impl Gpu {
         sort_by_key(&mut near, &distance);
         let near: Vec<&Gpu> = near.iter().take(4).map(|product| &product.gpu).collect();
         Error::config(format!("`{name}` is not a known GPU or target; the nearest are {}", list(&near)))
-            .help("give the compute capability, such as 8.6: `nvidia-smi --query-gpu=compute_cap --format=csv` prints it")
+            .help("give a target such as 86 or 90a, or the compute capability: `nvidia-smi --query-gpu=compute_cap --format=csv` prints it")
     }
 }
 

@@ -48,7 +48,7 @@ impl FromStr for Driver {
         let fault = |what: &str| Error::config(format!("`{text}` is {what}"));
         let branch = match numbers.collect::<Result<Vec<u32>, _>>().as_deref() {
             Ok(&[branch @ 100..10_000, ..]) => branch,
-            Ok(&[major @ 1..100, ref rest @ ..]) => {
+            Ok(&[major @ 1..30, ref rest @ ..]) => {
                 let version = CudaVersion::new(major, rest.first().copied().unwrap_or(0));
                 let release = tables::releases().iter().find(|release| release.version == version);
                 return Err(fault("a CUDA version, not a driver version").help(match release {

@@ -83,7 +83,7 @@ impl Inventory {
             Verdict::fails(None, reason, "unset the variable and build again")
         } else {
             driver
-                .and_then(|driver| mismatch(gpu, driver))
+                .and_then(|driver| mismatch(gpu, driver, &self.worst(gpu, None)))
                 .unwrap_or_else(|| self.worst(gpu, driver))
         };
         if !gpu.confirmed {
@@ -167,7 +167,9 @@ fn combine<'a>(verdicts: impl Iterator<Item = (&'a Module, Verdict)>) -> Verdict
     let mut verdict = first.clone();
     let alike = all.iter().filter(|(_, other)| other.outcome == verdict.outcome).count();
     if alike < all.len() {
-        let place = module.member.clone().unwrap_or_else(|| format!("offset {:#x}", module.offset));
+        let kernel = || Some(format!("the one with {}", module.kernel_names()?.first()?));
+        let place = module.member.clone().or_else(kernel);
+        let place = place.unwrap_or_else(|| format!("offset {:#x}", module.offset));
         verdict.reason =
             format!("{alike} of {} modules (first: {place}): {}", all.len(), verdict.reason);
     }
@@ -186,21 +188,26 @@ fn combine<'a>(verdicts: impl Iterator<Item = (&'a Module, Verdict)>) -> Verdict
     verdict
 }
 
-/// The verdict if this driver does not drive this GPU at all.
-fn mismatch(gpu: &Gpu, driver: Driver) -> Option<Verdict> {
+/// The verdict if this driver does not drive this GPU at all. `at_best` is that of one which does.
+fn mismatch(gpu: &Gpu, driver: Driver, at_best: &Verdict) -> Option<Verdict> {
     let chip = tables::chip(gpu.capability())?;
     let name = chip.generation;
-    if let Some(first) = chip.first_driver.filter(|&first| driver.branch < first) {
-        let reason = format!("the GPU is too new for driver {driver}: {name} needs R{first}");
-        return Some(Verdict::fails(
+    let fails = |reason: String, fix: String| {
+        let also = at_best.fix.as_ref().filter(|_| at_best.outcome == Outcome::Fails);
+        Some(Verdict::fails(
             None,
             reason,
-            format!("update the driver to R{first} or later"),
-        ));
+            also.map_or(fix.clone(), |also| format!("{fix}, and {also}")),
+        ))
+    };
+    if let Some(first) = chip.first_driver.filter(|&first| driver.branch < first) {
+        let reason = format!("the GPU is too new for driver {driver}: {name} needs R{first}");
+        let needed = at_best.min_driver.map_or(first, |needed| needed.branch.max(first));
+        return fails(reason, format!("update the driver to R{needed} or later"));
     }
     let last = chip.last_driver.filter(|&last| driver.branch > last)?;
     let reason = format!("the GPU is too old for driver {driver}: {name} ended with R{last}");
-    Some(Verdict::fails(None, reason, format!("use driver R{last}")))
+    fails(reason, format!("use driver R{last}"))
 }
 
 impl Module {

@@ -63,7 +63,10 @@ fn load(module: &Module, image: &Image, gpu: Capability, driver: Option<Driver>)
     let mut verdict = match image.kind {
         ImageKind::Cubin => Verdict::new(Outcome::Cubin, format!("runs the {name} cubin")),
         _ => Verdict {
-            fix: Some(format!("{} to avoid the wait", add_target(gpu))),
+            fix: Some(match image.arch.capability == gpu {
+                true => format!("build the cubin sm_{} too, to avoid the wait", image.arch),
+                false => format!("{} to avoid the wait", add_target(gpu)),
+            }),
             ..Verdict::new(
                 Outcome::Jit,
                 format!("no cubin fits, so it runs only through PTX: the driver compiles {name}"),
@@ -71,6 +74,7 @@ fn load(module: &Module, image: &Image, gpu: Capability, driver: Option<Driver>)
         },
     };
     let mut needs: Vec<Driver> = Vec::new();
+    let major = cuda_major(module).and_then(|major| Some((major, Driver::for_major(major)?)));
 
     if let Some(version) = image.ptx_version {
         let newest = tables::releases().last().map_or(0, |release| release.driver + 1);
@@ -80,7 +84,8 @@ fn load(module: &Module, image: &Image, gpu: Capability, driver: Option<Driver>)
         let predates_table = tables::releases().first().is_some_and(|first| version < first.ptx);
         match older_than(needed) {
             Some(driver) if !predates_table => {
-                return ptx_too_new(&name, version, gpu, driver, needed);
+                let cubin_helps = major.is_none_or(|(_, first)| driver >= first);
+                return ptx_too_new(&name, version, cubin_helps.then_some(gpu), driver, needed);
             }
             Some(_) => verdict
                 .doubts
@@ -91,7 +96,7 @@ fn load(module: &Module, image: &Image, gpu: Capability, driver: Option<Driver>)
             None => needs.extend((!predates_table).then_some(needed)),
         }
     }
-    match cuda_major(module).and_then(|major| Some((major, Driver::for_major(major)?))) {
+    match major {
         Some((major, needed)) => match older_than(needed) {
             Some(driver) => {
                 let reason =
@@ -147,20 +152,18 @@ fn load(module: &Module, image: &Image, gpu: Capability, driver: Option<Driver>)
     Verdict { image: Some(name), min_driver: needs.into_iter().max(), ..verdict }
 }
 
+/// `cubin` is the target to add, if the driver would load a cubin from the same toolkit.
 fn ptx_too_new(
     name: &str,
     version: PtxVersion,
-    gpu: Capability,
+    cubin: Option<Capability>,
     driver: Driver,
     needed: Driver,
 ) -> Verdict {
     let reason =
         format!("no cubin fits, and {name} is PTX {version}, which is too new for driver {driver}");
-    let fix = format!(
-        "{}, or build with {}, or update the driver to {needed}",
-        add_target(gpu),
-        toolkit_for(driver)
-    );
+    let add = cubin.map_or(String::new(), |gpu| format!("{}, or ", add_target(gpu)));
+    let fix = format!("{add}build with {}, or update the driver to {needed}", toolkit_for(driver));
     Verdict::fails(Some(PTX_TOO_NEW), reason, fix)
 }
 

@@ -1,11 +1,12 @@
 //! The promises in the manifest: `min-driver`, `require` and `max-size`.
 
+use super::Request;
 use super::compile::Piece;
+use crate::arch::ImageKind;
 use crate::compat::{Driver, NO_CONCAT_DRIVER, Outcome, ZSTD_DRIVER};
 use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fatbin::{Compression, Image, Inventory};
-use crate::plan::targets::ListSource;
 use crate::plan::{Context, Plan, Product};
 use crate::sorted::{Gather, Map};
 use crate::text::{join, size};
@@ -32,12 +33,13 @@ pub(super) fn before(config: &Config, context: &Context<'_>) -> Result<()> {
 }
 
 pub(super) fn after(
-    config: &Config,
+    request: &Request<'_>,
     plan: &Plan,
     pieces: &[Piece<'_>],
     context: &Context<'_>,
     warnings: &mut Vec<String>,
 ) -> Result<()> {
+    let config = request.config;
     let shipped: Vec<&Piece<'_>> = pieces.iter().filter(|piece| piece.is_shipped()).collect();
     let images: Vec<&Image> = shipped
         .iter()
@@ -55,13 +57,15 @@ pub(super) fn after(
             context.toolkit.nvcc.display()
         ));
     }
-    if plan.selection.source != ListSource::Development {
+    // `dev-archs` says that debug builds are for this machine, whoever gives the list.
+    if !(context.debug && config.dev_archs.is_some()) {
         required(config, plan, &shipped)?;
     }
     if let Some(driver) = config.min_driver {
         readable_by(driver, &images, warnings)?;
     }
-    warnings.extend(budget(config.max_size, &images)?);
+    let all = request.earlier.iter().chain(images).gather();
+    warnings.extend(budget(config.max_size, &all)?);
     Ok(())
 }
 
@@ -155,7 +159,12 @@ fn budget(max_size: Option<u64>, images: &[&Image]) -> Result<Option<String>> {
         sizes.iter().map(|&((kind, arch), bytes)| format!("{} {}", arch.image(kind), size(bytes))),
         ", ",
     );
-    let fix = "compression shrinks it several times over: set `compress = true`, or drop targets";
+    let is_plain =
+        |image: &&Image| image.kind == ImageKind::Cubin && image.compression == Compression::None;
+    let fix = match images.iter().any(is_plain) {
+        true => "compression shrinks it several times over: set `compress = true`, or drop targets",
+        false => "it is compressed already; drop targets or kernels",
+    };
     if let Some(limit) = max_size.filter(|&limit| total > limit) {
         let message = format!(
             "the device code takes {}, and `max-size` is {} ({detail})",
@@ -175,7 +184,6 @@ fn budget(max_size: Option<u64>, images: &[&Image]) -> Result<Option<String>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::arch::ImageKind;
 
     #[test]
     fn device_code_near_two_gibibytes_gets_a_warning_that_names_compression() {

@@ -17,9 +17,11 @@ use crate::env::Env;
 use crate::error::{IoContext, Result};
 use crate::exec::signal::DeferSignals;
 use crate::exec::{Executor, Pool, Progress};
+use crate::fatbin::Image;
 use crate::files::{Scratch, file_name};
 use crate::nvcc::alias::Aliases;
 use crate::nvcc::{Engine, Nvcc, diagnostics};
+use crate::plan::targets::ListSource;
 use crate::plan::{self, Context, Listing, Plan};
 use crate::platform::Platform;
 use crate::report::Report;
@@ -43,6 +45,8 @@ pub(crate) struct Request<'a> {
     /// Set in a build script.
     pub script: Option<&'a crate::cargo::Script>,
     pub controls: &'a Controls,
+    /// What the script's earlier builds made, which counts against `max-size` too.
+    pub earlier: &'a [Image],
 }
 
 /// How a build runs, as opposed to what it makes.
@@ -98,6 +102,7 @@ pub(crate) fn standalone(config: &Config, out_dir: &Path, controls: &Controls) -
         out_dir,
         script: None,
         controls,
+        earlier: &[],
     };
     let (toolkit, host, platform) = tools(&request)?;
     // A list that the caller gave outright wins over the environment's.
@@ -156,7 +161,7 @@ pub(crate) fn build(request: &Request<'_>, context: &Context<'_>, plan: &Plan) -
         diagnostics::explain(error, context.toolkit.release(), |text| aliases.restore(text))
     };
     let (pieces, steps) = stage.run(plan).map_err(explain)?;
-    checks::after(request.config, plan, &pieces, context, &mut warnings)?;
+    checks::after(request, plan, &pieces, context, &mut warnings)?;
     let mut done = install::all(request, context, plan, &pieces, scratch.path())?;
 
     let remarks = nvcc.remarks.locked();
@@ -186,7 +191,8 @@ pub(crate) fn build(request: &Request<'_>, context: &Context<'_>, plan: &Plan) -
             .collect();
     }
     let toolkit = Some((context.toolkit.version.clone(), context.toolkit.nvcc.clone()));
-    done.report = Report { toolkit, warnings, steps, fallbacks, ..done.report };
+    let dev_archs = plan.selection.source == ListSource::Development;
+    done.report = Report { toolkit, dev_archs, warnings, steps, fallbacks, ..done.report };
     Ok(done)
 }
 

@@ -14,6 +14,7 @@ use crate::config::{Config, manifest};
 use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::exec::Progress;
+use crate::fatbin::Image;
 use crate::files::write_if_changed;
 use crate::json::Json;
 use crate::nvcc::steps::named_files;
@@ -32,7 +33,9 @@ pub const REPORT_FILE: &str = "reports.json";
 pub const COMMANDS_FILE: &str = "compile_commands.json";
 /// Names a file to which a script appends its progress, for `cargo gpu-build`.
 pub const PROGRESS_VARIABLE: &str = "GPU_BUILD_PROGRESS_FILE";
-/// The line in that file which says that the settings, not the sources, are at fault.
+/// Set for rustc by a script that wrote a report. Without it, one in `OUT_DIR` is a leftover.
+pub const REPORT_VARIABLE: &str = "GPU_BUILD_HAS_REPORT";
+/// The line in the progress file which says that the settings, not the sources, are at fault.
 pub const USAGE_FAULT: &str = "usage";
 
 /// What this script has built so far. It may build several times, and has one set of files.
@@ -41,6 +44,7 @@ struct Accumulated {
     groups: Map<String, String>,
     reports: Vec<String>,
     commands: Vec<Json>,
+    images: Vec<Image>,
 }
 
 static SO_FAR: Mutex<Option<Accumulated>> = Mutex::new(None);
@@ -74,6 +78,7 @@ fn build(overlay: &Config, controls: &Controls, env: &Env) -> Result<Report> {
         ..controls.clone()
     };
     let out_dir = &script.out_dir.join(FOLDER);
+    let earlier = &SO_FAR.locked().get_or_insert_default().images.clone();
     let request = Request {
         config,
         listings,
@@ -83,6 +88,7 @@ fn build(overlay: &Config, controls: &Controls, env: &Env) -> Result<Report> {
         out_dir,
         script: Some(script),
         controls,
+        earlier,
     };
 
     let mut output = Output {
@@ -248,6 +254,9 @@ impl Output<'_> {
             );
             so_far.groups.insert(listing.name.clone(), text);
         }
+        for module in report.artifacts.iter().flat_map(|artifact| &artifact.inventory.modules) {
+            so_far.images.extend_from_slice(&module.images);
+        }
         so_far.reports.push(report.to_json());
         so_far.commands.append(&mut self.commands);
         write_if_changed(
@@ -261,6 +270,7 @@ impl Output<'_> {
         // Its time tells `cargo gpu-build` that the script ran.
         let _ = std::fs::remove_file(out_dir.join(REPORT_FILE));
         write_if_changed(&out_dir.join(REPORT_FILE), format!("[{}]", so_far.reports.join(",")))?;
+        self.directives.add("rustc-env", format!("{REPORT_VARIABLE}=1"));
         self.directives.print(env);
         Ok(report)
     }

@@ -21,7 +21,7 @@ pub(crate) struct Selection {
 pub(crate) enum ListSource {
     /// The manifest, the builder or the default: a group's own `archs` replace it.
     Package,
-    /// `dev-archs`: it narrows a group's own `archs`, and `require` is not checked.
+    /// `dev-archs`: it narrows a group's own `archs`.
     Development,
     /// A variable: it narrows a group's own `archs`.
     Environment,

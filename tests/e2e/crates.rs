@@ -57,7 +57,7 @@ fn the_examples_build_and_say_what_they_did() {
         "H100",
         "--deny-jit",
     ]);
-    built.ok().says(&["counted only for the GPUs", "kernels/tensor_core.cu"]).never_says("warning");
+    built.ok().says(&["not required of the GPUs", "kernels/tensor_core.cu"]).never_says("warning");
     for (name, holds) in EXAMPLES {
         sandbox
             .run(Path::new(&sandbox.exe()).with_file_name(name), &[])
@@ -193,6 +193,47 @@ fn promises_in_the_manifest_fail_the_build() {
             .says(&says)
             .never_says("panicked");
     }
+}
+
+#[test]
+fn the_size_budget_covers_every_call_in_a_script() {
+    let sandbox = Sandbox::new("budget-calls");
+    let script =
+        "fn main() { gpu_build::run(); gpu_build::Build::new().file(\"b.cu\").compile(\"b\"); }";
+    let package = |limit: u64| {
+        sandbox.package(&format!("archs = \"80\"\nmax-size = {limit}"), "fn main() {}")
+    };
+    let one = package(1_000_000).write("kernels/a.cu", K).write("b.cu", K).build().ok().json();
+    let size = one["builds"][0]["artifacts"][0]["size"].as_u64().unwrap();
+    package(size * 3 / 2).write("build.rs", script).build().exits(1).says(&["`max-size`"]);
+    package(size * 2).write("build.rs", script).build().ok();
+}
+
+#[test]
+fn dev_archs_frees_debug_builds_from_require_and_the_command_says_so() {
+    let sandbox = Sandbox::new("dev-require");
+    let metadata = "archs = \"80 90\"\ndev-archs = \"80\"\nrequire = \"A100\"";
+    sandbox.package(metadata, "fn main() {}").write("kernels/k.cu", K);
+    sandbox.cli(&["--gpu", "H100"]).ok().says(&["jit", "add --release"]);
+    sandbox.cli(&["--archs", "90", "--gpu", "H100"]).ok().never_says("--release");
+    sandbox.cli(&["--archs", "90", "--release"]).exits(1).says(&["`require` has A100"]);
+}
+
+#[test]
+fn the_command_judges_the_code_that_this_build_has() {
+    let sandbox = Sandbox::new("judged");
+    let gated = format!("{K}#if __CUDA_ARCH__ >= 900\n__global__ void late() {{}}\n#endif\n");
+    sandbox.package("archs = \"80 90\"", "").write("kernels/k.cu", gated);
+    // The program leaves its package's library unused.
+    sandbox.write("src/lib.rs", INCLUDE).write("src/main.rs", "fn main() {}");
+    sandbox.cli(&["--gpu", "A100"]).ok().says(&["libjudged.rlib"]);
+
+    sandbox.replace("Cargo.toml", "archs =", "output = \"ptx\"\narchs =");
+    assert_eq!(sandbox.build().ran("nvcc"), NONE);
+    sandbox.cli(&["--gpu", "A100", "--deny-missing"]).exits(1).says(&["lacks late()"]);
+
+    sandbox.write("build.rs", "fn main() {}").write("src/lib.rs", "");
+    sandbox.cli(&["--gpu", "A100"]).exits(1).says(&["does build.rs call"]).never_says("verified");
 }
 
 #[test]

@@ -48,6 +48,10 @@ fn the_drivers_rules() {
         ("sm_100f@1.8", "10.1", "", "fails 209", ""),
         ("sm_80 compute_80@8.8", "A100", "535", "cubin sm_80", ""),
         ("sm_80 compute_80@8.8", "H100", "535", "fails 222", "CUDA 12.2 or older"),
+        ("sm_80@1.8 compute_80@9.0", "H100", "535", "fails 222", "Some(\"build with CUDA 12.2"),
+        ("compute_80@9.0", "RTX 5090", "535", "fails", "update the driver to R580"),
+        ("sm_80", "RTX 5090", "535", "fails", "R570 or later, and add 120"),
+        ("compute_80@8.0", "A100", "", "jit compute_80", "build the cubin sm_80"),
         ("compute_80@8.0", "H100", "527.41", "jit compute_80", ""),
         ("sm_80@1.8", "A100", "570", "fails 35", "R580"),
         ("sm_80+zstd", "A100", "535", "fails", "zstd"),
@@ -84,10 +88,12 @@ fn a_cuda_10_binary_runs_on_an_rtx_3080_only_through_ptx() {
         ["rtx3080", "jit", "compute_75"]
     );
     assert!(verdict["driver_error"].is_null());
-    sandbox
-        .cli(&["verify", "old", "--gpu", "rtx3080", "--deny-jit"])
-        .exits(1)
-        .says(&["only through PTX", "add 86"]);
+    sandbox.cli(&["verify", "--deny-jit", "--gpu", "rtx3080", "old"]).exits(1).says(&[
+        "only through PTX",
+        "--deny-jit forbids",
+        "add 86",
+    ]);
+    sandbox.cli(&["verify", "--gpu", "A100", "absent"]).exits(2).says(&["a file that exists"]);
     sandbox.cli(&["verify", "old"]).ok().says(&["Kepler", "Pascal", "Blackwell", "Jetson"]);
     sandbox.cli(&["verify", "old", "--gpu", "GTX 970"]).exits(1).says(&["error 209", "12.9"]);
     sandbox

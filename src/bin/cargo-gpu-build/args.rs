@@ -52,7 +52,7 @@ pub enum Verb {
 #[derive(Debug, Args)]
 pub struct Build {
     /// The targets for every crate, such as "80 90"
-    #[arg(long, value_name = "LIST")]
+    #[arg(long, alias = "archs", value_name = "LIST")]
     pub arch: Vec<String>,
     #[command(flatten)]
     pub audience: Audience,
@@ -108,7 +108,7 @@ pub struct Compile {
     #[arg(required = true, value_name = "FILE")]
     pub files: Vec<PathBuf>,
     /// The targets, such as "80 90" [default: GPU_BUILD_ARCHS, or all-major]
-    #[arg(long, value_name = "LIST")]
+    #[arg(long, alias = "archs", value_name = "LIST")]
     pub arch: Vec<String>,
     /// Where the results go
     #[arg(long, value_name = "DIR")]
@@ -176,9 +176,10 @@ pub struct Inspect {
 }
 
 #[derive(Debug, Args)]
+#[command(override_usage = "cargo gpu-build verify <FILE> [OPTIONS]")]
 pub struct Verify {
     /// A fatbin, cubin, PTX file, object, archive, library or executable
-    pub file: PathBuf,
+    pub file: Option<PathBuf>,
     #[command(flatten)]
     pub audience: Audience,
     /// Print JSON
@@ -292,6 +293,9 @@ pub fn parse() -> Cli {
 fn split(words: Vec<OsString>) -> (Vec<OsString>, Vec<OsString>) {
     let mut command = Cli::command();
     command.build();
+    let is_named = |arg: &clap::Arg, long: &str| {
+        arg.get_long() == Some(long) || arg.get_all_aliases().is_some_and(|all| all.contains(&long))
+    };
     let (mut ours, mut cargo, mut in_ours) = (Vec::new(), Vec::new(), false);
     for word in words {
         let text = word.to_string_lossy();
@@ -300,7 +304,7 @@ fn split(words: Vec<OsString>) -> (Vec<OsString>, Vec<OsString>) {
             let long = text.strip_prefix("--").and_then(|rest| rest.split('=').next());
             in_ours = text == "-h"
                 || text == "-V"
-                || command.get_arguments().any(|arg| long.is_some() && arg.get_long() == long);
+                || long.is_some_and(|long| command.get_arguments().any(|arg| is_named(arg, long)));
         }
         (if in_ours { &mut ours } else { &mut cargo }).push(word);
     }

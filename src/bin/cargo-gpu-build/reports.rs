@@ -15,6 +15,7 @@ pub struct Report {
     #[serde(default)]
     pub fresh: bool,
     pub toolkit: Option<Toolkit>,
+    pub dev_archs: bool,
     pub artifacts: Vec<Artifact>,
     pub warnings: Vec<String>,
     pub fallbacks: Vec<Fallback>,

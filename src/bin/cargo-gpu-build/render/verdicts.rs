@@ -67,10 +67,13 @@ impl Judge {
         let verdict = |gpu: &Gpu| {
             let excuse = |module: &Module| restricted.iter().find(|r| r.excuses(module, gpu));
             let mut meant = Cow::Borrowed(inventory);
-            let excused: Vec<_> = inventory.modules.iter().filter_map(excuse).collect();
-            if (1..inventory.modules.len()).contains(&excused.len()) {
+            let excused = inventory.modules.iter().filter_map(excuse).count();
+            if (1..inventory.modules.len()).contains(&excused) {
                 meant.to_mut().modules.retain(|module| excuse(module).is_none());
-                set_aside.extend(excused.iter().map(|module| module.name.clone()));
+                // Two modules can look alike, so each is asked.
+                let is_in_file =
+                    |r: &&&Restricted| inventory.modules.iter().any(|m| r.excuses(m, gpu));
+                set_aside.extend(restricted.iter().filter(is_in_file).map(|r| r.name.clone()));
             }
             let mut verdict = meant.verdict(gpu, self.driver);
             verdict
@@ -167,7 +170,7 @@ impl Verdicts<'_> {
         }
         if !self.set_aside.is_empty() {
             table.notes.push(format!(
-                "counted only for the GPUs that its `archs` or `min-arch` allow: {}",
+                "not required of the GPUs that their `archs` or `min-arch` exclude: {}",
                 join(&self.set_aside, ", ")
             ));
         }
@@ -189,7 +192,9 @@ impl Verdicts<'_> {
         if verdict.outcome != Outcome::Cubin
             && (self.judge.named || is_unusual || self.is_denied(verdict))
         {
-            notes.push(format!("{name}: {}", verdict.reason));
+            let is_denied_jit = self.judge.deny_jit && verdict.outcome == Outcome::Jit;
+            let flag = if is_denied_jit { " (--deny-jit forbids this)" } else { "" };
+            notes.push(format!("{name}: {}{flag}", verdict.reason));
             notes.extend(verdict.fix.iter().map(|fix| format!("  fix: {fix}")));
         }
         if !verdict.missing_kernels.is_empty() {

@@ -81,9 +81,14 @@ pub fn run(args: &args::Build, env: &Env) -> Result<Status> {
 
     let subjects = subjects(&built.files, &reports, env)?;
     if subjects.is_empty() {
-        render::warning(
-            "no executable or library of this build holds device code; does the crate include gpu_build.rs?",
-        );
+        let cause = match reports.iter().any(|report| !report.artifacts.is_empty()) {
+            true => "does the crate include gpu_build.rs?",
+            false if reports.is_empty() => "does build.rs call `gpu_build::run()`?",
+            false => "no group was built",
+        };
+        render::warning(format!(
+            "no executable or library of this build holds device code; {cause}"
+        ));
     }
     let restricted = Vec::from_iter(
         reports
@@ -119,6 +124,12 @@ pub fn run(args: &args::Build, env: &Env) -> Result<Status> {
             table.print();
         }
     }
+    if judge.has_named_gpus() && reports.iter().any(|report| report.dev_archs) {
+        render::status(
+            "Note",
+            "this debug build has only the targets of `dev-archs`; add --release to check what you ship",
+        );
+    }
     Ok(Status::of(success))
 }
 
@@ -126,11 +137,12 @@ fn subjects(files: &[(String, PathBuf)], reports: &[Report], env: &Env) -> Resul
     let toolkit =
         reports.iter().find_map(|report| Toolkit::open(&report.toolkit.as_ref()?.nvcc).ok());
     let cuobjdump = toolkit.and_then(|toolkit| toolkit.cuobjdump(env));
-    let mut subjects = Vec::new();
-    for (package, path) in files {
-        // An rlib is only a step on the way to its package's other files.
-        let is_rlib = |path: &Path| path.extension().is_some_and(|extension| extension == "rlib");
-        if is_rlib(path) && files.iter().any(|(other, path)| other == package && !is_rlib(path)) {
+    let (mut subjects, mut covered) = (Vec::new(), Vec::new());
+    let is_rlib = |path: &Path| path.extension().is_some_and(|extension| extension == "rlib");
+    let (rlibs, others): (Vec<_>, Vec<_>) = files.iter().partition(|(_, path)| is_rlib(path));
+    for (package, path) in others.into_iter().chain(rlibs) {
+        // An rlib is only a step on the way to its package's other files, if one has device code.
+        if is_rlib(path) && covered.contains(&package) {
             continue;
         }
         let mut inventory = Inventory::read(path)?;
@@ -138,6 +150,7 @@ fn subjects(files: &[(String, PathBuf)], reports: &[Report], env: &Env) -> Resul
             let checker = cross_check(path, &inventory, cuobjdump.as_deref())?;
             let unread = unpack::read_kernels(path, &mut inventory).err();
             subjects.push(Subject { name: render::short(path), inventory, unread, checker });
+            covered.push(package);
         }
     }
     // No reader can find lone PTX or cubins in a program, so they are judged where they were built.
@@ -155,10 +168,9 @@ fn subjects(files: &[(String, PathBuf)], reports: &[Report], env: &Env) -> Resul
                 .iter()
                 .find_map(|mark| name.rsplit_once(mark))
                 .map_or(name, |(stem, _)| stem);
-            let images = Inventory::read(&artifact.path)?
-                .modules
-                .into_iter()
-                .flat_map(|module| module.images);
+            let mut inventory = Inventory::read(&artifact.path)?;
+            unpack::read_kernels(&artifact.path, &mut inventory)?;
+            let images = inventory.modules.into_iter().flat_map(|module| module.images);
             groups
                 .entry(&artifact.group)
                 .or_default()

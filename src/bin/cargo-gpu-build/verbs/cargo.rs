@@ -10,7 +10,8 @@ use std::time::Duration;
 
 use cargo_metadata::{Message, Metadata, MetadataCommand, PackageId};
 use gpu_build::internal::{
-    FOLDER, IoContext, PROGRESS_VARIABLE, REPORT_FILE, Scratch, USAGE_FAULT, signal,
+    FOLDER, IoContext, PROGRESS_VARIABLE, REPORT_FILE, REPORT_VARIABLE, Scratch, USAGE_FAULT,
+    signal,
 };
 use gpu_build::{Error, Result};
 
@@ -40,8 +41,13 @@ pub fn metadata(flags: &[OsString]) -> Result<Metadata> {
         command.manifest_path(path);
     }
     command.no_deps().exec().map_err(|cause| match cause {
-        cargo_metadata::Error::CargoMetadata { stderr } => Error::config(stderr.trim().trim_start_matches("error: "))
-            .help("run it in a Cargo package; `cargo gpu-build init` makes one, and `cargo gpu-build compile` needs none"),
+        cargo_metadata::Error::CargoMetadata { stderr } => {
+            let error = Error::config(stderr.trim().trim_start_matches("error: "));
+            match stderr.contains("could not find `Cargo.toml`") {
+                true => error.help("`cargo gpu-build init` makes a package, and `cargo gpu-build compile` needs none"),
+                false => error,
+            }
+        }
         other => Error::config(other.to_string()),
     })
 }
@@ -101,7 +107,9 @@ pub fn build(
             .map_while(Result::ok)
         {
             match message {
-                Message::BuildScriptExecuted(script) => {
+                Message::BuildScriptExecuted(script)
+                    if script.env.iter().any(|(name, _)| name == REPORT_VARIABLE) =>
+                {
                     let ours = script.out_dir.as_std_path().join(FOLDER);
                     if let Ok(written) = fs::metadata(ours.join(REPORT_FILE))
                         .and_then(|metadata| metadata.modified())

@@ -133,7 +133,7 @@ fn sizes(inventory: &Inventory) -> Table {
 
 fn kernel_table(inventory: &Inventory, kernels: &Kernels) -> Table {
     let mut table = Table::new(["kernel", "image", "registers", "shared", "stack", "parameters"]);
-    for (module, kernels) in inventory.modules.iter().zip(kernels) {
+    for (index, (module, kernels)) in inventory.modules.iter().zip(kernels).enumerate() {
         let mut rows: Vec<(&KernelInfo, &Image)> = kernels
             .iter()
             .zip(&module.images)
@@ -142,6 +142,9 @@ fn kernel_table(inventory: &Inventory, kernels: &Kernels) -> Table {
         rows.sort_by_key(|(kernel, image)| (&kernel.name, image.kind, image.arch));
         for same in rows.chunk_by(|a, b| a.0.name == b.0.name) {
             let mut name = demangle(&same[0].0.name);
+            if inventory.modules.len() > 1 {
+                name += &format!(" (module {})", index + 1);
+            }
             for (kernel, image) in same {
                 let stack = kernel.stack.map_or("unknown".into(), |bytes| format!("{bytes} B"));
                 let parameters = if kernel.parameters.is_empty() {
