@@ -1,6 +1,6 @@
 //! The fatbin format: a 16-byte header, then entries that each have a header and a payload.
 //!
-//! NVIDIA does not document it. The offsets below are those in the output of CUDA 12.2 to 13.5.
+//! NVIDIA does not document it. The offsets below are those in the output of CUDA 12.0 to 13.5.
 
 use super::source::{Source, number};
 use super::{Compression, Image, Module, Payload, malformed};
