@@ -12,7 +12,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let offer =
         Offer { version: CudaVersion::new(13, 0), archs: &archs, tegra: false, present: &[] };
     if let Ok(targets) = ArchList::parse(text, "fuzz").and_then(|list| list.resolve(&offer)) {
-        assert!(targets.cubin.is_subset(&archs) && targets.ptx.is_subset(&archs));
+        assert!(targets.cubin.iter().chain(&targets.ptx).all(|arch| archs.contains(arch)));
         targets.hole_warning();
     }
 });
