@@ -69,6 +69,7 @@ pub(crate) struct Observer {
     root: PathBuf,
     contents: Memo<(String, Stamp), Option<Arc<Content>>>,
     listings: Memo<(String, Stamp), Arc<Set<String>>>,
+    real_paths: Memo<PathBuf, PathBuf>,
     tools: Memo<PathBuf, Option<Digest>>,
     shared: Memo<(Arc<str>, Vec<String>), Option<Surveyed>>,
 }
@@ -80,6 +81,7 @@ impl Observer {
             root: root.to_owned(),
             contents: Memo::default(),
             listings: Memo::default(),
+            real_paths: Memo::default(),
             tools: Memo::default(),
             shared: Memo::default(),
         }
@@ -88,7 +90,7 @@ impl Observer {
     /// A program's hash. These are large, so the store remembers it while the stamp holds.
     pub fn tool(&self, path: &Path, store: &Store) -> Option<Digest> {
         // nvcc spells one tool's path in several ways.
-        let path = resolve(&self.root.join(path));
+        let path = self.real_paths.get(path.to_owned(), || resolve(&self.root.join(path)));
         self.tools.get(path.clone(), || {
             let stamp = Stamp::of(&path).filter(|stamp| !stamp.is_dir)?;
             let key = Digest::of(format!("tool {path:?} {stamp:?}"));

@@ -83,7 +83,7 @@ impl Inventory {
             Verdict::fails(None, reason, "unset the variable and build again")
         } else {
             driver
-                .and_then(|driver| mismatch(gpu, driver, &self.worst(gpu, None)))
+                .and_then(|driver| mismatch(self, gpu, driver))
                 .unwrap_or_else(|| self.worst(gpu, driver))
         };
         if !gpu.confirmed {
@@ -188,26 +188,26 @@ fn combine<'a>(verdicts: impl Iterator<Item = (&'a Module, Verdict)>) -> Verdict
     verdict
 }
 
-/// The verdict if this driver does not drive this GPU at all. `at_best` is that of one which does.
-fn mismatch(gpu: &Gpu, driver: Driver, at_best: &Verdict) -> Option<Verdict> {
+/// The verdict if this driver does not drive this GPU at all.
+fn mismatch(inventory: &Inventory, gpu: &Gpu, driver: Driver) -> Option<Verdict> {
     let chip = tables::chip(gpu.capability())?;
     let name = chip.generation;
-    let fails = |reason: String, fix: String| {
-        let also = at_best.fix.as_ref().filter(|_| at_best.outcome == Outcome::Fails);
-        Some(Verdict::fails(
-            None,
-            reason,
-            also.map_or(fix.clone(), |also| format!("{fix}, and {also}")),
-        ))
-    };
+    let (reason, mut fix, at_best);
     if let Some(first) = chip.first_driver.filter(|&first| driver.branch < first) {
-        let reason = format!("the GPU is too new for driver {driver}: {name} needs R{first}");
+        at_best = inventory.worst(gpu, None);
         let needed = at_best.min_driver.map_or(first, |needed| needed.branch.max(first));
-        return fails(reason, format!("update the driver to R{needed} or later"));
+        reason = format!("the GPU is too new for driver {driver}: {name} needs R{first}");
+        fix = format!("update the driver to R{needed} or later");
+    } else {
+        let last = chip.last_driver.filter(|&last| driver.branch > last)?;
+        at_best = inventory.worst(gpu, None);
+        reason = format!("the GPU is too old for driver {driver}: {name} ended with R{last}");
+        fix = format!("use driver R{last}");
     }
-    let last = chip.last_driver.filter(|&last| driver.branch > last)?;
-    let reason = format!("the GPU is too old for driver {driver}: {name} ended with R{last}");
-    fails(reason, format!("use driver R{last}"))
+    if let (Outcome::Fails, Some(also)) = (at_best.outcome, at_best.fix) {
+        fix += &format!(", and {also}");
+    }
+    Some(Verdict::fails(None, reason, fix))
 }
 
 impl Module {

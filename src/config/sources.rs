@@ -100,8 +100,7 @@ impl Sources {
         let wants_host = is_host(&path) && !rest.is_empty();
         // A missing folder is no reason to search all of the one above it.
         let first = rest.split(['/', '\\']).next().unwrap_or_default();
-        let is_missing =
-            !rest.is_empty() && !first.contains(['*', '?', '[']) && rest.contains("**");
+        let is_missing = rest.contains("**") && !first.contains(['*', '?', '[']);
         let mut files = if is_missing { Vec::new() } else { walk(root, folder, depth)? };
         files.retain(|file| {
             (is_cuda(file) || wants_host)

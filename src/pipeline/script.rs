@@ -202,18 +202,16 @@ impl Output<'_> {
                 .expected
                 .extend(installed::folder(context.env).map(|folder| installed::stamp(&folder)));
         }
+        // Each `extend` sorts a whole set, so the modules' paths go in together.
+        let (mut named, mut folders) = (Vec::new(), Vec::new());
         for module in plan.groups.iter().flat_map(|group| &group.modules) {
             let flags = [module.options.flags.as_slice(), &module.options.host_flags].concat();
-            watch.files.extend(named_files(&flags, "\0", context.root));
-            watch.header_folders.extend(
-                module
-                    .options
-                    .include
-                    .iter()
-                    .cloned()
-                    .chain(module.source.parent().map(Path::to_owned)),
-            );
+            named.extend(named_files(&flags, "\0", context.root));
+            folders.extend_from_slice(&module.options.include);
+            folders.extend(module.source.parent().map(Path::to_owned));
         }
+        watch.files.extend(named);
+        watch.header_folders.extend(folders);
         let shared: Set<&str> = done.reads.iter().map(|reads| &*reads.shared).collect();
         let local = done.reads.iter().flat_map(|reads| &reads.local).map(Path::new);
         watch.header_folders.extend(local.clone().filter_map(Path::parent).map(Path::to_owned));

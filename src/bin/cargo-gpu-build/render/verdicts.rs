@@ -89,8 +89,12 @@ impl Judge {
 impl Verdicts<'_> {
     fn is_denied(&self, verdict: &Verdict) -> bool {
         (self.judge.named && verdict.outcome == Outcome::Fails)
-            || (self.judge.deny_jit && verdict.outcome == Outcome::Jit)
+            || self.is_denied_jit(verdict)
             || (self.judge.deny_missing && !verdict.missing_kernels.is_empty())
+    }
+
+    fn is_denied_jit(&self, verdict: &Verdict) -> bool {
+        self.judge.deny_jit && verdict.outcome == Outcome::Jit
     }
 
     pub fn pass(&self) -> bool {
@@ -192,8 +196,7 @@ impl Verdicts<'_> {
         if verdict.outcome != Outcome::Cubin
             && (self.judge.named || is_unusual || self.is_denied(verdict))
         {
-            let is_denied_jit = self.judge.deny_jit && verdict.outcome == Outcome::Jit;
-            let flag = if is_denied_jit { " (--deny-jit forbids this)" } else { "" };
+            let flag = if self.is_denied_jit(verdict) { " (--deny-jit forbids this)" } else { "" };
             notes.push(format!("{name}: {}{flag}", verdict.reason));
             notes.extend(verdict.fix.iter().map(|fix| format!("  fix: {fix}")));
         }

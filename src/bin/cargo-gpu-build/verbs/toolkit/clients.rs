@@ -16,7 +16,11 @@ const FIRST_WHEEL: CudaVersion = CudaVersion::new(13, 0);
 /// cuobjdump and nvdisasm have wheels from this release on; these read older output too.
 const FIRST_TOOL_WHEEL: (CudaVersion, &str) = (CudaVersion::new(13, 2), "13.2.86");
 
-fn pip(into: &Path, env: &Env) -> Option<Command> {
+/// `None` if there is no pip, or if it cannot install `release`.
+fn pip(into: &Path, release: CudaVersion, env: &Env) -> Option<Command> {
+    if release < FIRST_WHEEL {
+        return None;
+    }
     let forms: [(&str, &[&str]); 5] = [
         ("pip", &[]),
         ("pip3", &[]),
@@ -40,20 +44,22 @@ fn pip(into: &Path, env: &Env) -> Option<Command> {
     })
 }
 
-fn conda(into: &Path, release: CudaVersion, env: &Env) -> Option<Command> {
+/// The last resort, so its absence is the error.
+fn conda(into: &Path, release: CudaVersion, env: &Env) -> Result<Command> {
     let by_variable =
         || ["MAMBA_EXE", "CONDA_EXE"].into_iter().find_map(|name| env.program(env.path(name)?));
     let mut command = Command::new(
         ["micromamba", "mamba", "conda"]
             .into_iter()
             .find_map(|name| env.program(name))
-            .or_else(by_variable)?,
+            .or_else(by_variable)
+            .ok_or_else(|| no_client(release))?,
     );
     command
         .args(["create", "--yes", "--override-channels", "-c", "conda-forge", "-p"])
         .arg(into)
         .arg(format!("cuda-version={release}"));
-    Some(command)
+    Ok(command)
 }
 
 fn no_client(release: CudaVersion) -> Error {
@@ -80,7 +86,7 @@ pub fn toolkit(
     into: &Path,
     env: &Env,
 ) -> Result<Command> {
-    if let Some(mut pip) = (release >= FIRST_WHEEL).then(|| pip(into, env)).flatten() {
+    if let Some(mut pip) = pip(into, release, env) {
         let version = match exact {
             Some(Exact::Update(version)) => version.to_string(),
             None if release == installed::DEFAULT => "13.0.2".into(),
@@ -98,7 +104,7 @@ pub fn toolkit(
         pip.args(["cuobjdump", "nvdisasm"].map(|tool| format!("nvidia-cuda-{tool}=={tools}")));
         return Ok(pip);
     }
-    let mut conda = conda(into, release, env).ok_or_else(|| no_client(release))?;
+    let mut conda = conda(into, release, env)?;
     if let Some(Exact::Update(_)) = exact {
         render::warning(format!("conda-forge is asked for its latest update of {release}"));
     }
@@ -120,12 +126,12 @@ pub fn runtime(
 ) -> Result<Command> {
     let (processor, subdir) =
         if platform.is_aarch64() { ("aarch64", "aarch64") } else { ("x86_64", "64") };
-    if let Some(mut pip) = (release >= FIRST_WHEEL).then(|| pip(into, env)).flatten() {
+    if let Some(mut pip) = pip(into, release, env) {
         pip.arg("--no-deps").arg(format!("--platform=manylinux2014_{processor}"));
         pip.arg(format!("nvidia-cuda-runtime=={release}.*"));
         return Ok(pip);
     }
-    let mut conda = conda(into, release, env).ok_or_else(|| no_client(release))?;
+    let mut conda = conda(into, release, env)?;
     let packages = ["cuda-cudart", "cuda-cudart-static", "cuda-cudart-dev"];
     conda.args(packages.map(|name| format!("{name}_linux-{subdir}")));
     Ok(conda)
