@@ -1,6 +1,6 @@
 //! Architecture lists.
 
-use gpu_build::internal::{ArchList, Offer, rows};
+use gpu_build::internal::{ArchList, Offer};
 use gpu_build::{Capability, CudaVersion};
 
 use crate::support::*;

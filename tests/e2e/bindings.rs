@@ -1,6 +1,5 @@
 //! The generated Rust.
 
-use gpu_build::internal::tables;
 use gpu_build::{Inventory, Outcome};
 
 use crate::support::*;
@@ -62,9 +61,9 @@ fn supports_agrees_with_the_verdicts_on_every_gpu() {
         .enumerate()
         .map(|(n, list)| format!("[kernels.g{n}]\nsources = \"src\"\narchs = \"{list}\"\n"))
         .collect();
-    let gpus: Vec<(u32, u32)> = tables::chips()
-        .iter()
-        .map(|chip| (chip.capability.major, chip.capability.minor))
+    let gpus: Vec<(u32, u32)> = rows(include_str!("../../src/data/capabilities.tsv"))
+        .map(|row| row[0].parse::<gpu_build::Capability>().unwrap())
+        .map(|capability| (capability.major, capability.minor))
         .chain([(14, 0)])
         .collect();
     let main = format!(

@@ -59,12 +59,10 @@ fn a_signal_stops_every_child_and_leaves_no_temporary_file() {
         assert_eq!(child.wait().unwrap().signal(), Some(number));
         wait_until("a child lives on", || members(id).is_empty());
         assert_eq!(files(&sandbox.top.join("tmp")), [] as [&Path; 0], "{args:?} {engine}");
-        let scripts =
-            gpu_build::internal::children(&Path::new(&sandbox.exe()).with_file_name("build"));
-        let own = scripts
-            .iter()
-            .filter(|folder| folder.to_string_lossy().contains("/ctrl-c-"))
-            .flat_map(|folder| files(folder));
+        let scripts = fs::read_dir(Path::new(&sandbox.exe()).with_file_name("build"));
+        let own = (scripts.into_iter().flatten().flatten())
+            .filter(|entry| entry.file_name().to_string_lossy().starts_with("ctrl-c-"))
+            .flat_map(|entry| files(&entry.path()));
         assert_eq!(own.filter(|file| file.to_string_lossy().contains("gpu-build-tmp")).count(), 0);
     }
 }

@@ -51,7 +51,7 @@ fn the_reader_survives_damage_and_never_points_outside_the_file() {
 
 #[test]
 fn a_list_without_ptx_serves_every_later_desktop_gpu() {
-    let archs = toolkit("13.0").archs;
+    let archs = gpu_build::internal::Toolkit::open(&toolkit("13.0").nvcc).unwrap().archs;
     let offer =
         Offer { version: CudaVersion::new(13, 0), archs: &archs, tegra: false, present: &[] };
     let (mut random, all) = (Rng::with_seed(2), Vec::from_iter(archs.iter().copied()));

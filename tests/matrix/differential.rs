@@ -11,9 +11,9 @@ fn compare(release: &str) {
     corpus.iter().for_each(|(name, text)| _ = sandbox.write(name, text));
     let all: Vec<&str> = corpus.keys().map(|name| name.to_str().unwrap()).collect();
     let toolkit = toolkit(release);
-    let has_blackwell = toolkit.archs.contains(&"120".parse().unwrap());
+    let has_blackwell = toolkit.release >= gpu_build::CudaVersion::new(12, 8);
     let archs = if has_blackwell { "80 86 89 90a 100 120" } else { "80 86 89 90a" };
-    let shares_blackwell = has_blackwell && toolkit.release() <= gpu_build::CudaVersion::new(13, 0);
+    let shares_blackwell = has_blackwell && toolkit.release <= gpu_build::CudaVersion::new(13, 0);
     sandbox.cuda(release);
 
     let runs: [(&str, &[&str]); 4] = [
@@ -79,13 +79,7 @@ fn cuda_12_2() {
 #[test]
 #[ignore = "for any further installed toolkits; run it before changing which releases share a front end"]
 fn other_installed_toolkits() {
-    let installed =
-        gpu_build::internal::installed::list(&gpu_build::internal::Env::current(), None);
-    let others: Vec<String> = installed
-        .iter()
-        .map(|t| t.release.to_string())
-        .filter(|r| !crate::RELEASES.contains(&r.as_str()))
-        .collect();
+    let others = Vec::from_iter(TOOLKITS.keys().filter(|r| !crate::RELEASES.contains(&r.as_str())));
     assert!(!others.is_empty(), "no further toolkit is installed");
     others.iter().for_each(|release| compare(release));
 }

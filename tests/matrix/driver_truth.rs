@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use gpu_build::Inventory;
-use gpu_build::internal::rows;
 
 use crate::support::*;
 

@@ -17,7 +17,7 @@ const RELEASES: [&str; 4] = ["13.0", "13.5", "12.9", "12.2"];
 
 /// Something that `.ci/install` put in place.
 fn tool(path: &str) -> std::path::PathBuf {
-    let path = gpu_build::internal::Env::current().home().unwrap().join("test-tools").join(path);
+    let path = support::home().join("test-tools").join(path);
     assert!(path.exists(), "{} is missing: run .ci/install", path.display());
     path
 }

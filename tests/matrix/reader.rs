@@ -1,18 +1,35 @@
 //! Our reader against cuobjdump.
 
 use std::path::Path;
+use std::process::Command;
 
 use gpu_build::Inventory;
-use gpu_build::internal::{Env, Platform, Toolkit, cuobjdump_images, images};
 
 use crate::support::*;
+
+/// The names of the images that cuobjdump finds.
+fn listed(toolkit: &Toolkit, file: &Path) -> Vec<String> {
+    let is_cubin = file.extension().is_some_and(|extension| extension == "cubin");
+    let mut cuobjdump = Command::new(toolkit.tool("cuobjdump").unwrap());
+    cuobjdump.arg(if is_cubin { "-lelf" } else { "-all" }).arg(file);
+    let text = Ran::of(cuobjdump).ok().stdout;
+    if is_cubin {
+        return text.lines().map(|line| line.rsplit('.').nth(1).unwrap().to_owned()).collect();
+    }
+    let name = |entry: &str| {
+        let prefixes = [("elf", "sm"), ("ptx", "compute"), ("nvvm", "lto")];
+        let (_, prefix) = prefixes.iter().find(|(kind, _)| entry.starts_with(kind))?;
+        Some(format!("{prefix}_{}", entry.split_once("arch = sm_")?.1.lines().next()?))
+    };
+    text.split("Fatbin ").skip(1).map(|entry| name(entry).unwrap()).collect()
+}
 
 #[track_caller]
 pub fn assert_agrees(toolkit: &Toolkit, file: &Path) {
     let mut inventory = Inventory::read(file).unwrap();
     inventory.modules.retain(|module| !module.in_data);
-    let mut both =
-        [images(&inventory), cuobjdump_images(&toolkit.tool("cuobjdump").unwrap(), file).unwrap()];
+    let ours = inventory.modules.iter().flat_map(|module| &module.images);
+    let mut both = [ours.map(|image| image.name()).collect(), listed(toolkit, file)];
     both.iter_mut().for_each(|images| images.sort());
     assert!(!both[0].is_empty());
     assert_eq!(both[0], both[1], "{}", file.display());
@@ -54,10 +71,7 @@ fn every_kind_of_artifact_from_every_toolkit() {
         assert_agrees(&toolkit, &sandbox.path("out/k.cubin"));
         sandbox.compile("80", &["k.cu", "--output", "static-lib", "--lto"]).ok();
         assert_agrees(&toolkit, &sandbox.path("out/libkernels.a"));
-        assert_agrees(
-            &toolkit,
-            &toolkit.lib_dirs(&Platform::host(), &Env::current())[0].join("libcudadevrt.a"),
-        );
+        assert_agrees(&toolkit, &toolkit.lib_dir().join("libcudadevrt.a"));
     }
 }
 

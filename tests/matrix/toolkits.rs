@@ -110,7 +110,8 @@ fn a_driver_api_program_links_against_the_stub_and_never_loads_it() {
     let sandbox = Sandbox::new("stub");
     let main = "extern \"C\" { fn cuInit(flags: u32) -> i32; }\nfn main() { println!(\"status {}\", unsafe { cuInit(0) }); }";
     sandbox.package("archs = \"80\"\nlibs = [\"cuda\"]", main).write("src/k.cu", K);
-    let has_driver = gpu_build::internal::driver_library(&[]).is_some();
+    let has_driver =
+        sandbox.run("gcc", &["-print-file-name=libcuda.so"]).ok().stdout.starts_with('/');
     sandbox.build().exits(if has_driver { 0 } else { 2 }).says(if has_driver {
         &[]
     } else {

@@ -2,6 +2,8 @@
 
 #![allow(dead_code, reason = "each test program uses a part of it")]
 
+mod machine;
+
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fs;
@@ -12,7 +14,7 @@ use std::process::Command;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use gpu_build::internal::{Env, Toolkit, installed};
+pub use machine::*;
 use serde_json::Value;
 
 pub const BIN: &str = env!("CARGO_BIN_EXE_cargo-gpu-build");
@@ -21,24 +23,6 @@ pub const K: &str = "extern \"C\" __global__ void k(float *p) { *p = 1; }\n";
 pub const HOPPER: &str =
     "extern \"C\" __global__ void h() { asm volatile(\"wgmma.fence.sync.aligned;\"); }\n";
 pub const INCLUDE: &str = "include!(concat!(env!(\"OUT_DIR\"), \"/gpu_build.rs\"));\n";
-
-/// An installed toolkit. A missing one fails the test.
-pub fn toolkit(release: &str) -> Toolkit {
-    let found = installed::list(&Env::current(), None)
-        .into_iter()
-        .find(|t| t.release.to_string() == release);
-    let found = found.unwrap_or_else(|| {
-        panic!("CUDA {release} is missing: run `cargo run -- toolkit install {release}`")
-    });
-    Toolkit::open(&found.nvcc).unwrap()
-}
-
-/// A program that `.ci/run` installs. A missing one fails the test.
-pub fn program(name: &str) -> PathBuf {
-    Env::current()
-        .program(name)
-        .unwrap_or_else(|| panic!("{name} is not on PATH: .ci/run shows how to install it"))
-}
 
 pub struct Sandbox {
     pub name: String,
@@ -70,9 +54,7 @@ impl Sandbox {
         };
         sandbox.env.lock().unwrap().extend(inherited.filter(is_ours).map(|name| (name, None)));
         let top = sandbox.top.clone();
-        sandbox
-            .set("GPU_BUILD_HOME", Env::current().home().unwrap())
-            .set("GPU_BUILD_CACHE", top.join("cache"));
+        sandbox.set("GPU_BUILD_HOME", home()).set("GPU_BUILD_CACHE", top.join("cache"));
         sandbox
             .set("TMPDIR", top.join("tmp"))
             .set("CARGO_TERM_COLOR", "never")
@@ -373,4 +355,10 @@ pub fn made_fatbin(entries: &[Entry<'_>], expanded: u64) -> Vec<u8> {
     }
     [b"\x50\xed\x55\xba\x01\x00\x10\x00".as_slice(), &(body.len() as u64).to_le_bytes(), &body]
         .concat()
+}
+
+/// The rows of a tab-separated table, without its comments.
+pub fn rows(table: &str) -> impl Iterator<Item = Vec<&str>> {
+    let lines = table.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
+    lines.map(|line| line.split('\t').collect())
 }

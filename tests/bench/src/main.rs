@@ -14,7 +14,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             build.archs(archs).files(files).flags(flags).output(kind.parse()?).jobs(jobs);
             let report = build.try_compile_into("bench", out)?;
             let status = std::fs::read_to_string("/proc/self/status")?;
-            let peak = gpu_build::internal::number_after(&status, "VmHWM:").unwrap_or("0");
+            let peak = status.split_whitespace().skip_while(|word| *word != "VmHWM:").nth(1).unwrap_or("0");
             println!("{{\"peak_kb\": {peak}, \"report\": {}}}", report.to_json());
         }
         "cc" => {
