@@ -42,6 +42,8 @@ mod report;
 mod sorted;
 mod sync;
 mod template;
+#[cfg(test)]
+mod testing;
 mod text;
 mod toolkit;
 mod verify;

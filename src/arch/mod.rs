@@ -4,6 +4,8 @@ mod gpu;
 mod list;
 mod resolve;
 pub mod tables;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
 use std::str::FromStr;

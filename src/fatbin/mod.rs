@@ -9,6 +9,8 @@ mod entry;
 pub mod ptx;
 mod sections;
 mod source;
+#[cfg(test)]
+mod tests;
 
 use std::fs::File;
 use std::io::{Cursor, Read, Seek};

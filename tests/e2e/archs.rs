@@ -1,8 +1,5 @@
 //! Architecture lists.
 
-use gpu_build::internal::{ArchList, Offer};
-use gpu_build::{Capability, CudaVersion};
-
 use crate::support::*;
 
 fn meaning(sandbox: &Sandbox, args: &[&str]) -> [String; 2] {
@@ -61,21 +58,6 @@ fn gpu_names_and_platforms() {
         "75 80 87 88 90 100 110 120"
     );
     sandbox.cli(&["archs", "80 RTX 6000"]).exits(2).says(&["RTX 6000 Ada", "Quadro RTX 6000"]);
-}
-
-#[test]
-fn a_target_that_only_nvcc_knows_is_accepted() {
-    let archs = ["90", "140", "140a"].iter().map(|arch| arch.parse().unwrap()).collect();
-    let offer = Offer {
-        version: CudaVersion::new(15, 0),
-        archs: &archs,
-        tegra: false,
-        present: &[Capability::new(14, 0)],
-    };
-    for list in ["90 140", "all-major", "90 native"] {
-        let targets = ArchList::parse(list, "test").unwrap().resolve(&offer).unwrap();
-        assert_eq!(targets.to_string(), "sm_90 sm_140 compute_90 compute_140");
-    }
 }
 
 #[test]
