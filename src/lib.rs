@@ -21,11 +21,17 @@
 //! [`Build`] takes the same settings in code. [`Inventory`] lists the device code in any file,
 //! and predicts which GPUs and drivers run it. The manual is in the package's `docs` folder.
 
+// Some of the library serves only the command.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+
 mod arch;
 mod bindings;
 mod builder;
 mod cache;
 mod cargo;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
 mod compat;
 mod config;
 mod env;
@@ -80,26 +86,10 @@ pub fn try_run() -> Result<Report> {
     Build::new().try_run()
 }
 
-/// What `cargo-gpu-build` and this package's tests need beyond the API. It may change in any release.
-#[doc(hidden)]
-pub mod internal {
-    pub use crate::arch::{ArchList, Offer, Targets, tables};
-    pub use crate::cache::Store;
-    pub use crate::config::manifest;
-    pub use crate::env::Env;
-    pub use crate::error::IoContext;
-    pub use crate::exec::signal;
-    pub use crate::fatbin::{KernelInfo, cubin_kernels, ptx};
-    pub use crate::files::{Scratch, children, file_name, resolve, write_if_changed};
+/// The private parsers, for `tests/fuzz`. This exists only under `cargo fuzz`.
+#[cfg(fuzzing)]
+pub mod fuzzing {
+    pub use crate::arch::{ArchList, Offer};
+    pub use crate::fatbin::{cubin_kernels, ptx};
     pub use crate::nvcc::{depfile, dryrun};
-    pub use crate::pipeline::script::{
-        COMMANDS_FILE, FOLDER, PROGRESS_VARIABLE, REPORT_FILE, REPORT_VARIABLE, USAGE_FAULT,
-    };
-    pub use crate::plan::link::{STUB_HELP, driver_library};
-    pub use crate::platform::Platform;
-    pub use crate::report::SCHEMA;
-    pub use crate::template::fill;
-    pub use crate::text::{join, number_after, rows, size};
-    pub use crate::toolkit::{OLDEST, Toolkit, ask, discover, gpus, host, installed};
-    pub use crate::verify::{difference, images, list as cuobjdump_images};
 }

@@ -24,8 +24,6 @@ pub const DEFAULT: CudaVersion = CudaVersion::new(13, 0);
 pub struct Installed {
     /// Its release.
     pub release: CudaVersion,
-    /// Its folder.
-    pub folder: PathBuf,
     /// Its nvcc.
     pub nvcc: PathBuf,
 }
@@ -43,11 +41,7 @@ pub fn stamp(folder: &Path) -> PathBuf {
 /// The installed toolkits, the preferred one first.
 pub fn list(env: &Env, requirement: Option<&VersionReq>) -> Vec<Installed> {
     let open = |folder: PathBuf| {
-        Some(Installed {
-            release: file_name(&folder).parse().ok()?,
-            nvcc: nvcc_under(&folder)?,
-            folder,
-        })
+        Some(Installed { release: file_name(&folder).parse().ok()?, nvcc: nvcc_under(&folder)? })
     };
     let mut found: Vec<Installed> =
         folder(env).iter().flat_map(|f| children(f)).filter_map(open).gather();

@@ -1,6 +1,6 @@
 #![no_main]
 
-use gpu_build::internal::depfile;
+use gpu_build::fuzzing::depfile;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let files = [depfile::from_compiler(text), depfile::from_nvcc(text)].concat();

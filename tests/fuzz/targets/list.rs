@@ -1,6 +1,6 @@
 #![no_main]
 
-use gpu_build::internal::{ArchList, Offer};
+use gpu_build::fuzzing::{ArchList, Offer};
 use gpu_build::{CudaVersion, Driver, Gpu};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {

@@ -1,6 +1,6 @@
 #![no_main]
 
-use gpu_build::internal::{cubin_kernels, ptx};
+use gpu_build::fuzzing::{cubin_kernels, ptx};
 use gpu_build::{Capability, Inventory};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

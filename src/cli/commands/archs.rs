@@ -1,0 +1,40 @@
+//! `archs`: what a list means.
+
+use crate::arch::ArchList;
+use crate::env::Env;
+use crate::platform::Platform;
+use crate::text::join;
+use crate::toolkit::discover;
+use crate::{Arch, Result};
+
+use crate::cli::{Status, args, render};
+
+pub fn run(args: &args::Archs, env: &Env) -> Result<Status> {
+    let list = ArchList::parse(&args.list.join(" "), "the list")?;
+    let toolkit = discover::find(env, super::toolkit_requirement(env)?.as_ref())?;
+    let targets = toolkit.targets(
+        &list,
+        &args.target.as_ref().map_or_else(Platform::host, Platform::new),
+        env,
+    )?;
+    targets.hole_warning().into_iter().for_each(render::warning);
+    let names = |archs: &[Arch]| Vec::from_iter(archs.iter().map(Arch::to_string));
+    if args.json {
+        render::json(
+            &serde_json::json!({ "cubin": names(&targets.cubin), "ptx": names(&targets.ptx) }),
+        );
+    } else {
+        let mut table = render::Table::new([
+            "kind".to_owned(),
+            format!("targets with CUDA {}", toolkit.release()),
+        ]);
+        for (kind, archs) in [("cubin", &targets.cubin), ("ptx", &targets.ptx)] {
+            table.row([
+                kind.to_owned(),
+                if archs.is_empty() { "-".to_owned() } else { join(archs, " ") },
+            ]);
+        }
+        table.print();
+    }
+    Ok(Status::Fine)
+}

@@ -1,0 +1,252 @@
+//! No verb: `cargo build`, then a look at the final files.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::arch::ArchList;
+use crate::env::Env;
+use crate::error::IoContext;
+use crate::files::{file_name, write_if_changed};
+use crate::pipeline::script::{COMMANDS_FILE, REPORT_FILE};
+use crate::report::SCHEMA;
+use crate::text::join;
+use crate::toolkit::Toolkit;
+use crate::verify::{difference, images, list as cuobjdump_images};
+use crate::{Capability, Error, ErrorKind, Inventory, Result};
+use serde_json::{Value, json};
+
+use super::cargo;
+use crate::cli::render::verdicts::Judge;
+use crate::cli::render::{self, Table, summary, timings};
+use crate::cli::reports::{self, Checker, Report};
+use crate::cli::{Status, args, unpack};
+
+/// An executable or library with device code, or a set of PTX or cubin files.
+struct Subject {
+    name: String,
+    inventory: Inventory,
+    unread: Option<Error>,
+    checker: Checker,
+}
+
+pub fn run(args: &args::Build, env: &Env) -> Result<Status> {
+    let target = cargo::flag(&args.cargo, "--target")
+        .map_or(std::env::consts::ARCH.into(), |triple| triple.to_string_lossy().into_owned());
+    let is_current = |chip: &crate::arch::tables::Chip| {
+        chip.capability >= Capability::new(5, 0) && (!chip.tegra || target.starts_with("aarch64"))
+    };
+    let judge = Judge::new(&args.audience, is_current)?;
+    let mut command = Command::new(env.untracked("CARGO").unwrap_or("cargo".as_ref()));
+    if !args.arch.is_empty() {
+        ArchList::parse(&args.arch.join(";"), "--arch")?;
+        command.env("GPU_BUILD_ARCHS", args.arch.join(";"));
+    }
+    if args.lineinfo {
+        command.env("GPU_BUILD_LINEINFO", "1");
+    }
+    if cargo::flag(&args.cargo, "--message-format").is_some() {
+        return Err(Error::config("--message-format is taken: gpu-build reads Cargo's messages")
+            .help("use --json"));
+    }
+    let workspace = cargo::metadata(&args.cargo)?;
+    let built = cargo::build(command, &args.cargo, &workspace, &env.temp_dir())?;
+    if built.status != Status::Fine {
+        if args.reporting.json {
+            render::json(&json!({ "schema": SCHEMA, "success": false, "builds": [], "files": [] }));
+        }
+        return Ok(built.status);
+    }
+
+    let mut reports: Vec<Report> = Vec::new();
+    for (folder, fresh) in &built.scripts {
+        let path = folder.join(REPORT_FILE);
+        let own = reports::parse(&std::fs::read_to_string(&path).cannot("read", &path)?)?;
+        reports.extend(own.into_iter().map(|mut report| {
+            report.fresh = *fresh;
+            report
+        }));
+    }
+    reports.sort_by(|a, b| a.package.cmp(&b.package));
+    if args.reporting.explain {
+        summary::explain(&reports);
+    }
+    if args.reporting.timings {
+        let target_dir = cargo::flag(&args.cargo, "--target-dir")
+            .map_or(workspace.target_directory.clone().into(), PathBuf::from);
+        timings::write(&reports, &target_dir.join("gpu-build/timings.html"))?;
+    }
+    if args.compile_commands {
+        compile_commands(
+            &built.scripts,
+            &workspace.workspace_root.as_std_path().join(COMMANDS_FILE),
+        )?;
+    }
+
+    let subjects = subjects(&built.files, &reports, env)?;
+    if subjects.is_empty() {
+        let cause = match reports.iter().any(|report| !report.artifacts.is_empty()) {
+            true => "does the crate include gpu_build.rs?",
+            false if reports.is_empty() => "does build.rs call `gpu_build::run()`?",
+            false => "no group was built",
+        };
+        render::warning(format!(
+            "no executable or library of this build holds device code; {cause}"
+        ));
+    }
+    let restricted = Vec::from_iter(
+        reports
+            .iter()
+            .flat_map(|report| &report.artifacts)
+            .flat_map(|artifact| &artifact.restricted),
+    );
+    let verdicts = Vec::from_iter(
+        subjects
+            .iter()
+            .map(|subject| judge.judge(&subject.inventory, subject.unread.as_ref(), &restricted)),
+    );
+    let success = verdicts.iter().all(|verdicts| verdicts.pass())
+        && !(subjects.is_empty() && judge.has_named_gpus());
+    let judged = || subjects.iter().zip(&verdicts);
+    let runs_where = judged().map(|(subject, verdicts)| {
+        verdicts.table(format!("{}: {}", subject.name, subject.checker))
+    });
+    let tables: Vec<Table> = reports.iter().map(summary::artifacts).chain(runs_where).collect();
+    if let Some(path) = &args.markdown {
+        let text: String = tables.iter().map(Table::to_markdown).collect();
+        let file = std::fs::File::options().create(true).append(true).open(path);
+        file.and_then(|mut file| file.write_all(text.as_bytes())).cannot("write", path)?;
+    }
+    if args.reporting.json {
+        let files: Value = judged().map(|(subject, verdicts)| json!({ "path": subject.name, "checked_by": subject.checker, "verdicts": verdicts.json() })).collect();
+        render::json(
+            &json!({ "schema": SCHEMA, "success": success, "builds": reports, "files": files }),
+        );
+    } else {
+        for table in &tables {
+            anstream::println!();
+            table.print();
+        }
+    }
+    if judge.has_named_gpus() && reports.iter().any(|report| report.dev_archs) {
+        render::status(
+            "Note",
+            "this debug build has only the targets of `dev-archs`; add --release to check what you ship",
+        );
+    }
+    Ok(Status::of(success))
+}
+
+fn subjects(files: &[(String, PathBuf)], reports: &[Report], env: &Env) -> Result<Vec<Subject>> {
+    let toolkit =
+        reports.iter().find_map(|report| Toolkit::open(&report.toolkit.as_ref()?.nvcc).ok());
+    let cuobjdump = toolkit.and_then(|toolkit| toolkit.cuobjdump(env));
+    let (mut subjects, mut covered) = (Vec::new(), Vec::new());
+    let is_rlib = |path: &Path| path.extension().is_some_and(|extension| extension == "rlib");
+    let (rlibs, others): (Vec<_>, Vec<_>) = files.iter().partition(|(_, path)| is_rlib(path));
+    for (package, path) in others.into_iter().chain(rlibs) {
+        // An rlib is only a step on the way to its package's other files, if one has device code.
+        if is_rlib(path) && covered.contains(&package) {
+            continue;
+        }
+        let mut inventory = Inventory::read(path)?;
+        if !inventory.modules.is_empty() || inventory.placeholder {
+            let checker = cross_check(path, &inventory, cuobjdump.as_deref())?;
+            let unread = unpack::read_kernels(path, &mut inventory).err();
+            subjects.push(Subject { name: render::short(path), inventory, unread, checker });
+            covered.push(package);
+        }
+    }
+    // No reader can find lone PTX or cubins in a program, so they are judged where they were built.
+    for report in reports {
+        let mut groups: BTreeMap<&str, BTreeMap<&str, crate::Module>> = BTreeMap::new();
+        let lone = || {
+            report
+                .artifacts
+                .iter()
+                .filter(|artifact| matches!(artifact.output.as_str(), "ptx" | "cubin"))
+        };
+        for artifact in lone() {
+            let name = file_name(&artifact.path);
+            let stem = [".sm_", ".compute_"]
+                .iter()
+                .find_map(|mark| name.rsplit_once(mark))
+                .map_or(name, |(stem, _)| stem);
+            let mut inventory = Inventory::read(&artifact.path)?;
+            unpack::read_kernels(&artifact.path, &mut inventory)?;
+            let images = inventory.modules.into_iter().flat_map(|module| module.images);
+            groups
+                .entry(&artifact.group)
+                .or_default()
+                .entry(stem)
+                .or_default()
+                .images
+                .extend(images);
+        }
+        for (group, modules) in groups {
+            let mut inventory = Inventory::default();
+            inventory.modules.extend(modules.into_values());
+            let checker = lone()
+                .find(|artifact| artifact.group == group)
+                .map_or(Checker::Reader, |artifact| artifact.checked_by);
+            subjects.push(Subject {
+                name: format!("{}::{group}", report.package.as_deref().unwrap_or_default()),
+                inventory,
+                unread: None,
+                checker,
+            });
+        }
+    }
+    Ok(subjects)
+}
+
+/// Holds cuobjdump's view of a final file against ours.
+fn cross_check(path: &Path, inventory: &Inventory, cuobjdump: Option<&Path>) -> Result<Checker> {
+    let Some(Ok(theirs)) = cuobjdump.map(|tool| cuobjdump_images(tool, path)) else {
+        return Ok(Checker::Reader);
+    };
+    let ours = images(inventory);
+    match difference(&theirs, &ours).as_slice() {
+        // It cannot see a fatbin outside NVIDIA's section.
+        [] if theirs.len() < ours.len() || ours.is_empty() => Ok(Checker::Reader),
+        [] => Ok(Checker::Cuobjdump),
+        extra => {
+            let extra = join(extra.iter().map(|(kind, arch)| format!("{kind} {arch}")), ", ");
+            Err(Error::new(
+                ErrorKind::Verify,
+                format!(
+                    "cuobjdump finds images in {} that gpu-build does not: {extra}",
+                    path.display()
+                ),
+            )
+            .help("update gpu-build"))
+        }
+    }
+}
+
+/// Writes our entries, and keeps those that other tools made for other files.
+fn compile_commands(scripts: &[(PathBuf, bool)], path: &Path) -> Result<()> {
+    let read = |path: &Path| -> Result<Vec<Value>> {
+        let Ok(text) = std::fs::read_to_string(path) else { return Ok(Vec::new()) };
+        serde_json::from_str(&text).map_err(|cause| {
+            Error::new(
+                ErrorKind::Input,
+                format!("{} is not a list of commands: {cause}", path.display()),
+            )
+            .help("move it away")
+        })
+    };
+    let ours: Vec<Value> = scripts
+        .iter()
+        .map(|(folder, _)| read(&folder.join(COMMANDS_FILE)))
+        .collect::<Result<Vec<_>>>()?
+        .concat();
+    let others = read(path)?
+        .into_iter()
+        .filter(|entry| !ours.iter().any(|own| own["file"] == entry["file"]));
+    let all: Value = others.chain(ours.iter().cloned()).collect();
+    write_if_changed(path, format!("{all:#}\n"))?;
+    render::status("Wrote", render::short(path));
+    Ok(())
+}

@@ -1,0 +1,170 @@
+//! Runs `cargo build`, and collects what it and its build scripts made.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, IsTerminal};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use crate::error::IoContext;
+use crate::exec::signal;
+use crate::files::Scratch;
+use crate::pipeline::script::{
+    FOLDER, PROGRESS_VARIABLE, REPORT_FILE, REPORT_VARIABLE, USAGE_FAULT,
+};
+use crate::{Error, Result};
+use cargo_metadata::{Message, Metadata, MetadataCommand, PackageId};
+
+use crate::cli::Status;
+use crate::cli::progress::Progress;
+
+/// The result of `cargo build`.
+pub struct Built {
+    pub status: Status,
+    /// Our folder in each build script's `OUT_DIR`, and whether the script was up to date.
+    pub scripts: Vec<(PathBuf, bool)>,
+    /// The workspace's executables and libraries, with their packages' names.
+    pub files: Vec<(String, PathBuf)>,
+}
+
+/// The value of one of Cargo's flags.
+pub fn flag(flags: &[OsString], name: &str) -> Option<OsString> {
+    flags.iter().enumerate().find_map(|(index, flag)| match flag.to_str()?.strip_prefix(name)? {
+        "" => flags.get(index + 1).cloned(),
+        rest => rest.strip_prefix('=').map(OsString::from),
+    })
+}
+
+pub fn metadata(flags: &[OsString]) -> Result<Metadata> {
+    let mut command = MetadataCommand::new();
+    if let Some(path) = flag(flags, "--manifest-path") {
+        command.manifest_path(path);
+    }
+    command.no_deps().exec().map_err(|cause| match cause {
+        cargo_metadata::Error::CargoMetadata { stderr } => {
+            let error = Error::config(stderr.trim().trim_start_matches("error: "));
+            match stderr.contains("could not find `Cargo.toml`") {
+                true => error.help("`cargo gpu-build init` makes a package, and `cargo gpu-build compile` needs none"),
+                false => error,
+            }
+        }
+        other => Error::config(other.to_string()),
+    })
+}
+
+/// `command` is Cargo, with our variables set; `folder` takes temporary files.
+pub fn build(
+    mut command: Command,
+    flags: &[OsString],
+    workspace: &Metadata,
+    folder: &Path,
+) -> Result<Built> {
+    let _signals = signal::DeferSignals::start();
+    let scratch = Scratch::new(folder)?;
+    let events = scratch.path().join("progress");
+    // The file system's own clock, which the reports' times are compared with.
+    let started = File::create(&events)
+        .and_then(|file| file.metadata()?.modified())
+        .cannot("create", &events)?;
+    command
+        .args(["build", "--message-format=json-render-diagnostics"])
+        .args(flags)
+        .env(PROGRESS_VARIABLE, &events);
+    let on_terminal = std::io::stderr().is_terminal();
+    if on_terminal {
+        // Cargo's lines pass through us, so that they do not tear the bar.
+        command.stderr(Stdio::piped()).env("CARGO_TERM_PROGRESS_WHEN", "never");
+        if anstream::AutoStream::choice(&std::io::stderr()) != anstream::ColorChoice::Never
+            && std::env::var_os("CARGO_TERM_COLOR").is_none()
+        {
+            command.env("CARGO_TERM_COLOR", "always");
+        }
+    }
+    let mut cargo = command.stdout(Stdio::piped()).spawn().cannot("run", Path::new("cargo"))?;
+    let (stdout, stderr, id) = (cargo.stdout.take(), cargo.stderr.take(), cargo.id());
+
+    let (progress, ended) = (Progress::new(), AtomicBool::new(false));
+    let mut built = Built { status: Status::Fine, scripts: Vec::new(), files: Vec::new() };
+    std::thread::scope(|scope| {
+        let lines = stderr
+            .into_iter()
+            .flat_map(|stderr| BufReader::new(stderr).split(b'\n').map_while(Result::ok));
+        scope.spawn(|| {
+            lines
+                .for_each(|line| progress.pause(|| eprintln!("{}", String::from_utf8_lossy(&line))))
+        });
+        let follower = scope.spawn(|| follow(&events, &progress, &ended, id));
+        let name = |id: &PackageId| {
+            workspace
+                .packages
+                .iter()
+                .find(|package| package.id == *id)
+                .map(|package| package.name.to_string())
+        };
+        for message in stdout
+            .into_iter()
+            .flat_map(|stdout| Message::parse_stream(BufReader::new(stdout)))
+            .map_while(Result::ok)
+        {
+            match message {
+                Message::BuildScriptExecuted(script)
+                    if script.env.iter().any(|(name, _)| name == REPORT_VARIABLE) =>
+                {
+                    let ours = script.out_dir.as_std_path().join(FOLDER);
+                    if let Ok(written) = fs::metadata(ours.join(REPORT_FILE))
+                        .and_then(|metadata| metadata.modified())
+                    {
+                        built.scripts.push((ours, written < started));
+                    }
+                }
+                Message::CompilerArtifact(artifact) if !artifact.target.is_custom_build() => {
+                    let is_final = |extension: Option<&str>| {
+                        matches!(extension, Some("rlib" | "so" | "a" | "dll" | "lib"))
+                    };
+                    let libraries =
+                        artifact.filenames.iter().filter(|file| is_final(file.extension()));
+                    let files = artifact.executable.iter().chain(libraries);
+                    built.files.extend(files.filter_map(|file| {
+                        Some((name(&artifact.package_id)?, file.clone().into()))
+                    }));
+                }
+                _ => {}
+            }
+        }
+        ended.store(true, Ordering::Relaxed);
+        follower.thread().unpark();
+    });
+    progress.finish();
+    built.status = match cargo.wait().cannot("run", Path::new("cargo"))?.code() {
+        Some(0) => Status::Fine,
+        // Cargo's own status for a flag that it does not know.
+        Some(1) => Status::Usage,
+        _ if fs::read_to_string(&events)
+            .is_ok_and(|text| text.lines().any(|line| line == USAGE_FAULT)) =>
+        {
+            Status::Usage
+        }
+        _ => Status::Failed,
+    };
+    Ok(built)
+}
+
+/// Shows the steps that the build scripts announce, and passes a signal on to Cargo.
+fn follow(events: &Path, progress: &Progress, ended: &AtomicBool, cargo: u32) {
+    let Ok(mut events) = File::open(events).map(BufReader::new) else { return };
+    let (mut line, mut forwarded) = (String::new(), false);
+    while !ended.load(Ordering::Relaxed) {
+        while events.read_line(&mut line).is_ok() && line.ends_with('\n') {
+            if let [done, total, step] = line.trim_end().splitn(3, '\t').collect::<Vec<_>>()[..] {
+                progress.show(done.parse().unwrap_or(0), total.parse().unwrap_or(0), step);
+            }
+            line.clear();
+        }
+        if signal::check().is_err() && !std::mem::replace(&mut forwarded, true) {
+            signal::terminate(cargo);
+        }
+        std::thread::park_timeout(Duration::from_millis(100));
+    }
+}

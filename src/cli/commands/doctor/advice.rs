@@ -1,0 +1,77 @@
+//! Which toolkits and drivers suit some GPUs.
+
+use crate::arch::tables;
+use crate::toolkit::{OLDEST, Toolkit, installed};
+use crate::{CudaVersion, Gpu};
+
+use super::Findings;
+
+fn span(first: CudaVersion, last: Option<CudaVersion>) -> String {
+    last.map_or(format!("CUDA {first} and later"), |last| format!("CUDA {first} up to {last}"))
+}
+
+pub fn toolkits(findings: &mut Findings, gpus: &[Gpu], toolkit: Option<&Toolkit>) {
+    findings.area = "GPU";
+    let mut chips = Vec::new();
+    for gpu in gpus {
+        let capability = gpu.capability();
+        let Some(chip) = tables::chip(capability) else {
+            findings.note(format!("{gpu} is newer than these tables"));
+            continue;
+        };
+        let drivers = match (chip.first_driver, chip.last_driver) {
+            (Some(first), Some(last)) => format!("; drivers R{first} to R{last} run it"),
+            (Some(first), None) => format!(
+                "; drivers from R{first}{} on run it",
+                if chip.first_driver_confirmed { "" } else { " (unconfirmed)" }
+            ),
+            (None, Some(last)) => format!("; drivers up to R{last} run it"),
+            (None, None) => String::new(),
+        };
+        findings.ok(format!(
+            "{gpu} is {}, compute capability {capability}. That number describes the chip, and is not a CUDA version.\n{} build for it{drivers}",
+            chip.generation,
+            span(chip.first_toolkit, chip.last_toolkit),
+        ));
+        chips.push(chip);
+    }
+    let Some(first) = chips.iter().map(|chip| chip.first_toolkit).max() else { return };
+    let last = chips.iter().filter_map(|chip| chip.last_toolkit).min();
+    if let Some(last) = last.filter(|&last| last < first) {
+        let fix = format!(
+            "build twice, or build with CUDA {last} and let the newer GPUs compile its PTX"
+        );
+        return findings.problem(format!("no toolkit makes cubins for all of them: one needs {first}, and one was dropped after {last}"), fix);
+    }
+    if chips.len() > 1 {
+        let majors = (first.major..=last.map_or(0, |last| last.major))
+            .map(|major| CudaVersion::new(major, 0))
+            .filter(|release| *release >= first);
+        let examples = last.map(|last| {
+            format!(
+                " (such as {}); none after {last} does",
+                crate::text::join(majors.chain([last]), ", ")
+            )
+        });
+        findings.ok(format!(
+            "{} build for all of them{}",
+            span(first, last),
+            examples.unwrap_or_default()
+        ));
+    }
+    let Some(toolkit) = toolkit else { return };
+    let lacks =
+        |gpu: &&Gpu| !toolkit.archs.iter().any(|arch| arch.capability() == gpu.capability());
+    if let Some(gpu) = gpus.iter().find(lacks) {
+        let suited = last.unwrap_or(first.max(installed::DEFAULT));
+        let fix = match suited < OLDEST {
+            true => {
+                format!("use the nvcc of CUDA {suited} directly; gpu-build needs {OLDEST} or later")
+            }
+            false => format!(
+                "run `cargo gpu-build toolkit install {suited}`, and set `toolkit = \"~{suited}\"`"
+            ),
+        };
+        findings.problem(format!("CUDA {} makes no cubin for {gpu}", toolkit.release()), fix);
+    }
+}

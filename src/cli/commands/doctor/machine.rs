@@ -1,0 +1,146 @@
+//! The toolkits, compiler and driver of this machine.
+
+use std::collections::BTreeSet;
+
+use crate::arch::tables;
+use crate::env::Env;
+use crate::files::{Scratch, write_if_changed};
+use crate::plan::link::{STUB_HELP, driver_library};
+use crate::platform::Platform;
+use crate::toolkit::gpus::Present;
+use crate::toolkit::host::{self, HostCompiler};
+use crate::toolkit::{Toolkit, discover};
+use crate::{Build, Result};
+
+use super::{Findings, Level};
+
+/// Lists every toolkit, and returns the one that a build would use.
+pub fn toolkits(findings: &mut Findings, env: &Env) -> Option<Toolkit> {
+    findings.area = "Toolkit";
+    let requirement = crate::cli::commands::toolkit_requirement(env)
+        .inspect_err(|error| findings.error(error))
+        .unwrap_or_default();
+    let winner =
+        discover::find(env, requirement.as_ref()).inspect_err(|error| findings.error(error)).ok();
+    let named = discover::named(env).and_then(|(name, nvcc)| Some((name.to_owned(), nvcc.ok()?)));
+    let searched = discover::places(env, requirement.as_ref())
+        .flat_map(|place| place.found.into_iter().map(move |nvcc| (place.name.clone(), nvcc)));
+    let mut seen = BTreeSet::new();
+    for (place, nvcc) in named.into_iter().chain(searched) {
+        match Toolkit::open(&nvcc) {
+            Ok(toolkit) if !seen.insert(toolkit.nvcc.clone()) => {}
+            Ok(toolkit) => {
+                let found = format!(
+                    "CUDA {} at {}, from {}",
+                    toolkit.version,
+                    nvcc.display(),
+                    place.split(" (").next().unwrap_or(&place)
+                );
+                match (
+                    winner.as_ref().is_some_and(|winner| winner.nvcc == toolkit.nvcc),
+                    toolkit.check_parts(),
+                ) {
+                    (true, _) => findings.ok(format!("{found}: builds use this one")),
+                    (_, Ok(())) => findings.note(format!("{found}: not used")),
+                    (_, Err(_)) => {
+                        findings.note(format!("{found}: not used, and it mixes releases"))
+                    }
+                }
+            }
+            Err(error) => findings.note(error.to_string()),
+        }
+    }
+    if winner.as_ref().is_some_and(|toolkit| toolkit.cuobjdump(env).is_none()) {
+        findings.problem(
+            "there is no cuobjdump, so builds are not checked with it",
+            "install it beside nvcc; `cargo gpu-build toolkit install` includes it",
+        );
+    }
+    winner
+}
+
+pub fn compiler(findings: &mut Findings, toolkit: &Toolkit, env: &Env) {
+    findings.area = "Host compiler";
+    let compiler = match HostCompiler::find(toolkit, &Platform::host(), env, false) {
+        Ok(compiler) => compiler,
+        Err(error) => return findings.error(&error),
+    };
+    let limit = host::limit(toolkit, compiler.family).map(|limit| {
+        format!("; CUDA {} takes up to {} {limit}", toolkit.release(), compiler.family)
+    });
+    findings.ok(format!("{compiler}{}", limit.unwrap_or_default()));
+    compiler.note.iter().for_each(|note| findings.note(note));
+    match trial(toolkit, env) {
+        Ok(()) => findings.ok("a trial kernel compiles and verifies"),
+        Err(error) => findings.error(&error.within("the trial compile failed")),
+    }
+}
+
+fn trial(toolkit: &Toolkit, env: &Env) -> Result<()> {
+    let scratch = Scratch::new(&env.temp_dir())?;
+    let source = scratch.path().join("trial.cu");
+    write_if_changed(
+        &source,
+        "#include <cmath>\nextern \"C\" __global__ void trial(float *p) { *p = 1; }\n",
+    )?;
+    let lowest = toolkit.archs.first().map_or("80".to_owned(), ToString::to_string);
+    let exactly = format!("={}", toolkit.version);
+    Build::new()
+        .toolkit(&exactly)
+        .archs(&lowest)
+        .file(source)
+        .try_compile_into("trial", scratch.path())
+        .map(drop)
+}
+
+pub fn driver(findings: &mut Findings, toolkit: Option<&Toolkit>, present: &[Present], env: &Env) {
+    findings.area = "Driver";
+    if present.is_empty() {
+        findings.note("no GPU is present (nvidia-smi lists none); building needs none");
+    }
+    present.iter().for_each(|gpu| {
+        findings.ok(format!("{}, compute capability {}", gpu.name, gpu.capability))
+    });
+    if let Some((driver, known)) =
+        present.first().and_then(|gpu| Some((gpu.driver?, gpu.driver?.release()?)))
+    {
+        let older = format!(
+            "update the driver, or run `cargo gpu-build toolkit install {}`",
+            known.version
+        );
+        let own = toolkit.and_then(|toolkit| {
+            tables::releases().iter().find(|release| release.version == toolkit.release())
+        });
+        match toolkit.map(Toolkit::release) {
+            Some(release) if release.major > known.version.major => findings
+                .problem(format!("driver {driver} cannot run code from CUDA {release}"), older),
+            Some(release)
+                if release > known.version && own.is_none_or(|own| own.ptx > known.ptx) =>
+            {
+                findings.add(
+                    Level::Note,
+                    format!(
+                        "driver {driver} runs CUDA {release}'s cubins, but cannot compile its PTX"
+                    ),
+                    Some(older),
+                );
+            }
+            _ => findings
+                .ok(format!("driver {driver}, which compiles PTX up to CUDA {}", known.version)),
+        }
+    }
+    if cfg!(unix) {
+        let folders =
+            toolkit.map(|toolkit| toolkit.lib_dirs(&Platform::host(), env)).unwrap_or_default();
+        match driver_library(&folders) {
+            Some(folder) if folder.ends_with("stubs") => findings
+                .ok(format!("driver-API programs link against the stub in {}", folder.display())),
+            Some(folder) => findings.ok(format!("the driver library is in {}", folder.display())),
+            None => findings.add(
+                Level::Note,
+                "there is no libcuda.so or stub; only `libs = [\"cuda\"]` needs one",
+                Some(STUB_HELP.to_owned()),
+            ),
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! Edits a `Cargo.toml`, keeping its comments, line ends and byte-order mark.
+
+use crate::template::fill;
+use crate::toolkit::installed;
+use crate::{Error, ErrorKind, Result};
+use toml_edit::{DocumentMut, Item, Table};
+
+use super::origin::Origin;
+use crate::cli::args::Kind;
+
+/// What `init` needs to know of a package.
+pub struct Package {
+    pub name: String,
+    /// The first `[[bin]]`'s name.
+    pub program: Option<String>,
+    /// The build script's path; `None` if the manifest turns it off.
+    pub script: Option<String>,
+}
+
+fn fault(why: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Input, why)
+}
+
+pub fn parse(text: &str) -> Result<DocumentMut> {
+    text.trim_start_matches('\u{feff}').parse().map_err(|cause| fault(format!("{cause}")))
+}
+
+/// `edited`, saved as `original` was.
+pub fn like(original: &str, edited: &str) -> String {
+    let mark = if original.starts_with('\u{feff}') { "\u{feff}" } else { "" };
+    match original.contains("\r\n") {
+        true => format!("{mark}{}", edited.replace("\r\n", "\n").replace('\n', "\r\n")),
+        false => format!("{mark}{edited}"),
+    }
+}
+
+/// The manifest with what it lacks added.
+pub fn complete(text: &str, kind: Kind, origin: &Origin) -> Result<(String, Package)> {
+    let mut document = parse(text)?;
+    let key = |key: &str| document.get("package")?.get(key);
+    let name = key("name").and_then(Item::as_str).ok_or_else(|| {
+        fault("it has no [package]").help("run `init` in a member's folder, or name a new folder")
+    })?;
+    let program = || document.get("bin")?.get(0)?.get("name")?.as_str();
+    let script = key("build").and_then(Item::as_str).unwrap_or("build.rs");
+    let package = Package {
+        name: name.to_owned(),
+        program: program().map(str::to_owned),
+        script: (key("build").and_then(Item::as_bool) != Some(false)).then(|| script.to_owned()),
+    };
+    let has_settings = key("metadata").and_then(|metadata| metadata.get("gpu-build")).is_some();
+
+    let dependencies = document.entry("build-dependencies").or_insert(Item::Table(Table::new()));
+    let dependencies = dependencies
+        .as_table_like_mut()
+        .ok_or_else(|| fault("`build-dependencies` is not a table"))?;
+    dependencies.entry("gpu-build").or_insert(toml_edit::value(origin.dependency()));
+
+    let mut edited = document.to_string();
+    if !has_settings {
+        let output = if kind == Kind::StaticLib { "output = \"static-lib\"\n" } else { "" };
+        edited += &fill(
+            template!("metadata.toml"),
+            &[("toolkit", &installed::DEFAULT.to_string()), ("output", output)],
+        );
+        parse(&edited).map_err(|_| {
+            fault("its `metadata` is an inline table, which cannot be added to")
+                .help("write it as [package.metadata]")
+        })?;
+    }
+    Ok((like(text, &edited), package))
+}

@@ -1,0 +1,86 @@
+//! Where a new crate gets gpu-build from.
+
+use std::path::{Path, PathBuf};
+
+use crate::files::resolve;
+use crate::{Error, Result};
+use toml_edit::{DocumentMut, InlineTable};
+
+#[derive(Debug)]
+pub enum Origin {
+    Registry,
+    Path(PathBuf),
+    Git { url: String, rev: Option<String> },
+}
+
+impl Origin {
+    /// What the user named, or else where this program came from.
+    pub fn new(path: Option<&Path>, git: Option<&str>) -> Result<Self> {
+        match (path, git) {
+            (Some(path), _) if !path.join("Cargo.toml").is_file() => Err(Error::config(format!(
+                "--path is {}, which holds no Cargo.toml",
+                path.display()
+            ))
+            .help("name gpu-build's own folder")),
+            (Some(path), _) => Ok(Self::Path(resolve(path))),
+            (_, Some(url)) => Ok(Self::Git { url: url.to_owned(), rev: None }),
+            _ => Ok(Self::own()),
+        }
+    }
+
+    fn own() -> Self {
+        let built_in = Path::new(env!("CARGO_MANIFEST_DIR"));
+        match Self::installed_from().as_deref().and_then(|source| source.split_once('+')) {
+            Some(("git", location)) => {
+                let url = location.split(['?', '#']).next().unwrap_or(location).to_owned();
+                Self::Git { url, rev: location.rsplit_once('#').map(|(_, rev)| rev.to_owned()) }
+            }
+            Some(("path", _)) | None if built_in.join("Cargo.toml").is_file() => {
+                Self::Path(built_in.to_owned())
+            }
+            _ => Self::Registry,
+        }
+    }
+
+    /// The source that `cargo install` recorded, such as `git+https://…#rev`.
+    fn installed_from() -> Option<String> {
+        let record = std::env::current_exe().ok()?.parent()?.parent()?.join(".crates.toml");
+        let record: DocumentMut = std::fs::read_to_string(record).ok()?.parse().ok()?;
+        let (key, _) =
+            record.get("v1")?.as_table()?.iter().find(|(key, _)| key.starts_with("gpu-build "))?;
+        Some(key.split_once('(')?.1.strip_suffix(')')?.to_owned())
+    }
+
+    /// The entry under `[build-dependencies]`.
+    pub fn dependency(&self) -> InlineTable {
+        let mut table = InlineTable::new();
+        self.keys().into_iter().for_each(|(key, value)| _ = table.insert(key, value.into()));
+        table.insert("default-features", false.into());
+        table
+    }
+
+    /// The shell command that installs the same version of this program.
+    pub fn install_command(&self) -> Result<String> {
+        let mut words = Vec::from(["cargo", "install", "--locked"].map(String::from));
+        words.extend(self.keys().into_iter().flat_map(|(key, value)| [format!("--{key}"), value]));
+        words.extend((!matches!(self, Self::Path(_))).then(|| "gpu-build".to_owned()));
+        // It goes on one line of a pipeline, where `${{` would be the CI service's to expand.
+        let is_plain =
+            |command: &String| !command.contains(char::is_control) && !command.contains("${{");
+        let command = shlex::try_join(words.iter().map(String::as_str)).ok().filter(is_plain);
+        command.ok_or_else(|| {
+            Error::config("gpu-build's location has a character that a pipeline cannot carry")
+                .help("give --git or --path")
+        })
+    }
+
+    fn keys(&self) -> Vec<(&'static str, String)> {
+        match self {
+            Self::Registry => vec![("version", env!("CARGO_PKG_VERSION").to_owned())],
+            Self::Path(path) => vec![("path", path.display().to_string())],
+            Self::Git { url, rev } => std::iter::once(("git", url.clone()))
+                .chain(rev.clone().map(|rev| ("rev", rev)))
+                .collect(),
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! One module for each command.
+
+mod archs;
+mod build;
+mod cache;
+mod cargo;
+mod compile;
+mod doctor;
+mod init;
+mod inspect;
+mod toolkit;
+mod verify;
+
+use crate::Result;
+use crate::config::manifest;
+use crate::env::Env;
+use crate::toolkit::discover;
+use clap::CommandFactory;
+
+use crate::cli::Status;
+use crate::cli::args::{Cli, Command};
+
+pub fn run(cli: Cli) -> Result<Status> {
+    let env = &Env::current();
+    match cli.command {
+        None => build::run(&cli.build, env),
+        Some(Command::Compile(args)) => compile::run(&args),
+        Some(Command::Archs(args)) => archs::run(&args, env),
+        Some(Command::Inspect(args)) => inspect::run(&args),
+        Some(Command::Verify(args)) => verify::run(args),
+        Some(Command::Doctor(args)) => doctor::run(&args, env),
+        Some(Command::Toolkit(args)) => toolkit::run(&args, env),
+        Some(Command::Init(args)) => init::run(&args),
+        Some(Command::Cache(args)) => cache::run(&args, env),
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            // Shells complete one word, so this is for the program's own name.
+            clap_complete::generate(
+                shell,
+                &mut Cli::command().bin_name("cargo-gpu-build"),
+                "cargo-gpu-build",
+                &mut script,
+            );
+            anstream::print!("{}", String::from_utf8_lossy(&script));
+            Ok(Status::Fine)
+        }
+    }
+}
+
+/// The `toolkit` requirement in force here: the variable's, or that of the nearest manifest.
+/// In a workspace's folder, all members' requirements count.
+fn toolkit_requirement(env: &Env) -> Result<Option<semver::VersionReq>> {
+    let cwd = std::env::current_dir().unwrap_or_default();
+    let Some(nearest) =
+        cwd.ancestors().map(|folder| folder.join("Cargo.toml")).find(|path| path.is_file())
+    else {
+        return discover::requirement(env, None);
+    };
+    let mut wanted = manifest::read(&nearest)?.toolkit;
+    if wanted.is_none()
+        && std::fs::read_to_string(&nearest).is_ok_and(|text| text.contains("[workspace"))
+    {
+        for member in cargo::metadata(&[]).iter().flat_map(|workspace| &workspace.packages) {
+            if let Some(more) = manifest::read(member.manifest_path.as_std_path())?.toolkit {
+                wanted.get_or_insert_default().comparators.extend(more.comparators);
+            }
+        }
+    }
+    discover::requirement(env, wanted.as_ref())
+}

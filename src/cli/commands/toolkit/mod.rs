@@ -1,0 +1,219 @@
+//! `toolkit`: installs, lists and removes toolkits, each change by one rename.
+
+mod clients;
+
+use std::fs;
+use std::path::Path;
+use std::time::SystemTime;
+
+use crate::env::Env;
+use crate::error::IoContext;
+use crate::exec::signal;
+use crate::files::{Scratch, children, write_if_changed};
+use crate::platform::Platform;
+use crate::text::join;
+use crate::toolkit::{OLDEST, Toolkit, discover, installed};
+use crate::{CudaVersion, Error, ErrorKind, Result};
+use semver::{Op, Version, VersionReq};
+use serde_json::{Value, json};
+
+use crate::cli::render::{self, Table};
+use crate::cli::{Status, args};
+
+const LICENCE: &str =
+    "CUDA is NVIDIA's software, under its own licence: https://docs.nvidia.com/cuda/eula/";
+
+pub fn run(args: &args::Toolkit, env: &Env) -> Result<Status> {
+    let folder = installed::folder(env).ok_or_else(|| {
+        Error::config("there is no home folder for toolkits").help("set GPU_BUILD_HOME")
+    })?;
+    match args {
+        args::Toolkit::Install { version, target } => {
+            install(version.as_deref(), target.as_deref(), &folder, env)?
+        }
+        args::Toolkit::List { json } => list(*json, env),
+        args::Toolkit::Remove { version } => remove(version.parse()?, &folder, env)?,
+    }
+    Ok(Status::Fine)
+}
+
+/// What a version's third number names.
+#[derive(Clone, Debug)]
+enum Exact {
+    /// An update of the release, as in 13.0.2.
+    Update(Version),
+    /// nvcc's build, as in 13.0.88: what `toolkit list` prints and the manifest's `toolkit` pins.
+    Nvcc(Version),
+}
+
+/// The release, and the exact version if one was given.
+fn choose(version: Option<&str>, env: &Env) -> Result<(CudaVersion, Option<Exact>)> {
+    let parse = |text: &str| {
+        let is_plain = text.chars().all(|c| c.is_ascii_digit() || c == '.');
+        let requirement = VersionReq::parse(&format!("{}{text}", if is_plain { "=" } else { "" }));
+        requirement.map_err(|_| {
+            Error::config(format!("`{text}` is not a CUDA release")).help("write it like 13.0")
+        })
+    };
+    let requirement = match version {
+        Some(text) => Some(parse(text)?),
+        None => super::toolkit_requirement(env)?,
+    };
+    let release = installed::choose(requirement.as_ref()).ok_or_else(|| {
+        let wanted = version.map_or(join(&requirement, ""), str::to_owned);
+        Error::config(format!(
+            "no release matches {wanted}; gpu-build needs CUDA {OLDEST} or later"
+        ))
+        .help("name one, as in `toolkit install 13.0`")
+    })?;
+    let comparators = requirement.iter().flat_map(|requirement| &requirement.comparators);
+    let exact = comparators.filter(|comparator| comparator.op == Op::Exact).find_map(|pin| {
+        let version = Version::new(pin.major, pin.minor?, pin.patch?);
+        Some(if version.patch < 10 { Exact::Update(version) } else { Exact::Nvcc(version) })
+    });
+    Ok((release, exact))
+}
+
+fn install(version: Option<&str>, target: Option<&str>, folder: &Path, env: &Env) -> Result<()> {
+    let (release, exact) = choose(version, env)?;
+    let home = folder.join(release.to_string());
+    let _signals = signal::DeferSignals::start();
+    let is_new = discover::nvcc_under(&home).is_none();
+    if is_new {
+        render::status("Installing", format!("CUDA {release}. {LICENCE}"));
+        // It is complete and tested before it gets its name, so a second install can run beside it.
+        let scratch = Scratch::new(folder)?;
+        let staged = scratch.path().join("toolkit");
+        clients::run(clients::toolkit(release, exact.as_ref(), &staged, env)?, scratch.path())?;
+        let nvcc = discover::nvcc_under(&staged).ok_or_else(|| {
+            Error::new(ErrorKind::Io, format!("the packages for CUDA {release} hold no nvcc"))
+        })?;
+        Toolkit::open(&nvcc)?.check_parts()?;
+        if discover::nvcc_under(&home).is_none() && home.exists() {
+            fs::rename(&home, scratch.path().join("broken")).cannot("replace", &home)?;
+        }
+        publish(&staged, &home)?;
+        touch(folder)?;
+    }
+    let toolkit = Toolkit::open(&discover::nvcc_under(&home).unwrap_or(home))?;
+    let there = format!("CUDA {release} is installed already, with nvcc {}", toolkit.version);
+    let help = format!("to replace it, run `cargo gpu-build toolkit remove {release}` first");
+    match exact {
+        Some(Exact::Nvcc(wanted)) if wanted != toolkit.version => {
+            return Err(Error::new(ErrorKind::Toolkit, format!("{there}, not {wanted}")).help(help));
+        }
+        Some(Exact::Update(wanted)) if !is_new => {
+            render::warning(format!("{there}, which may not be that of {wanted}; {help}"))
+        }
+        _ => {}
+    }
+    if let Some(triple) = target {
+        add_runtime(&toolkit, &Platform::new(triple), folder, env)?;
+    }
+    render::status(
+        "Installed",
+        format!("CUDA {} in {}", toolkit.version, toolkit.root().display()),
+    );
+    let requirement = super::toolkit_requirement(env).unwrap_or_default();
+    if let Some(winner) =
+        discover::find(env, requirement.as_ref()).ok().filter(|winner| winner.release() != release)
+    {
+        let how = discover::named(env).map_or(
+            format!("set `toolkit = \"~{release}\"` or GPU_BUILD_TOOLKIT=~{release}"),
+            |(name, _)| format!("unset {name}"),
+        );
+        render::status(
+            "Note",
+            format!("builds here still use CUDA {}; to use this one, {how}", winner.release()),
+        );
+    }
+    Ok(())
+}
+
+/// Renames a finished folder into place. Losing the race to an equal one is fine.
+fn publish(staged: &Path, home: &Path) -> Result<()> {
+    fs::rename(staged, home)
+        .or_else(|cause| if home.is_dir() { Ok(()) } else { Err(cause) })
+        .cannot("create", home)
+}
+
+fn touch(folder: &Path) -> Result<()> {
+    write_if_changed(&installed::stamp(folder), format!("{:?}\n", SystemTime::now()))
+}
+
+/// Puts another processor's runtime libraries in `cross/<processor>/lib`.
+fn add_runtime(toolkit: &Toolkit, platform: &Platform, folder: &Path, env: &Env) -> Result<()> {
+    if let Some(why) = platform
+        .no_host_code()
+        .or(platform.is_msvc().then_some("nvcc does not cross-compile to Windows"))
+    {
+        return Err(Error::config(format!(
+            "there is no CUDA runtime to install for {}: {why}",
+            platform.triple
+        )));
+    }
+    if toolkit
+        .lib_dirs(platform, env)
+        .iter()
+        .any(|folder| folder.join("libcudart_static.a").is_file())
+    {
+        return Ok(());
+    }
+    let (release, scratch) = (toolkit.release(), Scratch::new(folder)?);
+    let processor = if platform.is_aarch64() { "aarch64" } else { "x86_64" };
+    let staged = scratch.path().join("runtime");
+    let command = clients::runtime(release, platform, &staged, env)?;
+    render::status("Installing", format!("the CUDA {release} runtime for {processor}. {LICENCE}"));
+    clients::run(command, scratch.path())?;
+    let mut libraries = ["nvidia", "targets"]
+        .iter()
+        .flat_map(|top| children(&staged.join(top)))
+        .map(|folder| folder.join("lib"));
+    let libraries = libraries.find(|folder| folder.join("libcudart_static.a").is_file());
+    let libraries = libraries.ok_or_else(|| {
+        Error::new(ErrorKind::Io, "the runtime's packages hold no libcudart_static.a")
+    })?;
+    let home = toolkit.root().join("cross").join(processor);
+    fs::create_dir_all(&home).cannot("create", &home)?;
+    publish(&libraries, &home.join("lib"))?;
+    touch(folder)
+}
+
+fn list(json: bool, env: &Env) {
+    let toolkits = installed::list(env, None);
+    let version = |nvcc: &Path| Toolkit::open(nvcc).ok().map(|toolkit| toolkit.version.to_string());
+    if json {
+        let one = |t: &installed::Installed| json!({ "release": t.release.to_string(), "version": version(&t.nvcc), "nvcc": t.nvcc.to_string_lossy() });
+        render::json(&json!({ "toolkits": toolkits.iter().map(one).collect::<Value>() }));
+    } else if toolkits.is_empty() {
+        anstream::println!(
+            "No toolkit is installed; `cargo gpu-build toolkit install` gets CUDA {}.",
+            installed::DEFAULT
+        );
+    } else {
+        let mut table = Table::new(["release", "version", "nvcc"]);
+        for toolkit in &toolkits {
+            table.row([
+                toolkit.release.to_string(),
+                version(&toolkit.nvcc).unwrap_or("broken".into()),
+                toolkit.nvcc.display().to_string(),
+            ]);
+        }
+        table.print();
+    }
+}
+
+fn remove(release: CudaVersion, folder: &Path, env: &Env) -> Result<()> {
+    let home = folder.join(release.to_string());
+    if !home.exists() {
+        let others = join(installed::list(env, None).iter().map(|toolkit| toolkit.release), ", ");
+        return Err(Error::config(format!("CUDA {release} is not installed")).help(
+            if others.is_empty() { "none is".to_owned() } else { format!("installed: {others}") },
+        ));
+    }
+    // The rename takes it away at once; the slow deletion comes after.
+    let scratch = Scratch::new(folder)?;
+    fs::rename(&home, scratch.path().join("removed")).cannot("remove", &home)?;
+    render::status("Removed", format!("CUDA {release}"));
+    touch(folder)
+}

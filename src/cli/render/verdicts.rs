@@ -1,0 +1,221 @@
+//! What runs where.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+
+use crate::arch::tables;
+use crate::text::join;
+use crate::{Driver, Gpu, Inventory, Module, Outcome, Result, Verdict};
+use serde_json::{Value, json};
+
+use super::{BAD, DOUBTFUL, GOOD, Table};
+use crate::cli::args::Audience;
+use crate::cli::reports::Restricted;
+use crate::cli::unpack::demangle;
+
+/// The GPUs to judge for, and how strictly.
+pub struct Judge {
+    gpus: Vec<Gpu>,
+    /// Whether the user named them. If not, a GPU that fails is information, not a failure.
+    named: bool,
+    driver: Option<Driver>,
+    deny_jit: bool,
+    deny_missing: bool,
+}
+
+pub struct Verdicts<'a> {
+    judge: &'a Judge,
+    placeholder: bool,
+    all: Vec<Verdict>,
+    set_aside: BTreeSet<String>,
+}
+
+impl Judge {
+    /// With no GPU named, it takes the known ones that `wanted` lets through.
+    pub fn new(audience: &Audience, wanted: impl Fn(&tables::Chip) -> bool) -> Result<Self> {
+        let named = !audience.gpu.is_empty();
+        let gpus = match named {
+            true => audience.gpu.iter().map(|name| name.parse()).collect::<Result<_>>()?,
+            false => tables::chips()
+                .iter()
+                .filter(|chip| wanted(chip))
+                .map(|chip| chip.capability.into())
+                .collect(),
+        };
+        let driver = audience.driver.as_deref().map(str::parse).transpose()?;
+        Ok(Self {
+            gpus,
+            named,
+            driver,
+            deny_jit: audience.deny_jit,
+            deny_missing: audience.deny_missing,
+        })
+    }
+
+    pub fn has_named_gpus(&self) -> bool {
+        self.named
+    }
+
+    /// `unread` is why the kernels could not be listed, if they could not. A `restricted` module
+    /// does not count against the GPUs that it is not for, as long as they have others.
+    pub fn judge(
+        &self,
+        inventory: &Inventory,
+        unread: Option<&crate::Error>,
+        restricted: &[&Restricted],
+    ) -> Verdicts<'_> {
+        let mut set_aside = BTreeSet::new();
+        let verdict = |gpu: &Gpu| {
+            let excuse = |module: &Module| restricted.iter().find(|r| r.excuses(module, gpu));
+            let mut meant = Cow::Borrowed(inventory);
+            let excused = inventory.modules.iter().filter_map(excuse).count();
+            if (1..inventory.modules.len()).contains(&excused) {
+                meant.to_mut().modules.retain(|module| excuse(module).is_none());
+                // Two modules can look alike, so each is asked.
+                let is_in_file =
+                    |r: &&&Restricted| inventory.modules.iter().any(|m| r.excuses(m, gpu));
+                set_aside.extend(restricted.iter().filter(is_in_file).map(|r| r.name.clone()));
+            }
+            let mut verdict = meant.verdict(gpu, self.driver);
+            verdict
+                .doubts
+                .extend(unread.map(|error| format!("this rests on the headers alone: {error}")));
+            verdict
+        };
+        let all = self.gpus.iter().map(verdict).collect();
+        Verdicts { judge: self, placeholder: inventory.placeholder, all, set_aside }
+    }
+}
+
+impl Verdicts<'_> {
+    fn is_denied(&self, verdict: &Verdict) -> bool {
+        (self.judge.named && verdict.outcome == Outcome::Fails)
+            || self.is_denied_jit(verdict)
+            || (self.judge.deny_missing && !verdict.missing_kernels.is_empty())
+    }
+
+    fn is_denied_jit(&self, verdict: &Verdict) -> bool {
+        self.judge.deny_jit && verdict.outcome == Outcome::Jit
+    }
+
+    pub fn pass(&self) -> bool {
+        !self.placeholder && !self.all.iter().any(|verdict| self.is_denied(verdict))
+    }
+
+    pub fn json(&self) -> Value {
+        let one = |(gpu, verdict): (&Gpu, &Verdict)| {
+            json!({
+                "gpu": gpu.to_string(),
+                "capability": gpu.capability().to_string(),
+                "outcome": verdict.outcome.to_string(),
+                "image": verdict.image,
+                "driver_error": verdict.driver_error,
+                "reason": verdict.reason,
+                "fix": verdict.fix,
+                "min_driver": verdict.min_driver.map(|driver| driver.to_string()),
+                "doubts": verdict.doubts,
+                "missing_kernels": verdict.missing_kernels,
+            })
+        };
+        self.judge.gpus.iter().zip(&self.all).map(one).collect()
+    }
+
+    pub fn table(&self, title: String) -> Table {
+        let mut table = Table::new(["GPU", "outcome", "image", "driver"]);
+        table.title = Some(
+            self.judge
+                .driver
+                .map_or(title.clone(), |driver| format!("{title}, on driver {driver}")),
+        );
+        let generation = |gpu: &Gpu| {
+            tables::chip(gpu.capability()).map(|chip| {
+                format!("{}{}", chip.generation, if chip.tegra { " Jetson" } else { "" })
+            })
+        };
+        let mut rows: Vec<(&Gpu, &Verdict)> = self.judge.gpus.iter().zip(&self.all).collect();
+        if !self.judge.named {
+            rows.sort_by_key(|(gpu, _)| {
+                tables::chip(gpu.capability()).is_some_and(|chip| chip.tegra)
+            });
+        }
+        let look = |verdict: &Verdict| {
+            (verdict.outcome, verdict.image.clone(), verdict.driver_error, verdict.min_driver)
+        };
+        for alike in rows.chunk_by(|a, b| {
+            !self.judge.named && generation(a.0) == generation(b.0) && look(a.1) == look(b.1)
+        }) {
+            let (gpu, verdict) = alike[0];
+            let numbers = join(alike.iter().map(|(gpu, _)| gpu.capability()), ", ");
+            let name = if self.judge.named {
+                Some(gpu.to_string()).filter(|name| *name != numbers)
+            } else {
+                generation(gpu)
+            };
+            let name = name.map_or(numbers.clone(), |name| format!("{name} ({numbers})"));
+            let driver = match (verdict.driver_error, verdict.min_driver) {
+                (Some(error), _) => format!("error {error}"),
+                (_, Some(driver)) => format!("{driver} or later"),
+                _ => "-".to_owned(),
+            };
+            table.row([
+                name.clone(),
+                verdict.outcome.to_string(),
+                verdict.image.clone().unwrap_or("-".into()),
+                driver,
+            ]);
+            table.style(
+                1,
+                match verdict.outcome {
+                    Outcome::Cubin => GOOD,
+                    Outcome::Jit => DOUBTFUL,
+                    _ => BAD,
+                },
+            );
+            table.notes.extend(self.notes(&name, verdict));
+        }
+        if !self.set_aside.is_empty() {
+            table.notes.push(format!(
+                "not required of the GPUs that their `archs` or `min-arch` exclude: {}",
+                join(&self.set_aside, ", ")
+            ));
+        }
+        if self.placeholder {
+            table.notes = self
+                .all
+                .first()
+                .map(|v| format!("{}; {}", v.reason, v.fix.as_deref().unwrap_or_default()))
+                .into_iter()
+                .collect();
+        }
+        table
+    }
+
+    fn notes(&self, name: &str, verdict: &Verdict) -> Vec<String> {
+        let mut notes = Vec::new();
+        // In the overview, a plain "no image" needs no words.
+        let is_unusual = verdict.outcome == Outcome::Fails && verdict.driver_error != Some(209);
+        if verdict.outcome != Outcome::Cubin
+            && (self.judge.named || is_unusual || self.is_denied(verdict))
+        {
+            let flag = if self.is_denied_jit(verdict) { " (--deny-jit forbids this)" } else { "" };
+            notes.push(format!("{name}: {}{flag}", verdict.reason));
+            notes.extend(verdict.fix.iter().map(|fix| format!("  fix: {fix}")));
+        }
+        if !verdict.missing_kernels.is_empty() {
+            let shown =
+                join(verdict.missing_kernels.iter().take(5).map(|kernel| demangle(kernel)), ", ");
+            let more = verdict.missing_kernels.len().saturating_sub(5);
+            notes.push(format!(
+                "{name}: its image lacks {shown}{}",
+                if more > 0 { format!(" and {more} more kernels") } else { String::new() }
+            ));
+        }
+        // The overview leaves out a doubt on which of two images runs.
+        let matters =
+            |doubt: &&String| self.judge.named || !doubt.ends_with("with the same outcome");
+        notes.extend(
+            verdict.doubts.iter().filter(matters).map(|doubt| format!("{name}: doubt: {doubt}")),
+        );
+        notes
+    }
+}

@@ -1,0 +1,162 @@
+//! Decompresses images and reads their kernels. This is too slow for an unoptimised build script,
+//! so it lives in the command.
+
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use crate::error::IoContext;
+use crate::fatbin::{KernelInfo, cubin_kernels, ptx};
+use crate::text::size;
+use crate::{Compression, Error, ErrorKind, Image, ImageKind, Inventory, Result};
+
+/// The most that one image may expand to. The largest real ones have some hundred megabytes.
+const MAX_IMAGE: u64 = 1 << 30;
+/// Real images expand less than fiftyfold; a file may claim this much for each of its own bytes.
+const MAX_RATIO: u64 = 200;
+/// What any file may expand to, however small: zero-filled tables compress without limit.
+const ALLOWANCE: u64 = 256 << 20;
+
+pub struct Unpacker {
+    path: PathBuf,
+    file: File,
+    /// How many more bytes may be produced.
+    budget: u64,
+    /// The last payload: joined images share one.
+    last: Option<(Range<u64>, Vec<u8>)>,
+}
+
+impl Unpacker {
+    pub fn open(path: &Path) -> Result<Self> {
+        let file = File::open(path).cannot("read", path)?;
+        let budget =
+            ALLOWANCE + file.metadata().cannot("read", path)?.len().saturating_mul(MAX_RATIO);
+        Ok(Self { path: path.to_owned(), file, budget, last: None })
+    }
+
+    /// The bytes of a cubin or PTX image.
+    pub fn bytes(&mut self, image: &Image) -> Result<&[u8]> {
+        let payload = &image.payload;
+        let (path, name) = (self.path.display().to_string(), image.name());
+        let fault = |why: String| {
+            Error::new(
+                ErrorKind::Input,
+                format!("{path}: the {name} image at offset {} {why}", payload.stored.start),
+            )
+        };
+        let is_loaded = self.last.as_ref().is_some_and(|(stored, _)| *stored == payload.stored);
+        let cost = if is_loaded {
+            image.uncompressed_size
+        } else {
+            payload.expanded.max(payload.stored.end - payload.stored.start)
+        };
+        if cost > MAX_IMAGE.min(self.budget) {
+            return Err(fault(format!(
+                "claims to expand to {}, which is over the limit",
+                size(cost)
+            )));
+        }
+        self.budget -= cost;
+        if !is_loaded {
+            self.last = None;
+            let expanded =
+                self.expand(image).map_err(|cause| fault(format!("is damaged: {cause}")))?;
+            self.last = Some((payload.stored.clone(), expanded));
+        }
+        let all = self.last.as_ref().map_or(&[][..], |(_, bytes)| bytes);
+        let own = all
+            .get(payload.start as usize..)
+            .and_then(|rest| rest.get(..image.uncompressed_size as usize));
+        let own = own.ok_or_else(|| fault("is shorter than its header says".into()))?;
+        Ok(if image.kind == ImageKind::Ptx {
+            &own[..own.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)]
+        } else {
+            own
+        })
+    }
+
+    fn expand(&mut self, image: &Image) -> Result<Vec<u8>, Box<dyn std::error::Error>> {
+        let payload = &image.payload;
+        let mut stored = Vec::new();
+        self.file.seek(SeekFrom::Start(payload.stored.start))?;
+        (&self.file).take(payload.stored.end - payload.stored.start).read_to_end(&mut stored)?;
+        let mut expanded = Vec::new();
+        match image.compression {
+            Compression::Zstd => {
+                ruzstd::decoding::StreamingDecoder::new(stored.as_slice())?
+                    .take(payload.expanded)
+                    .read_to_end(&mut expanded)?;
+            }
+            Compression::Lz4 => {
+                // LZ4 cannot expand more than this, whatever the header says.
+                let length = payload.expanded.min(stored.len() as u64 * 256) as usize;
+                expanded.try_reserve_exact(length)?;
+                expanded.resize(length, 0);
+                let written = lz4_flex::block::decompress_into(&stored, &mut expanded)?;
+                expanded.truncate(written);
+            }
+            _ => expanded = stored,
+        }
+        Ok(expanded)
+    }
+
+    /// An image's kernels. For PTX only their names are known, and for LTO input nothing is.
+    pub fn kernels(&mut self, image: &Image) -> Result<Vec<KernelInfo>> {
+        let named = |name: String| KernelInfo { name, ..KernelInfo::default() };
+        let place = format!("{}: {}", self.path.display(), image.name());
+        match image.kind {
+            ImageKind::Cubin => {
+                cubin_kernels(self.bytes(image)?).map_err(|error| error.within(place))
+            }
+            ImageKind::Ptx => Ok(ptx::kernels(self.bytes(image)?).into_iter().map(named).collect()),
+            _ => Ok(Vec::new()),
+        }
+    }
+}
+
+/// The device code in a file, which must have some.
+pub fn inventory(path: &Path) -> Result<Inventory> {
+    let inventory = Inventory::read(path)?;
+    if inventory.modules.is_empty() && !inventory.placeholder {
+        return Err(Error::new(
+            ErrorKind::Input,
+            format!("{} holds no CUDA device code", path.display()),
+        )
+        .help(
+            "give a fatbin, cubin or PTX file, or an object, library or program with fatbins in it",
+        ));
+    }
+    Ok(inventory)
+}
+
+/// Fills in each image's kernels. Returns the first fault, leaving the rest unread.
+pub fn read_kernels(path: &Path, inventory: &mut Inventory) -> Result<()> {
+    let mut unpacker = Unpacker::open(path)?;
+    for image in inventory.modules.iter_mut().flat_map(|module| &mut module.images) {
+        image.kernels =
+            Some(unpacker.kernels(image)?.into_iter().map(|kernel| kernel.name).collect());
+    }
+    Ok(())
+}
+
+/// A kernel's name as its author wrote it.
+pub fn demangle(symbol: &str) -> String {
+    /// Stops a name whose back-references expand without end.
+    struct Bounded(String);
+    impl std::fmt::Write for Bounded {
+        fn write_str(&mut self, text: &str) -> std::fmt::Result {
+            self.0 += text;
+            if self.0.len() > 64 << 10 { Err(std::fmt::Error) } else { Ok(()) }
+        }
+    }
+    let mut name = Bounded(String::new());
+    // A plain name such as `f` would be read as a type.
+    let parsed = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()).flatten();
+    match parsed
+        .map(|parsed| parsed.structured_demangle(&mut name, &cpp_demangle::DemangleOptions::new()))
+    {
+        Some(Ok(())) => name.0,
+        _ => symbol.to_owned(),
+    }
+}
