@@ -1,5 +1,6 @@
 //! Writes the Rust source that a crate includes. Text enters it only as escaped string literals.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use crate::arch::{Arch, ImageKind, Targets, Variant, tables};
@@ -8,7 +9,6 @@ use crate::config::Output;
 use crate::fatbin::PLACEHOLDER;
 use crate::nvcc::kernels::Kernels;
 use crate::plan::Listing;
-use crate::sorted::{Gather, Set, sort_by_key};
 use crate::template::fill;
 use crate::text::join;
 use crate::version::{Capability, CudaVersion};
@@ -38,7 +38,7 @@ pub(crate) fn info(build: Option<(CudaVersion, &Targets)>) -> String {
         .iter()
         .flat_map(|(_, targets)| targets.images())
         .map(|(kind, arch)| arch.image(kind))
-        .gather();
+        .collect();
     let toolkit = build.map(|(version, _)| (version.major, version.minor));
     fill(
         INFO,
@@ -165,7 +165,7 @@ fn module(
         _ => refuse("is not PTX text: set `output = \"ptx\"`, or use `bytes`"),
     };
 
-    sort_by_key(&mut images, &|&(kind, arch, _)| (kind, std::cmp::Reverse(arch)));
+    images.sort_by_cached_key(|&(kind, arch, _)| (kind, std::cmp::Reverse(arch)));
     let mut image = |(kind, arch, file): &(ImageKind, Arch, Option<PathBuf>)| {
         let capability = arch.capability();
         let reach = match (kind, arch.variant) {
@@ -193,7 +193,7 @@ fn module(
             Vec::from_iter(images.iter().map(has))
         )
     };
-    let symbols: Set<&String> =
+    let symbols: BTreeSet<&String> =
         per_arch.iter().flat_map(|kernels| kernels.values()).flatten().collect();
     let doc = format!(" The device code of `{}`.", source.replace('`', "'"));
     fill(

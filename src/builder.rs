@@ -131,7 +131,7 @@ impl Build {
     fn as_group(&self, name: &str) -> Result<Config> {
         self.check()?;
         Ok(Config {
-            groups: vec![(name.to_owned(), self.group.clone())].into(),
+            groups: [(name.to_owned(), self.group.clone())].into(),
             ..self.package.clone()
         })
     }

@@ -1,18 +1,18 @@
 //! The only reader of environment variables. It remembers each name, for `rerun-if-env-changed`.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::sync::Mutex;
 
 use crate::error::{Error, Result};
-use crate::sorted::{Gather, Map, Set};
 use crate::sync::Locked;
 
 /// A snapshot of the environment. An empty variable counts as unset.
 #[derive(Debug)]
 pub struct Env {
-    values: Map<OsString, OsString>,
-    read: Mutex<Set<String>>,
+    values: BTreeMap<OsString, OsString>,
+    read: Mutex<BTreeSet<String>>,
 }
 
 impl Env {
@@ -42,7 +42,7 @@ impl Env {
     /// The same, as a list in the form of `PATH`.
     pub fn paths(&self, name: &str) -> Vec<PathBuf> {
         let paths = self.raw(name).into_iter().flat_map(std::env::split_paths);
-        paths.filter(|path| !path.as_os_str().is_empty()).gather()
+        paths.filter(|path| !path.as_os_str().is_empty()).collect()
     }
 
     /// A variable that Cargo tracks itself, or that cannot change the output.

@@ -7,7 +7,6 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::SystemTime;
 
 use crate::error::{Error, IoContext, Result};
-use crate::sorted::{Gather, sort};
 
 /// A name part that no other thread, process or container sharing the folder will pick.
 fn unique() -> String {
@@ -45,8 +44,8 @@ pub fn write_if_changed(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
 /// The entries of a folder, sorted; none if it cannot be read.
 pub fn children(folder: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut paths: Vec<PathBuf> = entries.map(|entry| entry.path()).gather();
-    sort(&mut paths);
+    let mut paths: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
+    paths.sort();
     paths
 }
 

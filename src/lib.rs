@@ -45,7 +45,6 @@ mod pipeline;
 mod plan;
 mod platform;
 mod report;
-mod sorted;
 mod sync;
 mod template;
 #[cfg(test)]

@@ -1,12 +1,12 @@
 //! What a build made, for the caller and, as JSON, for `cargo gpu-build`.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use crate::config::Output;
 use crate::exec::{Outcome, StepRecord};
 use crate::fatbin::Inventory;
 use crate::json::Json;
-use crate::sorted::Map;
 use crate::verify::Checker;
 use crate::version::Capability;
 
@@ -109,9 +109,9 @@ impl Artifact {
     }
 
     fn json(&self) -> Json {
-        let mut sizes = Map::default();
+        let mut sizes = BTreeMap::new();
         for image in self.inventory.modules.iter().flat_map(|module| &module.images) {
-            *sizes.or_insert((image.kind, image.arch), 0) += image.size;
+            *sizes.entry((image.kind, image.arch)).or_insert(0) += image.size;
         }
         let image = |((kind, arch), size)| {
             Json::Object(vec![

@@ -1,8 +1,7 @@
 //! Small helpers for state that threads share.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
-
-use crate::sorted::Map;
 
 /// Locking that ignores poison: our shared state is valid between any two statements.
 pub(crate) trait Locked<T> {
@@ -16,7 +15,7 @@ impl<T> Locked<T> for Mutex<T> {
 }
 
 /// Computes each key's value once, however many threads ask at the same time.
-pub(crate) struct Memo<K, V>(Mutex<Map<K, Arc<OnceLock<V>>>>);
+pub(crate) struct Memo<K, V>(Mutex<BTreeMap<K, Arc<OnceLock<V>>>>);
 
 impl<K, V> Default for Memo<K, V> {
     fn default() -> Self {
@@ -26,7 +25,7 @@ impl<K, V> Default for Memo<K, V> {
 
 impl<K: Ord, V: Clone> Memo<K, V> {
     pub fn get(&self, key: K, compute: impl FnOnce() -> V) -> V {
-        let cell = Arc::clone(self.0.locked().or_insert(key, Arc::default()));
+        let cell = Arc::clone(self.0.locked().entry(key).or_default());
         cell.get_or_init(compute).clone()
     }
 }

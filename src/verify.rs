@@ -7,7 +7,6 @@ use crate::arch::{Arch, ImageKind};
 use crate::env::Env;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fatbin::{Compression, Inventory};
-use crate::sorted::Gather;
 use crate::text::join;
 use crate::toolkit::{Toolkit, ask};
 
@@ -84,7 +83,7 @@ pub fn images(inventory: &Inventory) -> Vec<Found> {
         .iter()
         .flat_map(|module| &module.images)
         .map(|image| (image.kind, image.arch))
-        .gather()
+        .collect()
 }
 
 /// Every image that cuobjdump finds.

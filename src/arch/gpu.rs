@@ -6,7 +6,6 @@ use std::sync::LazyLock;
 
 use super::{Arch, tables};
 use crate::error::{Error, Result};
-use crate::sorted::{Gather, sort_by_key};
 use crate::text::{join, rows};
 use crate::version::Capability;
 
@@ -85,7 +84,7 @@ impl Gpu {
         let wanted = words(name).concat();
         let distance = |product: &&Product| strsim::levenshtein(&wanted, &product.words.concat());
         let mut near: Vec<&Product> = PRODUCTS.iter().collect();
-        sort_by_key(&mut near, &distance);
+        near.sort_by_cached_key(distance);
         let near: Vec<&Gpu> = near.iter().take(4).map(|product| &product.gpu).collect();
         Error::config(format!("`{name}` is not a known GPU or target; the nearest are {}", list(&near)))
             .help("give a target such as 86 or 90a, or the compute capability: `nvidia-smi --query-gpu=compute_cap --format=csv` prints it")
@@ -124,7 +123,7 @@ fn words(name: &str) -> Vec<String> {
     let parts = lower.split(|c: char| !c.is_alphanumeric()).filter(|word| !is_packaging(word));
     let runs = parts
         .flat_map(|part| part.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()));
-    runs.map(|run| String::from_utf8_lossy(run).into_owned()).gather()
+    runs.map(|run| String::from_utf8_lossy(run).into_owned()).collect()
 }
 
 impl From<Capability> for Gpu {

@@ -1,11 +1,11 @@
 //! The meaning of an architecture list for one toolkit.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use super::list::{Form, Item, Subject};
 use super::{Arch, ArchList, ImageKind, Variant, gpu, tables};
 use crate::error::{Error, Result};
-use crate::sorted::{Gather, Set};
 use crate::text::join;
 use crate::version::{Capability, CudaVersion};
 
@@ -15,7 +15,7 @@ pub struct Offer<'a> {
     /// The toolkit's release.
     pub version: CudaVersion,
     /// The targets that its nvcc lists.
-    pub archs: &'a Set<Arch>,
+    pub archs: &'a BTreeSet<Arch>,
     /// Whether `all` and `all-major` include Jetson parts.
     pub tegra: bool,
     /// The GPUs of this machine, for `native`.
@@ -26,9 +26,9 @@ pub struct Offer<'a> {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Targets {
     /// Targets that get machine code.
-    pub cubin: Set<Arch>,
+    pub cubin: BTreeSet<Arch>,
     /// Targets whose PTX is shipped.
-    pub ptx: Set<Arch>,
+    pub ptx: BTreeSet<Arch>,
     /// Whether the user spelled the PTX out, so that none may be added.
     pub(crate) literal: bool,
 }
@@ -183,13 +183,13 @@ impl Targets {
     }
 
     /// Every target that the front end runs for.
-    pub(crate) fn archs(&self) -> Set<Arch> {
+    pub(crate) fn archs(&self) -> BTreeSet<Arch> {
         self.cubin.iter().chain(&self.ptx).copied().collect()
     }
 
-    pub(crate) fn images(&self) -> std::vec::IntoIter<(ImageKind, Arch)> {
+    pub(crate) fn images(&self) -> impl Iterator<Item = (ImageKind, Arch)> {
         let cubins = self.cubin.iter().map(|&arch| (ImageKind::Cubin, arch));
-        cubins.chain(self.ptx.iter().map(|&arch| (ImageKind::Ptx, arch))).gather().into_iter()
+        cubins.chain(self.ptx.iter().map(|&arch| (ImageKind::Ptx, arch)))
     }
 
     pub(crate) fn is_empty(&self) -> bool {

@@ -10,7 +10,6 @@ use std::time::{Duration, SystemTime};
 
 use super::Store;
 use crate::files::{children, file_name, replace};
-use crate::sorted::{Gather, sort};
 
 /// A longer ledger is replaced by a fresh count.
 const MAX_LEDGER: usize = 64 << 10;
@@ -56,7 +55,7 @@ impl Store {
             return;
         }
         let mut entries = self.entries();
-        sort(&mut entries);
+        entries.sort();
         let mut total: u64 = entries.iter().map(|(_, size, _)| size).sum();
         // Leaves some room, so that the next build need not scan again.
         let goal = if total > self.limit { self.limit / 10 * 9 } else { total };
@@ -79,7 +78,7 @@ impl Store {
             let metadata = fs::metadata(&path).ok()?;
             Some((metadata.modified().ok()?, metadata.len(), path))
         };
-        shards.flat_map(|shard| children(&shard)).filter_map(describe).gather()
+        shards.flat_map(|shard| children(&shard)).filter_map(describe).collect()
     }
 }
 

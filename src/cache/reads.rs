@@ -4,6 +4,7 @@
 //! one of them, or change the answer to a `__has_include`. So an observation also covers every
 //! file that exists under one of those names, in any folder that could be searched.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -12,7 +13,6 @@ use super::content::Content;
 use super::stamp::Stamp;
 use super::{Digest, Store};
 use crate::files::resolve;
-use crate::sorted::{Map, Set};
 use crate::sync::Memo;
 
 /// No real `#include` names more folders than this.
@@ -30,7 +30,7 @@ pub(crate) struct Reads {
 
 impl Reads {
     pub fn new(paths: impl IntoIterator<Item = String>, source: &str) -> Self {
-        let sorted: Set<String> = paths.into_iter().collect();
+        let sorted: BTreeSet<String> = paths.into_iter().collect();
         let (local, shared): (Vec<String>, Vec<String>) =
             sorted.into_iter().partition(|path| path == source || Path::new(path).is_relative());
         Self { local, shared: shared.join("\n").into() }
@@ -51,13 +51,13 @@ pub(crate) struct Observation {
 }
 
 /// The names by which some files could have been included, by their first part.
-type Names = Map<String, Set<String>>;
+type Names = BTreeMap<String, BTreeSet<String>>;
 
 /// A list of files, hashed.
 struct Survey {
     digests: Vec<(String, Digest)>,
     names: Names,
-    folders: Set<String>,
+    folders: BTreeSet<String>,
     times: Digest,
 }
 
@@ -68,7 +68,7 @@ type Surveyed = (Arc<Survey>, Digest);
 pub(crate) struct Observer {
     root: PathBuf,
     contents: Memo<(String, Stamp), Option<Arc<Content>>>,
-    listings: Memo<(String, Stamp), Arc<Set<String>>>,
+    listings: Memo<(String, Stamp), Arc<BTreeSet<String>>>,
     real_paths: Memo<PathBuf, PathBuf>,
     tools: Memo<PathBuf, Option<Digest>>,
     shared: Memo<(Arc<str>, Vec<String>), Option<Surveyed>>,
@@ -143,7 +143,7 @@ impl Observer {
 
     /// The first parts of the names by which `reads` could have been included.
     pub fn first_names(&self, reads: &[Reads]) -> Vec<String> {
-        let paths: Set<&str> = reads.iter().flat_map(Reads::paths).collect();
+        let paths: BTreeSet<&str> = reads.iter().flat_map(Reads::paths).collect();
         let mut names = Names::default();
         for path in paths {
             add_suffixes(&mut names, path);
@@ -163,7 +163,7 @@ impl Observer {
         since: Option<SystemTime>,
     ) -> Option<Survey> {
         let (mut digests, mut names, mut folders, mut times) =
-            (Vec::new(), Names::default(), Set::default(), Vec::new());
+            (Vec::new(), Names::default(), BTreeSet::new(), Vec::new());
         for path in paths {
             let file = self.root.join(path);
             let stamp = Stamp::of(&file)?;
@@ -210,11 +210,11 @@ impl Observer {
         for folder in folders {
             let path = self.root.join(folder);
             let Some(listing) = self.listing(folder, &path) else { continue };
-            let firsts: Vec<&Set<String>> = match listing.len() < names.len() {
+            let firsts: Vec<&BTreeSet<String>> = match listing.len() < names.len() {
                 true => listing.iter().filter_map(|entry| names.get(entry)).collect(),
                 false => names
                     .iter()
-                    .filter(|(first, _)| listing.contains(first))
+                    .filter(|(first, _)| listing.contains(*first))
                     .map(|(_, names)| names)
                     .collect(),
             };
@@ -231,7 +231,7 @@ impl Observer {
         Some(Digest::of_all(found))
     }
 
-    fn listing(&self, folder: &str, path: &Path) -> Option<Arc<Set<String>>> {
+    fn listing(&self, folder: &str, path: &Path) -> Option<Arc<BTreeSet<String>>> {
         let stamp = Stamp::of(path)?;
         let read = || {
             let entries = std::fs::read_dir(path).into_iter().flatten().flatten();
@@ -254,7 +254,7 @@ fn fold(name: &str) -> String {
 
 fn add(names: &mut Names, name: &str) {
     let first = name.find(['/', '\\']).map_or(name, |end| &name[..end]);
-    names.or_insert(fold(first), Set::default()).insert(name.to_owned());
+    names.entry(fold(first)).or_default().insert(name.to_owned());
 }
 
 /// A path does not say where the search folder ends and the included name starts, so every

@@ -4,24 +4,24 @@
 //! is newer. So a path that does not exist, or a folder that holds the build's own output, would
 //! rerun it for ever.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::{Directives, Script};
 use crate::files::{resolve, symlink};
-use crate::sorted::Set;
 
 /// What a build depends on. Relative paths start at the package.
 #[derive(Debug, Default)]
 pub(crate) struct Watch {
-    pub files: Set<PathBuf>,
+    pub files: BTreeSet<PathBuf>,
     /// Folders in which a new file would be a new source.
-    pub source_folders: Set<PathBuf>,
+    pub source_folders: BTreeSet<PathBuf>,
     /// Folders in which a new file could shadow a header.
-    pub header_folders: Set<PathBuf>,
+    pub header_folders: BTreeSet<PathBuf>,
     /// Paths that matter if they come to exist.
-    pub expected: Set<PathBuf>,
+    pub expected: BTreeSet<PathBuf>,
     /// Folders besides `OUT_DIR` that the script writes to.
     pub written: Vec<PathBuf>,
 }

@@ -3,6 +3,7 @@
 mod driver;
 mod module;
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 pub use driver::Driver;
@@ -10,7 +11,6 @@ pub(crate) use driver::{NO_CONCAT_DRIVER, ZSTD_DRIVER};
 
 use crate::arch::{Gpu, ImageKind, tables};
 use crate::fatbin::{Inventory, Module};
-use crate::sorted::{Gather, Set, sort};
 
 /// How a GPU gets its code, from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -110,7 +110,7 @@ impl Inventory {
                     verdict.min_driver.max(first).filter(|_| verdict.outcome != Outcome::Fails);
             }
         }
-        sort(&mut verdict.doubts);
+        verdict.doubts.sort();
         verdict.doubts.dedup();
         verdict
     }
@@ -174,7 +174,7 @@ fn combine<'a>(verdicts: impl Iterator<Item = (&'a Module, Verdict)>) -> Verdict
             format!("{alike} of {} modules (first: {place}): {}", all.len(), verdict.reason);
     }
     verdict.min_driver = all.iter().filter_map(|(_, other)| other.min_driver).max();
-    verdict.doubts = all.iter().flat_map(|(_, other)| other.doubts.clone()).gather();
+    verdict.doubts = all.iter().flat_map(|(_, other)| other.doubts.clone()).collect();
     if all.iter().all(|(module, other)| module.in_data || other.outcome != Outcome::Fails)
         && verdict.outcome == Outcome::Fails
     {
@@ -184,7 +184,7 @@ fn combine<'a>(verdicts: impl Iterator<Item = (&'a Module, Verdict)>) -> Verdict
         );
     }
     verdict.missing_kernels =
-        all.iter().flat_map(|(_, other)| other.missing_kernels.clone()).gather();
+        all.iter().flat_map(|(_, other)| other.missing_kernels.clone()).collect();
     verdict
 }
 
@@ -212,7 +212,7 @@ fn mismatch(inventory: &Inventory, gpu: &Gpu, driver: Driver) -> Option<Verdict>
 
 impl Module {
     /// The kernels of all its images, if they were read.
-    fn kernel_names(&self) -> Option<Set<&String>> {
+    fn kernel_names(&self) -> Option<BTreeSet<&String>> {
         let code = self.images.iter().filter(|image| image.kind != ImageKind::Lto);
         let lists: Vec<&Vec<String>> =
             code.map(|image| image.kernels.as_ref()).collect::<Option<_>>()?;
@@ -225,7 +225,7 @@ impl Module {
 
     /// Whether a device link made this module out of `inputs`.
     fn is_linked_from(&self, inputs: &[&Module]) -> bool {
-        let shares_kernels = |own: Set<&String>| {
+        let shares_kernels = |own: BTreeSet<&String>| {
             inputs
                 .iter()
                 .filter_map(|input| input.kernel_names())

@@ -1,10 +1,11 @@
 //! The driver's rules for one module: which image it picks, and whether it can load it.
 
+use std::collections::BTreeSet;
+
 use super::driver::{CONCAT_DRIVER, Driver, NO_CONCAT_DRIVER, ZSTD_DRIVER};
 use super::{Outcome, Verdict};
 use crate::arch::{Arch, Gpu, ImageKind, Variant, tables};
 use crate::fatbin::{Compression, Image, Module};
-use crate::sorted::Set;
 use crate::text::join;
 use crate::version::{Capability, PtxVersion};
 
@@ -145,7 +146,7 @@ fn load(module: &Module, image: &Image, gpu: Capability, driver: Option<Driver>)
         }
     }
     if let (Some(own), Some(all)) = (&image.kernels, module.kernel_names()) {
-        let own: Set<&String> = own.iter().collect();
+        let own: BTreeSet<&String> = own.iter().collect();
         verdict.missing_kernels =
             all.into_iter().filter(|name| !own.contains(name)).cloned().collect();
     }

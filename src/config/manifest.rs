@@ -9,7 +9,6 @@ use toml::de::{DeTable, DeValue};
 use super::{Compress, Config, FileRule, Group, Limits, SourceSpec};
 use crate::arch::ArchList;
 use crate::error::{Error, IoContext, Result};
-use crate::sorted::sort_by_key;
 use crate::text::{nearest, parse_size};
 use crate::toolkit::discover::parse_requirement;
 
@@ -224,7 +223,7 @@ impl<'a> Field<'a> {
         let table = self.value.get_ref().as_table().ok_or_else(|| self.expected("a table"))?;
         let mut fields: Vec<Self> =
             table.iter().map(|(key, value)| Self { key: key.get_ref(), value, ..*self }).collect();
-        sort_by_key(&mut fields, &|field| field.value.span().start);
+        fields.sort_by_cached_key(|field| field.value.span().start);
         Ok(fields)
     }
 

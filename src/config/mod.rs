@@ -5,12 +5,13 @@ pub mod manifest;
 pub mod sources;
 mod values;
 
+use std::collections::BTreeMap;
+
 use semver::VersionReq;
 pub use values::{ArchRange, Compress, Cudart, FastCompile, Output};
 
 use crate::arch::{Arch, ArchList, Gpu};
 use crate::compat::Driver;
-use crate::sorted::Map;
 use crate::version::CudaVersion;
 
 /// Everything that a package asks for.
@@ -27,7 +28,7 @@ pub struct Config {
     pub(crate) link_section: Option<bool>,
     /// What every group starts from.
     pub(crate) shared: Group,
-    pub(crate) groups: Map<String, Group>,
+    pub(crate) groups: BTreeMap<String, Group>,
 }
 
 /// Sources that are built alike, and become one Rust module.

@@ -1,5 +1,6 @@
 //! Turns a group's files, folders and globs into a list of source files.
 
+use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
 use glob::{MatchOptions, Pattern};
@@ -9,7 +10,6 @@ use super::{Group, SourceSpec};
 use crate::env::Env;
 use crate::error::{Error, ErrorKind, Result};
 use crate::files::{file_name, one_line, resolve};
-use crate::sorted::{Set, sort, sort_by_key};
 
 /// Where sources are looked for when no group names any.
 const DEFAULT_FOLDERS: [&str; 2] = ["kernels", "src"];
@@ -69,12 +69,12 @@ pub(crate) fn find(group: &Group, root: &Path, env: &Env) -> Result<Sources> {
         return Err(Error::new(ErrorKind::Input, message).help("mend, remove or `exclude` it"));
     }
     // A file that is reached twice, through a link or two patterns, is one source.
-    sort_by_key(&mut found.files, &|file| {
-        (resolve(&root.join(file)) != root.join(file), file.clone())
-    });
-    let mut seen = Set::default();
+    found
+        .files
+        .sort_by_cached_key(|file| (resolve(&root.join(file)) != root.join(file), file.clone()));
+    let mut seen = BTreeSet::new();
     found.files.retain(|file| seen.insert(resolve(&root.join(file))));
-    sort(&mut found.files);
+    found.files.sort();
     found.files.iter().try_for_each(|file| one_line(file).map(drop))?;
     Ok(found)
 }

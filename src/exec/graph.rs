@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::cache::Digest;
-use crate::sorted::Gather;
 
 /// Steps that share one temporary folder. Files are named relative to it.
 #[derive(Debug, Default)]
@@ -90,7 +89,7 @@ impl Graph {
     /// The steps that must finish before `step` can be decided on.
     pub fn needs(&self, step: &Step) -> Vec<usize> {
         let compared = step.shortcuts.iter().flat_map(|s| &s.when_equal).flat_map(|(a, b)| [a, b]);
-        step.inputs.iter().chain(compared).filter_map(|file| self.producer(file)).gather()
+        step.inputs.iter().chain(compared).filter_map(|file| self.producer(file)).collect()
     }
 
     pub fn producer(&self, file: &str) -> Option<usize> {

@@ -1,20 +1,20 @@
 //! The last build's fingerprints, kept only to say why a step ran again.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::sync::Mutex;
 
 use super::graph::Label;
 use super::key::Fingerprint;
 use crate::cache::{Digest, Store};
-use crate::sorted::Map;
 use crate::sync::Locked;
 use crate::text::join;
 
 pub(super) struct History {
     key: Digest,
     /// For each step, its parts as `name\thash` with tabs between.
-    last: Map<String, String>,
-    this: Mutex<Map<String, String>>,
+    last: BTreeMap<String, String>,
+    this: Mutex<BTreeMap<String, String>>,
 }
 
 impl History {

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use super::graph::Step;
 use crate::cache::reads::{Observation, Reads};
 use crate::cache::{Digest, Store};
-use crate::sorted::Gather;
 
 /// A source that alternates between this many sets of headers still hits.
 const MAX_READ_SETS: usize = 8;
@@ -69,7 +68,7 @@ pub(super) fn read_sets<'a>(
         .iter()
         .flat_map(|r| r.lines())
         .map(str::to_owned)
-        .gather();
+        .collect();
     lines.into_iter().filter_map(|line| {
         let mut fields = line.split('\t');
         let shared: Arc<str> = store.record(Digest::parse(fields.next()?)?)?.into();

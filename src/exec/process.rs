@@ -1,5 +1,6 @@
 //! Runs child processes, and stops them with all their descendants when a signal comes.
 
+use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
@@ -7,7 +8,6 @@ use std::sync::Mutex;
 
 use super::signal;
 use crate::error::{IoContext, Result};
-use crate::sorted::Set;
 use crate::sync::Locked;
 
 static RUNNING: Mutex<Vec<u32>> = Mutex::new(Vec::new());
@@ -81,7 +81,7 @@ pub(super) fn signal_family(mut fresh: Vec<u32>, signal: i32) {
         let parent: u32 = crate::text::number_after(&status, "\nPPid:")?.parse().ok()?;
         Some((crate::files::file_name(folder).parse::<u32>().ok()?, parent))
     };
-    let mut doomed = Set::default();
+    let mut doomed = BTreeSet::new();
     while !fresh.is_empty() {
         // A stopped process starts no more children while we look for them.
         fresh.iter().for_each(|&id| _ = send(id, libc::SIGSTOP));

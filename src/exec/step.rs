@@ -1,5 +1,6 @@
 //! Settles the steps of one graph: from the cache, from a shortcut, or by running them.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::ops::Range;
 use std::path::Path;
@@ -14,7 +15,6 @@ use crate::cache::Digest;
 use crate::cache::reads::Reads;
 use crate::cache::stamp::Stamp;
 use crate::error::{Error, ErrorKind, IoContext, Result};
-use crate::sorted::Map;
 use crate::sync::Locked;
 use crate::text::after_each;
 
@@ -25,9 +25,9 @@ pub(super) struct Run {
 
 #[derive(Default)]
 struct State {
-    files: Map<String, Known>,
-    records: Map<usize, StepRecord>,
-    unremembered: Map<usize, Fresh>,
+    files: BTreeMap<String, Known>,
+    records: BTreeMap<usize, StepRecord>,
+    unremembered: BTreeMap<usize, Fresh>,
 }
 
 impl State {
@@ -69,7 +69,7 @@ struct Settled {
 impl Run {
     /// Tries to take the whole graph from the cache, which needs none of its intermediate files.
     pub fn start(executor: &Executor<'_>, graph: Graph) -> Result<Self> {
-        let mut given = Map::default();
+        let mut given = BTreeMap::new();
         for name in &graph.given {
             let path = graph.folder.join(name);
             let content = Digest::of_file(&path).cannot("read", &path)?;

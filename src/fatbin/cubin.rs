@@ -1,11 +1,12 @@
 //! Cubins: ELF files whose `.nv.*` sections hold lists of attributes.
 
+use std::collections::BTreeMap;
+
 use super::sections::{Elf, Section, string};
 use super::source::number;
 use super::{Image, malformed};
 use crate::arch::{Arch, ImageKind, Variant};
 use crate::error::{Error, Result};
-use crate::sorted::{Map, sort_by};
 use crate::text::after_each;
 
 const MACHINE_CUDA: u64 = 190;
@@ -96,14 +97,15 @@ pub fn kernels(data: &[u8]) -> Result<Vec<KernelInfo>> {
         spend(elf.name(section).len() + 64)?;
         named.push((elf.name(section), section));
     }
-    let named = Map::from(named);
+    let named = first_of_each(named);
     let section = |prefix: &str, name: &[u8]| {
         named.get([prefix.as_bytes(), name].concat().as_slice()).copied()
     };
     let info = |prefix: &str, name: &[u8]| content(data, section(prefix, name)).unwrap_or_default();
-    let per_function: Map<(u8, u64), u64> = attributes(info(".nv.info", b""))
-        .filter_map(|(id, value)| Some(((id, number::<4>(value, 0)?), number::<4>(value, 4)?)))
-        .collect();
+    let per_function =
+        first_of_each(attributes(info(".nv.info", b"")).filter_map(|(id, value)| {
+            Some(((id, number::<4>(value, 0)?), number::<4>(value, 4)?))
+        }));
 
     let Some(table) = elf.sections.iter().find(|section| section.kind == SECTION_SYMBOLS) else {
         return Ok(Vec::new());
@@ -130,7 +132,7 @@ pub fn kernels(data: &[u8]) -> Result<Vec<KernelInfo>> {
             parameters: parameters(info),
         });
     }
-    sort_by(&mut kernels, &|a, b| a.name.cmp(&b.name));
+    kernels.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(kernels)
 }
 
@@ -140,7 +142,12 @@ fn parameters(info: &[u8]) -> Vec<u64> {
         INFO_WIDE_PARAMETER => Some((number::<2>(value, 4)?, number::<2>(value, 8)?)),
         _ => None,
     };
-    attributes(info).filter_map(parameter).collect::<Map<u64, u64>>().values().copied().collect()
+    first_of_each(attributes(info).filter_map(parameter)).into_values().collect()
+}
+
+/// A map in which the first value of a repeated key stays.
+fn first_of_each<K: Ord, V>(entries: impl IntoIterator<Item = (K, V)>) -> BTreeMap<K, V> {
+    Vec::from_iter(entries).into_iter().rev().collect()
 }
 
 /// Each attribute is a format, an id and two bytes: the value, or in format 4 its length.

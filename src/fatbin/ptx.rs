@@ -1,7 +1,6 @@
 //! The little of PTX that names its target and its kernels.
 
 use crate::arch::Arch;
-use crate::sorted::sort;
 use crate::text::after_each;
 use crate::version::PtxVersion;
 
@@ -29,7 +28,7 @@ pub fn kernels(text: &[u8]) -> Vec<String> {
         defined.then(|| String::from_utf8_lossy(name).into_owned())
     };
     let mut names: Vec<String> = after_each(text, b".entry ").filter_map(definition).collect();
-    sort(&mut names);
+    names.sort();
     names.dedup();
     names
 }

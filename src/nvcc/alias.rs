@@ -5,6 +5,7 @@
 //! reached through a link with a plain name instead, and a source through a one-line file that
 //! includes it. The names are hashes, so they stay the same from build to build.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 
@@ -12,7 +13,6 @@ use crate::cache::Digest;
 use crate::env::Env;
 use crate::error::{Error, IoContext, Result};
 use crate::files::{file_name, one_line, resolve, symlink, write_if_changed};
-use crate::sorted::Map;
 use crate::sync::Locked;
 
 pub(crate) struct Aliases {
@@ -20,7 +20,7 @@ pub(crate) struct Aliases {
     candidates: Vec<PathBuf>,
     folder: OnceLock<Option<PathBuf>>,
     /// Each link or stand-in, and the path that the user knows.
-    made: Mutex<Map<String, String>>,
+    made: Mutex<BTreeMap<String, String>>,
 }
 
 /// The first character of `path` that nvcc does not carry intact everywhere.

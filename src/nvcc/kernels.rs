@@ -2,18 +2,18 @@
 //!
 //! The packed images may be compressed, and a build script cannot afford to unpack them.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::share::TENTATIVE;
 use crate::arch::Arch;
 use crate::fatbin::ptx;
 use crate::files::{children, file_name};
-use crate::sorted::Map;
 
 /// The file that holds the result, as a further output of a compile's last step.
 pub(super) const FILE: &str = "kernels.txt";
 
-pub(crate) type Kernels = Map<Arch, Vec<String>>;
+pub(crate) type Kernels = BTreeMap<Arch, Vec<String>>;
 
 /// One line for each target: its name, then its kernels.
 pub(super) fn survey(folder: &Path) -> String {

@@ -10,7 +10,6 @@ use crate::error::{IoContext, Result};
 use crate::exec::graph::{Graph, Label};
 use crate::files::{children, file_name};
 use crate::plan::{Context, GroupPlan, Product};
-use crate::sorted::Gather;
 use crate::template::fill;
 use crate::text::after_each;
 
@@ -79,7 +78,7 @@ impl Nvcc<'_> {
         let nvvm = self.aliases.arrange(libnvvm, "lib64/libnvvm.so")?;
         let own = ["-dlto".to_owned(), format!("-nvvmpath=\\\"{}\\\"", nvvm.display())];
         let limit = flags.iter().filter(|flag| flag.contains("-maxrregcount=")).cloned();
-        Ok(own.into_iter().chain(limit).map(|flag| format!("-Xnvlink={flag}")).gather())
+        Ok(own.into_iter().chain(limit).map(|flag| format!("-Xnvlink={flag}")).collect())
     }
 
     /// Flags that keep this group's use of cudadevrt apart from other libraries'.

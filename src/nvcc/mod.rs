@@ -25,7 +25,6 @@ use crate::error::Result;
 use crate::exec::graph::{Graph, Label};
 use crate::files::children;
 use crate::plan::{Context, GroupPlan, ModulePlan, Product};
-use crate::sorted::Gather;
 use crate::text::choice;
 use crate::toolkit::host::Family;
 
@@ -94,7 +93,7 @@ impl Job<'_> {
             // The link makes the cubins. The PTX keeps later GPUs working, and names the kernels.
             Product::Object if self.module.options.lto => {
                 let lto = targets.cubin.iter().map(|&arch| (ImageKind::Lto, arch));
-                lto.chain(targets.archs().into_iter().map(|arch| (ImageKind::Ptx, arch))).gather()
+                lto.chain(targets.archs().into_iter().map(|arch| (ImageKind::Ptx, arch))).collect()
             }
             _ => targets.images().collect(),
         }
@@ -204,7 +203,7 @@ impl<'a> Nvcc<'a> {
             let used: Vec<(&Path, &Path)> = used
                 .map(|(seen, real)| (seen.as_path(), real))
                 .chain([(link.as_deref().unwrap_or(parent), parent)])
-                .gather();
+                .collect();
             for (seen, real) in used {
                 let generated = self.generated.and_then(|out| {
                     Some(Path::new("out").join(root.join(real).strip_prefix(out).ok()?))
@@ -258,6 +257,6 @@ impl<'a> Nvcc<'a> {
     ) -> Arc<Vec<(OsString, OsString)>> {
         let temp = ("TMPDIR".into(), folder.parent().unwrap_or(folder).into());
         let set = set_by_nvcc.iter().map(|(name, value)| (name.into(), value.into()));
-        Arc::new(self.env.iter().cloned().chain(set).chain([temp]).gather())
+        Arc::new(self.env.iter().cloned().chain(set).chain([temp]).collect())
     }
 }

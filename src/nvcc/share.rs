@@ -3,7 +3,6 @@
 use super::steps::{Tool, value};
 use crate::arch::Arch;
 use crate::exec::graph::{Graph, Shortcut, Step};
-use crate::sorted::{sort, sort_by_key};
 use crate::version::CudaVersion;
 
 pub(super) const MAKE_ID: &str = "--gen_module_id_file";
@@ -93,7 +92,7 @@ fn share_front_ends(graph: &mut Graph, release: CudaVersion) {
         is_tested.then_some((arch, index, (class, rest)))
     };
     let mut candidates: Vec<_> = graph.steps.iter().enumerate().filter_map(shareable).collect();
-    sort(&mut candidates);
+    candidates.sort();
     for (position, (arch, index, command)) in candidates.iter().enumerate() {
         for (lower, from, _) in
             candidates[..position].iter().filter(|(_, _, other)| other == command)
@@ -124,7 +123,7 @@ fn share_front_ends(graph: &mut Graph, release: CudaVersion) {
 fn order(graph: &mut Graph) {
     let mut steps: Vec<(usize, Step)> =
         std::mem::take(&mut graph.steps).into_iter().enumerate().collect();
-    sort_by_key(&mut steps, &|(_, step)| !step.inputs.is_empty());
+    steps.sort_by_cached_key(|(_, step)| !step.inputs.is_empty());
     let old: Vec<usize> = steps.iter().map(|(index, _)| *index).collect();
     for (_, mut step) in steps {
         for shortcut in &mut step.shortcuts {

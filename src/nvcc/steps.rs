@@ -6,7 +6,6 @@ use super::dryrun::{Transcript, unknown};
 use super::{depfile, share};
 use crate::arch::{Arch, ImageKind};
 use crate::exec::graph::{Discovery, Graph, Label, Step};
-use crate::sorted::Gather;
 
 /// The programs that nvcc drives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -238,7 +237,7 @@ fn included_files(graph: &Graph) -> Vec<String> {
                 .filter(|file| file.ends_with(".c"))
                 .cloned(),
         )
-        .gather()
+        .collect()
 }
 
 /// The arguments that name a file outside the folder. Any flag may make a tool read one.
@@ -250,7 +249,7 @@ pub(crate) fn named_files(args: &[String], prefix: &str, root: &Path) -> Vec<Pat
     let paths =
         values.flat_map(|(_, arg)| arg.split(',')).filter_map(|arg| arg.rsplit(['=', '@']).next());
     let named = paths.filter(|path| !path.starts_with('-')).map(PathBuf::from);
-    named.chain(libraries(args)).filter(|path| root.join(path).is_file()).gather()
+    named.chain(libraries(args)).filter(|path| root.join(path).is_file()).collect()
 }
 
 /// The archives that `-l` could find under `-L`, for a device link.
@@ -264,9 +263,9 @@ fn libraries(args: &[String]) -> Vec<PathBuf> {
             rest if arg.starts_with(long) => rest.strip_prefix('='),
             rest => Some(rest.trim_start_matches('=')),
         };
-        args.iter().enumerate().filter_map(value).flat_map(|list| list.split(',')).gather()
+        args.iter().enumerate().filter_map(value).flat_map(|list| list.split(',')).collect()
     };
     let (folders, names) = (values("-L", "--library-path"), values("-l", "--library"));
     let files = names.iter().flat_map(|name| [format!("lib{name}.a"), format!("{name}.lib")]);
-    files.flat_map(|file| folders.iter().map(move |folder| Path::new(folder).join(&file))).gather()
+    files.flat_map(|file| folders.iter().map(move |folder| Path::new(folder).join(&file))).collect()
 }

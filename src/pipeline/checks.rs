@@ -1,5 +1,7 @@
 //! The promises in the manifest: `min-driver`, `require` and `max-size`.
 
+use std::collections::BTreeMap;
+
 use super::Request;
 use super::compile::Piece;
 use crate::arch::ImageKind;
@@ -8,7 +10,6 @@ use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fatbin::{Compression, Image, Inventory};
 use crate::plan::{Context, Plan, Product};
-use crate::sorted::{Gather, Map};
 use crate::text::{join, size};
 use crate::verify::Checker;
 
@@ -45,7 +46,7 @@ pub(super) fn after(
         .iter()
         .flat_map(|piece| &piece.inventory.modules)
         .flat_map(|module| &module.images)
-        .gather();
+        .collect();
     let is_unchecked = |piece: &&Piece<'_>| {
         piece.checker == Checker::Reader
             && !matches!(piece.product, Product::Ptx(_) | Product::HostObject)
@@ -64,7 +65,7 @@ pub(super) fn after(
     if let Some(driver) = config.min_driver {
         readable_by(driver, &images, warnings)?;
     }
-    let all = request.earlier.iter().chain(images).gather();
+    let all: Vec<&Image> = request.earlier.iter().chain(images).collect();
     warnings.extend(budget(config.max_size, &all)?);
     Ok(())
 }
@@ -85,11 +86,11 @@ fn required(config: &Config, plan: &Plan, shipped: &[&Piece<'_>]) -> Result<()> 
                     .iter()
                     .filter(own)
                     .flat_map(|piece| piece.inventory.modules.clone())
-                    .gather();
+                    .collect();
                 if module.compiles.len() > 1 {
                     // Separate PTX or cubin files, of which the program picks one.
                     let others: Vec<Image> =
-                        modules.drain(1..).flat_map(|other| other.images).gather();
+                        modules.drain(1..).flat_map(|other| other.images).collect();
                     modules[0].images.extend(others);
                 }
                 // A source that its own limits left out has a fallback, if anything was built.
@@ -153,10 +154,12 @@ fn readable_by(driver: Driver, images: &[&Image], warnings: &mut Vec<String>) ->
 /// Fails over the budget, and warns near the linker's limit.
 fn budget(max_size: Option<u64>, images: &[&Image]) -> Result<Option<String>> {
     let total: u64 = images.iter().map(|image| image.size).sum();
-    let mut sizes = Map::default();
-    images.iter().for_each(|image| *sizes.or_insert((image.kind, image.arch), 0) += image.size);
+    let mut sizes = BTreeMap::new();
+    images
+        .iter()
+        .for_each(|image| *sizes.entry((image.kind, image.arch)).or_insert(0) += image.size);
     let detail = join(
-        sizes.iter().map(|&((kind, arch), bytes)| format!("{} {}", arch.image(kind), size(bytes))),
+        sizes.iter().map(|(&(kind, arch), &bytes)| format!("{} {}", arch.image(kind), size(bytes))),
         ", ",
     );
     let is_plain =

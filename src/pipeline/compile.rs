@@ -10,7 +10,6 @@ use crate::fatbin::Inventory;
 use crate::nvcc::kernels::{self, Kernels};
 use crate::nvcc::{Job, Nvcc};
 use crate::plan::{Context, GroupPlan, ModulePlan, Plan, Product};
-use crate::sorted::Gather;
 use crate::verify::{self, Checker, Found};
 
 /// One verified file.
@@ -61,7 +60,7 @@ impl Stage<'_> {
             .flat_map(|(group, module)| {
                 module.compiles.iter().map(move |&product| Job { group, module, product })
             })
-            .gather();
+            .collect();
         let compiled = std::thread::scope(|scope| {
             scope.spawn(|| {
                 self.nvcc.heavy_tools().iter().for_each(|tool| self.executor.prefetch(tool))
@@ -122,7 +121,7 @@ impl Stage<'_> {
             .map(|((piece, _), (inventory, checker))| Piece { inventory, checker, ..piece });
         Ok((
             pieces.collect(),
-            compiled.into_iter().chain(linked).flat_map(|finished| finished.steps).gather(),
+            compiled.into_iter().chain(linked).flat_map(|finished| finished.steps).collect(),
         ))
     }
 }

@@ -5,7 +5,6 @@ use std::path::Path;
 use crate::config::sources::is_host;
 use crate::json::Json;
 use crate::plan::{Context, ModulePlan, Plan};
-use crate::sorted::Gather;
 
 /// Stand-ins for headers that clang's CUDA wrapper includes and that not every toolkit has. Not
 /// knowing the toolkit's version, clang turns `<<<>>>` into a call that CUDA 10 removed.
@@ -21,7 +20,7 @@ pub(super) const STAND_INS: [(&str, &str); 3] = [
 /// `support` is a folder that holds the stand-ins.
 pub(super) fn entries(plan: &Plan, context: &Context<'_>, support: &Path) -> Vec<Json> {
     let modules = plan.groups.iter().flat_map(|group| &group.modules);
-    modules.map(|module| entry(module, context, support)).gather()
+    modules.map(|module| entry(module, context, support)).collect()
 }
 
 fn entry(module: &ModulePlan, context: &Context<'_>, support: &Path) -> Json {

@@ -1,5 +1,6 @@
 //! Moves verified files to their places. A file whose content is the same is left untouched.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
@@ -15,7 +16,6 @@ use crate::fatbin::{Image, Inventory};
 use crate::files::replace;
 use crate::plan::{Context, GroupPlan, ModulePlan, Plan, Product};
 use crate::report::{Artifact, Report, Restricted};
-use crate::sorted::{Gather, Set, sort};
 use crate::toolkit::host;
 use crate::verify::{self, Checker};
 
@@ -52,7 +52,7 @@ pub(super) fn all(
                 path,
                 inventory,
                 checker: checked.map(|piece| piece.checker).min().unwrap_or(Checker::Reader),
-                partial_kernels: parts.iter().flat_map(|piece| partial_kernels(piece)).gather(),
+                partial_kernels: parts.iter().flat_map(|piece| partial_kernels(piece)).collect(),
                 restricted: parts.iter().filter_map(|piece| restricted(piece)).collect(),
             })
         };
@@ -69,7 +69,10 @@ pub(super) fn all(
             let made = archive(&scratch.join(&group.name), &file, &pieces, context)?;
             let inventory = Inventory::read(&made)?;
             if verify::images(&inventory)
-                != pieces.iter().flat_map(|piece| verify::images(&piece.inventory)).gather()
+                != pieces
+                    .iter()
+                    .flat_map(|piece| verify::images(&piece.inventory))
+                    .collect::<Vec<_>>()
                 && !context.platform.is_msvc()
             {
                 return Err(Error::new(
@@ -121,7 +124,7 @@ fn describe(group: &GroupPlan, pieces: &[&Piece<'_>], folder: &Path) -> Vec<Buil
             .filter(|piece| piece.module.is_some_and(|m| std::ptr::eq(m, module)))
             .collect();
         let mut built = Built {
-            kernels: own.iter().flat_map(|piece| piece.kernels.clone()).collect(),
+            kernels: own.iter().rev().flat_map(|piece| piece.kernels.clone()).collect(),
             ..Built::default()
         };
         for piece in own {
@@ -139,7 +142,7 @@ fn describe(group: &GroupPlan, pieces: &[&Piece<'_>], folder: &Path) -> Vec<Buil
                 }
             });
         }
-        sort(&mut built.images);
+        built.images.sort();
         built
     };
     group.modules.iter().map(describe).collect()
@@ -155,7 +158,7 @@ fn restricted(piece: &Piece<'_>) -> Option<Restricted> {
 }
 
 fn partial_kernels(piece: &Piece<'_>) -> Vec<(String, Vec<String>)> {
-    let names: Set<&String> = piece.kernels.values().flatten().collect();
+    let names: BTreeSet<&String> = piece.kernels.values().flatten().collect();
     let targets = |name: &String| {
         let having = piece.kernels.iter().filter(|(_, names)| names.binary_search(name).is_ok());
         (name.clone(), Vec::from_iter(having.map(|(arch, _)| arch.to_string())))

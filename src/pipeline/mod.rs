@@ -6,6 +6,7 @@ mod editor;
 mod install;
 pub(crate) mod script;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -25,7 +26,6 @@ use crate::plan::targets::ListSource;
 use crate::plan::{self, Context, Listing, Plan};
 use crate::platform::Platform;
 use crate::report::Report;
-use crate::sorted::{Gather, Set, sort};
 use crate::sync::Locked;
 use crate::toolkit::host::HostCompiler;
 use crate::toolkit::{Toolkit, discover};
@@ -124,7 +124,7 @@ pub(crate) fn build(request: &Request<'_>, context: &Context<'_>, plan: &Plan) -
     let engine = Engine::from_env(env)?;
     let aliases = Aliases::new(env);
     let mut warnings: Vec<String> =
-        request.listings.iter().flat_map(|listing| listing.sources.warnings.clone()).gather();
+        request.listings.iter().flat_map(|listing| listing.sources.warnings.clone()).collect();
     warnings.extend(plan.warnings.iter().chain(&context.host.note).cloned());
     checks::before(request.config, context)?;
 
@@ -175,11 +175,11 @@ pub(crate) fn build(request: &Request<'_>, context: &Context<'_>, plan: &Plan) -
         ));
     }
     let mut fallbacks = std::mem::take(&mut *nvcc.fallbacks.locked());
-    sort(&mut fallbacks);
-    let mut seen = Set::default();
+    fallbacks.sort();
+    let mut seen = BTreeSet::new();
     warnings.retain(|warning| seen.insert(warning.clone()));
 
-    let reads: Set<&Reads> = steps.iter().filter_map(|step| step.reads.as_ref()).collect();
+    let reads: BTreeSet<&Reads> = steps.iter().filter_map(|step| step.reads.as_ref()).collect();
     let real = |reads: &Reads| {
         let paths = reads.paths().map(|path| aliases.restore(path));
         Reads::new(paths.filter(|path| !aliases.owns(Path::new(path))), "")

@@ -1,5 +1,6 @@
 //! A build inside a build script: the manifest going in; bindings and Cargo's lines coming out.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::Write;
 use std::path::Path;
@@ -20,7 +21,6 @@ use crate::json::Json;
 use crate::nvcc::steps::named_files;
 use crate::plan::{self, Context, Plan, link};
 use crate::report::Report;
-use crate::sorted::{Map, Set};
 use crate::sync::Locked;
 use crate::text::join;
 use crate::toolkit::installed;
@@ -41,7 +41,7 @@ pub const USAGE_FAULT: &str = "usage";
 /// What this script has built so far. It may build several times, and has one set of files.
 #[derive(Default)]
 struct Accumulated {
-    groups: Map<String, String>,
+    groups: BTreeMap<String, String>,
     reports: Vec<String>,
     commands: Vec<Json>,
     images: Vec<Image>,
@@ -63,7 +63,7 @@ fn build(overlay: &Config, controls: &Controls, env: &Env) -> Result<Report> {
     let script = &Script::from_env(env)?;
     let mut config = manifest::read(&script.root.join("Cargo.toml"))?;
     if !overlay.groups.is_empty() {
-        config.groups.retain(|name| overlay.groups.contains_key(name));
+        config.groups.retain(|name, _| overlay.groups.contains_key(name));
     }
     let config = &config.with(overlay);
     let listings = &plan::list(config, &script.root, env)?;
@@ -202,7 +202,6 @@ impl Output<'_> {
                 .expected
                 .extend(installed::folder(context.env).map(|folder| installed::stamp(&folder)));
         }
-        // Each `extend` sorts a whole set, so the modules' paths go in together.
         let (mut named, mut folders) = (Vec::new(), Vec::new());
         for module in plan.groups.iter().flat_map(|group| &group.modules) {
             let flags = [module.options.flags.as_slice(), &module.options.host_flags].concat();
@@ -212,10 +211,10 @@ impl Output<'_> {
         }
         watch.files.extend(named);
         watch.header_folders.extend(folders);
-        let shared: Set<&str> = done.reads.iter().map(|reads| &*reads.shared).collect();
+        let shared: BTreeSet<&str> = done.reads.iter().map(|reads| &*reads.shared).collect();
         let local = done.reads.iter().flat_map(|reads| &reads.local).map(Path::new);
         watch.header_folders.extend(local.clone().filter_map(Path::parent).map(Path::to_owned));
-        let system: Set<&str> = shared.into_iter().flat_map(str::lines).collect();
+        let system: BTreeSet<&str> = shared.into_iter().flat_map(str::lines).collect();
         watch.files.extend(local.chain(system.into_iter().map(Path::new)).map(Path::to_owned));
 
         let support = self.request.out_dir.join(".editor");

@@ -7,6 +7,7 @@ pub mod targets;
 #[cfg(test)]
 pub(crate) mod tests;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -19,7 +20,6 @@ use crate::config::{Config, Group, Output};
 use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::platform::Platform;
-use crate::sorted::Map;
 use crate::text::join;
 use crate::toolkit::Toolkit;
 use crate::toolkit::host::HostCompiler;
@@ -55,7 +55,7 @@ pub(crate) struct Listing {
 }
 
 pub(crate) fn list(config: &Config, root: &Path, env: &Env) -> Result<Vec<Listing>> {
-    let default = Map::from(vec![("kernels".to_owned(), Group::default())]);
+    let default = BTreeMap::from([("kernels".to_owned(), Group::default())]);
     let groups = if config.groups.is_empty() { &default } else { &config.groups };
     let mut listings: Vec<Listing> = Vec::new();
     for (key, group) in groups.iter() {

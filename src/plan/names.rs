@@ -1,9 +1,9 @@
 //! Rust names for groups and source files.
 
+use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
 use crate::error::{Error, Result};
-use crate::sorted::{Gather, Map};
 
 /// The generated module that holds the shared types.
 const INFO_MODULE: &str = "gpu_info";
@@ -40,28 +40,31 @@ pub(crate) fn sources(files: &[PathBuf]) -> Vec<Name> {
         parts[index][parts[index].len().saturating_sub(depth)..].join("_")
     };
     loop {
-        let mut users: Map<String, Vec<usize>> = Map::default();
+        let mut users: BTreeMap<String, Vec<usize>> = BTreeMap::new();
         (0..files.len()).for_each(|index| {
-            users.or_insert(constant(&stem(index, depth[index])), Vec::new()).push(index)
+            users.entry(constant(&stem(index, depth[index]))).or_default().push(index)
         });
         let apart = |users: &&Vec<usize>| {
             users.iter().any(|&other| files[other].parent() != files[users[0]].parent())
         };
         let clashing = users.values().filter(apart).flatten().copied();
         let growing: Vec<usize> =
-            clashing.filter(|&index| depth[index] < parts[index].len()).gather();
+            clashing.filter(|&index| depth[index] < parts[index].len()).collect();
         if growing.is_empty() {
             break;
         }
         growing.into_iter().for_each(|index| depth[index] += 1);
     }
     let stems: Vec<String> = (0..files.len()).map(|index| stem(index, depth[index])).collect();
-    let mut owners: Map<String, usize> = Map::default();
-    stems.iter().enumerate().for_each(|(index, stem)| _ = owners.or_insert(constant(stem), index));
+    let mut owners: BTreeMap<String, usize> = BTreeMap::new();
+    stems
+        .iter()
+        .enumerate()
+        .for_each(|(index, stem)| _ = owners.entry(constant(stem)).or_insert(index));
     let name = |(index, base): (usize, &String)| {
         let numbered = (2..).map(|number| format!("{base}_{number}"));
         let mut candidates = std::iter::once(base.clone()).chain(numbered);
-        let stem = candidates.find(|stem| *owners.or_insert(constant(stem), index) == index);
+        let stem = candidates.find(|stem| *owners.entry(constant(stem)).or_insert(index) == index);
         let stem = stem.unwrap_or_default();
         Name { constant: constant(&stem), stem }
     };

@@ -1,10 +1,11 @@
 //! How the package's list, a list from the environment and a group's limits meet.
 
+use std::collections::BTreeSet;
+
 use super::Context;
 use crate::arch::{Arch, ArchList, ImageKind, Targets};
 use crate::config::{Config, Limits};
 use crate::error::Result;
-use crate::sorted::Set;
 use crate::toolkit::gpus;
 
 const LIST_VARIABLES: [&str; 3] = ["GPU_BUILD_ARCHS", "CUDA_COMPUTE_CAP", "CUDAARCHS"];
@@ -58,8 +59,8 @@ impl Selection {
             Some(own) => within(&self.targets, &own),
         };
         if let Some(min) = min {
-            targets.cubin.retain(&|arch| arch.capability() >= min.capability());
-            targets.ptx.retain(&|arch| arch.capability() >= min.capability());
+            targets.cubin.retain(|arch| arch.capability() >= min.capability());
+            targets.ptx.retain(|arch| arch.capability() >= min.capability());
         }
         targets.completed()
     }
@@ -100,6 +101,6 @@ fn within(wanted: &Targets, own: &Targets) -> Targets {
         let portable = declared.iter().any(|arch| arch.is_plain() && arch.capability() <= gpu);
         special.copied().or(portable.then_some(*target))
     };
-    let map = |archs: &Set<Arch>| archs.iter().filter_map(fit).collect();
+    let map = |archs: &BTreeSet<Arch>| archs.iter().filter_map(fit).collect();
     Targets { cubin: map(&wanted.cubin), ptx: map(&wanted.ptx), literal: wanted.literal }
 }

@@ -9,7 +9,6 @@ use super::{OLDEST, Toolkit, installed};
 use crate::env::Env;
 use crate::error::{Error, ErrorKind, Result};
 use crate::files::{children, file_name};
-use crate::sorted::{Gather, sort_by_key};
 use crate::text::{join, number_after};
 use crate::version::CudaVersion;
 
@@ -65,7 +64,7 @@ pub fn places<'a>(
         });
         Place {
             name: format!("the active {kind} environment ({variable})"),
-            found: sites.filter_map(|s| nvcc_under(&s)).gather(),
+            found: sites.filter_map(|s| nvcc_under(&s)).collect(),
         }
     };
     (0..5).map(move |index| match index {
@@ -98,14 +97,14 @@ fn usual_folders() -> Place {
     };
     let mut versioned: Vec<PathBuf> =
         children(Path::new(parent)).into_iter().filter(|p| release(p).is_some()).collect();
-    sort_by_key(&mut versioned, &|path| std::cmp::Reverse(release(path)));
+    versioned.sort_by_cached_key(|path| std::cmp::Reverse(release(path)));
     let roots = fixed.iter().map(PathBuf::from).chain(versioned);
     Place {
         name: join(
             fixed.iter().map(|f| f.to_string()).chain([format!("versioned folders in {parent}")]),
             ", ",
         ),
-        found: roots.filter_map(|root| nvcc_under(&root)).gather(),
+        found: roots.filter_map(|root| nvcc_under(&root)).collect(),
     }
 }
 

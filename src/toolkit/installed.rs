@@ -13,7 +13,6 @@ use super::discover::nvcc_under;
 use crate::arch::tables;
 use crate::env::Env;
 use crate::files::{children, file_name};
-use crate::sorted::{Gather, sort_by_key};
 use crate::version::CudaVersion;
 
 /// The release to use when nobody names one: every CUDA 13 driver takes its PTX.
@@ -44,8 +43,8 @@ pub fn list(env: &Env, requirement: Option<&VersionReq>) -> Vec<Installed> {
         Some(Installed { release: file_name(&folder).parse().ok()?, nvcc: nvcc_under(&folder)? })
     };
     let mut found: Vec<Installed> =
-        folder(env).iter().flat_map(|f| children(f)).filter_map(open).gather();
-    sort_by_key(&mut found, &|toolkit| std::cmp::Reverse(preference(toolkit.release, requirement)));
+        folder(env).iter().flat_map(|f| children(f)).filter_map(open).collect();
+    found.sort_by_cached_key(|toolkit| std::cmp::Reverse(preference(toolkit.release, requirement)));
     found
 }
 

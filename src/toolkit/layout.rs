@@ -9,7 +9,6 @@ use crate::env::Env;
 use crate::error::{Error, ErrorKind, Result};
 use crate::files::{children, file_name, resolve};
 use crate::platform::Platform;
-use crate::sorted::Gather;
 use crate::text::number_after;
 
 /// The folder of the nvcc that `nvcc` is, or wraps.
@@ -83,7 +82,7 @@ impl Toolkit {
             .chain(own)
             .filter(|dir| dir.is_dir())
             .map(|dir| resolve(&dir))
-            .gather()
+            .collect()
     }
 
     /// The compiler's packages and their releases, as pip or conda recorded them.

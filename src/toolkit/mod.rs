@@ -6,6 +6,7 @@ pub mod host;
 pub mod installed;
 mod layout;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -14,7 +15,6 @@ use crate::env::Env;
 use crate::error::{Error, ErrorKind, Result};
 use crate::files::{file_name, resolve};
 use crate::platform::Platform;
-use crate::sorted::Set;
 use crate::text::number_after;
 use crate::version::CudaVersion;
 
@@ -31,7 +31,7 @@ pub struct Toolkit {
     /// nvcc's version, such as 13.0.88.
     pub version: semver::Version,
     /// The targets that nvcc lists.
-    pub archs: Set<Arch>,
+    pub archs: BTreeSet<Arch>,
     /// The path by which it was found, with links unresolved.
     found_as: PathBuf,
     help: String,

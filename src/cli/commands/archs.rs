@@ -18,7 +18,9 @@ pub fn run(args: &args::Archs, env: &Env) -> Result<Status> {
         env,
     )?;
     targets.hole_warning().into_iter().for_each(render::warning);
-    let names = |archs: &[Arch]| Vec::from_iter(archs.iter().map(Arch::to_string));
+    let names = |archs: &std::collections::BTreeSet<Arch>| {
+        Vec::from_iter(archs.iter().map(Arch::to_string))
+    };
     if args.json {
         render::json(
             &serde_json::json!({ "cubin": names(&targets.cubin), "ptx": names(&targets.ptx) }),
