@@ -26,42 +26,29 @@
 
 mod arch;
 mod bindings;
-mod builder;
-mod cache;
-mod cargo;
+mod build;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
-mod compat;
-mod config;
-mod env;
+mod device;
+mod engine;
 mod error;
-mod exec;
-mod fatbin;
-mod files;
-mod json;
 mod nvcc;
-mod pipeline;
 mod plan;
-mod platform;
-mod report;
-mod sync;
-mod template;
+mod script;
+mod settings;
+mod sys;
 #[cfg(test)]
 mod testing;
-mod text;
 mod toolkit;
-mod verify;
-mod version;
 
-pub use arch::{Arch, Gpu, ImageKind};
-pub use builder::Build;
-pub use compat::{Driver, Outcome, Verdict};
-pub use config::{Compress, Cudart, FastCompile, Output};
+pub use arch::{Arch, Capability, CudaVersion, Gpu, ImageKind, PtxVersion};
+pub use build::report::{Artifact, Report};
+pub use device::compat::{Driver, Outcome, Verdict};
+pub use device::fatbin::{Compression, Image, Inventory, Module};
 pub use error::{Error, ErrorKind, Result};
-pub use fatbin::{Compression, Image, Inventory, Module};
-pub use report::{Artifact, Report};
-pub use version::{Capability, CudaVersion, PtxVersion};
+pub use script::builder::Build;
+pub use settings::{Compress, Cudart, FastCompile, Output};
 
 /// Builds what `[package.metadata.gpu-build]` describes. On failure it prints the error and ends
 /// the build script.
@@ -89,6 +76,6 @@ pub fn try_run() -> Result<Report> {
 #[cfg(fuzzing)]
 pub mod fuzzing {
     pub use crate::arch::{ArchList, Offer};
-    pub use crate::fatbin::{cubin_kernels, ptx};
+    pub use crate::device::fatbin::{cubin_kernels, ptx};
     pub use crate::nvcc::{depfile, dryrun};
 }

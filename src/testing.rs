@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use crate::env::Env;
+use crate::sys::env::Env;
 use crate::toolkit::{Toolkit, discover};
 
 /// The real CUDA 13.0. A missing one fails the test.

@@ -5,9 +5,9 @@ use std::str::FromStr;
 use std::sync::LazyLock;
 
 use super::{Arch, tables};
+use crate::arch::Capability;
 use crate::error::{Error, Result};
-use crate::text::{join, rows};
-use crate::version::Capability;
+use crate::sys::text::{join, rows};
 
 /// A GPU, parsed from a product name or a compute capability.
 ///
@@ -33,7 +33,7 @@ struct Product {
 
 static PRODUCTS: LazyLock<Vec<Product>> = LazyLock::new(|| {
     let mut products = Vec::new();
-    for row in rows(include_str!("../data/gpus.tsv")) {
+    for row in rows(include_str!("data/gpus.tsv")) {
         let Ok(capability) = row[0].parse() else { continue };
         products.extend(row[2].split(", ").map(|name| Product {
             gpu: Gpu { name: name.to_owned(), capability, confirmed: row[1] != "?" },

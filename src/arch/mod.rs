@@ -6,6 +6,7 @@ mod resolve;
 pub mod tables;
 #[cfg(test)]
 mod tests;
+mod version;
 
 use std::fmt;
 use std::str::FromStr;
@@ -13,9 +14,9 @@ use std::str::FromStr;
 pub use gpu::Gpu;
 pub use list::ArchList;
 pub use resolve::{Offer, Targets};
+pub use version::{Capability, CudaVersion, PtxVersion};
 
 use crate::error::{Error, Result};
-use crate::version::Capability;
 
 /// A compilation target: a compute capability with an optional `a` or `f`.
 ///

@@ -5,9 +5,9 @@ use std::fmt;
 
 use super::list::{Form, Item, Subject};
 use super::{Arch, ArchList, ImageKind, Variant, gpu, tables};
+use crate::arch::{Capability, CudaVersion};
 use crate::error::{Error, Result};
-use crate::text::join;
-use crate::version::{Capability, CudaVersion};
+use crate::sys::text::join;
 
 /// What a list is resolved against.
 #[derive(Debug)]

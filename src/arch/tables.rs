@@ -1,9 +1,9 @@
-//! The facts in `src/data`. They explain and predict; what can be compiled is asked of nvcc.
+//! The facts in `data/`. They explain and predict; what can be compiled is asked of nvcc.
 
 use std::sync::LazyLock;
 
-use crate::text::rows;
-use crate::version::{Capability, CudaVersion, PtxVersion};
+use crate::arch::{Capability, CudaVersion, PtxVersion};
+use crate::sys::text::rows;
 
 /// What is known of one compute capability.
 #[derive(Debug)]
@@ -52,7 +52,7 @@ pub fn chips() -> &'static [Chip] {
                 last_driver: row[6].parse().ok(),
             })
         };
-        rows(include_str!("../data/capabilities.tsv")).filter_map(chip).collect()
+        rows(include_str!("data/capabilities.tsv")).filter_map(chip).collect()
     });
     &CHIPS
 }
@@ -64,7 +64,7 @@ pub fn releases() -> &'static [Release] {
             let (version, ptx) = (row[0].parse().ok()?, row[1].parse().ok()?);
             Some(Release { version, ptx, driver: row[2].parse().ok()? })
         };
-        rows(include_str!("../data/releases.tsv")).filter_map(release).collect()
+        rows(include_str!("data/releases.tsv")).filter_map(release).collect()
     });
     &RELEASES
 }
@@ -94,8 +94,8 @@ mod tests {
 
     #[test]
     fn every_row_is_read_and_in_order() {
-        assert_eq!(chips().len(), rows(include_str!("../data/capabilities.tsv")).count());
-        assert_eq!(releases().len(), rows(include_str!("../data/releases.tsv")).count());
+        assert_eq!(chips().len(), rows(include_str!("data/capabilities.tsv")).count());
+        assert_eq!(releases().len(), rows(include_str!("data/releases.tsv")).count());
         assert!(chips().is_sorted_by_key(|chip| chip.capability));
         assert!(releases().is_sorted_by_key(|release| (
             release.version,

@@ -3,8 +3,8 @@
 use fastrand::Rng;
 
 use super::*;
+use crate::arch::CudaVersion;
 use crate::testing::{soup, toolkit};
-use crate::version::CudaVersion;
 
 #[test]
 fn a_target_that_only_nvcc_knows_is_accepted() {

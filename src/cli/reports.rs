@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::report::SCHEMA;
+use crate::build::report::SCHEMA;
 use crate::{Error, ErrorKind, Gpu, Module, Result};
 use serde::{Deserialize, Serialize};
 

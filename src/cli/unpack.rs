@@ -6,9 +6,9 @@ use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use crate::device::fatbin::{KernelInfo, cubin_kernels, ptx};
 use crate::error::IoContext;
-use crate::fatbin::{KernelInfo, cubin_kernels, ptx};
-use crate::text::size;
+use crate::sys::text::size;
 use crate::{Compression, Error, ErrorKind, Image, ImageKind, Inventory, Result};
 
 /// The most that one image may expand to. The largest real ones have some hundred megabytes.

@@ -9,11 +9,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 
-use crate::cache::Digest;
-use crate::env::Env;
 use crate::error::{Error, IoContext, Result};
-use crate::files::{file_name, one_line, resolve, symlink, write_if_changed};
-use crate::sync::Locked;
+use crate::sys::digest::Digest;
+use crate::sys::env::Env;
+use crate::sys::files::{file_name, one_line, resolve, symlink, write_if_changed};
+use crate::sys::sync::Locked;
 
 pub(crate) struct Aliases {
     /// Where links may go, best first.
@@ -180,7 +180,7 @@ fn make_private(folder: &Path) -> bool {
             // SAFETY: geteuid has no preconditions.
             metadata.uid() == unsafe { libc::geteuid() } && metadata.mode() & 0o022 == 0
         });
-    made && crate::files::replace(&folder.join("README"), |_| Ok(())).is_ok()
+    made && crate::sys::files::replace(&folder.join("README"), |_| Ok(())).is_ok()
 }
 
 fn short_hash(text: &str) -> String {

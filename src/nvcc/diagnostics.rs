@@ -1,9 +1,9 @@
 //! Makes the compilers' messages short, and adds the fix where we know it.
 
 use crate::arch::tables;
+use crate::arch::{CudaVersion, PtxVersion};
 use crate::error::Error;
-use crate::text::number_after;
-use crate::version::{CudaVersion, PtxVersion};
+use crate::sys::text::number_after;
 
 /// Each distinct message in `logs`, once: every target's pass repeats them.
 pub(crate) fn distinct<'a>(logs: impl Iterator<Item = &'a str>) -> Vec<String> {

@@ -4,16 +4,16 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 
-use super::steps::{self, Basis, Tool};
-use super::{Engine, Job, Nvcc, command, depfile, dryrun, kernels, share};
+use super::lower::{self, Basis, Tool};
+use super::{Engine, Job, Nvcc, depfile, dryrun, invocation, kernels, passes};
 use crate::arch::ImageKind;
-use crate::cache::Digest;
+use crate::engine::graph::{Discovery, Graph, Label, Step};
 use crate::error::{Error, ErrorKind, Result};
-use crate::exec::graph::{Discovery, Graph, Label, Step};
-use crate::exec::process;
-use crate::files::write_if_changed;
 use crate::plan::Product;
-use crate::sync::Locked;
+use crate::sys::digest::Digest;
+use crate::sys::files::write_if_changed;
+use crate::sys::process;
+use crate::sys::sync::Locked;
 
 const OPTIONS_FILE: &str = "nvcc-options.txt";
 
@@ -27,8 +27,8 @@ impl Nvcc<'_> {
         folder: PathBuf,
     ) -> Result<Graph> {
         let (root, platform) = (self.context.root, self.context.platform);
-        let product = command::product_file(job.product, platform);
-        args.extend(command::into_folder(&folder, product));
+        let product = invocation::product_file(job.product, platform);
+        args.extend(invocation::into_folder(&folder, product));
         let mut graph = Graph { folder, products: vec![product.to_owned()], ..Graph::default() };
         let text = self.dry_run(&mut graph, &mut args, &label)?;
         graph.located =
@@ -115,7 +115,7 @@ impl Nvcc<'_> {
         product: &str,
         tools: Vec<PathBuf>,
     ) -> Result<Graph> {
-        args.extend(command::into_folder(&graph.folder, product));
+        args.extend(invocation::into_folder(&graph.folder, product));
         graph.products.push(product.to_owned());
         let label = Label { action: Tool::Link.name(), ..label };
         let text = self.dry_run(&mut graph, &mut args, &label)?;
@@ -133,7 +133,7 @@ impl Nvcc<'_> {
 
     /// What nvcc says it would do. Moves `args` to a file first if they are too long for Windows.
     fn dry_run(&self, graph: &mut Graph, args: &mut Vec<String>, label: &Label) -> Result<String> {
-        if let Some(text) = command::options_file(args, self.context.platform) {
+        if let Some(text) = invocation::options_file(args, self.context.platform) {
             write_if_changed(&graph.folder.join(OPTIONS_FILE), text)?;
             *args = vec!["--options-file".into(), format!("{}{OPTIONS_FILE}", graph.prefix())];
         }
@@ -165,11 +165,11 @@ impl Nvcc<'_> {
         basis: &Basis,
     ) -> Result<(), String> {
         let step = self.base_step(basis.step.label.clone(), &graph.folder, &transcript.env);
-        steps::add(graph, transcript, &Basis { step, ..basis.clone() }, self.context.root)?;
+        lower::add(graph, transcript, &Basis { step, ..basis.clone() }, self.context.root)?;
         if graph.steps.last().is_none_or(|last| !last.outputs.contains(&graph.products[0])) {
             return Err("its dry run does not end with the output".into());
         }
-        share::apply(graph, self.context.toolkit.release());
+        passes::apply(graph, self.context.toolkit.release());
         self.remarks.locked().push(transcript.remarks.clone());
         Ok(())
     }
@@ -190,7 +190,7 @@ impl Nvcc<'_> {
             .filter_map(|name| self.context.toolkit.tool(name))
             .collect();
         step.tools.push(self.host.clone());
-        step.files = steps::named_files(&args, &prefix, root);
+        step.files = lower::named_files(&args, &prefix, root);
         step.files.retain(|file| *file != self.host);
         (step.inputs, step.outputs) = (graph.given.clone(), graph.products.clone());
         Step { program: self.program.clone(), args, ..step }

@@ -5,10 +5,10 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::share::TENTATIVE;
+use super::passes::TENTATIVE;
 use crate::arch::Arch;
-use crate::fatbin::ptx;
-use crate::files::{children, file_name};
+use crate::device::fatbin::ptx;
+use crate::sys::files::{children, file_name};
 
 /// The file that holds the result, as a further output of a compile's last step.
 pub(super) const FILE: &str = "kernels.txt";

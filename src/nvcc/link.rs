@@ -3,15 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use super::alias::plain_name;
-use super::{Nvcc, command};
+use super::{Nvcc, invocation};
 use crate::arch::{ImageKind, Targets};
-use crate::cache::Digest;
+use crate::engine::graph::{Graph, Label};
 use crate::error::{IoContext, Result};
-use crate::exec::graph::{Graph, Label};
-use crate::files::{children, file_name};
 use crate::plan::{Context, GroupPlan, Product};
-use crate::template::fill;
-use crate::text::after_each;
+use crate::sys::digest::Digest;
+use crate::sys::files::{children, file_name};
+use crate::sys::template::fill;
+use crate::sys::text::after_each;
 
 impl Nvcc<'_> {
     /// The step that links a group's `objects` for `targets`, into an object or a loadable fatbin.
@@ -33,10 +33,10 @@ impl Nvcc<'_> {
             // No host code refers to these kernels, and the linker must keep them all the same.
             args.extend(["-fatbin", "-Xnvlink=--ignore-host-info"].map(String::from));
         }
-        args.extend(command::gencode(&Vec::from_iter(
+        args.extend(invocation::gencode(&Vec::from_iter(
             targets.images().filter(|(kind, _)| *kind == ImageKind::Cubin),
         )));
-        args.extend(command::common(&group.options, platform)?);
+        args.extend(invocation::common(&group.options, platform)?);
         let mut tools = Vec::new();
         // The 13.0 wheel's nvcc looks for cudadevrt in a folder that does not exist.
         for lib_dir in toolkit.lib_dirs(platform, env) {
@@ -63,7 +63,7 @@ impl Nvcc<'_> {
             action: "",
             target: None,
         };
-        self.link_graph(graph, label, args, command::product_file(product, platform), tools)
+        self.link_graph(graph, label, args, invocation::product_file(product, platform), tools)
     }
 
     /// nvcc's `-dlto` has nvlink load libnvvm from a folder that the wheels lack, and its choice
@@ -98,7 +98,7 @@ impl Nvcc<'_> {
         let header = self.aliases.file("device-runtime.h", &text)?;
         ["-include", &header.to_string_lossy()]
             .iter()
-            .map(|flag| command::host_flag(flag, self.context.platform))
+            .map(|flag| invocation::host_flag(flag, self.context.platform))
             .collect()
     }
 }

@@ -1,16 +1,16 @@
 //! Turns a plan's compiles into graphs of steps, by asking nvcc what it would do.
 
 pub(crate) mod alias;
-mod command;
 pub mod depfile;
 pub(crate) mod diagnostics;
 pub mod dryrun;
 mod graph;
+mod invocation;
 pub(crate) mod kernels;
 mod link;
+pub(crate) mod lower;
+mod passes;
 mod search;
-mod share;
-pub(crate) mod steps;
 #[cfg(test)]
 mod tests;
 
@@ -20,12 +20,12 @@ use std::sync::{Arc, Mutex};
 
 use self::alias::{Aliases, plain_name};
 use crate::arch::{Arch, ImageKind};
-use crate::cache::Digest;
+use crate::engine::graph::{Graph, Label};
 use crate::error::Result;
-use crate::exec::graph::{Graph, Label};
-use crate::files::children;
 use crate::plan::{Context, GroupPlan, ModulePlan, Product};
-use crate::text::choice;
+use crate::sys::digest::Digest;
+use crate::sys::files::children;
+use crate::sys::text::choice;
 use crate::toolkit::host::Family;
 
 /// Variables whose effect shows in nvcc's dry run.
@@ -67,7 +67,7 @@ pub(crate) enum Engine {
 }
 
 impl Engine {
-    pub fn from_env(env: &crate::env::Env) -> Result<Self> {
+    pub fn from_env(env: &crate::sys::env::Env) -> Result<Self> {
         let chosen = env
             .get("GPU_BUILD_ENGINE")
             .map(|name| choice(&name, &[("graph", Self::Graph), ("nvcc", Self::Nvcc)]));
@@ -187,12 +187,12 @@ impl<'a> Nvcc<'a> {
             module.targets.archs().last().filter(|_| !options.arch_defines.is_empty())
         {
             let header =
-                self.aliases.file("arch-defines.h", &command::arch_header(options, highest))?;
+                self.aliases.file("arch-defines.h", &invocation::arch_header(options, highest))?;
             extra.extend(["-include".to_owned(), header.display().to_string()]);
         }
         if self.context.host.family == Family::Gcc {
             // Otherwise its depfile names a link's target, and a turned link goes unnoticed.
-            extra.push(command::host_flag("-fno-canonical-system-headers", platform)?);
+            extra.push(invocation::host_flag("-fno-canonical-system-headers", platform)?);
         }
         if !platform.is_msvc() {
             // `__FILE__`, which every assert holds, must not depend on where things are.
@@ -216,7 +216,7 @@ impl<'a> Nvcc<'a> {
             }
             for (seen, shown) in places {
                 let shown = shown.join("").display().to_string().replace('=', "_");
-                extra.push(command::host_flag(
+                extra.push(invocation::host_flag(
                     &format!("-fmacro-prefix-map={}/={shown}", seen.display()),
                     platform,
                 )?);
@@ -226,7 +226,7 @@ impl<'a> Nvcc<'a> {
             source.display().to_string(),
             Vec::from_iter(include.iter().map(|folder| folder.display().to_string())),
         );
-        let compile = command::Compile {
+        let compile = invocation::Compile {
             product: job.product,
             images: &job.images(),
             options,

@@ -4,8 +4,8 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 
-use crate::cache::Digest;
-use crate::sync::Memo;
+use crate::sys::digest::Digest;
+use crate::sys::sync::Memo;
 use crate::toolkit::ask;
 
 /// How the preprocessor behaves under one set of flags.

@@ -31,14 +31,14 @@ fn the_msvc_command_has_no_gcc_flags_or_shell_quoting() {
 #[test]
 fn only_a_long_windows_command_goes_to_an_options_file() {
     let (windows, linux) = (
-        crate::platform::Platform::new("x86_64-pc-windows-msvc"),
-        crate::platform::Platform::host(),
+        crate::sys::platform::Platform::new("x86_64-pc-windows-msvc"),
+        crate::sys::platform::Platform::host(),
     );
     let long = vec![r#"-IC:\some "folder""#.to_owned(); 400];
     assert_eq!(
-        command::options_file(&long, &windows).unwrap().lines().next(),
+        invocation::options_file(&long, &windows).unwrap().lines().next(),
         Some(r#""-IC:\\some \"folder\"""#)
     );
-    assert_eq!(command::options_file(&long[..10], &windows), None);
-    assert_eq!(command::options_file(&long, &linux), None);
+    assert_eq!(invocation::options_file(&long[..10], &windows), None);
+    assert_eq!(invocation::options_file(&long, &linux), None);
 }

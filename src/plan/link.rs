@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use super::{Context, GroupPlan};
-use crate::config::{Cudart, Group, Output};
 use crate::error::{Error, ErrorKind, Result};
-use crate::files::{children, file_name};
-use crate::text::join;
+use crate::settings::{Cudart, Group, Output};
+use crate::sys::files::{children, file_name};
+use crate::sys::text::join;
 
 /// One library for the final link.
 #[derive(Clone, Debug, PartialEq, Eq)]

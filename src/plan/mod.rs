@@ -15,12 +15,12 @@ pub(crate) use options::{Options, include_dirs};
 use targets::{Scope, Selection};
 
 use crate::arch::{Arch, ArchList, Targets};
-use crate::config::sources::{self, Selector, Sources};
-use crate::config::{Config, Group, Output};
-use crate::env::Env;
 use crate::error::{Error, Result};
-use crate::platform::Platform;
-use crate::text::join;
+use crate::settings::sources::{self, Selector, Sources};
+use crate::settings::{Config, Group, Output};
+use crate::sys::env::Env;
+use crate::sys::platform::Platform;
+use crate::sys::text::join;
 use crate::toolkit::Toolkit;
 use crate::toolkit::host::HostCompiler;
 

@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use super::Context;
-use crate::compat::{Driver, ZSTD_DRIVER};
-use crate::config::flags::Flags;
-use crate::config::sources::{expand, local};
-use crate::config::{ArchRange, Compress, Group, Output};
+use crate::arch::CudaVersion;
+use crate::device::compat::{Driver, ZSTD_DRIVER};
 use crate::error::{Error, Result};
-use crate::files::one_line;
-use crate::version::CudaVersion;
+use crate::settings::flags::Flags;
+use crate::settings::sources::{expand, local};
+use crate::settings::{ArchRange, Compress, Group, Output};
+use crate::sys::files::one_line;
 
 /// How the sources of a group are compiled. Nothing here is quoted yet.
 #[derive(Debug, Default)]
@@ -160,7 +160,7 @@ fn platform_flags(output: Output, context: &Context<'_>) -> Vec<String> {
 pub(crate) fn include_dirs<'a>(
     texts: impl Iterator<Item = &'a String>,
     root: &Path,
-    env: &crate::env::Env,
+    env: &crate::sys::env::Env,
 ) -> Result<Vec<PathBuf>> {
     let mut folders = Vec::new();
     for text in texts {

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::Context;
 use crate::arch::{Arch, ArchList, ImageKind, Targets};
-use crate::config::{Config, Limits};
 use crate::error::Result;
+use crate::settings::{Config, Limits};
 use crate::toolkit::gpus;
 
 const LIST_VARIABLES: [&str; 3] = ["GPU_BUILD_ARCHS", "CUDA_COMPUTE_CAP", "CUDAARCHS"];
@@ -29,7 +29,7 @@ pub(crate) enum ListSource {
 }
 
 /// The list that the environment sets for every crate, if any.
-fn from_environment(env: &crate::env::Env) -> Result<Option<ArchList>> {
+fn from_environment(env: &crate::sys::env::Env) -> Result<Option<ArchList>> {
     LIST_VARIABLES.iter().find_map(|name| Some(ArchList::parse(&env.get(name)?, name))).transpose()
 }
 
@@ -84,7 +84,7 @@ pub(crate) struct Scope {
 }
 
 impl Scope {
-    pub fn includes(&self, gpu: crate::version::Capability) -> bool {
+    pub fn includes(&self, gpu: crate::arch::Capability) -> bool {
         self.min.is_none_or(|min| gpu >= min.capability())
             && self.own.as_ref().is_none_or(|own| own.serve(gpu))
     }

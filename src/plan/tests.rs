@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use super::*;
-use crate::config::manifest;
+use crate::settings::manifest;
 use crate::toolkit::host::Family;
 
 /// A package with `src/k.cu`, and a toolkit and compiler that exist only as data.

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use semver::VersionReq;
 
 use super::{OLDEST, Toolkit, installed};
-use crate::env::Env;
+use crate::arch::CudaVersion;
 use crate::error::{Error, ErrorKind, Result};
-use crate::files::{children, file_name};
-use crate::text::{join, number_after};
-use crate::version::CudaVersion;
+use crate::sys::env::Env;
+use crate::sys::files::{children, file_name};
+use crate::sys::text::{join, number_after};
 
 /// One place to look, and the nvcc files found there.
 #[derive(Debug)]

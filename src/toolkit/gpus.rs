@@ -3,9 +3,9 @@
 use std::process::Command;
 
 use super::ask;
-use crate::compat::Driver;
-use crate::env::Env;
-use crate::version::Capability;
+use crate::arch::Capability;
+use crate::device::compat::Driver;
+use crate::sys::env::Env;
 
 /// A GPU that the driver reports.
 #[derive(Debug)]

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::{Toolkit, ask};
-use crate::env::Env;
 use crate::error::{Error, ErrorKind, Result};
-use crate::platform::Platform;
-use crate::text::number_after;
+use crate::sys::env::Env;
+use crate::sys::platform::Platform;
+use crate::sys::text::number_after;
 
 /// A host compiler that the toolkit accepts.
 #[derive(Clone, Debug)]
@@ -184,7 +184,7 @@ pub fn limit(toolkit: &Toolkit, family: Family) -> Option<u32> {
 
 /// The newest installed compiler, for the same platform as `default`, that fits the toolkit.
 fn older(toolkit: &Toolkit, default: &Path, env: &Env) -> Option<(PathBuf, Family, u32)> {
-    let name = crate::files::file_name(default);
+    let name = crate::sys::files::file_name(default);
     let cross = name.strip_suffix("g++").filter(|prefix| prefix.ends_with('-'));
     let mut kinds = vec![(format!("{}g++", cross.unwrap_or_default()), Family::Gcc)];
     kinds.extend(cross.is_none().then(|| ("clang++".to_owned(), Family::Clang)));

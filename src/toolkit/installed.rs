@@ -10,10 +10,10 @@ use std::path::{Path, PathBuf};
 use semver::{Op, VersionReq};
 
 use super::discover::nvcc_under;
+use crate::arch::CudaVersion;
 use crate::arch::tables;
-use crate::env::Env;
-use crate::files::{children, file_name};
-use crate::version::CudaVersion;
+use crate::sys::env::Env;
+use crate::sys::files::{children, file_name};
 
 /// The release to use when nobody names one: every CUDA 13 driver takes its PTX.
 pub const DEFAULT: CudaVersion = CudaVersion::new(13, 0);

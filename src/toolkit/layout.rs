@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::{Toolkit, ask};
-use crate::env::Env;
 use crate::error::{Error, ErrorKind, Result};
-use crate::files::{children, file_name, resolve};
-use crate::platform::Platform;
-use crate::text::number_after;
+use crate::sys::env::Env;
+use crate::sys::files::{children, file_name, resolve};
+use crate::sys::platform::Platform;
+use crate::sys::text::number_after;
 
 /// The folder of the nvcc that `nvcc` is, or wraps.
 pub(super) fn real_bin(nvcc: &Path) -> PathBuf {

@@ -10,13 +10,13 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use crate::arch::CudaVersion;
 use crate::arch::{Arch, ArchList, Offer, Targets};
-use crate::env::Env;
 use crate::error::{Error, ErrorKind, Result};
-use crate::files::{file_name, resolve};
-use crate::platform::Platform;
-use crate::text::number_after;
-use crate::version::CudaVersion;
+use crate::sys::env::Env;
+use crate::sys::files::{file_name, resolve};
+use crate::sys::platform::Platform;
+use crate::sys::text::number_after;
 
 /// The oldest release that gpu-build drives.
 pub const OLDEST: CudaVersion = CudaVersion::new(12, 0);

@@ -61,7 +61,7 @@ fn supports_agrees_with_the_verdicts_on_every_gpu() {
         .enumerate()
         .map(|(n, list)| format!("[kernels.g{n}]\nsources = \"src\"\narchs = \"{list}\"\n"))
         .collect();
-    let gpus: Vec<(u32, u32)> = rows(include_str!("../../src/data/capabilities.tsv"))
+    let gpus: Vec<(u32, u32)> = rows(include_str!("../../src/arch/data/capabilities.tsv"))
         .map(|row| row[0].parse::<gpu_build::Capability>().unwrap())
         .map(|capability| (capability.major, capability.minor))
         .chain([(14, 0)])

@@ -1,9 +1,9 @@
 //! `archs`: what a list means.
 
 use crate::arch::ArchList;
-use crate::env::Env;
-use crate::platform::Platform;
-use crate::text::join;
+use crate::sys::env::Env;
+use crate::sys::platform::Platform;
+use crate::sys::text::join;
 use crate::toolkit::discover;
 use crate::{Arch, Result};
 

@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::arch::ArchList;
-use crate::env::Env;
+use crate::build::report::SCHEMA;
+use crate::build::verify::{difference, images, list as cuobjdump_images};
 use crate::error::IoContext;
-use crate::files::{file_name, write_if_changed};
-use crate::pipeline::script::{COMMANDS_FILE, REPORT_FILE};
-use crate::report::SCHEMA;
-use crate::text::join;
+use crate::script::{COMMANDS_FILE, REPORT_FILE};
+use crate::sys::env::Env;
+use crate::sys::files::{file_name, write_if_changed};
+use crate::sys::text::join;
 use crate::toolkit::Toolkit;
-use crate::verify::{difference, images, list as cuobjdump_images};
 use crate::{Capability, Error, ErrorKind, Inventory, Result};
 use serde_json::{Value, json};
 

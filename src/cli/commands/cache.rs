@@ -1,9 +1,9 @@
 //! `cache`: its size, and clearing it.
 
 use crate::Result;
-use crate::cache::Store;
-use crate::env::Env;
-use crate::text::size;
+use crate::engine::store::Store;
+use crate::sys::env::Env;
+use crate::sys::text::size;
 use serde_json::json;
 
 use crate::cli::args::{Cache, CacheAction};

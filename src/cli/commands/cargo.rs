@@ -9,11 +9,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use crate::error::IoContext;
-use crate::exec::signal;
-use crate::files::Scratch;
-use crate::pipeline::script::{
-    FOLDER, PROGRESS_VARIABLE, REPORT_FILE, REPORT_VARIABLE, USAGE_FAULT,
-};
+use crate::script::{FOLDER, PROGRESS_VARIABLE, REPORT_FILE, REPORT_VARIABLE, USAGE_FAULT};
+use crate::sys::files::Scratch;
+use crate::sys::signal;
 use crate::{Error, Result};
 use cargo_metadata::{Message, Metadata, MetadataCommand, PackageId};
 

@@ -1,6 +1,6 @@
 //! `compile`: the engine without Cargo.
 
-use crate::report::SCHEMA;
+use crate::build::report::SCHEMA;
 use crate::{Build, Result};
 
 use crate::cli::progress::Progress;

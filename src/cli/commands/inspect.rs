@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use crate::fatbin::KernelInfo;
-use crate::files::write_if_changed;
-use crate::text::{join, size};
+use crate::device::fatbin::KernelInfo;
+use crate::sys::files::write_if_changed;
+use crate::sys::text::{join, size};
 use crate::{Arch, Image, ImageKind, Inventory, Module, Result};
 use serde_json::{Value, json};
 

@@ -12,8 +12,8 @@ mod toolkit;
 mod verify;
 
 use crate::Result;
-use crate::config::manifest;
-use crate::env::Env;
+use crate::settings::manifest;
+use crate::sys::env::Env;
 use crate::toolkit::discover;
 use clap::CommandFactory;
 

@@ -1,8 +1,8 @@
 //! The closing table of a build, and the reasons for its steps.
 
 use crate::Arch;
-use crate::files::file_name;
-use crate::text::{join, size};
+use crate::sys::files::file_name;
+use crate::sys::text::{join, size};
 
 use super::{Table, printable};
 use crate::cli::reports::{Checker, Image, Report, StepOutcome};

@@ -1,6 +1,6 @@
 //! A table with notes under it, for a terminal or as Markdown.
 
-use crate::text::join;
+use crate::sys::text::join;
 use clap::builder::styling::Style;
 
 use super::{STRONG, markdown, printable};

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use crate::Result;
-use crate::files::write_if_changed;
-use crate::template::fill;
+use crate::sys::files::write_if_changed;
+use crate::sys::template::fill;
 
 use super::html;
 use crate::cli::reports::{Report, Step, StepOutcome};

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use crate::arch::tables;
-use crate::text::join;
+use crate::sys::text::join;
 use crate::{Driver, Gpu, Inventory, Module, Outcome, Result, Verdict};
 use serde_json::{Value, json};
 

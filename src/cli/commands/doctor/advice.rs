@@ -50,7 +50,7 @@ pub fn toolkits(findings: &mut Findings, gpus: &[Gpu], toolkit: Option<&Toolkit>
         let examples = last.map(|last| {
             format!(
                 " (such as {}); none after {last} does",
-                crate::text::join(majors.chain([last]), ", ")
+                crate::sys::text::join(majors.chain([last]), ", ")
             )
         });
         findings.ok(format!(

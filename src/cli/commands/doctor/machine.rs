@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use crate::arch::tables;
-use crate::env::Env;
-use crate::files::{Scratch, write_if_changed};
 use crate::plan::link::{STUB_HELP, driver_library};
-use crate::platform::Platform;
+use crate::sys::env::Env;
+use crate::sys::files::{Scratch, write_if_changed};
+use crate::sys::platform::Platform;
 use crate::toolkit::gpus::Present;
 use crate::toolkit::host::{self, HostCompiler};
 use crate::toolkit::{Toolkit, discover};

@@ -4,7 +4,7 @@ mod advice;
 mod machine;
 mod profilers;
 
-use crate::env::Env;
+use crate::sys::env::Env;
 use crate::toolkit::gpus;
 use crate::{Gpu, Result};
 use serde::Serialize;

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use crate::arch::tables;
-use crate::env::Env;
-use crate::files::{file_name, resolve};
-use crate::text::{number_after, rows};
+use crate::sys::env::Env;
+use crate::sys::files::{file_name, resolve};
+use crate::sys::text::{number_after, rows};
 use crate::toolkit::ask;
 use crate::{Capability, Gpu};
 
@@ -80,7 +80,7 @@ pub fn check(findings: &mut Findings, gpus: &[Gpu], env: &Env) {
 fn suit(findings: &mut Findings, gpu: &Gpu, found: &[Installed]) {
     let capability = gpu.capability();
     let generation = tables::chip(capability).map_or("this generation", |chip| chip.generation);
-    let row = rows(include_str!("../../../data/nsight-compute.tsv"))
+    let row = rows(include_str!("../../../arch/data/nsight-compute.tsv"))
         .find(|row| row[0].parse().ok() == Some(capability));
     let Some([_, first, last]) = row.as_deref() else {
         return findings.note(match capability < Capability::new(6, 0) {

@@ -1,6 +1,6 @@
 //! Edits a `Cargo.toml`, keeping its comments, line ends and byte-order mark.
 
-use crate::template::fill;
+use crate::sys::template::fill;
 use crate::toolkit::installed;
 use crate::{Error, ErrorKind, Result};
 use toml_edit::{DocumentMut, Item, Table};

@@ -14,8 +14,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::error::IoContext;
-use crate::files::{file_name, resolve, write_if_changed};
-use crate::template::fill;
+use crate::sys::files::{file_name, resolve, write_if_changed};
+use crate::sys::template::fill;
 use crate::{Error, Result};
 
 use self::origin::Origin;

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::files::resolve;
+use crate::sys::files::resolve;
 use crate::{Error, Result};
 use toml_edit::{DocumentMut, InlineTable};
 

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use crate::Result;
 use crate::error::IoContext;
-use crate::files::resolve;
-use crate::text::join;
+use crate::sys::files::resolve;
+use crate::sys::text::join;
 use toml_edit::{Array, DocumentMut};
 
 use super::manifest;

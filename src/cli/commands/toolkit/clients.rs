@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use crate::env::Env;
 use crate::error::IoContext;
-use crate::exec::signal;
-use crate::platform::Platform;
+use crate::sys::env::Env;
+use crate::sys::platform::Platform;
+use crate::sys::signal;
 use crate::toolkit::{ask, installed};
 use crate::{CudaVersion, Error, ErrorKind, Result};
 

@@ -6,12 +6,12 @@ use std::fs;
 use std::path::Path;
 use std::time::SystemTime;
 
-use crate::env::Env;
 use crate::error::IoContext;
-use crate::exec::signal;
-use crate::files::{Scratch, children, write_if_changed};
-use crate::platform::Platform;
-use crate::text::join;
+use crate::sys::env::Env;
+use crate::sys::files::{Scratch, children, write_if_changed};
+use crate::sys::platform::Platform;
+use crate::sys::signal;
+use crate::sys::text::join;
 use crate::toolkit::{OLDEST, Toolkit, discover, installed};
 use crate::{CudaVersion, Error, ErrorKind, Result};
 use semver::{Op, Version, VersionReq};

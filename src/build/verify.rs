@@ -1,0 +1,168 @@
+//! Holds what was built against what was asked for, with two independent readers.
+
+use std::path::Path;
+use std::process::Command;
+
+use crate::arch::{Arch, ImageKind};
+use crate::device::fatbin::{Compression, Inventory};
+use crate::error::{Error, ErrorKind, Result};
+use crate::sys::env::Env;
+use crate::sys::text::join;
+use crate::toolkit::{Toolkit, ask};
+
+/// An image, as far as both readers can tell.
+pub type Found = (ImageKind, Arch);
+
+/// What confirmed an artifact's images.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Checker {
+    /// Only our own reader: cuobjdump is absent, or does not read lone PTX.
+    Reader,
+    Cuobjdump,
+}
+
+/// Fails unless `file` holds exactly the `asked` images. `name` is what the user calls it.
+pub(crate) fn artifact(
+    file: &Path,
+    name: &str,
+    asked: &[Found],
+    toolkit: &Toolkit,
+    env: &Env,
+) -> Result<(Inventory, Checker)> {
+    let fault = |error: Error| {
+        Error::new(ErrorKind::Verify, format!("{name} failed verification: {error}"))
+    };
+    let mut inventory = Inventory::read(file).map_err(fault)?;
+    inventory
+        .modules
+        .iter_mut()
+        .for_each(|module| module.cuda_major = Some(toolkit.release().major));
+
+    let extension = file.extension().unwrap_or_default();
+    let mut checker = Checker::Reader;
+    if let Some(cuobjdump) =
+        toolkit.cuobjdump(env).filter(|_| extension != "ptx" && !asked.is_empty())
+    {
+        // It names a lone `f` cubin as a plain one.
+        let as_listed = |&(kind, arch): &Found| match extension == "cubin"
+            && !arch.to_string().ends_with('a')
+        {
+            true => (kind, Arch::plain(arch.capability())),
+            false => (kind, arch),
+        };
+        match list(&cuobjdump, file) {
+            Ok(found) => {
+                compare(
+                    name,
+                    "cuobjdump",
+                    &Vec::from_iter(asked.iter().map(as_listed)),
+                    &found,
+                    env,
+                )?;
+                checker = Checker::Cuobjdump;
+            }
+            // One from another release may not know the format, and 12.2's stumbles on plain PTX.
+            Err(_) if toolkit.tool("cuobjdump").is_none() => {}
+            Err(_) if toolkit.release().major == 12 && has_plain_ptx(&inventory) => {}
+            Err(error) => return Err(fault(error)),
+        }
+    }
+    compare(name, "gpu-build's reader", asked, &images(&inventory), env)?;
+    Ok((inventory, checker))
+}
+
+fn has_plain_ptx(inventory: &Inventory) -> bool {
+    let mut images = inventory.modules.iter().flat_map(|module| &module.images);
+    images.any(|image| image.kind == ImageKind::Ptx && image.compression == Compression::None)
+}
+
+/// Every image that our reader found.
+pub fn images(inventory: &Inventory) -> Vec<Found> {
+    inventory
+        .modules
+        .iter()
+        .flat_map(|module| &module.images)
+        .map(|image| (image.kind, image.arch))
+        .collect()
+}
+
+/// Every image that cuobjdump finds.
+pub fn list(cuobjdump: &Path, file: &Path) -> Result<Vec<Found>> {
+    // `-lelf` drops the `f` and hides LTO, but the plain dump says nothing about a lone cubin.
+    let is_cubin = file.extension().is_some_and(|extension| extension == "cubin");
+    let text = match ask(Command::new(cuobjdump)
+        .arg(if is_cubin { "-lelf" } else { "-all" })
+        .arg(file))
+    {
+        Err(said) if said.contains("does not contain device code") => String::new(),
+        other => other.map_err(|said| {
+            Error::new(
+                ErrorKind::Verify,
+                format!("cuobjdump cannot read it: {}", said.lines().last().unwrap_or_default()),
+            )
+        })?,
+    };
+    let (mut found, mut kind) = (Vec::new(), None);
+    for line in text.lines().map(str::trim) {
+        match line {
+            "Fatbin elf code:" => kind = Some(ImageKind::Cubin),
+            "Fatbin ptx code:" => kind = Some(ImageKind::Ptx),
+            "Fatbin nvvm code:" => kind = Some(ImageKind::Lto),
+            _ => {}
+        }
+        if let Some(arch) = line.strip_prefix("arch = ") {
+            found.extend(kind.take().zip(arch.parse().ok()));
+        } else if let Some(name) = line.strip_suffix(".cubin").filter(|_| is_cubin) {
+            found.extend(
+                name.rsplit('.')
+                    .next()
+                    .and_then(|arch| Some((ImageKind::Cubin, arch.parse().ok()?))),
+            );
+        }
+    }
+    Ok(found)
+}
+
+/// The images in `all` that `some` does not account for, counting repeats.
+pub fn difference(all: &[Found], some: &[Found]) -> Vec<Found> {
+    let mut rest = all.to_vec();
+    for image in some {
+        if let Some(at) = rest.iter().position(|other| other == image) {
+            rest.remove(at);
+        }
+    }
+    rest
+}
+
+fn compare(name: &str, reader: &str, asked: &[Found], found: &[Found], env: &Env) -> Result<()> {
+    let describe = |what: &str, images: Vec<Found>| {
+        (!images.is_empty()).then(|| {
+            format!("{what} {}", join(images.iter().map(|&(kind, arch)| arch.image(kind)), " "))
+        })
+    };
+    let problems = [
+        describe("is missing", difference(asked, found)),
+        describe("has the extra", difference(found, asked)),
+    ];
+    let problems = join(problems.into_iter().flatten(), ", and ");
+    if problems.is_empty() {
+        return Ok(());
+    }
+    let set = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"]
+        .into_iter()
+        .filter_map(|name| Some(format!("{name}={}", env.get(name)?)));
+    let help = match join(set, " and ") {
+        set if set.is_empty() => {
+            "something changes nvcc's targets: look for a wrapper script or an options file"
+                .to_owned()
+        }
+        set => format!(
+            "nvcc also reads {set}; remove any target from there, and name it in GPU_BUILD_ARCHS"
+        ),
+    };
+    Err(Error::new(
+        ErrorKind::Verify,
+        format!("{name} failed verification: {reader} finds that it {problems}"),
+    )
+    .help(help))
+}

@@ -1,0 +1,127 @@
+//! Finds the fatbins inside other files.
+//!
+//! One scan for the magic number serves every format, and also finds a plain `include_bytes!`.
+//! Archives and ELF are parsed only to learn member names and which section a fatbin is in.
+
+use std::ops::Range;
+
+// The command is optimised and scans large files, where this is the faster search.
+#[cfg(feature = "cli")]
+use memchr::memmem::find;
+
+use super::source::Source;
+use super::{
+    Image, Inventory, Module, PLACEHOLDER, archive, cubin, entry, malformed, ptx, sections,
+};
+use crate::arch::ImageKind;
+use crate::error::Result;
+#[cfg(not(feature = "cli"))]
+use crate::sys::text::find;
+
+const CHUNK: usize = 128 << 10;
+/// A lone cubin is read whole.
+const MAX_CUBIN: u64 = 1 << 30;
+
+pub(super) fn read(mut source: Source<'_>) -> Result<Inventory> {
+    let mut buffer = vec![0; CHUNK];
+    let len = source.len;
+    let head = source.read(0, &mut buffer)?;
+    let lone = |image: Image| {
+        let module = Module { size: len, images: vec![image], ..Module::default() };
+        Ok(Inventory { modules: vec![module], placeholder: false })
+    };
+    if cubin::is_cubin(head) {
+        if len > MAX_CUBIN {
+            return Err(malformed("it is a cubin above the limit of 1 GiB"));
+        }
+        return lone(cubin::image(source.read(0, &mut vec![0; len as usize])?)?);
+    }
+    if let Some((version, arch)) = ptx::header(head) {
+        return lone(Image {
+            ptx_version: Some(version),
+            ..Image::plain(ImageKind::Ptx, arch, 0..len)
+        });
+    }
+    if head.starts_with(b"!<thin>\n") {
+        return Err(
+            malformed("a thin archive only names its objects").help("inspect those instead")
+        );
+    }
+    let is_archive = head.starts_with(archive::MAGIC);
+    let parts = match is_archive {
+        true => archive::members(&mut source)?,
+        false => vec![(String::new(), 0..len)],
+    };
+    let mut scan = Scan { source, buffer, found: Inventory::default(), budget: entry::MAX_IMAGES };
+    // An rlib's metadata repeats the bytes of its statics.
+    for (name, range) in parts.into_iter().filter(|(name, _)| name != "lib.rmeta") {
+        let member = is_archive.then_some(name);
+        let first = scan.found.modules.len();
+        scan.range(range.clone())?;
+        let new = &mut scan.found.modules[first..];
+        if new.is_empty() {
+            continue;
+        }
+        let relocatable = section(&mut scan.source, &range, b"__nv_relfatbin");
+        // An archive's objects may each have several such sections, so only a whole file counts.
+        let registered =
+            member.is_none().then(|| section(&mut scan.source, &range, b".nv_fatbin")).flatten();
+        for module in new {
+            module.member.clone_from(&member);
+            module.relocatable = relocatable.as_ref().is_some_and(|r| r.contains(&module.offset));
+            module.in_data = !module.relocatable
+                && registered.as_ref().is_some_and(|r| !r.contains(&module.offset));
+        }
+    }
+    Ok(scan.found)
+}
+
+struct Scan<'a> {
+    source: Source<'a>,
+    buffer: Vec<u8>,
+    found: Inventory,
+    budget: usize,
+}
+
+impl Scan<'_> {
+    fn range(&mut self, range: Range<u64>) -> Result<()> {
+        let mut at = range.start;
+        // Fatbins usually follow each other, so the window is small after a hit and then grows.
+        let mut window = 256;
+        while at < range.end {
+            let wanted = (range.end - at).min(window as u64) as usize;
+            let chunk = self.source.read(at, &mut self.buffer[..wanted])?;
+            let hit = find(chunk, entry::MAGIC);
+            self.found.placeholder |=
+                find(&chunk[..hit.unwrap_or(chunk.len())], PLACEHOLDER).is_some();
+            let Some(hit) = hit else {
+                if chunk.len() < window {
+                    break;
+                }
+                at += (window - PLACEHOLDER.len()) as u64;
+                window = (window * 4).min(CHUNK);
+                continue;
+            };
+            at += hit as u64;
+            window = 256;
+            if at == 0 || entry::starts_fatbin(&mut self.source, at)? {
+                let module = entry::read(&mut self.source, at, range.end, &mut self.budget)?;
+                at += module.size;
+                self.found.modules.extend((!module.images.is_empty()).then_some(module));
+            } else {
+                at += entry::MAGIC.len() as u64;
+                self.budget = self
+                    .budget
+                    .checked_sub(1)
+                    .ok_or_else(|| malformed("it holds too many false fatbin headers"))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Where a section lies, if `file` is an ELF or PE file that has it.
+fn section(source: &mut Source<'_>, file: &Range<u64>, name: &[u8]) -> Option<Range<u64>> {
+    let inside = sections::locate(&mut |offset, len| source.part(file, offset, len), name)?;
+    Some(file.start.checked_add(inside.start)?..file.start.checked_add(inside.end)?)
+}

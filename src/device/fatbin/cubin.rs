@@ -1,0 +1,164 @@
+//! Cubins: ELF files whose `.nv.*` sections hold lists of attributes.
+
+use std::collections::BTreeMap;
+
+use super::sections::{Elf, Section, string};
+use super::source::number;
+use super::{Image, malformed};
+use crate::arch::{Arch, ImageKind, Variant};
+use crate::error::{Error, Result};
+use crate::sys::text::after_each;
+
+const MACHINE_CUDA: u64 = 190;
+const SECTION_SYMBOLS: u64 = 2;
+const SYMBOL_SIZE: usize = 24;
+const SYMBOL_IS_KERNEL: u8 = 0x10;
+/// Real cubins stay far below this; it bounds what overlapping names and sections can cost.
+const MAX_WORK: usize = 256 << 20;
+
+const COMPAT_SPECIFIC: u8 = 0x09;
+const INFO_STACK: u8 = 0x12;
+const INFO_PARAMETER: u8 = 0x17;
+const INFO_REGISTERS: u8 = 0x2f;
+const INFO_WIDE_PARAMETER: u8 = 0x45;
+
+/// What one kernel uses on one target.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct KernelInfo {
+    /// Its symbol.
+    pub name: String,
+    /// Registers per thread.
+    pub registers: u64,
+    /// Static shared memory, in bytes.
+    pub shared: u64,
+    /// Stack per thread, in bytes; `None` if recursion leaves it open.
+    pub stack: Option<u64>,
+    /// The size of each parameter, in bytes.
+    pub parameters: Vec<u64>,
+}
+
+pub(super) fn is_cubin(head: &[u8]) -> bool {
+    head.starts_with(b"\x7fELF") && number::<2>(head, 18) == Some(MACHINE_CUDA)
+}
+
+fn damaged() -> Error {
+    malformed("the cubin is damaged: its tables are not inside it")
+}
+
+fn slice(data: &[u8], offset: u64, len: u64) -> Option<&[u8]> {
+    data.get(usize::try_from(offset).ok()?..)?.get(..usize::try_from(len).ok()?)
+}
+
+fn sections(data: &[u8]) -> Result<Elf> {
+    Elf::read(&mut |offset, len| slice(data, offset, len).map(<[u8]>::to_vec)).ok_or_else(damaged)
+}
+
+fn content<'a>(data: &'a [u8], section: Option<&Section>) -> Option<&'a [u8]> {
+    section.and_then(|section| slice(data, section.offset, section.size))
+}
+
+/// Describes a lone cubin.
+pub(super) fn image(data: &[u8]) -> Result<Image> {
+    let elf = sections(data)?;
+    let content = |name: &[u8]| content(data, elf.find(name)).unwrap_or_default();
+    let flags = number::<4>(data, 48).unwrap_or_default() as u32;
+    let new_abi = number::<1>(data, 8) >= Some(8);
+    let (target, specific_flag) =
+        if new_abi { (flags >> 8 & 0xff, 0x8) } else { (flags & 0xff, 0x800) };
+    let is_specific = |(id, value): (u8, &[u8])| id == COMPAT_SPECIFIC && value.first() == Some(&1);
+    // Only the recorded ptxas command tells a family target from a plain one.
+    let family = format!("-arch sm_{target}f");
+    let variant =
+        if flags & specific_flag != 0 || attributes(content(b".nv.compat")).any(is_specific) {
+            Variant::Specific
+        } else if after_each(content(b".note.nv.tkinfo"), family.as_bytes()).next().is_some() {
+            Variant::Family
+        } else {
+            Variant::Plain
+        };
+    let arch = Arch::numbered(target, variant);
+    Ok(Image { new_abi, ..Image::plain(ImageKind::Cubin, arch, 0..data.len() as u64) })
+}
+
+/// The kernels of a cubin, sorted by symbol.
+// Only the command calls it, and so only the command compiles it.
+#[inline]
+pub fn kernels(data: &[u8]) -> Result<Vec<KernelInfo>> {
+    let elf = sections(data)?;
+    let mut budget = MAX_WORK;
+    let mut spend = |bytes: usize| -> Result<()> {
+        budget = budget
+            .checked_sub(bytes)
+            .ok_or_else(|| malformed("the cubin's tables overlap or are too large"))?;
+        Ok(())
+    };
+    let mut named = Vec::new();
+    for section in &elf.sections {
+        spend(elf.name(section).len() + 64)?;
+        named.push((elf.name(section), section));
+    }
+    let named = first_of_each(named);
+    let section = |prefix: &str, name: &[u8]| {
+        named.get([prefix.as_bytes(), name].concat().as_slice()).copied()
+    };
+    let info = |prefix: &str, name: &[u8]| content(data, section(prefix, name)).unwrap_or_default();
+    let per_function =
+        first_of_each(attributes(info(".nv.info", b"")).filter_map(|(id, value)| {
+            Some(((id, number::<4>(value, 0)?), number::<4>(value, 4)?))
+        }));
+
+    let Some(table) = elf.sections.iter().find(|section| section.kind == SECTION_SYMBOLS) else {
+        return Ok(Vec::new());
+    };
+    let symbols = content(data, Some(table)).ok_or_else(damaged)?;
+    let names = content(data, elf.sections.get(table.link)).ok_or_else(damaged)?;
+    let mut kernels = Vec::new();
+    for (index, symbol) in symbols.chunks_exact(SYMBOL_SIZE).enumerate() {
+        let is_defined = number::<2>(symbol, 6) != Some(0);
+        if symbol[5] & SYMBOL_IS_KERNEL == 0 || !is_defined {
+            continue;
+        }
+        let name = string(names, number::<4>(symbol, 0).unwrap_or_default() as usize);
+        let info = info(".nv.info.", name);
+        spend(name.len() + info.len() + 128)?;
+        let fact = |id: u8| per_function.get(&(id, index as u64)).copied();
+        let in_text_header = || Some(section(".text.", name)?.info >> 24);
+        kernels.push(KernelInfo {
+            name: String::from_utf8_lossy(name).into_owned(),
+            registers: fact(INFO_REGISTERS).or_else(in_text_header).unwrap_or_default(),
+            shared: section(".nv.shared.", name).map_or(0, |section| section.size),
+            stack: Some(fact(INFO_STACK).unwrap_or_default())
+                .filter(|&size| size != u64::from(u32::MAX)),
+            parameters: parameters(info),
+        });
+    }
+    kernels.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(kernels)
+}
+
+fn parameters(info: &[u8]) -> Vec<u64> {
+    let parameter = |(id, value): (u8, &[u8])| match id {
+        INFO_PARAMETER => Some((number::<2>(value, 4)?, number::<4>(value, 8)? >> 18)),
+        INFO_WIDE_PARAMETER => Some((number::<2>(value, 4)?, number::<2>(value, 8)?)),
+        _ => None,
+    };
+    first_of_each(attributes(info).filter_map(parameter)).into_values().collect()
+}
+
+/// A map in which the first value of a repeated key stays.
+fn first_of_each<K: Ord, V>(entries: impl IntoIterator<Item = (K, V)>) -> BTreeMap<K, V> {
+    Vec::from_iter(entries).into_iter().rev().collect()
+}
+
+/// Each attribute is a format, an id and two bytes: the value, or in format 4 its length.
+fn attributes(mut bytes: &[u8]) -> impl Iterator<Item = (u8, &[u8])> {
+    std::iter::from_fn(move || {
+        let (head, rest) = bytes.split_at_checked(4)?;
+        let (value, rest) = match head[0] {
+            4 => rest.split_at_checked(number::<2>(head, 2)? as usize)?,
+            _ => (&head[2..], rest),
+        };
+        bytes = rest;
+        Some((head[1], value))
+    })
+}

@@ -1,0 +1,176 @@
+//! The fatbin format: a 16-byte header, then entries that each have a header and a payload.
+//!
+//! NVIDIA does not document it. The offsets below are those in the output of CUDA 12.0 to 13.5.
+
+use super::source::{Source, number};
+use super::{Compression, Image, Module, Payload, malformed};
+use crate::arch::PtxVersion;
+use crate::arch::{Arch, ImageKind, Variant};
+use crate::error::{Error, Result};
+
+/// The magic number, format version 1 and the header's own size.
+pub(super) const MAGIC: &[u8] = b"\x50\xed\x55\xba\x01\x00\x10\x00";
+const FILE_HEADER: u64 = 16;
+/// Toolkits before 8.0 wrote shorter headers; today's have at least 64 bytes.
+const MIN_ENTRY_HEADER: u64 = 48;
+
+/// Far above real files: NVIDIA's largest libraries hold some ten thousand images.
+pub(super) const MAX_IMAGES: usize = 500_000;
+
+const KIND_JOINED: u64 = 256;
+const JOINED_MEMBER: usize = 64;
+
+const FLAG_LZ4: u64 = 0x2000;
+const FLAG_ZSTD: u64 = 0x8000;
+const FLAG_SPECIFIC: u64 = 0x10_0000;
+const FLAG_FAMILY: u64 = 0x20_0000;
+
+/// Whether the bytes at `offset` go on like a fatbin: a program may hold the magic number alone.
+pub(super) fn starts_fatbin(source: &mut Source<'_>, offset: u64) -> Result<bool> {
+    let mut buffer = [0; 20];
+    let head = source.read(offset, &mut buffer)?;
+    Ok(number::<2>(head, 18) == Some(0x0101)
+        && number::<2>(head, 16).is_some_and(u64::is_power_of_two))
+}
+
+/// Reads the fatbin at `offset`, which must end by `limit`. `budget` counts images down.
+pub(super) fn read(
+    source: &mut Source<'_>,
+    offset: u64,
+    limit: u64,
+    budget: &mut usize,
+) -> Result<Module> {
+    let mut buffer = [0; 64];
+    let size = number::<8>(source.read(offset, &mut buffer[..16])?, 8);
+    let end =
+        size.and_then(|size| size.checked_add(offset + FILE_HEADER)).filter(|&end| end <= limit);
+    let end = end.ok_or_else(|| damaged(offset, "it is cut short"))?;
+    let mut module = Module { offset, size: end - offset, ..Module::default() };
+    let mut at = offset + FILE_HEADER;
+    while at < end {
+        let header = source.read(at, &mut buffer)?;
+        let layout =
+            Layout::parse(header, at, end).ok_or_else(|| damaged(at, "an entry overruns it"))?;
+        let before = module.images.len();
+        if layout.kind == KIND_JOINED {
+            joined(source, at, &layout, &mut module.images)?;
+        } else {
+            let image = image(header, layout.kind, 24, layout.payload.clone(), layout.flags);
+            module.images.push(image.ok_or_else(|| unknown(at, layout.kind))?);
+        }
+        *budget = budget.checked_sub((module.images.len() - before).max(1)).ok_or_else(|| {
+            malformed(format!("it holds more than the limit of {MAX_IMAGES} images"))
+        })?;
+        at = layout.end;
+    }
+    Ok(module)
+}
+
+/// Where one entry's parts are.
+struct Layout {
+    kind: u64,
+    flags: u64,
+    payload: Payload,
+    end: u64,
+}
+
+impl Layout {
+    fn parse(header: &[u8], at: u64, limit: u64) -> Option<Self> {
+        let header_size = number::<4>(header, 4).filter(|&size| size >= MIN_ENTRY_HEADER)?;
+        let (start, padded) = (at + header_size, number::<8>(header, 8)?);
+        let end = start.checked_add(padded).filter(|&end| end <= limit)?;
+        let flags = number::<8>(header, 40)?;
+        let (stored, expanded) = match compression(flags) {
+            Compression::None => (padded, padded),
+            _ => {
+                (number::<4>(header, 16).filter(|&size| size <= padded)?, number::<8>(header, 56)?)
+            }
+        };
+        let payload = Payload { stored: start..start + stored, expanded, start: 0 };
+        Some(Self { kind: number::<2>(header, 0)?, flags, payload, end })
+    }
+}
+
+fn compression(flags: u64) -> Compression {
+    match (flags & FLAG_ZSTD, flags & FLAG_LZ4) {
+        (0, 0) => Compression::None,
+        (0, _) => Compression::Lz4,
+        _ => Compression::Zstd,
+    }
+}
+
+/// Both header layouts have the version, the target and the flags in one run, at `base`.
+fn image(header: &[u8], kind: u64, base: usize, payload: Payload, stored_as: u64) -> Option<Image> {
+    let kind = match kind {
+        1 => ImageKind::Ptx,
+        2 => ImageKind::Cubin,
+        8 => ImageKind::Lto,
+        _ => return None,
+    };
+    let (minor, major) = (number::<2>(header, base)? as u32, number::<2>(header, base + 2)? as u32);
+    let flags = number::<8>(header, base + 16)?;
+    let variant = match (flags & FLAG_SPECIFIC, flags & FLAG_FAMILY) {
+        (0, 0) => Variant::Plain,
+        (0, _) => Variant::Family,
+        _ => Variant::Specific,
+    };
+    let arch = Arch::numbered(number::<4>(header, base + 4)? as u32, variant);
+    let mut image = Image::plain(kind, arch, payload.stored.clone());
+    image.ptx_version = (kind == ImageKind::Ptx).then_some(PtxVersion::new(major, minor));
+    image.new_abi = kind == ImageKind::Cubin && (major, minor) >= (1, 8);
+    image.compression = compression(stored_as);
+    image.uncompressed_size = payload.expanded;
+    image.payload = payload;
+    Some(image)
+}
+
+/// An entry made by `--concat`: one compressed payload, and a header that lists its members.
+fn joined(
+    source: &mut Source<'_>,
+    at: u64,
+    layout: &Layout,
+    images: &mut Vec<Image>,
+) -> Result<()> {
+    let fault = || damaged(at, "a joined entry contradicts itself");
+    let mut buffer = [0; JOINED_MEMBER];
+    let count = number::<4>(source.read(at + 64, &mut buffer[..4])?, 0).ok_or_else(fault)?;
+    let Payload { stored, expanded, .. } = &layout.payload;
+    let mut member = at + 72;
+    for _ in 0..count.min(MAX_IMAGES as u64 + 1) {
+        let header = source.read(member, &mut buffer)?;
+        let field = |offset: usize| number::<4>(header, offset).ok_or_else(fault);
+        let (kind, start, size) = (field(0)? & 0xffff, field(4)?, field(8)?);
+        // A member's header does not state its size. It ends after its name and its options.
+        let end_of = |offset: u64, length: u64| if offset == 0 { 0 } else { offset + length + 1 };
+        let mut length = end_of(field(32)?, field(36)?).max(JOINED_MEMBER as u64);
+        if let options @ 1.. = field(20)? {
+            let mut buffer = [0; 8];
+            let place = source.read(member + options, &mut buffer)?;
+            let (offset, size) =
+                number::<4>(place, 0).zip(number::<4>(place, 4)).ok_or_else(fault)?;
+            length = length.max(end_of(offset, size));
+        }
+        member += length.next_multiple_of(8);
+        if start + size > *expanded || member > stored.start {
+            return Err(fault());
+        }
+        let payload = Payload { start, ..layout.payload.clone() };
+        let mut image =
+            image(header, kind, 24, payload, layout.flags).ok_or_else(|| unknown(at, kind))?;
+        image.concatenated = true;
+        image.size = image.size.saturating_mul(size) / (*expanded).max(1);
+        image.uncompressed_size = size;
+        images.push(image);
+    }
+    Ok(())
+}
+
+fn damaged(offset: u64, how: &str) -> Error {
+    malformed(format!("the fatbin at offset {offset} is damaged: {how}"))
+        .help("rebuild or download the file again")
+}
+
+fn unknown(offset: u64, kind: u64) -> Error {
+    malformed(format!("the fatbin entry at offset {offset} is of unknown kind {kind}"))
+        .help("if a newer toolkit made it, update gpu-build")
+}

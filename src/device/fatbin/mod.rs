@@ -1,0 +1,186 @@
+//! Finds device code in files, from its headers alone and with no toolkit.
+
+#![forbid(unsafe_code)]
+
+mod archive;
+mod container;
+mod cubin;
+mod entry;
+pub mod ptx;
+mod sections;
+mod source;
+#[cfg(test)]
+mod tests;
+
+use std::fs::File;
+use std::io::{Cursor, Read, Seek};
+use std::ops::Range;
+use std::path::Path;
+
+pub use cubin::{KernelInfo, kernels as cubin_kernels};
+
+use crate::arch::PtxVersion;
+use crate::arch::{Arch, ImageKind};
+use crate::error::{Error, ErrorKind, Result};
+
+/// Marks a program whose kernels were skipped. The bindings embed it in place of device code.
+pub(crate) const PLACEHOLDER: &[u8] = b"\x7fGPU-BUILD-PLACEHOLDER\0\0";
+
+/// The device code in one file.
+///
+/// ```
+/// use gpu_build::{ImageKind, Inventory};
+/// let inventory = Inventory::from_bytes(b".version 8.2\n.target sm_80\n")?;
+/// let image = &inventory.modules[0].images[0];
+/// assert_eq!((image.kind, image.name().as_str()), (ImageKind::Ptx, "compute_80"));
+/// # Ok::<(), gpu_build::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Inventory {
+    /// Each fatbin, lone cubin or lone PTX file, in file order.
+    pub modules: Vec<Module>,
+    /// Whether the file was built with `GPU_BUILD_SKIP`, and so lacks its kernels.
+    pub placeholder: bool,
+}
+
+/// What the driver loads as one unit. It picks one of the images.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Module {
+    /// The archive member that holds it, if any.
+    pub member: Option<String>,
+    /// Where it starts in the file.
+    pub offset: u64,
+    /// Its size in the file.
+    pub size: u64,
+    /// Whether it is input to a device link, and not loaded by itself.
+    pub relocatable: bool,
+    /// Whether it lies among a program's ordinary data, though the program has a section for
+    /// fatbins. cuobjdump does not see it, and only the program's own code can load it.
+    pub in_data: bool,
+    /// The same code, for different GPUs.
+    pub images: Vec<Image>,
+    /// The toolkit's major version, where the build knows it.
+    pub(crate) cuda_major: Option<u32>,
+}
+
+/// Device code for one target.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Image {
+    /// Machine code, PTX or LTO input.
+    pub kind: ImageKind,
+    /// The target.
+    pub arch: Arch,
+    /// The language version, for PTX.
+    pub ptx_version: Option<PtxVersion>,
+    /// How it is stored.
+    pub compression: Compression,
+    /// Whether nvcc's `--concat` joined it with other images. It then gets its share of their size.
+    pub concatenated: bool,
+    /// Its size in the file.
+    pub size: u64,
+    /// Its size once decompressed.
+    pub uncompressed_size: u64,
+    /// Its kernels' symbols. Headers do not hold them, so reading leaves this `None`;
+    /// [`Inventory::verdict`] uses it if it is filled in.
+    pub kernels: Option<Vec<String>>,
+    #[doc(hidden)]
+    pub payload: Payload,
+    /// Whether a cubin has the ELF layout that came with CUDA 12.8.
+    pub(crate) new_abi: bool,
+}
+
+/// Where an image's bytes are.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Payload {
+    /// The stored bytes, in the file.
+    pub stored: Range<u64>,
+    /// Their size once decompressed.
+    pub expanded: u64,
+    /// Where the image starts in them; not zero only for joined images.
+    pub start: u64,
+}
+
+/// How an image is stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Compression {
+    /// As it is.
+    None,
+    /// LZ4, which every supported driver reads.
+    Lz4,
+    /// Zstandard, which needs driver R550.
+    Zstd,
+}
+
+impl Inventory {
+    /// Reads a fatbin, cubin or PTX file, or finds the fatbins in an object, archive, library or
+    /// executable. A file without device code gives no modules. Memory use does not grow with
+    /// the file's size.
+    ///
+    /// ```no_run
+    /// for module in gpu_build::Inventory::read("target/release/app")?.modules {
+    ///     module.images.iter().for_each(|image| println!("{}: {} B", image.name(), image.size));
+    /// }
+    /// # Ok::<(), gpu_build::Error>(())
+    /// ```
+    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        // Opening a named pipe would wait for a writer.
+        let open = || match std::fs::metadata(path)?.is_file() {
+            true => File::open(path),
+            false => Err(std::io::Error::other("it is not a regular file")),
+        };
+        let file = open().map_err(|cause| malformed(format!("cannot read it: {cause}")));
+        file.and_then(Self::from_reader).map_err(|error| error.within(path.display()))
+    }
+
+    /// The same for bytes in memory.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        Self::from_reader(Cursor::new(bytes))
+    }
+
+    fn from_reader(mut reader: impl Read + Seek) -> Result<Self> {
+        container::read(source::Source::new(&mut reader)?)
+    }
+}
+
+impl Image {
+    /// nvcc's name for it: `sm_90a`, `compute_80` or `lto_90`.
+    pub fn name(&self) -> String {
+        self.arch.image(self.kind)
+    }
+
+    /// An image stored as it is, in `stored`.
+    pub(crate) fn plain(kind: ImageKind, arch: Arch, stored: Range<u64>) -> Self {
+        let size = stored.end - stored.start;
+        Self {
+            kind,
+            arch,
+            ptx_version: None,
+            compression: Compression::None,
+            concatenated: false,
+            size,
+            uncompressed_size: size,
+            kernels: None,
+            payload: Payload { stored, expanded: size, start: 0 },
+            new_abi: false,
+        }
+    }
+}
+
+impl std::fmt::Display for Compression {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::None => "none",
+            Self::Lz4 => "lz4",
+            Self::Zstd => "zstd",
+        })
+    }
+}
+
+fn malformed(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Input, message)
+}

@@ -1,0 +1,4 @@
+//! Device code: what a file holds, and which GPUs run it. These are pure functions of bytes and tables.
+
+pub mod compat;
+pub mod fatbin;

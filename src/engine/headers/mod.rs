@@ -1,0 +1,269 @@
+//! Tells whether a preprocessor would read the same text again, without running it.
+//!
+//! That takes more than the content of the files that it read last time. A new file can shadow
+//! one of them, or change the answer to a `__has_include`. So an observation also covers every
+//! file that exists under one of those names, in any folder that could be searched.
+
+mod scan;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use self::scan::Content;
+use super::store::Store;
+use crate::sys::digest::Digest;
+use crate::sys::files::resolve;
+use crate::sys::stamp::Stamp;
+use crate::sys::sync::Memo;
+
+/// No real `#include` names more folders than this.
+const MAX_NAME_PARTS: usize = 10;
+
+/// The files that a step read, as the preprocessor named them.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Reads {
+    /// Relative paths and the source: few, and different for each source.
+    pub local: Vec<String>,
+    /// The rest, one path a line: hundreds of system headers, mostly the same for every source.
+    /// They are stored and checked once for all sources that share them.
+    pub shared: Arc<str>,
+}
+
+impl Reads {
+    pub fn new(paths: impl IntoIterator<Item = String>, source: &str) -> Self {
+        let sorted: BTreeSet<String> = paths.into_iter().collect();
+        let (local, shared): (Vec<String>, Vec<String>) =
+            sorted.into_iter().partition(|path| path == source || Path::new(path).is_relative());
+        Self { local, shared: shared.join("\n").into() }
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = &str> {
+        self.local.iter().map(String::as_str).chain(self.shared.lines())
+    }
+}
+
+/// The state of everything that decides a step's text.
+#[derive(Clone, Debug)]
+pub(crate) struct Observation {
+    /// Named parts, so that a change can be explained.
+    pub parts: Vec<(String, Digest)>,
+    /// The local files' times, which line tables record.
+    pub times: Digest,
+}
+
+/// The names by which some files could have been included, by their first part.
+type Names = BTreeMap<String, BTreeSet<String>>;
+
+/// A list of files, hashed.
+struct Survey {
+    digests: Vec<(String, Digest)>,
+    names: Names,
+    folders: BTreeSet<String>,
+    times: Digest,
+}
+
+/// A survey, and one hash for its files and all that could shadow them.
+type Surveyed = (Arc<Survey>, Digest);
+
+/// Looks at the file system for one build.
+pub(crate) struct Observer {
+    root: PathBuf,
+    contents: Memo<(String, Stamp), Option<Arc<Content>>>,
+    listings: Memo<(String, Stamp), Arc<BTreeSet<String>>>,
+    real_paths: Memo<PathBuf, PathBuf>,
+    tools: Memo<PathBuf, Option<Digest>>,
+    shared: Memo<(Arc<str>, Vec<String>), Option<Surveyed>>,
+}
+
+impl Observer {
+    /// `root` is the folder that relative paths start from.
+    pub fn new(root: &Path) -> Self {
+        Self {
+            root: root.to_owned(),
+            contents: Memo::default(),
+            listings: Memo::default(),
+            real_paths: Memo::default(),
+            tools: Memo::default(),
+            shared: Memo::default(),
+        }
+    }
+
+    /// A program's hash. These are large, so the store remembers it while the stamp holds.
+    pub fn tool(&self, path: &Path, store: &Store) -> Option<Digest> {
+        // nvcc spells one tool's path in several ways.
+        let path = self.real_paths.get(path.to_owned(), || resolve(&self.root.join(path)));
+        self.tools.get(path.clone(), || {
+            let stamp = Stamp::of(&path).filter(|stamp| !stamp.is_dir)?;
+            let key = Digest::of(format!("tool {path:?} {stamp:?}"));
+            store.record(key).and_then(|hex| Digest::parse(&hex)).or_else(|| {
+                let (started, digest) = (SystemTime::now(), Digest::of_file(&path).ok()?);
+                if stamp.predates(started) && Stamp::of(&path) == Some(stamp) {
+                    store.put_record(key, &digest.to_string());
+                }
+                Some(digest)
+            })
+        })
+    }
+
+    /// Observes `reads`, with `search` as the include path. `None` if a file is gone or cannot be
+    /// predicted. After a step has run, `since` is its start, and a file that changed later gives
+    /// `None` too: the step may have read either version.
+    pub fn observe(
+        &self,
+        reads: &Reads,
+        search: &[String],
+        since: Option<SystemTime>,
+    ) -> Option<Observation> {
+        let survey_shared = || {
+            let survey = self.survey(reads.shared.lines(), since)?;
+            let shadows =
+                self.existing(search.iter().chain(&survey.folders), &survey.names, since)?;
+            let files =
+                survey.digests.iter().flat_map(|(path, digest)| [path.as_bytes(), digest.as_ref()]);
+            let digest = Digest::of_all(files.chain([shadows.as_ref()]));
+            Some((Arc::new(survey), digest))
+        };
+        let (shared, shared_digest) = match since {
+            Some(_) => survey_shared(),
+            None => self.shared.get((Arc::clone(&reads.shared), search.to_vec()), survey_shared),
+        }?;
+        let local = self.survey(reads.local.iter().map(String::as_str), since)?;
+        let shadows = Digest::of_all([
+            self.existing(local.folders.iter(), &shared.names, since)?,
+            self.existing(
+                search.iter().chain(&local.folders).chain(&shared.folders),
+                &local.names,
+                since,
+            )?,
+        ]);
+        let mut parts = local.digests;
+        parts.push(("a header outside the package".into(), shared_digest));
+        parts.push(("the set of files that an #include could find".into(), shadows));
+        Some(Observation { parts, times: Digest::of_all([local.times, shared.times]) })
+    }
+
+    /// The first parts of the names by which `reads` could have been included.
+    pub fn first_names(&self, reads: &[Reads]) -> Vec<String> {
+        let paths: BTreeSet<&str> = reads.iter().flat_map(Reads::paths).collect();
+        let mut names = Names::default();
+        for path in paths {
+            add_suffixes(&mut names, path);
+            let content =
+                Stamp::of(&self.root.join(path)).and_then(|stamp| self.content(path, stamp));
+            content
+                .iter()
+                .flat_map(|content| &content.probes)
+                .for_each(|name| add(&mut names, name));
+        }
+        names.keys().cloned().collect()
+    }
+
+    fn survey<'a>(
+        &self,
+        paths: impl Iterator<Item = &'a str>,
+        since: Option<SystemTime>,
+    ) -> Option<Survey> {
+        let (mut digests, mut names, mut folders, mut times) =
+            (Vec::new(), Names::default(), BTreeSet::new(), Vec::new());
+        for path in paths {
+            let file = self.root.join(path);
+            let stamp = Stamp::of(&file)?;
+            let content = self.content(path, stamp).filter(|content| !content.unpredictable)?;
+            // Looks again after hashing, so that the hash is not of a still newer version.
+            if since.is_some_and(|start| !stamp.predates(start) || Stamp::of(&file) != Some(stamp))
+            {
+                return None;
+            }
+            digests.push((path.to_owned(), content.digest));
+            times.push(
+                stamp
+                    .modified
+                    .duration_since(SystemTime::UNIX_EPOCH)
+                    .unwrap_or_default()
+                    .as_secs()
+                    .to_le_bytes(),
+            );
+            add_suffixes(&mut names, path);
+            content.probes.iter().for_each(|name| add(&mut names, name));
+            folders
+                .insert(path.rfind(['/', '\\']).map_or(".", |end| &path[..end.max(1)]).to_owned());
+        }
+        Some(Survey { digests, names, folders, times: Digest::of_all(times) })
+    }
+
+    fn content(&self, path: &str, stamp: Stamp) -> Option<Arc<Content>> {
+        let read =
+            || std::fs::read(self.root.join(path)).ok().map(|bytes| Arc::new(Content::new(&bytes)));
+        match stamp.predates(SystemTime::now()) {
+            true => self.contents.get((path.to_owned(), stamp), read),
+            false => read(),
+        }
+    }
+
+    /// A hash of which `names` exist in which `folders`.
+    fn existing<'a>(
+        &self,
+        folders: impl Iterator<Item = &'a String>,
+        names: &Names,
+        since: Option<SystemTime>,
+    ) -> Option<Digest> {
+        let mut found = Vec::new();
+        for folder in folders {
+            let path = self.root.join(folder);
+            let Some(listing) = self.listing(folder, &path) else { continue };
+            let firsts: Vec<&BTreeSet<String>> = match listing.len() < names.len() {
+                true => listing.iter().filter_map(|entry| names.get(entry)).collect(),
+                false => names
+                    .iter()
+                    .filter(|(first, _)| listing.contains(*first))
+                    .map(|(_, names)| names)
+                    .collect(),
+            };
+            for name in firsts.into_iter().flatten() {
+                let Some(stamp) = Stamp::of(&path.join(name)).filter(|stamp| !stamp.is_dir) else {
+                    continue;
+                };
+                if since.is_some_and(|start| !stamp.predates(start)) {
+                    return None;
+                }
+                found.extend([folder.as_str(), name]);
+            }
+        }
+        Some(Digest::of_all(found))
+    }
+
+    fn listing(&self, folder: &str, path: &Path) -> Option<Arc<BTreeSet<String>>> {
+        let stamp = Stamp::of(path)?;
+        let read = || {
+            let entries = std::fs::read_dir(path).into_iter().flatten().flatten();
+            let names = entries.map(|entry| fold(&entry.file_name().to_string_lossy()));
+            // The empty name stands for an absolute path.
+            Arc::new(names.chain(["", ".", ".."].map(String::from)).collect())
+        };
+        Some(if stamp.predates(SystemTime::now()) {
+            self.listings.get((folder.to_owned(), stamp), read)
+        } else {
+            read()
+        })
+    }
+}
+
+/// Windows finds a file under any case.
+fn fold(name: &str) -> String {
+    if cfg!(windows) { name.to_lowercase() } else { name.to_owned() }
+}
+
+fn add(names: &mut Names, name: &str) {
+    let first = name.find(['/', '\\']).map_or(name, |end| &name[..end]);
+    names.entry(fold(first)).or_default().insert(name.to_owned());
+}
+
+/// A path does not say where the search folder ends and the included name starts, so every
+/// ending counts.
+fn add_suffixes(names: &mut Names, path: &str) {
+    let starts = path.rmatch_indices(['/', '\\']).map(|(index, _)| index + 1).chain([0]);
+    let suffixes = starts.take(MAX_NAME_PARTS).map(|start| &path[start..]);
+    suffixes.filter(|suffix| !suffix.starts_with('/')).for_each(|suffix| add(names, suffix));
+}

@@ -1,0 +1,137 @@
+//! The build script's side of Cargo's protocol. This is the only place in the library that prints.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use crate::error::{Error, IoContext, Result};
+use crate::plan::link::Library;
+use crate::sys::env::Env;
+use crate::sys::files::{file_name, symlink};
+use crate::sys::platform::Platform;
+
+/// The `cfg` that names each group that was built.
+const GROUP_CFG: &str = "gpu_group";
+
+/// What Cargo tells a build script.
+#[derive(Debug)]
+pub(crate) struct Script {
+    pub root: PathBuf,
+    pub out_dir: PathBuf,
+    pub name: String,
+    pub version: String,
+    pub platform: Platform,
+    pub host: Platform,
+    pub debug: bool,
+    pub has_links_key: bool,
+}
+
+impl Script {
+    pub fn from_env(env: &Env) -> Result<Self> {
+        let get = |name: &str| {
+            env.untracked(name).ok_or_else(|| {
+                Error::config(format!("{name} is not set, so this is not a build script"))
+                    .help("call it from build.rs, or use `Build::compile_into` or `cargo gpu-build compile`")
+            })
+        };
+        let text = |name: &str| get(name).map(|value| value.to_string_lossy().into_owned());
+        let features = env.untracked_text("CARGO_CFG_TARGET_FEATURE").unwrap_or_default();
+        let script = Self {
+            out_dir: get("OUT_DIR")?.into(),
+            root: get("CARGO_MANIFEST_DIR")?.into(),
+            name: text("CARGO_PKG_NAME")?,
+            version: text("CARGO_PKG_VERSION")?,
+            platform: Platform {
+                triple: text("TARGET")?,
+                crt_static: features.split(',').any(|f| f == "crt-static"),
+            },
+            host: Platform::new(text("HOST")?),
+            debug: text("PROFILE")? == "debug",
+            has_links_key: env.untracked("CARGO_MANIFEST_LINKS").is_some(),
+        };
+        crate::sys::files::one_line(&script.root)
+            .and(crate::sys::files::one_line(&script.out_dir))?;
+        Ok(script)
+    }
+}
+
+/// Lines for Cargo, printed only once the build has succeeded, so that they bury no error.
+#[derive(Debug, Default)]
+pub(crate) struct Directives(String);
+
+impl Directives {
+    /// The one-colon form, which works whatever `rust-version` the user's package declares.
+    /// A value can never start a new line.
+    pub fn add(&mut self, key: &str, value: impl std::fmt::Display) {
+        let value = value.to_string().replace(|c: char| c.is_control() && c != '\t', " ");
+        self.0 += &format!("cargo:{key}={value}\n");
+    }
+
+    pub fn warn(&mut self, warning: &str) {
+        warning.lines().for_each(|line| self.add("warning", line));
+    }
+
+    pub fn group(&mut self, name: &str, is_built: bool) {
+        self.add("rustc-check-cfg", format!("cfg({GROUP_CFG}, values({name:?}))"));
+        if is_built {
+            self.add("rustc-cfg", format!("{GROUP_CFG}={name:?}"));
+        }
+    }
+
+    /// Links an archive that we made.
+    pub fn archive(&mut self, folder: &Path, name: &str) {
+        self.search(folder);
+        self.add("rustc-link-lib", format!("static={name}"));
+    }
+
+    /// Links a library of the toolkit or the system. None gets a kind or a modifier: `static`
+    /// would copy it into every rlib, and rustc refuses a modifier on a library named twice.
+    pub fn library(&mut self, library: &Library, links: &Path) -> Result<()> {
+        match library {
+            Library::System(name) => self.add("rustc-link-lib", name),
+            Library::Named { name, folder } => {
+                self.search(folder);
+                self.add("rustc-link-lib", name);
+            }
+            Library::Shared(file) => {
+                // The plain name is for the linker. The versioned one is for `cargo run` and
+                // `cargo test`, which put search folders under the target folder on the load path.
+                let name = file_name(file).split(".so").next().unwrap_or_default();
+                std::fs::create_dir_all(links).cannot("create", links)?;
+                for link in [links.join(format!("{name}.so")), links.join(file_name(file))] {
+                    let _ = std::fs::remove_file(&link);
+                    symlink(file, &link).cannot("create", &link)?;
+                }
+                self.search(links);
+                self.add("rustc-link-lib", name.strip_prefix("lib").unwrap_or(name));
+                for word in [
+                    "-Xlinker",
+                    "-rpath",
+                    "-Xlinker",
+                    &file.parent().unwrap_or(file).to_string_lossy(),
+                ] {
+                    self.add("rustc-link-arg", word);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn search(&mut self, folder: &Path) {
+        self.add("rustc-link-search", format!("native={}", folder.display()));
+    }
+
+    pub fn print(self, env: &Env) {
+        let variables: String = env
+            .tracked()
+            .iter()
+            .map(|name| format!("cargo:rerun-if-env-changed={name}\n"))
+            .collect();
+        let _ = std::io::stdout().lock().write_all((self.0 + &variables).as_bytes());
+    }
+}
+
+/// Ends a build script with a readable error in place of a panic.
+pub(crate) fn fail(error: &Error) -> ! {
+    let _ = writeln!(std::io::stderr(), "\n{}\n", error.render());
+    std::process::exit(1)
+}

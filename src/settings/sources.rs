@@ -1,0 +1,251 @@
+//! Turns a group's files, folders and globs into a list of source files.
+
+use std::collections::BTreeSet;
+use std::path::{Component, Path, PathBuf};
+
+use glob::{MatchOptions, Pattern};
+use walkdir::WalkDir;
+
+use super::{Group, SourceSpec};
+use crate::error::{Error, ErrorKind, Result};
+use crate::sys::env::Env;
+use crate::sys::files::{file_name, one_line, resolve};
+
+/// Where sources are looked for when no group names any.
+const DEFAULT_FOLDERS: [&str; 2] = ["kernels", "src"];
+
+/// A group's sources. Paths inside the package are relative to it.
+#[derive(Debug, Default)]
+pub(crate) struct Sources {
+    pub files: Vec<PathBuf>,
+    /// The folders in which a new file could join the group. They need not exist.
+    pub folders: Vec<PathBuf>,
+    pub warnings: Vec<String>,
+}
+
+pub(crate) fn find(group: &Group, root: &Path, env: &Env) -> Result<Sources> {
+    let mut found = Sources::default();
+    if group.sources.is_empty() {
+        for folder in DEFAULT_FOLDERS.map(PathBuf::from) {
+            if root.join(&folder).is_dir() {
+                found.files.extend(
+                    walk(root, &folder, usize::MAX)?.into_iter().filter(|file| is_cuda(file)),
+                );
+            }
+            found.folders.push(folder);
+        }
+        if found.files.is_empty() {
+            return Err(Error::config("there is no .cu file under kernels/ or src/").help(
+                "add one, or list `sources` under [package.metadata.gpu-build.kernels.NAME]",
+            ));
+        }
+    }
+    for spec in &group.sources {
+        match spec {
+            SourceSpec::File(path) if root.join(path).is_file() => {
+                found.files.push(local(root, Path::new(path)))
+            }
+            SourceSpec::File(path) => {
+                return Err(Error::new(
+                    ErrorKind::Input,
+                    format!("the source `{path}` is not a file"),
+                ));
+            }
+            SourceSpec::Pattern(text) => found.add(text, root, env)?,
+        }
+    }
+    for text in &group.exclude {
+        let (selector, before) = (Selector::new(text, &found, root, env)?, found.files.len());
+        found.files.retain(|file| !selector.matches(file));
+        if found.files.len() == before {
+            found.warnings.push(format!("`exclude` has `{text}`, which matches no source"));
+        }
+    }
+    if found.files.is_empty() {
+        return Err(Error::config("`exclude` leaves no source"));
+    }
+    if let Some(dead) = found.files.iter().find(|file| !root.join(file).is_file()) {
+        let message = format!("the source {} is a link to nothing", dead.display());
+        return Err(Error::new(ErrorKind::Input, message).help("mend, remove or `exclude` it"));
+    }
+    // A file that is reached twice, through a link or two patterns, is one source.
+    found
+        .files
+        .sort_by_cached_key(|file| (resolve(&root.join(file)) != root.join(file), file.clone()));
+    let mut seen = BTreeSet::new();
+    found.files.retain(|file| seen.insert(resolve(&root.join(file))));
+    found.files.sort();
+    found.files.iter().try_for_each(|file| one_line(file).map(drop))?;
+    Ok(found)
+}
+
+impl Sources {
+    fn add(&mut self, text: &str, root: &Path, env: &Env) -> Result<()> {
+        let path = local(root, Path::new(&expand(text, env)?));
+        if root.join(&path).is_file() {
+            self.files.push(path);
+            return Ok(());
+        }
+        // The longest part that exists is a folder, even if its name looks like a pattern.
+        let folder =
+            path.ancestors().find(|folder| root.join(folder).is_dir()).unwrap_or(Path::new(""));
+        let rest = path.strip_prefix(folder).unwrap_or(&path).to_string_lossy();
+        let pattern = pattern(if rest.is_empty() { "**/*" } else { &rest })?;
+        let depth = if pattern.as_str().contains("**") {
+            usize::MAX
+        } else {
+            Path::new(&*rest).iter().count()
+        };
+        // `*.cpp` asks for host sources; `*` and a folder mean CUDA sources.
+        let wants_host = is_host(&path) && !rest.is_empty();
+        // A missing folder is no reason to search all of the one above it.
+        let first = rest.split(['/', '\\']).next().unwrap_or_default();
+        let is_missing = rest.contains("**") && !first.contains(['*', '?', '[']);
+        let mut files = if is_missing { Vec::new() } else { walk(root, folder, depth)? };
+        files.retain(|file| {
+            (is_cuda(file) || wants_host)
+                && pattern.matches_path_with(file.strip_prefix(folder).unwrap_or(file), OPTIONS)
+        });
+        if files.is_empty() {
+            return Err(Error::config(format!(
+                "`sources` has `{text}`, which matches no .cu file"
+            ))
+            .help(format!("paths are relative to {}, and use `/`", root.display())));
+        }
+        self.files.extend(files);
+        self.folders.push(folder.to_owned());
+        Ok(())
+    }
+}
+
+const OPTIONS: MatchOptions = MatchOptions {
+    case_sensitive: true,
+    require_literal_separator: true,
+    require_literal_leading_dot: false,
+};
+
+fn pattern(text: &str) -> Result<Pattern> {
+    let text = text.strip_suffix(".cu").map_or(text.to_owned(), |stem| format!("{stem}.[cC][uU]"));
+    Pattern::new(&text)
+        .map_err(|cause| Error::config(format!("`{text}` is not a valid glob: {}", cause.msg)))
+}
+
+/// A pattern in `exclude` or `files`: a path, a folder or a glob; with no `/`, any part of a path.
+pub(crate) struct Selector {
+    literal: PathBuf,
+    pattern: Pattern,
+    by_name: bool,
+    /// The searched folders. Where one lies outside the package is not the manifest's business.
+    folders: Vec<PathBuf>,
+}
+
+impl Selector {
+    pub fn new(text: &str, sources: &Sources, root: &Path, env: &Env) -> Result<Self> {
+        let text = expand(text, env)?;
+        let literal = local(root, Path::new(&text));
+        Ok(Self {
+            pattern: pattern(&literal.to_string_lossy())?,
+            by_name: !text.contains(['/', '\\']),
+            literal,
+            folders: sources.folders.clone(),
+        })
+    }
+
+    pub fn matches(&self, file: &Path) -> bool {
+        let fits =
+            |path: &Path| path == self.literal || self.pattern.matches_path_with(path, OPTIONS);
+        let is_ours = |path: &&Path| {
+            path.is_relative()
+                || *path == file
+                || self
+                    .folders
+                    .iter()
+                    .any(|folder| folder.is_absolute() && path.starts_with(folder))
+        };
+        match self.by_name {
+            true => file.ancestors().filter(is_ours).any(|path| fits(file_name(path).as_ref())),
+            false => file.ancestors().any(fits),
+        }
+    }
+}
+
+/// The files under `folder`, without hidden ones, editors' backups and build output.
+fn walk(root: &Path, folder: &Path, depth: usize) -> Result<Vec<PathBuf>> {
+    let start = root.join(folder);
+    let wanted = |entry: &walkdir::DirEntry| {
+        let is_output = || entry.file_type().is_dir() && entry.path().join("CACHEDIR.TAG").exists();
+        entry.depth() == 0 || !(is_hidden(entry.path()) || is_output())
+    };
+    let mut files = Vec::new();
+    let mut add = |path: &Path| files.push(folder.join(path.strip_prefix(&start).unwrap_or(path)));
+    for entry in
+        WalkDir::new(&start).follow_links(true).max_depth(depth).into_iter().filter_entry(wanted)
+    {
+        match entry {
+            Ok(entry) if entry.file_type().is_file() => add(entry.path()),
+            Ok(_) => {}
+            Err(error)
+                if error.loop_ancestor().is_some() || error.path().is_some_and(is_hidden) => {}
+            // A dead link is a fault only if it ends up among the sources.
+            Err(error) if error.path().is_some_and(|path| !path.is_dir()) => {
+                error.path().into_iter().for_each(&mut add)
+            }
+            Err(error) => {
+                return Err(Error::new(
+                    ErrorKind::Input,
+                    format!("cannot list the sources: {error}"),
+                ));
+            }
+        }
+    }
+    Ok(files)
+}
+
+fn is_hidden(path: &Path) -> bool {
+    file_name(path).starts_with(['.', '#'])
+}
+
+fn is_cuda(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("cu"))
+}
+
+/// Whether `path` is plain C or C++, with no device code.
+pub(crate) fn is_host(path: &Path) -> bool {
+    path.extension()
+        .is_some_and(|extension| ["c", "cc", "cpp", "cxx"].iter().any(|host| extension == *host))
+}
+
+/// `path` relative to the package if it lies inside, so that commands are alike in every checkout.
+pub(crate) fn local(root: &Path, path: &Path) -> PathBuf {
+    let path = path.strip_prefix(root).unwrap_or(path);
+    path.components().filter(|part| *part != Component::CurDir).collect()
+}
+
+/// Replaces each `${NAME}` in a path.
+pub(crate) fn expand(text: &str, env: &Env) -> Result<String> {
+    let (mut expanded, mut rest) = (String::new(), text);
+    while let Some((before, after)) = rest.split_once("${") {
+        let is_name = |name: &str| {
+            !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        };
+        let Some((name, after)) = after.split_once('}').filter(|(name, _)| is_name(name)) else {
+            return Err(Error::config(format!("`{text}` has a `${{` that starts no `${{NAME}}`")));
+        };
+        let value = env.get(name).ok_or_else(|| {
+            Error::config(format!("`{text}` uses the variable {name}, which is not set")).help(
+                match name.starts_with("DEP_") {
+                    true => {
+                        "Cargo sets it only for a direct dependency with a `links` key".to_owned()
+                    }
+                    false => {
+                        format!("set {name}, in the shell or under [env] in .cargo/config.toml")
+                    }
+                },
+            )
+        })?;
+        expanded += before;
+        expanded += &value;
+        rest = after;
+    }
+    Ok(expanded + rest)
+}

@@ -1,0 +1,120 @@
+//! The settings that are one of a few choices.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::arch::Arch;
+use crate::arch::Capability;
+use crate::error::{Error, Result};
+use crate::sys::text::choice;
+
+macro_rules! choices {
+    ($(#[$doc:meta])* $name:ident { $($(#[$each:meta])* $variant:ident = $text:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub enum $name {
+            $($(#[$each])* $variant,)*
+        }
+
+        impl FromStr for $name {
+            type Err = Error;
+
+            fn from_str(text: &str) -> Result<Self> {
+                choice(text, &[$(($text, Self::$variant)),*])
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(match self { $(Self::$variant => $text,)* })
+            }
+        }
+    };
+}
+
+choices! {
+    /// What a group's sources become; see [`crate::Build::output`].
+    Output {
+        /// One fat binary per source, for `cuModuleLoadData`. The default.
+        Fatbin = "fatbin",
+        /// One PTX text per source and target.
+        Ptx = "ptx",
+        /// One cubin per source and target.
+        Cubin = "cubin",
+        /// One static library with host code, linked into the program.
+        StaticLib = "static-lib",
+    }
+}
+
+choices! {
+    /// How images are compressed; see [`crate::Build::compress`].
+    Compress {
+        /// Not at all.
+        None = "none",
+        /// Every image, with LZ4, which every driver reads.
+        Speed = "speed",
+        /// Every image, with zstd. It needs CUDA 12.8 and driver R550.
+        Size = "size",
+        /// `Size` where the toolkit and `min-driver` allow it, otherwise `Speed`.
+        Auto = "auto",
+    }
+}
+
+choices! {
+    /// How the CUDA runtime is linked; see [`crate::Build::cudart`].
+    Cudart {
+        /// Into the program. The default for a static library.
+        Static = "static",
+        /// As a shared library.
+        Shared = "shared",
+        /// Not by gpu-build.
+        None = "none",
+    }
+}
+
+choices! {
+    /// How much optimisation debug builds give up; see [`crate::Build::fast_compile`].
+    FastCompile {
+        /// A little.
+        Min = "min",
+        /// More.
+        Mid = "mid",
+        /// The most, for the shortest compile.
+        Max = "max",
+    }
+}
+
+/// The targets that a define applies to, such as `<80` or `>=80, <100`.
+#[derive(Clone, Debug)]
+pub struct ArchRange(Vec<(&'static str, Capability)>);
+
+impl ArchRange {
+    /// A preprocessor condition on `value`, which is in the form of `__CUDA_ARCH__`.
+    pub(crate) fn condition(&self, value: &str) -> String {
+        let test = |(operator, at): &(&str, Capability)| {
+            format!("{value} {operator} {}", at.major * 100 + at.minor * 10)
+        };
+        crate::sys::text::join(self.0.iter().map(test), " && ")
+    }
+}
+
+impl FromStr for ArchRange {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let bound = |part: &str| {
+            let split =
+                |operator: &'static str| Some((operator, part.trim().strip_prefix(operator)?));
+            let (operator, rest) =
+                [">=", "<=", "==", ">", "<"].into_iter().find_map(split).unwrap_or(("==", part));
+            let arch =
+                rest.trim_start_matches('=').parse::<Arch>().ok().filter(|arch| arch.is_plain())?;
+            Some((operator, arch.capability()))
+        };
+        text.split(',').map(bound).collect::<Option<_>>().map(Self).ok_or_else(|| {
+            Error::config(format!("`{text}` is not a range of targets"))
+                .help("write it like \"<80\", \"90\" or \">=80, <100\", with no `a` or `f`")
+        })
+    }
+}

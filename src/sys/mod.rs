@@ -1,0 +1,13 @@
+//! The operating system: variables, files, processes and signals. Nothing here knows CUDA.
+
+pub mod digest;
+pub mod env;
+pub mod files;
+pub mod machine;
+pub mod platform;
+pub mod process;
+pub mod signal;
+pub mod stamp;
+pub mod sync;
+pub mod template;
+pub mod text;
