@@ -53,6 +53,26 @@ impl Error {
         Self::new(ErrorKind::Config, message)
     }
 
+    pub(crate) fn input(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Input, message)
+    }
+
+    pub(crate) fn toolkit(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Toolkit, message)
+    }
+
+    pub(crate) fn compile(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Compile, message)
+    }
+
+    pub(crate) fn verify(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Verify, message)
+    }
+
+    pub(crate) fn io(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Io, message)
+    }
+
     #[doc(hidden)]
     pub fn help(mut self, help: impl Into<String>) -> Self {
         self.help = Some(help.into());
@@ -124,7 +144,7 @@ impl<T> IoContext<T> for io::Result<T> {
     fn cannot(self, action: &str, path: &Path) -> Result<T> {
         self.map_err(|cause| {
             let message = format!("cannot {action} {}: {cause}", path.display());
-            Error::new(ErrorKind::Io, message)
+            Error::io(message)
         })
     }
 }

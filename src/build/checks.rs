@@ -8,7 +8,7 @@ use crate::arch::ImageKind;
 use crate::build::verify::Checker;
 use crate::device::compat::{Driver, NO_CONCAT_DRIVER, Outcome, ZSTD_DRIVER};
 use crate::device::fatbin::{Compression, Image, Inventory};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::plan::{Context, Plan, Product};
 use crate::settings::Config;
 use crate::sys::text::{join, size};
@@ -111,7 +111,7 @@ fn required(config: &Config, plan: &Plan, shipped: &[&Piece<'_>]) -> Result<()> 
                         "`require` has {gpu}, which could not run {}: {reason}",
                         module.source.display()
                     );
-                    return Err(Error::new(ErrorKind::Verify, message)
+                    return Err(Error::verify(message)
                         .help(format!("{fix} (they come from {})", plan.selection.origin)));
                 }
             }
@@ -122,11 +122,7 @@ fn required(config: &Config, plan: &Plan, shipped: &[&Piece<'_>]) -> Result<()> 
 
 fn readable_by(driver: Driver, images: &[&Image], warnings: &mut Vec<String>) -> Result<()> {
     let fault = |what: &str, fix: &str| {
-        Err(Error::new(
-            ErrorKind::Verify,
-            format!("`min-driver` is {driver}, which cannot read {what}"),
-        )
-        .help(fix))
+        Err(Error::verify(format!("`min-driver` is {driver}, which cannot read {what}")).help(fix))
     };
     if driver.branch < ZSTD_DRIVER
         && images.iter().any(|image| image.compression == Compression::Zstd)
@@ -174,7 +170,7 @@ fn budget(max_size: Option<u64>, images: &[&Image]) -> Result<Option<String>> {
             size(total),
             size(limit)
         );
-        return Err(Error::new(ErrorKind::Verify, message).help(fix));
+        return Err(Error::verify(message).help(fix));
     }
     Ok((total > LINK_LIMIT_NEAR).then(|| {
         format!(

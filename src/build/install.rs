@@ -11,7 +11,7 @@ use crate::bindings::Built;
 use crate::build::report::{Artifact, Report, Restricted};
 use crate::build::verify::{self, Checker};
 use crate::device::fatbin::{Image, Inventory};
-use crate::error::{Error, ErrorKind, IoContext, Result};
+use crate::error::{Error, IoContext, Result};
 use crate::plan::{Context, GroupPlan, ModulePlan, Plan, Product};
 use crate::settings::Output;
 use crate::sys::digest::Digest;
@@ -75,10 +75,9 @@ pub(super) fn all(
                     .collect::<Vec<_>>()
                 && !context.platform.is_msvc()
             {
-                return Err(Error::new(
-                    ErrorKind::Verify,
-                    format!("{file} does not hold the objects that went into it"),
-                )
+                return Err(Error::verify(format!(
+                    "{file} does not hold the objects that went into it"
+                ))
                 .help("check AR and ARFLAGS"));
             }
             done.report.artifacts.push(artifact(
@@ -173,9 +172,7 @@ fn archive(
     pieces: &[&Piece<'_>],
     context: &Context<'_>,
 ) -> Result<PathBuf> {
-    let fault = |message: String| {
-        Error::new(ErrorKind::Toolkit, message).help("install binutils, or set AR")
-    };
+    let fault = |message: String| Error::toolkit(message).help("install binutils, or set AR");
     let mut command = host::cc(context.platform, context.env)
         .try_get_archiver()
         .map_err(|cause| fault(format!("found no archiver: {cause}")))?;
@@ -197,11 +194,8 @@ fn archive(
     let exit = process::run(command)?;
     match exit.status.success() {
         true => Ok(folder.join(file)),
-        false => Err(Error::new(
-            ErrorKind::Compile,
-            format!("the archiver failed on {file} ({})", exit.status),
-        )
-        .with_diagnostics(exit.log)),
+        false => Err(Error::compile(format!("the archiver failed on {file} ({})", exit.status))
+            .with_diagnostics(exit.log)),
     }
 }
 

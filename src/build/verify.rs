@@ -5,7 +5,7 @@ use std::process::Command;
 
 use crate::arch::{Arch, ImageKind};
 use crate::device::fatbin::{Compression, Inventory};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::sys::env::Env;
 use crate::sys::text::join;
 use crate::toolkit::{Toolkit, ask};
@@ -29,9 +29,7 @@ pub(crate) fn artifact(
     toolkit: &Toolkit,
     env: &Env,
 ) -> Result<(Inventory, Checker)> {
-    let fault = |error: Error| {
-        Error::new(ErrorKind::Verify, format!("{name} failed verification: {error}"))
-    };
+    let fault = |error: Error| Error::verify(format!("{name} failed verification: {error}"));
     let mut inventory = Inventory::read(file).map_err(fault)?;
     inventory
         .modules
@@ -90,18 +88,16 @@ pub fn images(inventory: &Inventory) -> Vec<Found> {
 pub fn list(cuobjdump: &Path, file: &Path) -> Result<Vec<Found>> {
     // `-lelf` drops the `f` and hides LTO, but the plain dump says nothing about a lone cubin.
     let is_cubin = file.extension().is_some_and(|extension| extension == "cubin");
-    let text = match ask(Command::new(cuobjdump)
-        .arg(if is_cubin { "-lelf" } else { "-all" })
-        .arg(file))
-    {
-        Err(said) if said.contains("does not contain device code") => String::new(),
-        other => other.map_err(|said| {
-            Error::new(
-                ErrorKind::Verify,
-                format!("cuobjdump cannot read it: {}", said.lines().last().unwrap_or_default()),
-            )
-        })?,
-    };
+    let text =
+        match ask(Command::new(cuobjdump).arg(if is_cubin { "-lelf" } else { "-all" }).arg(file)) {
+            Err(said) if said.contains("does not contain device code") => String::new(),
+            other => other.map_err(|said| {
+                Error::verify(format!(
+                    "cuobjdump cannot read it: {}",
+                    said.lines().last().unwrap_or_default()
+                ))
+            })?,
+        };
     let (mut found, mut kind) = (Vec::new(), None);
     for line in text.lines().map(str::trim) {
         match line {
@@ -160,9 +156,6 @@ fn compare(name: &str, reader: &str, asked: &[Found], found: &[Found], env: &Env
             "nvcc also reads {set}; remove any target from there, and name it in GPU_BUILD_ARCHS"
         ),
     };
-    Err(Error::new(
-        ErrorKind::Verify,
-        format!("{name} failed verification: {reader} finds that it {problems}"),
-    )
-    .help(help))
+    Err(Error::verify(format!("{name} failed verification: {reader} finds that it {problems}"))
+        .help(help))
 }

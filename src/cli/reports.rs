@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use crate::build::report::SCHEMA;
-use crate::{Error, ErrorKind, Gpu, Module, Result};
+use crate::{Error, Gpu, Module, Result};
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Deserialize, Serialize)]
@@ -98,7 +98,7 @@ pub enum StepOutcome {
 /// Reads a list of reports.
 pub fn parse(json: &str) -> Result<Vec<Report>> {
     let fault = |cause: String| {
-        Error::new(ErrorKind::Input, format!("cannot read a build's report: {cause}"))
+        Error::input(format!("cannot read a build's report: {cause}"))
             .help("install the cargo-gpu-build of the gpu-build version that the crate uses")
     };
     let reports: Vec<Report> =

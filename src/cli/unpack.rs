@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use crate::device::fatbin::{KernelInfo, cubin_kernels, ptx};
 use crate::error::IoContext;
 use crate::sys::text::size;
-use crate::{Compression, Error, ErrorKind, Image, ImageKind, Inventory, Result};
+use crate::{Compression, Error, Image, ImageKind, Inventory, Result};
 
 /// The most that one image may expand to. The largest real ones have some hundred megabytes.
 const MAX_IMAGE: u64 = 1 << 30;
@@ -40,10 +40,10 @@ impl Unpacker {
         let payload = &image.payload;
         let (path, name) = (self.path.display().to_string(), image.name());
         let fault = |why: String| {
-            Error::new(
-                ErrorKind::Input,
-                format!("{path}: the {name} image at offset {} {why}", payload.stored.start),
-            )
+            Error::input(format!(
+                "{path}: the {name} image at offset {} {why}",
+                payload.stored.start
+            ))
         };
         let is_loaded = self.last.as_ref().is_some_and(|(stored, _)| *stored == payload.stored);
         let cost = if is_loaded {
@@ -119,11 +119,7 @@ impl Unpacker {
 pub fn inventory(path: &Path) -> Result<Inventory> {
     let inventory = Inventory::read(path)?;
     if inventory.modules.is_empty() && !inventory.placeholder {
-        return Err(Error::new(
-            ErrorKind::Input,
-            format!("{} holds no CUDA device code", path.display()),
-        )
-        .help(
+        return Err(Error::input(format!("{} holds no CUDA device code", path.display())).help(
             "give a fatbin, cubin or PTX file, or an object, library or program with fatbins in it",
         ));
     }

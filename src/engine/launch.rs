@@ -5,7 +5,7 @@ use std::process::Command;
 
 use super::Executor;
 use super::graph::{Graph, Step};
-use crate::error::{Error, ErrorKind, IoContext, Result};
+use crate::error::{Error, IoContext, Result};
 use crate::sys::machine;
 use crate::sys::process::{self, Exit};
 use crate::sys::sync::Locked;
@@ -61,11 +61,8 @@ pub(super) fn execute(
     };
 
     if machine::disk_is_full(folder) {
-        return Err(Error::new(
-            ErrorKind::Io,
-            format!("the disk that holds {} is full", folder.display()),
-        )
-        .help("free some space; finished steps are kept"));
+        return Err(Error::io(format!("the disk that holds {} is full", folder.display()))
+            .help("free some space; finished steps are kept"));
     }
     let log = exit.log.replace(&prefix, "");
     match (exit.status.success(), exit.ran_out_of_memory()) {
@@ -73,16 +70,13 @@ pub(super) fn execute(
         (_, true) if !alone => return Ok(None),
         (_, true) => {
             let message = format!("{} ran out of memory, even when run alone", step.label);
-            return Err(Error::new(ErrorKind::Compile, message)
+            return Err(Error::compile(message)
                 .with_diagnostics(log)
                 .help("split the file, or give the machine more memory"));
         }
         _ => {
-            return Err(Error::new(
-                ErrorKind::Compile,
-                format!("{} failed ({})", step.label, exit.status),
-            )
-            .with_diagnostics(log));
+            return Err(Error::compile(format!("{} failed ({})", step.label, exit.status))
+                .with_diagnostics(log));
         }
     }
     if alone {

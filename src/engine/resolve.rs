@@ -12,7 +12,7 @@ use super::key::{self, Fingerprint, Outputs};
 use super::schedule::Turn;
 use super::{Executor, Finished, Outcome, StepRecord, launch};
 use crate::engine::headers::Reads;
-use crate::error::{Error, ErrorKind, IoContext, Result};
+use crate::error::{Error, IoContext, Result};
 use crate::sys::digest::Digest;
 use crate::sys::stamp::Stamp;
 use crate::sys::sync::Locked;
@@ -329,10 +329,7 @@ impl Run {
             if let Some((old, new)) = shortcut.rewrite.as_ref().filter(|_| index == 0) {
                 let rest = after_each(&content, old.as_bytes()).next();
                 let rest = rest.ok_or_else(|| {
-                    Error::new(
-                        ErrorKind::Compile,
-                        format!("{}: its input lacks {old:?}", step.label),
-                    )
+                    Error::compile(format!("{}: its input lacks {old:?}", step.label))
                 })?;
                 content =
                     [&content[..content.len() - rest.len() - old.len()], new.as_bytes(), rest]

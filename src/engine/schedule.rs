@@ -6,7 +6,7 @@ use std::sync::mpsc;
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::sys::env::Env;
 use crate::sys::sync::Locked;
 use crate::sys::{machine, process, signal};
@@ -108,12 +108,8 @@ impl Pool {
                     (running, exclusive) = (running + 1, alone);
                     let sender = sender.clone();
                     scope.spawn(move || {
-                        let bug = |_| {
-                            Err(Error::new(
-                                ErrorKind::Io,
-                                "internal error in gpu-build; please report it",
-                            ))
-                        };
+                        let bug =
+                            |_| Err(Error::io("internal error in gpu-build; please report it"));
                         let turn = catch_unwind(AssertUnwindSafe(|| work(task, alone)))
                             .unwrap_or_else(bug);
                         drop(sender.send(Event::Ended(task, turn)));

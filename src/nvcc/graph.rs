@@ -8,7 +8,7 @@ use super::lower::{self, Basis, Tool};
 use super::{Engine, Job, Nvcc, depfile, dryrun, invocation, kernels, passes};
 use crate::arch::ImageKind;
 use crate::engine::graph::{Discovery, Graph, Label, Step};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::plan::Product;
 use crate::sys::digest::Digest;
 use crate::sys::files::write_if_changed;
@@ -149,10 +149,7 @@ impl Nvcc<'_> {
             return Ok(exit.log);
         }
         let said: Vec<&str> = exit.log.lines().filter(|line| !line.starts_with("#$ ")).collect();
-        let error = Error::new(
-            ErrorKind::Compile,
-            format!("nvcc refused the command for {}", label.subject),
-        );
+        let error = Error::compile(format!("nvcc refused the command for {}", label.subject));
         Err(error
             .with_diagnostics(said.join("\n"))
             .help("check `flags`, NVCC_PREPEND_FLAGS and NVCC_APPEND_FLAGS"))

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{Context, GroupPlan};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::settings::{Cudart, Group, Output};
 use crate::sys::files::{children, file_name};
 use crate::sys::text::join;
@@ -97,6 +97,5 @@ fn missing(name: &str, folders: &[PathBuf], context: &Context<'_>) -> Error {
         }
         _ => "install it (the wheel or conda-forge package of that name) and name its folder in GPU_BUILD_LIB_DIRS".to_owned(),
     };
-    Error::new(ErrorKind::Toolkit, format!("found no library `{name}` for {triple}: {looked}"))
-        .help(help)
+    Error::toolkit(format!("found no library `{name}` for {triple}: {looked}")).help(help)
 }

@@ -7,7 +7,7 @@ use glob::{MatchOptions, Pattern};
 use walkdir::WalkDir;
 
 use super::{Group, SourceSpec};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::sys::env::Env;
 use crate::sys::files::{file_name, one_line, resolve};
 
@@ -46,10 +46,7 @@ pub(crate) fn find(group: &Group, root: &Path, env: &Env) -> Result<Sources> {
                 found.files.push(local(root, Path::new(path)))
             }
             SourceSpec::File(path) => {
-                return Err(Error::new(
-                    ErrorKind::Input,
-                    format!("the source `{path}` is not a file"),
-                ));
+                return Err(Error::input(format!("the source `{path}` is not a file")));
             }
             SourceSpec::Pattern(text) => found.add(text, root, env)?,
         }
@@ -66,7 +63,7 @@ pub(crate) fn find(group: &Group, root: &Path, env: &Env) -> Result<Sources> {
     }
     if let Some(dead) = found.files.iter().find(|file| !root.join(file).is_file()) {
         let message = format!("the source {} is a link to nothing", dead.display());
-        return Err(Error::new(ErrorKind::Input, message).help("mend, remove or `exclude` it"));
+        return Err(Error::input(message).help("mend, remove or `exclude` it"));
     }
     // A file that is reached twice, through a link or two patterns, is one source.
     found
@@ -191,10 +188,7 @@ fn walk(root: &Path, folder: &Path, depth: usize) -> Result<Vec<PathBuf>> {
                 error.path().into_iter().for_each(&mut add)
             }
             Err(error) => {
-                return Err(Error::new(
-                    ErrorKind::Input,
-                    format!("cannot list the sources: {error}"),
-                ));
+                return Err(Error::input(format!("cannot list the sources: {error}")));
             }
         }
     }

@@ -7,7 +7,7 @@ use semver::VersionReq;
 
 use super::{OLDEST, Toolkit, installed};
 use crate::arch::CudaVersion;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::sys::env::Env;
 use crate::sys::files::{children, file_name};
 use crate::sys::text::{join, number_after};
@@ -41,7 +41,7 @@ pub fn named(env: &Env) -> Option<(&'static str, Result<PathBuf>)> {
         ),
     };
     let fault = || {
-        Error::new(ErrorKind::Toolkit, format!("{name} is {}, which {problem}", value.display()))
+        Error::toolkit(format!("{name} is {}, which {problem}", value.display()))
             .help(format!("correct {name}, or unset it to let gpu-build search"))
     };
     Some((name, nvcc.ok_or_else(fault)))
@@ -154,7 +154,7 @@ pub fn find(env: &Env, manifest: Option<&VersionReq>) -> Result<Toolkit> {
     let message = format!(
         "found no CUDA toolkit{wanted}. Looked in:\n  NVCC, CUDA_HOME, CUDA_PATH, CUDA_ROOT (none is set){looked}"
     );
-    Err(Error::new(ErrorKind::Toolkit, message).help(format!(
+    Err(Error::toolkit(message).help(format!(
         "run {install} (it needs no root and no GPU; the gpu-build package has the command), \
          or set CUDA_HOME. To type-check without a toolkit, set GPU_BUILD_SKIP=1"
     )))
@@ -167,5 +167,5 @@ fn suitable(toolkit: Toolkit, requirement: Option<&VersionReq>) -> Result<Toolki
         _ => return Ok(toolkit),
     };
     let message = format!("{} is CUDA {}, and {problem}", toolkit.nvcc.display(), toolkit.version);
-    Err(Error::new(ErrorKind::Toolkit, message))
+    Err(Error::toolkit(message))
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::{Toolkit, ask};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::sys::env::Env;
 use crate::sys::platform::Platform;
 use crate::sys::text::number_after;
@@ -77,7 +77,7 @@ impl HostCompiler {
         env: &Env,
         any_version: bool,
     ) -> Result<Self> {
-        let fault = |message: String| Error::new(ErrorKind::Toolkit, message);
+        let fault = |message: String| Error::toolkit(message);
         let is_cross = platform.is_aarch64() != Platform::host().is_aarch64();
         let install = match platform {
             _ if platform.is_msvc() => "install Visual Studio's C++ build tools",

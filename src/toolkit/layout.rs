@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::{Toolkit, ask};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::sys::env::Env;
 use crate::sys::files::{children, file_name, resolve};
 use crate::sys::platform::Platform;
@@ -123,7 +123,7 @@ impl Toolkit {
                     "the toolkit in {place} mixes releases: nvcc is {}, but {name} is {version}",
                     self.version
                 );
-                Err(Error::new(ErrorKind::Toolkit, message).help(format!(
+                Err(Error::toolkit(message).help(format!(
                     "pin every part, as `pip install 'cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]=={release}.*'` does, \
                      or run `cargo gpu-build toolkit install {release}`"
                 )))

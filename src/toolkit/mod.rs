@@ -12,7 +12,7 @@ use std::process::{Command, Stdio};
 
 use crate::arch::CudaVersion;
 use crate::arch::{Arch, ArchList, Offer, Targets};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::sys::env::Env;
 use crate::sys::files::{file_name, resolve};
 use crate::sys::platform::Platform;
@@ -43,8 +43,7 @@ impl Toolkit {
         // nvcc finds its files from the path it was called by, so a link to it does not work.
         let real = resolve(path);
         let nvcc = if file_name(&real).starts_with("nvcc") { real } else { path.to_owned() };
-        let fault =
-            |what: String| Error::new(ErrorKind::Toolkit, format!("{} {what}", path.display()));
+        let fault = |what: String| Error::toolkit(format!("{} {what}", path.display()));
         let banner = ask(Command::new(&nvcc).arg("--version"))
             .map_err(|cause| fault(format!("does not run: {cause}")))?;
         let version =

@@ -14,7 +14,7 @@ use crate::sys::env::Env;
 use crate::sys::files::{file_name, write_if_changed};
 use crate::sys::text::join;
 use crate::toolkit::Toolkit;
-use crate::{Capability, Error, ErrorKind, Inventory, Result};
+use crate::{Capability, Error, Inventory, Result};
 use serde_json::{Value, json};
 
 use super::cargo;
@@ -213,13 +213,10 @@ fn cross_check(path: &Path, inventory: &Inventory, cuobjdump: Option<&Path>) -> 
         [] => Ok(Checker::Cuobjdump),
         extra => {
             let extra = join(extra.iter().map(|(kind, arch)| format!("{kind} {arch}")), ", ");
-            Err(Error::new(
-                ErrorKind::Verify,
-                format!(
-                    "cuobjdump finds images in {} that gpu-build does not: {extra}",
-                    path.display()
-                ),
-            )
+            Err(Error::verify(format!(
+                "cuobjdump finds images in {} that gpu-build does not: {extra}",
+                path.display()
+            ))
             .help("update gpu-build"))
         }
     }
@@ -230,11 +227,8 @@ fn compile_commands(scripts: &[(PathBuf, bool)], path: &Path) -> Result<()> {
     let read = |path: &Path| -> Result<Vec<Value>> {
         let Ok(text) = std::fs::read_to_string(path) else { return Ok(Vec::new()) };
         serde_json::from_str(&text).map_err(|cause| {
-            Error::new(
-                ErrorKind::Input,
-                format!("{} is not a list of commands: {cause}", path.display()),
-            )
-            .help("move it away")
+            Error::input(format!("{} is not a list of commands: {cause}", path.display()))
+                .help("move it away")
         })
     };
     let ours: Vec<Value> = scripts

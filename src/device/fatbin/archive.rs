@@ -2,9 +2,8 @@
 
 use std::ops::Range;
 
-use super::malformed;
 use super::source::Source;
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 pub(super) const MAGIC: &[u8] = b"!<arch>\n";
 const HEADER: u64 = 60;
@@ -19,7 +18,7 @@ pub(super) fn members(source: &mut Source<'_>) -> Result<Vec<(String, Range<u64>
         if at >= source.len {
             return Ok(members);
         }
-        let fault = || malformed(format!("the archive is damaged or cut short at offset {at}"));
+        let fault = || Error::input(format!("the archive is damaged or cut short at offset {at}"));
         let (field, mut data) = header(source, at).ok_or_else(fault)?;
         let next = data.end.next_multiple_of(2);
         let name = if field == "//" {
@@ -40,7 +39,7 @@ pub(super) fn members(source: &mut Source<'_>) -> Result<Vec<(String, Range<u64>
         members.extend(name.filter(|name| !name.starts_with("__.SYMDEF")).map(|name| (name, data)));
         at = next;
     }
-    Err(malformed(format!("the archive has more than {MAX_MEMBERS} members")))
+    Err(Error::input(format!("the archive has more than {MAX_MEMBERS} members")))
 }
 
 /// The name field of the header at `at`, and the data that follows.

@@ -10,11 +10,9 @@ use std::ops::Range;
 use memchr::memmem::find;
 
 use super::source::Source;
-use super::{
-    Image, Inventory, Module, PLACEHOLDER, archive, cubin, entry, malformed, ptx, sections,
-};
+use super::{Image, Inventory, Module, PLACEHOLDER, archive, cubin, entry, ptx, sections};
 use crate::arch::ImageKind;
-use crate::error::Result;
+use crate::error::{Error, Result};
 #[cfg(not(feature = "cli"))]
 use crate::sys::text::find;
 
@@ -32,7 +30,7 @@ pub(super) fn read(mut source: Source<'_>) -> Result<Inventory> {
     };
     if cubin::is_cubin(head) {
         if len > MAX_CUBIN {
-            return Err(malformed("it is a cubin above the limit of 1 GiB"));
+            return Err(Error::input("it is a cubin above the limit of 1 GiB"));
         }
         return lone(cubin::image(source.read(0, &mut vec![0; len as usize])?)?);
     }
@@ -44,7 +42,7 @@ pub(super) fn read(mut source: Source<'_>) -> Result<Inventory> {
     }
     if head.starts_with(b"!<thin>\n") {
         return Err(
-            malformed("a thin archive only names its objects").help("inspect those instead")
+            Error::input("a thin archive only names its objects").help("inspect those instead")
         );
     }
     let is_archive = head.starts_with(archive::MAGIC);
@@ -113,7 +111,7 @@ impl Scan<'_> {
                 self.budget = self
                     .budget
                     .checked_sub(1)
-                    .ok_or_else(|| malformed("it holds too many false fatbin headers"))?;
+                    .ok_or_else(|| Error::input("it holds too many false fatbin headers"))?;
             }
         }
         Ok(())

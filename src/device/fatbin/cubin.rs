@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use super::Image;
 use super::sections::{Elf, Section, string};
 use super::source::number;
-use super::{Image, malformed};
 use crate::arch::{Arch, ImageKind, Variant};
 use crate::error::{Error, Result};
 use crate::sys::text::after_each;
@@ -42,7 +42,7 @@ pub(super) fn is_cubin(head: &[u8]) -> bool {
 }
 
 fn damaged() -> Error {
-    malformed("the cubin is damaged: its tables are not inside it")
+    Error::input("the cubin is damaged: its tables are not inside it")
 }
 
 fn slice(data: &[u8], offset: u64, len: u64) -> Option<&[u8]> {
@@ -89,7 +89,7 @@ pub fn kernels(data: &[u8]) -> Result<Vec<KernelInfo>> {
     let mut spend = |bytes: usize| -> Result<()> {
         budget = budget
             .checked_sub(bytes)
-            .ok_or_else(|| malformed("the cubin's tables overlap or are too large"))?;
+            .ok_or_else(|| Error::input("the cubin's tables overlap or are too large"))?;
         Ok(())
     };
     let mut named = Vec::new();

@@ -3,7 +3,7 @@
 //! NVIDIA does not document it. The offsets below are those in the output of CUDA 12.0 to 13.5.
 
 use super::source::{Source, number};
-use super::{Compression, Image, Module, Payload, malformed};
+use super::{Compression, Image, Module, Payload};
 use crate::arch::PtxVersion;
 use crate::arch::{Arch, ImageKind, Variant};
 use crate::error::{Error, Result};
@@ -59,7 +59,7 @@ pub(super) fn read(
             module.images.push(image.ok_or_else(|| unknown(at, layout.kind))?);
         }
         *budget = budget.checked_sub((module.images.len() - before).max(1)).ok_or_else(|| {
-            malformed(format!("it holds more than the limit of {MAX_IMAGES} images"))
+            Error::input(format!("it holds more than the limit of {MAX_IMAGES} images"))
         })?;
         at = layout.end;
     }
@@ -166,11 +166,11 @@ fn joined(
 }
 
 fn damaged(offset: u64, how: &str) -> Error {
-    malformed(format!("the fatbin at offset {offset} is damaged: {how}"))
+    Error::input(format!("the fatbin at offset {offset} is damaged: {how}"))
         .help("rebuild or download the file again")
 }
 
 fn unknown(offset: u64, kind: u64) -> Error {
-    malformed(format!("the fatbin entry at offset {offset} is of unknown kind {kind}"))
+    Error::input(format!("the fatbin entry at offset {offset} is of unknown kind {kind}"))
         .help("if a newer toolkit made it, update gpu-build")
 }

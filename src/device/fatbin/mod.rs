@@ -21,7 +21,7 @@ pub use cubin::{KernelInfo, kernels as cubin_kernels};
 
 use crate::arch::PtxVersion;
 use crate::arch::{Arch, ImageKind};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 
 /// Marks a program whose kernels were skipped. The bindings embed it in place of device code.
 pub(crate) const PLACEHOLDER: &[u8] = b"\x7fGPU-BUILD-PLACEHOLDER\0\0";
@@ -133,7 +133,7 @@ impl Inventory {
             true => File::open(path),
             false => Err(std::io::Error::other("it is not a regular file")),
         };
-        let file = open().map_err(|cause| malformed(format!("cannot read it: {cause}")));
+        let file = open().map_err(|cause| Error::input(format!("cannot read it: {cause}")));
         file.and_then(Self::from_reader).map_err(|error| error.within(path.display()))
     }
 
@@ -179,8 +179,4 @@ impl std::fmt::Display for Compression {
             Self::Zstd => "zstd",
         })
     }
-}
-
-fn malformed(message: impl Into<String>) -> Error {
-    Error::new(ErrorKind::Input, message)
 }

@@ -3,8 +3,7 @@
 use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
 
-use super::malformed;
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// The most that a header can make us allocate for a table.
 const MAX_TABLE: u64 = 64 << 20;
@@ -20,7 +19,7 @@ pub(super) struct Source<'a> {
 
 impl<'a> Source<'a> {
     pub fn new(stream: &'a mut dyn Stream) -> Result<Self> {
-        let len = stream.seek(SeekFrom::End(0)).map_err(|cause| malformed(cause.to_string()))?;
+        let len = stream.seek(SeekFrom::End(0)).map_err(|cause| Error::input(cause.to_string()))?;
         Ok(Self { stream, len })
     }
 
@@ -31,7 +30,7 @@ impl<'a> Source<'a> {
         self.stream
             .seek(SeekFrom::Start(offset.min(self.len)))
             .and_then(|_| self.stream.read_exact(buffer))
-            .map_err(|cause| malformed(format!("cannot read at offset {offset}: {cause}")))?;
+            .map_err(|cause| Error::input(format!("cannot read at offset {offset}: {cause}")))?;
         Ok(buffer)
     }
 

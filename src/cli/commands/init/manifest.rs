@@ -2,7 +2,7 @@
 
 use crate::sys::template::fill;
 use crate::toolkit::installed;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 use toml_edit::{DocumentMut, Item, Table};
 
 use super::origin::Origin;
@@ -17,12 +17,8 @@ pub struct Package {
     pub script: Option<String>,
 }
 
-fn fault(why: impl Into<String>) -> Error {
-    Error::new(ErrorKind::Input, why)
-}
-
 pub fn parse(text: &str) -> Result<DocumentMut> {
-    text.trim_start_matches('\u{feff}').parse().map_err(|cause| fault(format!("{cause}")))
+    text.trim_start_matches('\u{feff}').parse().map_err(|cause| Error::input(format!("{cause}")))
 }
 
 /// `edited`, saved as `original` was.
@@ -39,7 +35,8 @@ pub fn complete(text: &str, kind: Kind, origin: &Origin) -> Result<(String, Pack
     let mut document = parse(text)?;
     let key = |key: &str| document.get("package")?.get(key);
     let name = key("name").and_then(Item::as_str).ok_or_else(|| {
-        fault("it has no [package]").help("run `init` in a member's folder, or name a new folder")
+        Error::input("it has no [package]")
+            .help("run `init` in a member's folder, or name a new folder")
     })?;
     let program = || document.get("bin")?.get(0)?.get("name")?.as_str();
     let script = key("build").and_then(Item::as_str).unwrap_or("build.rs");
@@ -53,7 +50,7 @@ pub fn complete(text: &str, kind: Kind, origin: &Origin) -> Result<(String, Pack
     let dependencies = document.entry("build-dependencies").or_insert(Item::Table(Table::new()));
     let dependencies = dependencies
         .as_table_like_mut()
-        .ok_or_else(|| fault("`build-dependencies` is not a table"))?;
+        .ok_or_else(|| Error::input("`build-dependencies` is not a table"))?;
     dependencies.entry("gpu-build").or_insert(toml_edit::value(origin.dependency()));
 
     let mut edited = document.to_string();
@@ -64,7 +61,7 @@ pub fn complete(text: &str, kind: Kind, origin: &Origin) -> Result<(String, Pack
             &[("toolkit", &installed::DEFAULT.to_string()), ("output", output)],
         );
         parse(&edited).map_err(|_| {
-            fault("its `metadata` is an inline table, which cannot be added to")
+            Error::input("its `metadata` is an inline table, which cannot be added to")
                 .help("write it as [package.metadata]")
         })?;
     }

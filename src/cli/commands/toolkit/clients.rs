@@ -10,7 +10,7 @@ use crate::sys::env::Env;
 use crate::sys::platform::Platform;
 use crate::sys::signal;
 use crate::toolkit::{ask, installed};
-use crate::{CudaVersion, Error, ErrorKind, Result};
+use crate::{CudaVersion, Error, Result};
 
 use super::Exact;
 use crate::cli::render;
@@ -76,11 +76,7 @@ fn no_client(release: CudaVersion) -> Error {
             "install micromamba, or take CUDA 13.0, which needs only pip",
         ),
     };
-    Error::new(
-        ErrorKind::Toolkit,
-        format!("installing CUDA {release} needs {needed}; none is on PATH"),
-    )
-    .help(help)
+    Error::toolkit(format!("installing CUDA {release} needs {needed}; none is on PATH")).help(help)
 }
 
 /// The command that puts a toolkit in `into`.
@@ -164,13 +160,10 @@ pub fn run(mut client: Command, scratch: &Path) -> Result<()> {
     if status.success() {
         return Ok(());
     }
-    let error = Error::new(
-        ErrorKind::Io,
-        format!(
-            "{} could not install the packages ({status}); nothing was changed",
-            program.display()
-        ),
-    );
+    let error = Error::io(format!(
+        "{} could not install the packages ({status}); nothing was changed",
+        program.display()
+    ));
     Err(error
         .with_diagnostics(fs::read_to_string(&path).unwrap_or_default())
         .help("check that the release exists, and that this client reaches its index"))

@@ -13,7 +13,7 @@ use crate::sys::platform::Platform;
 use crate::sys::signal;
 use crate::sys::text::join;
 use crate::toolkit::{OLDEST, Toolkit, discover, installed};
-use crate::{CudaVersion, Error, ErrorKind, Result};
+use crate::{CudaVersion, Error, Result};
 use semver::{Op, Version, VersionReq};
 use serde_json::{Value, json};
 
@@ -85,9 +85,8 @@ fn install(version: Option<&str>, target: Option<&str>, folder: &Path, env: &Env
         let scratch = Scratch::new(folder)?;
         let staged = scratch.path().join("toolkit");
         clients::run(clients::toolkit(release, exact.as_ref(), &staged, env)?, scratch.path())?;
-        let nvcc = discover::nvcc_under(&staged).ok_or_else(|| {
-            Error::new(ErrorKind::Io, format!("the packages for CUDA {release} hold no nvcc"))
-        })?;
+        let nvcc = discover::nvcc_under(&staged)
+            .ok_or_else(|| Error::io(format!("the packages for CUDA {release} hold no nvcc")))?;
         Toolkit::open(&nvcc)?.check_parts()?;
         if discover::nvcc_under(&home).is_none() && home.exists() {
             fs::rename(&home, scratch.path().join("broken")).cannot("replace", &home)?;
@@ -100,7 +99,7 @@ fn install(version: Option<&str>, target: Option<&str>, folder: &Path, env: &Env
     let help = format!("to replace it, run `cargo gpu-build toolkit remove {release}` first");
     match exact {
         Some(Exact::Nvcc(wanted)) if wanted != toolkit.version => {
-            return Err(Error::new(ErrorKind::Toolkit, format!("{there}, not {wanted}")).help(help));
+            return Err(Error::toolkit(format!("{there}, not {wanted}")).help(help));
         }
         Some(Exact::Update(wanted)) if !is_new => {
             render::warning(format!("{there}, which may not be that of {wanted}; {help}"))
@@ -170,9 +169,8 @@ fn add_runtime(toolkit: &Toolkit, platform: &Platform, folder: &Path, env: &Env)
         .flat_map(|top| children(&staged.join(top)))
         .map(|folder| folder.join("lib"));
     let libraries = libraries.find(|folder| folder.join("libcudart_static.a").is_file());
-    let libraries = libraries.ok_or_else(|| {
-        Error::new(ErrorKind::Io, "the runtime's packages hold no libcudart_static.a")
-    })?;
+    let libraries =
+        libraries.ok_or_else(|| Error::io("the runtime's packages hold no libcudart_static.a"))?;
     let home = toolkit.root().join("cross").join(processor);
     fs::create_dir_all(&home).cannot("create", &home)?;
     publish(&libraries, &home.join("lib"))?;
