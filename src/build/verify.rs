@@ -7,8 +7,9 @@ use crate::arch::{Arch, ImageKind};
 use crate::device::fatbin::{Compression, Inventory};
 use crate::error::{Error, Result};
 use crate::sys::env::Env;
+use crate::sys::process::ask;
 use crate::sys::text::join;
-use crate::toolkit::{Toolkit, ask};
+use crate::toolkit::Toolkit;
 
 /// An image, as far as both readers can tell.
 pub type Found = (ImageKind, Arch);

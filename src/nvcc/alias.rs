@@ -46,8 +46,7 @@ pub(super) fn plain_name(name: &str) -> String {
 impl Aliases {
     pub fn new(env: &Env) -> Self {
         #[cfg(unix)]
-        // SAFETY: geteuid has no preconditions.
-        let user = unsafe { libc::geteuid() };
+        let user = rustix::process::geteuid().as_raw();
         #[cfg(not(unix))]
         let user = "user";
         let own = format!("gpu-build-links-{user}");
@@ -177,8 +176,7 @@ fn make_private(folder: &Path) -> bool {
     let made = made
         && std::fs::symlink_metadata(folder).is_ok_and(|metadata| {
             use std::os::unix::fs::MetadataExt;
-            // SAFETY: geteuid has no preconditions.
-            metadata.uid() == unsafe { libc::geteuid() } && metadata.mode() & 0o022 == 0
+            metadata.uid() == rustix::process::geteuid().as_raw() && metadata.mode() & 0o022 == 0
         });
     made && crate::sys::files::replace(&folder.join("README"), |_| Ok(())).is_ok()
 }

@@ -5,8 +5,8 @@ use std::process::Command;
 use std::sync::Arc;
 
 use crate::sys::digest::Digest;
+use crate::sys::process::ask;
 use crate::sys::sync::Memo;
-use crate::toolkit::ask;
 
 /// How the preprocessor behaves under one set of flags.
 #[derive(Clone, Debug)]

@@ -3,17 +3,8 @@
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::SystemTime;
 
 use crate::error::{Error, IoContext, Result};
-
-/// A name part that no other thread, process or container sharing the folder will pick.
-fn unique() -> String {
-    static COUNT: AtomicU64 = AtomicU64::new(0);
-    let nanos = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().subsec_nanos();
-    format!("{}-{nanos:x}-{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed))
-}
 
 /// Creates or replaces `path` in one step, so that no reader sees half of it.
 pub(crate) fn replace<T>(
@@ -22,14 +13,13 @@ pub(crate) fn replace<T>(
 ) -> io::Result<T> {
     let folder = path.parent().unwrap_or(Path::new("."));
     fs::create_dir_all(folder)?;
-    let partial = folder.join(format!(".partial-{}", unique()));
-    let result = File::create_new(&partial)
-        .and_then(|mut file| fill(&mut file))
-        .and_then(|value| fs::rename(&partial, path).map(|()| value));
-    if result.is_err() {
-        let _ = fs::remove_file(&partial);
-    }
-    result
+    // `File::create_new` gives the usual permissions, where a temporary file would be private.
+    let mut partial = tempfile::Builder::new()
+        .prefix(".partial-")
+        .make_in(folder, |path| File::create_new(path))?;
+    let value = fill(partial.as_file_mut())?;
+    partial.persist(path)?;
+    Ok(value)
 }
 
 /// Writes `path` unless it already holds `content`, so that its time stamp triggers no rebuild.
@@ -79,7 +69,8 @@ pub(crate) fn symlink(target: &Path, link: &Path) -> io::Result<()> {
     return std::os::windows::fs::symlink_dir(target, link);
 }
 
-/// A temporary folder, removed on drop. If its process is killed, the next one removes it.
+/// A temporary folder, removed on drop. A locked file beside it shows that its process lives, so
+/// that a later build can remove the folders of killed ones.
 #[derive(Debug)]
 pub struct Scratch {
     path: PathBuf,
@@ -93,12 +84,14 @@ impl Scratch {
     pub fn new(parent: &Path) -> Result<Self> {
         fs::create_dir_all(parent).cannot("create", parent)?;
         Self::sweep(parent);
-        let path = resolve(parent).join(format!("{}{}", Self::PREFIX, unique()));
-        let lock_path = path.with_extension("lock");
-        let lock = File::create_new(&lock_path).cannot("create", &lock_path)?;
+        let lock = tempfile::Builder::new()
+            .prefix(Self::PREFIX)
+            .suffix(".lock")
+            .tempfile_in(resolve(parent));
+        let (lock, path) = lock.and_then(|lock| Ok(lock.keep()?)).cannot("write to", parent)?;
         // Where locks are unsupported, sweeping fails the same way and leaves the folder alone.
         let _ = lock.lock();
-        let scratch = Self { path, _lock: lock };
+        let scratch = Self { path: path.with_extension(""), _lock: lock };
         fs::create_dir(&scratch.path).cannot("create", &scratch.path)?;
         Ok(scratch)
     }

@@ -50,16 +50,12 @@ fn cgroup(folder: &Path, limit: &str, used: &str, cached: &str) -> Option<(u64, 
 /// Whether a write to `folder` may just have failed. Not every tool reports that.
 #[cfg(unix)]
 pub fn disk_is_full(folder: &Path) -> bool {
-    use std::os::unix::ffi::OsStrExt;
-    let Ok(path) = std::ffi::CString::new(folder.as_os_str().as_bytes()) else { return false };
-    // SAFETY: a zeroed statvfs is valid, and the path is NUL-terminated.
-    let (status, space) = unsafe {
-        let mut space: libc::statvfs = std::mem::zeroed();
-        (libc::statvfs(path.as_ptr(), &mut space), space)
-    };
-    // SAFETY: geteuid has no preconditions. Root may also use the reserved blocks.
-    let free = if unsafe { libc::geteuid() } == 0 { space.f_bfree } else { space.f_bavail };
-    status == 0 && space.f_blocks > 0 && u128::from(free) * u128::from(space.f_frsize) < 1 << 20
+    rustix::fs::statvfs(folder).is_ok_and(|space| {
+        // Root may also use the reserved blocks.
+        let free =
+            if rustix::process::geteuid().is_root() { space.f_bfree } else { space.f_bavail };
+        space.f_blocks > 0 && free.saturating_mul(space.f_frsize) < 1 << 20
+    })
 }
 
 #[cfg(not(unix))]

@@ -1,6 +1,5 @@
 //! Runs child processes, and stops them with all their descendants when a signal comes.
 
-use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
@@ -69,31 +68,52 @@ impl Exit {
 /// They share our process group, so that Ctrl-Z and a kill of the whole group reach them too.
 pub fn kill_all() {
     #[cfg(unix)]
-    signal_family(RUNNING.locked().iter().copied().collect(), libc::SIGKILL);
+    signal_family(RUNNING.locked().clone(), rustix::process::Signal::KILL);
+}
+
+/// Asks a child and its descendants to end, giving each the chance to clean up.
+pub fn terminate(#[cfg_attr(not(unix), allow(unused))] child: u32) {
+    #[cfg(unix)]
+    signal_family(vec![child], rustix::process::Signal::TERM);
 }
 
 #[cfg(unix)]
-pub fn signal_family(mut fresh: Vec<u32>, signal: i32) {
-    // SAFETY: kill touches no memory, and each id is that of a live descendant.
-    let send = |id: u32, signal: i32| unsafe { libc::kill(id as i32, signal) };
-    let parent_of = |folder: &Path| {
+fn signal_family(mut found: Vec<u32>, signal: rustix::process::Signal) {
+    use rustix::process::{Pid, Signal, kill_process};
+
+    use super::files::{children, file_name};
+
+    let send = |id: u32, signal| Pid::from_raw(id as i32).map(|id| kill_process(id, signal));
+    let with_parent = |folder: &std::path::PathBuf| {
         let status = std::fs::read_to_string(folder.join("status")).ok()?;
-        let parent: u32 = crate::sys::text::number_after(&status, "\nPPid:")?.parse().ok()?;
-        Some((crate::sys::files::file_name(folder).parse::<u32>().ok()?, parent))
+        let parent: u32 = super::text::number_after(&status, "\nPPid:")?.parse().ok()?;
+        Some((file_name(folder).parse::<u32>().ok()?, parent))
     };
-    let mut doomed = BTreeSet::new();
-    while !fresh.is_empty() {
+    let mut family = Vec::new();
+    while !found.is_empty() {
         // A stopped process starts no more children while we look for them.
-        fresh.iter().for_each(|&id| _ = send(id, libc::SIGSTOP));
-        doomed.extend(fresh);
-        let all = crate::sys::files::children(Path::new("/proc"));
-        let family = all.iter().filter_map(|folder| parent_of(folder));
-        fresh = family
-            .filter(|(id, parent)| doomed.contains(parent) && !doomed.contains(id))
-            .map(|(id, _)| id)
-            .collect();
+        found.iter().for_each(|&id| _ = send(id, Signal::STOP));
+        family.append(&mut found);
+        let all = children(Path::new("/proc"));
+        let is_new = |(id, parent): &(u32, u32)| family.contains(parent) && !family.contains(id);
+        found.extend(all.iter().filter_map(with_parent).filter(is_new).map(|(id, _)| id));
     }
-    for signal in [signal, libc::SIGCONT] {
-        doomed.iter().for_each(|&id| _ = send(id, signal));
+    for signal in [signal, Signal::CONT] {
+        family.iter().for_each(|&id| _ = send(id, signal));
+    }
+}
+
+/// Runs a quick query and returns what it printed, or why it failed.
+pub fn ask(command: &mut Command) -> Result<String, String> {
+    let output = command
+        .env("LC_ALL", "C")
+        .stdin(Stdio::null())
+        .output()
+        .map_err(|cause| cause.to_string())?;
+    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    match (output.status.success(), text.trim()) {
+        (true, _) => Ok(text),
+        (false, "") => Err(output.status.to_string()),
+        (false, said) => Err(said.to_owned()),
     }
 }

@@ -44,14 +44,6 @@ pub fn check() -> Result<()> {
     }
 }
 
-/// Asks a child and its descendants to end, giving each the chance to clean up.
-pub fn terminate(child: u32) {
-    #[cfg(unix)]
-    super::process::signal_family(vec![child], libc::SIGTERM);
-    #[cfg(not(unix))]
-    let _ = child;
-}
-
 #[cfg(unix)]
 mod os {
     use super::{Ordering, RECEIVED};

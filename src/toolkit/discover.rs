@@ -1,10 +1,10 @@
 //! The search for a toolkit.
 
-use std::env::consts::EXE_SUFFIX;
 use std::path::{Path, PathBuf};
 
 use semver::VersionReq;
 
+use super::layout::nvcc_under;
 use super::{OLDEST, Toolkit, installed};
 use crate::arch::CudaVersion;
 use crate::error::{Error, Result};
@@ -19,13 +19,6 @@ pub struct Place {
     pub name: String,
     /// What it holds, best first.
     pub found: Vec<PathBuf>,
-}
-
-/// The nvcc in a toolkit's root, a conda prefix or a folder of wheels.
-pub fn nvcc_under(folder: &Path) -> Option<PathBuf> {
-    let wheels = children(&folder.join("nvidia")).into_iter().rev();
-    let roots = [folder.to_owned(), folder.join("Library")].into_iter().chain(wheels);
-    roots.map(|root| root.join(format!("bin/nvcc{EXE_SUFFIX}"))).find(|nvcc| nvcc.is_file())
 }
 
 /// The nvcc that a variable names, with the variable.

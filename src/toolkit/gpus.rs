@@ -2,10 +2,10 @@
 
 use std::process::Command;
 
-use super::ask;
 use crate::arch::Capability;
 use crate::device::compat::Driver;
 use crate::sys::env::Env;
+use crate::sys::process::ask;
 
 /// A GPU that the driver reports.
 #[derive(Debug)]

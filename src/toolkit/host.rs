@@ -5,10 +5,11 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::{Toolkit, ask};
+use super::Toolkit;
 use crate::error::{Error, Result};
 use crate::sys::env::Env;
 use crate::sys::platform::Platform;
+use crate::sys::process::ask;
 use crate::sys::text::number_after;
 
 /// A host compiler that the toolkit accepts.

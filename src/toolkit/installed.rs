@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use semver::{Op, VersionReq};
 
-use super::discover::nvcc_under;
+use super::layout::nvcc_under;
 use crate::arch::CudaVersion;
 use crate::arch::tables;
 use crate::sys::env::Env;

@@ -4,11 +4,12 @@ use std::env::consts::EXE_SUFFIX;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::{Toolkit, ask};
+use super::Toolkit;
 use crate::error::{Error, Result};
 use crate::sys::env::Env;
 use crate::sys::files::{children, file_name, resolve};
 use crate::sys::platform::Platform;
+use crate::sys::process::ask;
 use crate::sys::text::number_after;
 
 /// The folder of the nvcc that `nvcc` is, or wraps.
@@ -21,6 +22,13 @@ pub(super) fn real_bin(nvcc: &Path) -> PathBuf {
         ask(Command::new(nvcc).args(["--dryrun", "-E", "probe.cu"])).unwrap_or_else(|said| said);
     let here = dry_run.lines().find_map(|line| line.strip_prefix("#$ _HERE_="));
     here.map_or_else(|| beside.to_owned(), |here| resolve(Path::new(here)))
+}
+
+/// The nvcc in a toolkit's root, a conda prefix or a folder of wheels.
+pub fn nvcc_under(folder: &Path) -> Option<PathBuf> {
+    let wheels = children(&folder.join("nvidia")).into_iter().rev();
+    let roots = [folder.to_owned(), folder.join("Library")].into_iter().chain(wheels);
+    roots.map(|root| root.join(format!("bin/nvcc{EXE_SUFFIX}"))).find(|nvcc| nvcc.is_file())
 }
 
 fn target_folders(platform: &Platform) -> &'static [&'static str] {

@@ -4,11 +4,11 @@ pub mod discover;
 pub mod gpus;
 pub mod host;
 pub mod installed;
-mod layout;
+pub mod layout;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use crate::arch::CudaVersion;
 use crate::arch::{Arch, ArchList, Offer, Targets};
@@ -16,6 +16,7 @@ use crate::error::{Error, Result};
 use crate::sys::env::Env;
 use crate::sys::files::{file_name, resolve};
 use crate::sys::platform::Platform;
+use crate::sys::process::ask;
 use crate::sys::text::number_after;
 
 /// The oldest release that gpu-build drives.
@@ -97,20 +98,5 @@ impl Toolkit {
             found_as: "/cuda/bin/nvcc".into(),
             help: options.replace(' ', "\n"),
         }
-    }
-}
-
-/// Runs a quick query and returns what it printed, or why it failed.
-pub fn ask(command: &mut Command) -> Result<String, String> {
-    let output = command
-        .env("LC_ALL", "C")
-        .stdin(Stdio::null())
-        .output()
-        .map_err(|cause| cause.to_string())?;
-    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    match (output.status.success(), text.trim()) {
-        (true, _) => Ok(text),
-        (false, "") => Err(output.status.to_string()),
-        (false, said) => Err(said.to_owned()),
     }
 }

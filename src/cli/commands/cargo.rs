@@ -161,7 +161,7 @@ fn follow(events: &Path, progress: &Progress, ended: &AtomicBool, cargo: u32) {
             line.clear();
         }
         if signal::check().is_err() && !std::mem::replace(&mut forwarded, true) {
-            signal::terminate(cargo);
+            crate::sys::process::terminate(cargo);
         }
         std::thread::park_timeout(Duration::from_millis(100));
     }

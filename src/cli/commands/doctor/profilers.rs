@@ -6,8 +6,8 @@ use std::process::Command;
 use crate::arch::tables;
 use crate::sys::env::Env;
 use crate::sys::files::{file_name, resolve};
+use crate::sys::process::ask;
 use crate::sys::text::{number_after, rows};
-use crate::toolkit::ask;
 use crate::{Capability, Gpu};
 
 use super::Findings;

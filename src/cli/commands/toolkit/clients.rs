@@ -8,8 +8,9 @@ use std::time::Duration;
 use crate::error::IoContext;
 use crate::sys::env::Env;
 use crate::sys::platform::Platform;
+use crate::sys::process::ask;
 use crate::sys::signal;
-use crate::toolkit::{ask, installed};
+use crate::toolkit::installed;
 use crate::{CudaVersion, Error, Result};
 
 use super::Exact;
@@ -149,7 +150,7 @@ pub fn run(mut client: Command, scratch: &Path) -> Result<()> {
     let mut child = client.spawn().cannot("run", &program)?;
     let status = loop {
         if signal::check().is_err() {
-            signal::terminate(child.id());
+            crate::sys::process::terminate(child.id());
         }
         match child.try_wait().cannot("run", &program)? {
             Some(status) => break status,

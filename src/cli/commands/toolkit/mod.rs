@@ -12,6 +12,7 @@ use crate::sys::files::{Scratch, children, write_if_changed};
 use crate::sys::platform::Platform;
 use crate::sys::signal;
 use crate::sys::text::join;
+use crate::toolkit::layout::nvcc_under;
 use crate::toolkit::{OLDEST, Toolkit, discover, installed};
 use crate::{CudaVersion, Error, Result};
 use semver::{Op, Version, VersionReq};
@@ -78,23 +79,23 @@ fn install(version: Option<&str>, target: Option<&str>, folder: &Path, env: &Env
     let (release, exact) = choose(version, env)?;
     let home = folder.join(release.to_string());
     let _signals = signal::DeferSignals::start();
-    let is_new = discover::nvcc_under(&home).is_none();
+    let is_new = nvcc_under(&home).is_none();
     if is_new {
         render::status("Installing", format!("CUDA {release}. {LICENCE}"));
         // It is complete and tested before it gets its name, so a second install can run beside it.
         let scratch = Scratch::new(folder)?;
         let staged = scratch.path().join("toolkit");
         clients::run(clients::toolkit(release, exact.as_ref(), &staged, env)?, scratch.path())?;
-        let nvcc = discover::nvcc_under(&staged)
+        let nvcc = nvcc_under(&staged)
             .ok_or_else(|| Error::io(format!("the packages for CUDA {release} hold no nvcc")))?;
         Toolkit::open(&nvcc)?.check_parts()?;
-        if discover::nvcc_under(&home).is_none() && home.exists() {
+        if nvcc_under(&home).is_none() && home.exists() {
             fs::rename(&home, scratch.path().join("broken")).cannot("replace", &home)?;
         }
         publish(&staged, &home)?;
         touch(folder)?;
     }
-    let toolkit = Toolkit::open(&discover::nvcc_under(&home).unwrap_or(home))?;
+    let toolkit = Toolkit::open(&nvcc_under(&home).unwrap_or(home))?;
     let there = format!("CUDA {release} is installed already, with nvcc {}", toolkit.version);
     let help = format!("to replace it, run `cargo gpu-build toolkit remove {release}` first");
     match exact {
