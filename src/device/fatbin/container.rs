@@ -10,7 +10,7 @@ use std::ops::Range;
 use memchr::memmem::find;
 
 use super::source::Source;
-use super::{Image, Inventory, Module, PLACEHOLDER, archive, cubin, entry, ptx, sections};
+use super::{Image, Inventory, Module, PLACEHOLDER, cubin, entry, objects, ptx};
 use crate::arch::ImageKind;
 use crate::error::{Error, Result};
 #[cfg(not(feature = "cli"))]
@@ -45,9 +45,9 @@ pub(super) fn read(mut source: Source<'_>) -> Result<Inventory> {
             Error::input("a thin archive only names its objects").help("inspect those instead")
         );
     }
-    let is_archive = head.starts_with(archive::MAGIC);
+    let is_archive = head.starts_with(&object::archive::MAGIC);
     let parts = match is_archive {
-        true => archive::members(&mut source)?,
+        true => objects::members(&mut source)?,
         false => vec![(String::new(), 0..len)],
     };
     let mut scan = Scan { source, buffer, found: Inventory::default(), budget: entry::MAX_IMAGES };
@@ -60,10 +60,12 @@ pub(super) fn read(mut source: Source<'_>) -> Result<Inventory> {
         if new.is_empty() {
             continue;
         }
-        let relocatable = section(&mut scan.source, &range, b"__nv_relfatbin");
+        let relocatable = objects::section(&mut scan.source, &range, "__nv_relfatbin");
         // An archive's objects may each have several such sections, so only a whole file counts.
-        let registered =
-            member.is_none().then(|| section(&mut scan.source, &range, b".nv_fatbin")).flatten();
+        let registered = member
+            .is_none()
+            .then(|| objects::section(&mut scan.source, &range, ".nv_fatbin"))
+            .flatten();
         for module in new {
             module.member.clone_from(&member);
             module.relocatable = relocatable.as_ref().is_some_and(|r| r.contains(&module.offset));
@@ -116,10 +118,4 @@ impl Scan<'_> {
         }
         Ok(())
     }
-}
-
-/// Where a section lies, if `file` is an ELF or PE file that has it.
-fn section(source: &mut Source<'_>, file: &Range<u64>, name: &[u8]) -> Option<Range<u64>> {
-    let inside = sections::locate(&mut |offset, len| source.part(file, offset, len), name)?;
-    Some(file.start.checked_add(inside.start)?..file.start.checked_add(inside.end)?)
 }

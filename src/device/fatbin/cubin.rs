@@ -3,15 +3,17 @@
 use std::collections::BTreeMap;
 
 use super::Image;
-use super::sections::{Elf, Section, string};
+use object::LittleEndian as LE;
+use object::read::ReadRef;
+use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym};
+
+use super::objects::{Elf, elf_section};
 use super::source::number;
 use crate::arch::{Arch, ImageKind, Variant};
 use crate::error::{Error, Result};
 use crate::sys::text::after_each;
 
 const MACHINE_CUDA: u64 = 190;
-const SECTION_SYMBOLS: u64 = 2;
-const SYMBOL_SIZE: usize = 24;
 const SYMBOL_IS_KERNEL: u8 = 0x10;
 /// Real cubins stay far below this; it bounds what overlapping names and sections can cost.
 const MAX_WORK: usize = 256 << 20;
@@ -41,26 +43,24 @@ pub(super) fn is_cubin(head: &[u8]) -> bool {
     head.starts_with(b"\x7fELF") && number::<2>(head, 18) == Some(MACHINE_CUDA)
 }
 
-fn damaged() -> Error {
-    Error::input("the cubin is damaged: its tables are not inside it")
+fn damaged(cause: object::Error) -> Error {
+    Error::input(format!("the cubin is damaged: {cause}"))
 }
 
-fn slice(data: &[u8], offset: u64, len: u64) -> Option<&[u8]> {
-    data.get(usize::try_from(offset).ok()?..)?.get(..usize::try_from(len).ok()?)
-}
-
-fn sections(data: &[u8]) -> Result<Elf> {
-    Elf::read(&mut |offset, len| slice(data, offset, len).map(<[u8]>::to_vec)).ok_or_else(damaged)
-}
-
-fn content<'a>(data: &'a [u8], section: Option<&Section>) -> Option<&'a [u8]> {
-    section.and_then(|section| slice(data, section.offset, section.size))
+fn sections(data: &[u8]) -> Result<SectionTable<'_, Elf>> {
+    Elf::parse(data).and_then(|header| header.sections(LE, data)).map_err(damaged)
 }
 
 /// Describes a lone cubin.
 pub(super) fn image(data: &[u8]) -> Result<Image> {
-    let elf = sections(data)?;
-    let content = |name: &[u8]| content(data, elf.find(name)).unwrap_or_default();
+    if sections(data)?.is_empty() {
+        return Err(Error::input("the cubin is damaged: it has no sections"));
+    }
+    let content = |name: &str| {
+        let bytes =
+            elf_section(data, name).and_then(|(at, size)| data.read_bytes_at(at, size).ok());
+        bytes.unwrap_or_default()
+    };
     let flags = number::<4>(data, 48).unwrap_or_default() as u32;
     let new_abi = number::<1>(data, 8) >= Some(8);
     let (target, specific_flag) =
@@ -69,9 +69,9 @@ pub(super) fn image(data: &[u8]) -> Result<Image> {
     // Only the recorded ptxas command tells a family target from a plain one.
     let family = format!("-arch sm_{target}f");
     let variant =
-        if flags & specific_flag != 0 || attributes(content(b".nv.compat")).any(is_specific) {
+        if flags & specific_flag != 0 || attributes(content(".nv.compat")).any(is_specific) {
             Variant::Specific
-        } else if after_each(content(b".note.nv.tkinfo"), family.as_bytes()).next().is_some() {
+        } else if after_each(content(".note.nv.tkinfo"), family.as_bytes()).next().is_some() {
             Variant::Family
         } else {
             Variant::Plain
@@ -81,10 +81,8 @@ pub(super) fn image(data: &[u8]) -> Result<Image> {
 }
 
 /// The kernels of a cubin, sorted by symbol.
-// Only the command calls it, and so only the command compiles it.
-#[inline]
 pub fn kernels(data: &[u8]) -> Result<Vec<KernelInfo>> {
-    let elf = sections(data)?;
+    let sections = sections(data)?;
     let mut budget = MAX_WORK;
     let mut spend = |bytes: usize| -> Result<()> {
         budget = budget
@@ -93,40 +91,38 @@ pub fn kernels(data: &[u8]) -> Result<Vec<KernelInfo>> {
         Ok(())
     };
     let mut named = Vec::new();
-    for section in &elf.sections {
-        spend(elf.name(section).len() + 64)?;
-        named.push((elf.name(section), section));
+    for section in sections.iter() {
+        let name = sections.section_name(LE, section).map_err(damaged)?;
+        spend(name.len() + 64)?;
+        named.push((name, section));
     }
     let named = first_of_each(named);
     let section = |prefix: &str, name: &[u8]| {
         named.get([prefix.as_bytes(), name].concat().as_slice()).copied()
     };
-    let info = |prefix: &str, name: &[u8]| content(data, section(prefix, name)).unwrap_or_default();
+    let info = |prefix: &str, name: &[u8]| {
+        section(prefix, name).and_then(|section| section.data(LE, data).ok()).unwrap_or_default()
+    };
     let per_function =
         first_of_each(attributes(info(".nv.info", b"")).filter_map(|(id, value)| {
             Some(((id, number::<4>(value, 0)?), number::<4>(value, 4)?))
         }));
 
-    let Some(table) = elf.sections.iter().find(|section| section.kind == SECTION_SYMBOLS) else {
-        return Ok(Vec::new());
-    };
-    let symbols = content(data, Some(table)).ok_or_else(damaged)?;
-    let names = content(data, elf.sections.get(table.link)).ok_or_else(damaged)?;
+    let symbols = sections.symbols(LE, data, object::elf::SHT_SYMTAB).map_err(damaged)?;
     let mut kernels = Vec::new();
-    for (index, symbol) in symbols.chunks_exact(SYMBOL_SIZE).enumerate() {
-        let is_defined = number::<2>(symbol, 6) != Some(0);
-        if symbol[5] & SYMBOL_IS_KERNEL == 0 || !is_defined {
+    for (index, symbol) in symbols.iter().enumerate() {
+        if symbol.st_other().0 & SYMBOL_IS_KERNEL == 0 || symbol.is_undefined(LE) {
             continue;
         }
-        let name = string(names, number::<4>(symbol, 0).unwrap_or_default() as usize);
+        let name = symbols.symbol_name(LE, symbol).map_err(damaged)?;
         let info = info(".nv.info.", name);
         spend(name.len() + info.len() + 128)?;
         let fact = |id: u8| per_function.get(&(id, index as u64)).copied();
-        let in_text_header = || Some(section(".text.", name)?.info >> 24);
+        let in_text_header = || Some(u64::from(section(".text.", name)?.sh_info(LE) >> 24));
         kernels.push(KernelInfo {
             name: String::from_utf8_lossy(name).into_owned(),
             registers: fact(INFO_REGISTERS).or_else(in_text_header).unwrap_or_default(),
-            shared: section(".nv.shared.", name).map_or(0, |section| section.size),
+            shared: section(".nv.shared.", name).map_or(0, |section| section.sh_size(LE)),
             stack: Some(fact(INFO_STACK).unwrap_or_default())
                 .filter(|&size| size != u64::from(u32::MAX)),
             parameters: parameters(info),

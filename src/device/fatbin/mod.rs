@@ -2,12 +2,11 @@
 
 #![forbid(unsafe_code)]
 
-mod archive;
 mod container;
 mod cubin;
 mod entry;
+mod objects;
 pub mod ptx;
-mod sections;
 mod source;
 #[cfg(test)]
 mod tests;

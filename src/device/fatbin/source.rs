@@ -1,19 +1,15 @@
 //! Bounds-checked access to a file that may be larger than memory.
 
 use std::io::{Read, Seek, SeekFrom};
-use std::ops::Range;
 
 use crate::error::{Error, Result};
-
-/// The most that a header can make us allocate for a table.
-const MAX_TABLE: u64 = 64 << 20;
 
 pub(super) trait Stream: Read + Seek {}
 
 impl<T: Read + Seek> Stream for T {}
 
 pub(super) struct Source<'a> {
-    stream: &'a mut dyn Stream,
+    pub stream: &'a mut dyn Stream,
     pub len: u64,
 }
 
@@ -32,17 +28,6 @@ impl<'a> Source<'a> {
             .and_then(|_| self.stream.read_exact(buffer))
             .map_err(|cause| Error::input(format!("cannot read at offset {offset}: {cause}")))?;
         Ok(buffer)
-    }
-
-    /// The `len` bytes at `offset` in `within`, unless they reach outside it or are too many.
-    pub fn part(&mut self, within: &Range<u64>, offset: u64, len: u64) -> Option<Vec<u8>> {
-        let start = within.start.checked_add(offset)?;
-        if len > MAX_TABLE || start.checked_add(len)? > within.end.min(self.len) {
-            return None;
-        }
-        let mut bytes = vec![0; len as usize];
-        self.read(start, &mut bytes).ok()?;
-        Some(bytes)
     }
 }
 

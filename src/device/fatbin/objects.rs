@@ -1,0 +1,121 @@
+//! The tables of archives, ELF and PE files, read within limits that a damaged file cannot raise.
+
+use std::ops::Range;
+
+use object::LittleEndian as LE;
+use object::read::archive::ArchiveFile;
+use object::read::elf::{FileHeader, SectionHeader};
+use object::read::pe::PeFile64;
+use object::read::{ReadCache, ReadRef};
+
+use super::source::Source;
+use crate::error::{Error, Result};
+
+const MAX_MEMBERS: usize = 500_000;
+const MAX_NAME: usize = 4096;
+/// The most that a header can make us allocate for a table.
+const MAX_TABLE: u64 = 64 << 20;
+
+pub(super) type Elf = object::elf::FileHeader64<LE>;
+
+/// Refuses to read more than `MAX_TABLE` bytes at once.
+#[derive(Clone, Copy)]
+struct Limited<R>(R);
+
+impl<'a, R: ReadRef<'a>> ReadRef<'a> for Limited<R> {
+    fn len(self) -> Result<u64, ()> {
+        self.0.len()
+    }
+
+    fn read_bytes_at(self, offset: u64, size: u64) -> Result<&'a [u8], ()> {
+        if size > MAX_TABLE { Err(()) } else { self.0.read_bytes_at(offset, size) }
+    }
+
+    fn read_bytes_at_until(self, range: Range<u64>, delimiter: u8) -> Result<&'a [u8], ()> {
+        self.0.read_bytes_at_until(range, delimiter)
+    }
+}
+
+/// Each member's name and place, without the archive's own tables.
+pub(super) fn members(source: &mut Source<'_>) -> Result<Vec<(String, Range<u64>)>> {
+    let damaged = |how: String| Error::input(format!("the archive is damaged or cut short: {how}"));
+    let (len, file) = (source.len, ReadCache::new(&mut *source.stream));
+    let archive = ArchiveFile::parse(Limited(&file)).map_err(|cause| damaged(cause.to_string()))?;
+    let mut members = Vec::new();
+    for member in archive.members() {
+        let member = member.map_err(|cause| damaged(cause.to_string()))?;
+        let (start, size) = member.file_range();
+        if start.saturating_add(size) > len || member.name().len() > MAX_NAME {
+            return Err(damaged(format!("the member at offset {start} does not fit")));
+        }
+        if members.len() == MAX_MEMBERS {
+            return Err(Error::input(format!("the archive has more than {MAX_MEMBERS} members")));
+        }
+        let name = String::from_utf8_lossy(&member.name()[..member.name().len().min(255)]);
+        members.push((name.into_owned(), start..start + size));
+    }
+    Ok(members)
+}
+
+/// Where a section lies, if the `part` of the source is an ELF or PE file that has it.
+pub(super) fn section(
+    source: &mut Source<'_>,
+    part: &Range<u64>,
+    name: &str,
+) -> Option<Range<u64>> {
+    let cache = ReadCache::new(&mut *source.stream);
+    let file = Limited(cache.range(part.start, part.end - part.start));
+    let (offset, size) = elf_section(file, name).or_else(|| {
+        // A PE image cuts names to eight bytes.
+        let short = &name.as_bytes()[..name.len().min(8)];
+        let table = PeFile64::parse(file).ok()?.section_table();
+        let section = table.iter().find(|section| section.raw_name() == short)?;
+        Some((section.pointer_to_raw_data.get(LE).into(), section.size_of_raw_data.get(LE).into()))
+    })?;
+    let start = part.start.checked_add(offset)?;
+    Some(start..start.checked_add(size)?)
+}
+
+/// The offset and size of an ELF file's section.
+pub(super) fn elf_section<'a>(file: impl ReadRef<'a>, name: &str) -> Option<(u64, u64)> {
+    let header = Elf::parse(file).ok()?;
+    let sections = header.section_headers(LE, file).ok()?;
+    let names = sections.get(header.shstrndx(LE, file).ok()? as usize)?.data(LE, file).ok()?;
+    // Compares in place, since finding where each damaged name ends could take very long.
+    let wanted = format!("{name}\0");
+    let is_wanted = |at: usize| names.get(at..).is_some_and(|n| n.starts_with(wanted.as_bytes()));
+    sections.iter().find(|section| is_wanted(section.sh_name(LE) as usize))?.file_range(LE)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(entries: &[(&str, &str)]) -> Result<Vec<(String, String)>> {
+        let mut text = "!<arch>\n".to_owned();
+        for (name, data) in entries {
+            text += &format!("{name:48}{:<10}`\n{data}{}", data.len(), "\n".repeat(data.len() % 2));
+        }
+        let found = members(&mut Source::new(&mut std::io::Cursor::new(&text))?)?;
+        let data = |range: Range<u64>| text[range.start as usize..range.end as usize].to_owned();
+        Ok(found.into_iter().map(|(name, range)| (name, data(range))).collect())
+    }
+
+    #[test]
+    fn each_dialect_gives_the_same_members() {
+        let gnu = [("/", "symbols"), ("//", "x/\nlong.o/\n"), ("a.o/", "odd"), ("/3", "even")];
+        let microsoft = [("/", "1"), ("//", "x\0long.o\0"), ("a.o/", "odd"), ("/2", "even")];
+        let bsd = [("#1/9", "__.SYMDEF1"), ("a.o", "odd"), ("#1/8", "long.o\0\0even")];
+        for entries in [&gnu[..], &microsoft, &bsd] {
+            let expected = [("a.o", "odd"), ("long.o", "even")].map(|(a, b)| (a.into(), b.into()));
+            assert_eq!(read(entries).unwrap(), expected);
+        }
+    }
+
+    #[test]
+    fn a_name_outside_its_table_is_damage() {
+        for entry in [("/9", "x"), ("#1/9", "x"), ("#1/x", "x")] {
+            assert!(read(&[entry]).unwrap_err().to_string().contains("damaged"), "{entry:?}");
+        }
+    }
+}
