@@ -69,6 +69,11 @@ impl Arch {
         self.capability
     }
 
+    /// The number in `sm_86`.
+    pub(crate) fn number(self) -> u32 {
+        self.capability.major * 10 + self.capability.minor
+    }
+
     pub(crate) fn is_plain(self) -> bool {
         self.variant == Variant::Plain
     }

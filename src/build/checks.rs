@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Request;
-use super::compile::Piece;
+use super::compile::Verified;
 use crate::arch::ImageKind;
 use crate::build::verify::Checker;
 use crate::device::compat::{Driver, NO_CONCAT_DRIVER, Outcome, ZSTD_DRIVER};
@@ -36,18 +36,18 @@ pub(super) fn before(config: &Config, context: &Context<'_>) -> Result<()> {
 pub(super) fn after(
     request: &Request<'_>,
     plan: &Plan,
-    pieces: &[Piece<'_>],
+    pieces: &[Verified<'_>],
     context: &Context<'_>,
     warnings: &mut Vec<String>,
 ) -> Result<()> {
     let config = request.config;
-    let shipped: Vec<&Piece<'_>> = pieces.iter().filter(|piece| piece.is_shipped()).collect();
+    let shipped: Vec<&Verified<'_>> = pieces.iter().filter(|piece| piece.is_shipped()).collect();
     let images: Vec<&Image> = shipped
         .iter()
         .flat_map(|piece| &piece.inventory.modules)
         .flat_map(|module| &module.images)
         .collect();
-    let is_unchecked = |piece: &&Piece<'_>| {
+    let is_unchecked = |piece: &&Verified<'_>| {
         piece.checker == Checker::Reader
             && !matches!(piece.product, Product::Ptx(_) | Product::HostObject)
     };
@@ -71,16 +71,15 @@ pub(super) fn after(
 }
 
 /// Every module must run on each required GPU, unless its own `archs` or `min-arch` rule that GPU out.
-fn required(config: &Config, plan: &Plan, shipped: &[&Piece<'_>]) -> Result<()> {
+fn required(config: &Config, plan: &Plan, shipped: &[&Verified<'_>]) -> Result<()> {
     for gpu in &config.require {
         for group in &plan.groups {
             for module in group.modules.iter().filter(|m| {
                 m.scope.includes(gpu.capability()) && m.compiles != [Product::HostObject]
             }) {
                 let is_linked = group.device_link().is_some();
-                let own = |piece: &&&Piece<'_>| {
-                    piece.is_of(group)
-                        && (is_linked || piece.module.is_some_and(|m| std::ptr::eq(m, module)))
+                let own = |piece: &&&Verified<'_>| {
+                    piece.is_in(group) && (is_linked || piece.is_from(module))
                 };
                 let mut modules: Vec<_> = shipped
                     .iter()

@@ -2,21 +2,25 @@
 
 use std::path::{Path, PathBuf};
 
+use super::verify::{self, Checker};
 use crate::arch::ImageKind;
-use crate::build::verify::{self, Checker, Found};
 use crate::device::fatbin::Inventory;
-use crate::engine::{Executor, Finished, Pool, StepRecord};
+use crate::engine::schedule::Pool;
+use crate::engine::{Engine, StepRecord};
 use crate::error::Result;
+use crate::nvcc::compile::Remarks;
 use crate::nvcc::kernels::{self, Kernels};
 use crate::nvcc::{Job, Nvcc};
 use crate::plan::{Context, GroupPlan, ModulePlan, Plan, Product};
 use crate::settings::Output;
 
-/// One verified file.
-pub(super) struct Piece<'a> {
+/// A file that nvcc made, and that holds the images that were asked for.
+pub(super) struct Verified<'a> {
     pub group: &'a GroupPlan,
     /// `None` for the result of a device link.
     pub module: Option<&'a ModulePlan>,
+    /// What messages call it.
+    pub name: String,
     pub product: Product,
     pub file: PathBuf,
     pub kernels: Kernels,
@@ -24,104 +28,77 @@ pub(super) struct Piece<'a> {
     pub checker: Checker,
 }
 
-impl Piece<'_> {
-    pub fn is_of(&self, group: &GroupPlan) -> bool {
-        std::ptr::eq(self.group, group)
+impl Verified<'_> {
+    pub fn is_in(&self, group: &GroupPlan) -> bool {
+        self.group.name == group.name
+    }
+
+    pub fn is_from(&self, module: &ModulePlan) -> bool {
+        self.module.is_some_and(|own| own.source == module.source)
     }
 
     /// Whether it ends up in the program: the inputs of a device-linked fatbin do not.
     pub fn is_shipped(&self) -> bool {
         self.product != Product::Object || self.group.output == Output::StaticLib
     }
-
-    pub fn name(&self) -> String {
-        self.module.map_or_else(
-            || format!("the device link of group `{}`", self.group.name),
-            |module| module.source.display().to_string(),
-        )
-    }
 }
 
-pub(super) struct Stage<'a> {
-    pub context: &'a Context<'a>,
-    pub nvcc: &'a Nvcc<'a>,
-    pub executor: &'a Executor<'a>,
-    pub pool: &'a Pool,
-    pub work: &'a Path,
+pub(super) struct Compiled<'a> {
+    pub files: Vec<Verified<'a>>,
+    pub steps: Vec<StepRecord>,
+    pub remarks: Vec<(&'a Path, Remarks)>,
 }
 
-impl Stage<'_> {
-    pub fn run<'p>(&self, plan: &'p Plan) -> Result<(Vec<Piece<'p>>, Vec<StepRecord>)> {
-        let modules = plan
-            .groups
-            .iter()
-            .flat_map(|group| group.modules.iter().map(move |module| (group, module)));
-        let jobs: Vec<Job<'p>> = modules
-            .flat_map(|(group, module)| {
-                module.compiles.iter().map(move |&product| Job { group, module, product })
-            })
-            .collect();
-        let compiled = std::thread::scope(|scope| {
-            scope.spawn(|| {
-                self.nvcc.heavy_tools().iter().for_each(|tool| self.executor.prefetch(tool))
-            });
-            self.executor
-                .run(&jobs, |index, job| self.nvcc.compile(job, self.work.join(index.to_string())))
-        })?;
-        let unchecked = |group, module, product, finished: &Finished| Piece {
-            group,
-            module,
-            product,
-            file: finished.graph.folder.join(&finished.graph.products[0]),
-            kernels: kernels::read(&finished.graph.folder),
-            inventory: Inventory::default(),
-            checker: Checker::Reader,
-        };
-        let mut pieces: Vec<(Piece<'p>, Vec<Found>)> = jobs
-            .iter()
-            .zip(&compiled)
-            .map(|(job, finished)| {
-                (unchecked(job.group, Some(job.module), job.product, finished), job.images())
-            })
-            .collect();
-
-        let product = |group: &GroupPlan| {
-            if group.output == Output::Fatbin { Product::Fatbin } else { Product::Object }
-        };
-        let links: Vec<_> =
-            plan.groups.iter().filter_map(|group| Some((group, group.device_link()?))).collect();
-        let linked = self.executor.run(&links, |index, &(group, targets)| {
-            let inputs = pieces
-                .iter()
-                .map(|(piece, _)| piece)
-                .filter(|piece| piece.is_of(group) && piece.product == Product::Object);
-            let objects: Vec<(&str, &Path)> = inputs
-                .filter_map(|piece| Some((piece.module?.stem.as_str(), piece.file.as_path())))
-                .collect();
-            self.nvcc.link(
-                group,
-                targets,
-                &objects,
-                product(group),
-                self.work.join(format!("link-{index}")),
-            )
-        })?;
-        for (&(group, targets), finished) in links.iter().zip(&linked) {
-            let cubins = targets.images().filter(|(kind, _)| *kind == ImageKind::Cubin).collect();
-            pieces.push((unchecked(group, None, product(group), finished), cubins));
+/// Makes every file of the plan, in folders under `work`.
+pub(super) fn all<'a>(
+    plan: &'a Plan,
+    context: &Context<'_>,
+    nvcc: &Nvcc<'_>,
+    engine: &mut Engine<'_>,
+    pool: &Pool,
+    work: &Path,
+) -> Result<Compiled<'a>> {
+    let mut jobs = Vec::new();
+    for group in &plan.groups {
+        for module in &group.modules {
+            jobs.extend(module.compiles.iter().map(|&product| Job { group, module, product }));
         }
-
-        let Context { toolkit, env, .. } = *self.context;
-        let verified = self.pool.map(&pieces, |_, (piece, asked)| {
-            verify::artifact(&piece.file, &piece.name(), asked, toolkit, env)
-        })?;
-        let pieces = pieces
-            .into_iter()
-            .zip(verified)
-            .map(|((piece, _), (inventory, checker))| Piece { inventory, checker, ..piece });
-        Ok((
-            pieces.collect(),
-            compiled.into_iter().chain(linked).flat_map(|finished| finished.steps).collect(),
-        ))
     }
+    let large_tools = context.toolkit.tools(&["cicc", "ptxas"]);
+    let compile = |index: usize, job: &Job<'_>| nvcc.compile(job, work.join(index.to_string()));
+    let (compiled, remarks): (Vec<_>, Vec<_>) =
+        engine.run(&jobs, &large_tools, compile)?.into_iter().unzip();
+
+    let links = Vec::from_iter(plan.groups.iter().filter_map(|g| Some((g, g.device_link()?))));
+    let linked = engine.run(&links, &[], |index, &(group, targets)| {
+        let is_input =
+            |job: &Job<'_>| job.group.name == group.name && job.product == Product::Object;
+        let inputs = jobs.iter().zip(&compiled).filter(|(job, _)| is_input(job));
+        let objects = Vec::from_iter(inputs.map(|(job, made)| (&*job.module.stem, &*made.product)));
+        let product =
+            if group.output == Output::Fatbin { Product::Fatbin } else { Product::Object };
+        Ok((
+            nvcc.link(group, targets, &objects, product, work.join(format!("link-{index}")))?,
+            product,
+        ))
+    })?;
+
+    let from_compiles = (jobs.iter().zip(&compiled))
+        .map(|(job, made)| (job.group, Some(job.module), job.product, &made.product, job.images()));
+    let from_links = links.iter().zip(&linked).map(|(&(group, targets), (made, product))| {
+        let cubins = targets.images().filter(|(kind, _)| *kind == ImageKind::Cubin);
+        (group, None, *product, &made.product, cubins.collect())
+    });
+    let unverified = Vec::from_iter(from_compiles.chain(from_links));
+    let files = pool.map(&unverified, |_, &(group, module, product, file, ref asked)| {
+        let link = || format!("the device link of group `{}`", group.name);
+        let name = module.map_or_else(link, |module| module.source.display().to_string());
+        let (inventory, checker) =
+            verify::artifact(file, &name, asked, context.toolkit, context.env)?;
+        let (kernels, file) = (kernels::read(file), file.clone());
+        Ok(Verified { group, module, name, product, file, kernels, inventory, checker })
+    })?;
+    let finished = compiled.into_iter().chain(linked.into_iter().map(|(made, _)| made));
+    let remarks = jobs.iter().map(|job| job.module.source.as_path()).zip(remarks).collect();
+    Ok(Compiled { files, steps: finished.flat_map(|made| made.steps).collect(), remarks })
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use super::compile::Piece;
+use super::compile::Verified;
 use super::{Done, Request};
 use crate::arch::tables;
 use crate::bindings::Built;
@@ -23,7 +23,7 @@ pub(super) fn all(
     request: &Request<'_>,
     context: &Context<'_>,
     plan: &Plan,
-    pieces: &[Piece<'_>],
+    pieces: &[Verified<'_>],
     scratch: &Path,
 ) -> Result<Done> {
     let mut done = Done {
@@ -33,7 +33,7 @@ pub(super) fn all(
         reads: Vec::new(),
     };
     for group in &plan.groups {
-        let pieces: Vec<&Piece<'_>> = pieces.iter().filter(|piece| piece.is_of(group)).collect();
+        let pieces: Vec<&Verified<'_>> = pieces.iter().filter(|piece| piece.is_in(group)).collect();
         let folder = if request.script.is_some() {
             request.out_dir.join(&group.name)
         } else {
@@ -42,7 +42,7 @@ pub(super) fn all(
         let artifact = |from: &Path,
                         path: PathBuf,
                         inventory: Inventory,
-                        parts: &[&Piece<'_>]|
+                        parts: &[&Verified<'_>]|
          -> Result<Artifact> {
             let checked = parts.iter().filter(|piece| piece.product != Product::HostObject);
             Ok(Artifact {
@@ -104,7 +104,7 @@ pub(super) fn all(
     Ok(done)
 }
 
-fn file_name(piece: &Piece<'_>) -> String {
+fn file_name(piece: &Verified<'_>) -> String {
     let Some(module) = piece.module else { return format!("{}.fatbin", piece.group.name) };
     let (stem, several) = (&module.stem, module.compiles.len() > 1);
     match piece.product {
@@ -115,13 +115,11 @@ fn file_name(piece: &Piece<'_>) -> String {
 }
 
 /// What the bindings say of each source.
-fn describe(group: &GroupPlan, pieces: &[&Piece<'_>], folder: &Path) -> Vec<Built> {
+fn describe(group: &GroupPlan, pieces: &[&Verified<'_>], folder: &Path) -> Vec<Built> {
     let linked = pieces.iter().find(|piece| piece.module.is_none());
     let describe = |module: &ModulePlan| {
-        let own: Vec<&&Piece<'_>> = pieces
-            .iter()
-            .filter(|piece| piece.module.is_some_and(|m| std::ptr::eq(m, module)))
-            .collect();
+        let own: Vec<&&Verified<'_>> =
+            pieces.iter().filter(|piece| piece.is_from(module)).collect();
         let mut built = Built {
             kernels: own.iter().rev().flat_map(|piece| piece.kernels.clone()).collect(),
             ..Built::default()
@@ -147,16 +145,16 @@ fn describe(group: &GroupPlan, pieces: &[&Piece<'_>], folder: &Path) -> Vec<Buil
     group.modules.iter().map(describe).collect()
 }
 
-fn restricted(piece: &Piece<'_>) -> Option<Restricted> {
+fn restricted(piece: &Verified<'_>) -> Option<Restricted> {
     let scope = &piece.module.or(piece.group.modules.first())?.scope;
     let known = tables::chips().iter().map(|chip| chip.capability);
     let not_for: Vec<_> = known.filter(|&gpu| !scope.includes(gpu)).collect();
     let module = piece.inventory.modules.first().filter(|_| !not_for.is_empty())?;
     let images = module.images.iter().map(Image::name).collect();
-    Some(Restricted { name: piece.name(), size: module.size, images, not_for })
+    Some(Restricted { name: piece.name.clone(), size: module.size, images, not_for })
 }
 
-fn partial_kernels(piece: &Piece<'_>) -> Vec<(String, Vec<String>)> {
+fn partial_kernels(piece: &Verified<'_>) -> Vec<(String, Vec<String>)> {
     let names: BTreeSet<&String> = piece.kernels.values().flatten().collect();
     let targets = |name: &String| {
         let having = piece.kernels.iter().filter(|(_, names)| names.binary_search(name).is_ok());
@@ -169,7 +167,7 @@ fn partial_kernels(piece: &Piece<'_>) -> Vec<(String, Vec<String>)> {
 fn archive(
     folder: &Path,
     file: &str,
-    pieces: &[&Piece<'_>],
+    pieces: &[&Verified<'_>],
     context: &Context<'_>,
 ) -> Result<PathBuf> {
     let fault = |message: String| Error::toolkit(message).help("install binutils, or set AR");

@@ -8,18 +8,20 @@ pub mod report;
 pub mod verify;
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use crate::bindings::Built;
 use crate::build::report::Report;
 use crate::device::fatbin::Image;
 use crate::engine::headers::Reads;
+use crate::engine::launch::{Launcher, Runner};
+use crate::engine::schedule::Pool;
 use crate::engine::store::Store;
-use crate::engine::{Executor, Pool, Progress};
+use crate::engine::{Engine, Progress};
 use crate::error::{IoContext, Result};
 use crate::nvcc::alias::Aliases;
-use crate::nvcc::{Engine, Nvcc, diagnostics};
+use crate::nvcc::{Mode, Nvcc, diagnostics};
 use crate::plan::targets::ListSource;
 use crate::plan::{self, Context, Listing, Plan};
 use crate::settings::Config;
@@ -27,7 +29,6 @@ use crate::sys::env::Env;
 use crate::sys::files::{Scratch, file_name};
 use crate::sys::platform::Platform;
 use crate::sys::signal::DeferSignals;
-use crate::sys::sync::Locked;
 use crate::toolkit::host::HostCompiler;
 use crate::toolkit::{Toolkit, discover};
 
@@ -122,7 +123,7 @@ pub(crate) fn standalone(config: &Config, out_dir: &Path, controls: &Controls) -
 pub(crate) fn build(request: &Request<'_>, context: &Context<'_>, plan: &Plan) -> Result<Done> {
     let _signals = DeferSignals::start();
     let Request { env, root, out_dir, script, .. } = *request;
-    let engine = Engine::from_env(env)?;
+    let engine = Mode::from_env(env)?;
     let aliases = Aliases::new(env);
     let mut warnings: Vec<String> =
         request.listings.iter().flat_map(|listing| listing.sources.warnings.clone()).collect();
@@ -135,7 +136,7 @@ pub(crate) fn build(request: &Request<'_>, context: &Context<'_>, plan: &Plan) -
         .folder(root, scratch.path().parent().unwrap_or(&temp))?
         .join(file_name(scratch.path()));
     // The reference engine never takes another build's word for anything.
-    let shared = Store::shared(env)?.filter(|store| engine == Engine::Graph && store.is_writable());
+    let shared = Store::shared(env)?.filter(|store| engine == Mode::Graph && store.is_writable());
     let private =
         if script.is_some() { out_dir.join(".cache") } else { scratch.path().join("cache") };
     let store = shared.unwrap_or_else(|| Store::new(&private, PRIVATE_CACHE_LIMIT));
@@ -143,7 +144,7 @@ pub(crate) fn build(request: &Request<'_>, context: &Context<'_>, plan: &Plan) -
     let package = script
         .map_or("standalone".to_owned(), |script| format!("{}-{}", script.name, script.version));
     let nvcc = Nvcc::new(
-        context,
+        *context,
         &aliases,
         engine,
         &package,
@@ -151,31 +152,43 @@ pub(crate) fn build(request: &Request<'_>, context: &Context<'_>, plan: &Plan) -
     )?;
     let pool = Pool::new(request.controls.jobs, env);
     let name = format!("{} {} {}", root.display(), out_dir.display(), plan.groups[0].name);
-    let mut executor = Executor::new(&pool, &store, root, &name);
-    executor.launcher = launcher(env, &mut warnings).into();
-    executor.hidden_env = env.blank();
-    executor.progress = request.controls.progress.as_deref();
-
-    let stage =
-        compile::Stage { context, nvcc: &nvcc, executor: &executor, pool: &pool, work: &work };
+    let launcher =
+        Launcher::from_env(env).and_then(|found| found.map_err(|why| warnings.push(why)).ok());
+    let runner = Runner { root, launcher: launcher.as_ref(), hidden_env: env.blank() };
+    let mut engine = Engine::new(&pool, &store, runner, &name);
+    engine.progress = request.controls.progress.as_deref();
     let explain = |error| {
         diagnostics::explain(error, context.toolkit.release(), |text| aliases.restore(text))
     };
-    let (pieces, steps) = stage.run(plan).map_err(explain)?;
+    let compile::Compiled { files: pieces, steps, remarks } =
+        compile::all(plan, context, &nvcc, &mut engine, &pool, &work).map_err(explain)?;
     checks::after(request, plan, &pieces, context, &mut warnings)?;
     let mut done = install::all(request, context, plan, &pieces, scratch.path())?;
 
-    let remarks = nvcc.remarks.locked();
-    let logs = steps.iter().map(|step| &step.log).chain(remarks.iter()).map(String::as_str);
+    let logs = steps
+        .iter()
+        .map(|step| &step.log)
+        .chain(remarks.iter().map(|(_, r)| &r.warnings))
+        .map(String::as_str);
     warnings.extend(diagnostics::distinct(logs).iter().map(|message| aliases.restore(message)));
-    warnings.append(&mut executor.notes.locked());
+    warnings.extend(launcher.as_ref().and_then(Launcher::warning));
+    for record in steps.iter().filter(|record| record.alone) {
+        let label = &record.step.label;
+        warnings.push(format!(
+            "{label} was killed for lack of memory, and was retried alone; a lower -j avoids that"
+        ));
+    }
     if store.lost_writes() {
         warnings.push(format!(
             "could not write to the cache in {}; is its disk full?",
             store.location().display()
         ));
     }
-    let mut fallbacks = std::mem::take(&mut *nvcc.fallbacks.locked());
+    let mut fallbacks = Vec::from_iter(
+        remarks
+            .into_iter()
+            .filter_map(|(source, r)| Some((source.display().to_string(), r.fallback?))),
+    );
     fallbacks.sort();
     let mut seen = BTreeSet::new();
     warnings.retain(|warning| seen.insert(warning.clone()));
@@ -193,30 +206,7 @@ pub(crate) fn build(request: &Request<'_>, context: &Context<'_>, plan: &Plan) -
     }
     let toolkit = Some((context.toolkit.version.clone(), context.toolkit.nvcc.clone()));
     let dev_archs = plan.selection.source == ListSource::Development;
+    let steps = steps.into_iter().map(Arc::new).collect();
     done.report = Report { toolkit, dev_archs, warnings, steps, fallbacks, ..done.report };
     Ok(done)
-}
-
-/// `GPU_BUILD_LAUNCHER`, or else `RUSTC_WRAPPER` if that is sccache. Neither changes the output.
-fn launcher(env: &Env, warnings: &mut Vec<String>) -> Option<Vec<PathBuf>> {
-    let is_sccache =
-        |path: &String| Path::new(path).file_stem().is_some_and(|stem| stem == "sccache");
-    let text = env
-        .untracked_text("GPU_BUILD_LAUNCHER")
-        .or_else(|| env.untracked_text("RUSTC_WRAPPER").filter(is_sccache))?;
-    if text == "off" {
-        return None;
-    }
-    let with_arguments = || {
-        let words = shlex::split(&text)?;
-        let (program, args) = words.split_first()?;
-        Some(std::iter::once(env.program(program)?).chain(args.iter().map(PathBuf::from)).collect())
-    };
-    let found = env.program(&text).map(|program| vec![program]).or_else(with_arguments);
-    if found.is_none() {
-        warnings.push(format!(
-            "the launcher `{text}` is not a program, so the build went on without it"
-        ));
-    }
-    found
 }

@@ -31,7 +31,7 @@ pub struct Report {
     pub(crate) dev_archs: bool,
     pub(crate) artifacts: Vec<Artifact>,
     pub(crate) warnings: Vec<String>,
-    pub(crate) steps: Vec<StepRecord>,
+    pub(crate) steps: Vec<std::sync::Arc<StepRecord>>,
     pub(crate) fallbacks: Vec<(String, String)>,
 }
 
@@ -150,7 +150,7 @@ impl Restricted {
     }
 }
 
-fn step_json(step: &StepRecord) -> Json {
+fn step_json(step: &std::sync::Arc<StepRecord>) -> Json {
     let (outcome, reason) = match &step.outcome {
         Outcome::Cached => ("cached", None),
         Outcome::Shared(donor) => (
@@ -163,13 +163,13 @@ fn step_json(step: &StepRecord) -> Json {
         Outcome::Ran(reason) => ("ran", Some(reason.clone())),
     };
     Json::Object(vec![
-        ("group", Json::text(&step.label.group)),
-        ("source", Json::text(&step.label.subject)),
-        ("tool", Json::text(step.label.action)),
-        ("target", Json::maybe(step.label.target.as_ref())),
+        ("group", Json::text(&step.step.label.group)),
+        ("source", Json::text(&step.step.label.subject)),
+        ("tool", Json::text(step.step.label.action)),
+        ("target", Json::maybe(step.step.label.target.as_ref())),
         ("outcome", Json::text(outcome)),
         ("reason", Json::maybe(reason)),
-        ("start_ms", Json::Number(step.start.as_millis() as u64)),
-        ("duration_ms", Json::Number(step.duration.as_millis() as u64)),
+        ("start_ms", Json::Number(step.span.start.as_millis() as u64)),
+        ("duration_ms", Json::Number((step.span.end - step.span.start).as_millis() as u64)),
     ])
 }

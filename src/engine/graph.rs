@@ -1,32 +1,44 @@
-//! Work as data: programs to run, and the files that connect them.
+//! Work as data: steps to run, and the files that connect them.
 
 use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::key::Cause;
+use crate::error::Result;
 use crate::sys::digest::Digest;
 
-/// Steps that share one temporary folder. Files are named relative to it.
-#[derive(Debug, Default)]
+/// Steps that share one temporary folder.
+#[derive(Debug)]
 pub(crate) struct Graph {
-    pub folder: PathBuf,
+    pub folder: Folder,
     /// Files that are in the folder before any step runs.
     pub given: Vec<String>,
     /// Each step comes after those that it needs.
     pub steps: Vec<Step>,
     /// The files that the caller wants.
     pub products: Vec<String>,
-    /// Whether the outputs record where the sources are and when they were saved.
-    pub located: bool,
 }
 
-#[derive(Clone, Debug, Default)]
+/// A graph's temporary folder. Steps name their inputs and outputs relative to it.
+#[derive(Clone, Debug)]
+pub(crate) struct Folder {
+    pub path: PathBuf,
+    /// Whether the outputs record where the sources are and when they were saved, as line tables do.
+    pub records_location: bool,
+}
+
+/// A step's position in its graph.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct StepId(pub usize);
+
+#[derive(Clone, Debug)]
 pub(crate) struct Step {
     pub label: Label,
-    pub program: PathBuf,
+    pub program: Program,
     pub args: Vec<String>,
-    /// Not part of the key: what matters of it belongs in `facts`.
+    /// Not part of the key: a variable that can change the outputs belongs in `facts` too.
     pub env: Arc<Vec<(OsString, OsString)>>,
     pub inputs: Vec<String>,
     pub outputs: Vec<String>,
@@ -35,28 +47,37 @@ pub(crate) struct Step {
     /// Other files outside the folder that it is known to read.
     pub files: Vec<PathBuf>,
     /// Anything else that decides its outputs.
-    pub facts: Vec<(&'static str, Digest)>,
-    /// Set if it reports the files that it read.
-    pub discovery: Option<Discovery>,
-    /// Text in an input that makes it read files it does not report, so that it is never cached.
-    pub volatile_if: Option<&'static str>,
+    pub facts: Vec<(Cause, Digest)>,
+    /// Set if it reports the headers that it read.
+    pub headers: Option<HeaderSearch>,
+    /// It is never cached if an input holds this text, which makes it read unreported files.
+    pub uncached_if: Option<&'static str>,
     pub shortcuts: Vec<Shortcut>,
-    /// Writes the last output, from the folder, once the program has run.
-    pub finish: Option<fn(&Path) -> String>,
+    pub follow_up: Option<FollowUp>,
     /// A guess at its duration, for ordering only.
     pub cost: u64,
-    /// Its outputs do not depend on the names of its files.
-    pub nameless: bool,
+    /// Its outputs do not depend on the names of its files, so its key leaves them out.
+    pub ignores_names: bool,
     /// Its outputs are large and quick to remake, so only their hashes are stored.
     pub transient: bool,
     /// It reads nothing outside the folder, so a launcher may cache it or run it elsewhere.
     pub portable: bool,
-    /// It is reported only if its program had to run.
+    /// It is left out of the report unless it had to run a program.
     pub quiet: bool,
 }
 
+#[derive(Clone, Debug)]
+pub(crate) enum Program {
+    External(PathBuf),
+    /// A function of ours. `logic` is a hash of its source, so that changing it changes the key.
+    Builtin {
+        run: fn(&Step, &Folder) -> Result<()>,
+        logic: Digest,
+    },
+}
+
 /// What a step is called in messages and reports.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Label {
     pub group: String,
     pub subject: String,
@@ -64,52 +85,99 @@ pub(crate) struct Label {
     pub target: Option<String>,
 }
 
+/// How a step finds headers, and how it reports them.
 #[derive(Clone, Debug)]
-pub(crate) struct Discovery {
+pub(crate) struct HeaderSearch {
     pub depfile: String,
     pub parse: fn(&str) -> Vec<String>,
     pub source: String,
-    /// The folders in which it looks for files.
-    pub search: Arc<Vec<String>>,
+    pub folders: Arc<Vec<String>>,
 }
 
-/// A way to get a step's outputs without running it: from an earlier step's, in the same order.
+/// A way to get a step's outputs without running it: by copying another step's, in their order.
 #[derive(Clone, Debug)]
 pub(crate) struct Shortcut {
-    pub from: usize,
+    /// An output of the other step.
+    pub from: String,
     /// It applies only if each pair of files has equal content.
     pub when_equal: Vec<(String, String)>,
-    /// It does not apply if an input holds this text.
+    /// It does not apply if one of those files holds this text.
     pub unless: Option<&'static str>,
     /// Text to replace, once, in the first output.
     pub rewrite: Option<(String, String)>,
 }
 
+/// Steps that can be planned only once a step's outputs are in the folder.
+#[derive(Clone)]
+pub(crate) struct FollowUp {
+    /// The files that they make for steps that are in the graph already.
+    pub promises: Vec<String>,
+    pub plan: Arc<Planner>,
+}
+
+pub(crate) type Planner =
+    dyn Fn(&Folder) -> Result<Vec<Step>> + Send + Sync + std::panic::RefUnwindSafe;
+
 impl Graph {
-    /// The steps that must finish before `step` can be decided on.
-    pub fn needs(&self, step: &Step) -> Vec<usize> {
-        let compared = step.shortcuts.iter().flat_map(|s| &s.when_equal).flat_map(|(a, b)| [a, b]);
-        step.inputs.iter().chain(compared).filter_map(|file| self.producer(file)).collect()
+    pub fn new(folder: PathBuf, product: &str) -> Self {
+        let folder = Folder { path: folder, records_location: false };
+        Self { folder, given: Vec::new(), steps: Vec::new(), products: vec![product.to_owned()] }
     }
 
-    pub fn producer(&self, file: &str) -> Option<usize> {
-        self.steps.iter().position(|step| step.outputs.iter().any(|output| output == file))
+    pub fn makes(&self, file: &str) -> bool {
+        self.steps.iter().any(|step| step.outputs.iter().any(|output| output == file))
+    }
+}
+
+impl Folder {
+    /// A file's path, as an argument.
+    pub fn arg(&self, file: &str) -> String {
+        format!("{}/{file}", self.path.display())
     }
 
-    /// How the folder appears in arguments, up to the name of a file.
-    pub fn prefix(&self) -> String {
-        format!("{}/", self.folder.display())
+    pub fn join(&self, file: impl AsRef<Path>) -> PathBuf {
+        self.path.join(file)
     }
 }
 
 impl Step {
+    pub fn new(label: Label, program: Program) -> Self {
+        Self {
+            label,
+            program,
+            args: Vec::new(),
+            env: Arc::default(),
+            inputs: Vec::new(),
+            outputs: Vec::new(),
+            tools: Vec::new(),
+            files: Vec::new(),
+            facts: Vec::new(),
+            headers: None,
+            uncached_if: None,
+            shortcuts: Vec::new(),
+            follow_up: None,
+            cost: 0,
+            ignores_names: false,
+            transient: false,
+            portable: false,
+            quiet: false,
+        }
+    }
+
     /// Its arguments without the temporary folder, which differs on every run.
-    pub fn stable_args(&self, prefix: &str) -> Vec<String> {
-        let stable = |arg: &String| match arg.split_once(prefix) {
-            Some((before, _)) if self.nameless => format!("{before}@"),
+    pub fn stable_args(&self, folder: &Folder) -> Vec<String> {
+        let prefix = folder.arg("");
+        let stable = |arg: &String| match arg.split_once(&prefix) {
+            Some((before, _)) if self.ignores_names => format!("{before}@"),
             _ => arg.replace(prefix.trim_end_matches('/'), "@"),
         };
         self.args.iter().map(stable).collect()
+    }
+
+    /// The files that must exist before it can be looked up, copied or run.
+    pub(super) fn needs(&self) -> impl Iterator<Item = &String> {
+        let compared = self.shortcuts.iter().flat_map(|shortcut| &shortcut.when_equal);
+        self.inputs.iter().chain(compared.flat_map(|(a, b)| [a, b]))
     }
 }
 
@@ -117,5 +185,11 @@ impl fmt::Display for Label {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.action, self.subject)?;
         self.target.iter().try_for_each(|target| write!(f, " for {target}"))
+    }
+}
+
+impl fmt::Debug for FollowUp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.promises.fmt(f)
     }
 }

@@ -1,21 +1,20 @@
 //! The last build's fingerprints, kept only to say why a step ran again.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
-use std::sync::Mutex;
 
 use super::graph::Label;
-use super::key::Fingerprint;
-use crate::engine::store::Store;
+use super::key::{Cause, Fingerprint};
+use super::store::Store;
 use crate::sys::digest::Digest;
-use crate::sys::sync::Locked;
 use crate::sys::text::join;
+
+/// For each step, a short hash of each part of its fingerprint, with spaces between.
+type Steps = BTreeMap<String, String>;
 
 pub(super) struct History {
     key: Digest,
-    /// For each step, its parts as `name\thash` with tabs between.
-    last: BTreeMap<String, String>,
-    this: Mutex<BTreeMap<String, String>>,
+    last: Steps,
+    this: Steps,
 }
 
 impl History {
@@ -23,41 +22,31 @@ impl History {
     pub fn load(store: &Store, name: &str) -> Self {
         let key = Digest::of_all(["history", name]);
         let record = store.record(key).unwrap_or_default();
-        let steps = record.lines().filter_map(|line| line.split_once('\t'));
-        Self {
-            key,
-            last: steps.map(|(id, parts)| (id.to_owned(), parts.to_owned())).collect(),
-            this: Mutex::default(),
-        }
+        let steps = record.lines().filter_map(|line| line.rsplit_once('\t'));
+        let last = steps.map(|(id, parts)| (id.to_owned(), parts.to_owned())).collect();
+        Self { key, last, this: Steps::new() }
     }
 
-    pub fn note(&self, label: &Label, fingerprint: &Fingerprint) {
-        let parts =
-            fingerprint.0.iter().map(|(name, digest)| format!("{name}\t{}", short(*digest)));
-        self.this.locked().insert(id(label), join(parts, "\t"));
+    pub fn note(&mut self, label: &Label, fingerprint: &Fingerprint) {
+        self.this.insert(id(label), join(fingerprint.0.iter().map(short), " "));
     }
 
     pub fn explain(&self, label: &Label, fingerprint: &Fingerprint) -> String {
         let Some(last) = self.last.get(&id(label)) else { return "it is new to this build".into() };
-        let fields: Vec<&str> = last.split('\t').collect();
-        let unchanged = |name: &str, hash: &str| fields.chunks(2).any(|part| part == [name, hash]);
-        let changed =
-            fingerprint.0.iter().filter(|(name, digest)| !unchanged(name, &short(*digest)));
-        let mut names: Vec<&str> = changed.map(|(name, _)| name.as_str()).collect();
-        names.dedup();
-        match names.len() {
+        let changed = fingerprint.0.iter().filter(|part| !last.contains(&short(part)));
+        let mut causes = Vec::from_iter(changed.map(|(cause, _)| cause));
+        causes.dedup();
+        match causes.len() {
             0 => "its result is not in the cache".into(),
-            1..=4 => format!("{} changed", join(names, " and ")),
-            count => format!("{} and {} more changed", join(&names[..3], ", "), count - 3),
+            1..=4 => format!("{} changed", join(causes, " and ")),
+            count => format!("{} and {} more changed", join(&causes[..3], ", "), count - 3),
         }
     }
 
     pub fn save(&self, store: &Store) {
-        let this = self.this.locked();
-        if this.iter().any(|(id, parts)| self.last.get(id) != Some(parts)) {
-            let mut text = String::new();
-            this.iter().for_each(|(id, parts)| _ = writeln!(text, "{id}\t{parts}"));
-            store.put_record(self.key, &text);
+        if self.this.iter().any(|(id, parts)| self.last.get(id) != Some(parts)) {
+            let lines = self.this.iter().map(|(id, parts)| format!("{id}\t{parts}"));
+            store.put_record(self.key, &join(lines, "\n"));
         }
     }
 }
@@ -66,6 +55,9 @@ fn id(label: &Label) -> String {
     format!("{} {label}", label.group)
 }
 
-fn short(digest: Digest) -> String {
-    digest.to_string()[..12].to_owned()
+fn short((cause, digest): &(Cause, Digest)) -> String {
+    match cause {
+        Cause::File(name) => Digest::of_all([name.as_bytes(), digest.as_ref()]).short(),
+        _ => digest.short(),
+    }
 }

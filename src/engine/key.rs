@@ -1,94 +1,140 @@
-//! A step's key, and the cache records that it leads to.
+//! A step's key: a hash of everything that decides its outputs.
 
-use std::sync::Arc;
+use std::fmt;
+use std::path::Path;
 
-use super::graph::Step;
-use crate::engine::headers::{Observation, Reads};
-use crate::engine::store::Store;
+use super::graph::{Folder, Program, Step};
 use crate::sys::digest::Digest;
 
-/// A source that alternates between this many sets of headers still hits.
-const MAX_READ_SETS: usize = 8;
+/// One thing that decides a step's outputs, and so a possible reason for running it again.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Cause {
+    Tool,
+    CommandLine,
+    /// The commands that the program would run in turn.
+    Subcommands,
+    Variables,
+    HostCompiler,
+    File(String),
+    ExternalHeaders,
+    /// Which files exist where an `#include` would look.
+    HeaderCandidates,
+    PackageFolder,
+    FileTimes,
+    Inputs,
+    /// Something that we could not observe.
+    Unpredictable,
+}
 
-/// Everything that decides a step's outputs, in named parts: one list gives the key and, held
-/// against the last build's, the reason for a rerun.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Fingerprint(pub Vec<(String, Digest)>);
+/// The parts of a key. Held against the last build's, they say why a step ran.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Fingerprint(pub Vec<(Cause, Digest)>);
 
 impl Fingerprint {
-    pub fn key(&self) -> Digest {
-        Digest::of_all(self.0.iter().flat_map(|(name, digest)| [name.as_bytes(), digest.as_ref()]))
-    }
-
-    pub fn add(&mut self, name: impl Into<String>, digest: Digest) {
-        self.0.push((name.into(), digest));
-    }
-
-    pub fn with(&self, observation: &Observation, located: bool) -> Self {
-        let mut full = Self([self.0.as_slice(), &observation.parts].concat());
-        if located {
-            full.add("a file's time, which line tables record,", observation.times);
+    /// All that is known of a step before it runs. `inputs` stands for the content of its inputs.
+    pub fn of(
+        step: &Step,
+        folder: &Folder,
+        inputs: Digest,
+        root: &Path,
+        hash_tool: impl Fn(&Path) -> Option<Digest>,
+    ) -> Self {
+        let absent = Digest::of("absent");
+        let tool = |path: &Path| hash_tool(path).unwrap_or(absent);
+        let program = match &step.program {
+            Program::External(path) => tool(path),
+            Program::Builtin { logic, .. } => *logic,
+        };
+        let tools = Digest::of_all(step.tools.iter().map(|path| tool(path)).chain([program]));
+        let command = step.stable_args(folder).into_iter().chain([step.outputs.len().to_string()]);
+        let mut parts = vec![(Cause::Tool, tools), (Cause::CommandLine, Digest::of_all(command))];
+        parts.extend_from_slice(&step.facts);
+        for file in &step.files {
+            let content = Digest::of_file(&root.join(file)).unwrap_or(absent);
+            parts.push((Cause::File(file.display().to_string()), content));
         }
-        full
+        if folder.records_location {
+            parts.push((Cause::PackageFolder, Digest::of(root.as_os_str().as_encoded_bytes())));
+        }
+        parts.push((Cause::Inputs, inputs));
+        Self(parts)
+    }
+
+    pub fn with(&self, more: &[(Cause, Digest)]) -> Self {
+        Self([&self.0, more].concat())
+    }
+
+    /// A file's name counts. The other causes are told apart by their order.
+    pub fn key(&self) -> Digest {
+        Digest::of_all(self.0.iter().flat_map(|(cause, digest)| match cause {
+            Cause::File(name) => [name.as_bytes(), digest.as_ref()],
+            _ => [&[], digest.as_ref()],
+        }))
     }
 }
 
-/// What a step produced.
-#[derive(Clone, Debug)]
-pub(super) struct Outputs {
-    pub digests: Vec<Digest>,
-    /// What it printed, to be shown again on a hit.
-    pub log: String,
-}
-
-impl Outputs {
-    pub fn load(store: &Store, key: Digest, step: &Step) -> Option<Self> {
-        let record = store.record(key)?;
-        let (digests, log) = record.split_once('\n')?;
-        let digests: Vec<Digest> =
-            digests.split_whitespace().map(Digest::parse).collect::<Option<_>>()?;
-        (digests.len() == step.outputs.len()).then(|| Self { digests, log: log.to_owned() })
-    }
-
-    pub fn save(&self, store: &Store, key: Digest) {
-        store.put_record(
-            key,
-            &format!("{}\n{}", crate::sys::text::join(&self.digests, " "), self.log),
-        );
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Tool => "the tool",
+            Self::CommandLine => "the command line",
+            Self::Subcommands => "what nvcc would run",
+            Self::Variables => "a variable that the compilers read",
+            Self::HostCompiler => "the host compiler",
+            Self::File(name) => name,
+            Self::ExternalHeaders => "a header outside the package",
+            Self::HeaderCandidates => "the set of files that an #include could find",
+            Self::PackageFolder => "the package's folder",
+            Self::FileTimes => "a file's time, which line tables record,",
+            Self::Inputs => "its input",
+            Self::Unpredictable => "a file that was just saved, or uses the clock,",
+        })
     }
 }
 
-fn read_sets_key(command: &Fingerprint) -> Digest {
-    Digest::of_all([b"reads", command.key().as_ref()])
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::tests::shell;
 
-/// The sets of files that this command has read before, the latest first.
-pub(super) fn read_sets<'a>(
-    store: &'a Store,
-    command: &Fingerprint,
-) -> impl Iterator<Item = Reads> + use<'a> {
-    let lines: Vec<String> = store
-        .record(read_sets_key(command))
-        .iter()
-        .flat_map(|r| r.lines())
-        .map(str::to_owned)
-        .collect();
-    lines.into_iter().filter_map(|line| {
-        let mut fields = line.split('\t');
-        let shared: Arc<str> = store.record(Digest::parse(fields.next()?)?)?.into();
-        Some(Reads { shared, local: fields.map(str::to_owned).collect() })
-    })
-}
-
-pub(super) fn save_read_set(store: &Store, command: &Fingerprint, reads: &Reads) {
-    let shared = Digest::of(reads.shared.as_bytes());
-    if store.record(shared).is_none() {
-        store.put_record(shared, &reads.shared);
+    /// The key of a step that `change` was applied to, in a package and folder called `place`.
+    fn key(place: &str, change: fn(&mut Step, &mut Folder, &Path)) -> Digest {
+        let root = tempfile::Builder::new().prefix(place).tempdir().unwrap();
+        let mut folder = Folder { path: Path::new("/tmp").join(place), records_location: false };
+        let mut step = shell(&folder.arg("in"), &["in"], &["out"]);
+        step.files.push("options".into());
+        std::fs::write(root.path().join("options"), "-O3").unwrap();
+        change(&mut step, &mut folder, root.path());
+        let hash_tool = |path: &Path| Some(Digest::of(path.to_str()?));
+        Fingerprint::of(&step, &folder, Digest::of(&step.inputs[0]), root.path(), hash_tool).key()
     }
-    let line =
-        crate::sys::text::join(std::iter::once(&shared.to_string()).chain(&reads.local), "\t");
-    let key = read_sets_key(command);
-    let old = store.record(key).unwrap_or_default();
-    let lines = std::iter::once(line.as_str()).chain(old.lines().filter(|other| *other != line));
-    store.put_record(key, &crate::sys::text::join(lines.take(MAX_READ_SETS), "\n"));
+
+    #[test]
+    fn all_that_decides_the_outputs_changes_the_key() {
+        let keys = [
+            key("a", |_, _, _| {}),
+            key("a", |step, _, _| step.program = Program::External("other".into())),
+            key("a", |step, _, _| step.tools.push("libdevice".into())),
+            key("a", |step, _, _| step.args.push("-G".into())),
+            key("a", |step, folder, _| step.args[1] = folder.arg("renamed")),
+            key("a", |step, _, _| step.inputs[0] = "other content".into()),
+            key("a", |step, _, _| step.outputs.push("more".into())),
+            key("a", |step, _, _| step.facts.push((Cause::Variables, Digest::of("")))),
+            key("a", |_, _, root| std::fs::write(root.join("options"), "-O0").unwrap()),
+            key("a", |_, _, root| std::fs::remove_file(root.join("options")).unwrap()),
+            key("a", |_, folder, _| folder.records_location = true),
+            key("b", |_, folder, _| folder.records_location = true),
+        ];
+        assert_eq!(std::collections::BTreeSet::from(keys).len(), keys.len());
+    }
+
+    #[test]
+    fn places_labels_and_ignored_names_do_not() {
+        let plain = key("a", |_, _, _| {});
+        assert_eq!(plain, key("b", |step, _, _| (step.label.action, step.cost) = ("other", 9)));
+        let renamed = key("a", |step, folder, _| {
+            (step.ignores_names, step.args[1]) = (true, folder.arg("renamed"))
+        });
+        assert_eq!(renamed, key("a", |step, _, _| step.ignores_names = true));
+    }
 }

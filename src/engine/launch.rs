@@ -1,92 +1,109 @@
 //! Runs one step's program, through the launcher if there is one, and judges how it ended.
 
-use std::fs;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::OnceLock;
 
-use super::Executor;
-use super::graph::{Graph, Step};
-use crate::error::{Error, IoContext, Result};
+use super::graph::{Folder, Step};
+use crate::error::{Error, Result};
+use crate::sys::env::Env;
 use crate::sys::machine;
 use crate::sys::process::{self, Exit};
-use crate::sys::sync::Locked;
 
-/// Runs the program and returns what it printed; `None` if it should be tried again alone.
-pub(super) fn execute(
-    graph: &Graph,
-    executor: &Executor<'_>,
-    step: &Step,
-    alone: bool,
-) -> Result<Option<String>> {
-    let (folder, prefix) = (&graph.folder, graph.prefix());
-    let spawn = |mut command: Command| {
-        command.envs(step.env.iter().cloned());
-        executor.hidden_env.iter().for_each(|name| _ = command.env_remove(name));
-        process::run(command)
-    };
-    let launcher = executor.launcher.locked().clone().filter(|_| step.portable);
-    let launched = launcher.as_ref().map(|launcher| {
-        let mut command = Command::new(&launcher[0]);
+/// A command such as sccache, which is put in front of portable steps. It never changes an output.
+pub(crate) struct Launcher {
+    program: PathBuf,
+    args: Vec<String>,
+    /// Set once it has failed where the tool alone succeeded. It is not used after that.
+    failure: OnceLock<String>,
+}
+
+impl Launcher {
+    /// `GPU_BUILD_LAUNCHER`, or else `RUSTC_WRAPPER` if that is sccache. `Err` is a warning.
+    pub fn from_env(env: &Env) -> Option<Result<Self, String>> {
+        let is_sccache = |path: &String| Path::new(path).file_stem() == Some("sccache".as_ref());
+        let wrapper = || env.untracked_text("RUSTC_WRAPPER").filter(is_sccache);
+        let text = env.untracked_text("GPU_BUILD_LAUNCHER").or_else(wrapper);
+        let text = text.filter(|text| text != "off")?;
+        let found = env.program(&text).map(|program| (program, Vec::new())).or_else(|| {
+            let words = shlex::split(&text)?;
+            Some((env.program(words.first()?)?, words[1..].to_vec()))
+        });
+        let found = found.map(|(program, args)| Self { program, args, failure: OnceLock::new() });
+        Some(found.ok_or(format!(
+            "the launcher `{text}` is not a program, so the build went on without it"
+        )))
+    }
+
+    pub fn warning(&self) -> Option<String> {
+        let (program, cause) = (self.program.display(), self.failure.get()?);
+        Some(format!("the launcher {program} failed, so the build went on without it ({cause})"))
+    }
+}
+
+/// How programs are started.
+pub(crate) struct Runner<'a> {
+    /// The folder that programs run in.
+    pub root: &'a Path,
+    pub launcher: Option<&'a Launcher>,
+    /// Variables that programs must not see.
+    pub hidden_env: Vec<String>,
+}
+
+impl Runner<'_> {
+    /// Returns what the program printed; `None` if it should be tried again alone.
+    pub(super) fn run(
+        &self,
+        program: &Path,
+        step: &Step,
+        folder: &Folder,
+        alone: bool,
+    ) -> Result<Option<String>> {
+        let exit = self.launch(program, step, folder)?;
+        if machine::disk_is_full(&folder.path) {
+            let message = format!("the disk that holds {} is full", folder.path.display());
+            return Err(Error::io(message).help("free some space; finished steps are kept"));
+        }
+        let (label, log) = (&step.label, exit.log.replace(&folder.arg(""), ""));
+        let error = match (exit.status.success(), exit.ran_out_of_memory()) {
+            (true, _) => return Ok(Some(log)),
+            (_, true) if !alone => return Ok(None),
+            (_, true) => Error::compile(format!("{label} ran out of memory, even when run alone"))
+                .help("split the file, or give the machine more memory"),
+            _ => Error::compile(format!("{label} failed ({})", exit.status)),
+        };
+        Err(error.with_diagnostics(log))
+    }
+
+    fn launch(&self, program: &Path, step: &Step, folder: &Folder) -> Result<Exit> {
+        let spawn = |mut command: Command, cwd: &Path| {
+            command.current_dir(cwd).envs(step.env.iter().cloned());
+            self.hidden_env.iter().for_each(|name| _ = command.env_remove(name));
+            process::run(command)
+        };
+        let directly = || {
+            let mut command = Command::new(program);
+            command.args(&step.args);
+            spawn(command, self.root)
+        };
+        let Some(launcher) = self.launcher.filter(|l| step.portable && l.failure.get().is_none())
+        else {
+            return directly();
+        };
         // A launcher's own cache can match only arguments that are alike in every checkout.
-        command
-            .args(&launcher[1..])
-            .arg(&step.program)
-            .args(step.args.iter().map(|arg| arg.replace(&prefix, "./")));
-        command.current_dir(folder);
-        spawn(command)
-    });
-    let delivered = |exit: &Exit| {
-        let own = &step.outputs[..step.outputs.len() - usize::from(step.finish.is_some())];
-        exit.status.success() && own.iter().all(|name| folder.join(name).is_file())
-    };
-    let exit = match launched {
-        Some(Ok(exit)) if delivered(&exit) => exit,
-        attempt => {
-            let mut command = Command::new(&step.program);
-            command.args(&step.args).current_dir(executor.root);
-            let exit = spawn(command)?;
-            if let Some(attempt) = attempt.filter(|_| exit.status.success())
-                && let Some(launcher) = executor.launcher.locked().take()
-            {
-                let cause = attempt.map_or_else(
-                    |error| error.to_string(),
-                    |exit| format!("{}: {}", exit.status, exit.log.trim()),
-                );
-                executor.note(format!(
-                    "the launcher {} failed, so the build went on without it ({cause})",
-                    launcher[0].display()
-                ));
-            }
-            exit
+        let relative = step.args.iter().map(|arg| arg.replace(&folder.arg(""), "./"));
+        let mut command = Command::new(&launcher.program);
+        command.args(&launcher.args).arg(program).args(relative);
+        let has_outputs = || step.outputs.iter().all(|name| folder.join(name).is_file());
+        let cause = match spawn(command, &folder.path) {
+            Ok(exit) if exit.status.success() && has_outputs() => return Ok(exit),
+            Ok(exit) => format!("{}: {}", exit.status, exit.log.trim()),
+            Err(error) => error.to_string(),
+        };
+        let exit = directly()?;
+        if exit.status.success() {
+            launcher.failure.get_or_init(|| cause);
         }
-    };
-
-    if machine::disk_is_full(folder) {
-        return Err(Error::io(format!("the disk that holds {} is full", folder.display()))
-            .help("free some space; finished steps are kept"));
+        Ok(exit)
     }
-    let log = exit.log.replace(&prefix, "");
-    match (exit.status.success(), exit.ran_out_of_memory()) {
-        (true, _) => {}
-        (_, true) if !alone => return Ok(None),
-        (_, true) => {
-            let message = format!("{} ran out of memory, even when run alone", step.label);
-            return Err(Error::compile(message)
-                .with_diagnostics(log)
-                .help("split the file, or give the machine more memory"));
-        }
-        _ => {
-            return Err(Error::compile(format!("{} failed ({})", step.label, exit.status))
-                .with_diagnostics(log));
-        }
-    }
-    if alone {
-        executor.note(format!(
-            "{} was killed for lack of memory, and was retried alone; a lower -j avoids that",
-            step.label
-        ));
-    }
-    if let Some((finish, name)) = step.finish.zip(step.outputs.last()) {
-        fs::write(folder.join(name), finish(folder)).cannot("write", &folder.join(name))?;
-    }
-    Ok(Some(log))
 }

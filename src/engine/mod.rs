@@ -1,69 +1,66 @@
 //! Runs graphs of steps through the cache. It knows nothing of CUDA.
 
-pub(crate) mod graph;
+mod coordinate;
+pub mod graph;
 pub mod headers;
 mod history;
-mod key;
-mod launch;
+pub mod key;
+pub mod launch;
 mod resolve;
-mod schedule;
+pub mod schedule;
+mod state;
 pub mod store;
+#[cfg(test)]
+mod tests;
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub(crate) use schedule::Pool;
-
-use self::graph::{Graph, Label};
+use self::coordinate::Coordinator;
+use self::graph::{Graph, Label, Step};
+use self::headers::{HeaderTracker, Reads};
 use self::history::History;
-use self::resolve::Run;
-use self::schedule::{Task, Turn};
-use crate::engine::headers::{Observer, Reads};
-use crate::engine::store::Store;
-use crate::error::Result;
-use crate::sys::sync::Locked;
+use self::launch::Runner;
+use self::resolve::Resolver;
+use self::schedule::{Pool, Queue};
+use self::state::GraphState;
+use self::store::Store;
+use crate::error::{IoContext, Result};
 
 /// Told how many steps are done, how many there are, and which one just started.
 pub type Progress = dyn Fn(usize, usize, &str) + Send + Sync;
 
-pub(crate) struct Executor<'a> {
-    pool: &'a Pool,
-    store: &'a Store,
-    /// The folder that programs run in.
-    root: &'a Path,
-    observer: Observer,
-    history: History,
-    started: Instant,
-    /// A command that portable steps are prefixed with; dropped if it proves broken.
-    pub launcher: Mutex<Option<Vec<PathBuf>>>,
-    /// Variables that programs must not see.
-    pub hidden_env: Vec<String>,
+pub(crate) struct Engine<'a> {
     pub progress: Option<&'a Progress>,
-    /// Things that the user should know, though the build went through.
-    pub notes: Mutex<Vec<String>>,
+    pool: &'a Pool,
+    resolver: Resolver<'a>,
+    history: History,
+    epoch: Instant,
 }
 
 /// A graph whose products are in its folder.
 #[derive(Debug)]
 pub(crate) struct Finished {
-    pub graph: Graph,
+    /// The first of them.
+    pub product: PathBuf,
     pub steps: Vec<StepRecord>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub(crate) struct StepRecord {
-    pub label: Label,
+    pub step: Arc<Step>,
     pub outcome: Outcome,
-    /// Since the executor was made.
-    pub start: Duration,
-    pub duration: Duration,
+    /// When it ran, since the engine was made.
+    pub span: Range<Duration>,
     pub log: String,
     pub reads: Option<Reads>,
+    /// Whether it ran out of memory, and was run again with nothing beside it.
+    pub alone: bool,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Debug, PartialEq)]
 pub(crate) enum Outcome {
     Cached,
     /// Taken from this other step.
@@ -72,82 +69,54 @@ pub(crate) enum Outcome {
     Ran(String),
 }
 
-impl<'a> Executor<'a> {
+impl<'a> Engine<'a> {
     /// `name` identifies the build, so that it can be compared with its last run.
-    pub fn new(pool: &'a Pool, store: &'a Store, root: &'a Path, name: &str) -> Self {
-        Self {
-            pool,
-            store,
-            root,
-            observer: Observer::new(root),
-            history: History::load(store, name),
-            started: Instant::now(),
-            launcher: Mutex::default(),
-            hidden_env: Vec::new(),
-            progress: None,
-            notes: Mutex::default(),
-        }
+    pub fn new(pool: &'a Pool, store: &'a Store, runner: Runner<'a>, name: &str) -> Self {
+        let resolver = Resolver { store, headers: HeaderTracker::new(runner.root), runner };
+        let history = History::load(store, name);
+        Self { progress: None, pool, resolver, history, epoch: Instant::now() }
     }
 
-    /// Makes a graph for each job, and runs them all as one.
-    pub fn run<T: Sync>(
-        &self,
-        jobs: &[T],
-        graph: impl Fn(usize, &T) -> Result<Graph> + Sync,
-    ) -> Result<Vec<Finished>> {
-        let runs = self.pool.map(jobs, |index, job| Run::start(self, graph(index, job)?))?;
-        let (mut tasks, mut owners) = (Vec::new(), Vec::new());
-        for run in runs.iter().filter(|run| !run.is_complete()) {
-            let first = tasks.len();
-            for (index, step) in run.graph.steps.iter().enumerate() {
-                let needs = run.graph.needs(step).into_iter().map(|need| first + need).collect();
-                tasks.push(Task { needs, cost: step.cost });
-                owners.push((run, first, index));
-            }
-        }
-        let (done, steps) = (AtomicUsize::new(0), tasks.len());
-        for task in 0..steps {
-            let (run, _, index) = owners[task];
-            if run.is_remembered_later(&run.graph.steps[index]) {
-                tasks.push(Task { needs: vec![task], cost: 0 });
-                owners.push(owners[task]);
-            }
-        }
-        self.pool.run(&tasks, &|task, alone| {
-            let (run, first, index) = owners[task];
-            if task >= steps {
-                return run.remember(self, index).map(|()| Turn::Done);
-            }
-            let announce = |label: &Label| {
-                self.progress
-                    .iter()
-                    .for_each(|tell| tell(done.load(Ordering::Relaxed), steps, &label.to_string()));
-            };
-            Ok(match run.advance(self, index, alone, &announce)? {
-                Turn::After(other) => Turn::After(first + other),
-                Turn::Alone => Turn::Alone,
-                Turn::Done => {
-                    done.fetch_add(1, Ordering::Relaxed);
-                    Turn::Done
+    /// Makes a graph for each job, and runs them all as one. Each graph comes with a value for the
+    /// caller. The `large_tools` are hashed meanwhile, since the first steps will need that.
+    pub fn run<J: Sync, T: Send>(
+        &mut self,
+        jobs: &[J],
+        large_tools: &[PathBuf],
+        graph: impl Fn(usize, &J) -> Result<(Graph, T)> + Sync,
+    ) -> Result<Vec<(Finished, T)>> {
+        let Self { resolver: ref resolver @ Resolver { store, .. }, pool, progress, epoch, .. } =
+            *self;
+        let hash = |tool: &Path| resolver.headers.tool(tool, store);
+        std::thread::scope(|scope| {
+            scope.spawn(move || large_tools.iter().for_each(|tool| _ = hash(tool)));
+            let prepared = pool.map(jobs, |index, job| {
+                let (graph, value) = graph(index, job)?;
+                let state = GraphState::new(graph)?;
+                Ok((state.recall(resolver), state, value))
+            })?;
+            let (history, graphs) = (&mut self.history, Default::default());
+            let mut coordinator = Coordinator { resolver, history, progress, epoch, graphs };
+            let (mut queue, mut values) = (Queue::default(), Vec::new());
+            for (recalled, state, value) in prepared {
+                values.push(value);
+                if let Some((state, hits)) = recalled {
+                    coordinator.add_recalled(state, hits);
+                } else {
+                    std::fs::create_dir_all(&state.folder.path)
+                        .cannot("create", &state.folder.path)?;
+                    coordinator.add(state, &mut queue);
                 }
-            })
-        })?;
-        Ok(runs.into_iter().map(Run::finish).collect())
-    }
-
-    /// Hashes a large tool ahead of its first use.
-    pub fn prefetch(&self, tool: &Path) {
-        self.observer.tool(tool, self.store);
-    }
-
-    fn note(&self, note: String) {
-        self.notes.locked().push(note);
+            }
+            pool.run(&mut queue, &mut coordinator)?;
+            Ok(coordinator.finish().into_iter().zip(values).collect())
+        })
     }
 }
 
-impl Drop for Executor<'_> {
+impl Drop for Engine<'_> {
     fn drop(&mut self) {
-        self.history.save(self.store);
-        self.store.trim();
+        self.history.save(self.resolver.store);
+        self.resolver.store.trim();
     }
 }

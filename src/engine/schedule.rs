@@ -1,33 +1,32 @@
 //! Runs tasks in dependency order, longest chain first, one per job slot.
 
-use std::collections::BinaryHeap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::mpsc;
-use std::sync::{Mutex, OnceLock};
+use std::sync::{OnceLock, mpsc};
 use std::time::Duration;
 
 use crate::error::{Error, Result};
 use crate::sys::env::Env;
-use crate::sys::sync::Locked;
 use crate::sys::{machine, process, signal};
 
 /// How often signals and memory are looked at while nothing else happens.
 const POLL: Duration = Duration::from_millis(40);
 
-/// A task may need only tasks that come before it.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Task {
-    pub needs: Vec<usize>,
-    pub cost: u64,
-}
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct TaskId(usize);
 
-/// How one attempt at a task ended.
-pub(super) enum Turn {
-    Done,
-    /// Try again once that task is done.
-    After(usize),
-    /// Try again while nothing else runs.
-    Alone,
+/// The part of a task that runs on a worker thread.
+pub(super) type Job<'a, T> = Box<dyn FnOnce() -> Result<T> + Send + 'a>;
+
+/// What tasks do. Both methods run on the scheduling thread, so their state needs no lock.
+pub(super) trait Work<'a> {
+    type Output: Send;
+
+    fn start(&mut self, task: TaskId, alone: bool) -> Job<'a, Self::Output>;
+
+    /// Must tell `queue` to finish or to retry the task, and may add more tasks.
+    fn end(&mut self, task: TaskId, output: Self::Output, queue: &mut Queue);
 }
 
 /// The job slots of a build. This process owns one; any more come from `jobserver`, if there is one.
@@ -39,7 +38,7 @@ pub(crate) struct Pool {
 
 enum Event {
     Token(std::io::Result<jobserver::Acquired>),
-    Ended(usize, Result<Turn>),
+    Ended(TaskId),
 }
 
 impl Pool {
@@ -61,63 +60,55 @@ impl Pool {
         items: &[T],
         work: impl Fn(usize, &T) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
-        let results = Mutex::new(Vec::from_iter(items.iter().map(|_| None)));
-        self.run(&vec![Task::default(); items.len()], &|index, _| {
-            let result = work(index, &items[index])?;
-            results.locked()[index] = Some(result);
-            Ok(Turn::Done)
-        })?;
-        Ok(std::mem::take(&mut *results.locked()).into_iter().flatten().collect())
+        let mut queue = Queue::default();
+        items.iter().for_each(|_| _ = queue.add(0, Vec::new()));
+        let mut map = Map { work: &|index| work(index, &items[index]), results: BTreeMap::new() };
+        self.run(&mut queue, &mut map)?;
+        Ok(map.results.into_values().collect())
     }
 
-    /// Calls `work(task, is_alone)` until every task is done. After an error it starts nothing
-    /// new, but lets running tasks finish, so that their results reach the cache.
-    pub(super) fn run(
-        &self,
-        tasks: &[Task],
-        work: &(dyn Fn(usize, bool) -> Result<Turn> + Sync),
-    ) -> Result<()> {
-        let mut queue = Queue::new(tasks);
+    /// Runs until every task is finished. After an error it starts nothing new, but lets running
+    /// tasks end, so that their results reach the cache.
+    pub(super) fn run<'a, W: Work<'a>>(&self, queue: &mut Queue, work: &mut W) -> Result<()> {
         let (sender, events) = mpsc::channel();
-        let mut supplier = self.jobserver.clone().filter(|_| tasks.len() > 1).and_then(|client| {
+        let supplier = self.jobserver.clone().and_then(|client| {
             let sender = sender.clone();
             client.into_helper_thread(move |token| drop(sender.send(Event::Token(token)))).ok()
         });
         let (mut tokens, mut awaiting_token) = (Vec::new(), false);
-        let (mut running, mut exclusive, mut failure) = (0, false, None);
+        let (mut exclusive, mut failure) = (false, None);
         std::thread::scope(|scope| {
+            let mut workers = BTreeMap::new();
             loop {
                 if let Err(interrupted) = signal::check() {
                     process::kill_all();
                     failure = Some(interrupted);
                 }
                 while let Some((task, alone)) = queue.peek().filter(|_| failure.is_none()) {
-                    if running > 0
-                        && (alone || exclusive || running >= self.limit || (self.memory_is_short)())
-                    {
+                    let running = workers.len();
+                    let is_full = || running >= self.limit || (self.memory_is_short)();
+                    if running > 0 && (alone || exclusive || is_full()) {
                         break;
                     }
                     if self.jobserver.is_some() && running > tokens.len() {
-                        if let Some(supplier) = supplier.as_ref().filter(|_| !awaiting_token) {
-                            supplier.request_token();
-                            awaiting_token = true;
+                        if !std::mem::replace(&mut awaiting_token, true) {
+                            supplier.iter().for_each(jobserver::HelperThread::request_token);
                         }
                         break;
                     }
                     queue.ready.pop();
-                    (running, exclusive) = (running + 1, alone);
-                    let sender = sender.clone();
-                    scope.spawn(move || {
-                        let bug =
-                            |_| Err(Error::io("internal error in gpu-build; please report it"));
-                        let turn = catch_unwind(AssertUnwindSafe(|| work(task, alone)))
-                            .unwrap_or_else(bug);
-                        drop(sender.send(Event::Ended(task, turn)));
+                    exclusive = alone;
+                    let (job, sender) = (work.start(task, alone), sender.clone());
+                    let worker = scope.spawn(move || {
+                        let output = catch_unwind(AssertUnwindSafe(job));
+                        drop(sender.send(Event::Ended(task)));
+                        output
                     });
+                    workers.insert(task, worker);
                 }
                 // Dropping a token hands it back.
-                tokens.truncate(running.saturating_sub(1));
-                if running == 0 {
+                tokens.truncate(workers.len().saturating_sub(1));
+                if workers.is_empty() {
                     return failure.take().map_or(Ok(()), Err);
                 }
                 match events.recv_timeout(POLL) {
@@ -125,86 +116,121 @@ impl Pool {
                         tokens.push(token);
                         awaiting_token = false;
                     }
-                    // A broken jobserver leaves us our own slot.
-                    Ok(Event::Token(Err(_))) => supplier = None,
-                    Ok(Event::Ended(task, turn)) => {
-                        (running, exclusive) = (running - 1, false);
-                        match turn {
-                            Ok(turn) => queue.ended(task, turn),
+                    Ok(Event::Ended(task)) => {
+                        exclusive = false;
+                        let output = workers.remove(&task).and_then(|w| w.join().ok()?.ok());
+                        let bug =
+                            || Err(Error::io("internal error in gpu-build; please report it"));
+                        match output.unwrap_or_else(bug) {
+                            Ok(output) => work.end(task, output, queue),
                             Err(error) => _ = failure.get_or_insert(error),
                         }
                     }
-                    Err(_) => {}
+                    // A broken jobserver leaves us our own slot.
+                    Ok(Event::Token(Err(_))) | Err(_) => {}
                 }
             }
         })
     }
 }
 
+/// Tasks that each apply one function to their own number.
+struct Map<'a, R> {
+    work: &'a (dyn Fn(usize) -> Result<R> + Sync),
+    results: BTreeMap<TaskId, R>,
+}
+
+impl<'a, R: Send> Work<'a> for Map<'a, R> {
+    type Output = R;
+
+    fn start(&mut self, task: TaskId, _: bool) -> Job<'a, R> {
+        let work = self.work;
+        Box::new(move || work(task.0))
+    }
+
+    fn end(&mut self, task: TaskId, result: R, queue: &mut Queue) {
+        self.results.insert(task, result);
+        queue.finish(task);
+    }
+}
+
 /// Which tasks may start.
-struct Queue {
-    /// The cost of the longest chain that starts at each task.
-    chain: Vec<u64>,
-    waiting_for: Vec<usize>,
-    dependants: Vec<Vec<usize>>,
-    done: Vec<bool>,
+#[derive(Default)]
+pub(super) struct Queue {
+    tasks: Vec<Task>,
+    /// Tasks that may start, but whose chains may still grow as more tasks are added.
+    unblocked: Vec<TaskId>,
     /// By `(alone, chain, earliest first)`.
-    ready: BinaryHeap<(bool, u64, std::cmp::Reverse<usize>)>,
+    ready: BinaryHeap<(bool, u64, Reverse<TaskId>)>,
+}
+
+#[derive(Default)]
+struct Task {
+    cost: u64,
+    /// The cost of the longest chain that starts here.
+    chain: u64,
+    needs: Vec<TaskId>,
+    dependants: Vec<TaskId>,
+    finished: bool,
 }
 
 impl Queue {
-    fn new(tasks: &[Task]) -> Self {
-        let mut queue = Self {
-            chain: tasks.iter().map(|task| task.cost).collect(),
-            waiting_for: tasks.iter().map(|task| task.needs.len()).collect(),
-            dependants: vec![Vec::new(); tasks.len()],
-            done: vec![false; tasks.len()],
-            ready: BinaryHeap::new(),
-        };
-        for (index, task) in tasks.iter().enumerate().rev() {
-            for &need in &task.needs {
-                queue.chain[need] = queue.chain[need].max(tasks[need].cost + queue.chain[index]);
-                queue.dependants[need].push(index);
-            }
-            if task.needs.is_empty() {
-                queue.push(index, false);
-            }
+    pub fn add(&mut self, cost: u64, mut needs: Vec<TaskId>) -> TaskId {
+        let id = TaskId(self.tasks.len());
+        needs.retain(|need| !self.tasks[need.0].finished);
+        needs.iter().for_each(|need| self.tasks[need.0].dependants.push(id));
+        self.unblocked.extend(needs.is_empty().then_some(id));
+        self.tasks.push(Task { cost, needs, ..Task::default() });
+        self.lengthen(id, 0);
+        id
+    }
+
+    /// Notes that a chain of this cost waits for the task.
+    fn lengthen(&mut self, id: TaskId, waiting: u64) {
+        let task = &mut self.tasks[id.0];
+        let chain = task.cost + waiting;
+        if chain > task.chain {
+            task.chain = chain;
+            task.needs.clone().into_iter().for_each(|need| self.lengthen(need, chain));
         }
-        queue
     }
 
-    fn push(&mut self, task: usize, alone: bool) {
-        self.ready.push((alone, self.chain[task], std::cmp::Reverse(task)));
-    }
-
-    fn peek(&self) -> Option<(usize, bool)> {
-        self.ready.peek().map(|&(alone, _, task)| (task.0, alone))
-    }
-
-    fn ended(&mut self, task: usize, turn: Turn) {
-        match turn {
-            Turn::Alone => self.push(task, true),
-            Turn::After(other) if self.done[other] => self.push(task, false),
-            Turn::After(other) => {
-                self.waiting_for[task] = 1;
-                self.dependants[other].push(task);
+    pub fn finish(&mut self, id: TaskId) {
+        self.tasks[id.0].finished = true;
+        for dependant in std::mem::take(&mut self.tasks[id.0].dependants) {
+            let needs = &mut self.tasks[dependant.0].needs;
+            if let Some(at) = needs.iter().position(|&need| need == id) {
+                needs.swap_remove(at);
             }
-            Turn::Done => {
-                self.done[task] = true;
-                for dependant in std::mem::take(&mut self.dependants[task]) {
-                    self.waiting_for[dependant] -= 1;
-                    if self.waiting_for[dependant] == 0 {
-                        self.push(dependant, false);
-                    }
-                }
-            }
+            self.unblocked.extend(needs.is_empty().then_some(dependant));
         }
+    }
+
+    pub fn retry_after(&mut self, id: TaskId, other: TaskId) {
+        if self.tasks[other.0].finished {
+            return self.unblocked.push(id);
+        }
+        self.tasks[id.0].needs.push(other);
+        self.tasks[other.0].dependants.push(id);
+    }
+
+    /// Runs the task again while nothing else runs.
+    pub fn retry_alone(&mut self, id: TaskId) {
+        self.ready.push((true, 0, Reverse(id)));
+    }
+
+    fn peek(&mut self) -> Option<(TaskId, bool)> {
+        let ranked =
+            self.unblocked.drain(..).map(|id| (false, self.tasks[id.0].chain, Reverse(id)));
+        self.ready.extend(ranked);
+        self.ready.peek().map(|&(alone, _, Reverse(id))| (id, alone))
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::sync::atomic::{AtomicUsize, Ordering};
+    use std::sync::atomic::AtomicUsize;
+    use std::sync::atomic::Ordering::SeqCst;
 
     use super::*;
 
@@ -212,43 +238,44 @@ mod tests {
         Pool { jobserver: None, limit, memory_is_short: || false }
     }
 
-    fn most_at_once(pool: &Pool) -> usize {
+    /// Each task waits until `expected` have been seen to run at once, or gives up.
+    fn most_at_once(pool: &Pool, expected: usize) -> usize {
         let (now, most) = (AtomicUsize::new(0), AtomicUsize::new(0));
-        pool.map(&[(); 12], |_, ()| {
-            most.fetch_max(now.fetch_add(1, Ordering::SeqCst) + 1, Ordering::SeqCst);
-            std::thread::sleep(Duration::from_millis(10));
-            Ok(now.fetch_sub(1, Ordering::SeqCst))
-        })
-        .unwrap();
+        let work = |_, _: &()| {
+            most.fetch_max(now.fetch_add(1, SeqCst) + 1, SeqCst);
+            let waits = (0..500).map(|_| std::thread::sleep(Duration::from_millis(10)));
+            waits.take_while(|()| most.load(SeqCst) < expected).for_each(drop);
+            Ok(now.fetch_sub(1, SeqCst))
+        };
+        pool.map(&[(); 12], work).unwrap();
         most.into_inner()
     }
 
     #[test]
     fn the_longest_chain_starts_first() {
-        let task = |needs: &[usize], cost| Task { needs: needs.to_vec(), cost };
-        let order = Mutex::new(Vec::new());
-        let tasks = [task(&[], 5), task(&[], 1), task(&[1], 10), task(&[], 7)];
-        let record = |index, _| {
-            order.locked().push(index);
-            Ok(Turn::Done)
-        };
-        pool(1).run(&tasks, &record).unwrap();
-        assert_eq!(*order.locked(), [1, 2, 3, 0]);
+        let (mut queue, started) = (Queue::default(), AtomicUsize::new(0));
+        for (cost, needs) in [(5, vec![]), (1, vec![]), (10, vec![TaskId(1)]), (7, vec![])] {
+            queue.add(cost, needs);
+        }
+        let mut map = Map { work: &|_| Ok(started.fetch_add(1, SeqCst)), results: BTreeMap::new() };
+        pool(1).run(&mut queue, &mut map).unwrap();
+        assert_eq!(Vec::from_iter(map.results.into_values()), [3, 0, 1, 2]);
     }
 
     #[test]
     fn short_memory_leaves_one_task_running() {
-        assert_eq!(most_at_once(&Pool { memory_is_short: || true, ..pool(4) }), 1);
+        assert_eq!(most_at_once(&Pool { memory_is_short: || true, ..pool(4) }, 1), 1);
     }
 
     #[test]
     fn tokens_bound_the_tasks_and_all_come_back_even_after_an_error() {
         let client = jobserver::Client::new(2).unwrap();
         let pool = Pool { jobserver: Some(client.clone()), ..pool(usize::MAX) };
-        assert!(most_at_once(&pool) <= 3);
-        let failed = pool
-            .map(&[(); 8], |index, ()| if index == 4 { Err(Error::config("no")) } else { Ok(()) });
-        assert!(failed.is_err());
+        assert_eq!((most_at_once(&pool, 3), client.available().unwrap()), (3, 2));
+        // The error comes while both tokens are out.
+        let all_running = std::sync::Barrier::new(3);
+        let fail = |_, _: &()| Err::<(), _>(Error::config(format!("{:?}", all_running.wait())));
+        assert!(pool.map(&[(); 8], fail).is_err());
         assert_eq!(client.available().unwrap(), 2);
     }
 }

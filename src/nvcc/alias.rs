@@ -107,13 +107,13 @@ impl Aliases {
 
     /// Writes a small generated file, at a path that depends only on its name and content.
     pub fn file(&self, name: &str, content: &str) -> Result<PathBuf> {
-        let path = self.home()?.join(short_hash(content)).join(name);
+        let path = self.home()?.join(Digest::of(content).short()).join(name);
         write_if_changed(&path, content).map(|()| path)
     }
 
     /// A folder in which `file` appears as `name`.
     pub fn arrange(&self, file: &Path, name: &str) -> Result<PathBuf> {
-        let folder = self.home()?.join(short_hash(&format!("{name} {}", file.display())));
+        let folder = self.home()?.join(Digest::of(format!("{name} {}", file.display())).short());
         let link = folder.join(name);
         let made = std::fs::create_dir_all(link.parent().unwrap_or(&folder))
             .and_then(|()| symlink(file, &link));
@@ -141,7 +141,7 @@ impl Aliases {
 
     fn link(&self, root: &Path, path: &Path) -> Result<PathBuf> {
         let target = root.join(path);
-        let link = self.home()?.join(short_hash(one_line(&target)?));
+        let link = self.home()?.join(Digest::of(one_line(&target)?).short());
         match symlink(&target, &link) {
             Err(cause) if cause.kind() == std::io::ErrorKind::AlreadyExists => {}
             Err(_) if cfg!(windows) => {
@@ -179,10 +179,6 @@ fn make_private(folder: &Path) -> bool {
             metadata.uid() == rustix::process::geteuid().as_raw() && metadata.mode() & 0o022 == 0
         });
     made && crate::sys::files::replace(&folder.join("README"), |_| Ok(())).is_ok()
-}
-
-fn short_hash(text: &str) -> String {
-    Digest::of(text).to_string()[..20].to_owned()
 }
 
 fn refusal(path: &Path, c: char) -> Error {

@@ -1,43 +1,85 @@
 //! nvcc's command lines. Both engines start from the same one.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use super::alias::plain_name;
+use super::{Job, Nvcc};
 use crate::arch::{Arch, ImageKind};
 use crate::error::{Error, Result};
-use crate::plan::{Options, Product};
+use crate::plan::{Context, Options, Product};
 use crate::sys::platform::Platform;
+use crate::toolkit::host::Family;
 
-/// One compile, with every path already in a form that nvcc can carry.
-pub(super) struct Compile<'a> {
-    pub product: Product,
-    pub images: &'a [(ImageKind, Arch)],
-    pub options: &'a Options,
-    pub include: &'a [String],
-    /// Further arguments that the caller worked out.
-    pub extra: &'a [String],
-    pub source: &'a str,
-}
+impl Nvcc<'_> {
+    /// The source as nvcc gets it, and the arguments. Each path is in a form that nvcc can carry.
+    pub(super) fn compile_args(&self, job: &Job<'_>) -> Result<(String, Vec<String>)> {
+        let Context { toolkit, platform, root, .. } = self.context;
+        let (module, options) = (job.module, &*job.module.options);
+        let has_device_code = job.product != Product::HostObject;
+        let (source, link) = self.aliases.source(root, &module.source)?;
+        let parent = module.source.parent().unwrap_or(Path::new(""));
+        // Each folder that the compiler reads from, as it sees it and as the user knows it.
+        let mut folders = Vec::new();
 
-impl Compile<'_> {
-    pub fn args(&self, platform: &Platform) -> Result<Vec<String>> {
-        let mode = match self.product {
+        let mut args = vec![String::from(match job.product {
             Product::Fatbin => "-fatbin",
             Product::Ptx(_) => "-ptx",
             Product::Cubin(_) => "-cubin",
             Product::Object | Product::HostObject => "-c",
-        };
-        let mut args = vec![mode.to_owned()];
-        if self.product != Product::HostObject {
-            args.push("-x=cu".into());
-            args.extend(self.options.rdc.then(|| "-rdc=true".into()));
+        })];
+        args.extend(has_device_code.then(|| "-x=cu".into()));
+        args.extend((has_device_code && options.rdc).then(|| "-rdc=true".into()));
+        args.extend(gencode(&job.images()));
+        for real in &options.include {
+            let seen = self.aliases.folder(root, real)?;
+            args.push(format!("-I{}", seen.display()));
+            folders.push((seen, real.as_path()));
         }
-        args.extend(gencode(self.images));
-        args.extend(self.include.iter().map(|folder| format!("-I{folder}")));
-        args.extend(self.options.defines.iter().map(|define| define_flag(define, platform)));
-        args.extend(common(self.options, platform)?);
-        args.extend(self.extra.iter().cloned());
-        args.push(self.source.to_owned());
-        Ok(args)
+        folders.push((link.unwrap_or(parent.to_owned()), parent));
+        args.extend(options.defines.iter().map(|define| define_flag(define, platform)));
+        args.extend(common(options, platform)?);
+        args.extend(["-ccbin".to_owned(), self.host.display().to_string()]);
+        if has_device_code {
+            // Internal symbols hash the source's path, and a random number if nothing is external.
+            let name = [self.package, &job.group.name, &module.stem].map(plain_name).join("/");
+            args.extend(
+                ["cicc", "cudafe"].map(|tool| format!("-X{tool}=--orig_src_path_name={name}.cu")),
+            );
+            args.extend(toolkit.knows("--frandom-seed").then(|| format!("--frandom-seed={name}")));
+        }
+        let highest = module.targets.archs().last().copied();
+        if let Some(highest) = highest.filter(|_| !options.arch_defines.is_empty()) {
+            let header = self.aliases.file("arch-defines.h", &arch_header(options, highest))?;
+            args.extend(["-include".to_owned(), header.display().to_string()]);
+        }
+        if self.context.host.family == Family::Gcc {
+            // Otherwise the depfile names a link's target, and a changed link goes unnoticed.
+            args.push(host_flag("-fno-canonical-system-headers", platform)?);
+        }
+        if !platform.is_msvc() {
+            args.extend(self.prefix_maps(folders)?);
+        }
+        let source = source.display().to_string();
+        args.push(source.clone());
+        Ok((source, args))
+    }
+
+    /// Flags that keep `__FILE__`, which every assert holds, from depending on where things are.
+    fn prefix_maps(&self, folders: Vec<(PathBuf, &Path)>) -> Result<Vec<String>> {
+        let Context { toolkit, platform, root, .. } = self.context;
+        let generated = |real: &Path| {
+            Some(Path::new("out").join(root.join(real).strip_prefix(self.generated?).ok()?))
+        };
+        let renamed = folders.into_iter().filter_map(|(seen, real)| {
+            let shown = generated(real).or((seen != real).then(|| real.to_owned()))?;
+            Some((seen, shown))
+        });
+        let flag = |(seen, shown): (PathBuf, PathBuf)| {
+            let shown = shown.join("").display().to_string().replace('=', "_");
+            host_flag(&format!("-fmacro-prefix-map={}/={shown}", seen.display()), platform)
+        };
+        let toolkit = (self.aliases.folder(root, toolkit.root())?, "cuda".into());
+        [toolkit].into_iter().chain(renamed).map(flag).collect()
     }
 }
 
@@ -102,8 +144,8 @@ pub(super) fn options_file(args: &[String], platform: &Platform) -> Option<Strin
 
 /// A header that gives each pass the defines of its target. The host pass counts as the highest
 /// target, as it does for nvcc's own launch stubs.
-pub(super) fn arch_header(options: &Options, highest: Arch) -> String {
-    let host = highest.capability().major * 100 + highest.capability().minor * 10;
+fn arch_header(options: &Options, highest: Arch) -> String {
+    let host = highest.number() * 10;
     let mut text = format!(
         "#ifdef __CUDA_ARCH__\n#define GPU_BUILD_ARCH __CUDA_ARCH__\n#else\n#define GPU_BUILD_ARCH {host}\n#endif\n"
     );
@@ -126,16 +168,4 @@ pub(super) fn product_file(product: Product, platform: &Platform) -> &'static st
         _ if platform.is_msvc() => "out.obj",
         _ => "out.o",
     }
-}
-
-/// Makes nvcc write everything into `folder`, under names that are the same on every run.
-pub(super) fn into_folder(folder: &Path, product: &str) -> [String; 5] {
-    let folder = folder.display();
-    [
-        "--keep".into(),
-        "--keep-dir".into(),
-        folder.to_string(),
-        "-o".into(),
-        format!("{folder}/{product}"),
-    ]
 }

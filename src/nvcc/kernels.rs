@@ -1,34 +1,42 @@
-//! Which kernels each target has, read from the PTX that a compile leaves behind.
-//!
-//! The packed images may be compressed, and a build script cannot afford to unpack them.
+//! Which kernels each target has, read from a compile's PTX: the packed images may be compressed.
 
 use std::collections::BTreeMap;
+use std::fs;
 use std::path::Path;
 
-use super::passes::TENTATIVE;
+use super::lower::{StepTemplate, Tool};
 use crate::arch::Arch;
 use crate::device::fatbin::ptx;
-use crate::sys::files::{children, file_name};
+use crate::engine::graph::{Folder, Program, Step};
+use crate::error::{IoContext, Result};
+use crate::sys::digest::Digest;
 
-/// The file that holds the result, as a further output of a compile's last step.
+/// One line for each target: its name, then its kernels.
 pub(super) const FILE: &str = "kernels.txt";
 
 pub(crate) type Kernels = BTreeMap<Arch, Vec<String>>;
 
-/// One line for each target: its name, then its kernels.
-pub(super) fn survey(folder: &Path) -> String {
-    let is_ptx = |path: &&std::path::PathBuf| {
-        file_name(path).ends_with(".ptx") && !file_name(path).starts_with(TENTATIVE)
-    };
-    let line = |path: &std::path::PathBuf| {
-        let text = std::fs::read(path).ok()?;
-        Some(format!("{} {}\n", ptx::header(&text)?.1, ptx::kernels(&text).join(" ")))
-    };
-    children(folder).iter().filter(is_ptx).filter_map(line).collect()
+/// The step that lists the kernels of these PTX files.
+pub(super) fn step(template: &StepTemplate, inputs: Vec<String>) -> Step {
+    let logic =
+        Digest::of_all([include_str!("kernels.rs"), include_str!("../device/fatbin/ptx.rs")]);
+    let step = template.step(Tool::ListKernels, Program::Builtin { run: write, logic }, None);
+    Step { inputs, outputs: vec![FILE.into()], quiet: true, ..step }
 }
 
-pub(crate) fn read(folder: &Path) -> Kernels {
-    let text = std::fs::read_to_string(folder.join(FILE)).unwrap_or_default();
+fn write(step: &Step, folder: &Folder) -> Result<()> {
+    let mut lines = String::new();
+    for file in step.inputs.iter().map(|file| folder.join(file)) {
+        let text = fs::read(&file).cannot("read", &file)?;
+        let line = |(_, arch)| format!("{arch} {}\n", ptx::kernels(&text).join(" "));
+        lines.extend(ptx::header(&text).map(line));
+    }
+    fs::write(folder.join(FILE), lines).cannot("write", &folder.join(FILE))
+}
+
+/// The list beside a compile's product.
+pub(crate) fn read(product: &Path) -> Kernels {
+    let text = fs::read_to_string(product.with_file_name(FILE)).unwrap_or_default();
     let entry = |line: &str| {
         let mut words = line.split_whitespace();
         Some((words.next()?.parse().ok()?, words.map(str::to_owned).collect()))

@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use super::alias::plain_name;
+use super::lower::Tool;
 use super::{Nvcc, invocation};
 use crate::arch::{ImageKind, Targets};
-use crate::engine::graph::{Graph, Label};
+use crate::engine::graph::Graph;
 use crate::error::{IoContext, Result};
 use crate::plan::{Context, GroupPlan, Product};
 use crate::sys::digest::Digest;
@@ -23,7 +24,7 @@ impl Nvcc<'_> {
         product: Product,
         folder: PathBuf,
     ) -> Result<Graph> {
-        let Context { toolkit, platform, env, root, .. } = *self.context;
+        let Context { toolkit, platform, env, root, .. } = self.context;
         let mut args =
             vec!["-dlink".to_owned(), "-ccbin".to_owned(), self.host.display().to_string()];
         if group.options.lto {
@@ -48,22 +49,21 @@ impl Nvcc<'_> {
         if let Some(cudadevrt) = cudadevrt.filter(|_| product == Product::Object) {
             args.extend(self.own_runtime(group, cudadevrt)?);
         }
-        let mut graph = Graph { folder, ..Graph::default() };
-        std::fs::create_dir_all(&graph.folder).cannot("create", &graph.folder)?;
+        let mut graph = Graph::new(folder, invocation::product_file(product, platform));
+        std::fs::create_dir_all(&graph.folder.path).cannot("create", &graph.folder.path)?;
         for (index, (stem, object)) in objects.iter().enumerate() {
             let extension = object.extension().unwrap_or_default().to_string_lossy();
             let name = format!("{index}-{}.{extension}", plain_name(stem));
             std::fs::copy(object, graph.folder.join(&name)).cannot("copy", object)?;
-            args.push(format!("{}{name}", graph.prefix()));
+            args.push(graph.folder.arg(&name));
             graph.given.push(name);
         }
-        let label = Label {
-            group: group.name.clone(),
-            subject: format!("group `{}`", group.name),
-            action: "",
-            target: None,
-        };
-        self.link_graph(graph, label, args, invocation::product_file(product, platform), tools)
+        let template = self.template(group, format!("group `{}`", group.name), &graph);
+        let call = self.dry_run(args, &template, &graph)?;
+        let mut step = self.whole(Tool::Link, None, &call, &template, &graph);
+        step.tools.extend(tools.into_iter().chain(toolkit.tool("nvlink")));
+        graph.steps.push(step);
+        Ok(graph)
     }
 
     /// nvcc's `-dlto` has nvlink load libnvvm from a folder that the wheels lack, and its choice
@@ -89,8 +89,7 @@ impl Nvcc<'_> {
             .find_map(|rest| rest.split(|&byte| byte == 0).next());
         let Some(id) = id else { return Ok(Vec::new()) };
         let shared = format!("{PREFIX}{}", String::from_utf8_lossy(id));
-        let own =
-            format!("gpu_build_{}", &Digest::of_all([self.package, &group.name]).to_string()[..20]);
+        let own = format!("gpu_build_{}", Digest::of_all([self.package, &group.name]).short());
         let text = fill(
             include_str!("../../templates/device-runtime.h"),
             &[("shared", &shared), ("own", &own)],

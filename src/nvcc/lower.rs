@@ -1,17 +1,26 @@
-//! Turns nvcc's commands into steps, with edges from the files that they name.
+//! Turns the commands of nvcc's dry run into steps, with edges from the files that they name.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use super::depfile;
 use super::dryrun::{Transcript, unknown};
-use super::{depfile, passes};
+use super::inputs::named_files;
 use crate::arch::{Arch, ImageKind};
-use crate::engine::graph::{Discovery, Graph, Label, Step};
+use crate::engine::graph::{Folder, HeaderSearch, Label, Program, Step};
+use crate::engine::key::Cause;
+use crate::sys::digest::Digest;
 
-/// The programs that nvcc drives.
+/// cicc's options for the module id, a hash that makes a file's internal symbols unique.
+pub(super) const MAKE_ID: &str = "--gen_module_id_file";
+pub(super) const ID_FILE: &str = "--module_id_file_name";
+
+/// What a step runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Tool {
     Preprocessor,
-    /// The device front end and optimiser.
+    /// The device front end and optimiser, which writes PTX.
     Cicc,
     Ptxas,
     Fatbinary,
@@ -22,6 +31,7 @@ pub(super) enum Tool {
     Nvcc,
     /// nvcc itself, for a device link.
     Link,
+    ListKernels,
 }
 
 impl Tool {
@@ -38,62 +48,85 @@ impl Tool {
         }
     }
 
-    pub fn name(self) -> &'static str {
+    /// Its name in reports, and its cost: roughly milliseconds, guessed from the source's size.
+    fn name_and_cost(self, size: u64) -> (&'static str, u64) {
+        let (heavy, light) = (500 + size / 5, 200 + size / 15);
         match self {
-            Self::Preprocessor => "preprocess",
-            Self::Cicc => "cicc",
-            Self::Ptxas => "ptxas",
-            Self::Fatbinary => "fatbinary",
-            Self::Cudafe => "cudafe++",
-            Self::HostCompiler => "host-compile",
-            Self::Nvcc => "nvcc",
-            Self::Link => "device-link",
-        }
-    }
-
-    /// Roughly milliseconds, from the size of the source: the only hint before a first build.
-    pub fn cost(self, source_size: u64) -> u64 {
-        match self {
-            Self::Preprocessor => 100,
-            Self::Fatbinary => 20,
-            Self::Cicc | Self::Nvcc | Self::Link => 500 + source_size / 5,
-            Self::Ptxas | Self::Cudafe | Self::HostCompiler => 200 + source_size / 15,
+            Self::Preprocessor => ("preprocess", 100),
+            Self::Cicc => ("cicc", heavy),
+            Self::Ptxas => ("ptxas", light),
+            Self::Fatbinary => ("fatbinary", 20),
+            Self::Cudafe => ("cudafe++", light),
+            Self::HostCompiler => ("host-compile", light),
+            Self::Nvcc => ("nvcc", heavy),
+            Self::Link => ("device-link", heavy),
+            Self::ListKernels => ("list-kernels", 1),
         }
     }
 }
 
-/// What all steps of one compile have in common.
+/// What all steps of one call of nvcc have in common.
 #[derive(Clone)]
-pub(super) struct Basis {
-    /// Holds the label, the environment, and the facts and files that every step depends on.
-    pub step: Step,
-    pub discovery: Discovery,
-    pub host_facts: Vec<(&'static str, crate::sys::digest::Digest)>,
-    pub libdevice: Vec<PathBuf>,
+pub(super) struct StepTemplate {
+    pub group: String,
+    pub subject: String,
     pub source_size: u64,
-    /// Whether host code is compiled, which includes a stub that cicc writes.
-    pub has_host_code: bool,
+    pub env: Arc<Vec<(OsString, OsString)>>,
+    /// A hash of the variables that the tools read.
+    pub variables: Digest,
 }
 
-impl Basis {
-    pub fn step(&self, tool: Tool, target: Option<String>) -> Step {
-        let label = Label { action: tool.name(), target, ..self.step.label.clone() };
-        Step { label, cost: tool.cost(self.source_size), ..self.step.clone() }
+impl StepTemplate {
+    pub fn step(&self, tool: Tool, program: Program, target: Option<String>) -> Step {
+        let (action, cost) = tool.name_and_cost(self.source_size);
+        let label =
+            Label { group: self.group.clone(), subject: self.subject.clone(), action, target };
+        let facts = vec![(Cause::Variables, self.variables)];
+        Step { cost, facts, env: Arc::clone(&self.env), ..Step::new(label, program) }
     }
 }
 
-/// Adds a step for each command, or says why it cannot.
-pub(super) fn add(
-    graph: &mut Graph,
+/// Where one compile's inputs come from.
+pub(super) struct CompileInputs<'a> {
+    pub root: &'a Path,
+    pub source: &'a str,
+    pub search: Arc<Vec<String>>,
+    /// A hash of the host compiler's version and macros, if it told us them.
+    pub host: Option<Digest>,
+    pub libdevice: Vec<PathBuf>,
+}
+
+impl CompileInputs<'_> {
+    /// Has `step` list the headers that it reads in `depfile`, whose dialect `parse` reads.
+    pub fn track_headers(
+        &self,
+        step: &mut Step,
+        folder: &Folder,
+        depfile: String,
+        parse: fn(&str) -> Vec<String>,
+    ) {
+        step.args.extend(["-MD", "-MT", "out", "-MF", &folder.arg(&depfile)].map(String::from));
+        let (source, folders) = (self.source.to_owned(), Arc::clone(&self.search));
+        step.headers = Some(HeaderSearch { depfile, parse, source, folders });
+        step.facts.extend(self.host.map(|host| (Cause::HostCompiler, host)));
+    }
+}
+
+/// A step for each command, or why there is none.
+pub(super) fn lower(
     transcript: &Transcript,
-    basis: &Basis,
-    root: &Path,
-) -> Result<(), String> {
-    let prefix = graph.prefix();
+    template: &StepTemplate,
+    inputs: &CompileInputs<'_>,
+    folder: &Folder,
+) -> Result<Vec<(Tool, Step)>, String> {
+    let (prefix, root) = (folder.arg(""), inputs.root);
+    let has_host_code =
+        transcript.commands.iter().any(|words| Tool::of(words) == Some(Tool::Cudafe));
+    let mut steps: Vec<(Tool, Step)> = Vec::new();
     for words in transcript.commands.iter().filter(|words| words[0] != "rm") {
         let fault = || unknown(&words.join(" "));
         let tool = Tool::of(words).ok_or_else(fault)?;
-        // From 9.0 on, `-ptx` has ptxas parse the result; `check-ptx` decides on a full check.
+        // For sm_90 and later, `-ptx` has ptxas parse the result. `check-ptx` is our own such check.
         if tool == Tool::Ptxas && value(words, "-o").is_none() {
             continue;
         }
@@ -103,71 +136,58 @@ pub(super) fn add(
                 .map_err(|_| fault())?,
         };
         let args = tidy(tool, &words[1..]);
-        let mut step = Step { program, ..basis.step(tool, target(tool, &args)) };
-        let named = |option: &str| {
-            value(&args, option).and_then(|path| path.strip_prefix(&prefix)).map(str::to_owned)
-        };
+        let mut step = template.step(tool, Program::External(program), target(tool, &args));
+        let named = |option: &str| Some(value(&args, option)?.strip_prefix(&prefix)?.to_owned());
 
+        // The options that name its outputs, and those that name files which nothing reads.
         let (mut made, mut unused) = (vec!["-o"], Vec::new());
         match tool {
             Tool::Cicc => {
                 made.push("-olto");
                 unused.extend(["--gen_c_file_name", "--gen_device_file_name"]);
-                (if basis.has_host_code { &mut made } else { &mut unused })
-                    .push("--stub_file_name");
-                step.tools.clone_from(&basis.libdevice);
+                (if has_host_code { &mut made } else { &mut unused }).push("--stub_file_name");
+                step.tools.clone_from(&inputs.libdevice);
             }
             Tool::Cudafe => made = vec!["--gen_c_file_name"],
             Tool::Fatbinary => made = vec!["--create", "--embedded-fatbin"],
             _ => {}
         }
-        if args.iter().any(|arg| arg == passes::MAKE_ID) {
+        if args.iter().any(|arg| arg == MAKE_ID) {
             // With `-ptx` there is no generated C, and the id is not written.
             let is_written = named("--gen_c_file_name").is_some();
-            (if is_written { &mut made } else { &mut unused }).push(passes::ID_FILE);
+            (if is_written { &mut made } else { &mut unused }).push(ID_FILE);
         }
         step.outputs = made.into_iter().filter_map(named).collect();
         let unused: Vec<String> = unused.into_iter().filter_map(named).collect();
-        let mentioned = args.iter().filter_map(|arg| Some(arg.split_once(&prefix)?.1.to_owned()));
-        step.inputs = mentioned
-            .filter(|file| !step.outputs.contains(file) && !unused.contains(file))
-            .collect();
+        step.inputs
+            .extend(args.iter().filter_map(|arg| Some(arg.split_once(&prefix)?.1.to_owned())));
+        step.inputs.retain(|file| !step.outputs.contains(file) && !unused.contains(file));
         if tool == Tool::HostCompiler {
-            step.inputs.extend(included_files(graph));
+            step.inputs.extend(steps.iter().flat_map(included_by_host_code));
         }
-        let is_made = |file: &String| graph.producer(file).is_some();
-        if step.outputs.is_empty()
-            || step.outputs.iter().any(is_made)
-            || !step.inputs.iter().all(is_made)
-        {
+        let is_made = |file: &String| steps.iter().any(|(_, step)| step.outputs.contains(file));
+        let is_new = !step.outputs.is_empty() && !step.outputs.iter().any(is_made);
+        if !is_new || !step.inputs.iter().all(is_made) {
             return Err(fault());
         }
 
         // Debug information names the files.
-        let has_debug_info = args.iter().any(|arg| arg == "-g");
-        step.nameless =
-            matches!(tool, Tool::Preprocessor | Tool::Cicc | Tool::Ptxas) && !has_debug_info;
+        step.ignores_names = matches!(tool, Tool::Preprocessor | Tool::Cicc | Tool::Ptxas)
+            && !args.iter().any(|arg| arg == "-g");
         step.transient = tool == Tool::Preprocessor;
         step.files = named_files(&args, &prefix, root);
-        step.portable =
-            matches!(tool, Tool::Cicc | Tool::Ptxas) && !graph.located && step.files.is_empty();
+        step.portable = matches!(tool, Tool::Cicc | Tool::Ptxas)
+            && !folder.records_location
+            && step.files.is_empty();
+        step.uncached_if = (tool == Tool::HostCompiler).then_some(".incbin");
         step.args = args;
         if matches!(tool, Tool::Preprocessor | Tool::HostCompiler) {
             let depfile = format!("{}.d", step.outputs[0]);
-            step.args.extend(
-                ["-MD", "-MT", "out", "-MF", &format!("{prefix}{depfile}")].map(String::from),
-            );
-            step.discovery = Some(Discovery {
-                depfile,
-                parse: depfile::from_compiler,
-                ..basis.discovery.clone()
-            });
-            step.facts.extend(basis.host_facts.iter().copied());
-            step.volatile_if = (tool == Tool::HostCompiler).then_some(".incbin");
+            inputs.track_headers(&mut step, folder, depfile, depfile::from_compiler);
         }
-        graph.steps.push(step);
+        steps.push((tool, step));
     }
-    Ok(())
+    Ok(steps)
 }
 
 /// The value of `option`, given as the next word or after `=`.
@@ -180,43 +200,32 @@ pub(super) fn value<'a>(args: &'a [String], option: &str) -> Option<&'a str> {
 
 /// The same command, in a form that is alike in every checkout.
 fn tidy(tool: Tool, args: &[String]) -> Vec<String> {
-    let mut args = args.to_vec();
-    if matches!(tool, Tool::Cicc | Tool::Cudafe) {
-        // nvcc gives the absolute path, and our replacement follows it.
-        let is_replaced = args.iter().any(|arg| arg.starts_with("--orig_src_path_name="));
-        if let Some(at) =
-            args.iter().position(|arg| arg == "--orig_src_path_name").filter(|_| is_replaced)
-        {
-            args.drain(at..(at + 2).min(args.len()));
-        }
-    }
+    let position = |wanted: &str| args.iter().position(|arg| arg == wanted);
+    let mut tidied = args.to_vec();
     // sccache looks for cicc's input right before `-o`.
-    if let Some(at) = args
-        .iter()
-        .position(|arg| arg == "--simt-only")
-        .filter(|&at| tool == Tool::Cicc && at > 0 && args[at - 1].ends_with(".ii"))
+    if let (Tool::Cicc, Some(at @ 1..)) = (tool, position("--simt-only"))
+        && args[at - 1].ends_with(".ii")
     {
-        args.swap(at - 1, at);
+        tidied.swap(at - 1, at);
     }
-    args
+    // nvcc gives the source's absolute path, and our replacement follows it.
+    if let (Tool::Cicc | Tool::Cudafe, Some(at)) = (tool, position("--orig_src_path_name"))
+        && args.iter().any(|arg| arg.starts_with("--orig_src_path_name="))
+    {
+        tidied.drain(at..(at + 2).min(args.len()));
+    }
+    tidied
 }
 
 fn target(tool: Tool, args: &[String]) -> Option<String> {
-    match tool {
-        Tool::Cicc | Tool::Ptxas => value(args, "-arch").map(str::to_owned),
-        Tool::Preprocessor => {
-            let has = |name: &str| args.iter().any(|arg| arg.starts_with(name));
-            let Some(number) = value(args, "-D__CUDA_ARCH__") else {
-                return Some("the host".into());
-            };
-            let suffix = match (
-                has("-D__CUDA_ARCH_FEAT_") || has("-D__CUDA_ARCH_SPECIFIC__"),
-                has("-D__CUDA_ARCH_FAMILY_SPECIFIC__"),
-            ) {
-                (true, _) => "a",
-                (_, true) => "f",
-                _ => "",
-            };
+    let has = |name: &str| args.iter().any(|arg| arg.starts_with(name));
+    match (tool, value(args, "-D__CUDA_ARCH__")) {
+        (Tool::Cicc | Tool::Ptxas, _) => value(args, "-arch").map(str::to_owned),
+        (Tool::Preprocessor, None) => Some("the host".into()),
+        (Tool::Preprocessor, Some(number)) => {
+            let is_specific = has("-D__CUDA_ARCH_FEAT_") || has("-D__CUDA_ARCH_SPECIFIC__");
+            let family = if has("-D__CUDA_ARCH_FAMILY_SPECIFIC__") { "f" } else { "" };
+            let suffix = if is_specific { "a" } else { family };
             let arch: Arch = format!("{}{suffix}", number.strip_suffix('0')?).parse().ok()?;
             Some(arch.image(ImageKind::Ptx))
         }
@@ -224,48 +233,11 @@ fn target(tool: Tool, args: &[String]) -> Option<String> {
     }
 }
 
-/// What the generated host code includes from the folder: no command line names these.
-fn included_files(graph: &Graph) -> Vec<String> {
-    let of = |tool: Tool| graph.steps.iter().filter(move |step| step.label.action == tool.name());
-    let stubs = of(Tool::Cudafe)
-        .filter_map(|step| value(&step.args, "--stub_file_name"))
-        .map(str::to_owned);
-    stubs
-        .chain(
-            of(Tool::Fatbinary)
-                .flat_map(|step| &step.outputs)
-                .filter(|file| file.ends_with(".c"))
-                .cloned(),
-        )
-        .collect()
-}
-
-/// The arguments that name a file outside the folder. Any flag may make a tool read one.
-pub(crate) fn named_files(args: &[String], prefix: &str, root: &Path) -> Vec<PathBuf> {
-    let is_label = |index: usize| index > 0 && args[index - 1].ends_with("_name");
-    let values = args.iter().enumerate().filter(|&(index, arg)| {
-        !is_label(index) && !arg.contains(prefix) && !arg.starts_with("-D")
-    });
-    let paths =
-        values.flat_map(|(_, arg)| arg.split(',')).filter_map(|arg| arg.rsplit(['=', '@']).next());
-    let named = paths.filter(|path| !path.starts_with('-')).map(PathBuf::from);
-    named.chain(libraries(args)).filter(|path| root.join(path).is_file()).collect()
-}
-
-/// The archives that `-l` could find under `-L`, for a device link.
-fn libraries(args: &[String]) -> Vec<PathBuf> {
-    let values = |short: &str, long: &str| -> Vec<&str> {
-        let value = |(index, arg): (usize, &'_ String)| match args[index]
-            .strip_prefix(long)
-            .or(args[index].strip_prefix(short))?
-        {
-            "" => args.get(index + 1).map(String::as_str),
-            rest if arg.starts_with(long) => rest.strip_prefix('='),
-            rest => Some(rest.trim_start_matches('=')),
-        };
-        args.iter().enumerate().filter_map(value).flat_map(|list| list.split(',')).collect()
-    };
-    let (folders, names) = (values("-L", "--library-path"), values("-l", "--library"));
-    let files = names.iter().flat_map(|name| [format!("lib{name}.a"), format!("{name}.lib")]);
-    files.flat_map(|file| folders.iter().map(move |folder| Path::new(folder).join(&file))).collect()
+/// The generated files that host code includes on account of this step. No command names them.
+fn included_by_host_code((tool, step): &(Tool, Step)) -> Option<String> {
+    match tool {
+        Tool::Cudafe => value(&step.args, "--stub_file_name").map(str::to_owned),
+        Tool::Fatbinary => step.outputs.iter().find(|file| file.ends_with(".c")).cloned(),
+        _ => None,
+    }
 }

@@ -1,32 +1,36 @@
 //! Turns a plan's compiles into graphs of steps, by asking nvcc what it would do.
 
-pub(crate) mod alias;
+pub mod alias;
+pub mod compile;
 pub mod depfile;
-pub(crate) mod diagnostics;
+pub mod diagnostics;
 pub mod dryrun;
-mod graph;
+pub mod inputs;
 mod invocation;
-pub(crate) mod kernels;
+pub mod kernels;
 mod link;
-pub(crate) mod lower;
+mod lower;
 mod passes;
-mod search;
+mod preprocessor;
 #[cfg(test)]
 mod tests;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::process::Command;
+use std::sync::Arc;
 
-use self::alias::{Aliases, plain_name};
+use self::alias::Aliases;
+use self::lower::{StepTemplate, Tool};
 use crate::arch::{Arch, ImageKind};
-use crate::engine::graph::{Graph, Label};
-use crate::error::Result;
+use crate::engine::graph::{Folder, Graph, Program, Step};
+use crate::engine::key::Cause;
+use crate::error::{Error, Result};
 use crate::plan::{Context, GroupPlan, ModulePlan, Product};
 use crate::sys::digest::Digest;
-use crate::sys::files::children;
+use crate::sys::files::write_if_changed;
+use crate::sys::process;
 use crate::sys::text::choice;
-use crate::toolkit::host::Family;
 
 /// Variables whose effect shows in nvcc's dry run.
 const SEEN_IN_DRY_RUN: [&str; 11] = [
@@ -59,14 +63,14 @@ const READ_BY_TOOLS: [&str; 11] = [
 
 /// Who runs nvcc's steps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Engine {
+pub(crate) enum Mode {
     /// We do, as one graph.
     Graph,
     /// nvcc does, one file at a time: the reference.
     Nvcc,
 }
 
-impl Engine {
+impl Mode {
     pub fn from_env(env: &crate::sys::env::Env) -> Result<Self> {
         let chosen = env
             .get("GPU_BUILD_ENGINE")
@@ -102,161 +106,109 @@ impl Job<'_> {
 
 /// nvcc, set up for one build.
 pub(crate) struct Nvcc<'a> {
-    context: &'a Context<'a>,
+    context: Context<'a>,
     aliases: &'a Aliases,
-    engine: Engine,
+    mode: Mode,
     program: PathBuf,
     host: PathBuf,
-    env: Vec<(OsString, OsString)>,
-    variables: Digest,
     /// The package's name and version, which stand in for its folder in symbol names.
     package: &'a str,
     /// The folder of generated sources, whose path must not reach the output.
     generated: Option<&'a Path>,
-    prober: search::Prober,
-    /// Each file that went to plain nvcc though the graph engine was asked for, and why.
-    pub fallbacks: Mutex<Vec<(String, String)>>,
-    /// nvcc's own warnings.
-    pub remarks: Mutex<Vec<String>>,
+    preprocessors: preprocessor::Preprocessors,
+}
+
+/// nvcc's arguments, and what it says that it would do with them.
+struct Call {
+    args: Vec<String>,
+    dry_run: String,
 }
 
 impl<'a> Nvcc<'a> {
     pub fn new(
-        context: &'a Context<'a>,
+        context: Context<'a>,
         aliases: &'a Aliases,
-        engine: Engine,
+        mode: Mode,
         package: &'a str,
         generated: Option<&'a Path>,
     ) -> Result<Self> {
-        SEEN_IN_DRY_RUN.iter().for_each(|name| context.env.track(name));
-        Ok(Self {
-            context,
-            aliases,
-            engine,
-            program: aliases.program(&context.toolkit.nvcc)?,
-            host: aliases.program(&context.host.path)?,
-            env: context.host.env.clone(),
-            variables: Digest::of_all(
-                READ_BY_TOOLS.map(|name| context.env.get(name).unwrap_or_default()),
-            ),
-            package,
-            generated,
-            prober: search::Prober::default(),
-            fallbacks: Mutex::default(),
-            remarks: Mutex::default(),
-        })
+        SEEN_IN_DRY_RUN.iter().chain(&READ_BY_TOOLS).for_each(|name| context.env.track(name));
+        let program = aliases.program(&context.toolkit.nvcc)?;
+        let (host, preprocessors) = (aliases.program(&context.host.path)?, Default::default());
+        Ok(Self { context, aliases, mode, program, host, package, generated, preprocessors })
     }
 
-    /// The steps that make `job`'s product, which is the graph's first, in `folder`.
-    pub fn compile(&self, job: &Job<'_>, folder: PathBuf) -> Result<Graph> {
-        let (source, args) = self.compile_args(job)?;
-        let target = match job.product {
-            Product::Ptx(arch) | Product::Cubin(arch) => Some(arch.to_string()),
-            _ => None,
-        };
-        let label = Label {
-            group: job.group.name.clone(),
-            subject: job.module.source.display().to_string(),
-            action: "",
-            target,
-        };
-        self.compile_graph(job, label, &source, args, folder)
-    }
-
-    /// The source as nvcc gets it, and the arguments.
-    fn compile_args(&self, job: &Job<'_>) -> Result<(String, Vec<String>)> {
-        let Context { toolkit, platform, root, .. } = *self.context;
-        let (module, options) = (job.module, &*job.module.options);
-        let (source, link) = self.aliases.source(root, &module.source)?;
-        let include: Vec<PathBuf> = options
-            .include
-            .iter()
-            .map(|folder| self.aliases.folder(root, folder))
-            .collect::<Result<_>>()?;
-        let mut extra = vec!["-ccbin".to_owned(), self.host.display().to_string()];
-
-        if job.product != Product::HostObject {
-            // Internal symbols hash the source's path, and a random number if nothing is external.
-            let name = [self.package, &job.group.name, &module.stem].map(plain_name).join("/");
-            extra.extend(
-                ["-Xcicc", "-Xcudafe"].map(|tool| format!("{tool}=--orig_src_path_name={name}.cu")),
-            );
-            extra.extend(toolkit.knows("--frandom-seed").then(|| format!("--frandom-seed={name}")));
-        }
-        if let Some(&highest) =
-            module.targets.archs().last().filter(|_| !options.arch_defines.is_empty())
-        {
-            let header =
-                self.aliases.file("arch-defines.h", &invocation::arch_header(options, highest))?;
-            extra.extend(["-include".to_owned(), header.display().to_string()]);
-        }
-        if self.context.host.family == Family::Gcc {
-            // Otherwise its depfile names a link's target, and a turned link goes unnoticed.
-            extra.push(invocation::host_flag("-fno-canonical-system-headers", platform)?);
-        }
-        if !platform.is_msvc() {
-            // `__FILE__`, which every assert holds, must not depend on where things are.
-            let mut places =
-                vec![(self.aliases.folder(root, toolkit.root())?, PathBuf::from("cuda"))];
-            let parent = module.source.parent().unwrap_or(Path::new(""));
-            let used = include.iter().zip(options.include.iter().map(PathBuf::as_path));
-            let used: Vec<(&Path, &Path)> = used
-                .map(|(seen, real)| (seen.as_path(), real))
-                .chain([(link.as_deref().unwrap_or(parent), parent)])
-                .collect();
-            for (seen, real) in used {
-                let generated = self.generated.and_then(|out| {
-                    Some(Path::new("out").join(root.join(real).strip_prefix(out).ok()?))
-                });
-                places.extend(
-                    generated
-                        .or((seen != real).then(|| real.to_owned()))
-                        .map(|shown| (seen.to_owned(), shown)),
-                );
-            }
-            for (seen, shown) in places {
-                let shown = shown.join("").display().to_string().replace('=', "_");
-                extra.push(invocation::host_flag(
-                    &format!("-fmacro-prefix-map={}/={shown}", seen.display()),
-                    platform,
-                )?);
-            }
-        }
-        let (source, include) = (
-            source.display().to_string(),
-            Vec::from_iter(include.iter().map(|folder| folder.display().to_string())),
-        );
-        let compile = invocation::Compile {
-            product: job.product,
-            images: &job.images(),
-            options,
-            include: &include,
-            extra: &extra,
-            source: &source,
-        };
-        Ok((source.clone(), compile.args(platform)?))
-    }
-
-    /// The large programs, which the first steps will want hashed.
-    pub fn heavy_tools(&self) -> Vec<PathBuf> {
-        ["cicc", "ptxas"].iter().filter_map(|name| self.context.toolkit.tool(name)).collect()
-    }
-
-    fn libdevice(&self, folder: Option<&str>) -> Vec<PathBuf> {
-        children(
-            &folder
-                .map_or_else(|| self.context.toolkit.root().join("nvvm/libdevice"), PathBuf::from),
-        )
+    fn template(&self, group: &GroupPlan, subject: String, graph: &Graph) -> StepTemplate {
+        let variables = READ_BY_TOOLS.map(|name| self.context.env.get(name).unwrap_or_default());
+        let (env, variables) = (self.step_env(&graph.folder, &[]), Digest::of_all(variables));
+        StepTemplate { group: group.name.clone(), subject, source_size: 0, env, variables }
     }
 
     /// The environment of a step in `folder`; tools put their own temporary files beside it.
     fn step_env(
         &self,
-        folder: &Path,
+        folder: &Folder,
         set_by_nvcc: &[(String, String)],
     ) -> Arc<Vec<(OsString, OsString)>> {
-        let temp = ("TMPDIR".into(), folder.parent().unwrap_or(folder).into());
+        let temp = ("TMPDIR".into(), folder.path.parent().unwrap_or(&folder.path).into());
         let set = set_by_nvcc.iter().map(|(name, value)| (name.into(), value.into()));
-        Arc::new(self.env.iter().cloned().chain(set).chain([temp]).collect())
+        Arc::new(self.context.host.env.iter().cloned().chain(set).chain([temp]).collect())
+    }
+
+    /// Asks nvcc how it would make the graph's product with `args`.
+    fn dry_run(
+        &self,
+        mut args: Vec<String>,
+        template: &StepTemplate,
+        graph: &Graph,
+    ) -> Result<Call> {
+        // Everything goes into the folder, under names that are the same on every run.
+        let (folder, product) = (graph.folder.path.display(), graph.folder.arg(&graph.products[0]));
+        args.extend(
+            ["--keep", "--keep-dir", &folder.to_string(), "-o", &product].map(String::from),
+        );
+        if let Some(text) = invocation::options_file(&args, self.context.platform) {
+            args = vec!["--options-file".into(), graph.folder.arg("nvcc-options.txt")];
+            write_if_changed(args[1].as_ref(), text)?;
+        }
+        let mut command = Command::new(&self.program);
+        command
+            .arg("--dryrun")
+            .args(&args)
+            .current_dir(self.context.root)
+            .envs(template.env.iter().cloned());
+        self.context.env.blank().iter().for_each(|name| _ = command.env_remove(name));
+        let exit = process::run(command)?;
+        if exit.status.success() {
+            return Ok(Call { args, dry_run: exit.log });
+        }
+        let said = Vec::from_iter(exit.log.lines().filter(|line| !line.starts_with("#$ ")));
+        Err(Error::compile(format!("nvcc refused the command for {}", template.subject))
+            .with_diagnostics(said.join("\n"))
+            .help("check `flags`, NVCC_PREPEND_FLAGS and NVCC_APPEND_FLAGS"))
+    }
+
+    /// One step that runs nvcc itself. The dry run stands for all that nvcc adds to the arguments.
+    fn whole(
+        &self,
+        tool: Tool,
+        target: Option<String>,
+        call: &Call,
+        template: &StepTemplate,
+        graph: &Graph,
+    ) -> Step {
+        let mut step = template.step(tool, Program::External(self.program.clone()), target);
+        let (root, folder) = (self.context.root, graph.folder.path.display().to_string());
+        let in_package = format!("\"{}/", root.display());
+        let anywhere = |line: &str| line.replace(&folder, "@").replace(&in_package, "\"");
+        let commands = dryrun::command_lines(&call.dry_run).map(anywhere);
+        step.facts.push((Cause::Subcommands, Digest::of_all(commands)));
+        step.tools =
+            self.context.toolkit.tools(&["nvcc", "cicc", "ptxas", "fatbinary", "cudafe++"]);
+        step.tools.push(self.host.clone());
+        step.files = inputs::named_files(&call.args, &graph.folder.arg(""), root);
+        step.files.retain(|file| *file != self.host);
+        (step.inputs, step.outputs) = (graph.given.clone(), graph.products.clone());
+        Step { args: call.args.clone(), ..step }
     }
 }

@@ -5,7 +5,7 @@ fn msvc_args(metadata: &str) -> Result<Vec<String>> {
     let fixture = Fixture::new("13.2.86", "x86_64-pc-windows-msvc", &[]);
     let (context, aliases, plan) =
         (fixture.context(), Aliases::new(&fixture.env), fixture.plan(metadata)?);
-    let nvcc = Nvcc::new(&context, &aliases, Engine::Graph, "pkg-1.0.0", None)?;
+    let nvcc = Nvcc::new(context, &aliases, Mode::Graph, "pkg-1.0.0", None)?;
     let (group, module) = (&plan.groups[0], &plan.groups[0].modules[0]);
     Ok(nvcc.compile_args(&Job { group, module, product: module.compiles[0] })?.1)
 }

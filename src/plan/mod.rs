@@ -25,6 +25,7 @@ use crate::toolkit::Toolkit;
 use crate::toolkit::host::HostCompiler;
 
 /// What a plan is made for.
+#[derive(Clone, Copy)]
 pub(crate) struct Context<'a> {
     pub toolkit: &'a Toolkit,
     pub host: &'a HostCompiler,
@@ -120,6 +121,13 @@ pub(crate) enum Product {
     Object,
     /// A C or C++ source.
     HostObject,
+}
+
+impl Product {
+    /// Its target, if it is for just one.
+    pub fn arch(self) -> Option<Arch> {
+        if let Self::Ptx(arch) | Self::Cubin(arch) = self { Some(arch) } else { None }
+    }
 }
 
 impl GroupPlan {

@@ -17,9 +17,9 @@ use crate::build::report::Report;
 use crate::build::{Controls, Done, Request};
 use crate::device::fatbin::Image;
 use crate::engine::Progress;
-use crate::engine::headers::{Observer, Reads};
+use crate::engine::headers::{HeaderTracker, Reads};
 use crate::error::{Error, Result};
-use crate::nvcc::lower::named_files;
+use crate::nvcc::inputs::named_files;
 use crate::plan::{self, Context, Plan, link};
 use crate::script::cargo::{Directives, Script};
 use crate::script::watch::Watch;
@@ -243,7 +243,7 @@ impl Output<'_> {
         report.package = Some(self.script.name.clone());
         let links = out_dir.join(format!(".expected-{}", listings[0].name));
         report.warnings.extend(self.watch.tell(&mut self.directives, self.script, &links, || {
-            Observer::new(root).first_names(reads)
+            HeaderTracker::new(root).first_names(reads)
         }));
         report.warnings.iter().for_each(|warning| self.directives.warn(warning));
 

@@ -42,6 +42,11 @@ impl Digest {
         Ok(Self::copy(&mut std::fs::File::open(path)?, &mut io::sink())?.0)
     }
 
+    /// Enough digits for a name.
+    pub fn short(self) -> String {
+        self.to_string()[..20].to_owned()
+    }
+
     pub fn parse(hex: &str) -> Option<Self> {
         blake3::Hash::from_hex(hex).ok().map(|hash| Self(hash.into()))
     }

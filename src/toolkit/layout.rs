@@ -50,6 +50,11 @@ impl Toolkit {
             .find(|path| path.is_file())
     }
 
+    /// Those of these helper programs that it has.
+    pub fn tools(&self, names: &[&str]) -> Vec<PathBuf> {
+        names.iter().filter_map(|name| self.tool(name)).collect()
+    }
+
     /// This toolkit's cuobjdump if it has one: that of another release may misread its output.
     pub fn cuobjdump(&self, env: &Env) -> Option<PathBuf> {
         self.tool("cuobjdump").or_else(|| env.program("cuobjdump"))
@@ -142,11 +147,7 @@ impl Toolkit {
     /// Files that change or vanish when the toolkit does.
     pub(crate) fn witnesses(&self) -> Vec<PathBuf> {
         let mut files = vec![self.found_as.clone(), self.bin.join("nvcc.profile")];
-        files.extend(
-            ["nvcc", "cicc", "ptxas", "fatbinary", "cuobjdump"]
-                .iter()
-                .filter_map(|name| self.tool(name)),
-        );
+        files.extend(self.tools(&["nvcc", "cicc", "ptxas", "fatbinary", "cuobjdump"]));
         // Cargo sees only newer files, and a link such as /usr/local/cuda may turn to older ones.
         // A versioned name, reached through that link, goes missing instead.
         if let Some(root) = self.found_as.parent().and_then(Path::parent) {

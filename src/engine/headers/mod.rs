@@ -1,10 +1,12 @@
 //! Tells whether a preprocessor would read the same text again, without running it.
 //!
 //! That takes more than the content of the files that it read last time. A new file can shadow
-//! one of them, or change the answer to a `__has_include`. So an observation also covers every
+//! one of them, or change the answer to a `__has_include`. So the state also covers every
 //! file that exists under one of those names, in any folder that could be searched.
 
 mod scan;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -12,6 +14,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use self::scan::Content;
+use super::key::Cause;
 use super::store::Store;
 use crate::sys::digest::Digest;
 use crate::sys::files::resolve;
@@ -45,39 +48,45 @@ impl Reads {
 }
 
 /// The state of everything that decides a step's text.
-#[derive(Clone, Debug)]
-pub(crate) struct Observation {
-    /// Named parts, so that a change can be explained.
-    pub parts: Vec<(String, Digest)>,
-    /// The local files' times, which line tables record.
-    pub times: Digest,
+#[derive(Debug, PartialEq)]
+pub(crate) struct HeaderState {
+    files: Vec<(Cause, Digest)>,
+    times: Digest,
+}
+
+impl HeaderState {
+    /// Its parts of a step's key. Line tables record the files' times too.
+    pub fn parts(mut self, with_times: bool) -> Vec<(Cause, Digest)> {
+        self.files.extend(with_times.then_some((Cause::FileTimes, self.times)));
+        self.files
+    }
 }
 
 /// The names by which some files could have been included, by their first part.
 type Names = BTreeMap<String, BTreeSet<String>>;
 
 /// A list of files, hashed.
-struct Survey {
+struct HashedFiles {
     digests: Vec<(String, Digest)>,
     names: Names,
     folders: BTreeSet<String>,
     times: Digest,
 }
 
-/// A survey, and one hash for its files and all that could shadow them.
-type Surveyed = (Arc<Survey>, Digest);
+/// The shared headers, and one hash for them and for all that could shadow them.
+type SharedFiles = (Arc<HashedFiles>, Digest);
 
 /// Looks at the file system for one build.
-pub(crate) struct Observer {
+pub(crate) struct HeaderTracker {
     root: PathBuf,
     contents: Memo<(String, Stamp), Option<Arc<Content>>>,
     listings: Memo<(String, Stamp), Arc<BTreeSet<String>>>,
     real_paths: Memo<PathBuf, PathBuf>,
     tools: Memo<PathBuf, Option<Digest>>,
-    shared: Memo<(Arc<str>, Vec<String>), Option<Surveyed>>,
+    shared: Memo<(Arc<str>, Vec<String>), Option<SharedFiles>>,
 }
 
-impl Observer {
+impl HeaderTracker {
     /// `root` is the folder that relative paths start from.
     pub fn new(root: &Path) -> Self {
         Self {
@@ -107,29 +116,29 @@ impl Observer {
         })
     }
 
-    /// Observes `reads`, with `search` as the include path. `None` if a file is gone or cannot be
+    /// The state of `reads`, with `search` as the include path. `None` if a file is gone or cannot be
     /// predicted. After a step has run, `since` is its start, and a file that changed later gives
     /// `None` too: the step may have read either version.
-    pub fn observe(
+    pub fn state(
         &self,
         reads: &Reads,
         search: &[String],
         since: Option<SystemTime>,
-    ) -> Option<Observation> {
-        let survey_shared = || {
-            let survey = self.survey(reads.shared.lines(), since)?;
+    ) -> Option<HeaderState> {
+        let hash_shared = || {
+            let hashed = self.hash_files(reads.shared.lines(), since)?;
             let shadows =
-                self.existing(search.iter().chain(&survey.folders), &survey.names, since)?;
+                self.existing(search.iter().chain(&hashed.folders), &hashed.names, since)?;
             let files =
-                survey.digests.iter().flat_map(|(path, digest)| [path.as_bytes(), digest.as_ref()]);
+                hashed.digests.iter().flat_map(|(path, digest)| [path.as_bytes(), digest.as_ref()]);
             let digest = Digest::of_all(files.chain([shadows.as_ref()]));
-            Some((Arc::new(survey), digest))
+            Some((Arc::new(hashed), digest))
         };
         let (shared, shared_digest) = match since {
-            Some(_) => survey_shared(),
-            None => self.shared.get((Arc::clone(&reads.shared), search.to_vec()), survey_shared),
+            Some(_) => hash_shared(),
+            None => self.shared.get((Arc::clone(&reads.shared), search.to_vec()), hash_shared),
         }?;
-        let local = self.survey(reads.local.iter().map(String::as_str), since)?;
+        let local = self.hash_files(reads.local.iter().map(String::as_str), since)?;
         let shadows = Digest::of_all([
             self.existing(local.folders.iter(), &shared.names, since)?,
             self.existing(
@@ -138,10 +147,10 @@ impl Observer {
                 since,
             )?,
         ]);
-        let mut parts = local.digests;
-        parts.push(("a header outside the package".into(), shared_digest));
-        parts.push(("the set of files that an #include could find".into(), shadows));
-        Some(Observation { parts, times: Digest::of_all([local.times, shared.times]) })
+        let own = local.digests.into_iter().map(|(path, digest)| (Cause::File(path), digest));
+        let rest = [(Cause::ExternalHeaders, shared_digest), (Cause::HeaderCandidates, shadows)];
+        let times = Digest::of_all([local.times, shared.times]);
+        Some(HeaderState { files: own.chain(rest).collect(), times })
     }
 
     /// The first parts of the names by which `reads` could have been included.
@@ -160,11 +169,11 @@ impl Observer {
         names.keys().cloned().collect()
     }
 
-    fn survey<'a>(
+    fn hash_files<'a>(
         &self,
         paths: impl Iterator<Item = &'a str>,
         since: Option<SystemTime>,
-    ) -> Option<Survey> {
+    ) -> Option<HashedFiles> {
         let (mut digests, mut names, mut folders, mut times) =
             (Vec::new(), Names::default(), BTreeSet::new(), Vec::new());
         for path in paths {
@@ -177,20 +186,14 @@ impl Observer {
                 return None;
             }
             digests.push((path.to_owned(), content.digest));
-            times.push(
-                stamp
-                    .modified
-                    .duration_since(SystemTime::UNIX_EPOCH)
-                    .unwrap_or_default()
-                    .as_secs()
-                    .to_le_bytes(),
-            );
+            let age = stamp.modified.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+            times.push(age.as_secs().to_le_bytes());
             add_suffixes(&mut names, path);
             content.probes.iter().for_each(|name| add(&mut names, name));
             folders
                 .insert(path.rfind(['/', '\\']).map_or(".", |end| &path[..end.max(1)]).to_owned());
         }
-        Some(Survey { digests, names, folders, times: Digest::of_all(times) })
+        Some(HashedFiles { digests, names, folders, times: Digest::of_all(times) })
     }
 
     fn content(&self, path: &str, stamp: Stamp) -> Option<Arc<Content>> {

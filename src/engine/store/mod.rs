@@ -4,6 +4,7 @@
 //! when read. So a damaged, half-written or evicted file is a miss, and no lock is needed.
 
 mod evict;
+mod records;
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -11,6 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::SystemTime;
 
+pub(crate) use self::records::Outputs;
 use crate::error::{IoContext, Result};
 use crate::sys::digest::Digest;
 use crate::sys::env::Env;
@@ -18,7 +20,7 @@ use crate::sys::files::{children, file_name, replace};
 use crate::sys::text::parse_size;
 
 /// Changes whenever a key or a record changes its meaning; older folders are then never read.
-const VERSION_FOLDER: &str = "steps-v1";
+const VERSION_FOLDER: &str = "steps-v2";
 const DEFAULT_LIMIT: u64 = 5_000_000_000;
 
 /// A cache folder.
@@ -48,14 +50,13 @@ impl Store {
         let limit = setting("GPU_BUILD_CACHE_SIZE").map(|text| parse_size(&text)).transpose();
         let limit =
             limit.map_err(|error| error.within("GPU_BUILD_CACHE_SIZE"))?.unwrap_or(DEFAULT_LIMIT);
+        let is_off = |value: &Path| {
+            ["off", "0", "false", "no"]
+                .iter()
+                .any(|off| value.as_os_str().eq_ignore_ascii_case(off))
+        };
         let folder = match env.path("GPU_BUILD_CACHE") {
-            Some(value)
-                if ["off", "0", "false", "no"]
-                    .iter()
-                    .any(|off| value.as_os_str().eq_ignore_ascii_case(off)) =>
-            {
-                None
-            }
+            Some(value) if is_off(&value) => None,
             Some(folder) => std::path::absolute(folder).ok(),
             None => env.home().map(|home| home.join("cache")),
         };

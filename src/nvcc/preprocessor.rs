@@ -10,18 +10,19 @@ use crate::sys::sync::Memo;
 
 /// How the preprocessor behaves under one set of flags.
 #[derive(Clone, Debug)]
-pub(super) struct Behaviour {
+pub(super) struct Preprocessor {
     pub search: Arc<Vec<String>>,
     /// Covers its version and its macros, so it also sees through a wrapper script and `-march=native`.
     pub identity: Digest,
 }
 
+/// The answers so far, by command line.
 #[derive(Default)]
-pub(super) struct Prober(Memo<Vec<String>, Option<Behaviour>>);
+pub(super) struct Preprocessors(Memo<Vec<String>, Option<Preprocessor>>);
 
-impl Prober {
+impl Preprocessors {
     /// `words` is a real preprocessing or compiling command for `source`.
-    pub fn probe(&self, words: &[String], source: &str, root: &Path) -> Option<Behaviour> {
+    pub fn ask(&self, words: &[String], source: &str, root: &Path) -> Option<Preprocessor> {
         // Drops what differs between files and targets, so that one answer serves them all.
         let mut kept = Vec::new();
         let mut words = words.iter();
@@ -54,7 +55,7 @@ impl Prober {
                 line.starts_with("#define ")
                     || (line.contains(" version ") && !line.starts_with(' '))
             });
-            Some(Behaviour {
+            Some(Preprocessor {
                 identity: Digest::of_all(facts.chain([listed])),
                 search: Arc::new(search),
             })
