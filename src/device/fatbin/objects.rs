@@ -45,7 +45,9 @@ pub(super) fn members(source: &mut Source<'_>) -> Result<Vec<(String, Range<u64>
     for member in archive.members() {
         let member = member.map_err(|cause| damaged(cause.to_string()))?;
         let (start, size) = member.file_range();
-        if start.saturating_add(size) > len || member.name().len() > MAX_NAME {
+        // `#1` is what is left of a BSD header whose name has no valid length.
+        let is_named = member.name().len() <= MAX_NAME && member.name() != b"#1";
+        if start.saturating_add(size) > len || !is_named {
             return Err(damaged(format!("the member at offset {start} does not fit")));
         }
         if members.len() == MAX_MEMBERS {
