@@ -11,6 +11,9 @@ pub struct ArchList {
     pub(crate) origin: String,
 }
 
+/// A list whose origin is not known yet.
+pub struct Items(Vec<Item>);
+
 #[derive(Clone, Debug)]
 pub(super) struct Item {
     pub text: String,
@@ -39,32 +42,17 @@ pub(super) enum Form {
 impl ArchList {
     /// Reads a list; `origin` names the variable, flag or line that holds it.
     pub fn parse(text: &str, origin: &str) -> Result<Self> {
-        let mut items = Vec::new();
-        for part in text.split([',', ';', '；', '，', '、', '\n']) {
-            let is_gap = |c: char| c.is_whitespace() || "\"'“”‘’[]\u{feff}".contains(c);
-            let part = part.replace(" +", "+");
-            let mut words: &[&str] =
-                &part.split(is_gap).filter(|w| !w.is_empty()).collect::<Vec<_>>();
-            while !words.is_empty() {
-                let (item, used) = next_item(words).map_err(|error| error.within(origin))?;
-                items.push(item);
-                words = &words[used..];
-            }
-        }
-        if items.is_empty() {
-            return Err(Error::config(format!("{origin}: the architecture list is empty"))
-                .help("name the targets, such as \"80 90\""));
-        }
-        let lower = text.to_lowercase();
-        if origin == "CUDAARCHS" || lower.contains("-real") || lower.contains("-virtual") {
-            // CMake reads a bare number as cubin and PTX.
-            let is_bare = |item: &&mut Item| item.text.starts_with(|c: char| c.is_ascii_digit());
-            for item in items.iter_mut().filter(is_bare).filter(|item| item.form == Form::Unstated)
-            {
-                item.form = Form::Both;
-            }
-        }
-        Ok(Self { items, origin: origin.to_owned() })
+        Ok(Self::from_origin(text.parse().map_err(|error: Error| error.within(origin))?, origin))
+    }
+
+    pub fn from_origin(items: Items, origin: &str) -> Self {
+        Self { items: items.0, origin: origin.to_owned() }
+    }
+
+    /// The same list with CMake's meaning.
+    pub fn for_cmake(mut self) -> Self {
+        read_as_cmake(&mut self.items);
+        self
     }
 
     /// The list that applies when nobody gave one.
@@ -86,6 +74,41 @@ impl ArchList {
         }
         list
     }
+}
+
+impl std::str::FromStr for Items {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let mut items = Vec::new();
+        for part in text.split([',', ';', '；', '，', '、', '\n']) {
+            let is_gap = |c: char| c.is_whitespace() || "\"'“”‘’[]\u{feff}".contains(c);
+            let part = part.replace(" +", "+");
+            let mut words: &[&str] =
+                &part.split(is_gap).filter(|w| !w.is_empty()).collect::<Vec<_>>();
+            while !words.is_empty() {
+                let (item, used) = next_item(words)?;
+                items.push(item);
+                words = &words[used..];
+            }
+        }
+        if items.is_empty() {
+            return Err(Error::config("the architecture list is empty")
+                .help("name the targets, such as \"80 90\""));
+        }
+        if ["-real", "-virtual"].iter().any(|suffix| text.to_lowercase().contains(suffix)) {
+            read_as_cmake(&mut items);
+        }
+        Ok(Self(items))
+    }
+}
+
+/// CMake reads a bare number as cubin and PTX.
+fn read_as_cmake(items: &mut [Item]) {
+    let is_bare = |item: &&mut Item| {
+        item.form == Form::Unstated && item.text.starts_with(|c: char| c.is_ascii_digit())
+    };
+    items.iter_mut().filter(is_bare).for_each(|item| item.form = Form::Both);
 }
 
 /// The first item of `words`, and how many words it took: a GPU's name can take several.

@@ -43,7 +43,10 @@ pub(crate) enum Variant {
 }
 
 /// The form that device code takes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize,
+)]
+#[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum ImageKind {
     /// Machine code.
@@ -53,6 +56,8 @@ pub enum ImageKind {
     /// Input for link-time optimisation, which no driver loads.
     Lto,
 }
+
+crate::sys::text::serde_as_text!(Arch, Gpu, Capability, CudaVersion);
 
 impl Arch {
     pub(crate) const fn plain(capability: Capability) -> Self {

@@ -1,182 +1,145 @@
 //! The promises in the manifest: `min-driver`, `require` and `max-size`.
 
-use std::collections::BTreeMap;
-
 use super::Request;
 use super::compile::Verified;
-use crate::arch::ImageKind;
-use crate::build::verify::Checker;
+use super::verify::Checker;
+use crate::arch::{CudaVersion, Gpu, ImageKind};
 use crate::device::compat::{Driver, NO_CONCAT_DRIVER, Outcome, ZSTD_DRIVER};
-use crate::device::fatbin::{Compression, Image, Inventory};
+use crate::device::fatbin::{Compression, Image, Inventory, sizes_by_target};
 use crate::error::{Error, Result};
-use crate::plan::{Context, Plan, Product};
-use crate::settings::Config;
+use crate::plan::{GroupPlan, ModulePlan, Plan, Product};
+use crate::settings::PackageKeys;
 use crate::sys::text::{join, size};
+use crate::toolkit::Toolkit;
 
 /// x86-64 code reaches data only within 2 GiB, and the rest of the program needs room too.
 const LINK_LIMIT_NEAR: u64 = 1_600_000_000;
 
 /// What can be known before anything is compiled.
-pub(super) fn before(config: &Config, context: &Context<'_>) -> Result<()> {
-    let release = context.toolkit.release();
-    match config.min_driver.zip(Driver::for_major(release.major)) {
-        Some((driver, needed)) if driver < needed => {
-            let suited = driver
-                .release()
-                .map_or("an older toolkit".into(), |r| format!("CUDA {}", r.version));
-            Err(Error::config(format!(
-                "`min-driver` is {driver}, but code from CUDA {release} needs driver {needed}"
-            ))
-            .help(format!("raise `min-driver`, or build with {suited} and pin it with `toolkit`")))
-        }
-        _ => Ok(()),
-    }
+pub(super) fn before(package: &PackageKeys, release: CudaVersion) -> Result<()> {
+    let drivers = package.min_driver.zip(Driver::for_major(release.major));
+    let Some((driver, needed)) = drivers.filter(|(driver, needed)| driver < needed) else {
+        return Ok(());
+    };
+    let suited =
+        driver.release().map_or("an older toolkit".into(), |r| format!("CUDA {}", r.version));
+    let message =
+        format!("`min-driver` is {driver}, but code from CUDA {release} needs driver {needed}");
+    Err(Error::config(message)
+        .help(format!("raise `min-driver`, or build with {suited} and pin it with `toolkit`")))
 }
 
+/// Returns warnings.
 pub(super) fn after(
     request: &Request<'_>,
     plan: &Plan,
-    pieces: &[Verified<'_>],
-    context: &Context<'_>,
-    warnings: &mut Vec<String>,
-) -> Result<()> {
-    let config = request.config;
-    let shipped: Vec<&Verified<'_>> = pieces.iter().filter(|piece| piece.is_shipped()).collect();
-    let images: Vec<&Image> = shipped
-        .iter()
-        .flat_map(|piece| &piece.inventory.modules)
-        .flat_map(|module| &module.images)
-        .collect();
-    let is_unchecked = |piece: &&Verified<'_>| {
-        piece.checker == Checker::Reader
-            && !matches!(piece.product, Product::Ptx(_) | Product::HostObject)
-    };
-    if shipped.iter().any(is_unchecked) {
+    files: &[Verified<'_>],
+    toolkit: &Toolkit,
+) -> Result<Vec<String>> {
+    let (package, mut warnings) = (request.package, Vec::new());
+    let shipped = Vec::from_iter(files.iter().filter(|file| file.is_shipped()));
+    let images = Vec::from_iter(shipped.iter().flat_map(|file| file.inventory.images()));
+    let mut checkable =
+        shipped.iter().filter(|f| !matches!(f.product, Product::Ptx(_) | Product::HostObject));
+    if checkable.any(|file| file.checker == Checker::Reader) {
         warnings.push(format!(
             "the output was not checked with cuobjdump: found none that reads it, beside {} or on PATH. \
              `cargo gpu-build toolkit install` includes it",
-            context.toolkit.nvcc.display()
+            toolkit.nvcc.display()
         ));
     }
-    // `dev-archs` says that debug builds are for this machine, whoever gives the list.
-    if !(context.debug && config.dev_archs.is_some()) {
-        required(config, plan, &shipped)?;
-    }
-    if let Some(driver) = config.min_driver {
-        readable_by(driver, &images, warnings)?;
-    }
-    let all: Vec<&Image> = request.earlier.iter().chain(images).collect();
-    warnings.extend(budget(config.max_size, &all)?);
-    Ok(())
-}
-
-/// Every module must run on each required GPU, unless its own `archs` or `min-arch` rule that GPU out.
-fn required(config: &Config, plan: &Plan, shipped: &[&Verified<'_>]) -> Result<()> {
-    for gpu in &config.require {
+    // With `dev-archs`, a debug build is only for this machine.
+    for gpu in package.require.iter().filter(|_| !request.debug || package.dev_archs.is_none()) {
         for group in &plan.groups {
-            for module in group.modules.iter().filter(|m| {
-                m.scope.includes(gpu.capability()) && m.compiles != [Product::HostObject]
-            }) {
-                let is_linked = group.device_link().is_some();
-                let own = |piece: &&&Verified<'_>| {
-                    piece.is_in(group) && (is_linked || piece.is_from(module))
-                };
-                let mut modules: Vec<_> = shipped
-                    .iter()
-                    .filter(own)
-                    .flat_map(|piece| piece.inventory.modules.clone())
-                    .collect();
-                if module.compiles.len() > 1 {
-                    // Separate PTX or cubin files, of which the program picks one.
-                    let others: Vec<Image> =
-                        modules.drain(1..).flat_map(|other| other.images).collect();
-                    modules[0].images.extend(others);
-                }
-                // A source that its own limits left out has a fallback, if anything was built.
-                if modules.is_empty() && !shipped.is_empty() {
-                    continue;
-                }
-                let verdict =
-                    Inventory { modules, placeholder: false }.verdict(gpu, config.min_driver);
-                if verdict.outcome == Outcome::Fails {
-                    let (reason, fix) = match module.compiles.is_empty() {
-                        true => (
-                            "it was left out".to_owned(),
-                            format!("add {} to the targets", gpu.capability()),
-                        ),
-                        false => (verdict.reason, verdict.fix.unwrap_or_default()),
-                    };
-                    let message = format!(
-                        "`require` has {gpu}, which could not run {}: {reason}",
-                        module.source.display()
-                    );
-                    return Err(Error::verify(message)
-                        .help(format!("{fix} (they come from {})", plan.selection.origin)));
-                }
-            }
+            let check = |module| {
+                required(gpu, package.min_driver, group, module, &shipped, &plan.selection.origin)
+            };
+            group.modules.iter().try_for_each(check)?;
         }
     }
-    Ok(())
+    if let Some(driver) = package.min_driver {
+        warnings.extend(readable_by(driver, &images)?);
+    }
+    let all = Vec::from_iter(request.earlier.iter().chain(images));
+    warnings.extend(budget(package.max_size.as_ref().map(|size| size.0), &all)?);
+    Ok(warnings)
 }
 
-fn readable_by(driver: Driver, images: &[&Image], warnings: &mut Vec<String>) -> Result<()> {
-    let fault = |what: &str, fix: &str| {
-        Err(Error::verify(format!("`min-driver` is {driver}, which cannot read {what}")).help(fix))
+/// A module must run on a required GPU, unless its own `archs` or `min-arch` rule that GPU out.
+fn required(
+    gpu: &Gpu,
+    driver: Option<Driver>,
+    group: &GroupPlan,
+    module: &ModulePlan,
+    shipped: &[&Verified<'_>],
+    origin: &str,
+) -> Result<()> {
+    let is_linked = group.device_link().is_some();
+    let own =
+        shipped.iter().filter(|file| file.is_in(group) && (is_linked || file.is_from(module)));
+    let mut modules = Vec::from_iter(own.flat_map(|file| file.inventory.modules.clone()));
+    if module.compiles.len() > 1 {
+        // These are separate PTX or cubin files, of which the program picks one.
+        let others = Vec::from_iter(modules.drain(1..).flat_map(|other| other.images));
+        modules[0].images.extend(others);
+    }
+    // If other sources were built, the program is taken to have a fallback for one that was left out.
+    let has_fallback = modules.is_empty() && !shipped.is_empty();
+    let is_meant =
+        module.scope.includes(gpu.capability()) && module.compiles != [Product::HostObject];
+    let verdict = Inventory { modules, placeholder: false }.verdict(gpu, driver);
+    if has_fallback || !is_meant || verdict.outcome != Outcome::Fails {
+        return Ok(());
+    }
+    let (reason, fix) = match module.compiles.is_empty() {
+        true => ("it was left out".into(), format!("add {} to the targets", gpu.capability())),
+        false => (verdict.reason, verdict.fix.unwrap_or_default()),
     };
-    if driver.branch < ZSTD_DRIVER
-        && images.iter().any(|image| image.compression == Compression::Zstd)
-    {
-        return fault(
-            &format!("zstd compression; that needs R{ZSTD_DRIVER}"),
-            "remove --compress-mode from the flags, and set `compress = true`",
-        );
+    let source = module.source.display();
+    Err(Error::verify(format!("`require` has {gpu}, which could not run {source}: {reason}"))
+        .help(format!("{fix} (they come from {origin})")))
+}
+
+/// Fails if the driver cannot read an image, and warns if it cannot compile the PTX.
+fn readable_by(driver: Driver, images: &[&Image]) -> Result<Option<String>> {
+    let fault =
+        |what: &str| Error::verify(format!("`min-driver` is {driver}, which cannot read {what}"));
+    if driver.branch < ZSTD_DRIVER && images.iter().any(|i| i.compression == Compression::Zstd) {
+        return Err(fault(&format!("zstd compression; that needs R{ZSTD_DRIVER}"))
+            .help("remove --compress-mode from the flags, and set `compress = true`"));
     }
     if driver.branch <= NO_CONCAT_DRIVER && images.iter().any(|image| image.concatenated) {
-        return fault("images joined by --concat", "remove --concat from the flags");
+        return Err(fault("images joined by --concat").help("remove --concat from the flags"));
     }
     let newest = images.iter().filter_map(|image| image.ptx_version).max();
-    if let Some((ptx, known)) = newest.zip(driver.release()).filter(|(ptx, known)| *ptx > known.ptx)
-    {
-        warnings.push(format!(
+    Ok(newest.zip(driver.release()).filter(|(ptx, known)| *ptx > known.ptx).map(|(ptx, known)| {
+        format!(
             "driver {driver} (`min-driver`) cannot compile this toolkit's PTX {ptx}, so only GPUs with a cubin work \
              on it; CUDA {} writes PTX that it takes",
             known.version
-        ));
-    }
-    Ok(())
+        )
+    }))
 }
 
 /// Fails over the budget, and warns near the linker's limit.
 fn budget(max_size: Option<u64>, images: &[&Image]) -> Result<Option<String>> {
     let total: u64 = images.iter().map(|image| image.size).sum();
-    let mut sizes = BTreeMap::new();
-    images
-        .iter()
-        .for_each(|image| *sizes.entry((image.kind, image.arch)).or_insert(0) += image.size);
-    let detail = join(
-        sizes.iter().map(|(&(kind, arch), &bytes)| format!("{} {}", arch.image(kind), size(bytes))),
-        ", ",
-    );
-    let is_plain =
-        |image: &&Image| image.kind == ImageKind::Cubin && image.compression == Compression::None;
+    let sizes = sizes_by_target(images.iter().copied()).into_iter();
+    let detail =
+        join(sizes.map(|((kind, arch), n)| format!("{} {}", arch.image(kind), size(n))), ", ");
+    let is_plain = |i: &&Image| i.kind == ImageKind::Cubin && i.compression == Compression::None;
     let fix = match images.iter().any(is_plain) {
         true => "compression shrinks it several times over: set `compress = true`, or drop targets",
         false => "it is compressed already; drop targets or kernels",
     };
-    if let Some(limit) = max_size.filter(|&limit| total > limit) {
-        let message = format!(
-            "the device code takes {}, and `max-size` is {} ({detail})",
-            size(total),
-            size(limit)
+    let takes = format!("the device code takes {}", size(total));
+    if let Some(limit) = max_size.filter(|&limit| total > limit).map(size) {
+        return Err(
+            Error::verify(format!("{takes}, and `max-size` is {limit} ({detail})")).help(fix)
         );
-        return Err(Error::verify(message).help(fix));
     }
-    Ok((total > LINK_LIMIT_NEAR).then(|| {
-        format!(
-            "the device code takes {} ({detail}), and linking fails near 2 GiB; {fix}",
-            size(total)
-        )
-    }))
+    Ok((total > LINK_LIMIT_NEAR)
+        .then(|| format!("{takes} ({detail}), and linking fails near 2 GiB; {fix}")))
 }
 
 #[cfg(test)]

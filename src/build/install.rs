@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+use super::Destination;
 use super::compile::Verified;
-use super::{Done, Request};
-use crate::arch::tables;
-use crate::bindings::Built;
-use crate::build::report::{Artifact, Report, Restricted};
-use crate::build::verify::{self, Checker};
-use crate::device::fatbin::{Image, Inventory};
+use super::report::{Artifact, ImageSize, PartialKernel, Restricted};
+use super::verify::Checker;
+use crate::arch::{Arch, ImageKind, tables};
+use crate::device::fatbin::{Image, Inventory, sizes_by_target};
 use crate::error::{Error, IoContext, Result};
+use crate::nvcc::kernels::Kernels;
 use crate::plan::{Context, GroupPlan, ModulePlan, Plan, Product};
 use crate::settings::Output;
 use crate::sys::digest::Digest;
@@ -19,188 +19,176 @@ use crate::sys::files::replace;
 use crate::sys::process;
 use crate::toolkit::host;
 
+/// How artifacts are named.
+#[derive(Clone, Copy)]
+pub(crate) enum Layout<'a> {
+    Flat,
+    /// A folder for each group. The package's name keeps its static libraries apart from others.
+    ByGroup {
+        package: &'a str,
+    },
+}
+
+/// What came of one group.
+#[derive(Debug)]
+pub(crate) struct GroupOutput {
+    /// One for each source.
+    pub modules: Vec<ModuleOutput>,
+    /// Its static library, by the name that the linker takes.
+    pub library: Option<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct ModuleOutput {
+    /// Each image that can run, sorted, and the file that holds it unless it is linked in.
+    pub images: Vec<(ImageKind, Arch, Option<PathBuf>)>,
+    pub kernels: Kernels,
+}
+
 pub(super) fn all(
-    request: &Request<'_>,
+    destination: &Destination<'_>,
     context: &Context<'_>,
     plan: &Plan,
-    pieces: &[Verified<'_>],
+    files: &[Verified<'_>],
     scratch: &Path,
-) -> Result<Done> {
-    let mut done = Done {
-        report: Report::default(),
-        built: Vec::new(),
-        archives: Vec::new(),
-        reads: Vec::new(),
-    };
-    for group in &plan.groups {
-        let pieces: Vec<&Verified<'_>> = pieces.iter().filter(|piece| piece.is_in(group)).collect();
-        let folder = if request.script.is_some() {
-            request.out_dir.join(&group.name)
-        } else {
-            request.out_dir.to_owned()
+) -> Result<(Vec<Artifact>, Vec<GroupOutput>)> {
+    let (mut artifacts, mut outputs, top) = (Vec::new(), Vec::new(), destination.folder);
+    for group @ GroupPlan { name, .. } in &plan.groups {
+        let files = Vec::from_iter(files.iter().filter(|file| file.is_in(group)));
+        let (folder, library) = match destination.layout {
+            Layout::Flat => (top.to_owned(), name.clone()),
+            Layout::ByGroup { package } => {
+                (top.join(name), format!("{}_{name}", package.replace('-', "_")))
+            }
         };
-        let artifact = |from: &Path,
-                        path: PathBuf,
-                        inventory: Inventory,
-                        parts: &[&Verified<'_>]|
-         -> Result<Artifact> {
-            let checked = parts.iter().filter(|piece| piece.product != Product::HostObject);
-            Ok(Artifact {
-                group: group.name.clone(),
-                output: group.output,
-                size: put(from, &path)?,
-                path,
-                inventory,
-                checker: checked.map(|piece| piece.checker).min().unwrap_or(Checker::Reader),
-                partial_kernels: parts.iter().flat_map(|piece| partial_kernels(piece)).collect(),
-                restricted: parts.iter().filter_map(|piece| restricted(piece)).collect(),
-            })
-        };
-        if group.output == Output::StaticLib && group.is_built() {
-            // The package's name keeps two crates' groups apart on the linker's search path.
-            let name = request.script.map_or(group.name.clone(), |script| {
-                format!("{}_{}", script.name.replace('-', "_"), group.name)
-            });
-            let file = if context.platform.is_msvc() {
-                format!("{name}.lib")
-            } else {
-                format!("lib{name}.a")
-            };
-            let made = archive(&scratch.join(&group.name), &file, &pieces, context)?;
+        let library = (group.output == Output::StaticLib && group.is_built()).then_some(library);
+        if let Some(library) = &library {
+            let is_msvc = context.platform.is_msvc();
+            let file = if is_msvc { format!("{library}.lib") } else { format!("lib{library}.a") };
+            let made = archive(&scratch.join(name), &file, &files, context)?;
             let inventory = Inventory::read(&made)?;
-            if verify::images(&inventory)
-                != pieces
-                    .iter()
-                    .flat_map(|piece| verify::images(&piece.inventory))
-                    .collect::<Vec<_>>()
-                && !context.platform.is_msvc()
-            {
-                return Err(Error::verify(format!(
-                    "{file} does not hold the objects that went into it"
-                ))
-                .help("check AR and ARFLAGS"));
+            let objects = files.iter().flat_map(|file| file.inventory.targets());
+            if !is_msvc && !objects.eq(inventory.targets()) {
+                let message = format!("{file} does not hold the objects that went into it");
+                return Err(Error::verify(message).help("check AR and ARFLAGS"));
             }
-            done.report.artifacts.push(artifact(
-                &made,
-                request.out_dir.join(file),
-                inventory,
-                &pieces,
-            )?);
-            done.archives.push(name);
-        } else {
-            for piece in pieces.iter().filter(|piece| piece.is_shipped()) {
-                let parts =
-                    if piece.module.is_some() { std::slice::from_ref(piece) } else { &pieces };
-                done.report.artifacts.push(artifact(
-                    &piece.file,
-                    folder.join(file_name(piece)),
-                    piece.inventory.clone(),
-                    parts,
-                )?);
-            }
+            artifacts.push(install(group, &made, top.join(file), inventory, &files)?);
         }
-        done.built.push(describe(group, &pieces, &folder));
+        for file in files.iter().filter(|file| library.is_none() && file.is_shipped()) {
+            let parts = if file.module.is_some() { std::slice::from_ref(file) } else { &files };
+            let (path, inventory) = (folder.join(file_name(file)), file.inventory.clone());
+            artifacts.push(install(group, &file.file, path, inventory, parts)?);
+        }
+        let modules = group.modules.iter().map(|module| describe(module, &files, &folder));
+        outputs.push(GroupOutput { modules: modules.collect(), library });
     }
-    Ok(done)
+    Ok((artifacts, outputs))
 }
 
-fn file_name(piece: &Verified<'_>) -> String {
-    let Some(module) = piece.module else { return format!("{}.fatbin", piece.group.name) };
+/// Copies a file that was made from `parts` to `path`.
+fn install(
+    group: &GroupPlan,
+    from: &Path,
+    path: PathBuf,
+    inventory: Inventory,
+    parts: &[&Verified<'_>],
+) -> Result<Artifact> {
+    if Digest::of_file(&path).ok() != Some(Digest::of_file(from).cannot("read", from)?) {
+        replace(&path, |file| std::io::copy(&mut File::open(from)?, file))
+            .cannot("write", &path)?;
+    }
+    let checked = parts.iter().filter(|part| part.product != Product::HostObject);
+    let sizes = sizes_by_target(inventory.images()).into_iter();
+    Ok(Artifact {
+        group: group.name.clone(),
+        output: group.output,
+        size: fs::metadata(&path).cannot("read", &path)?.len(),
+        checked_by: checked.map(|part| part.checker).min().unwrap_or(Checker::Reader),
+        images: sizes.map(|((kind, arch), size)| ImageSize { kind, arch, size }).collect(),
+        partial_kernels: parts.iter().flat_map(|part| partial_kernels(&part.kernels)).collect(),
+        restricted: parts.iter().filter_map(|part| restricted(part)).collect(),
+        path,
+        inventory,
+    })
+}
+
+fn file_name(file: &Verified<'_>) -> String {
+    let Some(module) = file.module else { return format!("{}.fatbin", file.group.name) };
     let (stem, several) = (&module.stem, module.compiles.len() > 1);
-    match piece.product {
+    match file.product {
         Product::Ptx(arch) if several => format!("{stem}.compute_{arch}.ptx"),
         Product::Cubin(arch) if several => format!("{stem}.sm_{arch}.cubin"),
-        _ => format!("{stem}.{}", piece.group.output),
+        _ => format!("{stem}.{}", file.group.output),
     }
 }
 
-/// What the bindings say of each source.
-fn describe(group: &GroupPlan, pieces: &[&Verified<'_>], folder: &Path) -> Vec<Built> {
-    let linked = pieces.iter().find(|piece| piece.module.is_none());
-    let describe = |module: &ModulePlan| {
-        let own: Vec<&&Verified<'_>> =
-            pieces.iter().filter(|piece| piece.is_from(module)).collect();
-        let mut built = Built {
-            kernels: own.iter().rev().flat_map(|piece| piece.kernels.clone()).collect(),
-            ..Built::default()
-        };
-        for piece in own {
-            let carrier = if piece.is_shipped() { piece } else { linked.unwrap_or(piece) };
-            built.images.extend(match (group.output, piece.module) {
-                (Output::StaticLib, Some(module)) => {
-                    Vec::from_iter(module.targets.images().map(|(kind, arch)| (kind, arch, None)))
-                }
-                _ => {
-                    let file = folder.join(file_name(carrier));
-                    verify::images(&carrier.inventory)
-                        .into_iter()
-                        .map(|(kind, arch)| (kind, arch, Some(file.clone())))
-                        .collect()
-                }
-            });
+/// `files` are those of the module's group.
+fn describe(module: &ModulePlan, files: &[&Verified<'_>], folder: &Path) -> ModuleOutput {
+    let linked = files.iter().find(|file| file.module.is_none());
+    let mut output = ModuleOutput::default();
+    for file in files.iter().filter(|file| file.is_from(module)) {
+        output.kernels.extend(file.kernels.clone());
+        if file.group.output == Output::StaticLib {
+            output.images.extend(module.targets.images().map(|(kind, arch)| (kind, arch, None)));
+        } else {
+            let shipped = linked.unwrap_or(file);
+            let path = Some(folder.join(file_name(shipped)));
+            output
+                .images
+                .extend(shipped.inventory.targets().map(|(k, arch)| (k, arch, path.clone())));
         }
-        built.images.sort();
-        built
-    };
-    group.modules.iter().map(describe).collect()
+    }
+    output.images.sort();
+    output
 }
 
-fn restricted(piece: &Verified<'_>) -> Option<Restricted> {
-    let scope = &piece.module.or(piece.group.modules.first())?.scope;
+fn restricted(file: &Verified<'_>) -> Option<Restricted> {
+    let scope = &file.module.or(file.group.modules.first())?.scope;
     let known = tables::chips().iter().map(|chip| chip.capability);
     let not_for: Vec<_> = known.filter(|&gpu| !scope.includes(gpu)).collect();
-    let module = piece.inventory.modules.first().filter(|_| !not_for.is_empty())?;
+    let module = file.inventory.modules.first().filter(|_| !not_for.is_empty())?;
     let images = module.images.iter().map(Image::name).collect();
-    Some(Restricted { name: piece.name.clone(), size: module.size, images, not_for })
+    Some(Restricted { name: file.name.clone(), size: module.size, images, not_for })
 }
 
-fn partial_kernels(piece: &Verified<'_>) -> Vec<(String, Vec<String>)> {
-    let names: BTreeSet<&String> = piece.kernels.values().flatten().collect();
-    let targets = |name: &String| {
-        let having = piece.kernels.iter().filter(|(_, names)| names.binary_search(name).is_ok());
-        (name.clone(), Vec::from_iter(having.map(|(arch, _)| arch.to_string())))
-    };
-    names.into_iter().map(targets).filter(|(_, archs)| archs.len() < piece.kernels.len()).collect()
+fn partial_kernels(kernels: &Kernels) -> impl Iterator<Item = PartialKernel> {
+    let all = BTreeSet::from_iter(kernels.values().flatten()).into_iter().map(|name| {
+        let having = kernels.iter().filter(|(_, names)| names.binary_search(name).is_ok());
+        PartialKernel { name: name.clone(), archs: having.map(|(arch, _)| *arch).collect() }
+    });
+    all.filter(|kernel| kernel.archs.len() < kernels.len())
 }
 
 /// Archives the objects with cc's archiver, in `folder`.
 fn archive(
     folder: &Path,
     file: &str,
-    pieces: &[&Verified<'_>],
+    objects: &[&Verified<'_>],
     context: &Context<'_>,
 ) -> Result<PathBuf> {
-    let fault = |message: String| Error::toolkit(message).help("install binutils, or set AR");
-    let mut command = host::cc(context.platform, context.env)
-        .try_get_archiver()
-        .map_err(|cause| fault(format!("found no archiver: {cause}")))?;
+    let mut command =
+        host::cc(context.platform, context.env).try_get_archiver().map_err(|cause| {
+            Error::toolkit(format!("found no archiver: {cause}"))
+                .help("install binutils, or set AR")
+        })?;
     match context.platform.is_msvc() {
         true => command.args(["-nologo", &format!("-out:{file}")]),
         // `D` leaves out times and owners.
         false => command.args(["crsD", file]),
     };
     fs::create_dir_all(folder).cannot("create", folder)?;
-    for piece in pieces {
-        let extension = piece.file.extension().unwrap_or_default().to_string_lossy();
-        let name = piece.module.map_or(format!("./device link.{extension}"), |module| {
-            format!("./{}.{extension}", module.stem)
-        });
-        fs::copy(&piece.file, folder.join(&name)).cannot("copy", &piece.file)?;
+    for object in objects {
+        let stem = object.module.map_or("device link", |module| &module.stem);
+        let name = format!("./{stem}.{}", object.file.extension().unwrap_or_default().display());
+        fs::copy(&object.file, folder.join(&name)).cannot("copy", &object.file)?;
         command.arg(name);
     }
     command.current_dir(folder);
     let exit = process::run(command)?;
-    match exit.status.success() {
-        true => Ok(folder.join(file)),
-        false => Err(Error::compile(format!("the archiver failed on {file} ({})", exit.status))
-            .with_diagnostics(exit.log)),
+    let fault = Error::compile(format!("the archiver failed on {file} ({})", exit.status));
+    if exit.status.success() {
+        Ok(folder.join(file))
+    } else {
+        Err(fault.with_diagnostics(exit.log))
     }
-}
-
-/// Returns the file's size.
-fn put(from: &Path, to: &Path) -> Result<u64> {
-    if Digest::of_file(to).ok() != Some(Digest::of_file(from).cannot("read", from)?) {
-        replace(to, |file| std::io::copy(&mut File::open(from)?, file)).cannot("write", to)?;
-    }
-    Ok(fs::metadata(to).cannot("read", to)?.len())
 }

@@ -1,17 +1,26 @@
 //! What a build made, for the caller and, as JSON, for `cargo gpu-build`.
+//!
+//! The command also reads reports from older releases, so a new field needs `#[serde(default)]`.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use crate::arch::Capability;
-use crate::build::json::Json;
-use crate::build::verify::Checker;
+use serde::{Deserialize, Serialize};
+
+use super::verify::Checker;
+use crate::arch::{Arch, Capability, ImageKind};
 use crate::device::fatbin::Inventory;
 use crate::engine::{Outcome, StepRecord};
 use crate::settings::Output;
 
 /// The version of the JSON form. It rises only if a field is removed or changes its meaning.
-pub const SCHEMA: u64 = 1;
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Schema(pub u64);
+
+impl Default for Schema {
+    fn default() -> Self {
+        Self(1)
+    }
+}
 
 /// The result of a build.
 ///
@@ -21,43 +30,92 @@ pub const SCHEMA: u64 = 1;
 ///     println!("{} has {} modules", artifact.path().display(), artifact.inventory().modules.len());
 /// }
 /// ```
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize)]
+#[cfg_attr(feature = "cli", derive(Deserialize), serde(default))]
 pub struct Report {
+    pub(crate) schema: Schema,
     /// The package's name, in a build script.
     pub(crate) package: Option<String>,
-    /// The toolkit's version and its nvcc; `None` if the build was skipped.
-    pub(crate) toolkit: Option<(semver::Version, PathBuf)>,
+    /// Set if Cargo found nothing to do, so that the steps are those of an earlier build.
+    pub(crate) fresh: bool,
+    /// `None` if the build was skipped.
+    pub(crate) toolkit: Option<ToolkitReport>,
     /// Whether the targets are those of `dev-archs`.
     pub(crate) dev_archs: bool,
     pub(crate) artifacts: Vec<Artifact>,
     pub(crate) warnings: Vec<String>,
-    pub(crate) steps: Vec<std::sync::Arc<StepRecord>>,
-    pub(crate) fallbacks: Vec<(String, String)>,
+    pub(crate) fallbacks: Vec<Fallback>,
+    pub(crate) steps: Vec<StepReport>,
 }
 
 /// One file that a build made; see [`Report`].
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "cli", derive(Deserialize))]
 pub struct Artifact {
     pub(crate) group: String,
+    #[serde(serialize_with = "path_as_text")]
     pub(crate) path: PathBuf,
     pub(crate) output: Output,
     pub(crate) size: u64,
-    pub(crate) inventory: Inventory,
-    pub(crate) checker: Checker,
-    /// The kernels that only some targets have, and those targets.
-    pub(crate) partial_kernels: Vec<(String, Vec<String>)>,
+    pub(crate) checked_by: Checker,
+    pub(crate) images: Vec<ImageSize>,
+    pub(crate) partial_kernels: Vec<PartialKernel>,
     pub(crate) restricted: Vec<Restricted>,
+    #[serde(skip)]
+    pub(crate) inventory: Inventory,
 }
 
-/// A module whose own `archs` or `min-arch` say that it is not for every GPU.
-#[derive(Clone, Debug)]
-pub(crate) struct Restricted {
-    pub name: String,
-    /// With `images`, it identifies the module in a linked program.
-    pub size: u64,
-    pub images: Vec<String>,
-    /// The known capabilities that it is not for.
-    pub not_for: Vec<Capability>,
+/// Declares plain records, which only the command reads back.
+macro_rules! records {
+    ($($(#[$doc:meta])* $name:ident { $($(#[$each:meta])* $field:ident: $type:ty),* $(,)? })*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Debug, Serialize)]
+        #[cfg_attr(feature = "cli", derive(Deserialize))]
+        pub(crate) struct $name {
+            $($(#[$each])* pub $field: $type,)*
+        }
+    )*};
+}
+
+records! {
+    ToolkitReport { version: String, #[serde(serialize_with = "path_as_text")] nvcc: PathBuf }
+
+    /// The size of all of an artifact's images of one kind and target.
+    ImageSize { kind: ImageKind, arch: Arch, size: u64 }
+
+    /// A kernel that only some targets have.
+    PartialKernel { name: String, archs: Vec<Arch> }
+
+    /// A module whose own `archs` or `min-arch` say that it is not for every GPU. Its size and
+    /// images identify it in a linked program.
+    Restricted { name: String, size: u64, images: Vec<String>, not_for: Vec<Capability> }
+
+    /// A file that went to plain nvcc.
+    Fallback { source: String, reason: String }
+
+    StepReport {
+        group: String,
+        source: String,
+        tool: String,
+        target: Option<String>,
+        outcome: StepOutcome,
+        reason: Option<String>,
+        start_ms: u64,
+        duration_ms: u64,
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum StepOutcome {
+    Ran,
+    Shared,
+    Cached,
+}
+
+/// serde would refuse a path that is not UTF-8.
+fn path_as_text<S: serde::Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&path.display())
 }
 
 impl Report {
@@ -74,26 +132,11 @@ impl Report {
     /// The report as `cargo gpu-build` reads it.
     #[doc(hidden)]
     pub fn to_json(&self) -> String {
-        let toolkit = |(version, nvcc): &(semver::Version, PathBuf)| {
-            Json::Object(vec![
-                ("version", Json::text(version)),
-                ("nvcc", Json::text(nvcc.display())),
-            ])
-        };
-        let fallback = |(source, reason): &(String, String)| {
-            Json::Object(vec![("source", Json::text(source)), ("reason", Json::text(reason))])
-        };
-        let fields = vec![
-            ("schema", Json::Number(SCHEMA)),
-            ("package", Json::maybe(self.package.as_ref())),
-            ("toolkit", self.toolkit.as_ref().map_or(Json::Null, toolkit)),
-            ("dev_archs", Json::Bool(self.dev_archs)),
-            ("artifacts", Json::List(self.artifacts.iter().map(Artifact::json).collect())),
-            ("warnings", Json::texts(&self.warnings)),
-            ("fallbacks", Json::List(self.fallbacks.iter().map(fallback).collect())),
-            ("steps", Json::List(self.steps.iter().map(step_json).collect())),
-        ];
-        Json::Object(fields).to_string()
+        serde_json::to_string(self).expect("a report holds only text and numbers")
+    }
+
+    pub(crate) fn count(&self, outcome: StepOutcome) -> usize {
+        self.steps.iter().filter(|step| step.outcome == outcome).count()
     }
 }
 
@@ -107,69 +150,33 @@ impl Artifact {
     pub fn inventory(&self) -> &Inventory {
         &self.inventory
     }
+}
 
-    fn json(&self) -> Json {
-        let mut sizes = BTreeMap::new();
-        for image in self.inventory.modules.iter().flat_map(|module| &module.images) {
-            *sizes.entry((image.kind, image.arch)).or_insert(0) += image.size;
+impl StepReport {
+    pub fn new(record: &StepRecord) -> Self {
+        let (outcome, reason) = match &record.outcome {
+            Outcome::Cached => (StepOutcome::Cached, None),
+            Outcome::Shared(donor) => {
+                let other = donor.target.as_deref().unwrap_or("another step");
+                (StepOutcome::Shared, Some(format!("its text equals that of {other}")))
+            }
+            Outcome::Ran(reason) => (StepOutcome::Ran, Some(reason.clone())),
+        };
+        let (label, span) = (record.step.label.clone(), &record.span);
+        Self {
+            group: label.group,
+            source: label.subject,
+            tool: label.action.to_owned(),
+            target: label.target,
+            outcome,
+            reason,
+            start_ms: span.start.as_millis() as u64,
+            duration_ms: (span.end - span.start).as_millis() as u64,
         }
-        let image = |((kind, arch), size)| {
-            Json::Object(vec![
-                ("kind", Json::text(kind)),
-                ("arch", Json::text(arch)),
-                ("size", Json::Number(size)),
-            ])
-        };
-        let kernel = |(name, archs): &(String, Vec<String>)| {
-            Json::Object(vec![("name", Json::text(name)), ("archs", Json::texts(archs))])
-        };
-        Json::Object(vec![
-            ("group", Json::text(&self.group)),
-            ("path", Json::text(self.path.display())),
-            ("output", Json::text(self.output)),
-            ("size", Json::Number(self.size)),
-            (
-                "checked_by",
-                Json::text(if self.checker == Checker::Cuobjdump { "cuobjdump" } else { "reader" }),
-            ),
-            ("images", Json::List(sizes.into_iter().map(image).collect())),
-            ("partial_kernels", Json::List(self.partial_kernels.iter().map(kernel).collect())),
-            ("restricted", Json::List(self.restricted.iter().map(Restricted::json).collect())),
-        ])
     }
-}
 
-impl Restricted {
-    fn json(&self) -> Json {
-        Json::Object(vec![
-            ("name", Json::text(&self.name)),
-            ("size", Json::Number(self.size)),
-            ("images", Json::texts(&self.images)),
-            ("not_for", Json::texts(&self.not_for)),
-        ])
+    pub fn name(&self) -> String {
+        let target = self.target.as_ref().map_or(String::new(), |target| format!(" for {target}"));
+        format!("{} {}{target}", self.tool, self.source)
     }
-}
-
-fn step_json(step: &std::sync::Arc<StepRecord>) -> Json {
-    let (outcome, reason) = match &step.outcome {
-        Outcome::Cached => ("cached", None),
-        Outcome::Shared(donor) => (
-            "shared",
-            Some(format!(
-                "its text equals that of {}",
-                donor.target.as_deref().unwrap_or("another step")
-            )),
-        ),
-        Outcome::Ran(reason) => ("ran", Some(reason.clone())),
-    };
-    Json::Object(vec![
-        ("group", Json::text(&step.step.label.group)),
-        ("source", Json::text(&step.step.label.subject)),
-        ("tool", Json::text(step.step.label.action)),
-        ("target", Json::maybe(step.step.label.target.as_ref())),
-        ("outcome", Json::text(outcome)),
-        ("reason", Json::maybe(reason)),
-        ("start_ms", Json::Number(step.span.start.as_millis() as u64)),
-        ("duration_ms", Json::Number((step.span.end - step.span.start).as_millis() as u64)),
-    ])
 }

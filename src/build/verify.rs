@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use crate::arch::{Arch, ImageKind};
+use crate::arch::{Arch, ImageKind, Variant};
 use crate::device::fatbin::{Compression, Inventory};
 use crate::error::{Error, Result};
 use crate::sys::env::Env;
@@ -12,10 +12,13 @@ use crate::sys::text::join;
 use crate::toolkit::Toolkit;
 
 /// An image, as far as both readers can tell.
-pub type Found = (ImageKind, Arch);
+pub type Target = (ImageKind, Arch);
 
 /// What confirmed an artifact's images.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
+#[serde(rename_all = "lowercase")]
 pub(crate) enum Checker {
     /// Only our own reader: cuobjdump is absent, or does not read lone PTX.
     Reader,
@@ -26,7 +29,7 @@ pub(crate) enum Checker {
 pub(crate) fn artifact(
     file: &Path,
     name: &str,
-    asked: &[Found],
+    asked: &[Target],
     toolkit: &Toolkit,
     env: &Env,
 ) -> Result<(Inventory, Checker)> {
@@ -43,21 +46,14 @@ pub(crate) fn artifact(
         toolkit.cuobjdump(env).filter(|_| extension != "ptx" && !asked.is_empty())
     {
         // It names a lone `f` cubin as a plain one.
-        let as_listed = |&(kind, arch): &Found| match extension == "cubin"
-            && !arch.to_string().ends_with('a')
-        {
-            true => (kind, Arch::plain(arch.capability())),
-            false => (kind, arch),
+        let as_listed = |&(kind, arch): &Target| match (extension == "cubin", arch.variant) {
+            (true, Variant::Family) => (kind, Arch::plain(arch.capability())),
+            _ => (kind, arch),
         };
+        let asked = Vec::from_iter(asked.iter().map(as_listed));
         match list(&cuobjdump, file) {
             Ok(found) => {
-                compare(
-                    name,
-                    "cuobjdump",
-                    &Vec::from_iter(asked.iter().map(as_listed)),
-                    &found,
-                    env,
-                )?;
+                compare(name, "cuobjdump", &asked, &found, env)?;
                 checker = Checker::Cuobjdump;
             }
             // One from another release may not know the format, and 12.2's stumbles on plain PTX.
@@ -66,27 +62,17 @@ pub(crate) fn artifact(
             Err(error) => return Err(fault(error)),
         }
     }
-    compare(name, "gpu-build's reader", asked, &images(&inventory), env)?;
+    compare(name, "gpu-build's reader", asked, &Vec::from_iter(inventory.targets()), env)?;
     Ok((inventory, checker))
 }
 
 fn has_plain_ptx(inventory: &Inventory) -> bool {
-    let mut images = inventory.modules.iter().flat_map(|module| &module.images);
+    let mut images = inventory.images();
     images.any(|image| image.kind == ImageKind::Ptx && image.compression == Compression::None)
 }
 
-/// Every image that our reader found.
-pub fn images(inventory: &Inventory) -> Vec<Found> {
-    inventory
-        .modules
-        .iter()
-        .flat_map(|module| &module.images)
-        .map(|image| (image.kind, image.arch))
-        .collect()
-}
-
 /// Every image that cuobjdump finds.
-pub fn list(cuobjdump: &Path, file: &Path) -> Result<Vec<Found>> {
+pub fn list(cuobjdump: &Path, file: &Path) -> Result<Vec<Target>> {
     // `-lelf` drops the `f` and hides LTO, but the plain dump says nothing about a lone cubin.
     let is_cubin = file.extension().is_some_and(|extension| extension == "cubin");
     let text =
@@ -121,7 +107,7 @@ pub fn list(cuobjdump: &Path, file: &Path) -> Result<Vec<Found>> {
 }
 
 /// The images in `all` that `some` does not account for, counting repeats.
-pub fn difference(all: &[Found], some: &[Found]) -> Vec<Found> {
+pub fn difference(all: &[Target], some: &[Target]) -> Vec<Target> {
     let mut rest = all.to_vec();
     for image in some {
         if let Some(at) = rest.iter().position(|other| other == image) {
@@ -131,8 +117,8 @@ pub fn difference(all: &[Found], some: &[Found]) -> Vec<Found> {
     rest
 }
 
-fn compare(name: &str, reader: &str, asked: &[Found], found: &[Found], env: &Env) -> Result<()> {
-    let describe = |what: &str, images: Vec<Found>| {
+fn compare(name: &str, reader: &str, asked: &[Target], found: &[Target], env: &Env) -> Result<()> {
+    let describe = |what: &str, images: Vec<Target>| {
         (!images.is_empty()).then(|| {
             format!("{what} {}", join(images.iter().map(|&(kind, arch)| arch.image(kind)), " "))
         })
@@ -159,4 +145,13 @@ fn compare(name: &str, reader: &str, asked: &[Found], found: &[Found], env: &Env
     };
     Err(Error::verify(format!("{name} failed verification: {reader} finds that it {problems}"))
         .help(help))
+}
+
+impl std::fmt::Display for Checker {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Cuobjdump => "verified by cuobjdump",
+            Self::Reader => "headers read; not checked with cuobjdump",
+        })
+    }
 }

@@ -4,7 +4,6 @@ mod args;
 mod commands;
 mod progress;
 mod render;
-mod reports;
 mod unpack;
 
 use std::process::ExitCode;

@@ -115,8 +115,7 @@ pub(crate) struct FollowUp {
     pub plan: Arc<Planner>,
 }
 
-pub(crate) type Planner =
-    dyn Fn(&Folder) -> Result<Vec<Step>> + Send + Sync + std::panic::RefUnwindSafe;
+pub(crate) type Planner = dyn Fn(&Folder) -> Result<Vec<Step>> + Send + Sync;
 
 impl Graph {
     pub fn new(folder: PathBuf, product: &str) -> Self {

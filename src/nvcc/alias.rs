@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 
+use crate::engine::headers::Reads;
 use crate::error::{Error, IoContext, Result};
 use crate::sys::digest::Digest;
 use crate::sys::env::Env;
@@ -130,13 +131,11 @@ impl Aliases {
             .fold(text.to_owned(), |text, (link, real)| text.replace(link, real))
     }
 
-    pub fn is_unused(&self) -> bool {
-        self.folder.get().is_none()
-    }
-
-    /// Whether `path` is one of our links or generated files.
-    pub fn owns(&self, path: &Path) -> bool {
-        self.folder.get().and_then(Option::as_ref).is_some_and(|folder| path.starts_with(folder))
+    /// `reads` by the names that the user knows, without our generated files.
+    pub fn restore_reads(&self, reads: Reads) -> Reads {
+        let Some(Some(folder)) = self.folder.get() else { return reads };
+        let paths = reads.paths().map(|path| self.restore(path));
+        Reads::new(paths.filter(|path| !Path::new(path).starts_with(folder)), "")
     }
 
     fn link(&self, root: &Path, path: &Path) -> Result<PathBuf> {

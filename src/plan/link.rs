@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Context, GroupPlan};
 use crate::error::{Error, Result};
-use crate::settings::{Cudart, Group, Output};
+use crate::settings::{Cudart, GroupKeys, Output};
 use crate::sys::files::{children, file_name};
 use crate::sys::text::join;
 
@@ -21,7 +21,7 @@ pub(crate) enum Library {
 
 /// The libraries, in link order.
 pub(crate) fn libraries(
-    settings: &Group,
+    settings: &GroupKeys,
     group: &GroupPlan,
     context: &Context<'_>,
 ) -> Result<Vec<Library>> {

@@ -1,13 +1,11 @@
 //! Decides what to compile: settings, toolkit and platform in; a list of compiles out.
 
 pub mod link;
-mod names;
 mod options;
 pub mod targets;
 #[cfg(test)]
 pub(crate) mod tests;
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -16,8 +14,7 @@ use targets::{Scope, Selection};
 
 use crate::arch::{Arch, ArchList, Targets};
 use crate::error::{Error, Result};
-use crate::settings::sources::{self, Selector, Sources};
-use crate::settings::{Config, Group, Output};
+use crate::settings::{Group, Output, PackageKeys, sources};
 use crate::sys::env::Env;
 use crate::sys::platform::Platform;
 use crate::sys::text::join;
@@ -35,7 +32,7 @@ pub(crate) struct Context<'a> {
     pub root: &'a Path,
     pub debug: bool,
     /// Whether a list in the environment wins over the configured one.
-    pub outside_list: bool,
+    pub variables_win: bool,
 }
 
 impl Context<'_> {
@@ -44,49 +41,10 @@ impl Context<'_> {
     }
 }
 
-/// A group and its sources: all that the bindings' API depends on, known without a toolkit.
-#[derive(Debug)]
-pub(crate) struct Listing {
-    /// The Rust module.
-    pub name: String,
-    pub output: Output,
-    pub settings: Group,
-    pub sources: Sources,
-    pub names: Vec<names::Name>,
-}
-
-pub(crate) fn list(config: &Config, root: &Path, env: &Env) -> Result<Vec<Listing>> {
-    let default = BTreeMap::from([("kernels".to_owned(), Group::default())]);
-    let groups = if config.groups.is_empty() { &default } else { &config.groups };
-    let mut listings: Vec<Listing> = Vec::new();
-    for (key, group) in groups.iter() {
-        let (name, settings) = (names::module(key)?, config.shared.with(group));
-        if listings.iter().any(|other| other.name == name) {
-            return Err(Error::config(format!("two groups would both be the module `{name}`"))
-                .help("rename one"));
-        }
-        if settings.sources.is_empty() && groups.len() > 1 {
-            return Err(Error::config(format!("the group `{key}` has no `sources`"))
-                .help("list its files, folders or globs"));
-        }
-        let sources = sources::find(&settings, root, env)
-            .map_err(|error| error.within(format!("group `{key}`")))?;
-        let output = settings.output.unwrap_or(Output::Fatbin);
-        listings.push(Listing {
-            name,
-            output,
-            names: names::sources(&sources.files),
-            sources,
-            settings,
-        });
-    }
-    Ok(listings)
-}
-
 #[derive(Debug)]
 pub(crate) struct Plan {
     pub selection: Selection,
-    /// One for each listing, in the same order.
+    /// One for each group of the settings, in the same order.
     pub groups: Vec<GroupPlan>,
     pub warnings: Vec<String>,
 }
@@ -96,7 +54,7 @@ pub(crate) struct GroupPlan {
     pub name: String,
     pub output: Output,
     pub options: Arc<Options>,
-    /// One for each source, in the listing's order.
+    /// One for each source, in the group's order.
     pub modules: Vec<ModulePlan>,
 }
 
@@ -142,16 +100,16 @@ impl GroupPlan {
     }
 }
 
-pub(crate) fn plan(config: &Config, listings: &[Listing], context: &Context<'_>) -> Result<Plan> {
-    let selection = targets::select(config, context)?;
+pub(crate) fn plan(package: &PackageKeys, groups: &[Group], context: &Context<'_>) -> Result<Plan> {
+    let selection = targets::select(package, context)?;
     let mut plan = Plan {
         warnings: Vec::from_iter(selection.targets.hole_warning()),
         selection,
         groups: Vec::new(),
     };
-    for listing in listings {
-        let group = plan.group(config, listing, context);
-        plan.groups.push(group.map_err(|error| error.within(format!("group `{}`", listing.name)))?);
+    for group in groups {
+        let planned = plan.group(package, group, context);
+        plan.groups.push(planned.map_err(|error| error.within(format!("group `{}`", group.name)))?);
     }
     Ok(plan)
 }
@@ -159,85 +117,45 @@ pub(crate) fn plan(config: &Config, listings: &[Listing], context: &Context<'_>)
 impl Plan {
     fn group(
         &mut self,
-        config: &Config,
-        listing: &Listing,
+        package: &PackageKeys,
+        group: &Group,
         context: &Context<'_>,
     ) -> Result<GroupPlan> {
-        let (settings, output) = (&listing.settings, listing.output);
-        if output == Output::StaticLib
-            && let Some(why) = context.platform.no_host_code()
-        {
+        let (output, release) = (group.output, context.toolkit.release());
+        if let (Output::StaticLib, Some(why)) = (output, context.platform.no_host_code()) {
             let message =
                 format!("cannot build a static library for {}: {why}", context.platform.triple);
-            return Err(Error::config(message).help("build for 64-bit Linux or Windows (MSVC), or set GPU_BUILD_SKIP=1 to type-check only"));
+            let help = "build for 64-bit Linux or Windows (MSVC), or set GPU_BUILD_SKIP=1 to type-check only";
+            return Err(Error::config(message).help(help));
         }
-        let rules: Vec<Selector> = settings
-            .files
-            .iter()
-            .map(|rule| Selector::new(&rule.pattern, &listing.sources, context.root, context.env))
-            .collect::<Result<_>>()?;
-        if let Some(unused) = rules
-            .iter()
-            .position(|rule| !listing.sources.files.iter().any(|file| rule.matches(file)))
-        {
-            return Err(Error::config(format!(
-                "`files` has `{}`, which matches no source",
-                settings.files[unused].pattern
-            )));
-        }
-        let release = context.toolkit.release();
-        let needs_newer = settings.min_toolkit.filter(|&needed| release < needed);
-        let options = match needs_newer {
-            // Its settings may need the newer toolkit too.
-            Some(_) => Options::default(),
-            None => Options::new(settings, output, config.min_driver, context)?,
-        };
-        let mut group = GroupPlan {
-            name: listing.name.clone(),
-            output,
-            options: Arc::new(options),
-            modules: Vec::new(),
-        };
-        for (source, name) in listing.sources.files.iter().zip(&listing.names) {
+        let by_source = group.keys_by_source(context.root, context.env)?;
+        let needs_newer = group.keys.min_toolkit.filter(|&needed| release < needed);
+        let options = |keys| Options::new(keys, output, package.min_driver, context).map(Arc::new);
+        // A group that is left out may have settings that this toolkit would refuse.
+        let shared = if needs_newer.is_some() { Arc::default() } else { options(&group.keys)? };
+        let mut modules = Vec::new();
+        for (source, own) in group.sources.iter().zip(&by_source) {
             let mut module = ModulePlan {
-                source: source.clone(),
-                stem: name.stem.clone(),
-                options: Arc::clone(&group.options),
+                source: source.path.clone(),
+                stem: source.stem.clone(),
+                options: Arc::clone(&shared),
                 targets: Targets::default(),
                 scope: Scope::default(),
                 compiles: Vec::new(),
             };
             if needs_newer.is_none() {
-                let mut own: Option<Group> = None;
-                for (rule, _) in settings
-                    .files
-                    .iter()
-                    .zip(&rules)
-                    .filter(|(_, selector)| selector.matches(source))
-                {
-                    let top = Group {
-                        limits: rule.limits.clone(),
-                        defines: rule.defines.clone(),
-                        flags: rule.flags.clone(),
-                        ..Group::default()
-                    };
-                    own = Some(own.as_ref().unwrap_or(settings).with(&top));
-                }
-                if let Some(own) = &own {
-                    module.options =
-                        Arc::new(Options::new(own, output, config.min_driver, context)?);
-                }
-                (module.targets, module.scope) =
-                    self.selection.limited(&own.as_ref().unwrap_or(settings).limits, context)?;
+                module.options = own.as_ref().map_or(Ok(module.options), options)?;
+                let keys = own.as_ref().unwrap_or(&group.keys);
+                (module.targets, module.scope) = self.selection.limited(keys, context)?;
                 self.choose_products(&mut module, output)?;
             }
-            group.modules.push(module);
+            modules.push(module);
         }
-        self.settle(
-            &mut group,
-            needs_newer.map(|needed| format!("it needs CUDA {needed}, and this is {release}")),
-        )?;
-        Ok(group)
+        let planned = GroupPlan { name: group.name.clone(), output, options: shared, modules };
+        let excuse =
+            needs_newer.map(|needed| format!("it needs CUDA {needed}, and this is {release}"));
+        self.check_group(&planned, excuse)?;
+        Ok(planned)
     }
 
     fn choose_products(&mut self, module: &mut ModulePlan, output: Output) -> Result<()> {
@@ -274,7 +192,7 @@ impl Plan {
     }
 
     /// Checks the group as a whole, and says what was left out.
-    fn settle(&mut self, group: &mut GroupPlan, excuse: Option<String>) -> Result<()> {
+    fn check_group(&mut self, group: &GroupPlan, excuse: Option<String>) -> Result<()> {
         let Selection { targets, origin, source } = &self.selection;
         let mut no_target = format!("it runs on none of {targets} (from {origin})");
         if *source == targets::ListSource::Development {

@@ -8,7 +8,7 @@ use crate::device::compat::{Driver, ZSTD_DRIVER};
 use crate::error::{Error, Result};
 use crate::settings::flags::Flags;
 use crate::settings::sources::{expand, local};
-use crate::settings::{ArchRange, Compress, Group, Output};
+use crate::settings::{ArchRange, Compress, GroupKeys, Output};
 use crate::sys::files::one_line;
 
 /// How the sources of a group are compiled. Nothing here is quoted yet.
@@ -26,7 +26,7 @@ pub(crate) struct Options {
 
 impl Options {
     pub(super) fn new(
-        group: &Group,
+        group: &GroupKeys,
         output: Output,
         min_driver: Option<Driver>,
         context: &Context<'_>,
@@ -37,16 +37,19 @@ impl Options {
             return Err(Error::config("`lto` needs a device link")
                 .help("use it with `rdc`, for a fatbin or a static library"));
         }
+        let arch_defines = (group.arch_defines.0.iter()).flat_map(|(range, defines)| {
+            defines.iter().map(|define| (range.clone(), define.clone()))
+        });
         let mut options = Self {
             include: include_dirs(
                 group.include.iter().chain(&sorted.include),
                 context.root,
                 context.env,
             )?,
-            defines: [group.defines.clone(), sorted.defines].concat(),
-            arch_defines: group.arch_defines.clone(),
+            defines: [&group.defines, &sorted.defines[..]].concat(),
+            arch_defines: arch_defines.collect(),
             flags: Vec::new(),
-            host_flags: [platform_flags(output, context), group.host_flags.clone(), sorted.host]
+            host_flags: [platform_flags(output, context), group.host_flags.to_vec(), sorted.host]
                 .concat(),
             rdc: lto || group.rdc == Some(true),
             lto,
@@ -77,21 +80,15 @@ impl Options {
             flags.push("-lineinfo".into());
         }
         if let Some(level) = group.fast_compile.filter(|_| context.debug) {
-            flags.push(format!(
-                "{}={level}",
-                supported("--Ofast-compile", "fast-compile", context)?
-            ));
+            let option = supported("--Ofast-compile", "fast-compile", context)?;
+            flags.push(format!("{option}={level}"));
         }
-        if let Some(threads) = group.split_compile {
-            flags.push(format!(
-                "{}={threads}",
-                supported("--split-compile", "split-compile", context)?
-            ));
+        if let Some(threads) = &group.split_compile {
+            let option = supported("--split-compile", "split-compile", context)?;
+            flags.push(format!("{option}={}", threads.0));
         }
         if let Some(mode) = group.compress {
-            flags.extend(
-                compression(mode, min_driver, context)?.iter().map(|flag| flag.to_string()),
-            );
+            flags.extend(compression(mode, min_driver, context)?.iter().map(|f| f.to_string()));
         }
         flags.extend(sorted.other);
         Ok(options)

@@ -5,10 +5,8 @@ use std::collections::BTreeSet;
 use super::Context;
 use crate::arch::{Arch, ArchList, ImageKind, Targets};
 use crate::error::Result;
-use crate::settings::{Config, Limits};
+use crate::settings::{GroupKeys, PackageKeys};
 use crate::toolkit::gpus;
-
-const LIST_VARIABLES: [&str; 3] = ["GPU_BUILD_ARCHS", "CUDA_COMPUTE_CAP", "CUDAARCHS"];
 
 /// The package's targets, and where they came from.
 #[derive(Debug)]
@@ -30,12 +28,14 @@ pub(crate) enum ListSource {
 
 /// The list that the environment sets for every crate, if any.
 fn from_environment(env: &crate::sys::env::Env) -> Result<Option<ArchList>> {
-    LIST_VARIABLES.iter().find_map(|name| Some(ArchList::parse(&env.get(name)?, name))).transpose()
+    let list = |name: &str| Some(ArchList::parse(&env.get(name)?, name));
+    let cmake = || Some(list("CUDAARCHS")?.map(ArchList::for_cmake));
+    list("GPU_BUILD_ARCHS").or_else(|| list("CUDA_COMPUTE_CAP")).or_else(cmake).transpose()
 }
 
-pub(super) fn select(config: &Config, context: &Context<'_>) -> Result<Selection> {
+pub(super) fn select(config: &PackageKeys, context: &Context<'_>) -> Result<Selection> {
     let package = config.archs.clone().unwrap_or_else(ArchList::all_major);
-    let outside = if context.outside_list { from_environment(context.env)? } else { None };
+    let outside = if context.variables_win { from_environment(context.env)? } else { None };
     let (list, source) = match (outside, &config.dev_archs) {
         (Some(list), _) => (list, ListSource::Environment),
         (None, Some(dev))
@@ -68,7 +68,7 @@ impl Selection {
     /// The targets under `limits`, with the GPUs that the limits themselves rule out.
     pub(super) fn limited(
         &self,
-        limits: &Limits,
+        limits: &GroupKeys,
         context: &Context<'_>,
     ) -> Result<(Targets, Scope)> {
         let own = limits.archs.as_ref().map(|list| context.resolve(list)).transpose()?;

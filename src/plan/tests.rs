@@ -45,13 +45,13 @@ impl Fixture {
             env,
             root: self.folder.path(),
             debug: false,
-            outside_list: true,
+            variables_win: true,
         }
     }
 
     pub fn plan(&self, metadata: &str) -> Result<Plan> {
         let config = manifest::parse(&format!("[package.metadata.gpu-build]\n{metadata}"))?;
-        plan(&config, &list(&config, self.folder.path(), &self.env)?, &self.context())
+        plan(&config.package, &config.groups(self.folder.path(), &self.env)?, &self.context())
     }
 }
 

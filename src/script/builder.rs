@@ -4,16 +4,18 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::arch::ArchList;
+use super::cargo::fail;
+use crate::arch::{Arch, ArchList, CudaVersion, Gpu};
+use crate::build::Controls;
 use crate::build::report::Report;
-use crate::build::{self, Controls};
+use crate::device::compat::Driver;
 use crate::error::{Error, Result};
-use crate::script::cargo::fail;
-use crate::settings::{
-    Compress, Config, Cudart, FastCompile, FileRule, Group, Limits, Output, SourceSpec,
-};
+use crate::settings::keys::{group_keys, package_keys};
+use crate::settings::layer::{Layer, List};
+use crate::settings::sources::SourceSpec;
+use crate::settings::values::*;
+use crate::settings::{GroupKeys, Settings};
 use crate::sys::files::one_line;
-use crate::toolkit::discover::parse_requirement;
 
 /// A build described in code, for generated sources and computed settings.
 ///
@@ -32,8 +34,7 @@ use crate::toolkit::discover::parse_requirement;
 /// ```
 #[derive(Clone, Default)]
 pub struct Build {
-    package: Config,
-    group: Group,
+    settings: Settings,
     controls: Controls,
     fault: Option<Error>,
 }
@@ -91,13 +92,13 @@ impl Build {
     /// ```
     pub fn try_run(&self) -> Result<Report> {
         self.check()?;
-        if !self.group.sources.is_empty() {
+        if !self.settings.shared.sources.is_empty() {
             return Err(Error::config(
                 "`run` builds the manifest's groups, and cannot take sources",
             )
             .help("end the chain with `compile(\"NAME\")`"));
         }
-        super::run(&Config { shared: self.group.clone(), ..self.package.clone() }, &self.controls)
+        super::run(&self.settings, &self.controls)
     }
 
     /// Builds outside Cargo, into `folder`: no manifest is read, and no bindings are written.
@@ -118,109 +119,58 @@ impl Build {
     /// # Ok::<(), gpu_build::Error>(())
     /// ```
     pub fn try_compile_into(&self, name: &str, folder: impl AsRef<Path>) -> Result<Report> {
-        build::standalone(&self.as_group(name)?, folder.as_ref(), &self.controls)
+        super::standalone(&self.as_group(name)?, folder.as_ref(), &self.controls)
     }
 
     fn check(&self) -> Result<()> {
         self.fault.clone().map_or(Ok(()), Err)
     }
 
-    fn as_group(&self, name: &str) -> Result<Config> {
+    fn as_group(&self, name: &str) -> Result<Settings> {
         self.check()?;
-        Ok(Config {
-            groups: [(name.to_owned(), self.group.clone())].into(),
-            ..self.package.clone()
-        })
+        let mut settings = self.settings.clone();
+        settings.package.kernels.insert(name.to_owned(), std::mem::take(&mut settings.shared));
+        Ok(settings)
     }
 
-    fn set(&mut self, change: impl FnOnce(&mut Self)) -> &mut Self {
-        change(self);
-        self
-    }
-
-    /// Applies a value that was checked, or keeps the first fault for later.
-    fn checked<T>(&mut self, value: Result<T>, change: impl FnOnce(&mut Self, T)) -> &mut Self {
-        match value {
-            Ok(value) => change(self, value),
-            Err(error) => _ = self.fault.get_or_insert(error),
+    /// Makes a change, or keeps its fault for when the build runs.
+    fn set(&mut self, change: impl FnOnce(&mut Settings) -> Result<()>) -> &mut Self {
+        if let Err(error) = change(&mut self.settings) {
+            self.fault.get_or_insert(error);
         }
         self
     }
-
-    fn path(&mut self, path: &Path, change: impl FnOnce(&mut Self, String)) -> &mut Self {
-        self.checked(one_line(path).map(str::to_owned), change)
-    }
 }
 
-/// Settings of the package.
-impl Build {
-    /// The targets, such as `"80 86 90 120"`. `GPU_BUILD_ARCHS` wins over it.
-    pub fn archs(&mut self, list: &str) -> &mut Self {
-        self.archs_from(list, "`Build::archs`")
-    }
-
-    #[doc(hidden)]
-    pub fn archs_from(&mut self, list: &str, origin: &str) -> &mut Self {
-        self.checked(ArchList::parse(list, origin), |b, list| b.package.archs = Some(list))
-    }
-
-    /// The targets of debug builds. With no GPU, `"native"` is the lowest of [`Self::archs`].
-    pub fn dev_archs(&mut self, list: &str) -> &mut Self {
-        self.checked(ArchList::parse(list, "`Build::dev_archs`"), |b, list| {
-            b.package.dev_archs = Some(list)
-        })
-    }
-
-    /// Fails the build if this GPU could not run it.
-    pub fn require(&mut self, gpu: &str) -> &mut Self {
-        self.checked(gpu.parse(), |b, gpu| b.package.require.push(gpu))
-    }
-
-    /// The oldest driver that must load it, such as `"580"`.
-    pub fn min_driver(&mut self, version: &str) -> &mut Self {
-        self.checked(version.parse(), |b, driver| b.package.min_driver = Some(driver))
-    }
-
-    /// The toolkit versions that may build it, such as `"~13.0"`.
-    pub fn toolkit(&mut self, requirement: &str) -> &mut Self {
-        self.checked(parse_requirement(requirement), |b, wanted| b.package.toolkit = Some(wanted))
-    }
-
-    /// Fails the build if its device code takes more bytes than this.
-    pub fn max_size(&mut self, bytes: u64) -> &mut Self {
-        self.set(|b| b.package.max_size = Some(bytes))
-    }
-
-    /// A folder that dependants get in `DEP_<LINKS>_INCLUDE`.
-    pub fn export_include(&mut self, folder: impl AsRef<Path>) -> &mut Self {
-        self.path(folder.as_ref(), |b, folder| b.package.export_include.push(folder))
-    }
-
-    /// Whether fatbins go in the section where cuobjdump finds them (the default). A crate with
-    /// `#![forbid(unsafe_code)]` must turn it off.
-    pub fn link_section(&mut self, on: bool) -> &mut Self {
-        self.set(|b| b.package.link_section = Some(on))
-    }
-
-    /// At most this many compilers at once. Cargo's own limit holds either way.
-    pub fn jobs(&mut self, count: usize) -> &mut Self {
-        self.set(|b| b.controls.jobs = Some(count))
-    }
-
-    #[doc(hidden)]
-    pub fn progress(
-        &mut self,
-        tell: impl Fn(usize, usize, &str) + Send + Sync + 'static,
-    ) -> &mut Self {
-        self.set(|b| b.controls.progress = Some(Arc::new(tell)))
-    }
+macro_rules! declare_methods {
+    ($(#[$doc:meta])* $part:ident: $_name:ident { $(
+        $(#[$each:meta])* $field:ident: $_type:ty, in [$($_table:ident),+]
+        $(=> $method:ident($argument:ident: $type:ty) = $value:expr)?;
+    )* }) => {
+        $(#[$doc])*
+        impl Build {
+            $(declare_methods! { $part.$field $(#[$each])* $($method($argument: $type) = $value)? })*
+        }
+    };
+    ($part:ident.$field:ident $(#[$doc:meta])*) => {};
+    ($part:ident.$field:ident $(#[$doc:meta])* $method:ident($argument:ident: $type:ty) = $value:expr) => {
+        $(#[$doc])*
+        pub fn $method(&mut self, $argument: $type) -> &mut Self {
+            self.set(|settings| Ok(settings.$part.$field.layer(&$value.into())))
+        }
+    };
 }
 
-/// Settings of the group.
+package_keys!(declare_methods);
+group_keys!(declare_methods);
+
+/// Settings that take several values, or that have no key.
 impl Build {
     /// Adds exactly this source file.
     pub fn file(&mut self, path: impl AsRef<Path>) -> &mut Self {
-        self.path(path.as_ref(), |b, path| b.group.sources.push(SourceSpec::File(path)))
+        self.set(|s| {
+            path_text(path).map(|path| s.shared.sources.layer(&SourceSpec::File(path).into()))
+        })
     }
 
     /// Adds each of these source files.
@@ -228,70 +178,15 @@ impl Build {
         paths.into_iter().fold(self, Self::file)
     }
 
-    /// Adds a file, the `.cu` files under a folder, or those that match a glob.
-    pub fn source(&mut self, pattern: impl AsRef<Path>) -> &mut Self {
-        self.path(pattern.as_ref(), |b, pattern| b.group.sources.push(SourceSpec::Pattern(pattern)))
-    }
-
-    /// Leaves out the sources that match a path or glob.
-    pub fn exclude(&mut self, pattern: &str) -> &mut Self {
-        self.set(|b| b.group.exclude.push(pattern.to_owned()))
-    }
-
-    /// What the sources become.
-    pub fn output(&mut self, output: Output) -> &mut Self {
-        self.set(|b| b.group.output = Some(output))
-    }
-
-    /// The group's own targets, for code that only some GPUs run. The environment's list can
-    /// narrow them, but never adds a GPU that they exclude.
-    pub fn group_archs(&mut self, list: &str) -> &mut Self {
-        self.checked(ArchList::parse(list, "`Build::group_archs`"), |b, list| {
-            b.group.limits.archs = Some(list)
-        })
-    }
-
-    /// Drops the targets below this one.
-    pub fn min_arch(&mut self, arch: &str) -> &mut Self {
-        self.checked(arch.parse(), |b, arch| b.group.limits.min_arch = Some(arch))
-    }
-
-    /// Leaves the group out with a toolkit older than this, such as `"12.8"`.
-    pub fn min_toolkit(&mut self, release: &str) -> &mut Self {
-        self.checked(release.parse(), |b, release| b.group.min_toolkit = Some(release))
-    }
-
-    /// [`Self::group_archs`] for just the sources that match `pattern`.
-    pub fn file_archs(&mut self, pattern: &str, list: &str) -> &mut Self {
-        self.checked(ArchList::parse(list, "`Build::file_archs`"), |b, list| {
-            b.rule(pattern).limits = Limits { archs: Some(list), min_arch: None }
-        })
-    }
-
-    /// [`Self::min_arch`] for just the sources that match `pattern`.
-    pub fn file_min_arch(&mut self, pattern: &str, arch: &str) -> &mut Self {
-        self.checked(arch.parse(), |b, arch| b.rule(pattern).limits.min_arch = Some(arch))
-    }
-
-    /// [`Self::flag`] for just the sources that match `pattern`; `-D` works too.
-    pub fn file_flag(&mut self, pattern: &str, flag: &str) -> &mut Self {
-        self.set(|b| b.rule(pattern).flags.push(flag.to_owned()))
-    }
-
-    fn rule(&mut self, pattern: &str) -> &mut FileRule {
-        self.group.files.push(FileRule { pattern: pattern.to_owned(), ..FileRule::default() });
-        let last = self.group.files.len() - 1;
-        &mut self.group.files[last]
-    }
-
-    /// Adds an include folder. `${NAME}` in it is replaced by that variable.
-    pub fn include(&mut self, folder: impl AsRef<Path>) -> &mut Self {
-        self.path(folder.as_ref(), |b, folder| b.group.include.push(folder))
+    /// Adds each of these flags for nvcc.
+    pub fn flags(&mut self, flags: impl IntoIterator<Item = impl AsRef<str>>) -> &mut Self {
+        flags.into_iter().fold(self, Self::flag)
     }
 
     /// Defines a macro, with a value or with `None`. The value arrives as it is.
     pub fn define<'a>(&mut self, name: &str, value: impl Into<Option<&'a str>>) -> &mut Self {
-        self.set(|b| b.group.defines.push(definition(name, value.into())))
+        self.settings.shared.defines.layer(&definition(name, value.into()));
+        self
     }
 
     /// Defines a macro only for the targets in `range`, such as `"<80"`. Host code counts as the
@@ -302,87 +197,66 @@ impl Build {
         name: &str,
         value: impl Into<Option<&'a str>>,
     ) -> &mut Self {
-        self.checked(range.parse(), |b, range| {
-            b.group.arch_defines.push((range, definition(name, value.into())))
-        })
+        let define = definition(name, value.into());
+        self.set(|s| range.parse().map(|range| s.shared.arch_defines.0.push((range, define))))
     }
 
-    /// Adds a flag for nvcc.
-    pub fn flag(&mut self, flag: impl AsRef<str>) -> &mut Self {
-        self.set(|b| b.group.flags.push(flag.as_ref().to_owned()))
+    /// [`Self::group_archs`] for just the sources that match `pattern`.
+    pub fn file_archs(&mut self, pattern: &str, list: &str) -> &mut Self {
+        let archs = ArchList::parse(list, "`Build::file_archs`").map(Some);
+        self.for_files(pattern, archs.map(|archs| GroupKeys { archs, ..GroupKeys::default() }))
     }
 
-    /// Adds each of these flags for nvcc.
-    pub fn flags(&mut self, flags: impl IntoIterator<Item = impl AsRef<str>>) -> &mut Self {
-        flags.into_iter().fold(self, Self::flag)
+    /// [`Self::min_arch`] for just the sources that match `pattern`.
+    pub fn file_min_arch(&mut self, pattern: &str, arch: &str) -> &mut Self {
+        let keys =
+            arch.parse().map(|arch| GroupKeys { min_arch: Some(arch), ..GroupKeys::default() });
+        self.for_files(pattern, keys)
     }
 
-    /// Adds a flag for the host compiler.
-    pub fn host_flag(&mut self, flag: impl AsRef<str>) -> &mut Self {
-        self.set(|b| b.group.host_flags.push(flag.as_ref().to_owned()))
+    /// [`Self::flag`] for just the sources that match `pattern`; `-D` works too.
+    pub fn file_flag(&mut self, pattern: &str, flag: &str) -> &mut Self {
+        self.for_files(
+            pattern,
+            Ok(GroupKeys { flags: flag.to_owned().into(), ..GroupKeys::default() }),
+        )
     }
 
-    /// Separate compilation: device calls across the group's files, and launches from the device.
-    pub fn rdc(&mut self, on: bool) -> &mut Self {
-        self.set(|b| b.group.rdc = Some(on))
+    fn for_files(&mut self, pattern: &str, keys: Result<GroupKeys>) -> &mut Self {
+        self.set(|s| keys.map(|keys| s.shared.files.0.push((pattern.to_owned(), keys))))
     }
 
-    /// Device link-time optimisation, which implies [`Self::rdc`].
-    pub fn lto(&mut self, on: bool) -> &mut Self {
-        self.set(|b| b.group.lto = Some(on))
+    /// At most this many compilers at once. Cargo's own limit holds either way.
+    pub fn jobs(&mut self, count: usize) -> &mut Self {
+        self.controls.jobs = Some(count);
+        self
     }
 
-    /// Source lines for profilers.
-    pub fn lineinfo(&mut self, on: bool) -> &mut Self {
-        self.set(|b| b.group.lineinfo = Some(on))
+    #[doc(hidden)]
+    pub fn archs_from(&mut self, list: &str, origin: &str) -> &mut Self {
+        self.set(|s| ArchList::parse(list, origin).map(|list| s.package.archs = Some(list)))
     }
 
-    /// Unoptimised device code for cuda-gdb: nvcc's `-G`.
-    pub fn device_debug(&mut self, on: bool) -> &mut Self {
-        self.set(|b| b.group.device_debug = Some(on))
-    }
-
-    /// Whether PTX with no cubin beside it is put through ptxas (the default). Turn it off for
-    /// PTX that another compiler finishes, such as OptiX.
-    pub fn check_ptx(&mut self, on: bool) -> &mut Self {
-        self.set(|b| b.group.check_ptx = Some(on))
-    }
-
-    /// How images are compressed. Without it, nvcc compresses PTX and large cubins only.
-    pub fn compress(&mut self, mode: Compress) -> &mut Self {
-        self.set(|b| b.group.compress = Some(mode))
-    }
-
-    /// nvcc's `-Ofc`, in debug builds only: a shorter compile and slower kernels.
-    pub fn fast_compile(&mut self, level: FastCompile) -> &mut Self {
-        self.set(|b| b.group.fast_compile = Some(level))
-    }
-
-    /// nvcc's `--split-compile`, with this many threads for each step. It can change machine code.
-    pub fn split_compile(&mut self, threads: u32) -> &mut Self {
-        self.set(|b| b.group.split_compile = Some(threads))
-    }
-
-    /// How the CUDA runtime is linked.
-    pub fn cudart(&mut self, mode: Cudart) -> &mut Self {
-        self.set(|b| b.group.cudart = Some(mode))
-    }
-
-    /// Links a CUDA library, such as `"cublas"`, or `"cuda"` for the driver API.
-    pub fn lib(&mut self, name: &str) -> &mut Self {
-        self.set(|b| b.group.libs.push(name.to_owned()))
+    #[doc(hidden)]
+    pub fn progress(
+        &mut self,
+        tell: impl Fn(usize, usize, &str) + Send + Sync + 'static,
+    ) -> &mut Self {
+        self.controls.progress = Some(Arc::new(tell));
+        self
     }
 }
 
-fn definition(name: &str, value: Option<&str>) -> String {
-    value.map_or(name.to_owned(), |value| format!("{name}={value}"))
+fn path_text(path: impl AsRef<Path>) -> Result<String> {
+    one_line(path.as_ref()).map(str::to_owned)
+}
+
+fn definition(name: &str, value: Option<&str>) -> List<String> {
+    value.map_or(name.to_owned(), |value| format!("{name}={value}")).into()
 }
 
 impl fmt::Debug for Build {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Build")
-            .field("package", &self.package)
-            .field("group", &self.group)
-            .finish_non_exhaustive()
+        f.debug_struct("Build").field("settings", &self.settings).finish_non_exhaustive()
     }
 }

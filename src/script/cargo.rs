@@ -19,7 +19,7 @@ pub(crate) struct Script {
     pub out_dir: PathBuf,
     pub name: String,
     pub version: String,
-    pub platform: Platform,
+    pub target: Platform,
     pub host: Platform,
     pub debug: bool,
     pub has_links_key: bool,
@@ -40,7 +40,7 @@ impl Script {
             root: get("CARGO_MANIFEST_DIR")?.into(),
             name: text("CARGO_PKG_NAME")?,
             version: text("CARGO_PKG_VERSION")?,
-            platform: Platform {
+            target: Platform {
                 triple: text("TARGET")?,
                 crt_static: features.split(',').any(|f| f == "crt-static"),
             },

@@ -2,13 +2,16 @@
 
 use std::path::Path;
 
-use crate::build::json::Json;
+use serde_json::{Value, json};
+
+use crate::error::Result;
 use crate::plan::{Context, ModulePlan, Plan};
 use crate::settings::sources::is_host;
+use crate::sys::files::write_if_changed;
 
 /// Stand-ins for headers that clang's CUDA wrapper includes and that not every toolkit has. Not
 /// knowing the toolkit's version, clang turns `<<<>>>` into a call that CUDA 10 removed.
-pub(super) const STAND_INS: [(&str, &str); 3] = [
+const STAND_INS: [(&str, &str); 3] = [
     ("curand_mtgp32_kernel.h", ""),
     ("texture_fetch_functions.h", ""),
     (
@@ -17,56 +20,30 @@ pub(super) const STAND_INS: [(&str, &str); 3] = [
     ),
 ];
 
-/// `support` is a folder that holds the stand-ins.
-pub(super) fn entries(plan: &Plan, context: &Context<'_>, support: &Path) -> Vec<Json> {
+/// Writes the stand-ins to the folder `support`.
+pub(super) fn entries(plan: &Plan, context: &Context<'_>, support: &Path) -> Result<Vec<Value>> {
+    STAND_INS.iter().try_for_each(|(name, text)| write_if_changed(&support.join(name), text))?;
     let modules = plan.groups.iter().flat_map(|group| &group.modules);
-    modules.map(|module| entry(module, context, support)).collect()
+    Ok(modules.map(|module| entry(module, context, support)).collect())
 }
 
-fn entry(module: &ModulePlan, context: &Context<'_>, support: &Path) -> Json {
-    let (options, file) = (&module.options, context.root.join(&module.source));
-    let mut args = vec!["clang++".to_owned()];
-    let standard = options
-        .flags
-        .iter()
-        .find_map(|flag| flag.strip_prefix("-std=").or(flag.strip_prefix("--std=")));
-    args.push(format!("-std={}", standard.unwrap_or("c++17")));
-    if !is_host(&file) {
-        // The wrapper is named outright, since clang recognises neither the wheel nor the conda layout.
-        args.extend(
-            [
-                "-x",
-                "cuda",
-                "--cuda-host-only",
-                "-nocudainc",
-                "-nocudalib",
-                "--no-cuda-version-check",
-            ]
-            .map(String::from),
-        );
-        args.extend(
-            ["-include", "__clang_cuda_runtime_wrapper.h", "-Wno-unknown-cuda-version"]
-                .map(String::from),
-        );
-        args.extend(["-include", "gpu-build-launch.h"].map(String::from));
-        args.extend(options.rdc.then(|| "-fgpu-rdc".to_owned()));
+fn entry(module: &ModulePlan, context: &Context<'_>, support: &Path) -> Value {
+    // The wrapper is named outright, since clang recognises neither the wheel nor the conda layout.
+    const CUDA: &str = "-x cuda --cuda-host-only -nocudainc -nocudalib --no-cuda-version-check \
+        -include __clang_cuda_runtime_wrapper.h -Wno-unknown-cuda-version -include gpu-build-launch.h";
+    let (options, root) = (&module.options, context.root);
+    let standard =
+        options.flags.iter().find_map(|f| f.trim_start_matches('-').strip_prefix("std="));
+    let mut args = vec!["clang++".to_owned(), format!("-std={}", standard.unwrap_or("c++17"))];
+    if !is_host(&module.source) {
+        args.extend(CUDA.split(' ').chain(options.rdc.then_some("-fgpu-rdc")).map(String::from));
     }
-    args.extend(
-        options.include.iter().map(|folder| format!("-I{}", context.root.join(folder).display())),
-    );
-    let toolkit =
-        context.toolkit.include_dir().into_iter().flat_map(|folder| [folder.join("cccl"), folder]);
-    args.extend(
-        toolkit
-            .chain([support.to_owned()])
-            .filter(|folder| folder.is_dir())
-            .map(|folder| format!("-isystem{}", folder.display())),
-    );
+    args.extend(options.include.iter().map(|folder| format!("-I{}", root.join(folder).display())));
+    let toolkit = context.toolkit.include_dir().into_iter().flat_map(|dir| [dir.join("cccl"), dir]);
+    let system = toolkit.chain([support.to_owned()]).filter(|folder| folder.is_dir());
+    args.extend(system.map(|folder| format!("-isystem{}", folder.display())));
     args.extend(options.defines.iter().map(|define| format!("-D{define}")));
-    args.extend(["-c".to_owned(), file.display().to_string()]);
-    Json::Object(vec![
-        ("directory", Json::text(context.root.display())),
-        ("file", Json::text(file.display())),
-        ("arguments", Json::texts(args)),
-    ])
+    let file = root.join(&module.source).display().to_string();
+    args.extend(["-c".to_owned(), file.clone()]);
+    json!({ "directory": root.display().to_string(), "file": file, "arguments": args })
 }

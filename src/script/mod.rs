@@ -3,291 +3,222 @@
 pub mod builder;
 pub mod cargo;
 mod editor;
+pub mod handover;
 mod watch;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
-use std::io::Write;
+use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
-use crate::bindings::{self, Built};
-use crate::build::json::Json;
+use self::cargo::{Directives, Script};
+use self::handover::{COMMANDS_FILE, FOLDER, REPORT_FILE, REPORT_VARIABLE};
+use self::watch::Watch;
+use crate::bindings;
+use crate::build::install::{GroupOutput, Layout};
 use crate::build::report::Report;
-use crate::build::{Controls, Done, Request};
+use crate::build::{Controls, Destination, Request};
 use crate::device::fatbin::Image;
-use crate::engine::Progress;
-use crate::engine::headers::{HeaderTracker, Reads};
-use crate::error::{Error, Result};
-use crate::nvcc::inputs::named_files;
-use crate::plan::{self, Context, Plan, link};
-use crate::script::cargo::{Directives, Script};
-use crate::script::watch::Watch;
-use crate::settings::{Config, manifest};
+use crate::error::{Error, IoContext, Result};
+use crate::plan::{self, link};
+use crate::settings::{Settings, manifest};
 use crate::sys::env::Env;
 use crate::sys::files::write_if_changed;
+use crate::sys::platform::Platform;
 use crate::sys::sync::Locked;
 use crate::sys::text::join;
-use crate::toolkit::installed;
-
-/// Our folder inside `OUT_DIR`.
-pub const FOLDER: &str = "gpu-build";
-/// A list of reports, one for each build in the script.
-pub const REPORT_FILE: &str = "reports.json";
-/// The entries for the script's sources.
-pub const COMMANDS_FILE: &str = "compile_commands.json";
-/// Names a file to which a script appends its progress, for `cargo gpu-build`.
-pub const PROGRESS_VARIABLE: &str = "GPU_BUILD_PROGRESS_FILE";
-/// Set for rustc by a script that wrote a report. Without it, one in `OUT_DIR` is a leftover.
-pub const REPORT_VARIABLE: &str = "GPU_BUILD_HAS_REPORT";
-/// The line in the progress file which says that the settings, not the sources, are at fault.
-pub const USAGE_FAULT: &str = "usage";
 
 /// What this script has built so far. It may build several times, and has one set of files.
 #[derive(Default)]
 struct Accumulated {
-    groups: BTreeMap<String, String>,
+    /// Each group's Rust module.
+    modules: BTreeMap<String, String>,
     reports: Vec<String>,
-    commands: Vec<Json>,
+    commands: Vec<serde_json::Value>,
     images: Vec<Image>,
 }
 
 static SO_FAR: Mutex<Option<Accumulated>> = Mutex::new(None);
 
+/// What one build hands to Cargo and to the crate.
+struct Presentation {
+    report: Report,
+    /// The module `gpu_info`.
+    info: String,
+    /// `None` if the kernels were skipped.
+    groups: Option<Vec<GroupOutput>>,
+    commands: Vec<serde_json::Value>,
+}
+
+/// Builds without Cargo, into `folder`.
+fn standalone(settings: &Settings, folder: &Path, controls: &Controls) -> Result<Report> {
+    let (env, platform) = (&Env::current(), &Platform::host());
+    let root = &std::env::current_dir().cannot("read", Path::new("the current folder"))?;
+    let request = Request {
+        package: &settings.package,
+        groups: &settings.groups(root, env)?,
+        env,
+        root,
+        target: platform,
+        host: platform,
+        debug: false,
+        variables_win: settings.package.archs.is_none(),
+        identity: "standalone",
+        generated: None,
+        earlier: &[],
+    };
+    let destination =
+        Destination { folder, layout: Layout::Flat, temp: &env.temp_dir(), private_cache: None };
+    Ok(request.plan()?.build(&destination, controls)?.report)
+}
+
 /// Builds the manifest's groups with `overlay` on top; if `overlay` has a group, only that one.
-pub(crate) fn run(overlay: &Config, controls: &Controls) -> Result<Report> {
+fn run(overlay: &Settings, controls: &Controls) -> Result<Report> {
     let env = &Env::current();
-    build(overlay, controls, env).inspect_err(|error| {
-        if let Some(mut file) = progress_file(env).filter(|_| error.is_usage()) {
-            let _ = writeln!(file, "{USAGE_FAULT}");
+    build(overlay, controls, env).inspect_err(|error| handover::note_fault(error, env))
+}
+
+fn build(overlay: &Settings, controls: &Controls, env: &Env) -> Result<Report> {
+    let script = &Script::from_env(env)?;
+    let (mut settings, named) =
+        (manifest::read(&script.root.join("Cargo.toml"))?, &overlay.package.kernels);
+    settings.package.kernels.retain(|name, _| named.is_empty() || named.contains_key(name));
+    let settings = settings.with(overlay);
+    let groups = &settings.groups(&script.root, env)?;
+    let earlier = {
+        let mut so_far = SO_FAR.locked();
+        let so_far = so_far.get_or_insert_default();
+        if let Some(twice) = groups.iter().find(|group| so_far.modules.contains_key(&group.name)) {
+            return Err(Error::config(format!("the group `{}` is built twice", twice.name))
+                .help("give each call to `compile` its own name"));
         }
+        so_far.images.clone()
+    };
+    let request = Request {
+        package: &settings.package,
+        groups,
+        env,
+        root: &script.root,
+        target: &script.target,
+        host: &script.host,
+        debug: script.debug,
+        variables_win: true,
+        identity: &format!("{}-{}", script.name, script.version),
+        generated: Some(&script.out_dir),
+        earlier: &earlier,
+    };
+
+    let (mut directives, mut watch) = (Directives::default(), Watch::sources(groups));
+    export_includes(&request, script, &mut directives)?;
+    let mut presentation = match env.switch("GPU_BUILD_SKIP")? | env.get("DOCS_RS").is_some() {
+        true => skip(&request, &mut directives),
+        false => compile(request, script, controls, &mut directives, &mut watch)?,
+    };
+    let links = script.out_dir.join(FOLDER).join(format!(".expected-{}", groups[0].name));
+    presentation.report.warnings.extend(watch.tell(&mut directives, script, &links));
+    presentation.report.warnings.iter().for_each(|warning| directives.warn(warning));
+    let report = write_files(presentation, &request, script)?;
+    directives.add("rustc-env", format!("{REPORT_VARIABLE}=1"));
+    directives.print(env);
+    Ok(report)
+}
+
+fn export_includes(
+    request: &Request<'_>,
+    script: &Script,
+    directives: &mut Directives,
+) -> Result<()> {
+    let Request { package, env, root, .. } = *request;
+    if package.export_include.is_empty() {
+        return Ok(());
+    }
+    if !script.has_links_key {
+        return Err(Error::config("`export-include` needs a `links` key")
+            .help("add `links = \"NAME\"` to [package]; dependants then get DEP_NAME_INCLUDE"));
+    }
+    let folders = plan::include_dirs(package.export_include.iter(), root, env)?;
+    let list = std::env::join_paths(folders.iter().map(|folder| root.join(folder)));
+    let fault =
+        |cause| Error::config(format!("`export-include`: {cause}")).help("rename the folder");
+    directives.add("include", list.map_err(fault)?.display());
+    Ok(())
+}
+
+fn skip(request: &Request<'_>, directives: &mut Directives) -> Presentation {
+    request.groups.iter().for_each(|group| directives.group(&group.name, true));
+    let why = "CUDA kernels were not compiled, since GPU_BUILD_SKIP or DOCS_RS is set";
+    let report = Report {
+        warnings: vec![format!("{why}: this build only type-checks")],
+        ..Report::default()
+    };
+    Presentation { report, info: bindings::info(None), groups: None, commands: Vec::new() }
+}
+
+fn compile(
+    request: Request<'_>,
+    script: &Script,
+    controls: &Controls,
+    directives: &mut Directives,
+    watch: &mut Watch,
+) -> Result<Presentation> {
+    let (planned, folder) = (request.plan()?, &script.out_dir.join(FOLDER));
+    let (context, plan, toolkit) = (planned.context(), &planned.plan, &planned.toolkit);
+    // A missing library is reported before the long part.
+    let mut libraries = Vec::new();
+    for (group, planned) in request.groups.iter().zip(&plan.groups).filter(|(_, g)| g.is_built()) {
+        libraries.extend(link::libraries(&group.keys, planned, &context)?);
+    }
+    let layout = Layout::ByGroup { package: &script.name };
+    let destination =
+        Destination { folder, layout, temp: folder, private_cache: Some(folder.join(".cache")) };
+    let progress =
+        controls.progress.clone().or_else(|| handover::progress(request.env, &script.name));
+    let output = planned.build(&destination, &Controls { progress, ..*controls })?;
+
+    output
+        .groups
+        .iter()
+        .flat_map(|group| &group.library)
+        .for_each(|name| directives.archive(folder, name));
+    libraries.iter().try_for_each(|library| directives.library(library, &folder.join(".lib")))?;
+    plan.groups.iter().for_each(|group| directives.group(&group.name, group.is_built()));
+    directives.add("archs", &plan.selection.targets);
+    directives.add("toolkit_version", toolkit.release());
+    directives.add("toolkit_root", toolkit.root().display());
+    watch.add_build(plan, &context, output.reads)?;
+    Ok(Presentation {
+        report: output.report,
+        info: bindings::info(Some((toolkit.release(), &plan.selection.targets))),
+        groups: Some(output.groups),
+        commands: editor::entries(plan, &context, &folder.join(".editor"))?,
     })
 }
 
-fn build(overlay: &Config, controls: &Controls, env: &Env) -> Result<Report> {
-    let script = &Script::from_env(env)?;
-    let mut config = manifest::read(&script.root.join("Cargo.toml"))?;
-    if !overlay.groups.is_empty() {
-        config.groups.retain(|name, _| overlay.groups.contains_key(name));
+/// Writes the bindings, and the files that the command reads.
+fn write_files(
+    presentation: Presentation,
+    request: &Request<'_>,
+    script: &Script,
+) -> Result<Report> {
+    let Presentation { mut report, info, groups, commands } = presentation;
+    let (mut so_far, folder) = (SO_FAR.locked(), script.out_dir.join(FOLDER));
+    let so_far = so_far.get_or_insert_default();
+    let link_section = request.package.link_section != Some(false);
+    let places = bindings::Places { root: &script.root, out_dir: &script.out_dir, link_section };
+    for (index, group) in request.groups.iter().enumerate() {
+        let output = groups.as_ref().map(|outputs| &outputs[index]);
+        so_far.modules.insert(group.name.clone(), bindings::group(group, output, &places)?);
     }
-    let config = &config.with(overlay);
-    let listings = &plan::list(config, &script.root, env)?;
-    if let Some(twice) = listings.iter().find(|l| {
-        SO_FAR.locked().as_ref().is_some_and(|so_far| so_far.groups.contains_key(&l.name))
-    }) {
-        return Err(Error::config(format!("the group `{}` is built twice", twice.name))
-            .help("give each call to `compile` its own name"));
-    }
-    let controls = &Controls {
-        progress: controls.progress.clone().or_else(|| progress(env, &script.name)),
-        ..controls.clone()
-    };
-    let out_dir = &script.out_dir.join(FOLDER);
-    let earlier = &SO_FAR.locked().get_or_insert_default().images.clone();
-    let request = Request {
-        config,
-        listings,
-        env,
-        root: &script.root,
-        platform: &script.platform,
-        out_dir,
-        script: Some(script),
-        controls,
-        earlier,
-    };
-
-    let mut output = Output {
-        request: &request,
-        script,
-        directives: Directives::default(),
-        watch: Watch::default(),
-        commands: Vec::new(),
-    };
-    output.watch.files.insert("Cargo.toml".into());
-    for listing in listings {
-        output.watch.files.extend(listing.sources.files.iter().cloned());
-        output.watch.source_folders.extend(listing.sources.folders.iter().cloned());
-    }
-    output.export_includes()?;
-    if env.switch("GPU_BUILD_SKIP")? | env.get("DOCS_RS").is_some() {
-        listings.iter().for_each(|listing| output.directives.group(&listing.name, true));
-        let warnings = vec!["CUDA kernels were not compiled, since GPU_BUILD_SKIP or DOCS_RS is set: this build only type-checks".into()];
-        return output.finish(
-            bindings::info(None),
-            None,
-            Report { warnings, ..Report::default() },
-            &[],
-        );
-    }
-
-    let (toolkit, host, nvcc_platform) = crate::build::tools(&request)?;
-    let context = Context {
-        toolkit: &toolkit,
-        host: &host,
-        platform: &script.platform,
-        env,
-        root: &script.root,
-        debug: script.debug,
-        outside_list: true,
-    };
-    let plan = plan::plan(config, listings, &context)?;
-    // A missing library is reported before the long part.
-    let built = listings.iter().zip(&plan.groups).filter(|(_, group)| group.is_built());
-    let libraries: Vec<Vec<link::Library>> = built
-        .map(|(listing, group)| link::libraries(&listing.settings, group, &context))
-        .collect::<Result<_>>()?;
-    let done =
-        crate::build::build(&request, &Context { platform: &nvcc_platform, ..context }, &plan)?;
-
-    done.archives.iter().for_each(|name| output.directives.archive(out_dir, name));
-    libraries
-        .iter()
-        .flatten()
-        .try_for_each(|library| output.directives.library(library, &out_dir.join(".lib")))?;
-    output.describe(&plan, &context, &done)?;
-    output.finish(
-        bindings::info(Some((toolkit.release(), &plan.selection.targets))),
-        Some(&done.built),
-        done.report,
-        &done.reads,
-    )
-}
-
-/// What a script hands to Cargo and to the crate, as it is gathered.
-struct Output<'a> {
-    request: &'a Request<'a>,
-    script: &'a Script,
-    directives: Directives,
-    watch: Watch,
-    commands: Vec<Json>,
-}
-
-impl Output<'_> {
-    fn export_includes(&mut self) -> Result<()> {
-        let Request { config, env, root, .. } = *self.request;
-        if config.export_include.is_empty() {
-            return Ok(());
-        }
-        if !self.script.has_links_key {
-            return Err(Error::config("`export-include` needs a `links` key").help(
-                "add `links = \"NAME\"` to [package]; dependants then get DEP_NAME_INCLUDE",
-            ));
-        }
-        let folders = plan::include_dirs(config.export_include.iter(), root, env)?;
-        let list = std::env::join_paths(folders.iter().map(|folder| root.join(folder)));
-        let list = list.map_err(|cause| {
-            Error::config(format!("`export-include`: {cause}")).help("rename the folder")
-        })?;
-        self.directives.add("include", list.to_string_lossy());
-        Ok(())
-    }
-
-    /// Records the facts of a finished build, and all that it depended on.
-    fn describe(&mut self, plan: &Plan, context: &Context<'_>, done: &Done) -> Result<()> {
-        plan.groups.iter().for_each(|group| self.directives.group(&group.name, group.is_built()));
-        self.directives.add("archs", &plan.selection.targets);
-        self.directives.add("toolkit_version", context.toolkit.release());
-        self.directives.add("toolkit_root", context.toolkit.root().display());
-
-        let watch = &mut self.watch;
-        watch
-            .files
-            .extend(context.toolkit.witnesses().into_iter().chain([context.host.path.clone()]));
-        watch.written.extend(
-            crate::engine::store::Store::shared(context.env)?
-                .map(|store| store.location().to_owned()),
-        );
-        // `update-alternatives` may turn the compiler's link to an older file; its folder shows that.
-        let link = std::fs::read_link(&context.host.path).unwrap_or_default();
-        watch.files.extend(
-            link.parent()
-                .filter(|folder| *folder == Path::new("/etc/alternatives"))
-                .map(Path::to_owned),
-        );
-        if crate::toolkit::discover::named(context.env).is_none() {
-            watch
-                .expected
-                .extend(installed::folder(context.env).map(|folder| installed::stamp(&folder)));
-        }
-        let (mut named, mut folders) = (Vec::new(), Vec::new());
-        for module in plan.groups.iter().flat_map(|group| &group.modules) {
-            let flags = [module.options.flags.as_slice(), &module.options.host_flags].concat();
-            named.extend(named_files(&flags, "\0", context.root));
-            folders.extend_from_slice(&module.options.include);
-            folders.extend(module.source.parent().map(Path::to_owned));
-        }
-        watch.files.extend(named);
-        watch.header_folders.extend(folders);
-        let shared: BTreeSet<&str> = done.reads.iter().map(|reads| &*reads.shared).collect();
-        let local = done.reads.iter().flat_map(|reads| &reads.local).map(Path::new);
-        watch.header_folders.extend(local.clone().filter_map(Path::parent).map(Path::to_owned));
-        let system: BTreeSet<&str> = shared.into_iter().flat_map(str::lines).collect();
-        watch.files.extend(local.chain(system.into_iter().map(Path::new)).map(Path::to_owned));
-
-        let support = self.request.out_dir.join(".editor");
-        editor::STAND_INS
-            .iter()
-            .try_for_each(|(name, text)| write_if_changed(&support.join(name), text))?;
-        self.commands = editor::entries(plan, context, &support);
-        Ok(())
-    }
-
-    fn finish(
-        mut self,
-        info: String,
-        built: Option<&[Vec<Built>]>,
-        mut report: Report,
-        reads: &[Reads],
-    ) -> Result<Report> {
-        let Request { config, listings, env, root, out_dir, .. } = *self.request;
-        report.package = Some(self.script.name.clone());
-        let links = out_dir.join(format!(".expected-{}", listings[0].name));
-        report.warnings.extend(self.watch.tell(&mut self.directives, self.script, &links, || {
-            HeaderTracker::new(root).first_names(reads)
-        }));
-        report.warnings.iter().for_each(|warning| self.directives.warn(warning));
-
-        let mut so_far = SO_FAR.locked();
-        let so_far = so_far.get_or_insert_default();
-        for (index, listing) in listings.iter().enumerate() {
-            let text = bindings::group(
-                listing,
-                built.map(|built| built[index].as_slice()),
-                self.script,
-                config.link_section != Some(false),
-            );
-            so_far.groups.insert(listing.name.clone(), text);
-        }
-        for module in report.artifacts.iter().flat_map(|artifact| &artifact.inventory.modules) {
-            so_far.images.extend_from_slice(&module.images);
-        }
-        so_far.reports.push(report.to_json());
-        so_far.commands.append(&mut self.commands);
-        write_if_changed(
-            &self.script.out_dir.join("gpu_build.rs"),
-            info + &join(so_far.groups.values(), ""),
-        )?;
-        write_if_changed(
-            &out_dir.join(COMMANDS_FILE),
-            Json::List(so_far.commands.clone()).to_string(),
-        )?;
-        // Its time tells `cargo gpu-build` that the script ran.
-        let _ = std::fs::remove_file(out_dir.join(REPORT_FILE));
-        write_if_changed(&out_dir.join(REPORT_FILE), format!("[{}]", so_far.reports.join(",")))?;
-        self.directives.add("rustc-env", format!("{REPORT_VARIABLE}=1"));
-        self.directives.print(env);
-        Ok(report)
-    }
-}
-
-/// Cargo holds a script's output back until it ends, so progress goes through a file.
-fn progress_file(env: &Env) -> Option<File> {
-    File::options().append(true).open(env.untracked(PROGRESS_VARIABLE)?).ok()
-}
-
-fn progress(env: &Env, package: &str) -> Option<Arc<Progress>> {
-    let (file, package) = (progress_file(env)?, package.to_owned());
-    Some(Arc::new(move |done, total, step: &str| {
-        _ = (&file).write_all(format!("{done}\t{total}\t{package}: {step}\n").as_bytes())
-    }))
+    report.package = Some(script.name.clone());
+    so_far.images.extend(report.artifacts.iter().flat_map(|a| a.inventory.images()).cloned());
+    so_far.reports.push(report.to_json());
+    so_far.commands.extend(commands);
+    write_if_changed(
+        &script.out_dir.join("gpu_build.rs"),
+        info + &join(so_far.modules.values(), ""),
+    )?;
+    write_if_changed(&folder.join(COMMANDS_FILE), format!("[{}]", join(&so_far.commands, ",")))?;
+    // The file's time tells the command that the script ran, so it is written even if it is the same.
+    let _ = std::fs::remove_file(folder.join(REPORT_FILE));
+    write_if_changed(&folder.join(REPORT_FILE), format!("[{}]", so_far.reports.join(",")))?;
+    Ok(report)
 }

@@ -10,31 +10,79 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::cargo::{Directives, Script};
+use crate::engine::headers::{HeaderTracker, Reads};
+use crate::engine::store::Store;
+use crate::error::Result;
+use crate::nvcc::inputs::named_files;
+use crate::plan::{Context, Plan};
+use crate::settings::Group;
 use crate::sys::files::{resolve, symlink};
+use crate::toolkit::{discover, installed};
 
 /// What a build depends on. Relative paths start at the package.
 #[derive(Debug, Default)]
 pub(crate) struct Watch {
-    pub files: BTreeSet<PathBuf>,
+    files: BTreeSet<PathBuf>,
     /// Folders in which a new file would be a new source.
-    pub source_folders: BTreeSet<PathBuf>,
+    source_folders: BTreeSet<PathBuf>,
     /// Folders in which a new file could shadow a header.
-    pub header_folders: BTreeSet<PathBuf>,
+    header_folders: BTreeSet<PathBuf>,
     /// Paths that matter if they come to exist.
-    pub expected: BTreeSet<PathBuf>,
+    expected: BTreeSet<PathBuf>,
     /// Folders besides `OUT_DIR` that the script writes to.
-    pub written: Vec<PathBuf>,
+    written: Vec<PathBuf>,
+    reads: Vec<Reads>,
 }
 
 impl Watch {
-    /// `header_names` lists the names under which a new file could shadow a header, and `links`
-    /// is a folder of our own. Returns warnings.
+    pub fn sources(groups: &[Group]) -> Self {
+        let sources =
+            groups.iter().flat_map(|group| &group.sources).map(|source| source.path.clone());
+        let source_folders = groups.iter().flat_map(|group| group.folders.clone()).collect();
+        Self {
+            files: sources.chain(["Cargo.toml".into()]).collect(),
+            source_folders,
+            ..Self::default()
+        }
+    }
+
+    /// Adds the tools that a build used, and all that they read.
+    pub fn add_build(
+        &mut self,
+        plan: &Plan,
+        context: &Context<'_>,
+        reads: Vec<Reads>,
+    ) -> Result<()> {
+        let Context { toolkit, host, env, root, .. } = *context;
+        self.files.extend(toolkit.witnesses().into_iter().chain([host.path.clone()]));
+        self.written.extend(Store::shared(env)?.map(|store| store.location().to_owned()));
+        // `update-alternatives` may turn the compiler's link to an older file; its folder shows that.
+        let alternatives = Path::new("/etc/alternatives");
+        if fs::read_link(&host.path).is_ok_and(|link| link.parent() == Some(alternatives)) {
+            self.files.insert(alternatives.to_owned());
+        }
+        if discover::named(env).is_none() {
+            self.expected.extend(installed::folder(env).map(|folder| installed::stamp(&folder)));
+        }
+        for module in plan.groups.iter().flat_map(|group| &group.modules) {
+            let flags = [module.options.flags.as_slice(), &module.options.host_flags].concat();
+            self.files.extend(named_files(&flags, "\0", root));
+            self.header_folders.extend(module.options.include.iter().cloned());
+            self.header_folders.extend(module.source.parent().map(Path::to_owned));
+        }
+        let local = reads.iter().flat_map(|reads| &reads.local).map(Path::new);
+        self.header_folders.extend(local.filter_map(Path::parent).map(Path::to_owned));
+        self.files.extend(Reads::all_paths(&reads).into_iter().map(PathBuf::from));
+        self.reads = reads;
+        Ok(())
+    }
+
+    /// `links` is a folder of our own. Returns warnings.
     pub fn tell(
         mut self,
         directives: &mut Directives,
         script: &Script,
         links: &Path,
-        header_names: impl Fn() -> Vec<String>,
     ) -> Vec<String> {
         let written = Vec::from_iter(
             self.written.iter().chain([&script.out_dir]).map(|folder| resolve(folder)),
@@ -58,7 +106,9 @@ impl Watch {
         self.header_folders.extend(self.source_folders);
         let (too_wide, watchable): (Vec<PathBuf>, Vec<PathBuf>) =
             self.header_folders.into_iter().partition(|folder| holds_output(folder));
-        let names = if too_wide.is_empty() { Vec::new() } else { header_names() };
+        // In a folder that cannot be watched whole, each name that could be a header is watched.
+        let reads = if too_wide.is_empty() { &[] } else { self.reads.as_slice() };
+        let names = HeaderTracker::new(&script.root).first_names(reads);
         let is_name = |name: &&String| !matches!(name.as_str(), "" | "." | "..");
         self.expected.extend(
             too_wide

@@ -1,270 +1,156 @@
 //! Reads `[package.metadata.gpu-build]`, keeping each value's line for messages.
 
+use std::collections::BTreeMap;
 use std::path::Path;
-use std::str::FromStr;
 
+use serde::Deserialize;
 use toml::Spanned;
-use toml::de::{DeTable, DeValue};
+use toml::de::{DeTable, DeValue, ValueDeserializer};
 
-use super::{Compress, Config, FileRule, Group, Limits, SourceSpec};
+use super::keys::Table;
+use super::layer::List;
+use super::{GroupKeys, PackageKeys, Settings};
 use crate::arch::ArchList;
 use crate::error::{Error, IoContext, Result};
-use crate::sys::text::{nearest, parse_size};
-use crate::toolkit::discover::parse_requirement;
+use crate::sys::text::nearest;
 
-const PACKAGE_KEYS: &[&str] = &[
-    "archs",
-    "dev-archs",
-    "require",
-    "min-driver",
-    "toolkit",
-    "max-size",
-    "export-include",
-    "link-section",
-    "kernels",
-];
-/// Valid in a group, and in the package's table as the default for every group.
-const SHARED_KEYS: &[&str] = &[
-    "exclude",
-    "output",
-    "min-arch",
-    "min-toolkit",
-    "include",
-    "defines",
-    "arch-defines",
-    "flags",
-    "host-flags",
-    "rdc",
-    "lto",
-    "lineinfo",
-    "device-debug",
-    "check-ptx",
-    "compress",
-    "fast-compile",
-    "split-compile",
-    "cudart",
-    "libs",
-];
-const GROUP_KEYS: &[&str] = &["sources", "archs", "files"];
-const FILE_KEYS: &[&str] = &["archs", "min-arch", "defines", "flags"];
+type Value<'a> = Spanned<DeValue<'a>>;
 
 /// The settings in the manifest at `path`.
-pub fn read(path: &Path) -> Result<Config> {
+pub fn read(path: &Path) -> Result<Settings> {
     parse(&std::fs::read_to_string(path).cannot("read", path)?)
 }
 
-pub(crate) fn parse(text: &str) -> Result<Config> {
-    let text = text.trim_start_matches('\u{feff}');
-    let document = DeTable::parse(text)
+pub fn parse(text: &str) -> Result<Settings> {
+    let mut reader = Reader { text: text.trim_start_matches('\u{feff}'), keys: BTreeMap::new() };
+    let document = DeTable::parse(reader.text)
         .map_err(|cause| Error::config(cause.to_string()).within("Cargo.toml"))?;
-    let mut config = Config::default();
-    let metadata = |table: &str| {
-        let value = document.get_ref().get(table)?.get_ref().get("metadata")?;
-        Field { key: "metadata", value, text }.table().ok()
+    let metadata = |name: &str| {
+        document.get_ref().get("package")?.get_ref().get("metadata")?.get_ref().get(name)
     };
-    for field in metadata("package").unwrap_or_default() {
-        match field.key {
-            "gpu-build" => {
-                field.table()?.iter().try_for_each(|field| package_key(&mut config, field))?
+    if let Some((key, value)) =
+        ["gpu_build", "gpubuild"].iter().find_map(|k| Some((k, metadata(k)?)))
+    {
+        return Err(reader
+            .fault(value, format!("unknown key `{key}`"))
+            .help("did you mean `gpu-build`?"));
+    }
+    let Some(mut ours) = metadata("gpu-build").cloned() else { return Ok(Settings::default()) };
+    reader.check_keys("gpu-build", &ours, Table::Package)?;
+    reader.prepare("gpu-build", &mut ours);
+    // Each struct takes its own keys and passes over the other's. Only `archs` is in both.
+    let shared = GroupKeys { archs: None, ..reader.deserialize(ours.clone())? };
+    Ok(Settings { package: reader.deserialize(ours)?, shared })
+}
+
+struct Reader<'a> {
+    text: &'a str,
+    /// The key of the value at each offset.
+    keys: BTreeMap<usize, String>,
+}
+
+impl<'a> Reader<'a> {
+    fn line(&self, offset: usize) -> String {
+        format!("Cargo.toml:{}", self.text.get(..offset).unwrap_or_default().split('\n').count())
+    }
+
+    /// The line and key of the value at `offset`.
+    fn place(&self, offset: usize) -> String {
+        let key = self.keys.range(..=offset).next_back().map_or("", |(_, key)| key);
+        format!("{}: `{key}`", self.line(offset))
+    }
+
+    fn fault(&self, value: &Value<'_>, message: String) -> Error {
+        Error::config(message).within(self.line(value.span().start))
+    }
+
+    fn entries<'v>(
+        &self,
+        key: &str,
+        value: &'v Value<'v>,
+    ) -> Result<Vec<(&'v str, &'v Value<'v>)>> {
+        let found = value.get_ref().type_str();
+        let fault = || self.fault(value, format!("`{key}` must be a table, not this {found}"));
+        let table = value.get_ref().as_table().ok_or_else(fault)?;
+        Ok(table.iter().map(|(key, value)| (key.get_ref().as_ref(), value)).collect())
+    }
+
+    /// Refuses a key that this kind of table does not take, and says which one was meant.
+    fn check_keys(&self, name: &str, value: &Value<'_>, table: Table) -> Result<()> {
+        let keys = |table| Vec::from_iter(PackageKeys::keys(table).chain(GroupKeys::keys(table)));
+        let valid = keys(table);
+        for (key, value) in self.entries(name, value)? {
+            let is_in = |table| keys(table).iter().any(|known| known == key);
+            let unknown = format!("unknown key `{key}`");
+            let (message, help) = match (table, key) {
+                (Table::Package, "kernels") | (Table::Group, "files") => {
+                    let inner = if table == Table::Package { Table::Group } else { Table::File };
+                    let mut entries = self.entries(key, value)?.into_iter();
+                    entries.try_for_each(|(name, value)| self.check_keys(name, value, inner))?;
+                    continue;
+                }
+                _ if is_in(table) => continue,
+                (Table::Package, _) if is_in(Table::Group) => (
+                    format!("`{key}` belongs to a group"),
+                    "put it under [package.metadata.gpu-build.kernels.NAME]".into(),
+                ),
+                (Table::Group, _) if is_in(Table::Package) => (
+                    format!("`{key}` applies to the whole package"),
+                    "put it under [package.metadata.gpu-build]".into(),
+                ),
+                // TOML reads an unquoted `files.a.cu` as the table `cu` in the table `a`.
+                (Table::File, _) if value.get_ref().is_table() => {
+                    (unknown, format!("quote the name: files.\"{name}.{key}\""))
+                }
+                _ => match nearest(key, &valid) {
+                    Some(meant) => (unknown, format!("did you mean `{meant}`?")),
+                    None => (unknown, format!("the keys here are {}", valid.join(", "))),
+                },
+            };
+            return Err(self.fault(value, message).help(help));
+        }
+        Ok(())
+    }
+
+    /// Readies a value for serde. Numbers become the text that was written, so that `min-arch = 80`
+    /// and `toolkit = 12.10` work. A list of targets gets its place, which later messages name.
+    fn prepare(&mut self, key: &str, value: &mut Value<'a>) {
+        let span = value.span();
+        self.keys.insert(span.start, key.to_owned());
+        match value.get_mut() {
+            DeValue::Table(table) => {
+                return table
+                    .iter_mut()
+                    .for_each(|(key, value)| self.prepare(key.get_ref(), value));
             }
-            "gpu_build" | "gpubuild" => return Err(field.unknown(&["gpu-build"])),
+            DeValue::Array(items) => items.iter_mut().for_each(|item| self.prepare("", item)),
+            number @ (DeValue::Integer(_) | DeValue::Float(_)) => {
+                *number = DeValue::String(self.text[span.clone()].into());
+            }
             _ => {}
         }
-    }
-    Ok(config)
-}
-
-fn package_key(config: &mut Config, field: &Field<'_>) -> Result<()> {
-    match field.key {
-        "archs" => config.archs = Some(field.archs()?),
-        "dev-archs" => config.dev_archs = Some(field.archs()?),
-        "require" => {
-            config.require = field.items()?.iter().map(Field::parse).collect::<Result<_>>()?
-        }
-        "min-driver" => config.min_driver = Some(field.parse()?),
-        "toolkit" => config.toolkit = Some(field.convert(parse_requirement)?),
-        "max-size" => config.max_size = Some(field.convert(parse_size)?),
-        "export-include" => config.export_include = field.strings()?,
-        "link-section" => config.link_section = Some(field.switch()?),
-        "kernels" => {
-            for table in field.table()? {
-                let mut group = Group::default();
-                table.table()?.iter().try_for_each(|field| group_key(&mut group, field))?;
-                config.groups.insert(table.key.to_owned(), group);
-            }
-        }
-        "sources" | "files" => {
-            let error = field.fault(format!("`{}` belongs to a group", field.key));
-            return Err(error.help("put it under [package.metadata.gpu-build.kernels.NAME]"));
-        }
-        _ => shared_key(&mut config.shared, field, PACKAGE_KEYS)?,
-    }
-    Ok(())
-}
-
-fn group_key(group: &mut Group, field: &Field<'_>) -> Result<()> {
-    match field.key {
-        "sources" => {
-            group.sources = field.strings()?.into_iter().map(SourceSpec::Pattern).collect()
-        }
-        "archs" => group.limits.archs = Some(field.archs()?),
-        "files" => group.files = field.table()?.iter().map(file_rule).collect::<Result<_>>()?,
-        key if PACKAGE_KEYS.contains(&key) => {
-            let error = field.fault(format!("`{key}` applies to the whole package"));
-            return Err(error.help("put it under [package.metadata.gpu-build]"));
-        }
-        _ => shared_key(group, field, GROUP_KEYS)?,
-    }
-    Ok(())
-}
-
-fn shared_key(group: &mut Group, field: &Field<'_>, siblings: &[&str]) -> Result<()> {
-    match field.key {
-        "exclude" => group.exclude = field.strings()?,
-        "output" => group.output = Some(field.parse()?),
-        "min-arch" => group.limits.min_arch = Some(field.parse()?),
-        "min-toolkit" => group.min_toolkit = Some(field.parse()?),
-        "include" => group.include = field.strings()?,
-        "defines" => group.defines = field.strings()?,
-        "arch-defines" => {
-            for entry in field.table()? {
-                let range: super::ArchRange =
-                    entry.key.parse().map_err(|e: Error| e.within(entry.place()))?;
-                group
-                    .arch_defines
-                    .extend(entry.strings()?.into_iter().map(|define| (range.clone(), define)));
-            }
-        }
-        "flags" => group.flags = field.strings()?,
-        "host-flags" => group.host_flags = field.strings()?,
-        "rdc" => group.rdc = Some(field.switch()?),
-        "lto" => group.lto = Some(field.switch()?),
-        "lineinfo" => group.lineinfo = Some(field.switch()?),
-        "device-debug" => group.device_debug = Some(field.switch()?),
-        "check-ptx" => group.check_ptx = Some(field.switch()?),
-        "compress" => {
-            group.compress = Some(match field.value.get_ref().as_bool() {
-                Some(true) => Compress::Auto,
-                Some(false) => Compress::None,
-                None => field.parse()?,
-            });
-        }
-        "fast-compile" => group.fast_compile = Some(field.parse()?),
-        "split-compile" => {
-            let threads =
-                field.text()?.parse().map_err(|_| field.expected("a number of threads"))?;
-            group.split_compile = Some(threads);
-        }
-        "cudart" => group.cudart = Some(field.parse()?),
-        "libs" => group.libs = field.strings()?,
-        _ => return Err(field.unknown(&[siblings, SHARED_KEYS].concat())),
-    }
-    Ok(())
-}
-
-fn file_rule(table: &Field<'_>) -> Result<FileRule> {
-    let mut rule = FileRule {
-        pattern: table.key.to_owned(),
-        limits: Limits::default(),
-        ..FileRule::default()
-    };
-    for field in table.table()? {
-        match field.key {
-            "archs" => rule.limits.archs = Some(field.archs()?),
-            "min-arch" => rule.limits.min_arch = Some(field.parse()?),
-            "defines" => rule.defines = field.strings()?,
-            "flags" => rule.flags = field.strings()?,
-            // TOML reads an unquoted `files.a.cu` as the table `cu` in the table `a`.
-            part if field.table().is_ok() => {
-                let quoted = format!("files.\"{}.{part}\"", table.key);
-                return Err(field.unknown(FILE_KEYS).help(format!("quote the name: {quoted}")));
-            }
-            _ => return Err(field.unknown(FILE_KEYS)),
+        self.keys.retain(|_, key| !key.is_empty());
+        if ["archs", "dev-archs"].contains(&key) {
+            let place = Spanned::new(span.clone(), DeValue::String(self.place(span.start).into()));
+            *value =
+                Spanned::new(span, DeValue::Array([value.clone(), place].into_iter().collect()));
         }
     }
-    Ok(rule)
-}
 
-/// One key and its value.
-#[derive(Clone, Copy)]
-struct Field<'a> {
-    key: &'a str,
-    value: &'a Spanned<DeValue<'a>>,
-    text: &'a str,
-}
-
-impl<'a> Field<'a> {
-    fn place(&self) -> String {
-        let before = self.text.get(..self.value.span().start).unwrap_or_default();
-        format!("Cargo.toml:{}", before.matches('\n').count() + 1)
-    }
-
-    fn fault(&self, message: String) -> Error {
-        Error::config(message).within(self.place())
-    }
-
-    fn expected(&self, what: &str) -> Error {
-        self.fault(format!(
-            "`{}` must be {what}, not this {}",
-            self.key,
-            self.value.get_ref().type_str()
-        ))
-    }
-
-    fn unknown(&self, valid: &[&str]) -> Error {
-        self.fault(format!("unknown key `{}`", self.key)).help(match nearest(self.key, valid) {
-            Some(key) => format!("did you mean `{key}`?"),
-            None => format!("the keys here are {}", valid.join(", ")),
+    fn deserialize<T: Deserialize<'a>>(&self, value: Value<'a>) -> Result<T> {
+        T::deserialize(ValueDeserializer::from(value)).map_err(|cause| {
+            Error::config(cause.message())
+                .within(self.place(cause.span().unwrap_or_default().start))
         })
     }
+}
 
-    /// The table's entries, in the order in which they were written.
-    fn table(&self) -> Result<Vec<Self>> {
-        let table = self.value.get_ref().as_table().ok_or_else(|| self.expected("a table"))?;
-        let mut fields: Vec<Self> =
-            table.iter().map(|(key, value)| Self { key: key.get_ref(), value, ..*self }).collect();
-        fields.sort_by_cached_key(|field| field.value.span().start);
-        Ok(fields)
-    }
-
-    /// An array's items; a single value counts as an array of one.
-    fn items(&self) -> Result<Vec<Self>> {
-        Ok(match self.value.get_ref().as_array() {
-            Some(array) => array.iter().map(|value| Self { value, ..*self }).collect(),
-            None => vec![*self],
-        })
-    }
-
-    /// Numbers are taken as written, so that `min-arch = 80` and `toolkit = 13.0` work.
-    fn text(&self) -> Result<&'a str> {
-        match self.value.get_ref() {
-            DeValue::String(text) => Ok(text),
-            DeValue::Integer(_) | DeValue::Float(_) => {
-                Ok(self.text.get(self.value.span()).unwrap_or_default())
-            }
-            _ => Err(self.expected("a string")),
-        }
-    }
-
-    fn strings(&self) -> Result<Vec<String>> {
-        self.items()?.iter().map(|item| item.text().map(str::to_owned)).collect()
-    }
-
-    fn switch(&self) -> Result<bool> {
-        self.value.get_ref().as_bool().ok_or_else(|| self.expected("true or false"))
-    }
-
-    fn convert<T>(&self, convert: impl Fn(&str) -> Result<T>) -> Result<T> {
-        convert(self.text()?)
-            .map_err(|error| error.within(format!("{}: `{}`", self.place(), self.key)))
-    }
-
-    fn parse<T: FromStr<Err = Error>>(&self) -> Result<T> {
-        self.convert(str::parse)
-    }
-
-    fn archs(&self) -> Result<ArchList> {
-        ArchList::parse(&self.strings()?.join(";"), &format!("{}: `{}`", self.place(), self.key))
+/// From the pair that `Reader::prepare` made.
+impl<'de> Deserialize<'de> for ArchList {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (items, origin) = <(List<String>, String)>::deserialize(deserializer)?;
+        let list = items.join(";").parse().map_err(serde::de::Error::custom)?;
+        Ok(Self::from_origin(list, &origin))
     }
 }
 
@@ -272,7 +158,7 @@ impl<'a> Field<'a> {
 mod tests {
     use super::*;
 
-    fn table(body: &str) -> Result<Config> {
+    fn table(body: &str) -> Result<Settings> {
         parse(&format!("[package]\nname = \"x\"\n[package.metadata.gpu-build]\n{body}"))
     }
 
@@ -284,7 +170,7 @@ mod tests {
             ("kernels.a.source = []", ["Cargo.toml:4", "`sources`"]),
             ("kernels.a.output = \"so\"", ["`output`", "`static-lib`"]),
             ("kernels.a.require = []", ["whole package", "[package.metadata.gpu-build]"]),
-            ("rdc = \"yes\"", ["Cargo.toml:4", "true or false"]),
+            ("rdc = \"yes\"", ["Cargo.toml:4", "`rdc`: invalid type"]),
             ("require = [\n\"A100\",\n\"RTX 6000\"]", ["Cargo.toml:6", "several GPUs"]),
             ("min-driver = 13.0", ["CUDA version", "580"]),
             ("archs = []", ["Cargo.toml:4", "empty"]),
@@ -299,16 +185,14 @@ mod tests {
 
     #[test]
     fn every_listed_key_is_handled() {
-        for (prefix, keys) in [
-            ("", PACKAGE_KEYS),
-            ("", SHARED_KEYS),
-            ("kernels.a.", GROUP_KEYS),
-            ("kernels.a.files.b.", FILE_KEYS),
+        for (prefix, kind) in [
+            ("", Table::Package),
+            ("kernels.a.", Table::Group),
+            ("kernels.a.files.b.", Table::File),
         ] {
-            for key in keys {
-                let message =
-                    table(&format!("{prefix}{key} = 1979-05-27")).unwrap_err().to_string();
-                assert!(message.contains("must be"), "{key}: {message}");
+            for key in PackageKeys::keys(kind).chain(GroupKeys::keys(kind)) {
+                let message = table(&format!("{prefix}{key} = [[true]]")).unwrap_err().to_string();
+                assert!(message.starts_with(&format!("Cargo.toml:4: `{key}`")), "{message}");
             }
         }
     }
@@ -317,7 +201,7 @@ mod tests {
     fn a_bom_crlf_and_bare_numbers_are_read() {
         let text = "\u{feff}[package.metadata.gpu-build]\r\narchs = [80, 8.6, \"90a\"]\r\nmin-driver = 580.65";
         let config = parse(text).unwrap();
-        assert_eq!(config.min_driver.unwrap().to_string(), "R580");
-        assert_eq!(config.archs.unwrap().origin, "Cargo.toml:2: `archs`");
+        assert_eq!(config.package.min_driver.unwrap().to_string(), "R580");
+        assert_eq!(config.package.archs.unwrap().origin, "Cargo.toml:2: `archs`");
     }
 }

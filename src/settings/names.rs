@@ -3,19 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
+use super::Source;
 use crate::error::{Error, Result};
 
 /// The generated module that holds the shared types.
 const INFO_MODULE: &str = "gpu_info";
-
-/// What one source is called. Both parts are unique in its group.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Name {
-    /// The Rust constant.
-    pub constant: String,
-    /// The stem of its output files.
-    pub stem: String,
-}
 
 /// A group's name as a Rust identifier, without any `r#`.
 pub(crate) fn module(group: &str) -> Result<String> {
@@ -33,7 +25,7 @@ pub(crate) fn module(group: &str) -> Result<String> {
 
 /// Names each file by its stem. Files that would share a name get as many of their folders in
 /// front as it takes, and as a last resort a number.
-pub(crate) fn sources(files: &[PathBuf]) -> Vec<Name> {
+pub(crate) fn sources(files: &[PathBuf]) -> Vec<Source> {
     let parts: Vec<Vec<String>> = files.iter().map(|file| parts(file)).collect();
     let mut depth = vec![1; files.len()];
     let stem = |index: usize, depth: usize| {
@@ -66,7 +58,7 @@ pub(crate) fn sources(files: &[PathBuf]) -> Vec<Name> {
         let mut candidates = std::iter::once(base.clone()).chain(numbered);
         let stem = candidates.find(|stem| *owners.entry(constant(stem)).or_insert(index) == index);
         let stem = stem.unwrap_or_default();
-        Name { constant: constant(&stem), stem }
+        Source { path: files[index].clone(), constant: constant(&stem), stem }
     };
     stems.iter().enumerate().map(name).collect()
 }

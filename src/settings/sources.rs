@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use glob::{MatchOptions, Pattern};
 use walkdir::WalkDir;
 
-use super::{Group, SourceSpec};
+use super::GroupKeys;
 use crate::error::{Error, Result};
 use crate::sys::env::Env;
 use crate::sys::files::{file_name, one_line, resolve};
@@ -14,17 +14,27 @@ use crate::sys::files::{file_name, one_line, resolve};
 /// Where sources are looked for when no group names any.
 const DEFAULT_FOLDERS: [&str; 2] = ["kernels", "src"];
 
+#[derive(Clone, Debug, serde::Deserialize)]
+#[serde(untagged, expecting = "expected a string")]
+pub(crate) enum SourceSpec {
+    /// A file, folder or glob, with `${VARIABLE}` expanded.
+    Pattern(String),
+    /// Exactly this file, whatever characters its name has.
+    #[serde(skip)]
+    File(String),
+}
+
 /// A group's sources. Paths inside the package are relative to it.
 #[derive(Debug, Default)]
-pub(crate) struct Sources {
+pub(crate) struct Found {
     pub files: Vec<PathBuf>,
     /// The folders in which a new file could join the group. They need not exist.
     pub folders: Vec<PathBuf>,
     pub warnings: Vec<String>,
 }
 
-pub(crate) fn find(group: &Group, root: &Path, env: &Env) -> Result<Sources> {
-    let mut found = Sources::default();
+pub(crate) fn find(group: &GroupKeys, root: &Path, env: &Env) -> Result<Found> {
+    let mut found = Found::default();
     if group.sources.is_empty() {
         for folder in DEFAULT_FOLDERS.map(PathBuf::from) {
             if root.join(&folder).is_dir() {
@@ -40,7 +50,7 @@ pub(crate) fn find(group: &Group, root: &Path, env: &Env) -> Result<Sources> {
             ));
         }
     }
-    for spec in &group.sources {
+    for spec in group.sources.iter() {
         match spec {
             SourceSpec::File(path) if root.join(path).is_file() => {
                 found.files.push(local(root, Path::new(path)))
@@ -51,8 +61,9 @@ pub(crate) fn find(group: &Group, root: &Path, env: &Env) -> Result<Sources> {
             SourceSpec::Pattern(text) => found.add(text, root, env)?,
         }
     }
-    for text in &group.exclude {
-        let (selector, before) = (Selector::new(text, &found, root, env)?, found.files.len());
+    for text in group.exclude.iter() {
+        let (selector, before) =
+            (Selector::new(text, &found.folders, root, env)?, found.files.len());
         found.files.retain(|file| !selector.matches(file));
         if found.files.len() == before {
             found.warnings.push(format!("`exclude` has `{text}`, which matches no source"));
@@ -76,7 +87,7 @@ pub(crate) fn find(group: &Group, root: &Path, env: &Env) -> Result<Sources> {
     Ok(found)
 }
 
-impl Sources {
+impl Found {
     fn add(&mut self, text: &str, root: &Path, env: &Env) -> Result<()> {
         let path = local(root, Path::new(&expand(text, env)?));
         if root.join(&path).is_file() {
@@ -137,14 +148,14 @@ pub(crate) struct Selector {
 }
 
 impl Selector {
-    pub fn new(text: &str, sources: &Sources, root: &Path, env: &Env) -> Result<Self> {
+    pub fn new(text: &str, folders: &[PathBuf], root: &Path, env: &Env) -> Result<Self> {
         let text = expand(text, env)?;
         let literal = local(root, Path::new(&text));
         Ok(Self {
             pattern: pattern(&literal.to_string_lossy())?,
             by_name: !text.contains(['/', '\\']),
             literal,
-            folders: sources.folders.clone(),
+            folders: folders.to_vec(),
         })
     }
 

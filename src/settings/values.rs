@@ -1,4 +1,4 @@
-//! The settings that are one of a few choices.
+//! The types of single settings.
 
 use std::fmt;
 use std::str::FromStr;
@@ -6,10 +6,11 @@ use std::str::FromStr;
 use crate::arch::Arch;
 use crate::arch::Capability;
 use crate::error::{Error, Result};
-use crate::sys::text::choice;
+use crate::sys::text::{choice, join, parse_size, serde_as_text};
+use crate::toolkit::discover::parse_requirement;
 
 macro_rules! choices {
-    ($(#[$doc:meta])* $name:ident { $($(#[$each:meta])* $variant:ident = $text:literal,)* }) => {
+    ($(#[$doc:meta])* $name:ident { $($(#[$each:meta])* $variant:ident = $text:literal $(| $alias:literal)?,)* }) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         #[non_exhaustive]
@@ -17,11 +18,13 @@ macro_rules! choices {
             $($(#[$each])* $variant,)*
         }
 
+        serde_as_text!($name);
+
         impl FromStr for $name {
             type Err = Error;
 
             fn from_str(text: &str) -> Result<Self> {
-                choice(text, &[$(($text, Self::$variant)),*])
+                choice(text, &[$(($text, Self::$variant) $(, ($alias, Self::$variant))?),*])
             }
         }
 
@@ -51,13 +54,13 @@ choices! {
     /// How images are compressed; see [`crate::Build::compress`].
     Compress {
         /// Not at all.
-        None = "none",
+        None = "none" | "false",
         /// Every image, with LZ4, which every driver reads.
         Speed = "speed",
         /// Every image, with zstd. It needs CUDA 12.8 and driver R550.
         Size = "size",
         /// `Size` where the toolkit and `min-driver` allow it, otherwise `Speed`.
-        Auto = "auto",
+        Auto = "auto" | "true",
     }
 }
 
@@ -85,8 +88,33 @@ choices! {
     }
 }
 
+/// Declares a wrapper that serde reads from text, with `$parse`.
+macro_rules! parsed {
+    ($name:ident($inner:ty) = $parse:ident) => {
+        #[derive(Clone, Debug, serde::Deserialize)]
+        #[serde(try_from = "String")]
+        pub(crate) struct $name(pub $inner);
+
+        impl TryFrom<String> for $name {
+            type Error = Error;
+
+            fn try_from(text: String) -> Result<Self> {
+                $parse(&text).map(Self)
+            }
+        }
+    };
+}
+
+parsed!(ByteSize(u64) = parse_size);
+parsed!(Requirement(semver::VersionReq) = parse_requirement);
+parsed!(Threads(u32) = parse_threads);
+
+fn parse_threads(text: &str) -> Result<u32> {
+    text.parse().map_err(|_| Error::config(format!("`{text}` is not a number of threads")))
+}
+
 /// The targets that a define applies to, such as `<80` or `>=80, <100`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ArchRange(Vec<(&'static str, Capability)>);
 
 impl ArchRange {
@@ -95,7 +123,15 @@ impl ArchRange {
         let test = |(operator, at): &(&str, Capability)| {
             format!("{value} {operator} {}", at.major * 100 + at.minor * 10)
         };
-        crate::sys::text::join(self.0.iter().map(test), " && ")
+        join(self.0.iter().map(test), " && ")
+    }
+}
+
+serde_as_text!(ArchRange);
+
+impl fmt::Display for ArchRange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&join(self.0.iter().map(|(operator, at)| format!("{operator}{at}")), ", "))
     }
 }
 

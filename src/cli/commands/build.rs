@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::arch::ArchList;
-use crate::build::report::SCHEMA;
-use crate::build::verify::{difference, images, list as cuobjdump_images};
+use crate::build::report::{Report, Schema};
+use crate::build::verify::{Checker, difference, list as cuobjdump_images};
 use crate::error::IoContext;
-use crate::script::{COMMANDS_FILE, REPORT_FILE};
+use crate::script::handover::{COMMANDS_FILE, REPORT_FILE};
 use crate::sys::env::Env;
 use crate::sys::files::{file_name, write_if_changed};
 use crate::sys::text::join;
@@ -20,8 +20,8 @@ use serde_json::{Value, json};
 use super::cargo;
 use crate::cli::render::verdicts::Judge;
 use crate::cli::render::{self, Table, summary, timings};
-use crate::cli::reports::{self, Checker, Report};
 use crate::cli::{Status, args, unpack};
+use crate::settings::Output;
 
 /// An executable or library with device code, or a set of PTX or cubin files.
 struct Subject {
@@ -54,19 +54,17 @@ pub fn run(args: &args::Build, env: &Env) -> Result<Status> {
     let built = cargo::build(command, &args.cargo, &workspace, &env.temp_dir())?;
     if built.status != Status::Fine {
         if args.reporting.json {
-            render::json(&json!({ "schema": SCHEMA, "success": false, "builds": [], "files": [] }));
+            render::json(
+                &json!({ "schema": Schema::default(), "success": false, "builds": [], "files": [] }),
+            );
         }
         return Ok(built.status);
     }
 
     let mut reports: Vec<Report> = Vec::new();
     for (folder, fresh) in &built.scripts {
-        let path = folder.join(REPORT_FILE);
-        let own = reports::parse(&std::fs::read_to_string(&path).cannot("read", &path)?)?;
-        reports.extend(own.into_iter().map(|mut report| {
-            report.fresh = *fresh;
-            report
-        }));
+        let own = read_reports(&folder.join(REPORT_FILE))?;
+        reports.extend(own.into_iter().map(|report| Report { fresh: *fresh, ..report }));
     }
     reports.sort_by(|a, b| a.package.cmp(&b.package));
     if args.reporting.explain {
@@ -121,7 +119,7 @@ pub fn run(args: &args::Build, env: &Env) -> Result<Status> {
     if args.reporting.json {
         let files: Value = judged().map(|(subject, verdicts)| json!({ "path": subject.name, "checked_by": subject.checker, "verdicts": verdicts.json() })).collect();
         render::json(
-            &json!({ "schema": SCHEMA, "success": success, "builds": reports, "files": files }),
+            &json!({ "schema": Schema::default(), "success": success, "builds": reports, "files": files }),
         );
     } else {
         for table in &tables {
@@ -136,6 +134,19 @@ pub fn run(args: &args::Build, env: &Env) -> Result<Status> {
         );
     }
     Ok(Status::of(success))
+}
+
+fn read_reports(path: &Path) -> Result<Vec<Report>> {
+    let fault = |cause: String| {
+        Error::input(format!("cannot read a build's report: {cause}"))
+            .help("install the cargo-gpu-build of the gpu-build version that the crate uses")
+    };
+    let reports: Vec<Report> = serde_json::from_slice(&std::fs::read(path).cannot("read", path)?)
+        .map_err(|cause| fault(cause.to_string()))?;
+    match reports.iter().find(|report| report.schema != Schema::default()) {
+        Some(other) => Err(fault(format!("it has schema {}", other.schema.0))),
+        None => Ok(reports),
+    }
 }
 
 fn subjects(files: &[(String, PathBuf)], reports: &[Report], env: &Env) -> Result<Vec<Subject>> {
@@ -165,7 +176,7 @@ fn subjects(files: &[(String, PathBuf)], reports: &[Report], env: &Env) -> Resul
             report
                 .artifacts
                 .iter()
-                .filter(|artifact| matches!(artifact.output.as_str(), "ptx" | "cubin"))
+                .filter(|artifact| matches!(artifact.output, Output::Ptx | Output::Cubin))
         };
         for artifact in lone() {
             let name = file_name(&artifact.path);
@@ -206,7 +217,7 @@ fn cross_check(path: &Path, inventory: &Inventory, cuobjdump: Option<&Path>) -> 
     let Some(Ok(theirs)) = cuobjdump.map(|tool| cuobjdump_images(tool, path)) else {
         return Ok(Checker::Reader);
     };
-    let ours = images(inventory);
+    let ours = Vec::from_iter(inventory.targets());
     match difference(&theirs, &ours).as_slice() {
         // It cannot see a fatbin outside NVIDIA's section.
         [] if theirs.len() < ours.len() || ours.is_empty() => Ok(Checker::Reader),

@@ -9,7 +9,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use crate::error::IoContext;
-use crate::script::{FOLDER, PROGRESS_VARIABLE, REPORT_FILE, REPORT_VARIABLE, USAGE_FAULT};
+use crate::script::handover::{
+    FOLDER, PROGRESS_VARIABLE, REPORT_FILE, REPORT_VARIABLE, USAGE_FAULT,
+};
 use crate::sys::files::Scratch;
 use crate::sys::signal;
 use crate::{Error, Result};

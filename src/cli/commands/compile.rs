@@ -1,11 +1,11 @@
 //! `compile`: the engine without Cargo.
 
-use crate::build::report::SCHEMA;
+use crate::build::report::Schema;
 use crate::{Build, Result};
 
 use crate::cli::progress::Progress;
 use crate::cli::render::{self, summary, timings};
-use crate::cli::{Status, args, reports};
+use crate::cli::{Status, args};
 
 pub fn run(args: &args::Compile) -> Result<Status> {
     let mut build = Build::new();
@@ -34,7 +34,7 @@ pub fn run(args: &args::Compile) -> Result<Status> {
         .try_compile_into(&args.name, &args.out_dir);
     progress.finish();
 
-    let reports = reports::parse(&format!("[{}]", result?.to_json()))?;
+    let reports = [result?];
     reports.iter().flat_map(|report| &report.warnings).for_each(render::warning);
     if args.reporting.explain {
         summary::explain(&reports);
@@ -44,7 +44,7 @@ pub fn run(args: &args::Compile) -> Result<Status> {
     }
     match args.reporting.json {
         true => render::json(
-            &serde_json::json!({ "schema": SCHEMA, "success": true, "builds": reports }),
+            &serde_json::json!({ "schema": Schema::default(), "success": true, "builds": reports }),
         ),
         false => reports.iter().for_each(|report| summary::artifacts(report).print()),
     }

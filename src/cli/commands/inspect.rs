@@ -104,7 +104,7 @@ fn image_json(image: &Image, kernels: Option<&[KernelInfo]>) -> Value {
 
 fn sizes(inventory: &Inventory) -> Table {
     let mut by_target: BTreeMap<(ImageKind, Arch), Vec<&Image>> = BTreeMap::new();
-    for image in inventory.modules.iter().flat_map(|module| &module.images) {
+    for image in inventory.images() {
         by_target.entry((image.kind, image.arch)).or_default().push(image);
     }
     let mut table = Table::new(["image", "count", "size", "unpacked", "compression", "PTX"]);

@@ -56,13 +56,14 @@ fn toolkit_requirement(env: &Env) -> Result<Option<semver::VersionReq>> {
     else {
         return discover::requirement(env, None);
     };
-    let mut wanted = manifest::read(&nearest)?.toolkit;
+    let mut wanted = manifest::read(&nearest)?.package.toolkit.map(|versions| versions.0);
     if wanted.is_none()
         && std::fs::read_to_string(&nearest).is_ok_and(|text| text.contains("[workspace"))
     {
         for member in cargo::metadata(&[]).iter().flat_map(|workspace| &workspace.packages) {
-            if let Some(more) = manifest::read(member.manifest_path.as_std_path())?.toolkit {
-                wanted.get_or_insert_default().comparators.extend(more.comparators);
+            if let Some(more) = manifest::read(member.manifest_path.as_std_path())?.package.toolkit
+            {
+                wanted.get_or_insert_default().comparators.extend(more.0.comparators);
             }
         }
     }

@@ -1,23 +1,23 @@
 //! The closing table of a build, and the reasons for its steps.
 
-use crate::Arch;
 use crate::sys::files::file_name;
 use crate::sys::text::{join, size};
 
 use super::{Table, printable};
-use crate::cli::reports::{Checker, Image, Report, StepOutcome};
+use crate::build::report::{ImageSize, Report, StepOutcome};
+use crate::build::verify::Checker;
 use crate::cli::unpack::demangle;
+use crate::settings::Output;
 
 /// How many kernels of one artifact are named as missing from some targets.
 const MAX_KERNEL_NOTES: usize = 5;
 
 /// One row for each artifact, and one column for each image.
 pub fn artifacts(report: &Report) -> Table {
-    let mut columns: Vec<&Image> =
-        report.artifacts.iter().flat_map(|artifact| &artifact.images).collect();
-    columns.sort_by_key(|image| (image.kind.clone(), image.arch.parse::<Arch>().ok()));
-    columns.dedup_by_key(|image| image.name());
-    let names = columns.iter().map(|image| image.name());
+    let images = report.artifacts.iter().flat_map(|artifact| &artifact.images);
+    let columns =
+        std::collections::BTreeSet::from_iter(images.map(|image| (image.kind, image.arch)));
+    let names = columns.iter().map(|&(kind, arch)| arch.image(kind));
     let mut table = Table::new(["artifact".to_owned(), "size".to_owned()].into_iter().chain(names));
     let toolkit = report
         .toolkit
@@ -26,25 +26,22 @@ pub fn artifacts(report: &Report) -> Table {
     table.title = Some(join(report.package.iter().chain([&toolkit]), ", "));
 
     for artifact in &report.artifacts {
-        let in_group = report.package.is_some() && artifact.output != "static-lib";
+        let in_group = report.package.is_some() && artifact.output != Output::StaticLib;
         let name = if in_group {
             format!("{}/{}", artifact.group, file_name(&artifact.path))
         } else {
             file_name(&artifact.path).to_owned()
         };
-        let cell = |column: &&Image| {
-            artifact
-                .images
-                .iter()
-                .find(|image| image.name() == column.name())
-                .map_or("-".to_owned(), |image| size(image.size))
+        let cell = |column: &_| {
+            let is_column = |image: &&ImageSize| (image.kind, image.arch) == *column;
+            artifact.images.iter().find(is_column).map_or("-".to_owned(), |image| size(image.size))
         };
         table.row([name.clone(), size(artifact.size)].into_iter().chain(columns.iter().map(cell)));
         for kernel in artifact.partial_kernels.iter().take(MAX_KERNEL_NOTES) {
             table.notes.push(format!(
                 "{name}: the kernel {} exists only for {}",
                 demangle(&kernel.name),
-                kernel.archs.join(", ")
+                join(&kernel.archs, ", ")
             ));
         }
         if let more @ 1.. = artifact.partial_kernels.len().saturating_sub(MAX_KERNEL_NOTES) {
@@ -58,25 +55,16 @@ pub fn artifacts(report: &Report) -> Table {
             .notes
             .push(format!("{} fell back to plain nvcc: {}", fallback.source, fallback.reason));
     }
-    let count =
-        |outcome: StepOutcome| report.steps.iter().filter(|step| step.outcome == outcome).count();
+    let [ran, shared, cached] =
+        [StepOutcome::Ran, StepOutcome::Shared, StepOutcome::Cached].map(|o| report.count(o));
     let steps = match report.fresh {
         true => "up to date".to_owned(),
-        false => format!(
-            "steps: {} ran, {} shared, {} cached",
-            count(StepOutcome::Ran),
-            count(StepOutcome::Shared),
-            count(StepOutcome::Cached)
-        ),
+        false => format!("steps: {ran} ran, {shared} shared, {cached} cached"),
     };
-    let checked = |checker: Checker| match report
-        .artifacts
-        .iter()
-        .filter(|artifact| artifact.checked_by == checker)
-        .count()
-    {
-        0 => None,
-        count => Some(format!("{count} of {} {checker}", report.artifacts.len())),
+    let checked = |checker: Checker| {
+        let count =
+            report.artifacts.iter().filter(|artifact| artifact.checked_by == checker).count();
+        (count > 0).then(|| format!("{count} of {} {checker}", report.artifacts.len()))
     };
     table.notes.push(join(
         [Checker::Cuobjdump, Checker::Reader].into_iter().filter_map(checked).chain([steps]),

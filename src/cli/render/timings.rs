@@ -8,7 +8,7 @@ use crate::sys::files::write_if_changed;
 use crate::sys::template::fill;
 
 use super::html;
-use crate::cli::reports::{Report, Step, StepOutcome};
+use crate::build::report::{Report, StepOutcome, StepReport};
 
 const PAGE: &str = include_str!("../../../templates/timings.html");
 
@@ -24,22 +24,20 @@ fn seconds(ms: u64) -> String {
 }
 
 fn section(report: &Report) -> String {
-    let mut ran: Vec<&Step> =
+    let mut ran: Vec<&StepReport> =
         report.steps.iter().filter(|step| step.outcome == StepOutcome::Ran).collect();
     ran.sort_by_key(|step| step.start_ms);
     let wall =
         report.steps.iter().map(|step| step.start_ms + step.duration_ms).max().unwrap_or(0).max(1);
     let percent = |ms: u64| ms as f64 * 100.0 / wall as f64;
-    let count =
-        |outcome: StepOutcome| report.steps.iter().filter(|step| step.outcome == outcome).count();
     let mut text = format!(
         "<h2>{}</h2>\n<p>{} in all{}; {} steps ran, {} were shared and {} came from the cache.</p>\n",
         html(report.package.as_deref().unwrap_or("Kernels")),
         seconds(wall),
         if report.fresh { " (from the last build that ran)" } else { "" },
         ran.len(),
-        count(StepOutcome::Shared),
-        count(StepOutcome::Cached),
+        report.count(StepOutcome::Shared),
+        report.count(StepOutcome::Cached),
     );
 
     let mut totals: BTreeMap<&str, u64> = BTreeMap::new();

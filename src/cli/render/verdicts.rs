@@ -9,8 +9,8 @@ use crate::{Driver, Gpu, Inventory, Module, Outcome, Result, Verdict};
 use serde_json::{Value, json};
 
 use super::{BAD, DOUBTFUL, GOOD, Table};
+use crate::build::report::Restricted;
 use crate::cli::args::Audience;
-use crate::cli::reports::Restricted;
 use crate::cli::unpack::demangle;
 
 /// The GPUs to judge for, and how strictly.
@@ -66,14 +66,14 @@ impl Judge {
     ) -> Verdicts<'_> {
         let mut set_aside = BTreeSet::new();
         let verdict = |gpu: &Gpu| {
-            let excuse = |module: &Module| restricted.iter().find(|r| r.excuses(module, gpu));
+            let excuse = |module: &Module| restricted.iter().find(|r| excuses(r, module, gpu));
             let mut meant = Cow::Borrowed(inventory);
             let excused = inventory.modules.iter().filter_map(excuse).count();
             if (1..inventory.modules.len()).contains(&excused) {
                 meant.to_mut().modules.retain(|module| excuse(module).is_none());
                 // Two modules can look alike, so each is asked.
                 let is_in_file =
-                    |r: &&&Restricted| inventory.modules.iter().any(|m| r.excuses(m, gpu));
+                    |r: &&&Restricted| inventory.modules.iter().any(|m| excuses(r, m, gpu));
                 set_aside.extend(restricted.iter().filter(is_in_file).map(|r| r.name.clone()));
             }
             let mut verdict = meant.verdict(gpu, self.driver);
@@ -85,6 +85,13 @@ impl Judge {
         let all = self.gpus.iter().map(verdict).collect();
         Verdicts { judge: self, placeholder: inventory.placeholder, all, set_aside }
     }
+}
+
+/// Whether `restricted` is this module, and is not meant for `gpu`.
+fn excuses(restricted: &Restricted, module: &Module, gpu: &Gpu) -> bool {
+    restricted.size == module.size
+        && module.images.iter().map(crate::Image::name).eq(restricted.images.iter().cloned())
+        && restricted.not_for.contains(&gpu.capability())
 }
 
 impl Verdicts<'_> {

@@ -26,6 +26,8 @@ pub struct Driver {
     pub(crate) branch: u32,
 }
 
+crate::sys::text::serde_as_text!(Driver);
+
 impl Driver {
     /// The newest release whose PTX this driver compiles.
     #[doc(hidden)]

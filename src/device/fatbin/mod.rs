@@ -11,6 +11,7 @@ mod source;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{Cursor, Read, Seek};
 use std::ops::Range;
@@ -141,9 +142,27 @@ impl Inventory {
         Self::from_reader(Cursor::new(bytes))
     }
 
+    pub(crate) fn images(&self) -> impl Iterator<Item = &Image> {
+        self.modules.iter().flat_map(|module| &module.images)
+    }
+
+    /// The kind and target of every image.
+    pub(crate) fn targets(&self) -> impl Iterator<Item = (ImageKind, Arch)> {
+        self.images().map(|image| (image.kind, image.arch))
+    }
+
     fn from_reader(mut reader: impl Read + Seek) -> Result<Self> {
         container::read(source::Source::new(&mut reader)?)
     }
+}
+
+/// The total size of the images of each kind and target.
+pub(crate) fn sizes_by_target<'a>(
+    images: impl Iterator<Item = &'a Image>,
+) -> BTreeMap<(ImageKind, Arch), u64> {
+    let mut sizes = BTreeMap::new();
+    images.for_each(|image| *sizes.entry((image.kind, image.arch)).or_default() += image.size);
+    sizes
 }
 
 impl Image {

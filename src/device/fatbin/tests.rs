@@ -27,7 +27,7 @@ fn the_reader_survives_damage_and_never_points_outside_the_file() {
             let _ = (cubin::kernels(&bytes), ptx::kernels(&bytes));
             let Ok(inventory) = Inventory::from_bytes(&bytes) else { continue };
             inventory.verdict(&Capability::new(9, 0).into(), "580".parse().ok());
-            for image in inventory.modules.iter().flat_map(|module| &module.images) {
+            for image in inventory.images() {
                 assert!(image.payload.stored.end <= bytes.len() as u64);
                 read += 1;
             }

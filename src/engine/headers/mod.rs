@@ -42,6 +42,13 @@ impl Reads {
         Self { local, shared: shared.join("\n").into() }
     }
 
+    /// The paths of all, each once.
+    pub fn all_paths(all: &[Self]) -> BTreeSet<&str> {
+        let shared = BTreeSet::from_iter(all.iter().map(|reads| &*reads.shared));
+        let local = all.iter().flat_map(|reads| &reads.local).map(String::as_str);
+        shared.into_iter().flat_map(str::lines).chain(local).collect()
+    }
+
     pub fn paths(&self) -> impl Iterator<Item = &str> {
         self.local.iter().map(String::as_str).chain(self.shared.lines())
     }
@@ -155,9 +162,8 @@ impl HeaderTracker {
 
     /// The first parts of the names by which `reads` could have been included.
     pub fn first_names(&self, reads: &[Reads]) -> Vec<String> {
-        let paths: BTreeSet<&str> = reads.iter().flat_map(Reads::paths).collect();
         let mut names = Names::default();
-        for path in paths {
+        for path in Reads::all_paths(reads) {
             add_suffixes(&mut names, path);
             let content =
                 Stamp::of(&self.root.join(path)).and_then(|stamp| self.content(path, stamp));

@@ -83,9 +83,10 @@ impl Store {
         .is_ok()
     }
 
-    /// Whether something could not be stored, as on a full disk.
-    pub(crate) fn lost_writes(&self) -> bool {
-        self.lost_writes.load(Ordering::Relaxed)
+    /// A warning if something could not be stored, as on a full disk.
+    pub(crate) fn warning(&self) -> Option<String> {
+        let (lost, folder) = (self.lost_writes.load(Ordering::Relaxed), self.location().display());
+        lost.then(|| format!("could not write to the cache in {folder}; is its disk full?"))
     }
 
     /// The text stored under `key`.

@@ -1,0 +1,133 @@
+//! Spells a group's model as Rust tokens.
+
+use proc_macro2::{Literal, TokenStream};
+use quote::{format_ident, quote};
+
+use super::model::{EmbeddedFile, FileId, GroupModel, ModuleModel};
+use crate::arch::{Arch, ImageKind, Variant, tables};
+use crate::device::fatbin::PLACEHOLDER;
+use crate::settings::Output;
+
+pub(super) fn option(value: Option<TokenStream>) -> TokenStream {
+    value.map_or(quote!(None), |value| quote!(Some(#value)))
+}
+
+pub(super) fn pair(major: u32, minor: u32) -> TokenStream {
+    let [major, minor] = [major, minor].map(Literal::u32_unsuffixed);
+    quote!((#major, #minor))
+}
+
+pub(super) fn group(group: &GroupModel<'_>, link_section: bool) -> TokenStream {
+    let doc = format!(" The CUDA sources of the group `{}`.", group.name);
+    let name = format_ident!("r#{}", group.name);
+    let constants = group.modules.iter().map(|module| format_ident!("{}", module.source.constant));
+    let modules = group.modules.iter().map(|model| module(model, group));
+    let files = group.files.iter().enumerate();
+    let statics = files.map(|(index, file)| embed(FileId(index), file, group.output, link_section));
+    let (marker, length) = (Literal::byte_string(PLACEHOLDER), PLACEHOLDER.len());
+    let placeholder =
+        group.is_skipped.then(|| quote!(#[used] static PLACEHOLDER: [u8; #length] = *#marker;));
+    quote! {
+        #[doc = #doc]
+        #[allow(dead_code, unreachable_pub, unused_imports, non_snake_case)]
+        #[allow(clippy::all, clippy::pedantic, clippy::nursery, clippy::restriction)]
+        pub mod #name {
+            use super::gpu_info::{Aligned, Image, Kernel, Module, Reach};
+
+            /// Every module of the group.
+            pub const fn modules() -> &'static [Module] {
+                const MODULES: &[Module] = &[#(#constants),*];
+                MODULES
+            }
+
+            #(#modules)*
+
+            mod data {
+                use super::Aligned;
+                #(#statics)*
+                #placeholder
+            }
+        }
+    }
+}
+
+fn static_name(file: FileId) -> proc_macro2::Ident {
+    format_ident!("FILE_{}", file.0)
+}
+
+fn embed(id: FileId, file: &EmbeddedFile, output: Output, link_section: bool) -> TokenStream {
+    let (name, size) = (static_name(id), Literal::u64_unsuffixed(file.size));
+    let path = format!("/{}", file.path.display());
+    let path = quote!(concat!(env!("OUT_DIR"), #path));
+    if output == Output::Ptx {
+        return quote!(pub(super) static #name: &str = concat!(include_str!(#path), "\0"););
+    }
+    // By value and in NVIDIA's section, so that cuobjdump finds it in the final program.
+    let section = (output == Output::Fatbin && link_section).then_some(quote! {
+        #[allow(unsafe_code)]
+        #[cfg_attr(target_os = "linux", unsafe(link_section = ".nv_fatbin"))]
+        #[cfg_attr(target_os = "windows", unsafe(link_section = ".nv_fatb"))]
+    });
+    quote!(#[used] #section pub(super) static #name: Aligned<#size> = Aligned(*include_bytes!(#path));)
+}
+
+fn module(module: &ModuleModel<'_>, group: &GroupModel<'_>) -> TokenStream {
+    let ModuleModel { source, path, targets, lowest, .. } = module;
+    let (constant, name, is_ptx) =
+        (format_ident!("{}", source.constant), &source.stem, group.output == Output::Ptx);
+    let bytes_of = |file: FileId| match static_name(file) {
+        name if is_ptx => quote!(data::#name.as_bytes()),
+        name => quote!(&data::#name.0),
+    };
+    let refuse = |why: &str| {
+        let message = format!("{}::{constant} {why}", group.name);
+        quote!(Err(#message))
+    };
+    let again = "GPU_BUILD_SKIP and DOCS_RS, and build again";
+    let bytes = match (lowest.map(bytes_of), group.output) {
+        (Some(bytes), _) => quote!(Ok(#bytes)),
+        _ if group.is_skipped => {
+            refuse(&format!("is a placeholder: the kernels were skipped. Unset {again}"))
+        }
+        (_, Output::StaticLib) => refuse("is linked into the program, so it has no bytes to load"),
+        _ => refuse("was left out: no target of this build can run it. Ask `supports` first"),
+    };
+    let not_ptx = format!("gpu-build placeholder, not PTX: unset {again}\0");
+    let ptx = match lowest.map(static_name) {
+        Some(name) if is_ptx => quote!(Ok(data::#name)),
+        Some(_) => refuse("is not PTX text: set `output = \"ptx\"`, or use `bytes`"),
+        // Crates put PTX in constants, so a panic here would stop `cargo check` and `cargo doc`.
+        None if is_ptx && group.is_skipped => quote!(Ok(#not_ptx)),
+        None => bytes.clone(),
+    };
+    let images = module.images.iter().map(|&(kind, arch, file)| {
+        let (target, at) = (arch.image(kind), pair(arch.capability.major, arch.capability.minor));
+        let (reach, bytes) = (reach(kind, arch), option(file.map(bytes_of)));
+        quote!(Image { target: #target, capability: #at, reach: Reach::#reach, bytes: #bytes })
+    });
+    let kernels = module.kernels.iter().map(|(symbol, present)| {
+        quote!(Kernel { name: #symbol, images: IMAGES, present: &[#(#present),*] })
+    });
+    let doc = format!(" The device code of `{}`.", path.replace('`', "'"));
+    quote! {
+        #[doc = #doc]
+        pub const #constant: Module = {
+            const IMAGES: &[Image] = &[#(#images),*];
+            Module {
+                name: #name, source: #path, targets: &[#(#targets),*], images: IMAGES,
+                kernels: &[#(#kernels),*], bytes: #bytes, ptx: #ptx,
+            }
+        };
+    }
+}
+
+/// Which other GPUs an image runs on.
+fn reach(kind: ImageKind, arch: Arch) -> TokenStream {
+    match (kind, arch.variant) {
+        (ImageKind::Ptx, Variant::Plain) => quote!(AllLater),
+        _ if arch.variant == Variant::Specific || tables::is_tegra(arch.capability) => {
+            quote!(Exact)
+        }
+        _ => quote!(Family),
+    }
+}

@@ -1,0 +1,86 @@
+//! What the bindings say about a group, apart from how they spell it.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::Places;
+use crate::arch::{Arch, ImageKind};
+use crate::build::install::{GroupOutput, ModuleOutput};
+use crate::settings::{Group, Output, Source};
+use crate::sys::files::file_name;
+
+pub(super) struct GroupModel<'a> {
+    pub name: &'a str,
+    pub output: Output,
+    pub is_skipped: bool,
+    pub modules: Vec<ModuleModel<'a>>,
+    /// Each once: the sources of a device-linked fatbin share a file.
+    pub files: Vec<EmbeddedFile>,
+}
+
+/// A position in `GroupModel::files`.
+#[derive(Clone, Copy)]
+pub(super) struct FileId(pub usize);
+
+#[derive(PartialEq)]
+pub(super) struct EmbeddedFile {
+    /// From `OUT_DIR`.
+    pub path: PathBuf,
+    pub size: u64,
+}
+
+pub(super) struct ModuleModel<'a> {
+    pub source: &'a Source,
+    /// The source's path, as far as it is the same in every build.
+    pub path: String,
+    /// The names of its images, the lowest first, and the file that holds that one.
+    pub targets: Vec<String>,
+    pub lowest: Option<FileId>,
+    /// In the order in which the driver prefers them.
+    pub images: Vec<(ImageKind, Arch, Option<FileId>)>,
+    /// Each kernel's symbol, and whether each image has it.
+    pub kernels: Vec<(String, Vec<bool>)>,
+}
+
+impl<'a> GroupModel<'a> {
+    pub fn new(group: &'a Group, output: Option<&GroupOutput>, places: &Places<'_>) -> Self {
+        let (name, is_skipped) = (&group.name, output.is_none());
+        let mut model =
+            Self { name, output: group.output, is_skipped, modules: Vec::new(), files: Vec::new() };
+        let nothing = ModuleOutput::default();
+        for (index, source) in group.sources.iter().enumerate() {
+            model.add(source, output.map_or(&nothing, |output| &output.modules[index]), places);
+        }
+        model
+    }
+
+    fn add(&mut self, source: &'a Source, built: &ModuleOutput, places: &Places<'_>) {
+        let mut images = Vec::from_iter(built.images.iter().map(|(kind, arch, file)| {
+            (*kind, *arch, file.as_ref().map(|file| self.embed(file, places.out_dir)))
+        }));
+        let targets = images.iter().map(|&(kind, arch, _)| arch.image(kind)).collect();
+        let lowest = images.first().and_then(|&(.., file)| file);
+        images.sort_by_key(|&(kind, arch, _)| (kind, Reverse(arch)));
+        let kernel = |symbol: &String| {
+            let has =
+                |arch| built.kernels.get(arch).is_some_and(|all| all.binary_search(symbol).is_ok());
+            (symbol.clone(), images.iter().map(|(_, arch, _)| has(arch)).collect())
+        };
+        let symbols = BTreeSet::from_iter(built.kernels.values().flatten());
+        let kernels = symbols.into_iter().map(kernel).collect();
+        let path = &source.path;
+        let is_own = path.is_relative() && !places.root.join(path).starts_with(places.out_dir);
+        let path = if is_own { path.display().to_string() } else { file_name(path).to_owned() };
+        self.modules.push(ModuleModel { source, path, targets, lowest, images, kernels });
+    }
+
+    fn embed(&mut self, file: &Path, out_dir: &Path) -> FileId {
+        let path = file.strip_prefix(out_dir).unwrap_or(file);
+        FileId(self.files.iter().rposition(|known| known.path == path).unwrap_or_else(|| {
+            let size = file.metadata().map_or(0, |metadata| metadata.len());
+            self.files.push(EmbeddedFile { path: path.to_owned(), size });
+            self.files.len() - 1
+        }))
+    }
+}
