@@ -22,6 +22,7 @@ sys.path.insert(0, str(HERE.parent))
 from published import REPOSITORY, copy_crate  # noqa: E402
 
 KIT: Path = HERE / "target" / "kit"
+OTHER: Path = KIT / "other"
 CORES: int = len(os.sched_getaffinity(0))
 RIVALS: list[str] = ["nvcc", "nvcc-threads", "cc", "cudaforge", "sccache"]
 PARTS: list[str] = ["candle", "cub", "tiny", "many", "dependency", "inspect"]
@@ -62,6 +63,18 @@ def row(name: str, seconds: float, base: float, note: str = "") -> None:
 
 def heading(title: str) -> None:
     print(f"\n{title}, {CORES} cores\n\n| Method | Time | Ratio | |\n|---|---|---|---|", flush=True)
+
+
+def prepare_revision(revision: str) -> None:
+    """Builds another revision's programs into the kit, for the part `beside`."""
+    checkout = HERE / "target" / "checkout"
+    checkout.mkdir(parents=True, exist_ok=True)
+    run(["sh", "-c", 'git archive "$0" | tar -xC "$1"', revision, checkout], REPOSITORY)
+    run(["cargo", "build", "--release"], checkout)
+    run(["cargo", "build"], checkout / "tests/bench")
+    OTHER.mkdir(parents=True, exist_ok=True)
+    shutil.copy(checkout / "target/release/cargo-gpu-build", OTHER)
+    shutil.copy(checkout / "tests/bench/target/debug/contestants", OTHER)
 
 
 def prepare() -> None:
@@ -150,15 +163,37 @@ class Bench:
                 print(f"| {name} | - | - | {error} |", flush=True)
         return cache, cold
 
-    def candle(self) -> None:
+    def candle_kernels(self) -> Workload:
         folder = Path(shutil.copytree(KIT / "candle/src", self.fresh() / "candle"))
         files = sorted(file.name for file in folder.glob("*.cu") if file.name != "mmvq_gguf.cu")
-        work = Workload(folder, files, flags="--expt-relaxed-constexpr -std=c++17 -O3")
+        return Workload(folder, files, flags="--expt-relaxed-constexpr -std=c++17 -O3")
+
+    def beside(self) -> None:
+        """candle's kernels with the revision that --beside named, and with this one."""
+        heading("candle-kernels beside another revision; warm is a second checkout, median of 15")
+        work, second, kits = self.candle_kernels(), self.candle_kernels(), {"other": OTHER, "this": KIT}
+        caches, outputs = {name: self.fresh() for name in kits}, {name: self.fresh() for name in kits}
+
+        def build(name: str, folder: Path) -> float:
+            command = [kits[name] / "contestants", "gpu-build", work.kind, outputs[name], CORES, work.archs, work.flags]
+            return timed(lambda: run([*command, *work.files], folder, GPU_BUILD_CACHE=caches[name]))[0]
+
+        time.sleep(2)
+        cold = [build(name, work.folder) for name in kits]
+        rounds = [[build(name, second.folder) for name in kits] for _ in range(15)]
+        for state, times in [("cold", cold), ("warm", [statistics.median(times) for times in zip(*rounds)])]:
+            for name, seconds in zip(kits, times):
+                row(f"{name}, {state}", seconds, times[0])
+        same = [file.read_bytes() == (outputs["other"] / file.name).read_bytes() for file in outputs["this"].iterdir()]
+        print(f"\n{sum(same)} of {len(same)} fatbins have the same bytes")
+
+    def candle(self) -> None:
+        work = self.candle_kernels()
         cache, cold = self.compare("candle-kernels", work)
         seconds, result = self.ours(replace(work, archs=f"75 {work.archs}"), cache)
         others = [s for s in steps(result) if s["tool"] in ("cicc", "ptxas") and not s["target"].endswith("_75")]
         row("gpu-build, target 75 added", seconds, cold, f"{ran(result)}; {len(others)} cicc or ptxas for other targets")
-        header = folder / "cuda_utils.cuh"
+        header = work.folder / "cuda_utils.cuh"
         header.write_text("// A comment that moves every line.\n" + header.read_text())
         seconds, result = self.ours(work, cache)
         row("gpu-build, comment added to a header", seconds, cold, ran(result))
@@ -224,12 +259,15 @@ class Bench:
         library = folder / "nvidia/cu13/lib/libcurand.so.10"
         ours = [KIT / "cargo-gpu-build", "inspect", library]
         commands = [ours, ["cuobjdump", "-lelf", "-lptx", library]]
+        commands += [[OTHER / "cargo-gpu-build", *ours[1:]]] * OTHER.exists()
         rounds = [[timed(lambda: run(command, folder))[0] for command in commands] for _ in range(9)]
-        own, theirs = (statistics.median(times) for times in zip(*rounds))
+        own, theirs, *other = (statistics.median(times) for times in zip(*rounds))
         # An address space this small bounds its memory from above.
         run(["sh", "-c", 'ulimit -v 24000; exec "$@"', "sh", *ours], folder)
         row("inspect", own, own, "runs within 24 MB of address space")
         row("cuobjdump -lelf -lptx", theirs, own)
+        for seconds in other:
+            row("inspect, other revision", seconds, own)
 
 
 def steps(result: dict[str, Any]) -> list[dict[str, Any]]:
@@ -252,10 +290,13 @@ def longest_chain(result: dict[str, Any]) -> tuple[str, str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--parts", nargs="*", choices=PARTS, default=PARTS)
+    parser.add_argument("--parts", nargs="*", choices=[*PARTS, "beside"], default=PARTS)
     parser.add_argument("--rivals", nargs="*", choices=RIVALS, default=RIVALS)
     parser.add_argument("--prepared", action="store_true", help=f"use {KIT} as it is")
+    parser.add_argument("--beside", metavar="REVISION", help="also build this revision, for the part `beside`")
     args = parser.parse_args()
+    if args.beside:
+        prepare_revision(args.beside)
     if not args.prepared:
         prepare()
     with tempfile.TemporaryDirectory() as temp:
