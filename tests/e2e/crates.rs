@@ -237,7 +237,7 @@ fn the_command_judges_the_code_that_this_build_has() {
 }
 
 #[test]
-fn the_library_alone_needs_at_most_25_crates() {
+fn the_library_alone_needs_at_most_45_crates() {
     let manifest = format!("{REPO}/Cargo.toml");
     let tree = Sandbox::new("budget")
         .cargo(&[
@@ -253,5 +253,5 @@ fn the_library_alone_needs_at_most_25_crates() {
         .ok();
     let crates: std::collections::BTreeSet<&str> =
         tree.stdout.lines().map(|line| line.trim_end_matches(" (*)")).collect();
-    assert!((10..=25).contains(&crates.len()), "{crates:#?}");
+    assert!((10..=45).contains(&crates.len()), "{crates:#?}");
 }

@@ -127,11 +127,14 @@ fn line_tables_name_this_checkout_and_debug_code_comes_only_on_request() {
         .build()
         .ok();
     assert!(cache.unpacked(&cache.exe()).contains("sm_80, debug"));
-    cache
-        .package("archs = \"80\"\nfast-compile = \"max\"\nsplit-compile = 2", "fn main() {}")
-        .build()
-        .ok();
-    assert!(cache.unpacked(&cache.exe()).contains("-split-compile"));
+    // ptxas records its own options in the cubin.
+    for (setting, recorded) in
+        [("fast-compile = \"max\"", "-Ofc max"), ("split-compile = 2", "-split-compile 2")]
+    {
+        assert!(!cache.unpacked(&cache.exe()).contains(recorded));
+        cache.package(&format!("archs = \"80\"\n{setting}"), "fn main() {}").build().ok();
+        assert!(cache.unpacked(&cache.exe()).contains(recorded), "{setting}");
+    }
 }
 
 #[test]
