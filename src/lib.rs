@@ -75,7 +75,7 @@ pub fn try_run() -> Result<Report> {
 /// The private parsers, for `tests/fuzz`. This exists only under `cargo fuzz`.
 #[cfg(fuzzing)]
 pub mod fuzzing {
-    pub use crate::arch::{ArchList, Offer};
+    pub use crate::arch::{ArchList, Supported};
     pub use crate::device::fatbin::{cubin_kernels, ptx};
     pub use crate::nvcc::{depfile, dryrun};
 }

@@ -13,7 +13,7 @@ use std::str::FromStr;
 
 pub use gpu::Gpu;
 pub use list::ArchList;
-pub use resolve::{Offer, Targets};
+pub use resolve::{Supported, Targets};
 pub use version::{Capability, CudaVersion, PtxVersion};
 
 use crate::error::{Error, Result};

@@ -9,9 +9,9 @@ use crate::arch::{Capability, CudaVersion};
 use crate::error::{Error, Result};
 use crate::sys::text::join;
 
-/// What a list is resolved against.
+/// The targets that one toolkit supports, and what else a list is resolved against.
 #[derive(Debug)]
-pub struct Offer<'a> {
+pub struct Supported<'a> {
     /// The toolkit's release.
     pub version: CudaVersion,
     /// The targets that its nvcc lists.
@@ -35,11 +35,11 @@ pub struct Targets {
 
 impl ArchList {
     /// The images that this list asks of a toolkit.
-    pub fn resolve(&self, offer: &Offer<'_>) -> Result<Targets> {
+    pub fn resolve(&self, supported: &Supported<'_>) -> Result<Targets> {
         let literal = self.items.iter().any(|item| item.form != Form::Unstated);
         let mut targets = Targets { literal, ..Targets::default() };
         for item in &self.items {
-            let archs = expand(item, offer).map_err(|error| error.within(&self.origin))?;
+            let archs = expand(item, supported).map_err(|error| error.within(&self.origin))?;
             match item.form {
                 Form::Unstated | Form::Cubin => targets.cubin.extend(archs),
                 Form::Ptx => targets.ptx.extend(archs),
@@ -61,15 +61,15 @@ impl ArchList {
     }
 }
 
-fn expand(item: &Item, offer: &Offer<'_>) -> Result<Vec<Arch>> {
+fn expand(item: &Item, supported: &Supported<'_>) -> Result<Vec<Arch>> {
     let usable =
-        |arch: &Arch| arch.is_plain() && (offer.tegra || !tables::is_tegra(arch.capability));
+        |arch: &Arch| arch.is_plain() && (supported.tegra || !tables::is_tegra(arch.capability));
     let mut archs: Vec<Arch> = Vec::new();
     match item.subject {
         Subject::Target(arch) => archs.push(arch),
-        Subject::All => archs.extend(offer.archs.iter().copied().filter(usable)),
+        Subject::All => archs.extend(supported.archs.iter().copied().filter(usable)),
         Subject::AllMajor => {
-            for arch in offer.archs.iter().copied().filter(usable) {
+            for arch in supported.archs.iter().copied().filter(usable) {
                 if !covered(&archs, arch.capability) {
                     archs.push(arch);
                 }
@@ -79,19 +79,19 @@ fn expand(item: &Item, offer: &Offer<'_>) -> Result<Vec<Arch>> {
             for chip in tables::chips().iter().filter(|chip| chip.generation == name && !chip.tegra)
             {
                 let arch = Arch::plain(chip.capability);
-                if offer.archs.contains(&arch) || !covered(&archs, chip.capability) {
+                if supported.archs.contains(&arch) || !covered(&archs, chip.capability) {
                     archs.push(arch);
                 }
             }
         }
-        Subject::Native if offer.present.is_empty() => {
+        Subject::Native if supported.present.is_empty() => {
             return Err(Error::config("`native` needs a GPU, and none is present")
                 .help("name the targets instead, such as \"80 90\" or \"RTX 4090\""));
         }
-        Subject::Native => archs.extend(offer.present.iter().copied().map(Arch::plain)),
+        Subject::Native => archs.extend(supported.present.iter().copied().map(Arch::plain)),
     }
-    match archs.iter().find(|arch| !offer.archs.contains(arch)) {
-        Some(&arch) => Err(unsupported(arch, &item.text, offer)),
+    match archs.iter().find(|arch| !supported.archs.contains(arch)) {
+        Some(&arch) => Err(unsupported(arch, &item.text, supported)),
         None => Ok(archs),
     }
 }
@@ -101,9 +101,9 @@ fn covered<'a>(cubins: impl IntoIterator<Item = &'a Arch>, gpu: Capability) -> b
 }
 
 /// Explains why the toolkit does not list `arch`.
-fn unsupported(arch: Arch, text: &str, offer: &Offer<'_>) -> Error {
-    let (cuda, capability) = (offer.version, arch.capability);
-    let offered = format!("CUDA {cuda} builds for {}", join(offer.archs, " "));
+fn unsupported(arch: Arch, text: &str, supported: &Supported<'_>) -> Error {
+    let (cuda, capability) = (supported.version, arch.capability);
+    let offered = format!("CUDA {cuda} builds for {}", join(supported.archs, " "));
     let switch = |version: CudaVersion| {
         format!(
             "drop the target, or run `cargo gpu-build toolkit install {version}` and select it with `toolkit = \"~{version}\"`"

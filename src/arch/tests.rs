@@ -9,14 +9,14 @@ use crate::testing::{soup, toolkit};
 #[test]
 fn a_target_that_only_nvcc_knows_is_accepted() {
     let archs = ["90", "140", "140a"].iter().map(|arch| arch.parse().unwrap()).collect();
-    let offer = Offer {
+    let supported = Supported {
         version: CudaVersion::new(15, 0),
         archs: &archs,
         tegra: false,
         present: &[Capability::new(14, 0)],
     };
     for list in ["90 140", "all-major", "90 native"] {
-        let targets = ArchList::parse(list, "test").unwrap().resolve(&offer).unwrap();
+        let targets = ArchList::parse(list, "test").unwrap().resolve(&supported).unwrap();
         assert_eq!(targets.to_string(), "sm_90 sm_140 compute_90 compute_140");
     }
 }
@@ -24,9 +24,9 @@ fn a_target_that_only_nvcc_knows_is_accepted() {
 #[test]
 fn a_list_without_ptx_serves_every_later_desktop_gpu() {
     let archs = toolkit().archs;
-    let offer =
-        Offer { version: CudaVersion::new(13, 0), archs: &archs, tegra: false, present: &[] };
-    let resolve = |text: &str| ArchList::parse(text, "here")?.resolve(&offer);
+    let supported =
+        Supported { version: CudaVersion::new(13, 0), archs: &archs, tegra: false, present: &[] };
+    let resolve = |text: &str| ArchList::parse(text, "here")?.resolve(&supported);
     let (mut random, all) = (Rng::with_seed(2), Vec::from_iter(archs.iter().copied()));
     for _ in 0..500 {
         let chosen =

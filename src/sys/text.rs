@@ -47,30 +47,29 @@ macro_rules! serde_as_text {
 
         impl<'de> serde::Deserialize<'de> for $type {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                let text = deserializer.deserialize_any($crate::sys::text::Word)?;
-                text.parse().map_err(serde::de::Error::custom)
+                deserializer.deserialize_any($crate::sys::text::Parse(str::parse))
             }
         }
     )*};
 }
 pub(crate) use serde_as_text;
 
-/// Takes a string, or `true` or `false` as those words.
-pub struct Word;
+/// Parses a string, or `true` or `false` as those words.
+pub struct Parse<T>(pub fn(&str) -> Result<T>);
 
-impl serde::de::Visitor<'_> for Word {
-    type Value = String;
+impl<T> serde::de::Visitor<'_> for Parse<T> {
+    type Value = T;
 
     fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str("a string")
     }
 
-    fn visit_str<E>(self, text: &str) -> Result<String, E> {
-        Ok(text.to_owned())
+    fn visit_str<E: serde::de::Error>(self, text: &str) -> Result<T, E> {
+        self.0(text).map_err(E::custom)
     }
 
-    fn visit_bool<E>(self, value: bool) -> Result<String, E> {
-        Ok(value.to_string())
+    fn visit_bool<E: serde::de::Error>(self, value: bool) -> Result<T, E> {
+        self.visit_str(&value.to_string())
     }
 }
 

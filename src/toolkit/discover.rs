@@ -10,15 +10,18 @@ use crate::arch::CudaVersion;
 use crate::error::{Error, Result};
 use crate::sys::env::Env;
 use crate::sys::files::{children, file_name};
-use crate::sys::text::{join, number_after};
+use crate::sys::text::number_after;
 
-/// One place to look, and the nvcc files found there.
-#[derive(Debug)]
-pub struct Place {
-    /// What to call it.
-    pub name: String,
-    /// What it holds, best first.
-    pub found: Vec<PathBuf>,
+const WINDOWS_FOLDER: &str = r"C:\Program Files\NVIDIA GPU Computing Toolkit\CUDA";
+
+/// A place that is searched for a toolkit.
+#[derive(Clone, Copy, Debug)]
+pub enum Place {
+    Path,
+    Conda,
+    Python,
+    Installed,
+    System,
 }
 
 /// The nvcc that a variable names, with the variable.
@@ -40,65 +43,56 @@ pub fn named(env: &Env) -> Option<(&'static str, Result<PathBuf>)> {
     Some((name, nvcc.ok_or_else(fault)))
 }
 
-/// The places that are searched when no variable is set, in order, each only when reached.
-pub fn places<'a>(
-    env: &'a Env,
-    requirement: Option<&'a VersionReq>,
-) -> impl Iterator<Item = Place> + 'a {
-    let environment = move |variable: &str, kind: &str| {
-        let prefix = env.path(variable);
-        let sites = prefix.iter().flat_map(|prefix| {
-            let versions = children(&prefix.join("lib"))
-                .into_iter()
-                .filter(|p| file_name(p).starts_with("python"));
-            let sites =
-                versions.chain([prefix.join("Lib")]).map(|python| python.join("site-packages"));
-            std::iter::once(prefix.clone()).chain(sites)
-        });
-        Place {
-            name: format!("the active {kind} environment ({variable})"),
-            found: sites.filter_map(|s| nvcc_under(&s)).collect(),
+impl Place {
+    /// In the order in which they are searched when no variable names a toolkit.
+    pub const ALL: [Self; 5] =
+        [Self::Path, Self::Conda, Self::Python, Self::Installed, Self::System];
+
+    /// The nvcc files here, best first.
+    pub fn search(self, env: &Env, requirement: Option<&VersionReq>) -> Vec<PathBuf> {
+        let roots = match self {
+            Self::Path => return env.programs("nvcc"),
+            Self::Installed => {
+                return installed::list(env, requirement).into_iter().map(|t| t.nvcc).collect();
+            }
+            Self::Conda => env.path("CONDA_PREFIX").map_or(Vec::new(), environment_roots),
+            Self::Python => env.path("VIRTUAL_ENV").map_or(Vec::new(), environment_roots),
+            Self::System => system_roots(),
+        };
+        roots.iter().filter_map(|root| nvcc_under(root)).collect()
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Path => "PATH",
+            Self::Conda => "the active conda environment (CONDA_PREFIX)",
+            Self::Python => "the active Python environment (VIRTUAL_ENV)",
+            Self::Installed => "installed toolkits (GPU_BUILD_HOME)",
+            Self::System if cfg!(windows) => WINDOWS_FOLDER,
+            Self::System => "/usr/local/cuda, /opt/cuda, /usr/lib/cuda, /usr/local/cuda-*",
         }
-    };
-    (0..5).map(move |index| match index {
-        0 => Place { name: "PATH".into(), found: env.programs("nvcc") },
-        1 => environment("CONDA_PREFIX", "conda"),
-        2 => environment("VIRTUAL_ENV", "Python"),
-        3 => Place {
-            name: format!(
-                "installed toolkits ({})",
-                installed::folder(env).unwrap_or_default().display()
-            ),
-            found: installed::list(env, requirement)
-                .into_iter()
-                .map(|toolkit| toolkit.nvcc)
-                .collect(),
-        },
-        _ => usual_folders(),
-    })
+    }
 }
 
-fn usual_folders() -> Place {
-    let (parent, fixed): (&str, &[&str]) = match cfg!(windows) {
-        true => (r"C:\Program Files\NVIDIA GPU Computing Toolkit\CUDA", &[]),
-        false => ("/usr/local", &["/usr/local/cuda", "/opt/cuda", "/usr/lib/cuda"]),
+/// An environment may hold conda's packages or NVIDIA's wheels.
+fn environment_roots(prefix: PathBuf) -> Vec<PathBuf> {
+    let pythons =
+        children(&prefix.join("lib")).into_iter().filter(|p| file_name(p).starts_with("python"));
+    let sites = pythons.chain([prefix.join("Lib")]).map(|python| python.join("site-packages"));
+    [prefix].into_iter().chain(sites).collect()
+}
+
+fn system_roots() -> Vec<PathBuf> {
+    let (parent, prefix, fixed): (_, _, &[&str]) = match cfg!(windows) {
+        true => (WINDOWS_FOLDER, "v", &[]),
+        false => ("/usr/local", "cuda-", &["/usr/local/cuda", "/opt/cuda", "/usr/lib/cuda"]),
     };
-    let release = |path: &PathBuf| {
-        number_after(file_name(path), if cfg!(windows) { "v" } else { "cuda-" })?
-            .parse::<CudaVersion>()
-            .ok()
-    };
-    let mut versioned: Vec<PathBuf> =
-        children(Path::new(parent)).into_iter().filter(|p| release(p).is_some()).collect();
-    versioned.sort_by_cached_key(|path| std::cmp::Reverse(release(path)));
-    let roots = fixed.iter().map(PathBuf::from).chain(versioned);
-    Place {
-        name: join(
-            fixed.iter().map(|f| f.to_string()).chain([format!("versioned folders in {parent}")]),
-            ", ",
-        ),
-        found: roots.filter_map(|root| nvcc_under(&root)).collect(),
-    }
+    let release =
+        |path: &PathBuf| number_after(file_name(path), prefix)?.parse::<CudaVersion>().ok();
+    let mut versioned =
+        Vec::from_iter(children(Path::new(parent)).into_iter().filter(|p| release(p).is_some()));
+    versioned.sort_by_key(|path| std::cmp::Reverse(release(path)));
+    fixed.iter().map(PathBuf::from).chain(versioned).collect()
 }
 
 /// The requirement in force: `GPU_BUILD_TOOLKIT`, or else the manifest's.
@@ -133,9 +127,9 @@ pub fn find(env: &Env, manifest: Option<&VersionReq>) -> Result<Toolkit> {
         return toolkit.check_parts().map(|()| toolkit);
     }
     let mut looked = String::new();
-    for place in places(env, requirement) {
-        looked += &format!("\n  {}", place.name);
-        for nvcc in place.found {
+    for place in Place::ALL {
+        looked += &format!("\n  {}", place.name());
+        for nvcc in place.search(env, requirement) {
             match Toolkit::open(&nvcc).and_then(|toolkit| suitable(toolkit, requirement)) {
                 Ok(toolkit) => return toolkit.check_parts().map(|()| toolkit),
                 Err(why) => looked += &format!("\n    {why}"),

@@ -114,36 +114,32 @@ impl HostCompiler {
             .help(install),
         })?;
         let flags = tool.args().iter().map(|flag| flag.to_string_lossy().into_owned()).collect();
-        let mut found = Self {
-            path,
-            family: Family::Msvc,
-            major: None,
-            note: None,
-            flags,
-            env: tool.get_envs().map(|(name, value)| (name.to_owned(), value.to_owned())).collect(),
-        };
+        let vars = tool.get_envs().map(|(name, value)| (name.into(), value.into())).collect();
         if platform.is_msvc() {
-            return Ok(found);
+            return Ok(Self {
+                path,
+                family: Family::Msvc,
+                major: None,
+                note: None,
+                flags,
+                env: vars,
+            });
         }
         let family = if tool.is_like_clang() { Family::Clang } else { Family::Gcc };
-        let major = major_version(&found.path).map_err(|why| {
-            fault(format!("{} is not a working gcc or clang: {why}", found.path.display()))
-                .help(install)
+        let major = major_version(&path).map_err(|why| {
+            fault(format!("{} is not a working gcc or clang: {why}", path.display())).help(install)
         })?;
         // nvcc asks the bare compiler for the ABI, so clang's `--target` would come too late.
         let is_arm = || {
-            ask(Command::new(&found.path).arg("-dumpmachine"))
+            ask(Command::new(&path).arg("-dumpmachine"))
                 .is_ok_and(|name| name.starts_with("aarch64"))
         };
         if is_cross && is_arm() != platform.is_aarch64() {
-            let message = format!(
-                "{} does not compile for {} by default",
-                found.path.display(),
-                platform.triple
-            );
+            let message =
+                format!("{} does not compile for {} by default", path.display(), platform.triple);
             return Err(fault(message).help(install));
         }
-        (found.family, found.major) = (family, Some(major));
+        let found = Self { path, family, major: Some(major), note: None, flags, env: vars };
         let Some(limit) = limit(toolkit, family).filter(|&limit| major > limit && !any_version)
         else {
             return Ok(found);

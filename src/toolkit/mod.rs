@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::arch::CudaVersion;
-use crate::arch::{Arch, ArchList, Offer, Targets};
+use crate::arch::{Arch, ArchList, Supported, Targets};
 use crate::error::{Error, Result};
 use crate::sys::env::Env;
 use crate::sys::files::{file_name, resolve};
@@ -79,7 +79,7 @@ impl Toolkit {
     pub fn targets(&self, list: &ArchList, platform: &Platform, env: &Env) -> Result<Targets> {
         let present = if list.wants_native() { gpus::capabilities(env) } else { Vec::new() };
         let tegra = platform.is_aarch64();
-        list.resolve(&Offer {
+        list.resolve(&Supported {
             version: self.release(),
             archs: &self.archs,
             tegra,

@@ -217,9 +217,7 @@ impl Verdicts<'_> {
                 if more > 0 { format!(" and {more} more kernels") } else { String::new() }
             ));
         }
-        // The overview leaves out a doubt on which of two images runs.
-        let matters =
-            |doubt: &&String| self.judge.named || !doubt.ends_with("with the same outcome");
+        let matters = |doubt: &&String| self.judge.named || !verdict.ties.contains(doubt);
         notes.extend(
             verdict.doubts.iter().filter(matters).map(|doubt| format!("{name}: doubt: {doubt}")),
         );

@@ -44,6 +44,8 @@ pub struct Verdict {
     pub doubts: Vec<String>,
     /// Kernels that other images have and the chosen ones lack; see [`crate::Image::kernels`].
     pub missing_kernels: Vec<String>,
+    /// Those of the doubts that only concern which of two images runs.
+    pub(crate) ties: Vec<String>,
 }
 
 impl Verdict {
@@ -57,6 +59,7 @@ impl Verdict {
             min_driver: None,
             doubts: Vec::new(),
             missing_kernels: Vec::new(),
+            ties: Vec::new(),
         }
     }
 
@@ -183,6 +186,7 @@ fn combine<'a>(verdicts: impl Iterator<Item = (&'a Module, Verdict)>) -> Verdict
                 .into(),
         );
     }
+    verdict.ties = all.iter().flat_map(|(_, other)| other.ties.clone()).collect();
     verdict.missing_kernels =
         all.iter().flat_map(|(_, other)| other.missing_kernels.clone()).collect();
     verdict

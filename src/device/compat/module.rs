@@ -50,8 +50,9 @@ pub(super) fn judge(module: &Module, gpu: &Gpu, driver: Option<Driver>) -> Verdi
         if !rivals.is_empty() && (family || inexact_cubin) {
             let names = join(rivals.iter().map(|image| image.name()), " or ");
             verdict
-                .doubts
+                .ties
                 .push(format!("the driver may pick {names} instead, with the same outcome"));
+            verdict.doubts.extend(verdict.ties.clone());
         }
     }
     verdict

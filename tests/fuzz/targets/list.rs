@@ -1,6 +1,6 @@
 #![no_main]
 
-use gpu_build::fuzzing::{ArchList, Offer};
+use gpu_build::fuzzing::{ArchList, Supported};
 use gpu_build::{CudaVersion, Driver, Gpu};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
@@ -9,9 +9,9 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         .iter()
         .flat_map(|arch| arch.parse())
         .collect();
-    let offer =
-        Offer { version: CudaVersion::new(13, 0), archs: &archs, tegra: false, present: &[] };
-    if let Ok(targets) = ArchList::parse(text, "fuzz").and_then(|list| list.resolve(&offer)) {
+    let supported =
+        Supported { version: CudaVersion::new(13, 0), archs: &archs, tegra: false, present: &[] };
+    if let Ok(targets) = ArchList::parse(text, "fuzz").and_then(|list| list.resolve(&supported)) {
         assert!(targets.cubin.iter().chain(&targets.ptx).all(|arch| archs.contains(arch)));
         targets.hole_warning();
     }

@@ -22,29 +22,21 @@ pub fn toolkits(findings: &mut Findings, env: &Env) -> Option<Toolkit> {
         .unwrap_or_default();
     let winner =
         discover::find(env, requirement.as_ref()).inspect_err(|error| findings.error(error)).ok();
-    let named = discover::named(env).and_then(|(name, nvcc)| Some((name.to_owned(), nvcc.ok()?)));
-    let searched = discover::places(env, requirement.as_ref())
-        .flat_map(|place| place.found.into_iter().map(move |nvcc| (place.name.clone(), nvcc)));
+    let named = discover::named(env).and_then(|(name, nvcc)| Some((name, nvcc.ok()?)));
+    let searched = discover::Place::ALL.into_iter().flat_map(|place| {
+        place.search(env, requirement.as_ref()).into_iter().map(move |nvcc| (place.name(), nvcc))
+    });
     let mut seen = BTreeSet::new();
     for (place, nvcc) in named.into_iter().chain(searched) {
         match Toolkit::open(&nvcc) {
             Ok(toolkit) if !seen.insert(toolkit.nvcc.clone()) => {}
             Ok(toolkit) => {
-                let found = format!(
-                    "CUDA {} at {}, from {}",
-                    toolkit.version,
-                    nvcc.display(),
-                    place.split(" (").next().unwrap_or(&place)
-                );
-                match (
-                    winner.as_ref().is_some_and(|winner| winner.nvcc == toolkit.nvcc),
-                    toolkit.check_parts(),
-                ) {
-                    (true, _) => findings.ok(format!("{found}: builds use this one")),
-                    (_, Ok(())) => findings.note(format!("{found}: not used")),
-                    (_, Err(_)) => {
-                        findings.note(format!("{found}: not used, and it mixes releases"))
-                    }
+                let found = format!("CUDA {} at {}, from {place}", toolkit.version, nvcc.display());
+                let is_used = winner.as_ref().is_some_and(|winner| winner.nvcc == toolkit.nvcc);
+                let mixes = toolkit.check_parts().map_or(", and it mixes releases", |()| "");
+                match is_used {
+                    true => findings.ok(format!("{found}: builds use this one")),
+                    false => findings.note(format!("{found}: not used{mixes}")),
                 }
             }
             Err(error) => findings.note(error.to_string()),

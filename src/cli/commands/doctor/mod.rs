@@ -53,11 +53,8 @@ impl Findings {
     }
 
     fn error(&mut self, error: &crate::Error) {
-        let text = error.render();
-        let (detail, fix) = text
-            .rsplit_once("\nhelp: ")
-            .map_or((text.as_str(), None), |(detail, fix)| (detail, Some(fix.to_owned())));
-        self.add(Level::Problem, detail.trim_start_matches("error: "), fix);
+        let detail = format!("{}\n\n{}", error.diagnostics().trim_end(), error.message);
+        self.add(Level::Problem, detail.trim_start(), error.help.clone());
     }
 }
 
