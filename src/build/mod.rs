@@ -92,11 +92,11 @@ pub(crate) struct BuildOutput {
 impl<'a> Request<'a> {
     pub fn plan(self) -> Result<Planned<'a>> {
         let toolkit = discover::find(self.env, self.package.toolkit.as_ref().map(|r| &r.0))?;
-        let variables = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"].map(|name| self.env.get(name));
-        let flags = self.groups.iter().flat_map(|group| group.keys.flags.iter());
-        let any_version = (flags.chain(variables.iter().flatten()))
-            .any(|flag| flag.contains("-allow-unsupported-compiler"));
-        let compiler = HostCompiler::find(&toolkit, self.nvcc_platform(), self.env, any_version)?;
+        let flags =
+            Vec::from_iter(self.groups.iter().flat_map(|group| group.keys.flags.iter().cloned()));
+        let flags = toolkit.grammar.parse(&flags).unwrap_or_default();
+        let flags = toolkit.grammar.effective(&flags, self.root, self.env);
+        let compiler = HostCompiler::find(&toolkit, self.nvcc_platform(), self.env, &flags)?;
         let plan = plan::plan(self.package, self.groups, &self.context(&toolkit, &compiler))?;
         Ok(Planned { request: self, toolkit, compiler, plan })
     }

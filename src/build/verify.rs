@@ -10,6 +10,7 @@ use crate::sys::env::Env;
 use crate::sys::process::ask;
 use crate::sys::text::join;
 use crate::toolkit::Toolkit;
+use crate::toolkit::grammar::FLAG_VARIABLES;
 
 /// An image, as far as both readers can tell.
 pub type Target = (ImageKind, Arch);
@@ -131,9 +132,8 @@ fn compare(name: &str, reader: &str, asked: &[Target], found: &[Target], env: &E
     if problems.is_empty() {
         return Ok(());
     }
-    let set = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"]
-        .into_iter()
-        .filter_map(|name| Some(format!("{name}={}", env.get(name)?)));
+    let set =
+        FLAG_VARIABLES.into_iter().filter_map(|name| Some(format!("{name}={}", env.get(name)?)));
     let help = match join(set, " and ") {
         set if set.is_empty() => {
             "something changes nvcc's targets: look for a wrapper script or an options file"

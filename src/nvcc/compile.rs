@@ -44,7 +44,8 @@ impl Nvcc<'_> {
             transcript.iter().flat_map(|transcript| &transcript.commands).find(is_host);
         let preprocessor =
             host_command.and_then(|words| self.preprocessors.ask(words, &source, root));
-        let include = job.module.options.include.iter().map(|folder| folder.display().to_string());
+        let include =
+            job.module.options.include_folders().map(|folder| folder.display().to_string());
         let libdevice = transcript.as_ref().ok().and_then(|t| t.variable("NVVMIR_LIBRARY_DIR"));
         let inputs = CompileInputs {
             root,

@@ -6,6 +6,7 @@ use super::alias::plain_name;
 use super::{Job, Nvcc};
 use crate::arch::{Arch, ImageKind};
 use crate::error::{Error, Result};
+use crate::plan::flags::Flag;
 use crate::plan::{Context, Options, Product};
 use crate::sys::platform::Platform;
 use crate::toolkit::host::Family;
@@ -30,22 +31,26 @@ impl Nvcc<'_> {
         args.extend(has_device_code.then(|| "-x=cu".into()));
         args.extend((has_device_code && options.rdc).then(|| "-rdc=true".into()));
         args.extend(gencode(&job.images()));
-        for real in &options.include {
-            let seen = self.aliases.folder(root, real)?;
-            args.push(format!("-I{}", seen.display()));
-            folders.push((seen, real.as_path()));
+        for real in options.include_folders() {
+            folders.push((self.aliases.folder(root, real)?, real.as_path()));
         }
         folders.push((link.unwrap_or(parent.to_owned()), parent));
-        args.extend(options.defines.iter().map(|define| define_flag(define, platform)));
-        args.extend(common(options, platform)?);
-        args.extend(["-ccbin".to_owned(), self.host.display().to_string()]);
+        let includes = options.include.iter().cloned().map(Flag::Include);
+        let defines = options.defines.iter().cloned().map(Flag::Define);
+        for flag in includes.chain(defines) {
+            args.push(self.quote(&flag)?);
+        }
+        args.extend(self.common_args(options)?);
+
         if has_device_code {
             // Internal symbols hash the source's path, and a random number if nothing is external.
             let name = [self.package, &job.group.name, &module.stem].map(plain_name).join("/");
             args.extend(
                 ["cicc", "cudafe"].map(|tool| format!("-X{tool}=--orig_src_path_name={name}.cu")),
             );
-            args.extend(toolkit.knows("--frandom-seed").then(|| format!("--frandom-seed={name}")));
+            args.extend(
+                toolkit.grammar.knows("--frandom-seed").then(|| format!("--frandom-seed={name}")),
+            );
         }
         let highest = module.targets.archs().last().copied();
         if let Some(highest) = highest.filter(|_| !options.arch_defines.is_empty()) {
@@ -62,6 +67,37 @@ impl Nvcc<'_> {
         let source = source.display().to_string();
         args.push(source.clone());
         Ok((source, args))
+    }
+
+    /// What compiles and device links have in common.
+    pub(super) fn common_args(&self, options: &Options) -> Result<Vec<String>> {
+        // The list was chosen on purpose, so nvcc's reminder about old targets is only noise.
+        let mut args = vec!["-Wno-deprecated-gpu-targets".to_owned()];
+        for flag in options.host_flags.iter().cloned().map(Flag::Host).chain(options.flags.clone())
+        {
+            args.push(self.quote(&flag)?);
+        }
+        if !self.context.host.is_named_to_nvcc {
+            args.extend(["-ccbin".to_owned(), self.host.display().to_string()]);
+        }
+        for folder in self.context.toolkit.extra_include_dirs() {
+            args.push(format!(
+                "-isystem={}",
+                self.aliases.folder(self.context.root, &folder)?.display()
+            ));
+        }
+        Ok(args)
+    }
+
+    fn quote(&self, flag: &Flag) -> Result<String> {
+        let Context { root, platform, .. } = self.context;
+        Ok(match flag {
+            Flag::Define(define) => define_flag(define, platform),
+            Flag::Undefine(name) => format!("-U{name}"),
+            Flag::Include(folder) => format!("-I{}", self.aliases.folder(root, folder)?.display()),
+            Flag::Host(flag) => host_flag(flag, platform)?,
+            Flag::Other(flag) => flag.clone(),
+        })
     }
 
     /// Flags that keep `__FILE__`, which every assert holds, from depending on where things are.
@@ -81,14 +117,6 @@ impl Nvcc<'_> {
         let toolkit = (self.aliases.folder(root, toolkit.root())?, "cuda".into());
         [toolkit].into_iter().chain(renamed).map(flag).collect()
     }
-}
-
-/// What compiles and device links have in common.
-pub(super) fn common(options: &Options, platform: &Platform) -> Result<Vec<String>> {
-    let host = options.host_flags.iter().map(|flag| host_flag(flag, platform));
-    // The list was chosen on purpose, so nvcc's reminder about old targets is only noise.
-    let fixed = [Ok("-Wno-deprecated-gpu-targets".to_owned())];
-    fixed.into_iter().chain(host).chain(options.flags.iter().cloned().map(Ok)).collect()
 }
 
 /// An explicit `-gencode` for every image.

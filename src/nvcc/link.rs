@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use super::alias::plain_name;
-use super::lower::Tool;
-use super::{Nvcc, invocation};
+use super::lower::{StepTemplate, Tool};
+use super::{Nvcc, dryrun, invocation};
 use crate::arch::{ImageKind, Targets};
 use crate::engine::graph::Graph;
-use crate::error::{IoContext, Result};
+use crate::error::{Error, IoContext, Result};
 use crate::plan::{Context, GroupPlan, Product};
 use crate::sys::digest::Digest;
 use crate::sys::files::{children, file_name};
@@ -25,11 +25,7 @@ impl Nvcc<'_> {
         folder: PathBuf,
     ) -> Result<Graph> {
         let Context { toolkit, platform, env, root, .. } = self.context;
-        let mut args =
-            vec!["-dlink".to_owned(), "-ccbin".to_owned(), self.host.display().to_string()];
-        if group.options.lto {
-            args.extend(self.lto_args(&group.options.flags)?);
-        }
+        let mut args = vec!["-dlink".to_owned()];
         if product == Product::Fatbin {
             // No host code refers to these kernels, and the linker must keep them all the same.
             args.extend(["-fatbin", "-Xnvlink=--ignore-host-info"].map(String::from));
@@ -37,7 +33,7 @@ impl Nvcc<'_> {
         args.extend(invocation::gencode(&Vec::from_iter(
             targets.images().filter(|(kind, _)| *kind == ImageKind::Cubin),
         )));
-        args.extend(invocation::common(&group.options, platform)?);
+        args.extend(self.common_args(&group.options)?);
         let mut tools = Vec::new();
         // The 13.0 wheel's nvcc looks for cudadevrt in a folder that does not exist.
         for lib_dir in toolkit.lib_dirs(platform, env) {
@@ -59,6 +55,9 @@ impl Nvcc<'_> {
             graph.given.push(name);
         }
         let template = self.template(group, format!("group `{}`", group.name), &graph);
+        if group.options.lto {
+            args.extend(self.lto_args(&args, &template, &graph)?);
+        }
         let call = self.dry_run(args, &template, &graph)?;
         let mut step = self.whole(Tool::Link, None, &call, &template, &graph);
         step.tools.extend(tools.into_iter().chain(toolkit.tool("nvlink")));
@@ -67,8 +66,13 @@ impl Nvcc<'_> {
     }
 
     /// nvcc's `-dlto` has nvlink load libnvvm from a folder that the wheels lack, and its choice
-    /// cannot be overridden. There, nvlink is told directly.
-    fn lto_args(&self, flags: &[String]) -> Result<Vec<String>> {
+    /// cannot be overridden. There, nvlink gets what `-dlto` would add, with a folder that exists.
+    fn lto_args(
+        &self,
+        args: &[String],
+        template: &StepTemplate,
+        graph: &Graph,
+    ) -> Result<Vec<String>> {
         let root = self.context.toolkit.root();
         let libraries = children(&root.join("lib"));
         let libnvvm = libraries.iter().find(|file| file_name(file).starts_with("libnvvm.so."));
@@ -76,9 +80,21 @@ impl Nvcc<'_> {
             return Ok(vec!["-dlto".into()]);
         };
         let nvvm = self.aliases.arrange(libnvvm, "lib64/libnvvm.so")?;
-        let own = ["-dlto".to_owned(), format!("-nvvmpath=\\\"{}\\\"", nvvm.display())];
-        let limit = flags.iter().filter(|flag| flag.contains("-maxrregcount=")).cloned();
-        Ok(own.into_iter().chain(limit).map(|flag| format!("-Xnvlink={flag}")).collect())
+        let nvlink = |extra: &[String]| {
+            let text = self.dry_run([args, extra].concat(), template, graph)?.dry_run;
+            let mut commands = dryrun::command_lines(&text).filter_map(shlex::split);
+            let words =
+                commands.find(|words| words.first().is_some_and(|word| word.ends_with("nvlink")));
+            words.ok_or_else(|| Error::compile("nvcc's dry run of the device link has no nvlink"))
+        };
+        let (plain, with_lto) = (nvlink(&[])?, nvlink(&["-dlto".into()])?);
+        let mut plain = plain.iter().peekable();
+        let added = with_lto.iter().filter(|word| plain.next_if_eq(word).is_none());
+        let quote = |word: &String| match word.starts_with("-nvvmpath") {
+            true => format!("-Xnvlink=-nvvmpath=\\\"{}\\\"", nvvm.display()),
+            false => format!("-Xnvlink=\\\"{}\\\"", word.trim().replace(',', "\\,")),
+        };
+        Ok(added.map(quote).collect())
     }
 
     /// Flags that keep this group's use of cudadevrt apart from other libraries'.

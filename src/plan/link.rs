@@ -37,10 +37,14 @@ pub(crate) fn libraries(
         Cudart::None => None,
     });
     let folders = context.toolkit.lib_dirs(context.platform, context.env);
-    let mut libraries: Vec<Library> = names
-        .iter()
-        .map(|name| locate(name, &folders, msvc).ok_or_else(|| missing(name, &folders, context)))
-        .collect::<Result<_>>()?;
+    // Environment modules name their libraries there.
+    let elsewhere = |name: &str| locate(name, &context.env.paths("LIBRARY_PATH"), msvc);
+    let find = |name: &&str| {
+        locate(name, &folders, msvc)
+            .or_else(|| elsewhere(name))
+            .ok_or_else(|| missing(name, &folders, context))
+    };
+    let mut libraries: Vec<Library> = names.iter().map(find).collect::<Result<_>>()?;
     if !msvc && (has_host_code || names.iter().any(|name| name.ends_with("_static"))) {
         libraries.extend(["stdc++", "dl", "rt", "pthread"].map(Library::System));
     }

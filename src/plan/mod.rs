@@ -1,5 +1,6 @@
 //! Decides what to compile: settings, toolkit and platform in; a list of compiles out.
 
+pub mod flags;
 pub mod link;
 mod options;
 pub mod targets;
@@ -145,6 +146,7 @@ impl Plan {
             };
             if needs_newer.is_none() {
                 module.options = own.as_ref().map_or(Ok(module.options), options)?;
+                self.warnings.extend_from_slice(&module.options.warnings);
                 let keys = own.as_ref().unwrap_or(&group.keys);
                 (module.targets, module.scope) = self.selection.limited(keys, context)?;
                 self.choose_products(&mut module, output)?;

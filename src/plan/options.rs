@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use super::Context;
+use super::flags::{Flag, classify, is_macro_name};
 use crate::arch::CudaVersion;
 use crate::device::compat::{Driver, ZSTD_DRIVER};
 use crate::error::{Error, Result};
-use crate::settings::flags::Flags;
-use crate::settings::sources::{expand, local};
+use crate::settings::sources::local;
+use crate::settings::variables::expand;
 use crate::settings::{ArchRange, Compress, GroupKeys, Output};
 use crate::sys::files::one_line;
 
@@ -17,11 +18,12 @@ pub(crate) struct Options {
     pub include: Vec<PathBuf>,
     pub defines: Vec<String>,
     pub arch_defines: Vec<(ArchRange, String)>,
-    pub flags: Vec<String>,
+    pub flags: Vec<Flag>,
     pub host_flags: Vec<String>,
     pub rdc: bool,
     pub lto: bool,
     pub check_ptx: bool,
+    pub warnings: Vec<String>,
 }
 
 impl Options {
@@ -31,49 +33,64 @@ impl Options {
         min_driver: Option<Driver>,
         context: &Context<'_>,
     ) -> Result<Self> {
-        let sorted = Flags::sort(&group.flags)?;
+        let Context { root, env, toolkit, .. } = *context;
         let lto = group.lto == Some(true);
         if lto && (group.rdc == Some(false) || matches!(output, Output::Ptx | Output::Cubin)) {
             return Err(Error::config("`lto` needs a device link")
                 .help("use it with `rdc`, for a fatbin or a static library"));
         }
-        let arch_defines = (group.arch_defines.0.iter()).flat_map(|(range, defines)| {
-            defines.iter().map(|define| (range.clone(), define.clone()))
-        });
-        let mut options = Self {
-            include: include_dirs(
-                group.include.iter().chain(&sorted.include),
-                context.root,
-                context.env,
-            )?,
-            defines: [&group.defines, &sorted.defines[..]].concat(),
-            arch_defines: arch_defines.collect(),
-            flags: Vec::new(),
-            host_flags: [platform_flags(output, context), group.host_flags.to_vec(), sorted.host]
-                .concat(),
-            rdc: lto || group.rdc == Some(true),
-            lto,
-            check_ptx: group.check_ptx != Some(false),
+        let (rdc, mut warnings) = (lto || group.rdc == Some(true), Vec::new());
+        // In a macro's value, `${` may be meant as text.
+        let mut expand_or_keep = |text: &String| {
+            let mut keep = |error: Error| {
+                warnings.push(format!(
+                    "{}, so it stays as it is; `$${{` says that you mean that",
+                    error.message
+                ));
+                text.clone()
+            };
+            expand(text, env).unwrap_or_else(&mut keep)
         };
-        options
-            .defines
-            .iter()
-            .chain(options.arch_defines.iter().map(|(_, define)| define))
-            .try_for_each(|d| check_define(d))?;
-        options.host_flags.iter().try_for_each(|flag| printable("host flag", flag))?;
-
-        // These would change the depfile that we ask for, and do nothing else.
-        options.host_flags.retain(|flag| !["-MD", "-MMD", "-MP"].contains(&flag.as_str()));
-
-        let flags = &mut options.flags;
-        // The same in every profile, so that profiles share the cache.
-        if output == Output::StaticLib
-            && !sorted.other.iter().any(|f| {
-                f.starts_with("-O") && !f.starts_with("-Of") || f.starts_with("--optimize")
-            })
-        {
-            flags.push("-O3".into());
+        let defines = Vec::from_iter(group.defines.iter().map(&mut expand_or_keep));
+        let mut arch_defines = Vec::new();
+        for (range, defines) in &group.arch_defines.0 {
+            arch_defines
+                .extend(defines.iter().map(|define| (range.clone(), expand_or_keep(define))));
         }
+        let arguments =
+            toolkit.grammar.parse(&Vec::from_iter(group.flags.iter().map(expand_or_keep)))?;
+        // Only macros and host flags can carry a `${` that was left.
+        for argument in
+            arguments.iter().filter(|a| !a.is("--define-macro") && !a.is("--compiler-options"))
+        {
+            expand(&argument.text, env)?;
+        }
+        let mut own = classify(&arguments, rdc, root)?;
+        let mut host_flags = [platform_flags(output, context), group.host_flags.to_vec()].concat();
+        // These would change the depfile that we ask for, and do nothing else.
+        for flag in ["-MD", "-MMD", "-MP"] {
+            host_flags.retain(|other| other != flag);
+            own.retain(|other| *other != Flag::Host(flag.into()));
+        }
+        defines
+            .iter()
+            .chain(arch_defines.iter().map(|(_, define)| define))
+            .try_for_each(|d| check_define(d))?;
+        host_flags.iter().try_for_each(|flag| printable("host flag", flag))?;
+        for flag in &mut own {
+            match flag {
+                Flag::Define(define) | Flag::Undefine(define) => check_define(define)?,
+                Flag::Host(flag) => printable("host flag", flag)?,
+                Flag::Include(folder) => *folder = include_path(root, folder)?,
+                Flag::Other(_) => {}
+            }
+        }
+
+        let mut flags: Vec<String> = Vec::new();
+        // The same in every profile, so that profiles share the cache.
+        let is_optimised =
+            || toolkit.grammar.effective(&arguments, root, env).iter().any(|a| a.is("--optimize"));
+        flags.extend((output == Output::StaticLib && !is_optimised()).then(|| "-O3".into()));
         if group.device_debug == Some(true) {
             flags.push("-G".into());
         } else if group.lineinfo == Some(true) || context.env.switch("GPU_BUILD_LINEINFO")? {
@@ -90,13 +107,38 @@ impl Options {
         if let Some(mode) = group.compress {
             flags.extend(compression(mode, min_driver, context)?.iter().map(|f| f.to_string()));
         }
-        flags.extend(sorted.other);
-        Ok(options)
+        Ok(Self {
+            include: include_dirs(group.include.iter(), root, env)?,
+            flags: flags.into_iter().map(Flag::Other).chain(own).collect(),
+            check_ptx: group.check_ptx != Some(false),
+            defines,
+            arch_defines,
+            host_flags,
+            rdc,
+            lto,
+            warnings,
+        })
+    }
+
+    /// The flags that need no quoting.
+    pub fn other_flags(&self) -> impl Iterator<Item = &str> {
+        self.flags
+            .iter()
+            .filter_map(|flag| if let Flag::Other(text) = flag { Some(&**text) } else { None })
+    }
+
+    /// The include folders, those in flags too.
+    pub fn include_folders(&self) -> impl Iterator<Item = &PathBuf> {
+        let in_flags = self
+            .flags
+            .iter()
+            .filter_map(|flag| if let Flag::Include(path) = flag { Some(path) } else { None });
+        self.include.iter().chain(in_flags)
     }
 }
 
 fn supported(option: &'static str, setting: &str, context: &Context<'_>) -> Result<&'static str> {
-    context.toolkit.knows(option).then_some(option).ok_or_else(|| {
+    context.toolkit.grammar.knows(option).then_some(option).ok_or_else(|| {
         Error::config(format!(
             "`{setting}` needs nvcc's {option}, which CUDA {} lacks",
             context.toolkit.release()
@@ -110,7 +152,7 @@ fn compression(
     min_driver: Option<Driver>,
     context: &Context<'_>,
 ) -> Result<&'static [&'static str]> {
-    let has_modes = context.toolkit.knows("--compress-mode");
+    let has_modes = context.toolkit.grammar.knows("--compress-mode");
     let too_old = min_driver.filter(|driver| driver.branch < ZSTD_DRIVER);
     Ok(match (mode, too_old) {
         (Compress::None, _) => &["--no-compress"],
@@ -169,7 +211,7 @@ pub(crate) fn include_dirs<'a>(
             vec![expanded.into()]
         };
         for path in paths {
-            one_line(&path)?;
+            let local = include_path(root, &path)?;
             if !root.join(&path).is_dir() {
                 return Err(Error::config(format!(
                     "the include folder `{text}` does not exist: {}",
@@ -177,18 +219,19 @@ pub(crate) fn include_dirs<'a>(
                 ))
                 .help("correct the path; a relative one starts at the package's folder"));
             }
-            let path = local(root, &path);
-            folders.push(if path.as_os_str().is_empty() { ".".into() } else { path });
+            folders.push(local);
         }
     }
     Ok(folders)
 }
 
+fn include_path(root: &Path, path: &Path) -> Result<PathBuf> {
+    let path = local(root, one_line(path)?.as_ref());
+    Ok(if path.as_os_str().is_empty() { ".".into() } else { path })
+}
+
 fn check_define(define: &str) -> Result<()> {
-    let name = define.split(['=', '(']).next().unwrap_or_default();
-    let is_name = name.starts_with(|c: char| !c.is_ascii_digit())
-        && name.chars().all(|c| c.is_alphanumeric() || c == '_');
-    if !is_name {
+    if !is_macro_name(define.split(['=', '(']).next().unwrap_or_default().trim_end()) {
         return Err(Error::config(format!(
             "the define {define:?} does not start with a macro name"
         ))

@@ -19,7 +19,7 @@ impl Fixture {
         std::fs::create_dir(folder.path().join("src")).unwrap();
         std::fs::write(folder.path().join("src/k.cu"), "").unwrap();
         let options =
-            if version.starts_with("12.2") { "" } else { "--compress-mode --frandom-seed" };
+            if version.starts_with("12.2") { "" } else { "--compress-mode --frandom-seed " };
         Self {
             folder,
             toolkit: Toolkit::described(version, "75 80 86 89 90 90a 100 100f 103 120", options),
@@ -28,6 +28,7 @@ impl Fixture {
                 family: Family::Msvc,
                 major: None,
                 note: None,
+                is_named_to_nvcc: false,
                 flags: Vec::new(),
                 env: Vec::new(),
             },
@@ -103,8 +104,10 @@ fn compression_suits_the_toolkit_and_the_driver() {
         ("12.2.140", "compress = 'size'", "CUDA 12.2 lacks"),
     ] {
         let plan = Fixture::new(version, LINUX, &[]).plan(settings);
-        let outcome = plan
-            .map_or_else(|error| error.to_string(), |plan| plan.groups[0].options.flags.join(" "));
+        let outcome = plan.map_or_else(
+            |error| error.to_string(),
+            |plan| join(plan.groups[0].options.other_flags(), " "),
+        );
         assert!(outcome.contains(expected), "{outcome}");
     }
 }

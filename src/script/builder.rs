@@ -14,6 +14,7 @@ use crate::settings::keys::{group_keys, package_keys};
 use crate::settings::layer::{Layer, List};
 use crate::settings::sources::SourceSpec;
 use crate::settings::values::*;
+use crate::settings::variables::literal;
 use crate::settings::{GroupKeys, Settings};
 use crate::sys::files::one_line;
 
@@ -252,7 +253,7 @@ fn path_text(path: impl AsRef<Path>) -> Result<String> {
 }
 
 fn definition(name: &str, value: Option<&str>) -> List<String> {
-    value.map_or(name.to_owned(), |value| format!("{name}={value}")).into()
+    literal(&value.map_or(name.to_owned(), |value| format!("{name}={value}"))).into()
 }
 
 impl fmt::Debug for Build {

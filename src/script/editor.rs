@@ -5,6 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use crate::error::Result;
+use crate::plan::flags::Flag;
 use crate::plan::{Context, ModulePlan, Plan};
 use crate::settings::sources::is_host;
 use crate::sys::files::write_if_changed;
@@ -33,16 +34,23 @@ fn entry(module: &ModulePlan, context: &Context<'_>, support: &Path) -> Value {
         -include __clang_cuda_runtime_wrapper.h -Wno-unknown-cuda-version -include gpu-build-launch.h";
     let (options, root) = (&module.options, context.root);
     let standard =
-        options.flags.iter().find_map(|f| f.trim_start_matches('-').strip_prefix("std="));
+        options.other_flags().find_map(|f| f.trim_start_matches('-').strip_prefix("std="));
     let mut args = vec!["clang++".to_owned(), format!("-std={}", standard.unwrap_or("c++17"))];
     if !is_host(&module.source) {
         args.extend(CUDA.split(' ').chain(options.rdc.then_some("-fgpu-rdc")).map(String::from));
     }
-    args.extend(options.include.iter().map(|folder| format!("-I{}", root.join(folder).display())));
+    args.extend(
+        options.include_folders().map(|folder| format!("-I{}", root.join(folder).display())),
+    );
     let toolkit = context.toolkit.include_dir().into_iter().flat_map(|dir| [dir.join("cccl"), dir]);
     let system = toolkit.chain([support.to_owned()]).filter(|folder| folder.is_dir());
     args.extend(system.map(|folder| format!("-isystem{}", folder.display())));
     args.extend(options.defines.iter().map(|define| format!("-D{define}")));
+    args.extend(options.flags.iter().filter_map(|flag| match flag {
+        Flag::Define(define) => Some(format!("-D{define}")),
+        Flag::Undefine(name) => Some(format!("-U{name}")),
+        _ => None,
+    }));
     let file = root.join(&module.source).display().to_string();
     args.extend(["-c".to_owned(), file.clone()]);
     json!({ "directory": root.display().to_string(), "file": file, "arguments": args })

@@ -65,9 +65,15 @@ impl Watch {
             self.expected.extend(installed::folder(env).map(|folder| installed::stamp(&folder)));
         }
         for module in plan.groups.iter().flat_map(|group| &group.modules) {
-            let flags = [module.options.flags.as_slice(), &module.options.host_flags].concat();
+            let flags = Vec::from_iter(
+                module
+                    .options
+                    .other_flags()
+                    .map(String::from)
+                    .chain(module.options.host_flags.clone()),
+            );
             self.files.extend(named_files(&flags, "\0", root));
-            self.header_folders.extend(module.options.include.iter().cloned());
+            self.header_folders.extend(module.options.include_folders().cloned());
             self.header_folders.extend(module.source.parent().map(Path::to_owned));
         }
         let local = reads.iter().flat_map(|reads| &reads.local).map(Path::new);

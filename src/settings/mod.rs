@@ -1,12 +1,12 @@
 //! The settings of one package: read from the manifest, added to by the builder, then resolved.
 
-pub mod flags;
 pub mod keys;
 pub mod layer;
 pub mod manifest;
 mod names;
 pub mod sources;
 pub mod values;
+pub mod variables;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -76,6 +76,18 @@ impl Settings {
                 sources::find(&keys, root, env).map_err(|e| e.within(format!("group `{key}`")))?;
             let (output, sources) = (keys.output.unwrap_or(Output::Fatbin), names::sources(&files));
             groups.push(Group { name, output, keys, sources, folders, warnings });
+        }
+        // The builder's rules for files reach every group, and need a match in only one.
+        for (index, (pattern, _)) in self.shared.files.0.iter().enumerate().rev() {
+            let has_match = |group: &Group| {
+                let selector = Selector::new(pattern, &group.folders, root, env);
+                selector
+                    .is_ok_and(|selector| group.sources.iter().any(|s| selector.matches(&s.path)))
+            };
+            if groups.iter().any(has_match) {
+                let others = groups.iter_mut().filter(|group| !has_match(group));
+                others.for_each(|group| drop(group.keys.files.0.remove(index)));
+            }
         }
         Ok(groups)
     }

@@ -7,6 +7,7 @@ use glob::{MatchOptions, Pattern};
 use walkdir::WalkDir;
 
 use super::GroupKeys;
+use super::variables::expand;
 use crate::error::{Error, Result};
 use crate::sys::env::Env;
 use crate::sys::files::{file_name, one_line, resolve};
@@ -224,33 +225,4 @@ pub(crate) fn is_host(path: &Path) -> bool {
 pub(crate) fn local(root: &Path, path: &Path) -> PathBuf {
     let path = path.strip_prefix(root).unwrap_or(path);
     path.components().filter(|part| *part != Component::CurDir).collect()
-}
-
-/// Replaces each `${NAME}` in a path.
-pub(crate) fn expand(text: &str, env: &Env) -> Result<String> {
-    let (mut expanded, mut rest) = (String::new(), text);
-    while let Some((before, after)) = rest.split_once("${") {
-        let is_name = |name: &str| {
-            !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-        };
-        let Some((name, after)) = after.split_once('}').filter(|(name, _)| is_name(name)) else {
-            return Err(Error::config(format!("`{text}` has a `${{` that starts no `${{NAME}}`")));
-        };
-        let value = env.get(name).ok_or_else(|| {
-            Error::config(format!("`{text}` uses the variable {name}, which is not set")).help(
-                match name.starts_with("DEP_") {
-                    true => {
-                        "Cargo sets it only for a direct dependency with a `links` key".to_owned()
-                    }
-                    false => {
-                        format!("set {name}, in the shell or under [env] in .cargo/config.toml")
-                    }
-                },
-            )
-        })?;
-        expanded += before;
-        expanded += &value;
-        rest = after;
-    }
-    Ok(expanded + rest)
 }

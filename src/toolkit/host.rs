@@ -5,7 +5,8 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::Toolkit;
+use super::grammar::Argument;
+use super::{Toolkit, msvc};
 use crate::error::{Error, Result};
 use crate::sys::env::Env;
 use crate::sys::platform::Platform;
@@ -23,6 +24,8 @@ pub struct HostCompiler {
     pub major: Option<u32>,
     /// Set if the default compiler was too new and this one was picked in its place.
     pub note: Option<String>,
+    /// Whether one of nvcc's variables names it, so that a `-ccbin` of ours would be a second one.
+    pub is_named_to_nvcc: bool,
     /// Flags from `CXX` and `CXXFLAGS`.
     pub(crate) flags: Vec<String>,
     /// The variables that MSVC needs.
@@ -71,12 +74,12 @@ fn variables(tool: &str, platform: &Platform) -> [String; 5] {
 }
 
 impl HostCompiler {
-    /// The compiler for `platform`. With `any_version`, the toolkit's limit is not applied.
+    /// The compiler for `platform`. `nvcc_flags` may name one, or lift the toolkit's limit.
     pub fn find(
         toolkit: &Toolkit,
         platform: &Platform,
         env: &Env,
-        any_version: bool,
+        nvcc_flags: &[Argument],
     ) -> Result<Self> {
         let fault = |message: String| Error::toolkit(message);
         let is_cross = platform.is_aarch64() != Platform::host().is_aarch64();
@@ -85,9 +88,17 @@ impl HostCompiler {
             _ if is_cross => "install a cross compiler, such as g++-aarch64-linux-gnu, or set CXX",
             _ => "install g++ or clang++, or set CXX",
         };
-        let named = ["NVCC_CCBIN", "CUDAHOSTCXX"]
-            .into_iter()
-            .find_map(|name| Some((name, env.path(name)?)));
+        let any_version = nvcc_flags.iter().any(|flag| flag.is("--allow-unsupported-compiler"));
+        // conda's environments set this, for this machine's own processor.
+        let ccbin = nvcc_flags.iter().rfind(|flag| flag.is("--compiler-bindir") && !is_cross);
+        let ccbin =
+            ccbin.and_then(|flag| Some(PathBuf::from(flag.value.as_ref()?.trim_matches('"'))));
+        let ccbin = ccbin.filter(|path| path.is_dir() || env.program(path).is_some());
+        let is_named_to_nvcc = ccbin.is_some();
+        let by_variable = || {
+            ["NVCC_CCBIN", "CUDAHOSTCXX"].into_iter().find_map(|name| Some((name, env.path(name)?)))
+        };
+        let named = ccbin.map(|path| ("the -ccbin in nvcc's variables", path)).or_else(by_variable);
         let mut build = cc(platform, env);
         if let Some((_, path)) = named.as_ref().filter(|_| !platform.is_msvc()) {
             // nvcc also takes the compiler's folder.
@@ -116,13 +127,19 @@ impl HostCompiler {
         let flags = tool.args().iter().map(|flag| flag.to_string_lossy().into_owned()).collect();
         let vars = tool.get_envs().map(|(name, value)| (name.into(), value.into())).collect();
         if platform.is_msvc() {
-            return Ok(Self {
+            let found = Self {
                 path,
                 family: Family::Msvc,
                 major: None,
                 note: None,
+                is_named_to_nvcc,
                 flags,
                 env: vars,
+            };
+            return Ok(if variable.is_some() || any_version {
+                found
+            } else {
+                msvc::fit(found, toolkit)
             });
         }
         let family = if tool.is_like_clang() { Family::Clang } else { Family::Gcc };
@@ -139,7 +156,15 @@ impl HostCompiler {
                 format!("{} does not compile for {} by default", path.display(), platform.triple);
             return Err(fault(message).help(install));
         }
-        let found = Self { path, family, major: Some(major), note: None, flags, env: vars };
+        let found = Self {
+            path,
+            family,
+            major: Some(major),
+            note: None,
+            is_named_to_nvcc,
+            flags,
+            env: vars,
+        };
         let Some(limit) = limit(toolkit, family).filter(|&limit| major > limit && !any_version)
         else {
             return Ok(found);
@@ -168,14 +193,20 @@ fn major_version(compiler: &Path) -> Result<u32, String> {
     major.ok_or_else(|| "-dumpversion prints no version".to_owned())
 }
 
-/// The newest major version that the toolkit's own header lets through.
+/// The newest major version that the toolkit's own header lets through; for MSVC, `_MSC_VER`.
 pub fn limit(toolkit: &Toolkit, family: Family) -> Option<u32> {
     let header = std::fs::read_to_string(toolkit.include_dir()?.join("crt/host_config.h")).ok()?;
-    let number = |marker: &str| number_after(&header, marker)?.parse::<u32>().ok();
+    // The header has limits for other vendors' builds too, so each is found by its own error.
+    let number = |error: &str, marker: &str| {
+        let condition = header.split_once(error)?.0.rsplit_once("#if")?.1;
+        number_after(condition, marker)?.parse::<u32>().ok()
+    };
     match family {
-        Family::Gcc => number("#if __GNUC__ >"),
-        Family::Clang => number("#if (__clang_major__ >=")?.checked_sub(1),
-        Family::Msvc => None,
+        Family::Gcc => number("unsupported GNU version", "__GNUC__ >"),
+        Family::Clang => number("unsupported clang version", "__clang_major__ >=")?.checked_sub(1),
+        Family::Msvc => {
+            number("unsupported Microsoft Visual Studio", "_MSC_VER >=")?.checked_sub(1)
+        }
     }
 }
 

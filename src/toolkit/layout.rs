@@ -31,6 +31,35 @@ pub fn nvcc_under(folder: &Path) -> Option<PathBuf> {
     roots.map(|root| root.join(format!("bin/nvcc{EXE_SUFFIX}"))).find(|nvcc| nvcc.is_file())
 }
 
+/// The program to run for the nvcc at `path`, and the root of the links that led to it, if any.
+///
+/// nvcc finds its files from the path that it is called by, so a lone link to it does not work.
+/// But Nix keeps each part in a folder of its own, and only its tree of links is a whole toolkit.
+pub(super) fn follow(path: &Path) -> (PathBuf, Option<PathBuf>) {
+    let real = resolve(path);
+    if !file_name(&real).starts_with("nvcc") {
+        return (path.to_owned(), None);
+    }
+    let root = |nvcc: &Path| nvcc.parent().and_then(|bin| Some(resolve(bin).parent()?.to_owned()));
+    let has_headers = |root: &PathBuf| headers_under(root).is_some();
+    let step = |link: &PathBuf| Some(link.parent()?.join(std::fs::read_link(link).ok()?));
+    let links = std::iter::successors(Some(path.to_owned()), step).take(40);
+    let tree = links.filter_map(|link| root(&link)).filter(has_headers).last();
+    match tree.filter(|_| !root(&real).iter().any(has_headers)) {
+        Some(tree) if tree.join("bin/nvcc.profile").is_file() => {
+            (tree.join("bin").join(file_name(&real)), Some(tree))
+        }
+        tree => (real, tree),
+    }
+}
+
+fn headers_under(root: &Path) -> Option<PathBuf> {
+    let per_target =
+        target_folders(&Platform::host()).iter().map(|name| format!("targets/{name}/include"));
+    let mut folders = per_target.chain(["include".to_owned()]).map(|folder| root.join(folder));
+    folders.find(|folder| folder.join("cuda_runtime.h").is_file())
+}
+
 fn target_folders(platform: &Platform) -> &'static [&'static str] {
     if platform.is_aarch64() { &["sbsa-linux", "aarch64-linux"] } else { &["x86_64-linux"] }
 }
@@ -41,11 +70,42 @@ impl Toolkit {
         self.bin.parent().unwrap_or(&self.bin)
     }
 
+    /// Debian's package keeps nvcc under `/usr/lib`, and most other parts directly in `/usr`.
+    fn debian_prefix(&self) -> Option<&Path> {
+        self.root().ancestors().nth(2).filter(|_| self.root().ends_with("lib/nvidia-cuda-toolkit"))
+    }
+
+    /// Its own root, then the others that hold parts of it: a tree of links, and the libraries
+    /// that NVIDIA's HPC SDK keeps beside `cuda`.
+    fn roots(&self) -> Vec<PathBuf> {
+        let (root, release) = (self.root(), self.release().to_string());
+        let cuda = root.ancestors().take(2).find(|folder| folder.ends_with("cuda"));
+        let beside = cuda.and_then(Path::parent).into_iter().flat_map(|sdk| {
+            let (math, comm) = (sdk.join("math_libs"), sdk.join("comm_libs"));
+            [[math.join(&release), math], [comm.join(&release).join("nccl"), comm.join("nccl")]]
+        });
+        let beside =
+            beside.filter_map(|choices| choices.into_iter().find(|folder| folder.is_dir()));
+        [root.to_owned()].into_iter().chain(self.tree.clone()).chain(beside).collect()
+    }
+
+    /// Folders with its headers that nvcc may not search by itself.
+    pub fn extra_include_dirs(&self) -> Vec<PathBuf> {
+        let others = self.roots().into_iter().skip(1);
+        let folders = others.map(|root| headers_under(&root).unwrap_or(root.join("include")));
+        folders
+            .flat_map(|folder| [folder.join("cccl"), folder])
+            .filter(|folder| folder.is_dir())
+            .collect()
+    }
+
     /// A helper program that came with this nvcc.
     pub fn tool(&self, name: &str) -> Option<PathBuf> {
-        let folders = [self.bin.clone(), self.root().join("nvvm/bin")];
-        folders
-            .iter()
+        let roots = self.roots().into_iter().chain(self.debian_prefix().map(Path::to_owned));
+        let folders = roots.flat_map(|root| [root.join("bin"), root.join("nvvm/bin")]);
+        [self.bin.clone()]
+            .into_iter()
+            .chain(folders)
             .map(|folder| folder.join(format!("{name}{EXE_SUFFIX}")))
             .find(|path| path.is_file())
     }
@@ -62,12 +122,8 @@ impl Toolkit {
 
     /// The folder with `cuda_runtime.h`.
     pub fn include_dir(&self) -> Option<PathBuf> {
-        let per_target =
-            target_folders(&Platform::host()).iter().map(|name| format!("targets/{name}/include"));
-        let folders = per_target.chain(["include".to_owned(), "../../include".to_owned()]);
-        folders
-            .map(|folder| self.root().join(folder))
-            .find(|folder| folder.join("cuda_runtime.h").is_file())
+        let roots = self.roots();
+        roots.iter().map(PathBuf::as_path).chain(self.debian_prefix()).find_map(headers_under)
     }
 
     /// The folders that may hold libraries for `platform`, best first.
@@ -84,12 +140,12 @@ impl Toolkit {
             if processor == std::env::consts::ARCH {
                 folders.extend(["lib64", "lib"].map(String::from));
             }
-            if self.root().ends_with("lib/nvidia-cuda-toolkit") {
-                // Debian's package.
+            if self.debian_prefix().is_some() {
                 folders.push(format!("../{processor}-linux-gnu"));
             }
         }
-        let own = folders.iter().map(|folder| self.root().join(folder));
+        let roots = self.roots();
+        let own = roots.iter().flat_map(|root| folders.iter().map(|folder| root.join(folder)));
         env.paths("GPU_BUILD_LIB_DIRS")
             .into_iter()
             .chain(own)

@@ -2,19 +2,21 @@
 
 pub mod discover;
 pub mod gpus;
+pub mod grammar;
 pub mod host;
 pub mod installed;
 pub mod layout;
+mod msvc;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use self::grammar::Grammar;
 use crate::arch::CudaVersion;
 use crate::arch::{Arch, ArchList, Supported, Targets};
 use crate::error::{Error, Result};
 use crate::sys::env::Env;
-use crate::sys::files::{file_name, resolve};
 use crate::sys::platform::Platform;
 use crate::sys::process::ask;
 use crate::sys::text::number_after;
@@ -35,15 +37,15 @@ pub struct Toolkit {
     pub archs: BTreeSet<Arch>,
     /// The path by which it was found, with links unresolved.
     found_as: PathBuf,
-    help: String,
+    /// A tree of links that makes it whole, where nvcc's own folder is only a part.
+    tree: Option<PathBuf>,
+    pub grammar: Grammar,
 }
 
 impl Toolkit {
     /// Asks the nvcc at `path` about itself.
     pub fn open(path: &Path) -> Result<Self> {
-        // nvcc finds its files from the path it was called by, so a link to it does not work.
-        let real = resolve(path);
-        let nvcc = if file_name(&real).starts_with("nvcc") { real } else { path.to_owned() };
+        let (nvcc, tree) = layout::follow(path);
         let fault = |what: String| Error::toolkit(format!("{} {what}", path.display()));
         let banner = ask(Command::new(&nvcc).arg("--version"))
             .map_err(|cause| fault(format!("does not run: {cause}")))?;
@@ -61,18 +63,14 @@ impl Toolkit {
             version,
             archs,
             found_as: path.to_owned(),
-            help,
+            tree,
+            grammar: Grammar::from_help(&help),
         })
     }
 
     /// The release, such as 13.0.
     pub fn release(&self) -> CudaVersion {
         CudaVersion::new(self.version.major as u32, self.version.minor as u32)
-    }
-
-    /// Whether nvcc has this long option.
-    pub(crate) fn knows(&self, option: &str) -> bool {
-        self.help.lines().any(|line| line.split(' ').next() == Some(option))
     }
 
     /// What `list` means for this toolkit.
@@ -96,7 +94,8 @@ impl Toolkit {
             version: version.parse().unwrap(),
             archs: archs.split(' ').map(|arch| arch.parse().unwrap()).collect(),
             found_as: "/cuda/bin/nvcc".into(),
-            help: options.replace(' ', "\n"),
+            tree: None,
+            grammar: Grammar::from_help(&options.replace(' ', " ()\n")),
         }
     }
 }

@@ -53,7 +53,8 @@ pub fn toolkits(findings: &mut Findings, env: &Env) -> Option<Toolkit> {
 
 pub fn compiler(findings: &mut Findings, toolkit: &Toolkit, env: &Env) {
     findings.area = "Host compiler";
-    let compiler = match HostCompiler::find(toolkit, &Platform::host(), env, false) {
+    let flags = toolkit.grammar.effective(&[], ".".as_ref(), env);
+    let compiler = match HostCompiler::find(toolkit, &Platform::host(), env, &flags) {
         Ok(compiler) => compiler,
         Err(error) => return findings.error(&error),
     };

@@ -1,0 +1,76 @@
+//! `${NAME}` and `${NAME:-default}` in settings.
+
+use crate::error::{Error, Result};
+use crate::sys::env::Env;
+
+/// Replaces each variable in `text`. `$${` stands for a plain `${`.
+pub(crate) fn expand(text: &str, env: &Env) -> Result<String> {
+    let (mut expanded, mut rest) = (String::new(), text);
+    while let Some((before, after)) = rest.split_once("${") {
+        expanded += before;
+        if before.ends_with('$') {
+            expanded.push('{');
+            rest = after;
+            continue;
+        }
+        let fault = || Error::config(format!("`{text}` has a `${{` that starts no `${{NAME}}`"));
+        let (inner, after) = split_at_close(after).ok_or_else(fault)?;
+        let (name, default) = inner.split_once(":-").map_or((inner, None), |(n, d)| (n, Some(d)));
+        if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+            return Err(fault());
+        }
+        expanded += &match (env.get(name), default) {
+            (Some(value), _) => value,
+            (None, Some(default)) => expand(default, env)?,
+            (None, None) => return Err(unset(text, name)),
+        };
+        rest = after;
+    }
+    Ok(expanded + rest)
+}
+
+/// `text` in a form that `expand` gives back unchanged.
+pub(crate) fn literal(text: &str) -> String {
+    text.replace("${", "$${")
+}
+
+/// Splits at the `}` that closes a variable, whose default may hold further braces.
+fn split_at_close(text: &str) -> Option<(&str, &str)> {
+    let mut depth = 1;
+    text.split_once(|c| {
+        depth += i32::from(c == '{') - i32::from(c == '}');
+        depth == 0
+    })
+}
+
+fn unset(text: &str, name: &str) -> Error {
+    let help = match name.starts_with("DEP_") {
+        true => "Cargo sets it only for a direct dependency with a `links` key".to_owned(),
+        false => format!(
+            "set it, in the shell or under [env] in .cargo/config.toml, or write `${{{name}:-default}}`"
+        ),
+    };
+    Error::config(format!("`{text}` uses the variable {name}, which is not set")).help(help)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn defaults_apply_to_unset_and_empty_variables() {
+        let env = Env::from_pairs([("A", "a"), ("EMPTY", ""), ("NESTED", "${A}")]);
+        for (text, expected) in [
+            ("${A}/${A:-x}", Some("a/a")),
+            ("${EMPTY:-x}${B:-}", Some("x")),
+            ("${B:-${A}/{1}}!", Some("a/{1}!")),
+            ("${NESTED} $A", Some("${A} $A")),
+            (&literal("${B} $${B}"), Some("${B} $${B}")),
+            ("${B}", None),
+            ("${A", None),
+            ("${A-x}", None),
+        ] {
+            assert_eq!(expand(text, &env).ok().as_deref(), expected, "{text}");
+        }
+    }
+}
