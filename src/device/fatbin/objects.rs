@@ -5,10 +5,9 @@ use std::ops::Range;
 use object::LittleEndian as LE;
 use object::read::archive::ArchiveFile;
 use object::read::elf::{FileHeader, SectionHeader};
-use object::read::pe::PeFile64;
 use object::read::{ReadCache, ReadRef};
 
-use super::source::Source;
+use super::source::{Source, number};
 use crate::error::{Error, Result};
 
 const MAX_MEMBERS: usize = 500_000;
@@ -67,15 +66,22 @@ pub(super) fn section(
 ) -> Option<Range<u64>> {
     let cache = ReadCache::new(&mut *source.stream);
     let file = Limited(cache.range(part.start, part.end - part.start));
-    let (offset, size) = elf_section(file, name).or_else(|| {
-        // A PE image cuts names to eight bytes.
-        let short = &name.as_bytes()[..name.len().min(8)];
-        let table = PeFile64::parse(file).ok()?.section_table();
-        let section = table.iter().find(|section| section.raw_name() == short)?;
-        Some((section.pointer_to_raw_data.get(LE).into(), section.size_of_raw_data.get(LE).into()))
-    })?;
+    let (offset, size) = elf_section(file, name).or_else(|| pe_section(file, name))?;
     let start = part.start.checked_add(offset)?;
     Some(start..start.checked_add(size)?)
+}
+
+/// object's PE reader would add a second to every user's build, for these few numbers.
+fn pe_section<'a>(file: impl ReadRef<'a>, name: &str) -> Option<(u64, u64)> {
+    let dos = file.read_bytes_at(0, 64).ok().filter(|dos| dos.starts_with(b"MZ"))?;
+    let at = number::<4>(dos, 60)?;
+    let header = file.read_bytes_at(at, 24).ok()?;
+    let table =
+        file.read_bytes_at(at + 24 + number::<2>(header, 20)?, 40 * number::<2>(header, 6)?);
+    // A PE image cuts names to eight bytes.
+    let section =
+        table.ok()?.chunks(40).find(|s| s.starts_with(&name.as_bytes()[..name.len().min(8)]))?;
+    Some((number::<4>(section, 20)?, number::<4>(section, 16)?))
 }
 
 /// The offset and size of an ELF file's section.
