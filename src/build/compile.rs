@@ -8,7 +8,7 @@ use crate::device::fatbin::Inventory;
 use crate::engine::schedule::Pool;
 use crate::engine::{Engine, StepRecord};
 use crate::error::Result;
-use crate::nvcc::compile::Remarks;
+use crate::nvcc::compile::{Remarks, product_path};
 use crate::nvcc::kernels::{self, Kernels};
 use crate::nvcc::{Job, Nvcc};
 use crate::plan::{Context, GroupPlan, ModulePlan, Plan, Product};
@@ -58,23 +58,28 @@ pub(super) fn all<'a>(
     pool: &Pool,
     work: &Path,
 ) -> Result<Compiled<'a>> {
+    let modules = plan
+        .groups
+        .iter()
+        .flat_map(|group| group.modules.iter().map(move |module| (group, module)));
+    let modules = Vec::from_iter(modules.filter(|(_, module)| !module.compiles.is_empty()));
+    let (folder, large_tools) =
+        (|index: usize| work.join(index.to_string()), context.toolkit.tools(&["cicc", "ptxas"]));
+    let compiled = engine.run(&modules, &large_tools, |index, (group, module)| {
+        nvcc.compile(group, module, folder(index))
+    })?;
     let mut jobs = Vec::new();
-    for group in &plan.groups {
-        for module in &group.modules {
-            jobs.extend(module.compiles.iter().map(|&product| Job { group, module, product }));
-        }
+    for (index, &(group, module)) in modules.iter().enumerate() {
+        let own = module.compiles.iter().map(|&product| Job { group, module, product });
+        jobs.extend(own.map(|job| (job, folder(index).join(product_path(&job, context.platform)))));
     }
-    let large_tools = context.toolkit.tools(&["cicc", "ptxas"]);
-    let compile = |index: usize, job: &Job<'_>| nvcc.compile(job, work.join(index.to_string()));
-    let (compiled, remarks): (Vec<_>, Vec<_>) =
-        engine.run(&jobs, &large_tools, compile)?.into_iter().unzip();
 
     let links = Vec::from_iter(plan.groups.iter().filter_map(|g| Some((g, g.device_link()?))));
     let linked = engine.run(&links, &[], |index, &(group, targets)| {
         let is_input =
             |job: &Job<'_>| job.group.name == group.name && job.product == Product::Object;
-        let inputs = jobs.iter().zip(&compiled).filter(|(job, _)| is_input(job));
-        let objects = Vec::from_iter(inputs.map(|(job, made)| (&*job.module.stem, &*made.product)));
+        let inputs = jobs.iter().filter(|(job, _)| is_input(job));
+        let objects = Vec::from_iter(inputs.map(|(job, file)| (&*job.module.stem, &**file)));
         let product =
             if group.output == Output::Fatbin { Product::Fatbin } else { Product::Object };
         Ok((
@@ -83,8 +88,9 @@ pub(super) fn all<'a>(
         ))
     })?;
 
-    let from_compiles = (jobs.iter().zip(&compiled))
-        .map(|(job, made)| (job.group, Some(job.module), job.product, &made.product, job.images()));
+    let from_compiles = jobs
+        .iter()
+        .map(|(job, file)| (job.group, Some(job.module), job.product, file, job.images()));
     let from_links = links.iter().zip(&linked).map(|(&(group, targets), (made, product))| {
         let cubins = targets.images().filter(|(kind, _)| *kind == ImageKind::Cubin);
         (group, None, *product, &made.product, cubins.collect())
@@ -98,7 +104,8 @@ pub(super) fn all<'a>(
         let (kernels, file) = (kernels::read(file), file.clone());
         Ok(Verified { group, module, name, product, file, kernels, inventory, checker })
     })?;
+    let (compiled, remarks): (Vec<_>, Vec<_>) = compiled.into_iter().unzip();
     let finished = compiled.into_iter().chain(linked.into_iter().map(|(made, _)| made));
-    let remarks = jobs.iter().map(|job| job.module.source.as_path()).zip(remarks).collect();
+    let remarks = modules.iter().map(|(_, module)| module.source.as_path()).zip(remarks).collect();
     Ok(Compiled { files, steps: finished.flat_map(|made| made.steps).collect(), remarks })
 }

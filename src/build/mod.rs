@@ -2,6 +2,7 @@
 
 mod checks;
 mod compile;
+pub mod inputs;
 pub mod install;
 pub mod report;
 pub mod verify;
@@ -11,10 +12,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use self::compile::Compiled;
+use self::inputs::Inputs;
 use self::install::{GroupOutput, Layout};
 use self::report::{Fallback, Report, StepReport, ToolkitReport};
 use crate::device::fatbin::Image;
-use crate::engine::headers::Reads;
 use crate::engine::launch::{Launcher, Runner};
 use crate::engine::schedule::Pool;
 use crate::engine::store::Store;
@@ -85,8 +86,7 @@ pub(crate) struct BuildOutput {
     pub report: Report,
     /// One for each group of the request.
     pub groups: Vec<GroupOutput>,
-    /// The files that the compilers read, by their real names.
-    pub reads: Vec<Reads>,
+    pub inputs: Inputs,
 }
 
 impl<'a> Request<'a> {
@@ -175,9 +175,7 @@ impl Planned<'_> {
             warnings,
             ..Report::default()
         };
-        let reads = BTreeSet::from_iter(compiled.steps.into_iter().filter_map(|step| step.reads));
-        let reads = reads.into_iter().map(|reads| aliases.restore_reads(reads)).collect();
-        Ok(BuildOutput { report, groups, reads })
+        Ok(BuildOutput { report, groups, inputs: Inputs::of(&compiled, &aliases) })
     }
 }
 

@@ -95,7 +95,7 @@ impl Coordinator<'_> {
 
     fn record(&mut self, graph: GraphId, id: StepId, resolved: Resolved, span: Span, alone: bool) {
         let state = &self.graphs.states[graph.0];
-        let Resolved { fingerprint, outputs, reads, origin } = resolved;
+        let Resolved { fingerprint, outputs, reads, doubt, origin } = resolved;
         let (step, log) = (state.step(id), outputs.log);
         let outcome = match origin {
             Origin::Cache => Outcome::Cached,
@@ -106,7 +106,7 @@ impl Coordinator<'_> {
         if !step.quiet {
             self.history.note(&step.label, &fingerprint);
         }
-        let record = StepRecord { step: Arc::clone(step), outcome, span, log, reads, alone };
+        let record = StepRecord { step: Arc::clone(step), outcome, span, log, reads, doubt, alone };
         self.graphs.records.insert((graph, id), record);
     }
 }

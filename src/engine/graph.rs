@@ -5,6 +5,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::headers::HeaderScope;
 use super::key::Cause;
 use crate::error::Result;
 use crate::sys::digest::Digest;
@@ -50,8 +51,6 @@ pub(crate) struct Step {
     pub facts: Vec<(Cause, Digest)>,
     /// Set if it reports the headers that it read.
     pub headers: Option<HeaderSearch>,
-    /// It is never cached if an input holds this text, which makes it read unreported files.
-    pub uncached_if: Option<&'static str>,
     pub shortcuts: Vec<Shortcut>,
     pub follow_up: Option<FollowUp>,
     /// A guess at its duration, for ordering only.
@@ -69,11 +68,8 @@ pub(crate) struct Step {
 #[derive(Clone, Debug)]
 pub(crate) enum Program {
     External(PathBuf),
-    /// A function of ours. `logic` is a hash of its source, so that changing it changes the key.
-    Builtin {
-        run: fn(&Step, &Folder) -> Result<()>,
-        logic: Digest,
-    },
+    /// A function of ours, which the step's `label.action` names.
+    Builtin(fn(&Step, &Folder) -> Result<()>),
 }
 
 /// What a step is called in messages and reports.
@@ -90,8 +86,9 @@ pub(crate) struct Label {
 pub(crate) struct HeaderSearch {
     pub depfile: String,
     pub parse: fn(&str) -> Vec<String>,
-    pub source: String,
-    pub folders: Arc<Vec<String>>,
+    /// The files in the folder that hold its text with the macros expanded.
+    pub texts: Vec<String>,
+    pub scope: Arc<HeaderScope>,
 }
 
 /// A way to get a step's outputs without running it: by copying another step's, in their order.
@@ -122,10 +119,6 @@ impl Graph {
         let folder = Folder { path: folder, records_location: false };
         Self { folder, given: Vec::new(), steps: Vec::new(), products: vec![product.to_owned()] }
     }
-
-    pub fn makes(&self, file: &str) -> bool {
-        self.steps.iter().any(|step| step.outputs.iter().any(|output| output == file))
-    }
 }
 
 impl Folder {
@@ -152,7 +145,6 @@ impl Step {
             files: Vec::new(),
             facts: Vec::new(),
             headers: None,
-            uncached_if: None,
             shortcuts: Vec::new(),
             follow_up: None,
             cost: 0,
@@ -171,6 +163,20 @@ impl Step {
             _ => arg.replace(prefix.trim_end_matches('/'), "@"),
         };
         self.args.iter().map(stable).collect()
+    }
+
+    /// The same step in a graph whose folder is one above its own. `subfolder` ends with a slash.
+    pub fn moved_into(mut self, subfolder: &str) -> Self {
+        let search = self
+            .headers
+            .iter_mut()
+            .flat_map(|search| search.texts.iter_mut().chain([&mut search.depfile]));
+        self.inputs
+            .iter_mut()
+            .chain(&mut self.outputs)
+            .chain(search)
+            .for_each(|file| file.insert_str(0, subfolder));
+        self
     }
 
     /// The files that must exist before it can be looked up, copied or run.

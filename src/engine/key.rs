@@ -10,6 +10,7 @@ use crate::sys::digest::Digest;
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Cause {
     Tool,
+    OwnLogic,
     CommandLine,
     /// The commands that the program would run in turn.
     Subcommands,
@@ -43,7 +44,7 @@ impl Fingerprint {
         let tool = |path: &Path| hash_tool(path).unwrap_or(absent);
         let program = match &step.program {
             Program::External(path) => tool(path),
-            Program::Builtin { logic, .. } => *logic,
+            Program::Builtin(_) => Digest::of(step.label.action),
         };
         let tools = Digest::of_all(step.tools.iter().map(|path| tool(path)).chain([program]));
         let command = step.stable_args(folder).into_iter().chain([step.outputs.len().to_string()]);
@@ -77,6 +78,7 @@ impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Tool => "the tool",
+            Self::OwnLogic => "gpu-build itself",
             Self::CommandLine => "the command line",
             Self::Subcommands => "what nvcc would run",
             Self::Variables => "a variable that the compilers read",
@@ -87,7 +89,7 @@ impl fmt::Display for Cause {
             Self::PackageFolder => "the package's folder",
             Self::FileTimes => "a file's time, which line tables record,",
             Self::Inputs => "its input",
-            Self::Unpredictable => "a file that was just saved, or uses the clock,",
+            Self::Unpredictable => "something that cannot be checked without running it",
         })
     }
 }

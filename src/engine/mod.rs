@@ -20,7 +20,7 @@ use std::time::{Duration, Instant};
 
 use self::coordinate::Coordinator;
 use self::graph::{Graph, Label, Step};
-use self::headers::{HeaderTracker, Reads};
+use self::headers::{Doubt, HeaderTracker, Reads};
 use self::history::History;
 use self::launch::Runner;
 use self::resolve::Resolver;
@@ -56,6 +56,8 @@ pub(crate) struct StepRecord {
     pub span: Range<Duration>,
     pub log: String,
     pub reads: Option<Reads>,
+    /// Why it cannot be cached.
+    pub doubt: Option<Doubt>,
     /// Whether it ran out of memory, and was run again with nothing beside it.
     pub alone: bool,
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use super::graph::{Folder, Program, Shortcut, Step, StepId};
-use super::headers::{HeaderTracker, Reads};
+use super::headers::{Doubt, HeaderTracker, Reads};
 use super::key::{Cause, Fingerprint};
 use super::launch::Runner;
 use super::store::{Outputs, Store};
@@ -54,7 +54,7 @@ pub(super) struct Made {
     pub origin: Origin,
     command: Fingerprint,
     began: SystemTime,
-    /// False if a file changed while the step ran, or if it read one that we cannot know.
+    /// False if a file that it names changed while it ran.
     cacheable: bool,
 }
 
@@ -71,6 +71,7 @@ pub(super) struct Resolved {
     pub fingerprint: Fingerprint,
     pub outputs: Outputs,
     pub reads: Option<Reads>,
+    pub doubt: Option<Doubt>,
     pub origin: Origin,
 }
 
@@ -84,11 +85,11 @@ impl Resolver<'_> {
     pub fn look_up(&self, step: &Step, folder: &Folder, command: &Fingerprint) -> Option<Resolved> {
         let load = |fingerprint: Fingerprint, reads: Option<Reads>| {
             let outputs = self.store.outputs(fingerprint.key())?;
-            Some(Resolved { fingerprint, outputs, reads, origin: Origin::Cache })
+            Some(Resolved { fingerprint, outputs, reads, doubt: None, origin: Origin::Cache })
         };
         let Some(search) = &step.headers else { return load(command.clone(), None) };
         self.store.read_sets(command.key()).find_map(|reads| {
-            let state = self.headers.state(&reads, &search.folders, None)?;
+            let state = self.headers.state(&reads, &search.scope.folders, None)?;
             load(command.with(&state.parts(folder.records_location)), Some(reads))
         })
     }
@@ -127,7 +128,7 @@ impl Resolver<'_> {
                 origin = Origin::Copied(id);
                 log
             }
-            (None, Program::Builtin { run, .. }) => run(step, folder).map(|()| String::new())?,
+            (None, Program::Builtin(run)) => run(step, folder).map(|()| String::new())?,
             (None, Program::External(program)) => {
                 announce();
                 match self.runner.run(program, step, folder, alone)? {
@@ -140,8 +141,7 @@ impl Resolver<'_> {
             Digest::of_file(&folder.join(name)).cannot("read the compiler's output", name.as_ref())
         };
         let digests = step.outputs.iter().map(hash).collect::<Result<_>>()?;
-        let cacheable = stamps() == stamps_before
-            && step.uncached_if.is_none_or(|text| step.inputs.iter().all(|file| lacks(file, text)));
+        let cacheable = stamps() == stamps_before;
         let outputs = Outputs { digests, log };
         Ok(Attempted::Made(Made { outputs, origin, command, began, cacheable }))
     }
@@ -149,14 +149,20 @@ impl Resolver<'_> {
     /// Completes the key with the headers that the step read, and stores its outputs.
     pub fn save(&self, step: &Step, folder: &Folder, made: Made) -> Result<Resolved> {
         let Made { outputs, origin, command, began, mut cacheable } = made;
-        let (mut fingerprint, mut reads) = (command.clone(), None);
+        let (mut fingerprint, mut reads, mut doubt) = (command.clone(), None, None);
         if let Some(search) = &step.headers {
             let depfile = folder.join(&search.depfile);
             let text = fs::read(&depfile).cannot("read", &depfile)?;
             let mut listed = (search.parse)(&String::from_utf8_lossy(&text));
             listed.retain(|path| !Path::new(path).starts_with(&folder.path));
-            let reads = reads.insert(Reads::new(listed, &search.source));
-            let parts = match self.headers.state(reads, &search.folders, Some(began)) {
+            doubt = self.headers.audit(&mut listed, &search.scope);
+            let texts = search.texts.iter().chain(step.inputs.iter().filter(|_| !step.transient));
+            for text in texts.filter_map(|name| fs::read(folder.join(name)).ok()) {
+                doubt = doubt.max(search.scope.audit_output(&text, began));
+            }
+            let reads = reads.insert(Reads::new(listed, &search.scope.source));
+            let state = || self.headers.state(reads, &search.scope.folders, Some(began));
+            let parts = match doubt.map_or_else(state, |_| None) {
                 Some(state) => {
                     self.store.put_read_set(command.key(), reads);
                     state.parts(folder.records_location)
@@ -174,7 +180,7 @@ impl Resolver<'_> {
             files.for_each(|(name, digest)| self.store.put_file(*digest, &folder.join(name)));
             self.store.put_outputs(fingerprint.key(), &outputs);
         }
-        Ok(Resolved { fingerprint, outputs, reads, origin })
+        Ok(Resolved { fingerprint, outputs, reads, doubt, origin })
     }
 }
 

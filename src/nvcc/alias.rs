@@ -131,11 +131,16 @@ impl Aliases {
             .fold(text.to_owned(), |text, (link, real)| text.replace(link, real))
     }
 
-    /// `reads` by the names that the user knows, without our generated files.
+    /// `path` by the name that the user knows; `None` for one of our generated files.
+    pub fn restore_path(&self, path: &Path) -> Option<PathBuf> {
+        let Some(Some(folder)) = self.folder.get() else { return Some(path.to_owned()) };
+        Some(PathBuf::from(self.restore(path.to_str()?))).filter(|path| !path.starts_with(folder))
+    }
+
     pub fn restore_reads(&self, reads: Reads) -> Reads {
-        let Some(Some(folder)) = self.folder.get() else { return reads };
-        let paths = reads.paths().map(|path| self.restore(path));
-        Reads::new(paths.filter(|path| !Path::new(path).starts_with(folder)), "")
+        let Some(Some(_)) = self.folder.get() else { return reads };
+        let paths = reads.paths().filter_map(|path| self.restore_path(path.as_ref()));
+        Reads::new(paths.map(|path| path.display().to_string()), "")
     }
 
     fn link(&self, root: &Path, path: &Path) -> Result<PathBuf> {

@@ -95,3 +95,15 @@ fn is_literal(line: &str) -> bool {
     }
     true
 }
+
+/// The values of `option`, each given as the next word or after `=`.
+pub(super) fn values<'a>(args: &'a [String], option: &'a str) -> impl Iterator<Item = &'a str> {
+    args.iter().enumerate().filter_map(move |(index, arg)| match arg.strip_prefix(option)? {
+        "" => args.get(index + 1).map(String::as_str),
+        rest => rest.strip_prefix('='),
+    })
+}
+
+pub(super) fn value<'a>(args: &'a [String], option: &'a str) -> Option<&'a str> {
+    values(args, option).next()
+}

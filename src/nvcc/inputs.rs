@@ -2,32 +2,82 @@
 
 use std::path::{Path, PathBuf};
 
-/// The arguments that name a file outside the folder. Any flag may make a tool read one.
-pub(crate) fn named_files(args: &[String], prefix: &str, root: &Path) -> Vec<PathBuf> {
-    let is_label = |index: usize| index > 0 && args[index - 1].ends_with("_name");
-    let values = args.iter().enumerate().filter(|&(index, arg)| {
-        !is_label(index) && !arg.contains(prefix) && !arg.starts_with("-D")
-    });
-    let paths =
-        values.flat_map(|(_, arg)| arg.split(',')).filter_map(|arg| arg.rsplit(['=', '@']).next());
-    let named = paths.filter(|path| !path.starts_with('-')).map(PathBuf::from);
-    named.chain(libraries(args)).filter(|path| root.join(path).is_file()).collect()
+use super::dryrun::values;
+use crate::toolkit::grammar::{MAX_NESTING, file_words};
+
+/// The files that `args` name, directly or through options files, apart from those in the
+/// temporary folder `prefix`. Libraries that a link could find are listed even if they are absent.
+pub(super) fn named_files(args: &[String], prefix: &str, root: &Path) -> Vec<PathBuf> {
+    let mut words = Vec::from_iter(args.iter().filter(|arg| !arg.contains(prefix)).cloned());
+    let (mut files, mut start) = (Vec::new(), 0);
+    for _ in 0..MAX_NESTING {
+        let mut inner = Vec::new();
+        for (index, word) in words.iter().enumerate().skip(start) {
+            let before = index.checked_sub(1).map_or("", |before| &words[before]);
+            // cicc's `--…_name` options only label its output, and macros are not read as files.
+            if before.ends_with("_name") || before == "-D" || word.starts_with("-D") {
+                continue;
+            }
+            let holds_options = word.contains('@')
+                || [word, before]
+                    .iter()
+                    .any(|w| w.contains("-optf") || w.contains("--options-file"));
+            for path in
+                possible_paths(word).map(PathBuf::from).filter(|path| root.join(path).is_file())
+            {
+                inner.extend(if holds_options {
+                    file_words(&root.join(&path))
+                } else {
+                    Vec::new()
+                });
+                files.push(path);
+            }
+        }
+        start = words.len();
+        words.extend(inner);
+    }
+    files.extend(libraries(&words));
+    files.sort();
+    files.dedup();
+    files
 }
 
-/// The archives that `-l` could find under `-L`, for a device link.
-fn libraries(args: &[String]) -> Vec<PathBuf> {
-    let values = |short: &str, long: &str| -> Vec<&str> {
-        let value = |(index, arg): (usize, &'_ String)| match args[index]
-            .strip_prefix(long)
-            .or(args[index].strip_prefix(short))?
-        {
-            "" => args.get(index + 1).map(String::as_str),
-            rest if arg.starts_with(long) => rest.strip_prefix('='),
-            rest => Some(rest.trim_start_matches('=')),
-        };
-        args.iter().enumerate().filter_map(value).flat_map(|list| list.split(',')).collect()
+/// Every stretch of `word` that could be a path. A path may itself hold any of the separators.
+fn possible_paths(word: &str) -> impl Iterator<Item = &str> {
+    let starts = word.match_indices(['=', '@', ',', ' ']).map(|(at, _)| at + 1).chain([0]);
+    let paths = starts.flat_map(|start| {
+        let rest = &word[start..];
+        rest.match_indices([',', ' ']).map(|(end, _)| &rest[..end]).chain([rest])
+    });
+    paths.map(|path| path.trim_matches('"')).filter(|path| !path.starts_with('-'))
+}
+
+/// The archives that `-l` could find under `-L`.
+fn libraries(words: &[String]) -> Vec<PathBuf> {
+    // `-Xnvlink=-Lfolder,-lname` holds such options too.
+    let inner = |word: &String| match word.split_once('=') {
+        Some(("-Xnvlink" | "--nvlink-options", rest)) => {
+            Vec::from_iter(rest.split([',', ' ']).map(String::from))
+        }
+        _ if word.starts_with('-') && word.contains(",-") => {
+            word.split(',').map(String::from).collect()
+        }
+        _ => vec![word.trim_matches('"').to_owned()],
     };
-    let (folders, names) = (values("-L", "--library-path"), values("-l", "--library"));
-    let files = names.iter().flat_map(|name| [format!("lib{name}.a"), format!("{name}.lib")]);
-    files.flat_map(|file| folders.iter().map(move |folder| Path::new(folder).join(&file))).collect()
+    let words = Vec::from_iter(words.iter().flat_map(inner));
+    let items = |short: &'static str, long: &'static str| {
+        let joined = words.iter().filter_map(move |word| word.strip_prefix(short));
+        let joined = joined.filter(|rest| !rest.is_empty() && !rest.starts_with('='));
+        joined
+            .chain(values(&words, short))
+            .chain(values(&words, long))
+            .flat_map(|list| list.split(','))
+    };
+    let files =
+        items("-l", "--library").flat_map(|name| [format!("lib{name}.a"), format!("{name}.lib")]);
+    files
+        .flat_map(|file| {
+            items("-L", "--library-path").map(move |folder| Path::new(folder).join(&file))
+        })
+        .collect()
 }

@@ -9,7 +9,6 @@ use crate::arch::Arch;
 use crate::device::fatbin::ptx;
 use crate::engine::graph::{Folder, Program, Step};
 use crate::error::{IoContext, Result};
-use crate::sys::digest::Digest;
 
 /// One line for each target: its name, then its kernels.
 pub(super) const FILE: &str = "kernels.txt";
@@ -18,9 +17,7 @@ pub(crate) type Kernels = BTreeMap<Arch, Vec<String>>;
 
 /// The step that lists the kernels of these PTX files.
 pub(super) fn step(template: &StepTemplate, inputs: Vec<String>) -> Step {
-    let logic =
-        Digest::of_all([include_str!("kernels.rs"), include_str!("../device/fatbin/ptx.rs")]);
-    let step = template.step(Tool::ListKernels, Program::Builtin { run: write, logic }, None);
+    let step = template.step(Tool::ListKernels, Program::Builtin(write), None);
     Step { inputs, outputs: vec![FILE.into()], quiet: true, ..step }
 }
 
@@ -31,7 +28,8 @@ fn write(step: &Step, folder: &Folder) -> Result<()> {
         let line = |(_, arch)| format!("{arch} {}\n", ptx::kernels(&text).join(" "));
         lines.extend(ptx::header(&text).map(line));
     }
-    fs::write(folder.join(FILE), lines).cannot("write", &folder.join(FILE))
+    let list = folder.join(&step.outputs[0]);
+    fs::write(&list, lines).cannot("write", &list)
 }
 
 /// The list beside a compile's product.

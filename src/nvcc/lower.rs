@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::depfile;
-use super::dryrun::{Transcript, unknown};
+use super::dryrun::{Transcript, unknown, value};
 use super::inputs::named_files;
 use crate::arch::{Arch, ImageKind};
 use crate::engine::graph::{Folder, HeaderSearch, Label, Program, Step};
+use crate::engine::headers::HeaderScope;
 use crate::engine::key::Cause;
 use crate::sys::digest::Digest;
 
@@ -81,7 +82,8 @@ impl StepTemplate {
         let (action, cost) = tool.name_and_cost(self.source_size);
         let label =
             Label { group: self.group.clone(), subject: self.subject.clone(), action, target };
-        let facts = vec![(Cause::Variables, self.variables)];
+        let facts =
+            vec![(Cause::Variables, self.variables), (Cause::OwnLogic, *super::logic::DIGEST)];
         Step { cost, facts, env: Arc::clone(&self.env), ..Step::new(label, program) }
     }
 }
@@ -89,8 +91,7 @@ impl StepTemplate {
 /// Where one compile's inputs come from.
 pub(super) struct CompileInputs<'a> {
     pub root: &'a Path,
-    pub source: &'a str,
-    pub search: Arc<Vec<String>>,
+    pub scope: Arc<HeaderScope>,
     /// A hash of the host compiler's version and macros, if it told us them.
     pub host: Option<Digest>,
     pub libdevice: Vec<PathBuf>,
@@ -98,16 +99,17 @@ pub(super) struct CompileInputs<'a> {
 
 impl CompileInputs<'_> {
     /// Has `step` list the headers that it reads in `depfile`, whose dialect `parse` reads.
+    /// `texts` are the files in which its macros end up expanded.
     pub fn track_headers(
         &self,
         step: &mut Step,
         folder: &Folder,
         depfile: String,
         parse: fn(&str) -> Vec<String>,
+        texts: Vec<String>,
     ) {
         step.args.extend(["-MD", "-MT", "out", "-MF", &folder.arg(&depfile)].map(String::from));
-        let (source, folders) = (self.source.to_owned(), Arc::clone(&self.search));
-        step.headers = Some(HeaderSearch { depfile, parse, source, folders });
+        step.headers = Some(HeaderSearch { depfile, parse, texts, scope: Arc::clone(&self.scope) });
         step.facts.extend(self.host.map(|host| (Cause::HostCompiler, host)));
     }
 }
@@ -179,23 +181,14 @@ pub(super) fn lower(
         step.portable = matches!(tool, Tool::Cicc | Tool::Ptxas)
             && !folder.records_location
             && step.files.is_empty();
-        step.uncached_if = (tool == Tool::HostCompiler).then_some(".incbin");
         step.args = args;
         if matches!(tool, Tool::Preprocessor | Tool::HostCompiler) {
-            let depfile = format!("{}.d", step.outputs[0]);
-            inputs.track_headers(&mut step, folder, depfile, depfile::from_compiler);
+            let (depfile, texts) = (format!("{}.d", step.outputs[0]), step.outputs.clone());
+            inputs.track_headers(&mut step, folder, depfile, depfile::from_compiler, texts);
         }
         steps.push((tool, step));
     }
     Ok(steps)
-}
-
-/// The value of `option`, given as the next word or after `=`.
-pub(super) fn value<'a>(args: &'a [String], option: &str) -> Option<&'a str> {
-    args.iter().enumerate().find_map(|(index, arg)| match arg.strip_prefix(option)? {
-        "" => args.get(index + 1).map(String::as_str),
-        rest => rest.strip_prefix('='),
-    })
 }
 
 /// The same command, in a form that is alike in every checkout.

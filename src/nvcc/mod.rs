@@ -5,10 +5,11 @@ pub mod compile;
 pub mod depfile;
 pub mod diagnostics;
 pub mod dryrun;
-pub mod inputs;
+mod inputs;
 mod invocation;
 pub mod kernels;
 mod link;
+mod logic;
 mod lower;
 mod passes;
 mod preprocessor;
@@ -31,6 +32,7 @@ use crate::sys::digest::Digest;
 use crate::sys::files::write_if_changed;
 use crate::sys::process;
 use crate::sys::text::choice;
+use crate::toolkit::grammar::split_words;
 
 /// Variables whose effect shows in nvcc's dry run.
 const SEEN_IN_DRY_RUN: [&str; 11] = [
@@ -188,6 +190,17 @@ impl<'a> Nvcc<'a> {
             .help("check `flags`, NVCC_PREPEND_FLAGS and NVCC_APPEND_FLAGS"))
     }
 
+    /// The files that nvcc's arguments and its variables name.
+    fn named_files(&self, args: &[String], folder: &Folder) -> Vec<PathBuf> {
+        let values = SEEN_IN_DRY_RUN.iter().filter_map(|name| self.context.env.get(name));
+        let words = Vec::from_iter(
+            args.iter().cloned().chain(values.flat_map(|value| split_words(&value))),
+        );
+        let mut files = inputs::named_files(&words, &folder.arg(""), self.context.root);
+        files.retain(|file| *file != self.host);
+        files
+    }
+
     /// One step that runs nvcc itself. The dry run stands for all that nvcc adds to the arguments.
     fn whole(
         &self,
@@ -206,8 +219,7 @@ impl<'a> Nvcc<'a> {
         step.tools =
             self.context.toolkit.tools(&["nvcc", "cicc", "ptxas", "fatbinary", "cudafe++"]);
         step.tools.push(self.host.clone());
-        step.files = inputs::named_files(&call.args, &graph.folder.arg(""), root);
-        step.files.retain(|file| *file != self.host);
+        step.files = self.named_files(&call.args, &graph.folder);
         (step.inputs, step.outputs) = (graph.given.clone(), graph.products.clone());
         Step { args: call.args.clone(), ..step }
     }

@@ -1,6 +1,7 @@
 //! Two changes to nvcc's own order of work, neither of which changes a byte of its output.
 
-use super::lower::{ID_FILE, MAKE_ID, Tool, value};
+use super::dryrun::value;
+use super::lower::{ID_FILE, MAKE_ID, Tool};
 use crate::arch::{Arch, CudaVersion};
 use crate::engine::graph::{Folder, Shortcut, Step};
 

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 use std::process::Command;
-use std::sync::Arc;
 
 use crate::sys::digest::Digest;
 use crate::sys::process::ask;
@@ -11,7 +10,10 @@ use crate::sys::sync::Memo;
 /// How the preprocessor behaves under one set of flags.
 #[derive(Clone, Debug)]
 pub(super) struct Preprocessor {
-    pub search: Arc<Vec<String>>,
+    /// The include path, then the folders of it that do not exist.
+    pub search: Vec<String>,
+    /// Those of its own `#define` lines that could hide an input, as a wrapper script's might.
+    pub macros: String,
     /// Covers its version and its macros, so it also sees through a wrapper script and `-march=native`.
     pub identity: Digest,
 }
@@ -46,18 +48,24 @@ impl Preprocessors {
             .ok()?;
             let listed =
                 answer.split_once("search starts here:\n")?.1.split_once("End of search list.")?.0;
-            let search: Vec<String> = listed
-                .lines()
-                .filter_map(|line| line.strip_prefix(' '))
-                .map(str::to_owned)
-                .collect();
+            let absent = answer.lines().filter_map(|line| {
+                line.strip_prefix("ignoring nonexistent directory \"")?.strip_suffix('"')
+            });
+            let search = listed.lines().filter_map(|line| line.strip_prefix(' ')).chain(absent);
+            let mut macros =
+                Vec::from_iter(answer.lines().filter(|line| line.starts_with("#define ")));
+            macros.retain(|line| {
+                !line.starts_with("#define __has_include")
+                    && (line.contains("has_") || line.contains("_include"))
+            });
             let facts = answer.lines().filter(|line| {
                 line.starts_with("#define ")
                     || (line.contains(" version ") && !line.starts_with(' '))
             });
             Some(Preprocessor {
                 identity: Digest::of_all(facts.chain([listed])),
-                search: Arc::new(search),
+                search: search.map(str::to_owned).collect(),
+                macros: macros.join("\n"),
             })
         })
     }

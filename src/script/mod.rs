@@ -184,7 +184,7 @@ fn compile(
     directives.add("archs", &plan.selection.targets);
     directives.add("toolkit_version", toolkit.release());
     directives.add("toolkit_root", toolkit.root().display());
-    watch.add_build(plan, &context, output.reads)?;
+    watch.add_build(plan, &context, output.inputs)?;
     Ok(Presentation {
         report: output.report,
         info: bindings::info(Some((toolkit.release(), &plan.selection.targets))),

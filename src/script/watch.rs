@@ -10,10 +10,10 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::cargo::{Directives, Script};
-use crate::engine::headers::{HeaderTracker, Reads};
+use crate::build::inputs::Inputs;
+use crate::engine::headers::{Doubt, HeaderTracker, Reads};
 use crate::engine::store::Store;
 use crate::error::Result;
-use crate::nvcc::inputs::named_files;
 use crate::plan::{Context, Plan};
 use crate::settings::Group;
 use crate::sys::files::{resolve, symlink};
@@ -31,7 +31,7 @@ pub(crate) struct Watch {
     expected: BTreeSet<PathBuf>,
     /// Folders besides `OUT_DIR` that the script writes to.
     written: Vec<PathBuf>,
-    reads: Vec<Reads>,
+    inputs: Inputs,
 }
 
 impl Watch {
@@ -51,9 +51,9 @@ impl Watch {
         &mut self,
         plan: &Plan,
         context: &Context<'_>,
-        reads: Vec<Reads>,
+        mut inputs: Inputs,
     ) -> Result<()> {
-        let Context { toolkit, host, env, root, .. } = *context;
+        let Context { toolkit, host, env, .. } = *context;
         self.files.extend(toolkit.witnesses().into_iter().chain([host.path.clone()]));
         self.written.extend(Store::shared(env)?.map(|store| store.location().to_owned()));
         // `update-alternatives` may turn the compiler's link to an older file; its folder shows that.
@@ -64,22 +64,13 @@ impl Watch {
         if discover::named(env).is_none() {
             self.expected.extend(installed::folder(env).map(|folder| installed::stamp(&folder)));
         }
-        for module in plan.groups.iter().flat_map(|group| &group.modules) {
-            let flags = Vec::from_iter(
-                module
-                    .options
-                    .other_flags()
-                    .map(String::from)
-                    .chain(module.options.host_flags.clone()),
-            );
-            self.files.extend(named_files(&flags, "\0", root));
-            self.header_folders.extend(module.options.include_folders().cloned());
-            self.header_folders.extend(module.source.parent().map(Path::to_owned));
-        }
-        let local = reads.iter().flat_map(|reads| &reads.local).map(Path::new);
-        self.header_folders.extend(local.filter_map(Path::parent).map(Path::to_owned));
-        self.files.extend(Reads::all_paths(&reads).into_iter().map(PathBuf::from));
-        self.reads = reads;
+        let modules = plan.groups.iter().flat_map(|group| &group.modules);
+        self.header_folders
+            .extend(modules.flat_map(|module| module.options.include_folders().cloned()));
+        self.header_folders.append(&mut inputs.folders);
+        self.expected.append(&mut inputs.named);
+        self.files.extend(Reads::all_paths(&inputs.reads).into_iter().map(PathBuf::from));
+        self.inputs = inputs;
         Ok(())
     }
 
@@ -112,8 +103,20 @@ impl Watch {
         self.header_folders.extend(self.source_folders);
         let (too_wide, watchable): (Vec<PathBuf>, Vec<PathBuf>) =
             self.header_folders.into_iter().partition(|folder| holds_output(folder));
+        for (source, doubt) in &self.inputs.doubts {
+            let why = match doubt {
+                Doubt::Volatile => "uses the clock, or has the assembler read a file",
+                Doubt::UnknownHeaders if !too_wide.is_empty() => {
+                    "computes a header's name, and searches a folder that Cargo cannot watch"
+                }
+                _ => continue,
+            };
+            warnings.push(format!("{source} {why}, so every build runs the build script again"));
+            // Cargo takes a missing file for a changed one.
+            directives.add("rerun-if-changed", links.with_extension("never").display());
+        }
         // In a folder that cannot be watched whole, each name that could be a header is watched.
-        let reads = if too_wide.is_empty() { &[] } else { self.reads.as_slice() };
+        let reads = if too_wide.is_empty() { &[] } else { self.inputs.reads.as_slice() };
         let names = HeaderTracker::new(&script.root).first_names(reads);
         let is_name = |name: &&String| !matches!(name.as_str(), "" | "." | "..");
         self.expected.extend(
@@ -141,6 +144,12 @@ impl Watch {
         }
         if !absent.is_empty() && watch_absent(&absent, links).is_ok() {
             directives.add("rerun-if-changed", links.display());
+        } else {
+            // Links need a privilege on Windows. The nearest folder that exists shows a new file too.
+            let nearest =
+                absent.iter().filter_map(|path| path.ancestors().find(|folder| folder.exists()));
+            let nearest = BTreeSet::from_iter(nearest.filter(|folder| !holds_output(folder)));
+            nearest.iter().for_each(|folder| directives.add("rerun-if-changed", folder.display()));
         }
         warnings
     }
@@ -154,5 +163,9 @@ fn watch_absent(paths: &[PathBuf], folder: &Path) -> std::io::Result<()> {
         .iter()
         .enumerate()
         .try_for_each(|(index, path)| symlink(path, &folder.join(index.to_string())))?;
-    fs::File::open(folder)?.set_modified(SystemTime::UNIX_EPOCH)
+    let mut options = fs::File::options();
+    // Windows opens a folder only with FILE_FLAG_BACKUP_SEMANTICS, and needs write access to set its time.
+    #[cfg(windows)]
+    std::os::windows::fs::OpenOptionsExt::custom_flags(options.write(true), 0x0200_0000);
+    options.read(true).open(folder)?.set_modified(SystemTime::UNIX_EPOCH)
 }

@@ -15,6 +15,13 @@ fn the_front_end_is_shared_and_only_new_work_is_done() {
     assert_eq!(cold.steps("shared"), ["cicc k.cu compute_86", "cicc k.cu compute_89"]);
     assert_eq!(sandbox.compile("80 86 89", &["k.cu"]).steps("ran"), NONE);
 
+    for output in ["cubin", "ptx"] {
+        let lone =
+            sandbox.write("lone.cu", K).compile("80 86 89", &["lone.cu", "--output", output]);
+        assert_eq!((lone.ran("cicc").len(), lone.steps("shared").len()), (1, 2), "{output}");
+    }
+    assert!(sandbox.text("out/lone.compute_89.ptx").contains(".target sm_89"));
+
     let added = sandbox.compile("80 86 89 90", &["k.cu"]);
     assert_eq!(
         (added.ran("cicc"), added.ran("ptxas")),

@@ -16,8 +16,10 @@ fn compare(release: &str) {
     let shares_blackwell = has_blackwell && toolkit.release <= gpu_build::CudaVersion::new(13, 0);
     sandbox.cuda(release);
 
-    let runs: [(&str, &[&str]); 4] = [
+    let runs: [(&str, &[&str]); 6] = [
         (archs, &all),
+        ("80 86", &["maths.cu", "anonymous.cu", "--output", "cubin"]),
+        ("80 89", &["maths.cu", "--output", "ptx"]),
         ("80 86", &["anonymous.cu", "maths.cu", "--output", "static-lib"]),
         ("80 86", &["maths.cu", "--lineinfo", "--", "--use_fast_math"]),
         ("80 86", &["maths.cu", "--rdc"]),
@@ -35,7 +37,9 @@ fn compare(release: &str) {
         assert!(graph.1.keys().eq(nvcc.1.keys()));
         for (name, bytes) in &graph.1 {
             assert!(nvcc.1[name] == *bytes, "CUDA {release}: {name:?} differs, with {args:?}");
-            crate::reader::assert_agrees(&toolkit, &sandbox.path("out").join(name));
+            if name.extension().unwrap() != "ptx" {
+                crate::reader::assert_agrees(&toolkit, &sandbox.path("out").join(name));
+            }
         }
         // The comparison means little unless the fast paths were taken.
         let shared = graph.0.steps("shared");

@@ -20,6 +20,7 @@ use serde_json::Value;
 pub const BIN: &str = env!("CARGO_BIN_EXE_cargo-gpu-build");
 pub const REPO: &str = env!("CARGO_MANIFEST_DIR");
 pub const K: &str = "extern \"C\" __global__ void k(float *p) { *p = 1; }\n";
+pub const USE: &str = "extern \"C\" __global__ void k(int *p) { *p = V; }\n";
 pub const HOPPER: &str =
     "extern \"C\" __global__ void h() { asm volatile(\"wgmma.fence.sync.aligned;\"); }\n";
 pub const INCLUDE: &str = "include!(concat!(env!(\"OUT_DIR\"), \"/gpu_build.rs\"));\n";
@@ -361,4 +362,12 @@ pub fn made_fatbin(entries: &[Entry<'_>], expanded: u64) -> Vec<u8> {
 pub fn rows(table: &str) -> impl Iterator<Item = Vec<&str>> {
     let lines = table.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
     lines.map(|line| line.split('\t').collect())
+}
+
+/// The random numbers, the number of cases and the seed of a property test. `TEST_CASES` and
+/// `TEST_SEED` replace the defaults, for a long run.
+pub fn property_test(quick: usize) -> (fastrand::Rng, usize, u64) {
+    let number = |name: &str| std::env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
+    let seed = number("TEST_SEED").unwrap_or(1);
+    (fastrand::Rng::with_seed(seed), number("TEST_CASES").map_or(quick, |n| n as usize), seed)
 }

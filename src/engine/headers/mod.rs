@@ -4,6 +4,7 @@
 //! one of them, or change the answer to a `__has_include`. So the state also covers every
 //! file that exists under one of those names, in any folder that could be searched.
 
+mod audit;
 mod scan;
 #[cfg(test)]
 mod tests;
@@ -13,6 +14,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
+pub(crate) use self::audit::{Doubt, HeaderScope};
 use self::scan::Content;
 use super::key::Cause;
 use super::store::Store;
@@ -123,8 +125,8 @@ impl HeaderTracker {
         })
     }
 
-    /// The state of `reads`, with `search` as the include path. `None` if a file is gone or cannot be
-    /// predicted. After a step has run, `since` is its start, and a file that changed later gives
+    /// The state of `reads`, with `search` as the include path. `None` if a file is gone.
+    /// After a step has run, `since` is its start, and a file that changed later gives
     /// `None` too: the step may have read either version.
     pub fn state(
         &self,
@@ -185,7 +187,7 @@ impl HeaderTracker {
         for path in paths {
             let file = self.root.join(path);
             let stamp = Stamp::of(&file)?;
-            let content = self.content(path, stamp).filter(|content| !content.unpredictable)?;
+            let content = self.content(path, stamp)?;
             // Looks again after hashing, so that the hash is not of a still newer version.
             if since.is_some_and(|start| !stamp.predates(start) || Stamp::of(&file) != Some(stamp))
             {

@@ -1,11 +1,16 @@
 //! What a source or header says about inputs that no depfile lists.
 
+use std::borrow::Cow;
+
+use super::Doubt;
 use crate::sys::digest::Digest;
-use crate::sys::text::after_each;
+use crate::sys::text::{after_each, find};
 
 /// `__has_include`, and the wrappers that libraries define around it.
 const PROBES: [&str; 2] = ["has_include", "HAS_INCLUDE"];
-const UNSEEN_INPUTS: [&str; 4] = ["__TIME__", "__DATE__", "__TIMESTAMP__", ".incbin"];
+const PROBE: &[u8] = b"__has_include";
+/// Code may use the clock where no output shows it, as in a constant expression.
+const CLOCKS: [&str; 3] = ["__TIME__", "__DATE__", "__TIMESTAMP__"];
 
 /// One file's content, as far as it matters to the cache.
 #[derive(Debug)]
@@ -13,44 +18,130 @@ pub(super) struct Content {
     pub digest: Digest,
     /// The names that it asks `__has_include` about.
     pub probes: Vec<String>,
-    /// Whether it uses the clock, probes a computed name, or has the assembler read a file.
-    pub unpredictable: bool,
+    pub doubt: Option<Doubt>,
+    /// Whether it has a piece of `__has_include`, which `##` could complete.
+    pub has_fragment: bool,
+    /// Whether it may have `#pragma once`.
+    pub is_read_once: bool,
 }
 
 impl Content {
     pub fn new(bytes: &[u8]) -> Self {
-        let mentions = |word: &str| after_each(bytes, word.as_bytes()).next().is_some();
-        let (mut probes, mut unpredictable) = (Vec::new(), UNSEEN_INPUTS.into_iter().any(mentions));
-        for rest in PROBES.into_iter().flat_map(|word| after_each(bytes, word.as_bytes())) {
-            let before = &bytes[..bytes.len() - rest.len()];
-            let defined = definition(before.rsplit(|&byte| byte == b'\n').next().unwrap_or(before));
+        let text = &*join_lines(bytes);
+        let mentions = |word: &str| find(text, word.as_bytes()).is_some();
+        let (mut probes, mut hides_probe) = (Vec::new(), false);
+        for rest in PROBES.into_iter().flat_map(|word| after_each(text, word.as_bytes())) {
+            let line = line_before(text, rest);
+            let defined = definition(line);
             let rest = rest.strip_prefix(b"_next").unwrap_or(rest);
             match rest.trim_ascii_start().strip_prefix(b"(").map(<[u8]>::trim_ascii_start) {
                 // A macro's parameters are replaced even between the brackets.
-                Some([b'<', ..]) if defined.is_some_and(takes_parameters) => unpredictable = true,
-                Some([b'<' | b'"', name @ ..]) => {
-                    let end = name.iter().position(|byte| b">\"\n".contains(byte)).unwrap_or(0);
-                    probes.push(String::from_utf8_lossy(&name[..end]).into_owned());
-                }
+                Some([b'<', ..]) if defined.is_some_and(takes_parameters) => hides_probe = true,
+                Some([b'<' | b'"', name @ ..]) => probes.push(header_name(name)),
                 Some(argument) => {
-                    unpredictable |= !defined.is_some_and(|head| only_passes_on(head, argument));
+                    hides_probe |= !defined.is_some_and(|head| only_passes_on(head, argument))
                 }
-                // `#define HAVE __has_include` hides every later probe.
+                // Without its argument it can be renamed, as by `#define HAVE __has_include`.
                 None => {
-                    let is_last = rest.first().is_none_or(u8::is_ascii_whitespace);
-                    unpredictable |=
-                        is_last && defined.is_some_and(|head| head.ends_with(b" __has_include"));
+                    let before =
+                        line.strip_suffix(PROBE).filter(|_| !rest.first().is_some_and(is_word));
+                    let before = before.map(<[u8]>::trim_ascii_end);
+                    let is_tested = |text: &[u8]| {
+                        text.strip_suffix(b"(")
+                            .unwrap_or(text)
+                            .trim_ascii_end()
+                            .ends_with(b"defined")
+                    };
+                    hides_probe |=
+                        expands_macros(line) && before.is_some_and(|text| !is_tested(text));
                 }
             }
         }
-        Self { digest: Digest::of(bytes), probes, unpredictable }
+        let uses_clock = CLOCKS.into_iter().any(mentions).then_some(Doubt::FileTimes);
+        let doubt = hides_probe.then_some(Doubt::UnknownHeaders).or(uses_clock);
+        Self {
+            digest: Digest::of(bytes),
+            probes,
+            doubt,
+            has_fragment: has_fragment(text),
+            is_read_once: mentions("once"),
+        }
     }
+}
+
+/// The name in each `#include`; `None` where a macro gives it. Macros that look like names count too.
+pub(super) fn includes(bytes: &[u8]) -> Vec<Option<String>> {
+    let text = &*join_lines(bytes);
+    let directives = after_each(text, b"include")
+        .filter(|rest| directive(line_before(text, rest)) == Some(b"include"));
+    let name = |rest: &[u8]| match rest.strip_prefix(b"_next").unwrap_or(rest).trim_ascii_start() {
+        [b'<' | b'"', name @ ..] => Some(header_name(name)),
+        _ => None,
+    };
+    let defines = after_each(text, b"define")
+        .filter(|rest| directive(line_before(text, rest)) == Some(b"define"));
+    let values = defines
+        .filter_map(|rest| rest.trim_ascii_start().splitn(2, u8::is_ascii_whitespace).nth(1));
+    directives.map(name).chain(values.map(name).filter(Option::is_some)).collect()
+}
+
+/// The text as the preprocessor sees it: a backslash at the end of a line joins it to the next.
+fn join_lines(bytes: &[u8]) -> Cow<'_, [u8]> {
+    let (mut joined, mut rest) = (Vec::new(), bytes);
+    while let Some(at) = find(rest, b"\\") {
+        let after = &rest[at + 1..];
+        let next_line = after.strip_prefix(b"\n").or(after.strip_prefix(b"\r\n"));
+        joined.extend_from_slice(&rest[..at + usize::from(next_line.is_none())]);
+        rest = next_line.unwrap_or(after);
+    }
+    if joined.is_empty() { rest.into() } else { [&joined, rest].concat().into() }
+}
+
+fn has_fragment(text: &[u8]) -> bool {
+    let is_fragment = |rest: &[u8]| {
+        let (before, after) =
+            (&text[..text.len() - rest.len()], rest.iter().take_while(|byte| is_word(byte)));
+        let word = &text[before.len() - before.iter().rev().take_while(|byte| is_word(byte)).count()
+            ..before.len() + after.count()];
+        word != PROBE
+            && (PROBE.starts_with(word) || PROBE.ends_with(word))
+            && expands_macros(line_before(text, rest))
+    };
+    // However it is cut in two, one piece holds one of these.
+    after_each(text, b"__ha").any(is_fragment) || after_each(text, b"_include").any(is_fragment)
+}
+
+fn is_word(byte: &u8) -> bool {
+    byte.is_ascii_alphanumeric() || *byte == b'_'
+}
+
+fn header_name(rest: &[u8]) -> String {
+    let end = rest.iter().position(|byte| b">\"\n".contains(byte)).unwrap_or(0);
+    String::from_utf8_lossy(&rest[..end]).into_owned()
+}
+
+/// The part of its line that comes before `rest`.
+fn line_before<'a>(text: &'a [u8], rest: &[u8]) -> &'a [u8] {
+    let before = &text[..text.len() - rest.len()];
+    before.rsplit(|&byte| byte == b'\n').next().unwrap_or(before)
+}
+
+/// What follows the `#`, if `line` is a directive.
+fn directive(line: &[u8]) -> Option<&[u8]> {
+    let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
+    Some(line.trim_ascii_start().strip_prefix(b"#")?.trim_ascii_start())
+}
+
+/// Whether the end of `line` is in a directive whose macros are expanded, and not in a comment.
+fn expands_macros(line: &[u8]) -> bool {
+    let name = directive(line).and_then(|rest| rest.split(|byte| !is_word(byte)).next());
+    let in_block = after_each(line, b"/*").last().is_some_and(|rest| find(rest, b"*/").is_none());
+    matches!(name, Some(b"define" | b"if" | b"elif")) && find(line, b"//").is_none() && !in_block
 }
 
 /// What follows `#define` in `line`, if that is a definition.
 fn definition(line: &[u8]) -> Option<&[u8]> {
-    let directive = line.trim_ascii_start().strip_prefix(b"#")?.trim_ascii_start();
-    Some(directive.strip_prefix(b"define")?.trim_ascii_start())
+    Some(directive(line)?.strip_prefix(b"define")?.trim_ascii_start())
 }
 
 fn takes_parameters(definition: &[u8]) -> bool {
@@ -89,11 +180,21 @@ mod tests {
             ("#define HAVE(x) __has_include(x)", None),
             ("#define HAVE __has_include\n", None),
             ("#define X_HAS_INCLUDE(x) __has_include(xy)", None),
+            ("#if __has_incl\\\nude \\\r\n (\"a\")", Some(vec!["a"])),
+            ("#if defined __has_include\n#endif // __has_include\n__half __has;", Some(vec![])),
+            ("#if __has_include /* why */ (\"a\")", None),
+            ("#if APPLY(__has_include, \"a\")", None),
+            ("#if CAT(__has_, include)(\"a\")", None),
+            ("#define P __ ## has_include", None),
             ("const char *built = __DATE__;", None),
         ] {
             let content = Content::new(text.as_bytes());
             let found = Vec::from_iter(content.probes.iter().map(String::as_str));
-            assert_eq!((!content.unpredictable).then_some(found), probes, "{text}");
+            assert_eq!(
+                (content.doubt.is_none() && !content.has_fragment).then_some(found),
+                probes,
+                "{text}"
+            );
         }
     }
 }

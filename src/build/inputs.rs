@@ -1,0 +1,49 @@
+//! All that a build read, by the names that the user knows.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::compile::Compiled;
+use crate::engine::headers::{Doubt, Reads};
+use crate::nvcc::alias::Aliases;
+
+#[derive(Debug, Default)]
+pub(crate) struct Inputs {
+    /// Sources and headers.
+    pub reads: Vec<Reads>,
+    /// The files that flags name. A library that a link could find may be absent.
+    pub named: BTreeSet<PathBuf>,
+    /// Where a new header could appear, apart from the system's own folders.
+    pub folders: BTreeSet<PathBuf>,
+    /// The sources for which these lists may not be enough.
+    pub doubts: BTreeSet<(String, Doubt)>,
+}
+
+impl Inputs {
+    pub(super) fn of(compiled: &Compiled<'_>, aliases: &Aliases) -> Self {
+        let steps = || compiled.steps.iter().map(|record| &record.step);
+        let reads =
+            BTreeSet::from_iter(compiled.steps.iter().filter_map(|record| record.reads.as_ref()));
+        let reads = Vec::from_iter(reads.into_iter().cloned());
+        let scopes = Vec::from_iter(steps().filter_map(|step| Some(&step.headers.as_ref()?.scope)));
+        let is_users = |path: &&str| scopes.first().is_some_and(|scope| !scope.is_system(path));
+        let searched =
+            BTreeSet::from_iter(scopes.iter().flat_map(|scope| &scope.folders).map(String::as_str));
+        let beside = Reads::all_paths(&reads)
+            .into_iter()
+            .filter(is_users)
+            .filter_map(|path| Path::new(path).parent());
+        let folders = searched.into_iter().filter(is_users).map(Path::new).chain(beside);
+        let named = steps()
+            .flat_map(|step| &step.files)
+            .chain(compiled.remarks.iter().flat_map(|(_, r)| &r.files));
+        let doubts =
+            compiled.steps.iter().filter_map(|r| Some((r.step.label.subject.clone(), r.doubt?)));
+        Self {
+            named: named.filter_map(|path| aliases.restore_path(path)).collect(),
+            folders: folders.filter_map(|path| aliases.restore_path(path)).collect(),
+            doubts: doubts.collect(),
+            reads: reads.into_iter().map(|reads| aliases.restore_reads(reads)).collect(),
+        }
+    }
+}
