@@ -3,6 +3,7 @@
 use proc_macro2::{Literal, TokenStream};
 use quote::{format_ident, quote};
 
+use super::Placement;
 use super::model::{EmbeddedFile, FileId, GroupModel, ModuleModel};
 use crate::arch::{Arch, ImageKind, Variant, tables};
 use crate::device::fatbin::PLACEHOLDER;
@@ -17,13 +18,13 @@ pub(super) fn pair(major: u32, minor: u32) -> TokenStream {
     quote!((#major, #minor))
 }
 
-pub(super) fn group(group: &GroupModel<'_>, link_section: bool) -> TokenStream {
+pub(super) fn group(group: &GroupModel<'_>, placement: Placement) -> TokenStream {
     let doc = format!(" The CUDA sources of the group `{}`.", group.name);
     let name = format_ident!("r#{}", group.name);
     let constants = group.modules.iter().map(|module| format_ident!("{}", module.source.constant));
     let modules = group.modules.iter().map(|model| module(model, group));
     let files = group.files.iter().enumerate();
-    let statics = files.map(|(index, file)| embed(FileId(index), file, group.output, link_section));
+    let statics = files.map(|(index, file)| embed(FileId(index), file, group.output, placement));
     let (marker, length) = (Literal::byte_string(PLACEHOLDER), PLACEHOLDER.len());
     let placeholder =
         group.is_skipped.then(|| quote!(#[used] static PLACEHOLDER: [u8; #length] = *#marker;));
@@ -55,7 +56,7 @@ fn static_name(file: FileId) -> proc_macro2::Ident {
     format_ident!("FILE_{}", file.0)
 }
 
-fn embed(id: FileId, file: &EmbeddedFile, output: Output, link_section: bool) -> TokenStream {
+fn embed(id: FileId, file: &EmbeddedFile, output: Output, placement: Placement) -> TokenStream {
     let (name, size) = (static_name(id), Literal::u64_unsuffixed(file.size));
     let path = format!("/{}", file.path.display());
     let path = quote!(concat!(env!("OUT_DIR"), #path));
@@ -63,12 +64,13 @@ fn embed(id: FileId, file: &EmbeddedFile, output: Output, link_section: bool) ->
         return quote!(pub(super) static #name: &str = concat!(include_str!(#path), "\0"););
     }
     // By value and in NVIDIA's section, so that cuobjdump finds it in the final program.
-    let section = (output == Output::Fatbin && link_section).then_some(quote! {
+    let section = (output == Output::Fatbin && placement == Placement::Section).then_some(quote! {
         #[allow(unsafe_code)]
         #[cfg_attr(target_os = "linux", unsafe(link_section = ".nv_fatbin"))]
         #[cfg_attr(target_os = "windows", unsafe(link_section = ".nv_fatb"))]
     });
-    quote!(#[used] #section pub(super) static #name: Aligned<#size> = Aligned(*include_bytes!(#path));)
+    let used = (placement != Placement::IfUsed).then_some(quote!(#[used]));
+    quote!(#used #section pub(super) static #name: Aligned<#size> = Aligned(*include_bytes!(#path));)
 }
 
 fn module(module: &ModuleModel<'_>, group: &GroupModel<'_>) -> TokenStream {

@@ -17,7 +17,17 @@ use crate::sys::template::fill;
 pub(crate) struct Places<'a> {
     pub root: &'a Path,
     pub out_dir: &'a Path,
-    pub link_section: bool,
+    pub placement: Placement,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Placement {
+    /// In NVIDIA's section for fatbins, which the linker keeps or drops only as a whole.
+    Section,
+    /// Among the program's ordinary data.
+    Data,
+    /// The same, but only if the program uses it.
+    IfUsed,
 }
 
 /// The module that all groups share. It is fixed text but for three constants.
@@ -39,7 +49,7 @@ pub(crate) fn group(
     output: Option<&GroupOutput>,
     places: &Places<'_>,
 ) -> Result<String> {
-    let tokens = emit::group(&model::GroupModel::new(group, output, places), places.link_section);
+    let tokens = emit::group(&model::GroupModel::new(group, output, places), places.placement);
     let file = syn::parse2(tokens).map_err(|cause| {
         Error::io(format!(
             "the bindings of `{}` are not Rust ({cause}); please report it",

@@ -60,7 +60,7 @@ pub(super) fn after(
     if let Some(driver) = package.min_driver {
         warnings.extend(readable_by(driver, &images)?);
     }
-    let all = Vec::from_iter(request.earlier.iter().chain(images));
+    let all = Vec::from_iter(request.earlier.images.iter().chain(images));
     warnings.extend(budget(package.max_size.as_ref().map(|size| size.0), &all)?);
     Ok(warnings)
 }

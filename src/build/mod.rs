@@ -5,6 +5,7 @@ mod compile;
 pub mod inputs;
 pub mod install;
 pub mod report;
+pub mod symbols;
 pub mod verify;
 
 use std::collections::BTreeSet;
@@ -54,8 +55,15 @@ pub(crate) struct Request<'a> {
     pub identity: &'a str,
     /// The folder of generated sources, whose path must not reach the output.
     pub generated: Option<&'a Path>,
-    /// Device code of earlier builds that counts against `max-size` too.
-    pub earlier: &'a [Image],
+    pub earlier: &'a Totals,
+}
+
+/// What several builds for one program add up to.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Totals {
+    /// These count against `max-size` together.
+    pub images: Vec<Image>,
+    pub symbols: symbols::Symbols,
 }
 
 /// Where a build writes.
@@ -87,6 +95,8 @@ pub(crate) struct BuildOutput {
     /// One for each group of the request.
     pub groups: Vec<GroupOutput>,
     pub inputs: Inputs,
+    /// With those of the earlier builds.
+    pub symbols: symbols::Symbols,
 }
 
 impl<'a> Request<'a> {
@@ -148,6 +158,8 @@ impl Planned<'_> {
                 diagnostics::explain(error, toolkit.release(), |text| aliases.restore(text))
             })?;
         warnings.extend(checks::after(request, plan, &compiled.files, toolkit)?);
+        let mut symbols = request.earlier.symbols.clone();
+        warnings.extend(symbols::add(&mut symbols, &compiled.files));
         let (artifacts, groups) =
             install::all(destination, &context, plan, &compiled.files, scratch.path())?;
 
@@ -175,7 +187,7 @@ impl Planned<'_> {
             warnings,
             ..Report::default()
         };
-        Ok(BuildOutput { report, groups, inputs: Inputs::of(&compiled, &aliases) })
+        Ok(BuildOutput { report, groups, symbols, inputs: Inputs::of(&compiled, &aliases) })
     }
 }
 

@@ -36,10 +36,8 @@ pub(crate) fn artifact(
 ) -> Result<(Inventory, Checker)> {
     let fault = |error: Error| Error::verify(format!("{name} failed verification: {error}"));
     let mut inventory = Inventory::read(file).map_err(fault)?;
-    inventory
-        .modules
-        .iter_mut()
-        .for_each(|module| module.cuda_major = Some(toolkit.release().major));
+    let images = inventory.modules.iter_mut().flat_map(|module| &mut module.images);
+    images.for_each(|image| image.release = Some(toolkit.release()));
 
     let extension = file.extension().unwrap_or_default();
     let mut checker = Checker::Reader;

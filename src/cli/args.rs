@@ -162,7 +162,7 @@ pub struct Archs {
 
 #[derive(Debug, Args)]
 pub struct Inspect {
-    /// A fatbin, cubin, PTX file, object, archive, library or executable
+    /// A fatbin, cubin, PTX file, object, archive, library or executable, or a folder or wheel of them
     pub file: PathBuf,
     /// List each kernel, with what it uses on each target
     #[arg(long)]
@@ -178,7 +178,7 @@ pub struct Inspect {
 #[derive(Debug, Args)]
 #[command(override_usage = "cargo gpu-build verify <FILE> [OPTIONS]")]
 pub struct Verify {
-    /// A fatbin, cubin, PTX file, object, archive, library or executable
+    /// A fatbin, cubin, PTX file, object, archive, library or executable, or a folder or wheel of them
     pub file: Option<PathBuf>,
     #[command(flatten)]
     pub audience: Audience,

@@ -4,48 +4,64 @@
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use crate::device::fatbin::{KernelInfo, cubin_kernels, ptx};
-use crate::error::IoContext;
+use crate::device::fatbin::{KernelInfo, cubin, cubin_kernels, ptx};
 use crate::sys::text::size;
 use crate::{Compression, Error, Image, ImageKind, Inventory, Result};
 
 /// The most that one image may expand to. The largest real ones have some hundred megabytes.
 const MAX_IMAGE: u64 = 1 << 30;
 /// Real images expand less than fiftyfold; a file may claim this much for each of its own bytes.
-const MAX_RATIO: u64 = 200;
+pub const MAX_RATIO: u64 = 200;
 /// What any file may expand to, however small: zero-filled tables compress without limit.
-const ALLOWANCE: u64 = 256 << 20;
+pub const ALLOWANCE: u64 = 256 << 20;
+
+/// A file's number, and a part of it.
+type Place = (usize, Range<u64>);
 
 pub struct Unpacker {
-    path: PathBuf,
-    file: File,
+    files: Vec<PathBuf>,
     /// How many more bytes may be produced.
     budget: u64,
     /// The last payload: joined images share one.
-    last: Option<(Range<u64>, Vec<u8>)>,
+    last: Option<(Place, Vec<u8>)>,
 }
 
 impl Unpacker {
-    pub fn open(path: &Path) -> Result<Self> {
-        let file = File::open(path).cannot("read", path)?;
-        let budget =
-            ALLOWANCE + file.metadata().cannot("read", path)?.len().saturating_mul(MAX_RATIO);
-        Ok(Self { path: path.to_owned(), file, budget, last: None })
+    /// `files` are those that the images' `file` numbers count.
+    pub fn new(files: Vec<PathBuf>) -> Self {
+        let size: u64 =
+            files.iter().filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum();
+        Self { files, budget: ALLOWANCE + size.saturating_mul(MAX_RATIO), last: None }
+    }
+
+    /// Fills in what only the images' own bytes tell. Stops at the first fault.
+    pub fn complete(&mut self, inventory: &mut Inventory) -> Result<()> {
+        for image in inventory.modules.iter_mut().flat_map(|module| &mut module.images) {
+            image.kernels =
+                Some(self.kernels(image)?.into_iter().map(|kernel| kernel.name).collect());
+            if let (ImageKind::Cubin, Some((_, all))) = (image.kind, &self.last) {
+                image.release = all.get(image.payload.start as usize..).and_then(cubin::release);
+            }
+        }
+        Ok(())
     }
 
     /// The bytes of a cubin or PTX image.
     pub fn bytes(&mut self, image: &Image) -> Result<&[u8]> {
         let payload = &image.payload;
-        let (path, name) = (self.path.display().to_string(), image.name());
+        let (path, name) = (self.files[image.file].display().to_string(), image.name());
         let fault = |why: String| {
             Error::input(format!(
                 "{path}: the {name} image at offset {} {why}",
                 payload.stored.start
             ))
         };
-        let is_loaded = self.last.as_ref().is_some_and(|(stored, _)| *stored == payload.stored);
+        let is_loaded = self
+            .last
+            .as_ref()
+            .is_some_and(|(stored, _)| *stored == (image.file, payload.stored.clone()));
         let cost = if is_loaded {
             image.uncompressed_size
         } else {
@@ -62,7 +78,7 @@ impl Unpacker {
             self.last = None;
             let expanded =
                 self.expand(image).map_err(|cause| fault(format!("is damaged: {cause}")))?;
-            self.last = Some((payload.stored.clone(), expanded));
+            self.last = Some(((image.file, payload.stored.clone()), expanded));
         }
         let all = self.last.as_ref().map_or(&[][..], |(_, bytes)| bytes);
         let own = all
@@ -79,8 +95,9 @@ impl Unpacker {
     fn expand(&mut self, image: &Image) -> Result<Vec<u8>, Box<dyn std::error::Error>> {
         let payload = &image.payload;
         let mut stored = Vec::new();
-        self.file.seek(SeekFrom::Start(payload.stored.start))?;
-        (&self.file).take(payload.stored.end - payload.stored.start).read_to_end(&mut stored)?;
+        let mut file = File::open(&self.files[image.file])?;
+        file.seek(SeekFrom::Start(payload.stored.start))?;
+        file.take(payload.stored.end - payload.stored.start).read_to_end(&mut stored)?;
         let mut expanded = Vec::new();
         match image.compression {
             Compression::Zstd => {
@@ -104,7 +121,7 @@ impl Unpacker {
     /// An image's kernels. For PTX only their names are known, and for LTO input nothing is.
     pub fn kernels(&mut self, image: &Image) -> Result<Vec<KernelInfo>> {
         let named = |name: String| KernelInfo { name, ..KernelInfo::default() };
-        let place = format!("{}: {}", self.path.display(), image.name());
+        let place = format!("{}: {}", self.files[image.file].display(), image.name());
         match image.kind {
             ImageKind::Cubin => {
                 cubin_kernels(self.bytes(image)?).map_err(|error| error.within(place))
@@ -113,27 +130,6 @@ impl Unpacker {
             _ => Ok(Vec::new()),
         }
     }
-}
-
-/// The device code in a file, which must have some.
-pub fn inventory(path: &Path) -> Result<Inventory> {
-    let inventory = Inventory::read(path)?;
-    if inventory.modules.is_empty() && !inventory.placeholder {
-        return Err(Error::input(format!("{} holds no CUDA device code", path.display())).help(
-            "give a fatbin, cubin or PTX file, or an object, library or program with fatbins in it",
-        ));
-    }
-    Ok(inventory)
-}
-
-/// Fills in each image's kernels. Returns the first fault, leaving the rest unread.
-pub fn read_kernels(path: &Path, inventory: &mut Inventory) -> Result<()> {
-    let mut unpacker = Unpacker::open(path)?;
-    for image in inventory.modules.iter_mut().flat_map(|module| &mut module.images) {
-        image.kernels =
-            Some(unpacker.kernels(image)?.into_iter().map(|kernel| kernel.name).collect());
-    }
-    Ok(())
 }
 
 /// A kernel's name as its author wrote it.

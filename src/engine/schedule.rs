@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{OnceLock, mpsc};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock, mpsc};
 use std::time::Duration;
 
 use crate::error::{Error, Result};
@@ -31,9 +32,36 @@ pub(super) trait Work<'a> {
 
 /// The job slots of a build. This process owns one; any more come from `jobserver`, if there is one.
 pub(crate) struct Pool {
-    jobserver: Option<jobserver::Client>,
+    jobserver: Option<Jobserver>,
     limit: usize,
     memory_is_short: fn() -> bool,
+}
+
+#[derive(Clone)]
+struct Jobserver {
+    client: jobserver::Client,
+    /// Whether a pool is using the one token that the process was started with.
+    implicit_in_use: Arc<AtomicBool>,
+}
+
+enum Token {
+    Implicit(Arc<AtomicBool>),
+    Acquired { _token: jobserver::Acquired },
+}
+
+impl Jobserver {
+    fn implicit_token(&self) -> Option<Token> {
+        let was_free = !self.implicit_in_use.swap(true, Ordering::SeqCst);
+        was_free.then(|| Token::Implicit(Arc::clone(&self.implicit_in_use)))
+    }
+}
+
+impl Drop for Token {
+    fn drop(&mut self) {
+        if let Self::Implicit(in_use) = self {
+            in_use.store(false, Ordering::SeqCst);
+        }
+    }
 }
 
 enum Event {
@@ -44,10 +72,14 @@ enum Event {
 impl Pool {
     /// With no `jobs`: the jobserver of Cargo or make, then `NUM_JOBS`, then every core.
     pub fn new(jobs: Option<usize>, env: &Env) -> Self {
-        static INHERITED: OnceLock<Option<jobserver::Client>> = OnceLock::new();
+        static INHERITED: OnceLock<Option<Jobserver>> = OnceLock::new();
         // SAFETY: it runs once, and checks that the descriptors named in the environment are pipes.
         let inherited = || unsafe { jobserver::Client::from_env_ext(true) }.client.ok();
-        let jobserver = INHERITED.get_or_init(inherited).clone();
+        let jobserver = INHERITED
+            .get_or_init(|| {
+                Some(Jobserver { client: inherited()?, implicit_in_use: Arc::default() })
+            })
+            .clone();
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         let asked = jobs.or_else(|| env.untracked_text("NUM_JOBS")?.parse().ok());
         let limit = asked.unwrap_or_else(|| if jobserver.is_some() { usize::MAX } else { cores() });
@@ -71,7 +103,7 @@ impl Pool {
     /// tasks end, so that their results reach the cache.
     pub(super) fn run<'a, W: Work<'a>>(&self, queue: &mut Queue, work: &mut W) -> Result<()> {
         let (sender, events) = mpsc::channel();
-        let supplier = self.jobserver.clone().and_then(|client| {
+        let supplier = self.jobserver.clone().and_then(|Jobserver { client, .. }| {
             let sender = sender.clone();
             client.into_helper_thread(move |token| drop(sender.send(Event::Token(token)))).ok()
         });
@@ -90,7 +122,9 @@ impl Pool {
                     if running > 0 && (alone || exclusive || is_full()) {
                         break;
                     }
-                    if self.jobserver.is_some() && running > tokens.len() {
+                    let lacking = self.jobserver.as_ref().filter(|_| running >= tokens.len());
+                    tokens.extend(lacking.and_then(Jobserver::implicit_token));
+                    if lacking.is_some() && running >= tokens.len() {
                         if !std::mem::replace(&mut awaiting_token, true) {
                             supplier.iter().for_each(jobserver::HelperThread::request_token);
                         }
@@ -107,13 +141,14 @@ impl Pool {
                     workers.insert(task, worker);
                 }
                 // Dropping a token hands it back.
-                tokens.truncate(workers.len().saturating_sub(1));
-                if workers.is_empty() {
-                    return failure.take().map_or(Ok(()), Err);
+                tokens.sort_by_key(|token| !matches!(token, Token::Implicit(_)));
+                tokens.truncate(workers.len());
+                if workers.is_empty() && (failure.is_some() || queue.peek().is_none()) {
+                    return failure.take().map_or_else(|| queue.check_finished(), Err);
                 }
                 match events.recv_timeout(POLL) {
                     Ok(Event::Token(Ok(token))) => {
-                        tokens.push(token);
+                        tokens.push(Token::Acquired { _token: token });
                         awaiting_token = false;
                     }
                     Ok(Event::Ended(task)) => {
@@ -219,6 +254,14 @@ impl Queue {
         self.ready.push((true, 0, Reverse(id)));
     }
 
+    fn check_finished(&self) -> Result<()> {
+        match self.tasks.iter().filter(|task| !task.finished).count() {
+            0 => Ok(()),
+            count => Err(Error::io(format!("{count} steps wait for each other, and never ran"))
+                .help("this is a fault in gpu-build: please report it, and set GPU_BUILD_ENGINE=nvcc meanwhile")),
+        }
+    }
+
     fn peek(&mut self) -> Option<(TaskId, bool)> {
         let ranked =
             self.unblocked.drain(..).map(|id| (false, self.tasks[id.0].chain, Reverse(id)));
@@ -236,6 +279,37 @@ mod tests {
 
     fn pool(limit: usize) -> Pool {
         Pool { jobserver: None, limit, memory_is_short: || false }
+    }
+
+    fn with_tokens(client: &jobserver::Client) -> Pool {
+        let jobserver = Jobserver { client: client.clone(), implicit_in_use: Arc::default() };
+        Pool { jobserver: Some(jobserver), ..pool(usize::MAX) }
+    }
+
+    #[test]
+    fn builds_on_several_threads_share_the_one_implicit_token() {
+        let (pool, now) = (with_tokens(&jobserver::Client::new(0).unwrap()), AtomicUsize::new(0));
+        let work = |_, _: &()| {
+            now.fetch_add(1, SeqCst);
+            std::thread::sleep(Duration::from_millis(10));
+            Ok(now.fetch_sub(1, SeqCst))
+        };
+        std::thread::scope(|scope| {
+            (0..3).for_each(|_| {
+                _ = scope.spawn(|| assert_eq!(pool.map(&[(); 4], work).unwrap(), [1; 4]))
+            });
+        });
+    }
+
+    #[test]
+    fn a_task_that_can_never_start_is_an_error() {
+        let mut queue = Queue::default();
+        let task = queue.add(1, Vec::new());
+        queue.unblocked.clear();
+        queue.retry_after(task, task);
+        let result =
+            pool(1).run(&mut queue, &mut Map { work: &|_| Ok(()), results: BTreeMap::new() });
+        assert!(result.unwrap_err().to_string().contains("never ran"));
     }
 
     /// Each task waits until `expected` have been seen to run at once, or gives up.
@@ -270,7 +344,7 @@ mod tests {
     #[test]
     fn tokens_bound_the_tasks_and_all_come_back_even_after_an_error() {
         let client = jobserver::Client::new(2).unwrap();
-        let pool = Pool { jobserver: Some(client.clone()), ..pool(usize::MAX) };
+        let pool = with_tokens(&client);
         assert_eq!((most_at_once(&pool, 3), client.available().unwrap()), (3, 2));
         // The error comes while both tokens are out.
         let all_running = std::sync::Barrier::new(3);

@@ -57,10 +57,10 @@ impl Nvcc<'_> {
             let (inside, product) =
                 (subfolder(&job), invocation::product_file(job.product, self.context.platform));
             let mut graph = Graph::new(all.folder.join(&inside).components().collect(), product);
-            let own = self.call(&job, &mut graph, &mut remarks)?;
             if !inside.is_empty() {
                 std::fs::create_dir_all(&graph.folder.path).cannot("create", &graph.folder.path)?;
             }
+            let own = self.call(&job, &mut graph, &mut remarks)?;
             steps.extend(own.into_iter().map(|(tool, step)| (tool, step.moved_into(&inside))));
             all.products.extend(graph.products.iter().map(|file| format!("{inside}{file}")));
             all.folder.records_location |= graph.folder.records_location;

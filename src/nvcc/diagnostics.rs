@@ -22,10 +22,11 @@ pub(crate) fn distinct<'a>(logs: impl Iterator<Item = &'a str>) -> Vec<String> {
 /// the message that follows them.
 fn split(log: &str) -> Vec<String> {
     let (mut messages, mut open): (Vec<String>, bool) = (Vec::new(), false);
-    for line in log
-        .lines()
-        .filter(|line| !line.trim().is_empty() && !line.starts_with("Remark: The warnings can be"))
-    {
+    for line in log.lines().filter(|line| {
+        !line.trim().is_empty()
+            && !line.starts_with("Remark: The warnings can be")
+            && !is_echo(line)
+    }) {
         // `ptxas -v` prints lines that mean something only in their order.
         let is_detail =
             line.starts_with("ptxas info") && !line.contains("Compiling entry function");
@@ -41,6 +42,15 @@ fn split(log: &str) -> Vec<String> {
                 || line.trim_start().starts_with("from "));
     }
     messages
+}
+
+/// cl.exe prints the name of each file that it compiles, on a line of its own.
+fn is_echo(line: &str) -> bool {
+    let extension =
+        line.trim_end().rsplit_once('.').map_or("", |(_, extension)| extension).to_lowercase();
+    ["cu", "c", "cc", "cpp", "cxx", "ii", "gpu"].contains(&&*extension)
+        && !line.contains([':', '/', '\\'])
+        && !line.starts_with([' ', '\t'])
 }
 
 /// Gives a failed step's error its diagnostics once, and the likely fix.
@@ -93,8 +103,21 @@ fn advice(text: &str, release: CudaVersion) -> Option<String> {
         "only supported for",
         "requires sm_",
     ]) {
-        "this code needs a newer GPU than that target. Move the file to a group with its own `archs` or \
-         `min-arch`, set those for it under `files`, or guard the code with `#if __CUDA_ARCH__`".into()
+        let instructions =
+            [("wgmma", "90a"), ("setmaxnreg", "90a"), ("tcgen05", "100a"), ("block_scale", "120a")];
+        let special =
+            instructions.iter().find(|(name, _)| says(&[name])).map(|(_, target)| *target);
+        let stated = ["requires .target sm_", "requires sm_"]
+            .iter()
+            .find_map(|marker| number_after(text, marker));
+        let needs = special
+            .map(|target| format!("the target {target}"))
+            .or(stated.map(|n| format!("the target {n} or a later one")));
+        format!(
+            "this code needs {}. Move the file to a group with its own `archs` or `min-arch`, \
+             set those for it under `files`, or guard the code with `#if __CUDA_ARCH__`",
+            needs.as_deref().unwrap_or("a newer GPU than that target")
+        )
     } else if says(&[
         "unsupported GNU version",
         "unsupported clang version",
@@ -122,7 +145,9 @@ mod tests {
         let nested =
             "In file included from k.cu:1:\nh.h:1:2: warning: #warning old\n    1 | #warning old";
         let logs = [
-            format!("{unused}\n\nRemark: The warnings can be suppressed\n"),
+            format!(
+                "k.cu\r\nk.compute_80.cudafe1.cpp\r\n{unused}\n\nRemark: The warnings can be suppressed\n"
+            ),
             format!("{nested}\n{unused}\n{nested}\n"),
         ];
         assert_eq!(distinct(logs.iter().map(String::as_str)), [unused, nested]);

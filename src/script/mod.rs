@@ -16,8 +16,8 @@ use self::watch::Watch;
 use crate::bindings;
 use crate::build::install::{GroupOutput, Layout};
 use crate::build::report::Report;
-use crate::build::{Controls, Destination, Request};
-use crate::device::fatbin::Image;
+use crate::build::symbols::Symbols;
+use crate::build::{Controls, Destination, Request, Totals};
 use crate::error::{Error, IoContext, Result};
 use crate::plan::{self, link};
 use crate::settings::{Settings, manifest};
@@ -34,7 +34,7 @@ struct Accumulated {
     modules: BTreeMap<String, String>,
     reports: Vec<String>,
     commands: Vec<serde_json::Value>,
-    images: Vec<Image>,
+    totals: Totals,
 }
 
 static SO_FAR: Mutex<Option<Accumulated>> = Mutex::new(None);
@@ -46,6 +46,7 @@ struct Presentation {
     info: String,
     /// `None` if the kernels were skipped.
     groups: Option<Vec<GroupOutput>>,
+    symbols: Symbols,
     commands: Vec<serde_json::Value>,
 }
 
@@ -64,7 +65,7 @@ fn standalone(settings: &Settings, folder: &Path, controls: &Controls) -> Result
         variables_win: settings.package.archs.is_none(),
         identity: "standalone",
         generated: None,
-        earlier: &[],
+        earlier: &Totals::default(),
     };
     let destination =
         Destination { folder, layout: Layout::Flat, temp: &env.temp_dir(), private_cache: None };
@@ -91,7 +92,7 @@ fn build(overlay: &Settings, controls: &Controls, env: &Env) -> Result<Report> {
             return Err(Error::config(format!("the group `{}` is built twice", twice.name))
                 .help("give each call to `compile` its own name"));
         }
-        so_far.images.clone()
+        so_far.totals.clone()
     };
     let request = Request {
         package: &settings.package,
@@ -150,7 +151,13 @@ fn skip(request: &Request<'_>, directives: &mut Directives) -> Presentation {
         warnings: vec![format!("{why}: this build only type-checks")],
         ..Report::default()
     };
-    Presentation { report, info: bindings::info(None), groups: None, commands: Vec::new() }
+    Presentation {
+        report,
+        info: bindings::info(None),
+        groups: None,
+        symbols: Symbols::new(),
+        commands: Vec::new(),
+    }
 }
 
 fn compile(
@@ -189,6 +196,7 @@ fn compile(
         report: output.report,
         info: bindings::info(Some((toolkit.release(), &plan.selection.targets))),
         groups: Some(output.groups),
+        symbols: output.symbols,
         commands: editor::entries(plan, &context, &folder.join(".editor"))?,
     })
 }
@@ -199,17 +207,25 @@ fn write_files(
     request: &Request<'_>,
     script: &Script,
 ) -> Result<Report> {
-    let Presentation { mut report, info, groups, commands } = presentation;
+    let Presentation { mut report, info, groups, symbols, commands } = presentation;
     let (mut so_far, folder) = (SO_FAR.locked(), script.out_dir.join(FOLDER));
     let so_far = so_far.get_or_insert_default();
-    let link_section = request.package.link_section != Some(false);
-    let places = bindings::Places { root: &script.root, out_dir: &script.out_dir, link_section };
+    let placement = match (request.package.keep_unused, request.package.link_section) {
+        (Some(false), _) => bindings::Placement::IfUsed,
+        (_, Some(false)) => bindings::Placement::Data,
+        _ => bindings::Placement::Section,
+    };
+    let places = bindings::Places { root: &script.root, out_dir: &script.out_dir, placement };
     for (index, group) in request.groups.iter().enumerate() {
         let output = groups.as_ref().map(|outputs| &outputs[index]);
         so_far.modules.insert(group.name.clone(), bindings::group(group, output, &places)?);
     }
     report.package = Some(script.name.clone());
-    so_far.images.extend(report.artifacts.iter().flat_map(|a| a.inventory.images()).cloned());
+    so_far.totals.symbols.extend(symbols);
+    so_far
+        .totals
+        .images
+        .extend(report.artifacts.iter().flat_map(|a| a.inventory.images()).cloned());
     so_far.reports.push(report.to_json());
     so_far.commands.extend(commands);
     write_if_changed(

@@ -40,7 +40,10 @@ macro_rules! package_keys {
                 /// Whether fatbins go in the section where cuobjdump finds them (the default). A crate
                 /// with `#![forbid(unsafe_code)]` must turn it off.
                 link_section: Option<bool>, in [Package] => link_section(on: bool) = on;
-                kernels: BTreeMap<String, GroupKeys>, in [Package];
+                /// Whether modules that the program never names are linked too (the default). Without
+            /// them, no module can be in the section where cuobjdump looks.
+            keep_unused: Option<bool>, in [Package] => keep_unused(on: bool) = on;
+            kernels: BTreeMap<String, GroupKeys>, in [Package];
             }
         }
     };

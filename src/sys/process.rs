@@ -47,19 +47,29 @@ impl Exit {
             std::os::unix::process::ExitStatusExt::signal(&self.status) == Some(libc::SIGKILL);
         #[cfg(not(unix))]
         let killed = false;
-        const SIGNS: [&str; 7] = [
-            "Killed signal terminated",
-            "died due to signal 9",
-            "LLVM ERROR: out of memory",
+        const SIGNS: [&str; 8] = [
+            "Killed",
+            "fatal error: Killed signal terminated",
+            "out of memory",
             "virtual memory exhausted",
             "Memory allocation failure",
-            "instance of 'std::bad_alloc'",
+            "terminate called after throwing an instance of 'std::bad_alloc'",
             "Catastrophic error: out of memory",
+            "Error: out of memory",
         ];
-        let says_so = || {
-            SIGNS.iter().any(|sign| self.log.contains(sign))
-                || self.log.lines().any(|line| line == "Killed")
+        // A tool puts at most its own name first. What follows a file and line may be the user's text.
+        let is_sign = |line: &str| {
+            let is_tool = |name: &str| {
+                name.starts_with(char::is_alphabetic) && !name.contains([':', '(', '"'])
+            };
+            let said = line
+                .split_once(": ")
+                .filter(|(name, _)| is_tool(name))
+                .map_or(line, |(_, said)| said);
+            SIGNS.iter().any(|sign| line.starts_with(sign) || said.starts_with(sign))
+                || (line.starts_with("nvcc") && said.contains("died due to signal 9"))
         };
+        let says_so = || self.log.lines().any(is_sign);
         !self.status.success() && (killed || self.status.code() == Some(137) || says_so())
     }
 }

@@ -101,3 +101,14 @@ fn a_strict_no_std_library_can_include_them() {
         .ok()
         .says(&["libno_std.rlib: headers read; not checked with cuobjdump"]);
 }
+
+#[test]
+fn a_program_can_link_only_the_modules_that_it_uses() {
+    let sandbox = Sandbox::new("only-used");
+    let main = "fn main() { println!(\"{:?}\", std::hint::black_box(kernels::K1.bytes()).len()); }";
+    (0..3).for_each(|n| _ = sandbox.write(format!("kernels/k{n}.cu"), K));
+    for (keep, modules) in [(true, 3), (false, 1)] {
+        sandbox.package(&format!("archs = \"80-real\"\nkeep-unused = {keep}"), main).build().ok();
+        assert_eq!(sandbox.images(&sandbox.exe()).len(), modules);
+    }
+}

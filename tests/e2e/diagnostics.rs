@@ -85,6 +85,7 @@ fn known_causes_are_named() {
         ),
         (b"__global__ void a() {}\n__global__ void k() { a<<<1, 1>>>(); }", "rdc = true"),
         (glibc.as_bytes(), "glibc 2.41"),
+        (HOPPER.as_bytes(), "needs the target 90a"),
         (b"#include <absent.h>", "`include`"),
         (b"\xff\xfei\0n\0t\0 \0x\0;\0\n\0", "UTF-16"),
     ] {
@@ -98,4 +99,18 @@ fn known_causes_are_named() {
     sandbox.compile("80", &["k.cu", "-Iabsent"]).exits(2).says(&["`absent` does not exist"]);
     sandbox.cli(&[]).exits(2).says(&["Cargo.toml", "init"]);
     sandbox.cli(&["inspcet", "x"]).exits(2).says(&["inspect"]);
+}
+
+#[test]
+fn a_users_own_words_are_not_taken_for_a_lack_of_memory() {
+    let sandbox = Sandbox::new("not-oom");
+    for source in [
+        "#error \"Memory allocation failure\"",
+        "#error LLVM ERROR: out of memory",
+        "static_assert(false, \"virtual memory exhausted\");",
+        "Killed",
+    ] {
+        let ran = sandbox.write("k.cu", source).compile("80", &["k.cu"]);
+        ran.exits(1).says(&["k.cu for compute_80 failed"]).never_says("ran out of memory");
+    }
 }

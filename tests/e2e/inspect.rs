@@ -134,6 +134,52 @@ fn bad_files_are_refused_under_a_cap_on_memory_and_time() {
         let capped = "ulimit -v 400000; ulimit -t 20; exec \"$0\" inspect file --kernels";
         sandbox.write("file", bytes).run("sh", &["-c", capped, BIN]).exits(2).says(&[says]);
     }
-    sandbox.cli(&["inspect", "."]).exits(2).says(&["not a regular file"]);
+    sandbox.cli(&["inspect", "/dev/null"]).exits(2).says(&["not a regular file"]);
     sandbox.cli(&["inspect", "absent"]).exits(2).says(&["absent"]);
+}
+
+#[test]
+fn a_lone_image_that_is_cut_short_is_refused() {
+    let sandbox = Sandbox::new("cut-short");
+    let source = format!(
+        "{K}__device__ int table[] = {{1, 2}};\n__global__ void last() {{ asm(\"{{ }} // {{\"); }}"
+    );
+    for output in ["ptx", "cubin"] {
+        for flags in [["-w"], ["-G"], ["-lineinfo"]] {
+            let file = format!("out/k.{output}");
+            sandbox
+                .write("k.cu", &source)
+                .compile("80", &["k.cu", "--output", output, "--", flags[0]])
+                .ok();
+            sandbox.cli(&["verify", &file, "--gpu", "A100"]).ok();
+            let whole = sandbox.read(&file);
+            for cut in [5, 40, whole.len() / 2] {
+                sandbox.write("cut", &whole[..whole.len() - cut]);
+                sandbox.cli(&["verify", "cut", "--gpu", "A100"]).exits(2).says(&["cut short"]);
+            }
+        }
+    }
+}
+
+#[test]
+fn folders_and_wheels_are_looked_into() {
+    let sandbox = Sandbox::new("wheels");
+    sandbox.write("k.cu", K).write("out/notes.txt", "").compile("80", &["k.cu"]).ok();
+    sandbox.compile("90a", &["k.cu", "--output", "static-lib", "--compress", "size"]).ok();
+    sandbox.run("python3", &["-m", "zipfile", "-c", "k.whl", "out"]).ok();
+    for input in ["out", "k.whl"] {
+        let json = sandbox.cli(&["inspect", input, "--kernels", "--json"]).ok().json();
+        let modules = json["modules"].as_array().unwrap();
+        assert!(
+            modules.len() == 2
+                && modules.iter().all(|m| m["images"][0]["kernels"][0]["name"] == "k")
+        );
+        sandbox.cli(&["verify", "--gpu", "H100", input]).ok();
+        sandbox.cli(&["verify", input, "--gpu", "A100"]).exits(1).says(&["libkernels.a(k.o)"]);
+    }
+    sandbox
+        .write("cut.whl", &sandbox.read("k.whl")[..900])
+        .cli(&["inspect", "cut.whl"])
+        .exits(2)
+        .says(&["damaged zip"]);
 }

@@ -128,3 +128,16 @@ fn host_flags_and_a_static_c_runtime_build() {
     sandbox.cargo(&["rustc", "-q", "--", "-Ctarget-feature=+crt-static"]).ok();
     assert_eq!(sandbox.run(sandbox.exe(), &[]).ok().stdout, "13000\n");
 }
+
+#[test]
+fn a_function_that_two_libraries_define_and_a_dropped_library_are_named() {
+    let sandbox = Sandbox::new("two-definitions");
+    let group = |name: &str| format!("[kernels.{name}]\nsources = \"{name}.cu\"\n");
+    let metadata = format!("archs = \"80\"\noutput = \"static-lib\"\n{}{}", group("a"), group("b"));
+    let shared = "inline int fine() { return 1; }\nint (*use)() __attribute__((weak)) = fine;\n";
+    sandbox.package(&metadata, "fn main() {}").write("a.cu", format!("{shared}{VERSION}{K}"));
+    sandbox.write("b.cu", format!("{shared}{VERSION}")).cli(&["--gpu", "A100"]).exits(1).says(&[
+        "a.cu (group `a`) and b.cu (group `b`) both define `version`;",
+        "error: no executable or library of this build holds device code; the linker dropped libtwo_definitions_a.a",
+    ]);
+}

@@ -44,6 +44,7 @@ fn the_drivers_rules() {
         ("compute_120f@9.0", "GB10", "", "jit compute_120f", ""),
         ("sm_80", "Jetson AGX Orin", "", "fails 209", "unconfirmed"),
         ("sm_80 compute_80@8.2", "Orin", "", "jit compute_80", "13.2"),
+        ("sm_87@1.8", "Orin", "", "cubin sm_87", "JetPack 7.2"),
         ("sm_87", "RTX 4090", "", "fails 209", ""),
         ("sm_100f@1.8", "10.1", "", "fails 209", ""),
         ("sm_80 compute_80@8.8", "A100", "535", "cubin sm_80", ""),

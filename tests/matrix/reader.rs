@@ -79,3 +79,33 @@ fn every_kind_of_artifact_from_every_toolkit() {
 fn curand() {
     assert_agrees(&toolkit("13.5"), &crate::tool("curand/nvidia/cu13/lib/libcurand.so.10"));
 }
+
+#[test]
+fn a_cubin_needs_the_first_driver_of_the_release_that_made_it() {
+    let sandbox = Sandbox::new("cubin-release");
+    for (release, archs, gpu, needs) in [
+        ("13.5", "80-real", "A100", "R580"),
+        ("13.0", "120a", "RTX 5090", "R580"),
+        ("12.9", "120a", "RTX 5090", "R570"),
+        ("12.9", "70-real", "V100", "R525"),
+        ("12.2", "80-real", "A100", "R525"),
+    ] {
+        for (file, args) in [
+            ("out/k.cubin", &["--output", "cubin", "--rdc"][..]),
+            ("out/k.fatbin", &["--compress", "speed"]),
+            ("out/libkernels.a", &["--output", "static-lib"]),
+        ] {
+            sandbox.cuda(release).write("k.cu", K).compile(archs, &[&["k.cu"], args].concat()).ok();
+            let verify = |more: &[&str]| {
+                sandbox.cli(&[&["verify", file, "--json", "--gpu", gpu], more].concat())
+            };
+            assert_eq!(
+                verify(&[]).ok().json()["verdicts"][0]["min_driver"],
+                needs,
+                "{release} {file}"
+            );
+            let older = (needs[1..].parse::<u32>().unwrap() - 10).to_string();
+            verify(&["--driver", &older]).exits(1);
+        }
+    }
+}

@@ -20,7 +20,8 @@ use serde_json::{Value, json};
 use super::cargo;
 use crate::cli::render::verdicts::Judge;
 use crate::cli::render::{self, Table, summary, timings};
-use crate::cli::{Status, args, unpack};
+use crate::cli::unpack::Unpacker;
+use crate::cli::{Status, args};
 use crate::settings::Output;
 
 /// An executable or library with device code, or a set of PTX or cubin files.
@@ -83,15 +84,22 @@ pub fn run(args: &args::Build, env: &Env) -> Result<Status> {
     }
 
     let subjects = subjects(&built.files, &reports, env)?;
+    let dropped = dropped_libraries(&reports, &subjects);
     if subjects.is_empty() {
         let cause = match reports.iter().any(|report| !report.artifacts.is_empty()) {
+            true if !dropped.is_empty() => &dropped.join("; "),
             true => "does the crate include gpu_build.rs?",
             false if reports.is_empty() => "does build.rs call `gpu_build::run()`?",
             false => "no group was built",
         };
-        render::warning(format!(
-            "no executable or library of this build holds device code; {cause}"
-        ));
+        let message = format!("no executable or library of this build holds device code; {cause}");
+        if judge.has_named_gpus() {
+            render::error(&Error::verify(message))
+        } else {
+            render::warning(message)
+        }
+    } else {
+        dropped.iter().for_each(|message| render::status("Note", message));
     }
     let restricted = Vec::from_iter(
         reports
@@ -136,6 +144,27 @@ pub fn run(args: &args::Build, env: &Env) -> Result<Status> {
     Ok(Status::of(success))
 }
 
+/// Says which static libraries left no device code in any final file.
+fn dropped_libraries(reports: &[Report], subjects: &[Subject]) -> Vec<String> {
+    let shape = |module: &crate::Module| {
+        (module.size, Vec::from_iter(module.images.iter().map(crate::Image::name)))
+    };
+    let linked =
+        Vec::from_iter(subjects.iter().flat_map(|subject| &subject.inventory.modules).map(shape));
+    let is_dropped = |inventory: Inventory| {
+        !inventory.modules.is_empty()
+            && !inventory.modules.iter().any(|module| linked.contains(&shape(module)))
+    };
+    let artifacts = reports.iter().flat_map(|report| &report.artifacts);
+    let dropped = artifacts.filter(|a| {
+        a.output == Output::StaticLib && Inventory::read(&a.path).is_ok_and(is_dropped)
+    });
+    let why = "since no Rust code calls a function in it, and the linker takes only the objects that are called";
+    dropped
+        .map(|artifact| format!("the linker dropped {}, {why}", file_name(&artifact.path)))
+        .collect()
+}
+
 fn read_reports(path: &Path) -> Result<Vec<Report>> {
     let fault = |cause: String| {
         Error::input(format!("cannot read a build's report: {cause}"))
@@ -164,7 +193,7 @@ fn subjects(files: &[(String, PathBuf)], reports: &[Report], env: &Env) -> Resul
         let mut inventory = Inventory::read(path)?;
         if !inventory.modules.is_empty() || inventory.placeholder {
             let checker = cross_check(path, &inventory, cuobjdump.as_deref())?;
-            let unread = unpack::read_kernels(path, &mut inventory).err();
+            let unread = Unpacker::new(vec![path.clone()]).complete(&mut inventory).err();
             subjects.push(Subject { name: render::short(path), inventory, unread, checker });
             covered.push(package);
         }
@@ -185,7 +214,7 @@ fn subjects(files: &[(String, PathBuf)], reports: &[Report], env: &Env) -> Resul
                 .find_map(|mark| name.rsplit_once(mark))
                 .map_or(name, |(stem, _)| stem);
             let mut inventory = Inventory::read(&artifact.path)?;
-            unpack::read_kernels(&artifact.path, &mut inventory)?;
+            Unpacker::new(vec![artifact.path.clone()]).complete(&mut inventory)?;
             let images = inventory.modules.into_iter().flat_map(|module| module.images);
             groups
                 .entry(&artifact.group)

@@ -10,8 +10,9 @@ use crate::{Arch, Image, ImageKind, Inventory, Module, Result};
 use serde_json::{Value, json};
 
 use crate::cli::render::{self, Table};
-use crate::cli::unpack::{self, Unpacker, demangle};
-use crate::cli::{Status, args};
+use crate::cli::unpack::{Unpacker, demangle};
+use crate::cli::{Status, args, input};
+use crate::sys::env::Env;
 
 /// How much is unpacked, unasked, to look for launches from the device.
 const LAUNCH_SEARCH_BUDGET: u64 = 2 << 20;
@@ -21,20 +22,20 @@ const DYNAMIC_PARALLELISM: &str = "It uses dynamic parallelism. From Volta (7.0)
 /// For each module and each of its images, the kernels.
 type Kernels = Vec<Vec<Vec<KernelInfo>>>;
 
-pub fn run(args: &args::Inspect) -> Result<Status> {
-    let inventory = unpack::inventory(&args.file)?;
-    let mut unpacker = Unpacker::open(&args.file)?;
+pub fn run(args: &args::Inspect, env: &Env) -> Result<Status> {
+    let mut input = input::open(&args.file, env)?;
+    let (inventory, unpacker) = (std::mem::take(&mut input.inventory), &mut input.unpacker);
     let of_module = |module: &Module| {
         module.images.iter().map(|image| unpacker.kernels(image)).collect::<Result<Vec<_>>>()
     };
     let kernels: Option<Kernels> =
         args.kernels.then(|| inventory.modules.iter().map(of_module).collect()).transpose()?;
     if let Some(folder) = &args.extract {
-        extract(&inventory, &args.file, folder, &mut unpacker)?;
+        extract(&inventory, &args.file, folder, unpacker)?;
     }
     let launches = launches_from_device(
         &inventory,
-        &mut unpacker,
+        unpacker,
         if args.kernels { u64::MAX } else { LAUNCH_SEARCH_BUDGET },
     );
     let mut notes =

@@ -76,7 +76,8 @@ fn load(module: &Module, image: &Image, gpu: Capability, driver: Option<Driver>)
         },
     };
     let mut needs: Vec<Driver> = Vec::new();
-    let major = cuda_major(module).and_then(|major| Some((major, Driver::for_major(major)?)));
+    let major =
+        cuda_major(module, image).and_then(|major| Some((major, Driver::for_major(major)?)));
 
     if let Some(version) = image.ptx_version {
         let newest = tables::releases().last().map_or(0, |release| release.driver + 1);
@@ -116,6 +117,12 @@ fn load(module: &Module, image: &Image, gpu: Capability, driver: Option<Driver>)
             }
         }
         None => {}
+    }
+    if gpu == Capability::new(8, 7) && major.is_some_and(|(major, _)| major >= 13) {
+        verdict.doubts.push(
+            "CUDA 13.0 and 13.1 for aarch64 serve Arm servers and Thor only; Orin is reported to need \
+             JetPack 7.2 and CUDA 13.2, or else JetPack's own CUDA 12".into(),
+        );
     }
     let zstd = Driver { branch: ZSTD_DRIVER };
     if image.compression == Compression::Zstd {
@@ -181,13 +188,17 @@ fn add_target(gpu: Capability) -> String {
     }
 }
 
-/// The toolkit's major version, as far as the headers give it away.
-fn cuda_major(module: &Module) -> Option<u32> {
+/// The toolkit's major version, as far as the images give it away.
+fn cuda_major(module: &Module, chosen: &Image) -> Option<u32> {
     // CUDA 12 writes the new ELF layout only for 10.0 and later.
     let is_13 = |image: &Image| image.new_abi && image.arch.capability.major < 10;
     let from_ptx = |image: &Image| Some(tables::release_for(image.ptx_version?)?.version.major);
     let from_cubins = module.images.iter().any(is_13).then_some(13);
-    module.cuda_major.or(from_cubins).or_else(|| module.images.iter().filter_map(from_ptx).min())
+    let stated = chosen.release.or_else(|| module.images.iter().find_map(|image| image.release));
+    stated
+        .map(|release| release.major)
+        .or(from_cubins)
+        .or_else(|| module.images.iter().filter_map(from_ptx).min())
 }
 
 /// A doubt, if sources disagree on whether this cubin runs where the stated rule says it does not.

@@ -3,6 +3,7 @@
 //! One scan for the magic number serves every format, and also finds a plain `include_bytes!`.
 //! Archives and ELF are parsed only to learn member names and which section a fatbin is in.
 
+use std::io::BufReader;
 use std::ops::Range;
 
 // The command is optimised and scans large files, where this is the faster search.
@@ -35,6 +36,12 @@ pub(super) fn read(mut source: Source<'_>) -> Result<Inventory> {
         return lone(cubin::image(source.read(0, &mut vec![0; len as usize])?)?);
     }
     if let Some((version, arch)) = ptx::header(head) {
+        source.stream.rewind().map_err(|cause| Error::input(cause.to_string()))?;
+        if !ptx::is_whole(BufReader::new(source.stream)) {
+            return Err(
+                Error::input("the PTX is cut short").help("rebuild or download the file again")
+            );
+        }
         return lone(Image {
             ptx_version: Some(version),
             ..Image::plain(ImageKind::Ptx, arch, 0..len)

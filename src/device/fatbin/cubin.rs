@@ -9,9 +9,9 @@ use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym};
 
 use super::objects::{Elf, elf_section};
 use super::source::number;
-use crate::arch::{Arch, ImageKind, Variant};
+use crate::arch::{Arch, CudaVersion, ImageKind, Variant};
 use crate::error::{Error, Result};
-use crate::sys::text::after_each;
+use crate::sys::text::{after_each, number_after};
 
 const MACHINE_CUDA: u64 = 190;
 const SYMBOL_IS_KERNEL: u8 = 0x10;
@@ -43,8 +43,8 @@ pub(super) fn is_cubin(head: &[u8]) -> bool {
     head.starts_with(b"\x7fELF") && number::<2>(head, 18) == Some(MACHINE_CUDA)
 }
 
-fn damaged(cause: object::Error) -> Error {
-    Error::input(format!("the cubin is damaged: {cause}"))
+fn damaged(cause: impl std::fmt::Display) -> Error {
+    Error::input(format!("the cubin is damaged or cut short: {cause}"))
 }
 
 fn sections(data: &[u8]) -> Result<SectionTable<'_, Elf>> {
@@ -53,8 +53,11 @@ fn sections(data: &[u8]) -> Result<SectionTable<'_, Elf>> {
 
 /// Describes a lone cubin.
 pub(super) fn image(data: &[u8]) -> Result<Image> {
-    if sections(data)?.is_empty() {
-        return Err(Error::input("the cubin is damaged: it has no sections"));
+    let sections = sections(data)?;
+    // The program headers come last in the file, so a cut takes them first.
+    let is_whole = Elf::parse(data).and_then(|header| header.program_headers(LE, data)).is_ok();
+    if sections.is_empty() || !is_whole {
+        return Err(damaged("its tables are not inside it"));
     }
     let content = |name: &str| {
         let bytes =
@@ -77,7 +80,23 @@ pub(super) fn image(data: &[u8]) -> Result<Image> {
             Variant::Plain
         };
     let arch = Arch::numbered(target, variant);
-    Ok(Image { new_abi, ..Image::plain(ImageKind::Cubin, arch, 0..data.len() as u64) })
+    Ok(Image {
+        new_abi,
+        release: release(data),
+        ..Image::plain(ImageKind::Cubin, arch, 0..data.len() as u64)
+    })
+}
+
+/// The toolkit that made a cubin. The older layout has it as the ELF version, and the newer in a note.
+pub fn release(data: &[u8]) -> Option<CudaVersion> {
+    if number::<1>(data, 8)? < 8 {
+        let version = number::<4>(data, 20).filter(|version| (20..200).contains(version))? as u32;
+        return Some(CudaVersion::new(version / 10, version % 10));
+    }
+    let (at, size) = elf_section(data, ".note.nv.tkinfo")?;
+    number_after(&String::from_utf8_lossy(data.read_bytes_at(at, size).ok()?), "release ")?
+        .parse()
+        .ok()
 }
 
 /// The kernels of a cubin, sorted by symbol.

@@ -3,9 +3,9 @@
 #![forbid(unsafe_code)]
 
 mod container;
-mod cubin;
+pub mod cubin;
 mod entry;
-mod objects;
+pub mod objects;
 pub mod ptx;
 mod source;
 #[cfg(test)]
@@ -19,8 +19,8 @@ use std::path::Path;
 
 pub use cubin::{KernelInfo, kernels as cubin_kernels};
 
-use crate::arch::PtxVersion;
 use crate::arch::{Arch, ImageKind};
+use crate::arch::{CudaVersion, PtxVersion};
 use crate::error::{Error, Result};
 
 /// Marks a program whose kernels were skipped. The bindings embed it in place of device code.
@@ -61,8 +61,6 @@ pub struct Module {
     pub in_data: bool,
     /// The same code, for different GPUs.
     pub images: Vec<Image>,
-    /// The toolkit's major version, where the build knows it.
-    pub(crate) cuda_major: Option<u32>,
 }
 
 /// Device code for one target.
@@ -90,6 +88,10 @@ pub struct Image {
     pub payload: Payload,
     /// Whether a cubin has the ELF layout that came with CUDA 12.8.
     pub(crate) new_abi: bool,
+    /// The toolkit that made it, where the build or a cubin's own bytes have told us.
+    pub(crate) release: Option<CudaVersion>,
+    /// Which of the files in a folder or wheel holds it.
+    pub(crate) file: usize,
 }
 
 /// Where an image's bytes are.
@@ -151,7 +153,7 @@ impl Inventory {
         self.images().map(|image| (image.kind, image.arch))
     }
 
-    fn from_reader(mut reader: impl Read + Seek) -> Result<Self> {
+    pub(crate) fn from_reader(mut reader: impl Read + Seek) -> Result<Self> {
         container::read(source::Source::new(&mut reader)?)
     }
 }
@@ -185,6 +187,8 @@ impl Image {
             kernels: None,
             payload: Payload { stored, expanded: size, start: 0 },
             new_abi: false,
+            release: None,
+            file: 0,
         }
     }
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use object::LittleEndian as LE;
 use object::read::archive::ArchiveFile;
-use object::read::elf::{FileHeader, SectionHeader};
+use object::read::elf::{FileHeader, SectionHeader, Sym};
 use object::read::{ReadCache, ReadRef};
 
 use super::source::{Source, number};
@@ -93,6 +93,16 @@ pub(super) fn elf_section<'a>(file: impl ReadRef<'a>, name: &str) -> Option<(u64
     let wanted = format!("{name}\0");
     let is_wanted = |at: usize| names.get(at..).is_some_and(|n| n.starts_with(wanted.as_bytes()));
     sections.iter().find(|section| is_wanted(section.sh_name(LE) as usize))?.file_range(LE)
+}
+
+/// The symbols that an ELF object defines for others, apart from those that may be defined twice.
+pub fn strong_symbols(object: &[u8]) -> Option<Vec<String>> {
+    let sections = Elf::parse(object).ok()?.sections(LE, object).ok()?;
+    let symbols = sections.symbols(LE, object, object::elf::SHT_SYMTAB).ok()?;
+    let strong =
+        symbols.iter().filter(|s| s.st_bind() == object::elf::STB_GLOBAL && !s.is_undefined(LE));
+    let names = strong.filter_map(|symbol| symbols.symbol_name(LE, symbol).ok());
+    Some(names.map(|name| String::from_utf8_lossy(name).into_owned()).collect())
 }
 
 #[cfg(test)]

@@ -1,0 +1,39 @@
+//! Finds functions that two sources define. From static libraries, a linker silently takes one.
+
+use std::collections::BTreeMap;
+
+use super::compile::Verified;
+use crate::device::fatbin::objects::strong_symbols;
+use crate::settings::Output;
+use crate::sys::text::join;
+
+/// Each exported symbol, and the first source that defines it.
+pub(crate) type Symbols = BTreeMap<String, String>;
+
+/// Adds the symbols of `files` to `known`, and returns a warning for each two sources that clash.
+pub(super) fn add(known: &mut Symbols, files: &[Verified<'_>]) -> Vec<String> {
+    let mut clashes: BTreeMap<(String, String), Vec<String>> = BTreeMap::new();
+    for file in files.iter().filter(|file| file.group.output == Output::StaticLib) {
+        let place = format!("{} (group `{}`)", file.name, file.group.name);
+        let symbols = std::fs::read(&file.file).ok().and_then(|object| strong_symbols(&object));
+        // The others are nvcc's own, or stand for a kernel that is also listed by its name.
+        for symbol in symbols
+            .into_iter()
+            .flatten()
+            .filter(|s| !s.starts_with("__") && !s.contains("__device_stub__"))
+        {
+            let first = known.entry(symbol.clone()).or_insert_with(|| place.clone());
+            if *first != place {
+                clashes.entry((first.clone(), place.clone())).or_default().push(symbol);
+            }
+        }
+    }
+    let warning = |((first, second), symbols): ((String, String), Vec<String>)| {
+        let names = join(symbols.iter().take(3).map(|symbol| format!("`{symbol}`")), ", ");
+        let more = if symbols.len() > 3 { " and more" } else { "" };
+        format!(
+            "{first} and {second} both define {names}{more}; the linker may take either, so rename or remove one"
+        )
+    };
+    clashes.into_iter().map(warning).collect()
+}
