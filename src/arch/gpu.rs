@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::LazyLock;
 
+use super::product_name::{self, words};
 use super::{Arch, tables};
 use crate::arch::Capability;
 use crate::error::{Error, Result};
@@ -51,25 +52,19 @@ impl Gpu {
 
     /// Looks up a product; `Err` holds the candidates if the name fits none or several.
     pub(super) fn product(name: &str) -> Result<Self, Vec<&'static Gpu>> {
-        let wanted = words(name);
-        let select = |fits: &dyn Fn(&[String]) -> bool| -> Vec<&'static Gpu> {
-            PRODUCTS
-                .iter()
-                .filter(|p| !wanted.is_empty() && fits(&p.words))
-                .map(|p| &p.gpu)
-                .collect()
-        };
-        let mut found = select(&|have| have == wanted);
-        if found.is_empty() {
-            found = select(&|have| {
-                let mut have = have.iter();
-                wanted.iter().all(|word| have.any(|other| other == word))
-            });
+        let mut wanted = if product_name::is_specific(name) { words(name) } else { Vec::new() };
+        let mut found = matching(&wanted);
+        // A variant that the table lacks is most likely the same chip as its base model.
+        let is_guess = found.is_empty();
+        while found.is_empty() && wanted.pop_if(|word| product_name::is_variant(word)).is_some() {
+            found = matching(&wanted);
         }
         match found.first() {
-            Some(first) if found.iter().all(|gpu| gpu.capability == first.capability) => {
-                Ok(Self { name: name.trim().to_owned(), ..(*first).clone() })
-            }
+            Some(first) if found.iter().all(|gpu| gpu.capability == first.capability) => Ok(Self {
+                name: name.trim().to_owned(),
+                confirmed: first.confirmed && !is_guess,
+                ..**first
+            }),
             _ => Err(found),
         }
     }
@@ -91,39 +86,29 @@ impl Gpu {
     }
 }
 
-/// The parts of a name that identify the chip, split where letters meet digits.
-fn words(name: &str) -> Vec<String> {
-    const NOISE: &[&str] = &[
-        "nvidia",
-        "geforce",
-        "tesla",
-        "laptop",
-        "mobile",
-        "gpu",
-        "pcie",
-        "nvl",
-        "generation",
-        "edition",
-        "server",
-        "workstation",
-        "with",
-        "max",
-        "q",
-        "design",
-        "sff",
-    ];
-    let is_packaging = |word: &str| {
-        let unit = word.trim_start_matches(|c: char| c.is_ascii_digit());
-        NOISE.contains(&word)
-            || word.starts_with("sxm")
-            || word.starts_with("hbm")
-            || (unit == "gb" && unit != word)
+/// The products of exactly these words, or else all that have them among theirs.
+fn matching(wanted: &[String]) -> Vec<&'static Gpu> {
+    let select = |fits: &dyn Fn(&[String]) -> bool| {
+        Vec::from_iter(
+            PRODUCTS.iter().filter(|p| !wanted.is_empty() && fits(&p.words)).map(|p| &p.gpu),
+        )
     };
-    let lower = name.to_lowercase();
-    let parts = lower.split(|c: char| !c.is_alphanumeric()).filter(|word| !is_packaging(word));
-    let runs = parts
-        .flat_map(|part| part.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()));
-    runs.map(|run| String::from_utf8_lossy(run).into_owned()).collect()
+    let among = |have: &[String]| {
+        // People leave out a brand only for GeForce: "4090" is a GPU, and "8000" is a number.
+        let is_geforce = have[0].starts_with(|c: char| c.is_ascii_digit())
+            || (["rtx", "gtx", "gt"].contains(&&*have[0])
+                && have.get(1).is_some_and(|w| w.len() > 2 && !w.ends_with("00")));
+        let is_number = wanted.len() == 1 && wanted[0].parse::<u32>().is_ok();
+        let mut have = have.iter();
+        (is_geforce || !is_number) && wanted.iter().all(|word| have.any(|other| other == word))
+    };
+    // "M2000M" and "RTX 3050 A" are laptops' chips, and not those of "M2000" and "3050".
+    let is_laptop = |words: &[String]| words.last().is_some_and(|word| word == "m" || word == "a");
+    let mut found = select(&|have| have == wanted);
+    if found.is_empty() {
+        found = select(&|have| among(have) && is_laptop(have) == is_laptop(wanted));
+    }
+    if found.is_empty() { select(&among) } else { found }
 }
 
 impl From<Capability> for Gpu {
@@ -137,6 +122,7 @@ impl FromStr for Gpu {
 
     fn from_str(text: &str) -> Result<Self> {
         let named = |capability| Self { name: text.trim().to_owned(), capability, confirmed: true };
+        super::check_spelling(text)?;
         match (text.parse::<Arch>().map(Arch::capability), Self::product(text)) {
             (Ok(capability), _) if tables::chip(capability).is_some() => Ok(named(capability)),
             (Ok(capability), _) if text.contains('.') && is_release(capability) => {
@@ -192,6 +178,41 @@ mod tests {
             ("970", "5.2"),
             ("100", "10.0"),
             ("sm_130", "13.0"),
+            ("NVIDIA GeForce RTX 5090 D", "12.0"),
+            ("NVIDIA GeForce RTX 5090 D v2", "12.0"),
+            ("NVIDIA GeForce RTX 5080 SUPER", "12.0"),
+            ("NVIDIA RTX 5880 Ada Generation", "8.9"),
+            ("NVIDIA RTX 500 Ada Generation Laptop GPU", "8.9"),
+            ("NVIDIA RTX PRO 6000 Blackwell Max-Q Workstation Edition", "12.0"),
+            ("NVIDIA RTX Pro 6000 Blackwell DC-96Q", "12.0"),
+            ("NVIDIA GH200 144G HBM3e", "9.0"),
+            ("NVIDIA H20-3e", "9.0"),
+            ("NVIDIA H100 80GB HBM3 MIG 1g.10gb", "9.0"),
+            ("NVIDIA H100XM-80C", "9.0"),
+            ("nvidia-h100-mega-80gb", "9.0"),
+            ("NVIDIA A10-8Q", "8.6"),
+            ("NVIDIA RTXA6000-48Q", "8.6"),
+            ("GRID A100D-1-10C", "8.0"),
+            ("NVIDIA A100-PG509-200", "8.0"),
+            ("A100 80 GB", "8.0"),
+            ("GRID V100DX-16Q", "7.0"),
+            ("GRID RTX6000P-24Q", "7.5"),
+            ("Tesla V100-SXM2-32GB-LS", "7.0"),
+            ("Orin (nvgpu)", "8.7"),
+            ("NVIDIA Thor", "11.0"),
+            ("NVIDIA Tegra X1", "5.3"),
+            ("NVIDIA Jetson Orin Nano Super Developer Kit", "8.7"),
+            ("NVIDIA T4G", "7.5"),
+            ("nvidia-tesla-t4-vws", "7.5"),
+            ("NVIDIA® GeForce® GTX 1650 Ti with Max-Q Design", "7.5"),
+            ("Tesla K40c", "3.5"),
+            ("M2000", "5.2"),
+            ("Quadro M2000M", "5.0"),
+            ("GTX 750", "5.0"),
+            ("4090", "8.9"),
+            ("3050", "8.6"),
+            ("NVIDIA PG506-232", "8.0"),
+            ("TITAN X (Pascal)", "6.1"),
         ] {
             assert_eq!(name.parse::<Gpu>().unwrap().capability().to_string(), capability, "{name}");
         }
@@ -207,6 +228,15 @@ mod tests {
             ("12.4", "CUDA version"),
             ("8", "8.0"),
             ("", "not a known GPU"),
+            ("RTX 3000", "Quadro RTX 3000 (7.5)"),
+            ("RTX 3000", "RTX 3000 Ada (8.9)"),
+            ("1200", "write 120"),
+            ("1030", "write 103"),
+            ("750", "write 75"),
+            (">=80", "write 80"),
+            ("80+", "write 80"),
+            ("8000", "not a known GPU"),
+            ("Blackwell", "not a known GPU"),
         ] {
             let message = name.parse::<Gpu>().unwrap_err().to_string();
             assert!(message.contains(expected), "{name}: {message}");

@@ -82,11 +82,23 @@ impl std::str::FromStr for Items {
     fn from_str(text: &str) -> Result<Self> {
         let mut items = Vec::new();
         for part in text.split([',', ';', '；', '，', '、', '\n']) {
-            let is_gap = |c: char| c.is_whitespace() || "\"'“”‘’[]\u{feff}".contains(c);
-            let part = part.replace(" +", "+");
+            let is_gap = |c: char| c.is_whitespace() || "\"'“”‘’[]\\\u{feff}".contains(c);
+            let part = part.replace(" +", "+").replace(">= ", ">=");
             let mut words: &[&str] =
                 &part.split(is_gap).filter(|w| !w.is_empty()).collect::<Vec<_>>();
             while !words.is_empty() {
+                // In nvcc's `-gencode arch=compute_80,code=sm_80`, the code says it all.
+                let flag = words[0]
+                    .trim_start_matches("-gencode")
+                    .trim_start_matches("--generate-code")
+                    .trim_start_matches('=');
+                if flag.is_empty()
+                    || flag == "code="
+                    || (flag.starts_with("arch=") && text.contains("code="))
+                {
+                    words = &words[1..];
+                    continue;
+                }
                 let (item, used) = next_item(words)?;
                 items.push(item);
                 words = &words[used..];
@@ -95,6 +107,12 @@ impl std::str::FromStr for Items {
         if items.is_empty() {
             return Err(Error::config("the architecture list is empty")
                 .help("name the targets, such as \"80 90\""));
+        }
+        if text.contains("code=") {
+            items
+                .iter_mut()
+                .filter(|item| item.form == Form::Unstated)
+                .for_each(|item| item.form = Form::Cubin);
         }
         if ["-real", "-virtual"].iter().any(|suffix| text.to_lowercase().contains(suffix)) {
             read_as_cmake(&mut items);
@@ -113,7 +131,14 @@ fn read_as_cmake(items: &mut [Item]) {
 
 /// The first item of `words`, and how many words it took: a GPU's name can take several.
 fn next_item(words: &[&str]) -> Result<(Item, usize)> {
-    let (word, form) = split_form(words[0]);
+    let prefixes = ["code=", "-arch=", "--gpu-architecture="];
+    let (word, form) =
+        split_form(prefixes.iter().find_map(|p| words[0].strip_prefix(p)).unwrap_or(words[0]));
+    super::check_spelling(&word)?;
+    let word = if word == "lovelace" { "ada".to_owned() } else { word };
+    let has_surname =
+        word == "ada" && words.get(1).is_some_and(|next| split_form(next).0 == "lovelace");
+    let form = if has_surname { split_form(words[1]).1 } else { form };
     let item = |subject, form, used: usize| {
         Ok((Item { text: words[..used].join(" "), subject, form }, used))
     };
@@ -122,6 +147,11 @@ fn next_item(words: &[&str]) -> Result<(Item, usize)> {
     match (word.as_str(), word.parse::<Arch>(), generation) {
         ("all", ..) => item(Subject::All, form, 1),
         ("all-major", ..) => item(Subject::AllMajor, form, 1),
+        ("common" | "auto", ..) => Err(Error::config(format!(
+            "`{}` is a word of CMake's, whose list depends on its version",
+            words[0]
+        ))
+        .help("write `all-major` for every generation, or `native` for this machine's GPUs")),
         ("native", ..) => item(Subject::Native, form, 1),
         (_, Ok(arch), _) if word.starts_with("compute_") => {
             item(Subject::Target(arch), Form::Ptx, 1)
@@ -129,7 +159,7 @@ fn next_item(words: &[&str]) -> Result<(Item, usize)> {
         (_, Ok(arch), _) => item(Subject::Target(arch), form, 1),
         // "Tesla" also starts product names.
         (_, _, Some(chip)) if word != "tesla" => {
-            item(Subject::Generation(chip.generation), form, 1)
+            item(Subject::Generation(chip.generation), form, 1 + usize::from(has_surname))
         }
         (_, Err(error), _) if word.len() == 1 || word.starts_with("sm") || word.contains('.') => {
             Err(error)
@@ -138,6 +168,17 @@ fn next_item(words: &[&str]) -> Result<(Item, usize)> {
             let mut fault = None;
             for used in (1..=words.len().min(8)).rev() {
                 let (name, form) = split_form(&words[..used].join(" "));
+                // A name ends before a range, and with the profile that follows "MIG".
+                if words[..used].iter().any(|word| word.contains(['>', '<']))
+                    || name.ends_with('+')
+                    || words[..used]
+                        .iter()
+                        .rev()
+                        .skip(2)
+                        .any(|word| word.eq_ignore_ascii_case("mig"))
+                {
+                    continue;
+                }
                 match Gpu::product(&name) {
                     Ok(gpu) => {
                         return item(Subject::Target(Arch::plain(gpu.capability())), form, used);

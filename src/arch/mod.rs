@@ -2,6 +2,7 @@
 
 mod gpu;
 mod list;
+mod product_name;
 mod resolve;
 pub mod tables;
 #[cfg(test)]
@@ -109,6 +110,31 @@ impl Arch {
     }
 }
 
+/// Refuses the ways to write a target that would otherwise be read as something else.
+fn check_spelling(text: &str) -> Result<()> {
+    let text = text.trim();
+    let bare = text
+        .trim_start_matches(['>', '<', '=', '≥', '≤', '^', '~', ' '])
+        .trim_end_matches(['+', '*']);
+    if bare != text && !bare.is_empty() {
+        return Err(Error::config(format!("`{text}` is a range, not a target or a GPU")).help(format!(
+            "write {bare}: the PTX that a list implies serves later GPUs, and `min-arch` drops earlier ones"
+        )));
+    }
+    let number =
+        text.trim_end_matches(['a', 'f']).parse::<u32>().ok().filter(|n| *n >= 500 && n % 10 == 0);
+    match number
+        .map(|n| Arch::numbered(n / 10, Variant::Plain))
+        .filter(|a| tables::chip(a.capability).is_some())
+    {
+        Some(arch) => {
+            Err(Error::config(format!("`{text}` is a value of __CUDA_ARCH__, not a target"))
+                .help(format!("write {arch}; for a GPU of that number, give its whole name")))
+        }
+        None => Ok(()),
+    }
+}
+
 impl fmt::Display for Arch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let suffix = match self.variant {
@@ -132,6 +158,7 @@ impl FromStr for Arch {
             (_, Some(number)) => (number, Variant::Family),
             _ => (rest, Variant::Plain),
         };
+        check_spelling(rest)?;
         let fault = Error::config(format!("`{text}` is not a target"));
         let digits_only = number.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
         match (number.parse::<u32>(), number.parse::<Capability>()) {

@@ -21,7 +21,7 @@ fn lists_as_people_type_them() {
     let sandbox = Sandbox::new("lists");
     without_gpu(&sandbox);
     for row in rows(include_str!("../data/arch-lists.tsv")) {
-        let args = [row[0], "--target", "x86_64-unknown-linux-gnu"];
+        let args = ["--target", "x86_64-unknown-linux-gnu", "--", row[0]];
         if row[1] == "error" {
             let parts: Vec<&str> = if row[0] == "native" {
                 vec!["GPU", "name the targets"]
