@@ -66,7 +66,7 @@ pub(super) fn all(
             let is_msvc = context.platform.is_msvc();
             let file = if is_msvc { format!("{library}.lib") } else { format!("lib{library}.a") };
             let made = archive(&scratch.join(name), &file, &files, context)?;
-            let inventory = Inventory::read(&made)?;
+            let inventory = Inventory::read(&made)?.made_by(Some(context.toolkit.release()));
             let objects = files.iter().flat_map(|file| file.inventory.targets());
             if !is_msvc && !objects.eq(inventory.targets()) {
                 let message = format!("{file} does not hold the objects that went into it");

@@ -134,16 +134,17 @@ impl Planned<'_> {
         let context = Context { platform: request.nvcc_platform(), ..self.context() };
         let (mode, aliases) = (Mode::from_env(env)?, Aliases::new(env));
         let mut warnings = Vec::from_iter(request.groups.iter().flat_map(|g| g.warnings.clone()));
-        warnings.extend(plan.warnings.iter().chain(&self.compiler.note).cloned());
+        warnings
+            .extend(plan.warnings.iter().chain(&toolkit.note).chain(&self.compiler.note).cloned());
         checks::before(request.package, toolkit.release())?;
 
         let scratch = Scratch::new(destination.temp)?;
         let temp = aliases.folder(root, scratch.path().parent().unwrap_or(destination.temp))?;
         let work = temp.join(file_name(scratch.path()));
         // Plain nvcc is the reference that we compare with, so it takes nothing from other builds.
-        let shared = Store::shared(env)?.filter(|store| mode == Mode::Graph && store.is_writable());
+        let shared = Store::shared(env)?.filter(|_| mode == Mode::Graph);
         let private = destination.private_cache.clone().unwrap_or(scratch.path().join("cache"));
-        let store = shared.unwrap_or_else(|| Store::new(&private, PRIVATE_CACHE_LIMIT));
+        let store = Store::new(&private, PRIVATE_CACHE_LIMIT).unless_writable(shared);
         let nvcc = Nvcc::new(context, &aliases, mode, request.identity, request.generated)?;
         let pool = Pool::new(controls.jobs, env);
         let launcher =

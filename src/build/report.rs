@@ -30,8 +30,8 @@ impl Default for Schema {
 ///     println!("{} has {} modules", artifact.path().display(), artifact.inventory().modules.len());
 /// }
 /// ```
-#[derive(Clone, Debug, Default, Serialize)]
-#[cfg_attr(feature = "cli", derive(Deserialize), serde(default))]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Report {
     pub(crate) schema: Schema,
     /// The package's name, in a build script.
@@ -49,8 +49,7 @@ pub struct Report {
 }
 
 /// One file that a build made; see [`Report`].
-#[derive(Clone, Debug, Serialize)]
-#[cfg_attr(feature = "cli", derive(Deserialize))]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Artifact {
     pub(crate) group: String,
     #[serde(serialize_with = "path_as_text")]
@@ -65,12 +64,11 @@ pub struct Artifact {
     pub(crate) inventory: Inventory,
 }
 
-/// Declares plain records, which only the command reads back.
+/// Declares plain records.
 macro_rules! records {
     ($($(#[$doc:meta])* $name:ident { $($(#[$each:meta])* $field:ident: $type:ty),* $(,)? })*) => {$(
         $(#[$doc])*
-        #[derive(Clone, Debug, Serialize)]
-        #[cfg_attr(feature = "cli", derive(Deserialize))]
+        #[derive(Clone, Debug, Serialize, Deserialize)]
         pub(crate) struct $name {
             $($(#[$each])* pub $field: $type,)*
         }
@@ -133,6 +131,16 @@ impl Report {
     #[doc(hidden)]
     pub fn to_json(&self) -> String {
         serde_json::to_string(self).expect("a report holds only text and numbers")
+    }
+
+    /// Reads what JSON leaves out from the artifacts themselves.
+    pub(crate) fn read_inventories(&mut self) -> crate::Result<()> {
+        let version = self.toolkit.as_ref().and_then(|toolkit| toolkit.version.rsplit_once('.'));
+        let release = version.and_then(|(release, _)| release.parse().ok());
+        for artifact in &mut self.artifacts {
+            artifact.inventory = Inventory::read(&artifact.path)?.made_by(release);
+        }
+        Ok(())
     }
 
     pub(crate) fn count(&self, outcome: StepOutcome) -> usize {

@@ -35,9 +35,7 @@ pub(crate) fn artifact(
     env: &Env,
 ) -> Result<(Inventory, Checker)> {
     let fault = |error: Error| Error::verify(format!("{name} failed verification: {error}"));
-    let mut inventory = Inventory::read(file).map_err(fault)?;
-    let images = inventory.modules.iter_mut().flat_map(|module| &mut module.images);
-    images.for_each(|image| image.release = Some(toolkit.release()));
+    let inventory = Inventory::read(file).map_err(fault)?.made_by(Some(toolkit.release()));
 
     let extension = file.extension().unwrap_or_default();
     let mut checker = Checker::Reader;

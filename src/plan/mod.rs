@@ -104,7 +104,12 @@ impl GroupPlan {
 pub(crate) fn plan(package: &PackageKeys, groups: &[Group], context: &Context<'_>) -> Result<Plan> {
     let selection = targets::select(package, context)?;
     let mut plan = Plan {
-        warnings: Vec::from_iter(selection.targets.hole_warning()),
+        warnings: selection
+            .warning
+            .clone()
+            .into_iter()
+            .chain(selection.targets.hole_warning())
+            .collect(),
         selection,
         groups: Vec::new(),
     };
@@ -195,7 +200,7 @@ impl Plan {
 
     /// Checks the group as a whole, and says what was left out.
     fn check_group(&mut self, group: &GroupPlan, excuse: Option<String>) -> Result<()> {
-        let Selection { targets, origin, source } = &self.selection;
+        let Selection { targets, origin, source, .. } = &self.selection;
         let mut no_target = format!("it runs on none of {targets} (from {origin})");
         if *source == targets::ListSource::Development {
             no_target += "; --release builds for `archs`";

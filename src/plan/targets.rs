@@ -14,6 +14,7 @@ pub(crate) struct Selection {
     pub targets: Targets,
     pub origin: String,
     pub source: ListSource,
+    pub warning: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,18 +37,25 @@ fn from_environment(env: &crate::sys::env::Env) -> Result<Option<ArchList>> {
 pub(super) fn select(config: &PackageKeys, context: &Context<'_>) -> Result<Selection> {
     let package = config.archs.clone().unwrap_or_else(ArchList::all_major);
     let outside = if context.variables_win { from_environment(context.env)? } else { None };
+    let mut warning = None;
+    let mut has_no_gpu = || {
+        let present = gpus::present(context.env);
+        // On a machine with no GPU, nvidia-smi may fail too, and that is no news.
+        let broken = present.as_ref().err().filter(|error| gpus::is_mismatch(error));
+        warning =
+            broken.map(|error| format!("`native` is the lowest of `archs` for now, since {error}"));
+        present.unwrap_or_default().is_empty()
+    };
     let (list, source) = match (outside, &config.dev_archs) {
         (Some(list), _) => (list, ListSource::Environment),
-        (None, Some(dev))
-            if context.debug && dev.wants_native() && gpus::present(context.env).is_empty() =>
-        {
+        (None, Some(dev)) if context.debug && dev.wants_native() && has_no_gpu() => {
             let lowest = context.resolve(&package)?.archs().first().copied();
             (lowest.map_or(package, |lowest| dev.with_native(lowest)), ListSource::Development)
         }
         (None, Some(dev)) if context.debug => (dev.clone(), ListSource::Development),
         _ => (package, ListSource::Package),
     };
-    Ok(Selection { targets: context.resolve(&list)?, origin: list.origin, source })
+    Ok(Selection { targets: context.resolve(&list)?, origin: list.origin, source, warning })
 }
 
 impl Selection {

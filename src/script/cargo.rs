@@ -55,7 +55,7 @@ impl Script {
 }
 
 /// Lines for Cargo, printed only once the build has succeeded, so that they bury no error.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Directives(String);
 
 impl Directives {

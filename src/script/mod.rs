@@ -4,14 +4,16 @@ pub mod builder;
 pub mod cargo;
 mod editor;
 pub mod handover;
+mod replay;
 mod watch;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Mutex;
 
 use self::cargo::{Directives, Script};
 use self::handover::{COMMANDS_FILE, FOLDER, REPORT_FILE, REPORT_VARIABLE};
+use self::replay::Replay;
 use self::watch::Watch;
 use crate::bindings;
 use crate::build::install::{GroupOutput, Layout};
@@ -20,7 +22,7 @@ use crate::build::symbols::Symbols;
 use crate::build::{Controls, Destination, Request, Totals};
 use crate::error::{Error, IoContext, Result};
 use crate::plan::{self, link};
-use crate::settings::{Settings, manifest};
+use crate::settings::{Group, Settings, manifest};
 use crate::sys::env::Env;
 use crate::sys::files::write_if_changed;
 use crate::sys::platform::Platform;
@@ -40,12 +42,13 @@ struct Accumulated {
 static SO_FAR: Mutex<Option<Accumulated>> = Mutex::new(None);
 
 /// What one build hands to Cargo and to the crate.
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 struct Presentation {
     report: Report,
-    /// The module `gpu_info`.
+    directives: Directives,
+    /// The module `gpu_info`, and each group's.
     info: String,
-    /// `None` if the kernels were skipped.
-    groups: Option<Vec<GroupOutput>>,
+    modules: BTreeMap<String, String>,
     symbols: Symbols,
     commands: Vec<serde_json::Value>,
 }
@@ -108,29 +111,30 @@ fn build(overlay: &Settings, controls: &Controls, env: &Env) -> Result<Report> {
         earlier: &earlier,
     };
 
-    let (mut directives, mut watch) = (Directives::default(), Watch::sources(groups));
-    export_includes(&request, script, &mut directives)?;
-    let mut presentation = match env.switch("GPU_BUILD_SKIP")? | env.get("DOCS_RS").is_some() {
-        true => skip(&request, &mut directives),
-        false => compile(request, script, controls, &mut directives, &mut watch)?,
+    let replay = Replay::new(&request, &script.out_dir.join(FOLDER));
+    let presentation = match replay.load() {
+        Some(presentation) => presentation,
+        None => {
+            let mut watch = Watch::sources(groups);
+            let mut shown = match env.switch("GPU_BUILD_SKIP")? | env.get("DOCS_RS").is_some() {
+                true => skip(&request, script)?,
+                false => compile(request, script, controls, &mut watch)?,
+            };
+            let links = script.out_dir.join(FOLDER).join(format!(".expected-{}", groups[0].name));
+            let (warnings, witnesses) = watch.tell(&mut shown.directives, script, &links);
+            shown.report.warnings.extend(warnings);
+            replay.save(shown, witnesses)
+        }
     };
-    let links = script.out_dir.join(FOLDER).join(format!(".expected-{}", groups[0].name));
-    presentation.report.warnings.extend(watch.tell(&mut directives, script, &links));
-    presentation.report.warnings.iter().for_each(|warning| directives.warn(warning));
-    let report = write_files(presentation, &request, script)?;
-    directives.add("rustc-env", format!("{REPORT_VARIABLE}=1"));
-    directives.print(env);
-    Ok(report)
+    present(presentation, script, env)
 }
 
-fn export_includes(
-    request: &Request<'_>,
-    script: &Script,
-    directives: &mut Directives,
-) -> Result<()> {
+/// The first of the directives.
+fn export_includes(request: &Request<'_>, script: &Script) -> Result<Directives> {
+    let mut directives = Directives::default();
     let Request { package, env, root, .. } = *request;
     if package.export_include.is_empty() {
-        return Ok(());
+        return Ok(directives);
     }
     if !script.has_links_key {
         return Err(Error::config("`export-include` needs a `links` key")
@@ -141,32 +145,28 @@ fn export_includes(
     let fault =
         |cause| Error::config(format!("`export-include`: {cause}")).help("rename the folder");
     directives.add("include", list.map_err(fault)?.display());
-    Ok(())
+    Ok(directives)
 }
 
-fn skip(request: &Request<'_>, directives: &mut Directives) -> Presentation {
+fn skip(request: &Request<'_>, script: &Script) -> Result<Presentation> {
+    let mut directives = export_includes(request, script)?;
     request.groups.iter().for_each(|group| directives.group(&group.name, true));
     let why = "CUDA kernels were not compiled, since GPU_BUILD_SKIP or DOCS_RS is set";
     let report = Report {
         warnings: vec![format!("{why}: this build only type-checks")],
         ..Report::default()
     };
-    Presentation {
-        report,
-        info: bindings::info(None),
-        groups: None,
-        symbols: Symbols::new(),
-        commands: Vec::new(),
-    }
+    let (info, modules) = (bindings::info(None), rust_modules(request, script, None)?);
+    Ok(Presentation { report, directives, info, modules, ..Presentation::default() })
 }
 
 fn compile(
     request: Request<'_>,
     script: &Script,
     controls: &Controls,
-    directives: &mut Directives,
     watch: &mut Watch,
 ) -> Result<Presentation> {
+    let mut directives = export_includes(&request, script)?;
     let (planned, folder) = (request.plan()?, &script.out_dir.join(FOLDER));
     let (context, plan, toolkit) = (planned.context(), &planned.plan, &planned.toolkit);
     // A missing library is reported before the long part.
@@ -195,32 +195,42 @@ fn compile(
     Ok(Presentation {
         report: output.report,
         info: bindings::info(Some((toolkit.release(), &plan.selection.targets))),
-        groups: Some(output.groups),
+        directives,
+        modules: rust_modules(&request, script, Some(&output.groups))?,
         symbols: output.symbols,
         commands: editor::entries(plan, &context, &folder.join(".editor"))?,
     })
 }
 
-/// Writes the bindings, and the files that the command reads.
-fn write_files(
-    presentation: Presentation,
+/// With no `outputs`, their constants are placeholders.
+fn rust_modules(
     request: &Request<'_>,
     script: &Script,
-) -> Result<Report> {
-    let Presentation { mut report, info, groups, symbols, commands } = presentation;
-    let (mut so_far, folder) = (SO_FAR.locked(), script.out_dir.join(FOLDER));
-    let so_far = so_far.get_or_insert_default();
+    outputs: Option<&[GroupOutput]>,
+) -> Result<BTreeMap<String, String>> {
     let placement = match (request.package.keep_unused, request.package.link_section) {
         (Some(false), _) => bindings::Placement::IfUsed,
         (_, Some(false)) => bindings::Placement::Data,
         _ => bindings::Placement::Section,
     };
     let places = bindings::Places { root: &script.root, out_dir: &script.out_dir, placement };
-    for (index, group) in request.groups.iter().enumerate() {
-        let output = groups.as_ref().map(|outputs| &outputs[index]);
-        so_far.modules.insert(group.name.clone(), bindings::group(group, output, &places)?);
+    let module = |(index, group): (usize, &Group)| {
+        Ok((group.name.clone(), bindings::group(group, outputs.map(|all| &all[index]), &places)?))
+    };
+    request.groups.iter().enumerate().map(module).collect()
+}
+
+/// Writes the bindings and the files that the command reads, and prints Cargo's lines.
+fn present(presentation: Presentation, script: &Script, env: &Env) -> Result<Report> {
+    let Presentation { mut report, mut directives, info, modules, symbols, commands } =
+        presentation;
+    let (mut so_far, folder) = (SO_FAR.locked(), script.out_dir.join(FOLDER));
+    let so_far = so_far.get_or_insert_default();
+    if so_far.reports.is_empty() {
+        remove_leftovers(&folder, &report);
     }
     report.package = Some(script.name.clone());
+    so_far.modules.extend(modules);
     so_far.totals.symbols.extend(symbols);
     so_far
         .totals
@@ -236,5 +246,21 @@ fn write_files(
     // The file's time tells the command that the script ran, so it is written even if it is the same.
     let _ = std::fs::remove_file(folder.join(REPORT_FILE));
     write_if_changed(&folder.join(REPORT_FILE), format!("[{}]", so_far.reports.join(",")))?;
+    report.warnings.iter().for_each(|warning| directives.warn(warning));
+    directives.add("rustc-env", format!("{REPORT_VARIABLE}=1"));
+    directives.print(env);
     Ok(report)
+}
+
+/// Removes the artifacts of the script's last run that are not in its first `report` of this one.
+/// A later build of this run puts its own back.
+fn remove_leftovers(folder: &Path, report: &Report) {
+    let json = std::fs::read(folder.join(REPORT_FILE)).unwrap_or_default();
+    let last: Vec<Report> = serde_json::from_slice(&json).unwrap_or_default();
+    let kept = BTreeSet::from_iter(report.artifacts.iter().map(|artifact| &artifact.path));
+    for path in last.iter().flat_map(|report| &report.artifacts).map(|artifact| &artifact.path) {
+        if path.starts_with(folder) && !kept.contains(path) {
+            let _ = std::fs::remove_file(path);
+        }
+    }
 }

@@ -61,7 +61,7 @@ impl Watch {
         if fs::read_link(&host.path).is_ok_and(|link| link.parent() == Some(alternatives)) {
             self.files.insert(alternatives.to_owned());
         }
-        if discover::named(env).is_none() {
+        if discover::named(env).is_none() || toolkit.note.is_some() {
             self.expected.extend(installed::folder(env).map(|folder| installed::stamp(&folder)));
         }
         let modules = plan.groups.iter().flat_map(|group| &group.modules);
@@ -74,13 +74,14 @@ impl Watch {
         Ok(())
     }
 
-    /// `links` is a folder of our own. Returns warnings.
+    /// `links` is a folder of our own. Returns warnings, and the paths that vouch for the result if
+    /// the sources are the same; `None` if no paths can.
     pub fn tell(
         mut self,
         directives: &mut Directives,
         script: &Script,
         links: &Path,
-    ) -> Vec<String> {
+    ) -> (Vec<String>, Option<Vec<PathBuf>>) {
         let written = Vec::from_iter(
             self.written.iter().chain([&script.out_dir]).map(|folder| resolve(folder)),
         );
@@ -100,6 +101,7 @@ impl Watch {
                 script.root.join(folder).display()
             ));
         }
+        let only_sources = &self.source_folders - &self.header_folders;
         self.header_folders.extend(self.source_folders);
         let (too_wide, watchable): (Vec<PathBuf>, Vec<PathBuf>) =
             self.header_folders.into_iter().partition(|folder| holds_output(folder));
@@ -126,12 +128,16 @@ impl Watch {
         );
         self.expected.extend(watchable);
 
-        let mut absent = Vec::new();
+        let (mut absent, mut witnesses) = (Vec::new(), Vec::new());
         let files = self.files.iter().map(|file| (file, false));
         for (path, may_appear) in files.chain(self.expected.iter().map(|path| (path, true))) {
             let full = script.root.join(path);
+            if may_appear && holds_output(path) && !full.starts_with(&script.out_dir) {
+                continue;
+            }
+            witnesses.extend((!only_sources.contains(path)).then(|| full.clone()));
             // The script itself writes what is under OUT_DIR, after Cargo has noted the time.
-            if full.starts_with(&script.out_dir) || (may_appear && holds_output(path)) {
+            if full.starts_with(&script.out_dir) {
                 continue;
             }
             match full.exists() {
@@ -151,7 +157,7 @@ impl Watch {
             let nearest = BTreeSet::from_iter(nearest.filter(|folder| !holds_output(folder)));
             nearest.iter().for_each(|folder| directives.add("rerun-if-changed", folder.display()));
         }
-        warnings
+        (warnings, self.inputs.doubts.is_empty().then_some(witnesses))
     }
 }
 

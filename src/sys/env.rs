@@ -67,10 +67,10 @@ impl Env {
         }
     }
 
-    /// Every match for `program` on `PATH`, in order.
+    /// Every match for `program` on `PATH`, in order. Cargo is not told to watch `PATH` for this.
     pub fn programs(&self, program: impl AsRef<OsStr>) -> Vec<PathBuf> {
         let cwd = std::env::current_dir().unwrap_or_default();
-        let found = which::which_in_all(program.as_ref().to_owned(), self.raw("PATH"), cwd);
+        let found = which::which_in_all(program.as_ref().to_owned(), self.untracked("PATH"), cwd);
         found.map(Iterator::collect).unwrap_or_default()
     }
 

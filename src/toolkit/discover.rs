@@ -9,7 +9,7 @@ use super::{OLDEST, Toolkit, installed};
 use crate::arch::CudaVersion;
 use crate::error::{Error, Result};
 use crate::sys::env::Env;
-use crate::sys::files::{children, file_name};
+use crate::sys::files::{children, file_name, resolve};
 use crate::sys::text::number_after;
 
 const WINDOWS_FOLDER: &str = r"C:\Program Files\NVIDIA GPU Computing Toolkit\CUDA";
@@ -17,7 +17,7 @@ const WINDOWS_FOLDER: &str = r"C:\Program Files\NVIDIA GPU Computing Toolkit\CUD
 /// A place that is searched for a toolkit.
 #[derive(Clone, Copy, Debug)]
 pub enum Place {
-    Path,
+    PathVariable,
     Conda,
     Python,
     Installed,
@@ -46,12 +46,12 @@ pub fn named(env: &Env) -> Option<(&'static str, Result<PathBuf>)> {
 impl Place {
     /// In the order in which they are searched when no variable names a toolkit.
     pub const ALL: [Self; 5] =
-        [Self::Path, Self::Conda, Self::Python, Self::Installed, Self::System];
+        [Self::PathVariable, Self::Conda, Self::Python, Self::Installed, Self::System];
 
     /// The nvcc files here, best first.
     pub fn search(self, env: &Env, requirement: Option<&VersionReq>) -> Vec<PathBuf> {
         let roots = match self {
-            Self::Path => return env.programs("nvcc"),
+            Self::PathVariable => return env.programs("nvcc"),
             Self::Installed => {
                 return installed::list(env, requirement).into_iter().map(|t| t.nvcc).collect();
             }
@@ -64,7 +64,7 @@ impl Place {
 
     pub fn name(self) -> &'static str {
         match self {
-            Self::Path => "PATH",
+            Self::PathVariable => "PATH",
             Self::Conda => "the active conda environment (CONDA_PREFIX)",
             Self::Python => "the active Python environment (VIRTUAL_ENV)",
             Self::Installed => "installed toolkits (GPU_BUILD_HOME)",
@@ -120,21 +120,28 @@ pub fn find(env: &Env, manifest: Option<&VersionReq>) -> Result<Toolkit> {
         (Some(_), Some(release)) => format!("`cargo gpu-build toolkit install {release}`"),
         _ => "`cargo gpu-build toolkit install`".to_owned(),
     };
+    let mut looked = String::new();
     if let Some((variable, nvcc)) = named(env) {
-        let toolkit = Toolkit::open(&nvcc?).and_then(|toolkit| suitable(toolkit, requirement));
         let help = format!("point {variable} at another toolkit, or unset it and run {install}");
-        let toolkit = toolkit.map_err(|error| error.within(variable).help(help))?;
+        let fault = |error: Error| error.within(variable).help(&help);
+        let toolkit = match suitable(Toolkit::open(&nvcc?).map_err(fault)?, requirement) {
+            Ok(toolkit) => toolkit,
+            // An installer or the system sets the other variables, so a pin counts for more.
+            Err(error) if variable != "NVCC" && requirement.is_some() => {
+                let pinned =
+                    search(env, requirement, &mut looked).ok_or_else(|| fault(error.clone()))?;
+                let note = format!(
+                    "{variable} is passed over, since {error}; using {}",
+                    pinned.nvcc.display()
+                );
+                Toolkit { note: Some(note), ..pinned }
+            }
+            Err(error) => return Err(fault(error)),
+        };
         return toolkit.check_parts().map(|()| toolkit);
     }
-    let mut looked = String::new();
-    for place in Place::ALL {
-        looked += &format!("\n  {}", place.name());
-        for nvcc in place.search(env, requirement) {
-            match Toolkit::open(&nvcc).and_then(|toolkit| suitable(toolkit, requirement)) {
-                Ok(toolkit) => return toolkit.check_parts().map(|()| toolkit),
-                Err(why) => looked += &format!("\n    {why}"),
-            }
-        }
+    if let Some(toolkit) = search(env, requirement, &mut looked) {
+        return toolkit.check_parts().map(|()| toolkit);
     }
     let wanted =
         requirement.map_or(String::new(), |requirement| format!(" that matches {requirement}"));
@@ -145,6 +152,39 @@ pub fn find(env: &Env, manifest: Option<&VersionReq>) -> Result<Toolkit> {
         "run {install} (it needs no root and no GPU; the gpu-build package has the command), \
          or set CUDA_HOME. To type-check without a toolkit, set GPU_BUILD_SKIP=1"
     )))
+}
+
+/// The first toolkit that suits. `looked` gets each place, and what was wrong there.
+fn search(env: &Env, requirement: Option<&VersionReq>, looked: &mut String) -> Option<Toolkit> {
+    for place in Place::ALL {
+        *looked += &format!("\n  {}", place.name());
+        for nvcc in place.search(env, requirement) {
+            match Toolkit::open(&nvcc).and_then(|toolkit| suitable(toolkit, requirement)) {
+                Ok(toolkit) => {
+                    if matches!(place, Place::PathVariable) {
+                        watch_path(&toolkit, env, requirement);
+                    }
+                    return Some(toolkit);
+                }
+                Err(why) => *looked += &format!("\n    {why}"),
+            }
+        }
+    }
+    None
+}
+
+/// An editor and a terminal often have different `PATH`s, and would rebuild in turns if Cargo
+/// watched it. So it is watched only where another `PATH` could well give another toolkit.
+fn watch_path(found: &Toolkit, env: &Env, requirement: Option<&VersionReq>) {
+    env.track("LOADEDMODULES");
+    let places = [Place::PathVariable, Place::Installed, Place::System];
+    let others = places.into_iter().flat_map(|place| place.search(env, requirement));
+    let mut others = others.filter(|nvcc| resolve(nvcc) != resolve(&found.nvcc));
+    let is_rival =
+        |other: Toolkit| other.version != found.version && suitable(other, requirement).is_ok();
+    if others.any(|nvcc| Toolkit::open(&nvcc).is_ok_and(is_rival)) {
+        env.track("PATH");
+    }
 }
 
 fn suitable(toolkit: Toolkit, requirement: Option<&VersionReq>) -> Result<Toolkit> {

@@ -40,6 +40,8 @@ pub struct Toolkit {
     /// A tree of links that makes it whole, where nvcc's own folder is only a part.
     tree: Option<PathBuf>,
     pub grammar: Grammar,
+    /// Set if it was taken in place of the one that a variable names.
+    pub note: Option<String>,
 }
 
 impl Toolkit {
@@ -64,6 +66,7 @@ impl Toolkit {
             archs,
             found_as: path.to_owned(),
             tree,
+            note: None,
             grammar: Grammar::from_help(&help),
         })
     }
@@ -75,7 +78,18 @@ impl Toolkit {
 
     /// What `list` means for this toolkit.
     pub fn targets(&self, list: &ArchList, platform: &Platform, env: &Env) -> Result<Targets> {
-        let present = if list.wants_native() { gpus::capabilities(env) } else { Vec::new() };
+        let explain = |error: Error| {
+            let help = format!(
+                "{}; or name the targets instead",
+                error.help.as_deref().unwrap_or_default()
+            );
+            error.within(format!("{}: `native` needs a GPU", list.origin)).help(help)
+        };
+        let present = if list.wants_native() {
+            gpus::visible(self, env).map_err(explain)?
+        } else {
+            Vec::new()
+        };
         let tegra = platform.is_aarch64();
         list.resolve(&Supported {
             version: self.release(),
@@ -95,6 +109,7 @@ impl Toolkit {
             archs: archs.split(' ').map(|arch| arch.parse().unwrap()).collect(),
             found_as: "/cuda/bin/nvcc".into(),
             tree: None,
+            note: None,
             grammar: Grammar::from_help(&options.replace(' ', " ()\n")),
         }
     }

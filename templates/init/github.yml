@@ -11,10 +11,11 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       # The toolkit and the compiled kernels. Each commit starts from the latest cache.
-      - uses: actions/cache@v4
+      - id: cache
+        uses: actions/cache/restore@v4
         with:
           path: ~/.cache/gpu-build
-          key: gpu-build-${{ runner.os }}-${{ runner.arch }}-${{ github.sha }}
+          key: gpu-build-${{ runner.os }}-${{ runner.arch }}-${{ github.sha }}-${{ github.run_attempt }}
           restore-keys: gpu-build-${{ runner.os }}-${{ runner.arch }}-
       - name: Install gpu-build
         run: |
@@ -31,3 +32,9 @@ jobs:
       - name: Check that these GPUs will run it
         run: |
           cargo gpu-build verify target/release/{{artifact}} --gpu A100 --gpu H100 --driver 580
+      # Also after a failure, so that the next run starts from the kernels that did compile.
+      - if: always() && steps.cache.outputs.cache-hit != 'true'
+        uses: actions/cache/save@v4
+        with:
+          path: ~/.cache/gpu-build
+          key: ${{ steps.cache.outputs.cache-primary-key }}

@@ -108,3 +108,20 @@ fn completions_are_valid_shell() {
     let complete = ". ./script; COMP_WORDS=(cargo-gpu-build doc); COMP_CWORD=1; $(complete -p cargo-gpu-build | sed 's/.*-F //') doc cargo-gpu-build; echo $COMPREPLY";
     assert_eq!(sandbox.run("bash", &["-c", complete]).ok().stdout, "doctor\n");
 }
+
+#[test]
+fn pipelines_name_the_real_artifact_and_a_path_stays_as_given() {
+    let sandbox = Sandbox::new("init-cdylib");
+    let manifest = "[package]\nname = 'py-ext'\n[lib]\nname = 'native'\ncrate-type = ['cdylib']\n";
+    sandbox.write("Cargo.toml", manifest).write("src/lib.rs", "").link(REPO, "../gpu-build");
+    sandbox.cli(&["init", "--path", "../gpu-build", "--ci", "github", "--docker"]).ok();
+    let workflow = sandbox.text(".github/workflows/gpu-build.yml");
+    assert!(
+        workflow.contains("verify target/release/libnative.so ")
+            && sandbox.text("Dockerfile").contains("libnative.so")
+    );
+    assert!(workflow.split("- if: always()").nth(1).unwrap().contains("actions/cache/save"));
+    assert!(sandbox.text("Cargo.toml").contains("path = \"../gpu-build\""));
+    sandbox.cli(&["init", "deep/er", "--path", "../gpu-build"]).ok();
+    assert!(sandbox.text("deep/er/Cargo.toml").contains("path = \"../../../gpu-build\""));
+}

@@ -19,6 +19,7 @@ mod init;
 mod inspect;
 mod interruptions;
 mod linking;
+mod machines;
 mod parsers;
 mod stale;
 mod text;

@@ -150,3 +150,56 @@ fn clang_is_a_host_compiler_within_the_toolkits_limit() {
         .ok()
         .says(&["too new", "instead"]);
 }
+
+#[test]
+fn a_pin_wins_over_the_systems_variable_and_path_is_watched_if_it_matters() {
+    let sandbox = Sandbox::new("pin-wins");
+    let used = |ran: Ran| {
+        ran.ok().json()["builds"][0]["toolkit"]["version"].as_str().unwrap()[..4].to_owned()
+    };
+    sandbox.package("archs = \"80\"\ntoolkit = \"~12.9\"", "fn main() {}").write("kernels/k.cu", K);
+    sandbox.set("CUDA_PATH", toolkit("13.0").root()).build().exits(2).says(&["NVCC"]);
+    assert_eq!(used(sandbox.unset("NVCC").build().says(&["CUDA_PATH is passed over"])), "12.9");
+
+    sandbox.unset("CUDA_PATH").package("archs = \"80\"", "fn main() {}");
+    for release in ["13.5", "12.2"] {
+        assert_eq!(used(sandbox.path_first(toolkit(release).root().join("bin")).build()), release);
+    }
+}
+
+#[test]
+fn the_limit_on_clang_is_read_from_its_own_block_of_the_header() {
+    let sandbox = Sandbox::new("clang-limit");
+    sandbox.cuda("13.5").write("k.cu", K);
+    // Neither version can be installed here.
+    for (version, code) in [(22, 0), (23, 2)] {
+        let script =
+            format!("[ \"$1\" = -dumpversion ] && echo {version} || exec clang++-19 \"$@\"");
+        sandbox.set("CXX", sandbox.script("clang++", &script)).compile("80", &["k.cu"]).exits(code);
+    }
+}
+
+#[test]
+fn uv_installs_a_toolkit_and_another_processors_runtime() {
+    let sandbox = Sandbox::new("uv");
+    sandbox.link(crate::tool("conda/bin/uv"), "only/uv");
+    let python =
+        sandbox.run("python3", &["-c", "import sys; print(sys.executable, end='')"]).ok().stdout;
+    // uv does not read pip's settings, which may name a mirror.
+    let index = sandbox.run("python3", &["-m", "pip", "config", "get", "global.index-url"]).stdout;
+    let index = std::env::var("PIP_INDEX_URL").unwrap_or(index);
+    if !index.trim().is_empty() {
+        sandbox.set("UV_DEFAULT_INDEX", index.trim());
+    }
+    sandbox.set("UV_PYTHON", python).set("UV_NATIVE_TLS", "1").set("UV_NO_CACHE", "1");
+    sandbox
+        .set("PATH", sandbox.path("only"))
+        .set("GPU_BUILD_HOME", sandbox.path("home"))
+        .unset("NVCC");
+    sandbox.cli(&["toolkit", "install", "13.0", "--target", "aarch64-unknown-linux-gnu"]).ok();
+    assert!(
+        sandbox
+            .path("home/toolkits/13.0/nvidia/cu13/cross/aarch64/lib/libcudart_static.a")
+            .is_file()
+    );
+}

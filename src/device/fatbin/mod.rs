@@ -144,6 +144,13 @@ impl Inventory {
         Self::from_reader(Cursor::new(bytes))
     }
 
+    /// The same, with the toolkit that made it known.
+    pub(crate) fn made_by(mut self, release: Option<CudaVersion>) -> Self {
+        let images = self.modules.iter_mut().flat_map(|module| &mut module.images);
+        images.for_each(|image| image.release = release);
+        self
+    }
+
     pub(crate) fn images(&self) -> impl Iterator<Item = &Image> {
         self.modules.iter().flat_map(|module| &module.images)
     }

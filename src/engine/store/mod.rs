@@ -29,6 +29,8 @@ pub struct Store {
     folder: PathBuf,
     /// The size that it is trimmed to, in bytes.
     pub limit: u64,
+    /// A shared store that cannot be written to, but may have entries.
+    read_only: Option<Box<Store>>,
     grew: AtomicBool,
     lost_writes: AtomicBool,
 }
@@ -39,6 +41,7 @@ impl Store {
         Self {
             folder: folder.join(VERSION_FOLDER),
             limit,
+            read_only: None,
             grew: AtomicBool::new(false),
             lost_writes: AtomicBool::new(false),
         }
@@ -76,11 +79,14 @@ impl Store {
         ours.try_for_each(|path| fs::remove_dir_all(&path).cannot("remove", &path))
     }
 
-    pub(crate) fn is_writable(&self) -> bool {
-        replace(&self.folder.join("README"), |file| {
-            file.write_all(b"gpu-build's cache. It is safe to delete.\n")
-        })
-        .is_ok()
+    /// `shared` if it can be written to. Otherwise this store, which also reads from `shared`.
+    pub(crate) fn unless_writable(self, shared: Option<Self>) -> Self {
+        let readme =
+            |file: &mut File| file.write_all(b"gpu-build's cache. It is safe to delete.\n");
+        match shared {
+            Some(shared) if replace(&shared.folder.join("README"), readme).is_ok() => shared,
+            shared => Self { read_only: shared.map(Box::new), ..self },
+        }
     }
 
     /// A warning if something could not be stored, as on a full disk.
@@ -123,8 +129,10 @@ impl Store {
 
     /// Opens an entry, and marks it as just used.
     fn open(&self, kind: &str, digest: Digest) -> Option<File> {
-        let file =
-            File::options().read(true).write(cfg!(windows)).open(self.path(kind, digest)).ok()?;
+        let path = self.path(kind, digest);
+        let Ok(file) = File::options().read(true).write(cfg!(windows)).open(&path) else {
+            return File::open(self.read_only.as_ref()?.path(kind, digest)).ok();
+        };
         let _ = file.set_modified(SystemTime::now());
         Some(file)
     }

@@ -42,6 +42,7 @@ pub fn toolkits(findings: &mut Findings, env: &Env) -> Option<Toolkit> {
             Err(error) => findings.note(error.to_string()),
         }
     }
+    winner.iter().flat_map(|toolkit| &toolkit.note).for_each(|note| findings.note(note));
     if winner.as_ref().is_some_and(|toolkit| toolkit.cuobjdump(env).is_none()) {
         findings.problem(
             "there is no cuobjdump, so builds are not checked with it",
@@ -87,8 +88,7 @@ fn trial(toolkit: &Toolkit, env: &Env) -> Result<()> {
 }
 
 pub fn driver(findings: &mut Findings, toolkit: Option<&Toolkit>, present: &[Present], env: &Env) {
-    findings.area = "Driver";
-    if present.is_empty() {
+    if present.is_empty() && findings.all.last().is_none_or(|last| last.area != findings.area) {
         findings.note("no GPU is present (nvidia-smi lists none); building needs none");
     }
     present.iter().for_each(|gpu| {

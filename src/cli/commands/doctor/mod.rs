@@ -65,7 +65,15 @@ pub fn run(args: &args::Doctor, env: &Env) -> Result<Status> {
     if let Some(toolkit) = &toolkit {
         machine::compiler(&mut findings, toolkit, env);
     }
-    let present = gpus::present(env);
+    findings.area = "Driver";
+    let present = gpus::present(env).unwrap_or_else(|error| {
+        if gpus::is_mismatch(&error) {
+            findings.error(&error)
+        } else {
+            findings.note(error.message)
+        }
+        Vec::new()
+    });
     machine::driver(&mut findings, toolkit.as_ref(), &present, env);
     if gpus.is_empty() {
         let named = |gpu: &gpus::Present| {

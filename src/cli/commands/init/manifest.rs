@@ -13,6 +13,8 @@ pub struct Package {
     pub name: String,
     /// The first `[[bin]]`'s name.
     pub program: Option<String>,
+    /// The file that its library becomes on Linux.
+    pub library: String,
     /// The build script's path; `None` if the manifest turns it off.
     pub script: Option<String>,
 }
@@ -40,7 +42,17 @@ pub fn complete(text: &str, kind: Kind, origin: &Origin) -> Result<(String, Pack
     })?;
     let program = || document.get("bin")?.get(0)?.get("name")?.as_str();
     let script = key("build").and_then(Item::as_str).unwrap_or("build.rs");
+    let of_library = |key: &str| document.get("lib")?.get(key);
+    let types = of_library("crate-type").or(of_library("crate_type")).and_then(Item::as_array);
+    let is = |kind: &str| {
+        types.is_some_and(|types| types.iter().any(|item| item.as_str() == Some(kind)))
+    };
+    let kinds = [("cdylib", "so"), ("dylib", "so"), ("staticlib", "a")];
+    let extension =
+        kinds.iter().find(|(kind, _)| is(kind)).map_or("rlib", |(_, extension)| extension);
+    let library = of_library("name").and_then(Item::as_str).unwrap_or(name).replace('-', "_");
     let package = Package {
+        library: format!("lib{library}.{extension}"),
         name: name.to_owned(),
         program: program().map(str::to_owned),
         script: (key("build").and_then(Item::as_bool) != Some(false)).then(|| script.to_owned()),

@@ -38,13 +38,15 @@ pub fn run(args: &Init) -> Result<Status> {
         }
         false => fs::read_to_string(&manifest).cannot("read", &manifest)?,
     };
-    let (edited, package) = manifest::complete(&text, args.kind, &origin)
+    let in_manifest = origin.seen_from(folder);
+    let (edited, package) = manifest::complete(&text, args.kind, &in_manifest)
         .map_err(|error| error.within(manifest.display()))?;
     let has_code = package.program.is_some()
+        || text.contains("[lib]")
         || ["src/main.rs", "src/lib.rs"].iter().any(|file| folder.join(file).exists());
     let is_library = has_code && package.program.is_none() && !folder.join("src/main.rs").exists();
-    let install =
-        (args.docker || !args.ci.is_empty()).then(|| origin.install_command()).transpose()?;
+    let has_pipeline = args.docker || !args.ci.is_empty();
+    has_pipeline.then(|| origin.install_command()).transpose()?;
     fs::create_dir_all(folder).cannot("create", folder)?;
     let workspace = Workspace::above(folder, &text)?;
 
@@ -53,7 +55,7 @@ pub fn run(args: &Init) -> Result<Status> {
         fs::write(&manifest, edited).cannot("write", &manifest)?;
         render::status(
             if is_new { "Created" } else { "Updated" },
-            format!("Cargo.toml, with gpu-build = {}", origin.dependency()),
+            format!("Cargo.toml, with gpu-build = {}", in_manifest.dependency()),
         );
     }
     workspace.iter().filter(|_| is_new).try_for_each(Workspace::enrol)?;
@@ -72,14 +74,15 @@ pub fn run(args: &Init) -> Result<Status> {
     if built.is_empty() || (is_new && !has_code) {
         create(folder, "kernels/saxpy.cu", kernel)?;
     }
-    if let Some(install) = install {
+    if has_pipeline {
         let artifact = match is_library {
-            true => format!("lib{}.rlib", package.name.replace('-', "_")),
+            true => package.library.clone(),
             false => package.program.clone().unwrap_or(package.name.clone()),
         };
         let chosen = workspace.as_ref().map_or(String::new(), |_| format!(" -p {}", package.name));
         // CI services read pipelines at the top, and the target folder is there too.
         let top = workspace.as_ref().map_or(folder, |workspace| &workspace.root);
+        let install = origin.seen_from(top).install_command()?;
         pipelines(
             args,
             top,

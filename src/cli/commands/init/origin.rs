@@ -2,11 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::sys::files::resolve;
 use crate::{Error, Result};
 use toml_edit::{DocumentMut, InlineTable};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Origin {
     Registry,
     Path(PathBuf),
@@ -22,10 +21,34 @@ impl Origin {
                 path.display()
             ))
             .help("name gpu-build's own folder")),
-            (Some(path), _) => Ok(Self::Path(resolve(path))),
+            (Some(path), _) => Ok(Self::Path(path.to_owned())),
             (_, Some(url)) => Ok(Self::Git { url: url.to_owned(), rev: None }),
             _ => Ok(Self::own()),
         }
+    }
+
+    /// The same for a file in `folder`: a relative path was given from the current folder.
+    pub fn seen_from(&self, folder: &Path) -> Self {
+        let Self::Path(path) = self else { return self.clone() };
+        // The folder may not exist yet.
+        let real = |path: &Path| {
+            let path = std::path::absolute(path).unwrap_or_default();
+            let found = path
+                .ancestors()
+                .find_map(|top| Some(top.canonicalize().ok()?.join(path.strip_prefix(top).ok()?)));
+            found.unwrap_or(path)
+        };
+        let (from, here) = (real(folder), real(".".as_ref()));
+        if path.is_absolute() || from == here {
+            return self.clone();
+        }
+        let shared = from.iter().zip(&here).take_while(|(a, b)| a == b).count();
+        let up = from.iter().skip(shared).map(|_| "..".as_ref());
+        Self::Path(
+            up.chain(here.iter().skip(shared))
+                .chain(path.strip_prefix(".").unwrap_or(path))
+                .collect(),
+        )
     }
 
     fn own() -> Self {

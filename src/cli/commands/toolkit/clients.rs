@@ -21,36 +21,62 @@ const FIRST_WHEEL: CudaVersion = CudaVersion::new(13, 0);
 /// cuobjdump and nvdisasm have wheels from this release on; these read older output too.
 const FIRST_TOOL_WHEEL: (CudaVersion, &str) = (CudaVersion::new(13, 2), "13.2.86");
 
-/// `None` if there is no pip, or if it cannot install `release`.
-fn pip(into: &Path, release: CudaVersion, env: &Env) -> Option<Command> {
-    if release < FIRST_WHEEL {
-        return None;
-    }
-    let forms: [(&str, &[&str]); 5] = [
+/// A command that installs wheels into `into`, for `processor` if that is not this machine's.
+/// `Err` says what was wrong with each client that was found.
+fn pip(
+    into: &Path,
+    release: CudaVersion,
+    processor: Option<&str>,
+    env: &Env,
+) -> Result<Command, Vec<String>> {
+    let forms: [(&str, &[&str]); 6] = [
         ("pip", &[]),
         ("pip3", &[]),
         ("python3", &["-m", "pip"]),
         ("python", &["-m", "pip"]),
+        ("py", &["-m", "pip"]),
         ("uv", &["pip"]),
     ];
-    forms.into_iter().find_map(|(name, words)| {
-        let program = env.program(name)?;
-        if name.starts_with("python") {
-            ask(Command::new(&program).args(words).arg("--version")).ok()?;
+    let mut broken = Vec::new();
+    for (name, words) in forms.into_iter().filter(|_| release >= FIRST_WHEEL) {
+        let Some(program) = env.program(name) else { continue };
+        let is_uv = name == "uv";
+        // A shim outlives the Python that it stands for.
+        if let Err(said) =
+            ask(Command::new(&program).args(if is_uv { &[] } else { words }).arg("--version"))
+        {
+            broken.push(format!(
+                "{} does not work: {}",
+                program.display(),
+                said.lines().last().unwrap_or_default()
+            ));
+            continue;
         }
         let mut command = Command::new(program);
         command.args(words).args(["install", "--only-binary=:all:", "--target"]).arg(into);
+        command.args(
+            processor
+                .map(|processor| match is_uv {
+                    true => vec![format!("--python-platform={processor}-manylinux_2_28")],
+                    false => ["2014", "_2_27", "_2_28"]
+                        .map(|tag| format!("--platform=manylinux{tag}_{processor}"))
+                        .into(),
+                })
+                .unwrap_or_default(),
+        );
         // `--target` touches no environment, so these guards of the user's do not apply.
-        command
-            .env("PIP_REQUIRE_VIRTUALENV", "0")
-            .env("PIP_USER", "0")
-            .env("PIP_ROOT_USER_ACTION", "ignore");
-        Some(command)
-    })
+        command.envs([
+            ("PIP_REQUIRE_VIRTUALENV", "0"),
+            ("PIP_USER", "0"),
+            ("PIP_ROOT_USER_ACTION", "ignore"),
+        ]);
+        return Ok(command);
+    }
+    Err(broken)
 }
 
 /// The last resort, so its absence is the error.
-fn conda(into: &Path, release: CudaVersion, env: &Env) -> Result<Command> {
+fn conda(into: &Path, release: CudaVersion, broken: &[String], env: &Env) -> Result<Command> {
     let by_variable =
         || ["MAMBA_EXE", "CONDA_EXE"].into_iter().find_map(|name| env.program(env.path(name)?));
     let mut command = Command::new(
@@ -58,7 +84,7 @@ fn conda(into: &Path, release: CudaVersion, env: &Env) -> Result<Command> {
             .into_iter()
             .find_map(|name| env.program(name))
             .or_else(by_variable)
-            .ok_or_else(|| no_client(release))?,
+            .ok_or_else(|| no_client(release, broken))?,
     );
     command
         .args(["create", "--yes", "--override-channels", "-c", "conda-forge", "-p"])
@@ -67,7 +93,7 @@ fn conda(into: &Path, release: CudaVersion, env: &Env) -> Result<Command> {
     Ok(command)
 }
 
-fn no_client(release: CudaVersion) -> Error {
+fn no_client(release: CudaVersion, broken: &[String]) -> Error {
     let (needed, help) = match release >= FIRST_WHEEL {
         true => {
             ("pip, or a conda client", "install pip, for example with `apt install python3-pip`")
@@ -77,7 +103,8 @@ fn no_client(release: CudaVersion) -> Error {
             "install micromamba, or take CUDA 13.0, which needs only pip",
         ),
     };
-    Error::toolkit(format!("installing CUDA {release} needs {needed}; none is on PATH")).help(help)
+    let found = if broken.is_empty() { "none is on PATH".to_owned() } else { broken.join("; ") };
+    Error::toolkit(format!("installing CUDA {release} needs {needed}; {found}")).help(help)
 }
 
 /// The command that puts a toolkit in `into`.
@@ -87,7 +114,8 @@ pub fn toolkit(
     into: &Path,
     env: &Env,
 ) -> Result<Command> {
-    if let Some(mut pip) = pip(into, release, env) {
+    let client = pip(into, release, None, env);
+    if let Ok(mut pip) = client {
         let version = match exact {
             Some(Exact::Update(version)) => version.to_string(),
             None if release == installed::DEFAULT => "13.0.2".into(),
@@ -105,7 +133,7 @@ pub fn toolkit(
         pip.args(["cuobjdump", "nvdisasm"].map(|tool| format!("nvidia-cuda-{tool}=={tools}")));
         return Ok(pip);
     }
-    let mut conda = conda(into, release, env)?;
+    let mut conda = conda(into, release, &client.err().unwrap_or_default(), env)?;
     if let Some(Exact::Update(_)) = exact {
         render::warning(format!("conda-forge is asked for its latest update of {release}"));
     }
@@ -127,12 +155,13 @@ pub fn runtime(
 ) -> Result<Command> {
     let (processor, subdir) =
         if platform.is_aarch64() { ("aarch64", "aarch64") } else { ("x86_64", "64") };
-    if let Some(mut pip) = pip(into, release, env) {
-        pip.arg("--no-deps").arg(format!("--platform=manylinux2014_{processor}"));
+    let client = pip(into, release, Some(processor), env);
+    if let Ok(mut pip) = client {
+        pip.arg("--no-deps");
         pip.arg(format!("nvidia-cuda-runtime=={release}.*"));
         return Ok(pip);
     }
-    let mut conda = conda(into, release, env)?;
+    let mut conda = conda(into, release, &client.err().unwrap_or_default(), env)?;
     let packages = ["cuda-cudart", "cuda-cudart-static", "cuda-cudart-dev"];
     conda.args(packages.map(|name| format!("{name}_linux-{subdir}")));
     Ok(conda)
