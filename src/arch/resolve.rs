@@ -158,7 +158,7 @@ impl Targets {
             return self;
         }
         let plain = || self.cubin.iter().copied().filter(|arch| arch.is_plain());
-        let holes = tables::desktop().filter(|&gpu| !covered(&self.cubin, gpu));
+        let holes = tables::non_tegra().filter(|&gpu| !covered(&self.cubin, gpu));
         let below_holes = holes.filter_map(|gpu| plain().rfind(|arch| arch.capability < gpu));
         self.ptx = below_holes.chain(plain().next_back()).collect();
         self
@@ -170,7 +170,7 @@ impl Targets {
         let lowest = archs.iter().find(|arch| arch.is_plain())?;
         let span = lowest.capability..archs.last()?.capability;
         let holes: Vec<Capability> =
-            tables::desktop().filter(|gpu| span.contains(gpu) && !self.serve(*gpu)).collect();
+            tables::non_tegra().filter(|gpu| span.contains(gpu) && !self.serve(*gpu)).collect();
         let below = archs.iter().rfind(|a| a.is_plain() && holes.first() > Some(&a.capability))?;
         Some(format!(
             "GPUs of compute capability {} cannot run {self}; add compute_{below} to cover them",

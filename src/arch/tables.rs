@@ -84,7 +84,7 @@ pub(crate) fn is_tegra(capability: Capability) -> bool {
 }
 
 /// The capabilities that are not Jetson parts.
-pub(crate) fn desktop() -> impl Iterator<Item = Capability> {
+pub(crate) fn non_tegra() -> impl Iterator<Item = Capability> {
     chips().iter().filter(|chip| !chip.tegra).map(|chip| chip.capability)
 }
 

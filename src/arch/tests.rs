@@ -43,7 +43,7 @@ fn a_list_without_ptx_serves_every_later_desktop_gpu() {
         let module = crate::Module { images: images.collect(), ..Default::default() };
         let inventory = crate::Inventory { modules: vec![module], placeholder: false };
         let lowest = chosen.iter().filter(|arch| arch.is_plain()).min();
-        for gpu in tables::desktop().filter(|&gpu| lowest.is_some_and(|l| gpu >= l.capability)) {
+        for gpu in tables::non_tegra().filter(|&gpu| lowest.is_some_and(|l| gpu >= l.capability)) {
             let outcome = inventory.verdict(&gpu.into(), None).outcome;
             assert_ne!(outcome, crate::Outcome::Fails, "{text} on {gpu}");
         }

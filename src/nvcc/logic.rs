@@ -17,3 +17,23 @@ const SOURCES: &[&str] = sources!(
 /// Part of every key, so that a release never takes results from one whose logic differs.
 pub(super) static DIGEST: LazyLock<Digest> =
     LazyLock::new(|| Digest::of_all(SOURCES.iter().chain(&[env!("CARGO_PKG_VERSION")])));
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_file_that_makes_a_step_of_our_own_is_covered() {
+        let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("src/nvcc");
+        let files = walkdir::WalkDir::new(folder).into_iter().flatten();
+        let mut checked = 0;
+        for file in files.filter(|file| file.path().is_file() && file.file_name() != "logic.rs") {
+            let text = std::fs::read_to_string(file.path()).unwrap();
+            if text.contains("Program::Builtin(") || text.contains("rewrite: Some(") {
+                assert!(SOURCES.contains(&&*text), "{}", file.path().display());
+                checked += 1;
+            }
+        }
+        assert!(checked >= 2);
+    }
+}

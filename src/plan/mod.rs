@@ -159,9 +159,9 @@ impl Plan {
             modules.push(module);
         }
         let planned = GroupPlan { name: group.name.clone(), output, options: shared, modules };
-        let excuse =
+        let skip_reason =
             needs_newer.map(|needed| format!("it needs CUDA {needed}, and this is {release}"));
-        self.check_group(&planned, excuse)?;
+        self.check_group(&planned, skip_reason)?;
         Ok(planned)
     }
 
@@ -199,7 +199,7 @@ impl Plan {
     }
 
     /// Checks the group as a whole, and says what was left out.
-    fn check_group(&mut self, group: &GroupPlan, excuse: Option<String>) -> Result<()> {
+    fn check_group(&mut self, group: &GroupPlan, skip_reason: Option<String>) -> Result<()> {
         let Selection { targets, origin, source, .. } = &self.selection;
         let mut no_target = format!("it runs on none of {targets} (from {origin})");
         if *source == targets::ListSource::Development {
@@ -207,8 +207,10 @@ impl Plan {
         }
         let name = &group.name;
         if !group.is_built() {
-            self.warnings
-                .push(format!("the group `{name}` is left out: {}", excuse.unwrap_or(no_target)));
+            self.warnings.push(format!(
+                "the group `{name}` is left out: {}",
+                skip_reason.unwrap_or(no_target)
+            ));
             return Ok(());
         }
         for module in group.modules.iter().filter(|module| module.compiles.is_empty()) {

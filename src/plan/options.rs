@@ -87,7 +87,7 @@ impl Options {
         }
 
         let mut flags: Vec<String> = Vec::new();
-        // The same in every profile, so that profiles share the cache.
+        // Host code is optimised in debug builds too, so that they share the cache with releases.
         let is_optimised =
             || toolkit.grammar.effective(&arguments, root, env).iter().any(|a| a.is("--optimize"));
         flags.extend((output == Output::StaticLib && !is_optimised()).then(|| "-O3".into()));

@@ -56,7 +56,8 @@ impl Watch {
         let Context { toolkit, host, env, .. } = *context;
         self.files.extend(toolkit.witnesses().into_iter().chain([host.path.clone()]));
         self.written.extend(Store::shared(env)?.map(|store| store.location().to_owned()));
-        // `update-alternatives` may turn the compiler's link to an older file; its folder shows that.
+        // `update-alternatives` may point the compiler's link at an older file, which Cargo would
+        // miss. The folder of links is newer then.
         let alternatives = Path::new("/etc/alternatives");
         if fs::read_link(&host.path).is_ok_and(|link| link.parent() == Some(alternatives)) {
             self.files.insert(alternatives.to_owned());

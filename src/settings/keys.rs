@@ -3,7 +3,8 @@
 //! An entry is a field, the manifest tables that take it as a key, and after `=>` the method of
 //! `Build` that sets it, with the expression that converts its argument. The doc comment is that
 //! method's. Each list is passed to a macro twice: `declare_keys` below makes the struct, and
-//! `declare_methods` in `script/builder.rs` makes the methods.
+//! `declare_methods` in `script/builder.rs` makes the methods. A list starts with the field of
+//! `Settings` that those methods change, and the name of the struct.
 
 use std::collections::BTreeMap;
 

@@ -113,7 +113,8 @@ impl<'a> Reader<'a> {
     }
 
     /// Readies a value for serde. Numbers become the text that was written, so that `min-arch = 80`
-    /// and `toolkit = 12.10` work. A list of targets gets its place, which later messages name.
+    /// and `toolkit = 12.10` work. A list of targets is paired with its line and key, since an
+    /// error in it is found only once the toolkit is known.
     fn prepare(&mut self, key: &str, value: &mut Value<'a>) {
         let span = value.span();
         self.keys.insert(span.start, key.to_owned());

@@ -110,7 +110,7 @@ impl Toolkit {
             .find(|path| path.is_file())
     }
 
-    /// Those of these helper programs that it has.
+    /// The helper programs with these names. Absent ones are left out.
     pub fn tools(&self, names: &[&str]) -> Vec<PathBuf> {
         names.iter().filter_map(|name| self.tool(name)).collect()
     }
@@ -131,8 +131,8 @@ impl Toolkit {
         let processor = platform.triple.split('-').next().unwrap_or_default();
         let mut folders: Vec<String> = Vec::new();
         if platform.is_msvc() {
-            folders.extend(["lib/x64", "lib/arm64", "lib"].map(String::from));
-            folders.remove(usize::from(!platform.is_aarch64()));
+            let own = if platform.is_aarch64() { "lib/arm64" } else { "lib/x64" };
+            folders.extend([own, "lib"].map(String::from));
         } else {
             folders
                 .extend(target_folders(platform).iter().map(|name| format!("targets/{name}/lib")));
@@ -155,7 +155,7 @@ impl Toolkit {
     }
 
     /// The compiler's packages and their releases, as pip or conda recorded them.
-    fn parts(root: &Path) -> Vec<(PathBuf, String, String)> {
+    fn compiler_packages(root: &Path) -> Vec<(PathBuf, String, String)> {
         const PREFIXES: [&str; 7] = [
             "nvidia_cuda_nvcc-",
             "nvidia_nvvm-",
@@ -178,7 +178,7 @@ impl Toolkit {
 
     /// Fails if nvcc and its parts come from different releases.
     pub fn check_parts(&self) -> Result<()> {
-        let (release, parts) = (self.release(), Self::parts(self.root()));
+        let (release, parts) = (self.release(), Self::compiler_packages(self.root()));
         let matches = |version: &String| version.starts_with(&format!("{release}."));
         // `pip install --target --upgrade` leaves the records of older versions behind.
         let is_foreign = |name: &String| {
@@ -204,10 +204,10 @@ impl Toolkit {
     pub(crate) fn witnesses(&self) -> Vec<PathBuf> {
         let mut files = vec![self.found_as.clone(), self.bin.join("nvcc.profile")];
         files.extend(self.tools(&["nvcc", "cicc", "ptxas", "fatbinary", "cuobjdump"]));
-        // Cargo sees only newer files, and a link such as /usr/local/cuda may turn to older ones.
-        // A versioned name, reached through that link, goes missing instead.
+        // A link such as /usr/local/cuda may be pointed at an older toolkit, and Cargo notices only
+        // newer or missing files. So we also name files that have the version in their name.
         if let Some(root) = self.found_as.parent().and_then(Path::parent) {
-            files.extend(Self::parts(root).into_iter().map(|(record, ..)| record));
+            files.extend(Self::compiler_packages(root).into_iter().map(|(record, ..)| record));
             let libraries = children(&root.join("lib64")).into_iter();
             files.extend(libraries.filter(|path| file_name(path).starts_with("libcudart.so.")));
         }

@@ -21,6 +21,7 @@ mod interruptions;
 mod linking;
 mod machines;
 mod parsers;
+mod random_edits;
 mod stale;
 mod text;
 mod toolkits;
