@@ -48,6 +48,7 @@ pub use device::compat::{Driver, Outcome, Verdict};
 pub use device::fatbin::{Compression, Image, Inventory, Module};
 pub use error::{Error, ErrorKind, Result};
 pub use script::builder::Build;
+pub use script::probe::Probe;
 pub use settings::{Compress, Cudart, FastCompile, Output};
 
 /// Builds what `[package.metadata.gpu-build]` describes. On failure it prints the error and ends
@@ -70,6 +71,31 @@ pub fn run() {
 /// ```
 pub fn try_run() -> Result<Report> {
     Build::new().try_run()
+}
+
+/// Finds the toolkit and the targets, and compiles nothing. On failure it prints the error and
+/// ends the build script.
+///
+/// ```no_run
+/// let probe = gpu_build::probe();
+/// if probe.toolkit_version() >= Some((12, 8)) {
+///     println!("cargo:rustc-cfg=has_fp4");
+/// }
+/// let has_ampere = probe.targets().iter().any(|target| target.capability().major >= 8);
+/// ```
+pub fn probe() -> Probe {
+    try_probe().unwrap_or_else(|error| script::cargo::fail(&error))
+}
+
+/// [`probe`], returning the error.
+///
+/// ```no_run
+/// if gpu_build::try_probe().is_ok() {
+///     gpu_build::run();
+/// }
+/// ```
+pub fn try_probe() -> Result<Probe> {
+    script::probe::run()
 }
 
 /// The private parsers, for `tests/fuzz`. This exists only under `cargo fuzz`.

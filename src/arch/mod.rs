@@ -27,7 +27,7 @@ use crate::error::{Error, Result};
 /// assert_eq!(arch.capability().major, 9);
 /// # Ok::<(), gpu_build::Error>(())
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Arch {
     pub(crate) capability: Capability,
     pub(crate) variant: Variant,
@@ -143,6 +143,12 @@ impl fmt::Display for Arch {
             Variant::Specific => "a",
         };
         write!(f, "{}{}{suffix}", self.capability.major, self.capability.minor)
+    }
+}
+
+impl fmt::Debug for Arch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "sm_{self}")
     }
 }
 

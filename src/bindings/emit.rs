@@ -92,7 +92,9 @@ fn module(module: &ModuleModel<'_>, group: &GroupModel<'_>) -> TokenStream {
             refuse(&format!("is a placeholder: the kernels were skipped. Unset {again}"))
         }
         (_, Output::StaticLib) => refuse("is linked into the program, so it has no bytes to load"),
-        _ => refuse("was left out: no target of this build can run it. Ask `supports` first"),
+        _ => refuse(
+            "was left out: no target of this build can run it, or it lacks a feature. Ask `supports` first",
+        ),
     };
     let not_ptx = format!("gpu-build placeholder, not PTX: unset {again}\0");
     let ptx = match lowest.map(static_name) {

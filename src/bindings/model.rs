@@ -50,7 +50,11 @@ impl<'a> GroupModel<'a> {
             Self { name, output: group.output, is_skipped, modules: Vec::new(), files: Vec::new() };
         let nothing = ModuleOutput::default();
         for (index, source) in group.sources.iter().enumerate() {
-            model.add(source, output.map_or(&nothing, |output| &output.modules[index]), places);
+            model.add(
+                source,
+                output.and_then(|output| output.modules.get(index)).unwrap_or(&nothing),
+                places,
+            );
         }
         model
     }

@@ -85,8 +85,9 @@ fn required(
     }
     // If other sources were built, the program is taken to have a fallback for one that was left out.
     let has_fallback = modules.is_empty() && !shipped.is_empty();
-    let is_meant =
-        module.scope.includes(gpu.capability()) && module.compiles != [Product::HostObject];
+    let is_meant = !module.is_off
+        && module.scope.includes(gpu.capability())
+        && module.compiles != [Product::HostObject];
     let verdict = Inventory { modules, placeholder: false }.verdict(gpu, driver);
     if has_fallback || !is_meant || verdict.outcome != Outcome::Fails {
         return Ok(());

@@ -30,9 +30,9 @@ pub(crate) enum Layout<'a> {
 }
 
 /// What came of one group.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct GroupOutput {
-    /// One for each source.
+    /// One for each source, or none at all if it is left out.
     pub modules: Vec<ModuleOutput>,
     /// Its static library, by the name that the linker takes.
     pub library: Option<String>,

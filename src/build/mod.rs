@@ -24,13 +24,15 @@ use crate::engine::{Engine, Progress};
 use crate::error::Result;
 use crate::nvcc::alias::Aliases;
 use crate::nvcc::{Mode, Nvcc, diagnostics};
-use crate::plan::targets::ListSource;
+use crate::plan::targets::{ListSource, Lists};
 use crate::plan::{self, Context, Plan};
+use crate::settings::conditions::Covered;
 use crate::settings::{Group, PackageKeys};
 use crate::sys::env::Env;
 use crate::sys::files::{Scratch, file_name};
 use crate::sys::platform::Platform;
 use crate::sys::signal::DeferSignals;
+use crate::toolkit::catalog::Catalog;
 use crate::toolkit::host::HostCompiler;
 use crate::toolkit::{Toolkit, discover};
 
@@ -64,6 +66,7 @@ pub(crate) struct Totals {
     /// These count against `max-size` together.
     pub images: Vec<Image>,
     pub symbols: symbols::Symbols,
+    pub covered: Covered,
 }
 
 /// Where a build writes.
@@ -107,8 +110,31 @@ impl<'a> Request<'a> {
         let flags = toolkit.grammar.parse(&flags).unwrap_or_default();
         let flags = toolkit.grammar.effective(&flags, self.root, self.env);
         let compiler = HostCompiler::find(&toolkit, self.nvcc_platform(), self.env, &flags)?;
-        let plan = plan::plan(self.package, self.groups, &self.context(&toolkit, &compiler))?;
+        let (mut plan, context) =
+            (self.outline(&toolkit.catalog())?, self.context(&toolkit, &compiler));
+        for (index, group) in self.groups.iter().enumerate() {
+            // A group that is left out may have settings that this toolkit would refuse.
+            if plan.groups[index].is_built() {
+                plan.add_options(index, self.package, group, &context)
+                    .map_err(|error| group.fault(error))?;
+            }
+        }
         Ok(Planned { request: self, toolkit, compiler, plan })
+    }
+
+    pub fn lists(&self, catalog: &'a Catalog) -> Lists<'a> {
+        let Self { env, debug, variables_win, .. } = *self;
+        Lists { catalog, env, tegra: self.target.is_aarch64(), debug, variables_win }
+    }
+
+    fn outline(&self, catalog: &Catalog) -> Result<Plan> {
+        plan::outline(
+            self.package,
+            self.groups,
+            &self.earlier.covered,
+            self.root,
+            &self.lists(catalog),
+        )
     }
 
     /// Device code alone can go into a program for any platform. If CUDA has no host code for
@@ -118,8 +144,8 @@ impl<'a> Request<'a> {
     }
 
     fn context(&self, toolkit: &'a Toolkit, host: &'a HostCompiler) -> Context<'a> {
-        let Self { env, root, target: platform, debug, variables_win, .. } = *self;
-        Context { toolkit, host, platform, env, root, debug, variables_win }
+        let Self { env, root, target: platform, debug, .. } = *self;
+        Context { toolkit, host, platform, env, root, debug }
     }
 }
 

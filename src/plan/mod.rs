@@ -10,11 +10,12 @@ pub(crate) mod tests;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub(crate) use options::{Options, include_dirs};
-use targets::{Scope, Selection};
+pub(crate) use options::Options;
+use targets::{Lists, Scope, Selection};
 
-use crate::arch::{Arch, ArchList, Targets};
+use crate::arch::{Arch, CudaVersion, Targets};
 use crate::error::{Error, Result};
+use crate::settings::conditions::{self, Covered};
 use crate::settings::{Group, Output, PackageKeys, sources};
 use crate::sys::env::Env;
 use crate::sys::platform::Platform;
@@ -32,14 +33,6 @@ pub(crate) struct Context<'a> {
     /// The package's folder, in which every command runs.
     pub root: &'a Path,
     pub debug: bool,
-    /// Whether a list in the environment wins over the configured one.
-    pub variables_win: bool,
-}
-
-impl Context<'_> {
-    fn resolve(&self, list: &ArchList) -> Result<Targets> {
-        self.toolkit.targets(list, self.platform, self.env)
-    }
 }
 
 #[derive(Debug)]
@@ -47,6 +40,8 @@ pub(crate) struct Plan {
     pub selection: Selection,
     /// One for each group of the settings, in the same order.
     pub groups: Vec<GroupPlan>,
+    /// With those of the earlier builds.
+    pub covered: Covered,
     pub warnings: Vec<String>,
 }
 
@@ -68,6 +63,8 @@ pub(crate) struct ModulePlan {
     pub targets: Targets,
     pub scope: Scope,
     pub compiles: Vec<Product>,
+    /// Whether it is left out on purpose: for a Cargo feature, or as a fallback that is not needed.
+    pub is_off: bool,
 }
 
 /// What one call of nvcc makes from a source.
@@ -101,68 +98,94 @@ impl GroupPlan {
     }
 }
 
-pub(crate) fn plan(package: &PackageKeys, groups: &[Group], context: &Context<'_>) -> Result<Plan> {
-    let selection = targets::select(package, context)?;
-    let mut plan = Plan {
-        warnings: selection
-            .warning
-            .clone()
-            .into_iter()
-            .chain(selection.targets.hole_warning())
-            .collect(),
-        selection,
-        groups: Vec::new(),
-    };
-    for group in groups {
-        let planned = plan.group(package, group, context);
-        plan.groups.push(planned.map_err(|error| error.within(format!("group `{}`", group.name)))?);
-    }
+/// Decides which sources are built, and for which targets. That needs no toolkit.
+/// `Plan::add_options` then says how each group is compiled.
+pub(crate) fn outline(
+    package: &PackageKeys,
+    groups: &[Group],
+    earlier: &Covered,
+    root: &Path,
+    lists: &Lists<'_>,
+) -> Result<Plan> {
+    let selection = targets::select(package, lists)?;
+    let warnings =
+        selection.warning.clone().into_iter().chain(selection.targets.hole_warning()).collect();
+    let mut plan = Plan { warnings, selection, groups: Vec::new(), covered: Covered::new() };
+    (plan.groups, plan.covered) = conditions::decide(groups, earlier, |group, is_wanted| {
+        let planned =
+            plan.group(group, is_wanted, root, lists).map_err(|error| group.fault(error))?;
+        Ok((planned.is_built(), planned))
+    })?;
     Ok(plan)
+}
+
+/// Why this release cannot build the group, if it is too old.
+fn needs_newer(group: &Group, release: CudaVersion) -> Option<String> {
+    let needed = group.keys.min_toolkit.filter(|&needed| release < needed)?;
+    Some(format!("it needs CUDA {needed}, and this is {release}"))
 }
 
 impl Plan {
     fn group(
         &mut self,
+        group: &Group,
+        is_wanted: bool,
+        root: &Path,
+        lists: &Lists<'_>,
+    ) -> Result<GroupPlan> {
+        let (output, skip_reason) = (group.output, needs_newer(group, lists.catalog.release));
+        let (options, mut modules) = (Arc::new(Options::linking(&group.keys)), Vec::new());
+        let by_source = if is_wanted { group.keys_by_source(root, lists.env)? } else { Vec::new() };
+        for (index, source) in group.sources.iter().enumerate() {
+            let mut module = ModulePlan {
+                source: source.path.clone(),
+                stem: source.stem.clone(),
+                options: Arc::clone(&options),
+                targets: Targets::default(),
+                scope: Scope::default(),
+                compiles: Vec::new(),
+                is_off: source.is_off || !is_wanted,
+            };
+            if !module.is_off && skip_reason.is_none() {
+                let keys = by_source[index].as_ref().unwrap_or(&group.keys);
+                (module.targets, module.scope) = self.selection.limited(keys, lists)?;
+                self.choose_products(&mut module, output)?;
+            }
+            modules.push(module);
+        }
+        let planned = GroupPlan { name: group.name.clone(), output, options, modules };
+        if is_wanted {
+            self.check_group(&planned, skip_reason)?;
+        }
+        Ok(planned)
+    }
+
+    /// Works out nvcc's options for the group at `index`, which is to be compiled.
+    pub fn add_options(
+        &mut self,
+        index: usize,
         package: &PackageKeys,
         group: &Group,
         context: &Context<'_>,
-    ) -> Result<GroupPlan> {
-        let (output, release) = (group.output, context.toolkit.release());
-        if let (Output::StaticLib, Some(why)) = (output, context.platform.no_host_code()) {
+    ) -> Result<()> {
+        if let (Output::StaticLib, Some(why)) = (group.output, context.platform.no_host_code()) {
             let message =
                 format!("cannot build a static library for {}: {why}", context.platform.triple);
             let help = "build for 64-bit Linux or Windows (MSVC), or set GPU_BUILD_SKIP=1 to type-check only";
             return Err(Error::config(message).help(help));
         }
-        let by_source = group.keys_by_source(context.root, context.env)?;
-        let needs_newer = group.keys.min_toolkit.filter(|&needed| release < needed);
-        let options = |keys| Options::new(keys, output, package.min_driver, context).map(Arc::new);
-        // A group that is left out may have settings that this toolkit would refuse.
-        let shared = if needs_newer.is_some() { Arc::default() } else { options(&group.keys)? };
-        let mut modules = Vec::new();
-        for (source, own) in group.sources.iter().zip(&by_source) {
-            let mut module = ModulePlan {
-                source: source.path.clone(),
-                stem: source.stem.clone(),
-                options: Arc::clone(&shared),
-                targets: Targets::default(),
-                scope: Scope::default(),
-                compiles: Vec::new(),
-            };
-            if needs_newer.is_none() {
-                module.options = own.as_ref().map_or(Ok(module.options), options)?;
-                self.warnings.extend_from_slice(&module.options.warnings);
-                let keys = own.as_ref().unwrap_or(&group.keys);
-                (module.targets, module.scope) = self.selection.limited(keys, context)?;
-                self.choose_products(&mut module, output)?;
-            }
-            modules.push(module);
+        let options =
+            |keys| Options::new(keys, group.output, package.min_driver, context).map(Arc::new);
+        let (planned, by_source) =
+            (&mut self.groups[index], group.keys_by_source(context.root, context.env)?);
+        planned.options = options(&group.keys)?;
+        for (module, own) in
+            planned.modules.iter_mut().zip(&by_source).filter(|(module, _)| !module.is_off)
+        {
+            module.options = own.as_ref().map_or(Ok(Arc::clone(&planned.options)), options)?;
+            self.warnings.extend_from_slice(&module.options.warnings);
         }
-        let planned = GroupPlan { name: group.name.clone(), output, options: shared, modules };
-        let skip_reason =
-            needs_newer.map(|needed| format!("it needs CUDA {needed}, and this is {release}"));
-        self.check_group(&planned, skip_reason)?;
-        Ok(planned)
+        Ok(())
     }
 
     fn choose_products(&mut self, module: &mut ModulePlan, output: Output) -> Result<()> {
@@ -213,7 +236,9 @@ impl Plan {
             ));
             return Ok(());
         }
-        for module in group.modules.iter().filter(|module| module.compiles.is_empty()) {
+        for module in
+            group.modules.iter().filter(|module| module.compiles.is_empty() && !module.is_off)
+        {
             self.warnings.push(format!("{} is left out: {no_target}", module.source.display()));
         }
         let Some(linked) = group.device_link() else { return Ok(()) };

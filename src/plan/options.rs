@@ -1,16 +1,15 @@
 //! A group's settings, checked against the toolkit and turned into what nvcc is told.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::Context;
 use super::flags::{Flag, classify, is_macro_name};
 use crate::arch::CudaVersion;
 use crate::device::compat::{Driver, ZSTD_DRIVER};
 use crate::error::{Error, Result};
-use crate::settings::sources::local;
+use crate::settings::includes::{group_include_dirs, include_path};
 use crate::settings::variables::expand;
 use crate::settings::{ArchRange, Compress, GroupKeys, Output};
-use crate::sys::files::one_line;
 
 /// How the sources of a group are compiled. Nothing here is quoted yet.
 #[derive(Debug, Default)]
@@ -27,6 +26,12 @@ pub(crate) struct Options {
 }
 
 impl Options {
+    /// Only what decides which files a group becomes.
+    pub(super) fn linking(group: &GroupKeys) -> Self {
+        let lto = group.lto == Some(true);
+        Self { lto, rdc: lto || group.rdc == Some(true), ..Self::default() }
+    }
+
     pub(super) fn new(
         group: &GroupKeys,
         output: Output,
@@ -34,12 +39,12 @@ impl Options {
         context: &Context<'_>,
     ) -> Result<Self> {
         let Context { root, env, toolkit, .. } = *context;
-        let lto = group.lto == Some(true);
+        let Self { lto, rdc, mut warnings, .. } = Self::linking(group);
         if lto && (group.rdc == Some(false) || matches!(output, Output::Ptx | Output::Cubin)) {
             return Err(Error::config("`lto` needs a device link")
                 .help("use it with `rdc`, for a fatbin or a static library"));
         }
-        let (rdc, mut warnings) = (lto || group.rdc == Some(true), Vec::new());
+
         // In a macro's value, `${` may be meant as text.
         let mut expand_or_keep = |text: &String| {
             let mut keep = |error: Error| {
@@ -51,12 +56,21 @@ impl Options {
             };
             expand(text, env).unwrap_or_else(&mut keep)
         };
-        let defines = Vec::from_iter(group.defines.iter().map(&mut expand_or_keep));
+        // `${EXTRA:-}` is a define that may be absent.
+        let defines = group
+            .defines
+            .iter()
+            .filter_map(|text| Some(expand_or_keep(text)).filter(|d| !d.is_empty() || d == text));
+        let defines = Vec::from_iter(defines);
         let mut arch_defines = Vec::new();
         for (range, defines) in &group.arch_defines.0 {
             arch_defines
                 .extend(defines.iter().map(|define| (range.clone(), expand_or_keep(define))));
         }
+        let mut host_flags = platform_flags(output, context);
+        host_flags.extend(
+            group.host_flags.iter().map(&mut expand_or_keep).filter(|flag| !flag.is_empty()),
+        );
         let arguments =
             toolkit.grammar.parse(&Vec::from_iter(group.flags.iter().map(expand_or_keep)))?;
         // Only macros and host flags can carry a `${` that was left.
@@ -66,7 +80,7 @@ impl Options {
             expand(&argument.text, env)?;
         }
         let mut own = classify(&arguments, rdc, root)?;
-        let mut host_flags = [platform_flags(output, context), group.host_flags.to_vec()].concat();
+
         // These would change the depfile that we ask for, and do nothing else.
         for flag in ["-MD", "-MMD", "-MP"] {
             host_flags.retain(|other| other != flag);
@@ -108,7 +122,7 @@ impl Options {
             flags.extend(compression(mode, min_driver, context)?.iter().map(|f| f.to_string()));
         }
         Ok(Self {
-            include: include_dirs(group.include.iter(), root, env)?,
+            include: group_include_dirs(group, root, env)?,
             flags: flags.into_iter().map(Flag::Other).chain(own).collect(),
             check_ptx: group.check_ptx != Some(false),
             defines,
@@ -193,41 +207,6 @@ fn platform_flags(output: Output, context: &Context<'_>) -> Vec<String> {
     };
     flags.extend(context.host.flags.iter().filter(applies).cloned());
     flags
-}
-
-/// Include folders, with variables expanded. A variable may hold a list, as `DEP_*_INCLUDE` does.
-pub(crate) fn include_dirs<'a>(
-    texts: impl Iterator<Item = &'a String>,
-    root: &Path,
-    env: &crate::sys::env::Env,
-) -> Result<Vec<PathBuf>> {
-    let mut folders = Vec::new();
-    for text in texts {
-        let expanded = expand(text, env)?;
-        let is_list = expanded != *text && !root.join(&expanded).is_dir();
-        let paths: Vec<PathBuf> = if is_list {
-            std::env::split_paths(&expanded).collect()
-        } else {
-            vec![expanded.into()]
-        };
-        for path in paths {
-            let local = include_path(root, &path)?;
-            if !root.join(&path).is_dir() {
-                return Err(Error::config(format!(
-                    "the include folder `{text}` does not exist: {}",
-                    root.join(&path).display()
-                ))
-                .help("correct the path; a relative one starts at the package's folder"));
-            }
-            folders.push(local);
-        }
-    }
-    Ok(folders)
-}
-
-fn include_path(root: &Path, path: &Path) -> Result<PathBuf> {
-    let path = local(root, one_line(path)?.as_ref());
-    Ok(if path.as_os_str().is_empty() { ".".into() } else { path })
 }
 
 fn check_define(define: &str) -> Result<()> {

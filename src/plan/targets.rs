@@ -2,11 +2,30 @@
 
 use std::collections::BTreeSet;
 
-use super::Context;
 use crate::arch::{Arch, ArchList, ImageKind, Targets};
 use crate::error::Result;
 use crate::settings::{GroupKeys, PackageKeys};
+use crate::sys::env::Env;
+use crate::toolkit::catalog::Catalog;
 use crate::toolkit::gpus;
+
+/// What decides the meaning of a list, and which list applies.
+#[derive(Clone, Copy)]
+pub(crate) struct Lists<'a> {
+    pub catalog: &'a Catalog,
+    pub env: &'a Env,
+    /// Whether `all` and `all-major` include Jetson parts.
+    pub tegra: bool,
+    pub debug: bool,
+    /// Whether a list in the environment wins over the configured one.
+    pub variables_win: bool,
+}
+
+impl Lists<'_> {
+    fn resolve(&self, list: &ArchList) -> Result<Targets> {
+        self.catalog.targets(list, self.tegra, self.env)
+    }
+}
 
 /// The package's targets, and where they came from.
 #[derive(Debug)]
@@ -28,18 +47,18 @@ pub(crate) enum ListSource {
 }
 
 /// The list that the environment sets for every crate, if any.
-fn from_environment(env: &crate::sys::env::Env) -> Result<Option<ArchList>> {
+fn from_environment(env: &Env) -> Result<Option<ArchList>> {
     let list = |name: &str| Some(ArchList::parse(&env.get(name)?, name));
     let cmake = || Some(list("CUDAARCHS")?.map(ArchList::for_cmake));
     list("GPU_BUILD_ARCHS").or_else(|| list("CUDA_COMPUTE_CAP")).or_else(cmake).transpose()
 }
 
-pub(super) fn select(config: &PackageKeys, context: &Context<'_>) -> Result<Selection> {
+pub(crate) fn select(config: &PackageKeys, lists: &Lists<'_>) -> Result<Selection> {
     let package = config.archs.clone().unwrap_or_else(ArchList::all_major);
-    let outside = if context.variables_win { from_environment(context.env)? } else { None };
+    let outside = if lists.variables_win { from_environment(lists.env)? } else { None };
     let mut warning = None;
     let mut has_no_gpu = || {
-        let present = gpus::present(context.env);
+        let present = gpus::present(lists.env);
         // On a machine with no GPU, nvidia-smi may fail too, and that is no news.
         let broken = present.as_ref().err().filter(|error| gpus::is_mismatch(error));
         warning =
@@ -48,14 +67,14 @@ pub(super) fn select(config: &PackageKeys, context: &Context<'_>) -> Result<Sele
     };
     let (list, source) = match (outside, &config.dev_archs) {
         (Some(list), _) => (list, ListSource::Environment),
-        (None, Some(dev)) if context.debug && dev.wants_native() && has_no_gpu() => {
-            let lowest = context.resolve(&package)?.archs().first().copied();
+        (None, Some(dev)) if lists.debug && dev.wants_native() && has_no_gpu() => {
+            let lowest = lists.resolve(&package)?.archs().first().copied();
             (lowest.map_or(package, |lowest| dev.with_native(lowest)), ListSource::Development)
         }
-        (None, Some(dev)) if context.debug => (dev.clone(), ListSource::Development),
+        (None, Some(dev)) if lists.debug => (dev.clone(), ListSource::Development),
         _ => (package, ListSource::Package),
     };
-    Ok(Selection { targets: context.resolve(&list)?, origin: list.origin, source, warning })
+    Ok(Selection { targets: lists.resolve(&list)?, origin: list.origin, source, warning })
 }
 
 impl Selection {
@@ -77,9 +96,9 @@ impl Selection {
     pub(super) fn limited(
         &self,
         limits: &GroupKeys,
-        context: &Context<'_>,
+        lists: &Lists<'_>,
     ) -> Result<(Targets, Scope)> {
-        let own = limits.archs.as_ref().map(|list| context.resolve(list)).transpose()?;
+        let own = limits.archs.as_ref().map(|list| lists.resolve(list)).transpose()?;
         Ok((self.narrowed(own.clone(), limits.min_arch), Scope { own, min: limits.min_arch }))
     }
 }

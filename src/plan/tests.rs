@@ -39,20 +39,21 @@ impl Fixture {
 
     pub fn context(&self) -> Context<'_> {
         let Self { toolkit, host, platform, env, .. } = self;
-        Context {
-            toolkit,
-            host,
-            platform,
-            env,
-            root: self.folder.path(),
-            debug: false,
-            variables_win: true,
-        }
+        Context { toolkit, host, platform, env, root: self.folder.path(), debug: false }
     }
 
     pub fn plan(&self, metadata: &str) -> Result<Plan> {
         let config = manifest::parse(&format!("[package.metadata.gpu-build]\n{metadata}"))?;
-        plan(&config.package, &config.groups(self.folder.path(), &self.env)?, &self.context())
+        let (root, env, catalog) = (self.folder.path(), &self.env, &self.toolkit.catalog());
+        let lists = Lists { catalog, env, tegra: false, debug: false, variables_win: true };
+        let groups = config.groups(root, env)?;
+        let mut plan = outline(&config.package, &groups, &Covered::new(), root, &lists)?;
+        for (index, group) in groups.iter().enumerate() {
+            if plan.groups[index].is_built() {
+                plan.add_options(index, &config.package, group, &self.context())?;
+            }
+        }
+        Ok(plan)
     }
 }
 

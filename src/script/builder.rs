@@ -223,6 +223,14 @@ impl Build {
         )
     }
 
+    /// [`Self::feature`] for just the sources that match `pattern`.
+    pub fn file_feature(&mut self, pattern: &str, name: &str) -> &mut Self {
+        self.for_files(
+            pattern,
+            Ok(GroupKeys { features: name.to_owned().into(), ..GroupKeys::default() }),
+        )
+    }
+
     fn for_files(&mut self, pattern: &str, keys: Result<GroupKeys>) -> &mut Self {
         self.set(|s| keys.map(|keys| s.shared.files.0.push((pattern.to_owned(), keys))))
     }

@@ -1,10 +1,13 @@
 //! The build script's side of Cargo's protocol. This is the only place in the library that prints.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use crate::build::{Request, Totals};
 use crate::error::{Error, IoContext, Result};
 use crate::plan::link::Library;
+use crate::settings::{Group, Settings, manifest};
 use crate::sys::env::Env;
 use crate::sys::files::{file_name, symlink};
 use crate::sys::platform::Platform;
@@ -18,11 +21,13 @@ pub(crate) struct Script {
     pub root: PathBuf,
     pub out_dir: PathBuf,
     pub name: String,
-    pub version: String,
+    /// Its name and version.
+    identity: String,
     pub target: Platform,
     pub host: Platform,
     pub debug: bool,
     pub has_links_key: bool,
+    pub features: BTreeSet<String>,
 }
 
 impl Script {
@@ -39,7 +44,7 @@ impl Script {
             out_dir: get("OUT_DIR")?.into(),
             root: get("CARGO_MANIFEST_DIR")?.into(),
             name: text("CARGO_PKG_NAME")?,
-            version: text("CARGO_PKG_VERSION")?,
+            identity: format!("{}-{}", text("CARGO_PKG_NAME")?, text("CARGO_PKG_VERSION")?),
             target: Platform {
                 triple: text("TARGET")?,
                 crt_static: features.split(',').any(|f| f == "crt-static"),
@@ -47,10 +52,45 @@ impl Script {
             host: Platform::new(text("HOST")?),
             debug: text("PROFILE")? == "debug",
             has_links_key: env.untracked("CARGO_MANIFEST_LINKS").is_some(),
+            features: env
+                .untracked_text("CARGO_CFG_FEATURE")
+                .iter()
+                .flat_map(|list| list.split(','))
+                .map(String::from)
+                .collect(),
         };
         crate::sys::files::one_line(&script.root)
             .and(crate::sys::files::one_line(&script.out_dir))?;
         Ok(script)
+    }
+
+    pub fn request<'a>(
+        &'a self,
+        settings: &'a Settings,
+        groups: &'a [Group],
+        env: &'a Env,
+        earlier: &'a Totals,
+    ) -> Request<'a> {
+        Request {
+            package: &settings.package,
+            groups,
+            env,
+            root: &self.root,
+            target: &self.target,
+            host: &self.host,
+            debug: self.debug,
+            variables_win: true,
+            identity: &self.identity,
+            generated: Some(&self.out_dir),
+            earlier,
+        }
+    }
+
+    /// The manifest's settings, with the features of this build.
+    pub fn settings(&self) -> Result<Settings> {
+        let mut settings = manifest::read(&self.root.join("Cargo.toml"))?;
+        settings.features.enabled.clone_from(&self.features);
+        Ok(settings)
     }
 }
 

@@ -4,6 +4,7 @@ pub mod builder;
 pub mod cargo;
 mod editor;
 pub mod handover;
+pub mod probe;
 mod replay;
 mod watch;
 
@@ -21,8 +22,9 @@ use crate::build::report::Report;
 use crate::build::symbols::Symbols;
 use crate::build::{Controls, Destination, Request, Totals};
 use crate::error::{Error, IoContext, Result};
-use crate::plan::{self, link};
-use crate::settings::{Group, Settings, manifest};
+use crate::plan::link;
+use crate::settings::conditions::{self, Covered};
+use crate::settings::{Group, Settings, includes};
 use crate::sys::env::Env;
 use crate::sys::files::write_if_changed;
 use crate::sys::platform::Platform;
@@ -50,6 +52,7 @@ struct Presentation {
     info: String,
     modules: BTreeMap<String, String>,
     symbols: Symbols,
+    covered: Covered,
     commands: Vec<serde_json::Value>,
 }
 
@@ -83,8 +86,7 @@ fn run(overlay: &Settings, controls: &Controls) -> Result<Report> {
 
 fn build(overlay: &Settings, controls: &Controls, env: &Env) -> Result<Report> {
     let script = &Script::from_env(env)?;
-    let (mut settings, named) =
-        (manifest::read(&script.root.join("Cargo.toml"))?, &overlay.package.kernels);
+    let (mut settings, named) = (script.settings()?, &overlay.package.kernels);
     settings.package.kernels.retain(|name, _| named.is_empty() || named.contains_key(name));
     let settings = settings.with(overlay);
     let groups = &settings.groups(&script.root, env)?;
@@ -97,26 +99,13 @@ fn build(overlay: &Settings, controls: &Controls, env: &Env) -> Result<Report> {
         }
         so_far.totals.clone()
     };
-    let request = Request {
-        package: &settings.package,
-        groups,
-        env,
-        root: &script.root,
-        target: &script.target,
-        host: &script.host,
-        debug: script.debug,
-        variables_win: true,
-        identity: &format!("{}-{}", script.name, script.version),
-        generated: Some(&script.out_dir),
-        earlier: &earlier,
-    };
-
+    let request = script.request(&settings, groups, env, &earlier);
     let replay = Replay::new(&request, &script.out_dir.join(FOLDER));
     let presentation = match replay.load() {
         Some(presentation) => presentation,
         None => {
             let mut watch = Watch::sources(groups);
-            let mut shown = match env.switch("GPU_BUILD_SKIP")? | env.get("DOCS_RS").is_some() {
+            let mut shown = match is_skipped(env)? || groups.iter().all(Group::is_off) {
                 true => skip(&request, script)?,
                 false => compile(request, script, controls, &mut watch)?,
             };
@@ -140,7 +129,7 @@ fn export_includes(request: &Request<'_>, script: &Script) -> Result<Directives>
         return Err(Error::config("`export-include` needs a `links` key")
             .help("add `links = \"NAME\"` to [package]; dependants then get DEP_NAME_INCLUDE"));
     }
-    let folders = plan::include_dirs(package.export_include.iter(), root, env)?;
+    let folders = includes::include_dirs(package.export_include.iter(), root, env)?;
     let list = std::env::join_paths(folders.iter().map(|folder| root.join(folder)));
     let fault =
         |cause| Error::config(format!("`export-include`: {cause}")).help("rename the folder");
@@ -148,16 +137,22 @@ fn export_includes(request: &Request<'_>, script: &Script) -> Result<Directives>
     Ok(directives)
 }
 
+fn is_skipped(env: &Env) -> Result<bool> {
+    Ok(env.switch("GPU_BUILD_SKIP")? | env.get("DOCS_RS").is_some())
+}
+
+/// A build that compiles nothing: the user asked for that, or Cargo's features leave no source.
 fn skip(request: &Request<'_>, script: &Script) -> Result<Presentation> {
     let mut directives = export_includes(request, script)?;
-    request.groups.iter().for_each(|group| directives.group(&group.name, true));
+    let (wanted, covered) = conditions::wanted(request.groups, &request.earlier.covered)?;
+    request.groups.iter().zip(&wanted).for_each(|(group, &on)| directives.group(&group.name, on));
     let why = "CUDA kernels were not compiled, since GPU_BUILD_SKIP or DOCS_RS is set";
-    let report = Report {
-        warnings: vec![format!("{why}: this build only type-checks")],
-        ..Report::default()
-    };
-    let (info, modules) = (bindings::info(None), rust_modules(request, script, None)?);
-    Ok(Presentation { report, directives, info, modules, ..Presentation::default() })
+    let warning = wanted.contains(&true).then(|| format!("{why}: this build only type-checks"));
+    let report = Report { warnings: Vec::from_iter(warning), ..Report::default() };
+    let left_out = GroupOutput::default();
+    let outputs = wanted.iter().map(|on| (!on).then_some(&left_out));
+    let (info, modules) = (bindings::info(None), rust_modules(request, script, outputs)?);
+    Ok(Presentation { report, directives, info, modules, covered, ..Presentation::default() })
 }
 
 fn compile(
@@ -192,21 +187,25 @@ fn compile(
     directives.add("toolkit_version", toolkit.release());
     directives.add("toolkit_root", toolkit.root().display());
     watch.add_build(plan, &context, output.inputs)?;
+    for group in request.groups.iter().filter(|group| !group.is_off()) {
+        watch.expect(includes::optional_dirs(&group.keys, request.root, request.env)?);
+    }
     Ok(Presentation {
         report: output.report,
         info: bindings::info(Some((toolkit.release(), &plan.selection.targets))),
         directives,
-        modules: rust_modules(&request, script, Some(&output.groups))?,
+        modules: rust_modules(&request, script, output.groups.iter().map(Some))?,
         symbols: output.symbols,
+        covered: plan.covered.clone(),
         commands: editor::entries(plan, &context, &folder.join(".editor"))?,
     })
 }
 
-/// With no `outputs`, their constants are placeholders.
-fn rust_modules(
+/// A group with no output gets placeholders.
+fn rust_modules<'a>(
     request: &Request<'_>,
     script: &Script,
-    outputs: Option<&[GroupOutput]>,
+    outputs: impl Iterator<Item = Option<&'a GroupOutput>>,
 ) -> Result<BTreeMap<String, String>> {
     let placement = match (request.package.keep_unused, request.package.link_section) {
         (Some(false), _) => bindings::Placement::IfUsed,
@@ -214,15 +213,15 @@ fn rust_modules(
         _ => bindings::Placement::Section,
     };
     let places = bindings::Places { root: &script.root, out_dir: &script.out_dir, placement };
-    let module = |(index, group): (usize, &Group)| {
-        Ok((group.name.clone(), bindings::group(group, outputs.map(|all| &all[index]), &places)?))
+    let module = |(group, output): (&Group, _)| {
+        Ok((group.name.clone(), bindings::group(group, output, &places)?))
     };
-    request.groups.iter().enumerate().map(module).collect()
+    request.groups.iter().zip(outputs).map(module).collect()
 }
 
 /// Writes the bindings and the files that the command reads, and prints Cargo's lines.
 fn present(presentation: Presentation, script: &Script, env: &Env) -> Result<Report> {
-    let Presentation { mut report, mut directives, info, modules, symbols, commands } =
+    let Presentation { mut report, mut directives, info, modules, symbols, covered, commands } =
         presentation;
     let (mut so_far, folder) = (SO_FAR.locked(), script.out_dir.join(FOLDER));
     let so_far = so_far.get_or_insert_default();
@@ -232,6 +231,7 @@ fn present(presentation: Presentation, script: &Script, env: &Env) -> Result<Rep
     report.package = Some(script.name.clone());
     so_far.modules.extend(modules);
     so_far.totals.symbols.extend(symbols);
+    so_far.totals.covered.extend(covered);
     so_far
         .totals
         .images

@@ -46,6 +46,11 @@ impl Watch {
         }
     }
 
+    /// Adds paths that matter whether or not they exist.
+    pub fn expect(&mut self, paths: impl IntoIterator<Item = PathBuf>) {
+        self.expected.extend(paths);
+    }
+
     /// Adds the tools that a build used, and all that they read.
     pub fn add_build(
         &mut self,

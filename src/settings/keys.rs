@@ -71,11 +71,18 @@ macro_rules! group_keys {
             /// Leaves the group out with a toolkit older than this, such as `"12.8"`.
             min_toolkit: Option<CudaVersion>, in [Package, Group]
                 => min_toolkit(release: &str) = release.parse::<CudaVersion>()?;
+            /// Builds the group only with this Cargo feature, and any others that are named.
+            features: List<String>, in [Package, Group, File] => feature(name: &str) = name.to_owned();
+            /// Builds the group only when this other group is left out.
+            fallback_for: Option<String>, in [Group] => fallback_for(group: &str) = group.to_owned();
             /// Further keys for the sources that match a pattern.
             files: Entries<String, GroupKeys>, in [Group];
             /// Adds an include folder. `${NAME}` in it is replaced by that variable.
             include: List<String>, in [Package, Group]
                 => include(folder: impl AsRef<Path>) = path_text(folder)?;
+            /// Adds an include folder, unless it is missing or a variable in it is unset.
+            optional_include: List<String>, in [Package, Group]
+                => optional_include(folder: impl AsRef<Path>) = path_text(folder)?;
             defines: List<String>, in [Package, Group, File];
             arch_defines: Entries<ArchRange, List<String>>, in [Package, Group];
             /// Adds a flag for nvcc.

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, ValueDeserializer};
 
+use super::conditions::Features;
 use super::keys::Table;
 use super::layer::List;
 use super::{GroupKeys, PackageKeys, Settings};
@@ -35,12 +36,39 @@ pub fn parse(text: &str) -> Result<Settings> {
             .fault(value, format!("unknown key `{key}`"))
             .help("did you mean `gpu-build`?"));
     }
-    let Some(mut ours) = metadata("gpu-build").cloned() else { return Ok(Settings::default()) };
+    let features = Features { declared: features(document.get_ref()), ..Features::default() };
+    let Some(mut ours) = metadata("gpu-build").cloned() else {
+        return Ok(Settings { features, ..Settings::default() });
+    };
     reader.check_keys("gpu-build", &ours, Table::Package)?;
     reader.prepare("gpu-build", &mut ours);
     // Each struct takes its own keys and passes over the other's. Only `archs` is in both.
     let shared = GroupKeys { archs: None, ..reader.deserialize(ours.clone())? };
-    Ok(Settings { package: reader.deserialize(ours)?, shared })
+    Ok(Settings { package: reader.deserialize(ours)?, shared, features })
+}
+
+fn entries<'v>(value: Option<&'v Value<'v>>) -> impl Iterator<Item = (&'v str, &'v Value<'v>)> {
+    let table = value.and_then(|value| value.get_ref().as_table());
+    table.into_iter().flatten().map(|(key, value)| (key.get_ref().as_ref(), value))
+}
+
+/// The package's features. An optional dependency is one too, unless a feature names it with `dep:`.
+fn features(document: &DeTable<'_>) -> Vec<String> {
+    let listed = || entries(document.get("features"));
+    let items = || listed().filter_map(|(_, list)| list.get_ref().as_array()).flatten();
+    let is_hidden =
+        |name: &str| items().any(|item| item.get_ref().as_str() == Some(&format!("dep:{name}")));
+    let platforms =
+        entries(document.get("target")).filter_map(|(_, table)| table.get_ref().as_table());
+    let tables = platforms
+        .chain([document])
+        .flat_map(|table| ["dependencies", "build-dependencies"].map(|key| table.get(key)));
+    let is_optional = |value: &Value<'_>| {
+        value.get_ref().get("optional").and_then(|on| on.get_ref().as_bool()) == Some(true)
+    };
+    let implied =
+        tables.flat_map(entries).filter(|(name, value)| is_optional(value) && !is_hidden(name));
+    listed().chain(implied).map(|(name, _)| name.to_owned()).collect()
 }
 
 struct Reader<'a> {

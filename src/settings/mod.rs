@@ -1,5 +1,7 @@
 //! The settings of one package: read from the manifest, added to by the builder, then resolved.
 
+pub mod conditions;
+pub mod includes;
 pub mod keys;
 pub mod layer;
 pub mod manifest;
@@ -14,8 +16,9 @@ use std::path::{Path, PathBuf};
 pub(crate) use keys::{GroupKeys, PackageKeys};
 pub use values::{ArchRange, Compress, Cudart, FastCompile, Output};
 
+use self::conditions::Features;
 use self::layer::Layer;
-use self::sources::Selector;
+use self::sources::{Selector, SourceSpec};
 use crate::error::{Error, Result};
 use crate::sys::env::Env;
 
@@ -25,6 +28,7 @@ pub(crate) struct Settings {
     pub package: PackageKeys,
     /// What every group starts from.
     pub shared: GroupKeys,
+    pub features: Features,
 }
 
 /// A group with its sources found. It needs no toolkit, and decides the API of the bindings.
@@ -50,11 +54,17 @@ pub(crate) struct Source {
     pub constant: String,
     /// The stem of its output files.
     pub stem: String,
+    /// Whether it lacks a Cargo feature.
+    pub is_off: bool,
 }
 
 impl Settings {
     pub fn with(&self, top: &Self) -> Self {
-        Self { package: self.package.with(&top.package), shared: self.shared.with(&top.shared) }
+        Self {
+            package: self.package.with(&top.package),
+            shared: self.shared.with(&top.shared),
+            features: self.features.clone(),
+        }
     }
 
     pub fn groups(&self, root: &Path, env: &Env) -> Result<Vec<Group>> {
@@ -72,8 +82,9 @@ impl Settings {
                 return Err(Error::config(format!("the group `{key}` has no `sources`"))
                     .help("list its files, folders or globs"));
             }
+            let found = self.find_sources(&keys, root, env);
             let sources::Found { files, folders, warnings } =
-                sources::find(&keys, root, env).map_err(|e| e.within(format!("group `{key}`")))?;
+                found.map_err(|e| e.within(format!("group `{key}`")))?;
             let (output, sources) = (keys.output.unwrap_or(Output::Fatbin), names::sources(&files));
             groups.push(Group { name, output, keys, sources, folders, warnings });
         }
@@ -89,11 +100,56 @@ impl Settings {
                 others.for_each(|group| drop(group.keys.files.0.remove(index)));
             }
         }
+        for group in &mut groups {
+            group.apply(&self.features, root, env).map_err(|error| group.fault(error))?;
+        }
         Ok(groups)
+    }
+
+    /// The sources of a group that is off may lie in a dependency that is off too.
+    fn find_sources(&self, keys: &GroupKeys, root: &Path, env: &Env) -> Result<sources::Found> {
+        let is_unset = |spec: &SourceSpec| matches!(spec, SourceSpec::Pattern(text) if matches!(variables::expand_if_set(text, env), Ok(None)));
+        if self.features.has_all(&keys.features)? || !keys.sources.iter().any(is_unset) {
+            return sources::find(keys, root, env);
+        }
+        let mut known = GroupKeys { exclude: keys.exclude.clone(), ..GroupKeys::default() };
+        keys.sources
+            .iter()
+            .filter(|spec| !is_unset(spec))
+            .for_each(|spec| known.sources.layer(&spec.clone().into()));
+        if known.sources.is_empty() {
+            Ok(sources::Found::default())
+        } else {
+            sources::find(&known, root, env)
+        }
     }
 }
 
 impl Group {
+    /// Whether Cargo's features leave it no source.
+    pub fn is_off(&self) -> bool {
+        self.sources.iter().all(|source| source.is_off)
+    }
+
+    /// Says that `error` is about this group.
+    pub fn fault(&self, error: Error) -> Error {
+        error.within(format!("group `{}`", self.name))
+    }
+
+    fn apply(&mut self, features: &Features, root: &Path, env: &Env) -> Result<()> {
+        let is_on = features.has_all(&self.keys.features)?;
+        self.sources.iter_mut().for_each(|source| source.is_off = !is_on);
+        for (pattern, keys) in &self.keys.files.0 {
+            if !features.has_all(&keys.features)? && is_on {
+                let selector = Selector::new(pattern, &self.folders, root, env)?;
+                self.sources
+                    .iter_mut()
+                    .for_each(|source| source.is_off |= selector.matches(&source.path));
+            }
+        }
+        Ok(())
+    }
+
     /// For each source, the group's keys with its `files` entries on top; `None` if it has none.
     pub fn keys_by_source(&self, root: &Path, env: &Env) -> Result<Vec<Option<GroupKeys>>> {
         let mut all = vec![None; self.sources.len()];

@@ -58,7 +58,7 @@ pub(crate) fn sources(files: &[PathBuf]) -> Vec<Source> {
         let mut candidates = std::iter::once(base.clone()).chain(numbered);
         let stem = candidates.find(|stem| *owners.entry(constant(stem)).or_insert(index) == index);
         let stem = stem.unwrap_or_default();
-        Source { path: files[index].clone(), constant: constant(&stem), stem }
+        Source { path: files[index].clone(), constant: constant(&stem), stem, is_off: false }
     };
     stems.iter().enumerate().map(name).collect()
 }

@@ -5,6 +5,16 @@ use crate::sys::env::Env;
 
 /// Replaces each variable in `text`. `$${` stands for a plain `${`.
 pub(crate) fn expand(text: &str, env: &Env) -> Result<String> {
+    substitute(text, env)?.map_err(|name| unset(text, &name))
+}
+
+/// The same, but `None` if a variable with no default is unset.
+pub(crate) fn expand_if_set(text: &str, env: &Env) -> Result<Option<String>> {
+    substitute(text, env).map(Result::ok)
+}
+
+/// The inner `Err` is the name of a variable that is not set.
+fn substitute(text: &str, env: &Env) -> Result<Result<String, String>> {
     let (mut expanded, mut rest) = (String::new(), text);
     while let Some((before, after)) = rest.split_once("${") {
         expanded += before;
@@ -19,14 +29,16 @@ pub(crate) fn expand(text: &str, env: &Env) -> Result<String> {
         if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
             return Err(fault());
         }
-        expanded += &match (env.get(name), default) {
-            (Some(value), _) => value,
-            (None, Some(default)) => expand(default, env)?,
-            (None, None) => return Err(unset(text, name)),
+        let value = match (env.get(name), default) {
+            (Some(value), _) => Ok(value),
+            (None, Some(default)) => substitute(default, env)?,
+            (None, None) => Err(name.to_owned()),
         };
+        let Ok(value) = value else { return Ok(value) };
+        expanded += &value;
         rest = after;
     }
-    Ok(expanded + rest)
+    Ok(Ok(expanded + rest))
 }
 
 /// `text` in a form that `expand` gives back unchanged.

@@ -1,8 +1,8 @@
 //! The GPUs of this machine. Only `native` and `doctor` ask.
 
+use std::path::Path;
 use std::process::Command;
 
-use super::Toolkit;
 use crate::arch::{Arch, Capability};
 use crate::device::compat::Driver;
 use crate::error::{Error, Result};
@@ -50,15 +50,14 @@ fn query(fields: &str, env: &Env) -> Result<String> {
 }
 
 /// The GPUs that a CUDA program would see here. If that is none, it is all of them.
-pub(crate) fn visible(toolkit: &Toolkit, env: &Env) -> Result<Vec<Capability>> {
+pub(crate) fn visible(device_query: Option<&Path>, env: &Env) -> Result<Vec<Capability>> {
     let all = Vec::from_iter(present(env)?.iter().map(|gpu| gpu.capability));
     let are_alike = all.iter().all(|gpu| *gpu == all[0]);
     let Some(list) = (!are_alike).then(|| env.get("CUDA_VISIBLE_DEVICES")).flatten() else {
         return Ok(all);
     };
     // CUDA may number the GPUs otherwise than nvidia-smi does, so its own answer comes first.
-    let answer =
-        toolkit.tool("__nvcc_device_query").and_then(|tool| ask(&mut Command::new(tool)).ok());
+    let answer = device_query.and_then(|tool| ask(&mut Command::new(tool)).ok());
     let targets = answer
         .iter()
         .flat_map(|answer| answer.split([',', ' ', '\n']))

@@ -1,5 +1,6 @@
 //! Finds the CUDA toolkit and the host compiler, and asks them what they can do.
 
+pub mod catalog;
 pub mod discover;
 pub mod gpus;
 pub mod grammar;
@@ -12,12 +13,11 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use self::catalog::Catalog;
 use self::grammar::Grammar;
-use crate::arch::CudaVersion;
-use crate::arch::{Arch, ArchList, Supported, Targets};
+use crate::arch::{Arch, CudaVersion};
 use crate::error::{Error, Result};
-use crate::sys::env::Env;
-use crate::sys::platform::Platform;
+
 use crate::sys::process::ask;
 use crate::sys::text::number_after;
 
@@ -76,27 +76,9 @@ impl Toolkit {
         CudaVersion::new(self.version.major as u32, self.version.minor as u32)
     }
 
-    /// What `list` means for this toolkit.
-    pub fn targets(&self, list: &ArchList, platform: &Platform, env: &Env) -> Result<Targets> {
-        let explain = |error: Error| {
-            let help = format!(
-                "{}; or name the targets instead",
-                error.help.as_deref().unwrap_or_default()
-            );
-            error.within(format!("{}: `native` needs a GPU", list.origin)).help(help)
-        };
-        let present = if list.wants_native() {
-            gpus::visible(self, env).map_err(explain)?
-        } else {
-            Vec::new()
-        };
-        let tegra = platform.is_aarch64();
-        list.resolve(&Supported {
-            version: self.release(),
-            archs: &self.archs,
-            tegra,
-            present: &present,
-        })
+    pub fn catalog(&self) -> Catalog {
+        let device_query = self.tool("__nvcc_device_query");
+        Catalog { release: self.release(), archs: self.archs.clone(), device_query }
     }
 
     /// A toolkit that exists only as data, for testing plans.

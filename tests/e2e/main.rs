@@ -8,6 +8,7 @@ mod support;
 mod archs;
 mod bindings;
 mod cache;
+mod conditions;
 mod crates;
 mod diagnostics;
 mod doctor;

@@ -12,11 +12,8 @@ use crate::cli::{Status, args, render};
 pub fn run(args: &args::Archs, env: &Env) -> Result<Status> {
     let list = ArchList::parse(&args.list.join(" "), "the list")?;
     let toolkit = discover::find(env, super::toolkit_requirement(env)?.as_ref())?;
-    let targets = toolkit.targets(
-        &list,
-        &args.target.as_ref().map_or_else(Platform::host, Platform::new),
-        env,
-    )?;
+    let platform = args.target.as_ref().map_or_else(Platform::host, Platform::new);
+    let targets = toolkit.catalog().targets(&list, platform.is_aarch64(), env)?;
     targets.hole_warning().into_iter().for_each(render::warning);
     let names = |archs: &std::collections::BTreeSet<Arch>| {
         Vec::from_iter(archs.iter().map(Arch::to_string))

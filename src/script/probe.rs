@@ -1,0 +1,76 @@
+//! What a build script can learn before it compiles.
+
+use std::path::{Path, PathBuf};
+
+use super::cargo::{Directives, Script};
+use crate::arch::{Arch, CudaVersion};
+use crate::error::Result;
+use crate::plan::targets;
+use crate::settings::Group;
+use crate::sys::env::Env;
+use crate::toolkit::catalog::Catalog;
+use crate::toolkit::discover;
+
+/// The toolkit and the targets that a build of the manifest would use; see [`crate::probe`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Probe {
+    release: Option<CudaVersion>,
+    root: Option<PathBuf>,
+    targets: Vec<Arch>,
+}
+
+impl Probe {
+    /// The toolkit's major and minor version. For prebuilt kernels it is that of the toolkit that
+    /// made them. `None` if the kernels are skipped, or all are off and there is no toolkit.
+    pub fn toolkit_version(&self) -> Option<(u32, u32)> {
+        self.release.map(|release| (release.major, release.minor))
+    }
+
+    /// The folder above nvcc's `bin`; `None` if the build uses no toolkit.
+    pub fn toolkit_root(&self) -> Option<&Path> {
+        self.root.as_deref()
+    }
+
+    /// The package's targets, the lowest first. A group may have fewer.
+    pub fn targets(&self) -> &[Arch] {
+        &self.targets
+    }
+}
+
+pub(crate) fn run() -> Result<Probe> {
+    let env = &Env::current();
+    let script = Script::from_env(env)?;
+    let settings = script.settings()?;
+    // The script may yet make the sources, or name them in code.
+    let groups = settings.groups(&script.root, env).unwrap_or_default();
+    let earlier = Default::default();
+    let request = script.request(&settings, &groups, env, &earlier);
+    let is_off = !groups.is_empty() && groups.iter().all(Group::is_off);
+    let toolkit = match super::is_skipped(env)? {
+        true => None,
+        false => match discover::find(env, settings.package.toolkit.as_ref().map(|r| &r.0)) {
+            Err(_) if is_off => None,
+            found => Some(found?),
+        },
+    };
+    let catalog = toolkit.as_ref().map(|toolkit| toolkit.catalog());
+    let select = |catalog: &Catalog| targets::select(&settings.package, &request.lists(catalog));
+    let targets = match &catalog {
+        Some(catalog) if !is_off => select(catalog)?.targets,
+        // Nothing is compiled, so a list that cannot be met is no fault.
+        _ => select(&Catalog::from_tables()).map(|selection| selection.targets).unwrap_or_default(),
+    };
+    let mut directives = Directives::default();
+    for file in toolkit.iter().flat_map(|toolkit| toolkit.witnesses()).chain(["Cargo.toml".into()])
+    {
+        directives.add("rerun-if-changed", file.display());
+    }
+    directives.print(env);
+    let root = toolkit.map(|toolkit| toolkit.root().to_owned());
+    Ok(Probe {
+        release: catalog.map(|catalog| catalog.release),
+        root,
+        targets: Vec::from_iter(targets.archs()),
+    })
+}
