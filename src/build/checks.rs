@@ -7,32 +7,35 @@ use crate::arch::{CudaVersion, Gpu, ImageKind};
 use crate::device::compat::{Driver, NO_CONCAT_DRIVER, Outcome, ZSTD_DRIVER};
 use crate::device::fatbin::{Compression, Image, Inventory, sizes_by_target};
 use crate::error::{Error, Result};
+use crate::plan::targets::{ListSource, Selection};
 use crate::plan::{GroupPlan, ModulePlan, Plan, Product};
-use crate::settings::PackageKeys;
+
 use crate::sys::text::{join, size};
 use crate::toolkit::Toolkit;
 
 /// x86-64 code reaches data only within 2 GiB, and the rest of the program needs room too.
 const LINK_LIMIT_NEAR: u64 = 1_600_000_000;
 
-/// What can be known before anything is compiled.
-pub(super) fn before(package: &PackageKeys, release: CudaVersion) -> Result<()> {
+/// What can be known before anything is compiled. Returns a warning.
+pub(super) fn before(request: &Request<'_>, release: CudaVersion) -> Result<Option<String>> {
+    let package = request.package;
     let drivers = package.min_driver.zip(Driver::for_major(release.major));
     let Some((driver, needed)) = drivers.filter(|(driver, needed)| driver < needed) else {
-        return Ok(());
+        return Ok(None);
     };
     let suited =
         driver.release().map_or("an older toolkit".into(), |r| format!("CUDA {}", r.version));
     let message =
         format!("`min-driver` is {driver}, but code from CUDA {release} needs driver {needed}");
-    Err(Error::config(message)
-        .help(format!("raise `min-driver`, or build with {suited} and pin it with `toolkit`")))
+    if request.env.get("GPU_BUILD_TOOLKIT").is_some() {
+        return Ok(Some(message));
+    }
+    Err(Error::config(message).help(format!("raise `min-driver`, or build with {suited} and pin it with `toolkit`. If the package is not yours, set GPU_BUILD_TOOLKIT=~{release} to go on")))
 }
 
 /// Returns warnings.
 pub(super) fn after(
     request: &Request<'_>,
-    plan: &Plan,
     files: &[Verified<'_>],
     toolkit: &Toolkit,
 ) -> Result<Vec<String>> {
@@ -48,21 +51,37 @@ pub(super) fn after(
             toolkit.nvcc.display()
         ));
     }
-    // With `dev-archs`, a debug build is only for this machine.
-    for gpu in package.require.iter().filter(|_| !request.debug || package.dev_archs.is_none()) {
-        for group in &plan.groups {
-            let check = |module| {
-                required(gpu, package.min_driver, group, module, &shipped, &plan.selection.origin)
-            };
-            group.modules.iter().try_for_each(check)?;
-        }
-    }
     if let Some(driver) = package.min_driver {
         warnings.extend(readable_by(driver, &images)?);
     }
     let all = Vec::from_iter(request.earlier.images.iter().chain(images));
     warnings.extend(budget(package.max_size.as_ref().map(|size| size.0), &all)?);
     Ok(warnings)
+}
+
+/// Fails if a GPU in `require` could not run the result. If the list came from a variable, whoever
+/// builds has chosen their GPUs, and what is unmet is only returned.
+pub(super) fn unmet(
+    request: &Request<'_>,
+    plan: &Plan,
+    files: &[Verified<'_>],
+) -> Result<Vec<String>> {
+    let (package, Selection { origin, source, .. }) = (request.package, &plan.selection);
+    let shipped = Vec::from_iter(files.iter().filter(|file| file.is_shipped()));
+    let modules = || {
+        plan.groups.iter().flat_map(|group| group.modules.iter().map(move |module| (group, module)))
+    };
+    // With `dev-archs`, a debug build is only for this machine.
+    let gpus = package.require.iter().filter(|_| !request.debug || package.dev_archs.is_none());
+    let mut faults = gpus.filter_map(|gpu| {
+        modules().find_map(|(group, module)| {
+            required(gpu, package.min_driver, group, module, &shipped, origin).err()
+        })
+    });
+    match source {
+        ListSource::Environment => Ok(faults.map(|fault| fault.to_string()).collect()),
+        _ => faults.next().map_or(Ok(Vec::new()), Err),
+    }
 }
 
 /// A module must run on a required GPU, unless its own `archs` or `min-arch` rule that GPU out.

@@ -162,7 +162,7 @@ impl Planned<'_> {
         let mut warnings = Vec::from_iter(request.groups.iter().flat_map(|g| g.warnings.clone()));
         warnings
             .extend(plan.warnings.iter().chain(&toolkit.note).chain(&self.compiler.note).cloned());
-        checks::before(request.package, toolkit.release())?;
+        warnings.extend(checks::before(request, toolkit.release())?);
 
         let scratch = Scratch::new(destination.temp)?;
         let temp = aliases.folder(root, scratch.path().parent().unwrap_or(destination.temp))?;
@@ -184,7 +184,12 @@ impl Planned<'_> {
             compile::all(plan, &context, &nvcc, &mut engine, &pool, &work).map_err(|error| {
                 diagnostics::explain(error, toolkit.release(), |text| aliases.restore(text))
             })?;
-        warnings.extend(checks::after(request, plan, &compiled.files, toolkit)?);
+        let unmet = checks::unmet(request, plan, &compiled.files)?;
+        warnings.extend(unmet.iter().cloned().chain(checks::after(
+            request,
+            &compiled.files,
+            toolkit,
+        )?));
         let mut symbols = request.earlier.symbols.clone();
         warnings.extend(symbols::add(&mut symbols, &compiled.files));
         let (artifacts, groups) =
@@ -212,6 +217,7 @@ impl Planned<'_> {
             steps: compiled.steps.iter().map(StepReport::new).collect(),
             artifacts,
             warnings,
+            unmet,
             ..Report::default()
         };
         Ok(BuildOutput { report, groups, symbols, inputs: Inputs::of(&compiled, &aliases) })

@@ -44,6 +44,8 @@ pub struct Report {
     pub(crate) dev_archs: bool,
     pub(crate) artifacts: Vec<Artifact>,
     pub(crate) warnings: Vec<String>,
+    /// The entries of `require` that a variable's list left unmet. They are among the warnings too.
+    pub(crate) unmet: Vec<String>,
     pub(crate) fallbacks: Vec<Fallback>,
     pub(crate) steps: Vec<StepReport>,
 }

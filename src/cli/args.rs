@@ -41,6 +41,8 @@ pub enum Command {
     /// Install, list and remove CUDA toolkits, without root
     #[command(subcommand)]
     Toolkit(Toolkit),
+    /// Fetch the pinned headers of every dependency, for builds with no network
+    Fetch(Fetch),
     /// Make a CUDA crate, or add gpu-build to one
     Init(Init),
     /// Show or clear the cache
@@ -206,6 +208,9 @@ pub enum Toolkit {
         /// Also install the runtime libraries for this Rust target
         #[arg(long, value_name = "TRIPLE")]
         target: Option<String>,
+        /// Further libraries, at the versions of that release
+        #[arg(long, value_name = "LIBRARY", value_delimiter = ',', ignore_case = true)]
+        with: Vec<Extra>,
     },
     /// List the installed toolkits
     List {
@@ -215,6 +220,28 @@ pub enum Toolkit {
     },
     /// Remove an installed toolkit
     Remove { version: String },
+}
+
+/// A library that a toolkit can be installed with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+pub enum Extra {
+    Cublas,
+    Curand,
+    Cufft,
+    Cusparse,
+    Cusolver,
+    Nvrtc,
+    Cudnn,
+    Nccl,
+    #[value(alias = "driver_stub", alias = "cuda")]
+    DriverStub,
+}
+
+#[derive(Debug, Args)]
+pub struct Fetch {
+    /// The Cargo.toml to start from
+    #[arg(long, value_name = "PATH")]
+    pub manifest_path: Option<PathBuf>,
 }
 
 #[derive(Debug, Args)]

@@ -62,7 +62,7 @@ impl Nvcc<'_> {
             args.push(host_flag("-fno-canonical-system-headers", platform)?);
         }
         if !platform.is_msvc() {
-            args.extend(self.prefix_maps(folders)?);
+            args.extend(self.prefix_maps(folders, options)?);
         }
         let source = source.display().to_string();
         args.push(source.clone());
@@ -101,13 +101,25 @@ impl Nvcc<'_> {
     }
 
     /// Flags that keep `__FILE__`, which every assert holds, from depending on where things are.
-    fn prefix_maps(&self, folders: Vec<(PathBuf, &Path)>) -> Result<Vec<String>> {
+    fn prefix_maps(
+        &self,
+        folders: Vec<(PathBuf, &Path)>,
+        options: &Options,
+    ) -> Result<Vec<String>> {
         let Context { toolkit, platform, root, .. } = self.context;
         let generated = |real: &Path| {
             Some(Path::new("out").join(root.join(real).strip_prefix(self.generated?).ok()?))
         };
+        let pinned = |real: &Path| {
+            options
+                .pinned
+                .iter()
+                .find_map(|(top, name)| Some(Path::new(name).join(real.strip_prefix(top).ok()?)))
+        };
         let renamed = folders.into_iter().filter_map(|(seen, real)| {
-            let shown = generated(real).or((seen != real).then(|| real.to_owned()))?;
+            let shown = generated(real)
+                .or_else(|| pinned(real))
+                .or((seen != real).then(|| real.to_owned()))?;
             Some((seen, shown))
         });
         let flag = |(seen, shown): (PathBuf, PathBuf)| {

@@ -15,6 +15,8 @@ use crate::settings::{ArchRange, Compress, GroupKeys, Output};
 #[derive(Debug, Default)]
 pub(crate) struct Options {
     pub include: Vec<PathBuf>,
+    /// The top folder of each `headers` entry, and the entry's name.
+    pub pinned: Vec<(PathBuf, String)>,
     pub defines: Vec<String>,
     pub arch_defines: Vec<(ArchRange, String)>,
     pub flags: Vec<Flag>,
@@ -121,8 +123,16 @@ impl Options {
         if let Some(mode) = group.compress {
             flags.extend(compression(mode, min_driver, context)?.iter().map(|f| f.to_string()));
         }
+        let (mut include, mut pinned) = (group_include_dirs(group, root, env)?, Vec::new());
+        for (name, entry) in &group.headers {
+            let top = include_path(root, &super::headers::locate(name, entry, root, env)?)?;
+            include
+                .extend(entry.include.iter().map(|folder| top.join(folder).components().collect()));
+            pinned.push((top, name.clone()));
+        }
         Ok(Self {
-            include: group_include_dirs(group, root, env)?,
+            include,
+            pinned,
             flags: flags.into_iter().map(Flag::Other).chain(own).collect(),
             check_ptx: group.check_ptx != Some(false),
             defines,

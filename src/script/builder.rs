@@ -12,6 +12,7 @@ use crate::device::compat::Driver;
 use crate::error::{Error, Result};
 use crate::settings::keys::{group_keys, package_keys};
 use crate::settings::layer::{Layer, List};
+use crate::settings::pinned::Pinned;
 use crate::settings::sources::SourceSpec;
 use crate::settings::values::*;
 use crate::settings::variables::literal;
@@ -200,6 +201,14 @@ impl Build {
     ) -> &mut Self {
         let define = definition(name, value.into());
         self.set(|s| range.parse().map(|range| s.shared.arch_defines.0.push((range, define))))
+    }
+
+    /// Adds the `include` folders of the repository `git`, at the commit `rev`.
+    pub fn headers(&mut self, name: &str, git: &str, rev: &str, include: &[&str]) -> &mut Self {
+        self.set(|s| {
+            Pinned::new(git, rev, include)
+                .map(|pinned| _ = s.shared.headers.insert(name.to_owned(), pinned))
+        })
     }
 
     /// [`Self::group_archs`] for just the sources that match `pattern`.

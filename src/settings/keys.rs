@@ -9,6 +9,7 @@
 use std::collections::BTreeMap;
 
 use super::layer::{Entries, Layer, List};
+use super::pinned::Pinned;
 use super::sources::SourceSpec;
 use super::values::*;
 use crate::arch::{Arch, ArchList, CudaVersion, Gpu};
@@ -83,6 +84,7 @@ macro_rules! group_keys {
             /// Adds an include folder, unless it is missing or a variable in it is unset.
             optional_include: List<String>, in [Package, Group]
                 => optional_include(folder: impl AsRef<Path>) = path_text(folder)?;
+            headers: BTreeMap<String, Pinned>, in [Package, Group];
             defines: List<String>, in [Package, Group, File];
             arch_defines: Entries<ArchRange, List<String>>, in [Package, Group];
             /// Adds a flag for nvcc.

@@ -6,6 +6,7 @@ pub mod keys;
 pub mod layer;
 pub mod manifest;
 mod names;
+pub mod pinned;
 pub mod sources;
 pub mod values;
 pub mod variables;

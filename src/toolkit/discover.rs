@@ -115,7 +115,15 @@ pub(crate) fn parse_requirement(text: &str) -> Result<VersionReq> {
 /// The toolkit that a build uses.
 pub fn find(env: &Env, manifest: Option<&VersionReq>) -> Result<Toolkit> {
     let requirement = requirement(env, manifest)?;
-    let requirement = requirement.as_ref();
+    find_matching(env, requirement.as_ref()).map_err(|error| {
+        // The pin may be in a dependency's manifest, which whoever builds cannot edit.
+        let Some(Ok(other)) = requirement.map(|_| find_matching(env, None)) else { return error };
+        let (help, release) = (error.help.clone().unwrap_or_default(), other.release());
+        error.help(format!("set GPU_BUILD_TOOLKIT=~{release} to build with the CUDA {release} that is here, whatever a manifest pins; or {help}"))
+    })
+}
+
+fn find_matching(env: &Env, requirement: Option<&VersionReq>) -> Result<Toolkit> {
     let install = match (requirement, installed::choose(requirement)) {
         (Some(_), Some(release)) => format!("`cargo gpu-build toolkit install {release}`"),
         _ => "`cargo gpu-build toolkit install`".to_owned(),

@@ -52,6 +52,7 @@ pub fn run(args: &args::Build, env: &Env) -> Result<Status> {
             .help("use --json"));
     }
     let workspace = cargo::metadata(&args.cargo)?;
+    super::ignored::warn(&workspace);
     let built = cargo::build(command, &args.cargo, &workspace, &env.temp_dir())?;
     if built.status != Status::Fine {
         if args.reporting.json {
@@ -63,10 +64,23 @@ pub fn run(args: &args::Build, env: &Env) -> Result<Status> {
     }
 
     let mut reports: Vec<Report> = Vec::new();
-    for (folder, fresh) in &built.scripts {
-        let own = read_reports(&folder.join(REPORT_FILE))?;
-        reports.extend(own.into_iter().map(|report| Report { fresh: *fresh, ..report }));
+    let mut unmet = Vec::new();
+    for script in &built.scripts {
+        for report in read_reports(&script.folder.join(REPORT_FILE))? {
+            let package = report.package.as_deref().unwrap_or_default();
+            // Cargo shows only the warnings of packages that are named by a path.
+            for warning in
+                report.warnings.iter().filter(|_| !script.package.repr.starts_with("path+"))
+            {
+                render::warning(format!("{package}: {warning}"));
+            }
+            if workspace.workspace_members.contains(&script.package) {
+                unmet.extend(report.unmet.iter().map(|text| Error::verify(text).within(package)));
+            }
+            reports.push(Report { fresh: script.is_fresh, ..report });
+        }
     }
+    unmet.iter().for_each(render::error);
     reports.sort_by(|a, b| a.package.cmp(&b.package));
     if args.reporting.explain {
         summary::explain(&reports);
@@ -112,7 +126,8 @@ pub fn run(args: &args::Build, env: &Env) -> Result<Status> {
             .iter()
             .map(|subject| judge.judge(&subject.inventory, subject.unread.as_ref(), &restricted)),
     );
-    let success = verdicts.iter().all(|verdicts| verdicts.pass())
+    let success = unmet.is_empty()
+        && verdicts.iter().all(|verdicts| verdicts.pass())
         && !(subjects.is_empty() && judge.has_named_gpus());
     let judged = || subjects.iter().zip(&verdicts);
     let runs_where = judged().map(|(subject, verdicts)| {
@@ -263,7 +278,7 @@ fn cross_check(path: &Path, inventory: &Inventory, cuobjdump: Option<&Path>) -> 
 }
 
 /// Writes our entries, and keeps those that other tools made for other files.
-fn compile_commands(scripts: &[(PathBuf, bool)], path: &Path) -> Result<()> {
+fn compile_commands(scripts: &[cargo::ScriptRun], path: &Path) -> Result<()> {
     let read = |path: &Path| -> Result<Vec<Value>> {
         let Ok(text) = std::fs::read_to_string(path) else { return Ok(Vec::new()) };
         serde_json::from_str(&text).map_err(|cause| {
@@ -273,7 +288,7 @@ fn compile_commands(scripts: &[(PathBuf, bool)], path: &Path) -> Result<()> {
     };
     let ours: Vec<Value> = scripts
         .iter()
-        .map(|(folder, _)| read(&folder.join(COMMANDS_FILE)))
+        .map(|script| read(&script.folder.join(COMMANDS_FILE)))
         .collect::<Result<Vec<_>>>()?
         .concat();
     let others = read(path)?

@@ -15,7 +15,7 @@ use crate::script::handover::{
 use crate::sys::files::Scratch;
 use crate::sys::signal;
 use crate::{Error, Result};
-use cargo_metadata::{Message, Metadata, MetadataCommand, PackageId};
+use cargo_metadata::{CargoOpt, Message, Metadata, MetadataCommand, PackageId};
 
 use crate::cli::Status;
 use crate::cli::progress::Progress;
@@ -23,10 +23,18 @@ use crate::cli::progress::Progress;
 /// The result of `cargo build`.
 pub struct Built {
     pub status: Status,
-    /// Our folder in each build script's `OUT_DIR`, and whether the script was up to date.
-    pub scripts: Vec<(PathBuf, bool)>,
+    pub scripts: Vec<ScriptRun>,
     /// The workspace's executables and libraries, with their packages' names.
     pub files: Vec<(String, PathBuf)>,
+}
+
+/// A build script that used gpu-build.
+pub struct ScriptRun {
+    pub package: PackageId,
+    /// Our folder in its `OUT_DIR`.
+    pub folder: PathBuf,
+    /// Whether Cargo found it up to date.
+    pub is_fresh: bool,
 }
 
 /// The value of one of Cargo's flags.
@@ -42,7 +50,18 @@ pub fn metadata(flags: &[OsString]) -> Result<Metadata> {
     if let Some(path) = flag(flags, "--manifest-path") {
         command.manifest_path(path);
     }
-    command.no_deps().exec().map_err(|cause| match cause {
+    ask(command.no_deps())
+}
+
+/// The workspace's packages, and all that any of their features depend on.
+pub fn dependency_graph(manifest: Option<&Path>) -> Result<Metadata> {
+    let mut command = MetadataCommand::new();
+    manifest.into_iter().for_each(|path| _ = command.manifest_path(path));
+    ask(command.features(CargoOpt::AllFeatures))
+}
+
+fn ask(command: &MetadataCommand) -> Result<Metadata> {
+    command.exec().map_err(|cause| match cause {
         cargo_metadata::Error::CargoMetadata { stderr } => {
             let error = Error::config(stderr.trim().trim_start_matches("error: "));
             match stderr.contains("could not find `Cargo.toml`") {
@@ -72,6 +91,9 @@ pub fn build(
         .args(["build", "--message-format=json-render-diagnostics"])
         .args(flags)
         .env(PROGRESS_VARIABLE, &events);
+    if flags.iter().any(|flag| flag == "--offline" || flag == "--frozen") {
+        command.env("CARGO_NET_OFFLINE", "true");
+    }
     let on_terminal = std::io::stderr().is_terminal();
     if on_terminal {
         // Cargo's lines pass through us, so that they do not tear the bar.
@@ -116,7 +138,11 @@ pub fn build(
                     if let Ok(written) = fs::metadata(ours.join(REPORT_FILE))
                         .and_then(|metadata| metadata.modified())
                     {
-                        built.scripts.push((ours, written < started));
+                        built.scripts.push(ScriptRun {
+                            package: script.package_id,
+                            folder: ours,
+                            is_fresh: written < started,
+                        });
                     }
                 }
                 Message::CompilerArtifact(artifact) if !artifact.target.is_custom_build() => {

@@ -6,6 +6,8 @@ mod cache;
 mod cargo;
 mod compile;
 mod doctor;
+mod fetch;
+mod ignored;
 mod init;
 mod inspect;
 mod toolkit;
@@ -30,6 +32,7 @@ pub fn run(cli: Cli) -> Result<Status> {
         Some(Command::Verify(args)) => verify::run(args, env),
         Some(Command::Doctor(args)) => doctor::run(&args, env),
         Some(Command::Toolkit(args)) => toolkit::run(&args, env),
+        Some(Command::Fetch(args)) => fetch::run(&args, env),
         Some(Command::Init(args)) => init::run(&args),
         Some(Command::Cache(args)) => cache::run(&args, env),
         Some(Command::Completions { shell }) => {

@@ -33,7 +33,12 @@ pub fn like(original: &str, edited: &str) -> String {
 }
 
 /// The manifest with what it lacks added.
-pub fn complete(text: &str, kind: Kind, origin: &Origin) -> Result<(String, Package)> {
+pub fn complete(
+    text: &str,
+    kind: Kind,
+    origin: &Origin,
+    is_library: bool,
+) -> Result<(String, Package)> {
     let mut document = parse(text)?;
     let key = |key: &str| document.get("package")?.get(key);
     let name = key("name").and_then(Item::as_str).ok_or_else(|| {
@@ -68,10 +73,13 @@ pub fn complete(text: &str, kind: Kind, origin: &Origin) -> Result<(String, Pack
     let mut edited = document.to_string();
     if !has_settings {
         let output = if kind == Kind::StaticLib { "output = \"static-lib\"\n" } else { "" };
-        edited += &fill(
-            template!("metadata.toml"),
-            &[("toolkit", &installed::DEFAULT.to_string()), ("output", output)],
-        );
+        // A library's pin would bind everyone who uses it.
+        let pin = if is_library {
+            String::new()
+        } else {
+            format!("toolkit = \"~{}\"\n", installed::DEFAULT)
+        };
+        edited += &fill(template!("metadata.toml"), &[("toolkit", &pin), ("output", output)]);
         parse(&edited).map_err(|_| {
             Error::input("its `metadata` is an inline table, which cannot be added to")
                 .help("write it as [package.metadata]")

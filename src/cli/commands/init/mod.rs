@@ -39,12 +39,13 @@ pub fn run(args: &Init) -> Result<Status> {
         false => fs::read_to_string(&manifest).cannot("read", &manifest)?,
     };
     let in_manifest = origin.seen_from(folder);
-    let (edited, package) = manifest::complete(&text, args.kind, &in_manifest)
+    let document = manifest::parse(&text).map_err(|error| error.within(manifest.display()))?;
+    let has_program = document.contains_key("bin") || folder.join("src/main.rs").exists();
+    let has_code =
+        has_program || document.contains_key("lib") || folder.join("src/lib.rs").exists();
+    let is_library = has_code && !has_program;
+    let (edited, package) = manifest::complete(&text, args.kind, &in_manifest, is_library)
         .map_err(|error| error.within(manifest.display()))?;
-    let has_code = package.program.is_some()
-        || text.contains("[lib]")
-        || ["src/main.rs", "src/lib.rs"].iter().any(|file| folder.join(file).exists());
-    let is_library = has_code && package.program.is_none() && !folder.join("src/main.rs").exists();
     let has_pipeline = args.docker || !args.ci.is_empty();
     has_pipeline.then(|| origin.install_command()).transpose()?;
     fs::create_dir_all(folder).cannot("create", folder)?;

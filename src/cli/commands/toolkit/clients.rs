@@ -167,6 +167,34 @@ pub fn runtime(
     Ok(conda)
 }
 
+/// A command that installs wheels for `platform` into `into`.
+pub fn pip_for(
+    release: CudaVersion,
+    platform: &Platform,
+    into: &Path,
+    env: &Env,
+) -> Result<Command> {
+    let processor =
+        platform.triple.split('-').next().filter(|processor| *processor != std::env::consts::ARCH);
+    pip(into, release, processor, env).map_err(|broken| no_client(release, &broken))
+}
+
+/// The same for conda-forge's packages.
+pub fn conda_for(
+    release: CudaVersion,
+    platform: &Platform,
+    into: &Path,
+    env: &Env,
+) -> Result<Command> {
+    let fault = || {
+        Error::toolkit("this library comes from conda-forge, and no conda client is on PATH")
+            .help("install micromamba")
+    };
+    let mut command = conda(into, release, &[], env).map_err(|_| fault())?;
+    command.envs(platform.is_aarch64().then_some(("CONDA_SUBDIR", "linux-aarch64")));
+    Ok(command)
+}
+
 /// Runs the client, and shows its output only if it fails.
 pub fn run(mut client: Command, scratch: &Path) -> Result<()> {
     let (program, path) = (PathBuf::from(client.get_program()), scratch.join("log"));

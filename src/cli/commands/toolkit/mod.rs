@@ -1,6 +1,7 @@
 //! `toolkit`: installs, lists and removes toolkits, each change by one rename.
 
 mod clients;
+mod extras;
 
 use std::fs;
 use std::path::Path;
@@ -29,8 +30,8 @@ pub fn run(args: &args::Toolkit, env: &Env) -> Result<Status> {
         Error::config("there is no home folder for toolkits").help("set GPU_BUILD_HOME")
     })?;
     match args {
-        args::Toolkit::Install { version, target } => {
-            install(version.as_deref(), target.as_deref(), &folder, env)?
+        args::Toolkit::Install { version, target, with } => {
+            install(version.as_deref(), target.as_deref(), with, &folder, env)?
         }
         args::Toolkit::List { json } => list(*json, env),
         args::Toolkit::Remove { version } => remove(version.parse()?, &folder, env)?,
@@ -75,7 +76,13 @@ fn choose(version: Option<&str>, env: &Env) -> Result<(CudaVersion, Option<Exact
     Ok((release, exact))
 }
 
-fn install(version: Option<&str>, target: Option<&str>, folder: &Path, env: &Env) -> Result<()> {
+fn install(
+    version: Option<&str>,
+    target: Option<&str>,
+    with: &[args::Extra],
+    folder: &Path,
+    env: &Env,
+) -> Result<()> {
     let (release, exact) = choose(version, env)?;
     let home = folder.join(release.to_string());
     let _signals = signal::DeferSignals::start();
@@ -110,6 +117,7 @@ fn install(version: Option<&str>, target: Option<&str>, folder: &Path, env: &Env
     if let Some(triple) = target {
         add_runtime(&toolkit, &Platform::new(triple), folder, env)?;
     }
+    extras::add(with, &toolkit, &target.map_or_else(Platform::host, Platform::new), folder, env)?;
     render::status(
         "Installed",
         format!("CUDA {} in {}", toolkit.version, toolkit.root().display()),

@@ -1,0 +1,34 @@
+//! `fetch`: the pinned headers of every package in the dependency graph.
+
+use super::cargo;
+use crate::Result;
+use crate::cli::{Status, args, render};
+use crate::plan::headers;
+use crate::settings::manifest;
+use crate::sys::env::Env;
+
+pub fn run(args: &args::Fetch, env: &Env) -> Result<Status> {
+    let mut count = 0;
+    for package in cargo::dependency_graph(args.manifest_path.as_deref())?.packages {
+        if package.metadata.get("gpu-build").is_none() {
+            continue;
+        }
+        let (path, place) =
+            (package.manifest_path.as_std_path(), format!("{} {}", package.name, package.version));
+        let settings = manifest::read(path).map_err(|error| error.within(&place))?;
+        let groups = settings.package.kernels.values().chain([&settings.shared]);
+        for (name, pinned) in groups.flat_map(|group| &group.headers) {
+            let top = headers::locate(name, pinned, path.parent().unwrap_or(path), env)
+                .map_err(|error| error.within(&place))?;
+            render::status(
+                "Ready",
+                render::printable(&format!("{name}, for {place}, in {}", top.display())),
+            );
+            count += 1;
+        }
+    }
+    if count == 0 {
+        render::status("Note", "no package in the dependency graph has `headers`");
+    }
+    Ok(Status::Fine)
+}

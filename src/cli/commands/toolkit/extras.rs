@@ -1,0 +1,148 @@
+//! `toolkit install --with`: further libraries, added to a toolkit's own folders.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use clap::ValueEnum;
+
+use super::{LICENCE, clients};
+use crate::cli::args::Extra;
+use crate::cli::render;
+use crate::error::IoContext;
+use crate::plan::link;
+use crate::sys::env::Env;
+use crate::sys::files::{Scratch, children, file_name};
+use crate::sys::platform::Platform;
+use crate::sys::text::{join, number_after};
+use crate::toolkit::Toolkit;
+use crate::{Error, Result};
+
+impl Extra {
+    fn name(self) -> String {
+        self.to_possible_value().map_or(String::new(), |value| value.get_name().to_owned())
+    }
+
+    /// The others that its shared library loads.
+    fn needs(self) -> &'static [Self] {
+        match self {
+            Self::Cusolver => &[Self::Cublas, Self::Cusparse],
+            Self::Cudnn => &[Self::Cublas, Self::Nvrtc],
+            _ => &[],
+        }
+    }
+
+    /// `pins` is the version of the `cuda-toolkit` wheel, whose extras pin a release's libraries.
+    /// cuDNN and NCCL are released apart from CUDA, and are taken at their latest.
+    fn wheel(self, pins: &str, major: u32) -> String {
+        match self {
+            Self::Cudnn | Self::Nccl => format!("nvidia-{}-cu{major}", self.name()),
+            Self::Cufft | Self::Cusparse | Self::Cusolver => {
+                format!("cuda-toolkit[{},nvjitlink]=={pins}", self.name())
+            }
+            _ => format!("cuda-toolkit[{}]=={pins}", self.name()),
+        }
+    }
+
+    fn conda_package(self) -> String {
+        match self {
+            Self::Cudnn | Self::Nccl => self.name(),
+            Self::Nvrtc => "cuda-nvrtc-dev".into(),
+            Self::DriverStub => "cuda-driver-dev".into(),
+            _ => format!("lib{}-dev", self.name()),
+        }
+    }
+
+    fn is_in(self, folders: &[PathBuf], is_msvc: bool) -> bool {
+        match self {
+            Self::DriverStub if !is_msvc => {
+                folders.iter().any(|folder| folder.join("stubs/libcuda.so").is_file())
+            }
+            Self::DriverStub => link::locate("cuda", folders, is_msvc).is_some(),
+            _ => link::locate(&self.name(), folders, is_msvc).is_some(),
+        }
+    }
+}
+
+/// Adds those of `wanted` that `toolkit` lacks for `platform`. `folder` takes temporary files.
+pub fn add(
+    wanted: &[Extra],
+    toolkit: &Toolkit,
+    platform: &Platform,
+    folder: &Path,
+    env: &Env,
+) -> Result<()> {
+    let own_folders = toolkit.lib_dirs(platform, &Env::from_pairs([("", "")]));
+    let all = BTreeSet::from_iter(
+        wanted.iter().chain(wanted.iter().flat_map(|extra| extra.needs())).copied(),
+    );
+    let missing = Vec::from_iter(
+        all.into_iter().filter(|extra| !extra.is_in(&own_folders, platform.is_msvc())),
+    );
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let (Some(lib), Some(include)) = (own_folders.first(), toolkit.include_dir()) else {
+        return Err(Error::toolkit("the toolkit has no folders for libraries and headers")
+            .help("remove it, and install it again"));
+    };
+    let (release, scratch) = (toolkit.release(), Scratch::new(folder)?);
+    render::status(
+        "Installing",
+        format!(
+            "{} for CUDA {release}. {LICENCE}",
+            join(missing.iter().map(|extra| extra.name()), ", ")
+        ),
+    );
+    let records = children(&toolkit.root().join("../.."));
+    let pins = records.iter().find_map(|record| number_after(file_name(record), "cuda_toolkit-"));
+    // The stub is in no wheel.
+    let (from_wheels, from_conda): (Vec<Extra>, Vec<Extra>) =
+        missing.iter().partition(|&&extra| pins.is_some() && extra != Extra::DriverStub);
+    let (wheels, conda) = (scratch.path().join("wheels"), scratch.path().join("conda"));
+    if !from_conda.is_empty() {
+        let mut client = clients::conda_for(release, platform, &conda, env)?;
+        client.args(from_conda.iter().map(|extra| extra.conda_package()));
+        clients::run(client, scratch.path())?;
+    }
+    if let Some(pins) = pins.filter(|_| !from_wheels.is_empty()) {
+        let mut client = clients::pip_for(release, platform, &wheels, env)?;
+        client.args(from_wheels.iter().map(|extra| extra.wheel(pins, release.major)));
+        clients::run(client, scratch.path())?;
+    }
+    let tops = [
+        children(&wheels.join("nvidia")),
+        children(&conda.join("targets")),
+        vec![conda.join("Library")],
+    ]
+    .concat();
+    // Headers go first: a library counts as installed once its file is there.
+    for (part, to) in [("include", &include), ("lib", lib)] {
+        let own = tops.iter().flat_map(|top| children(&top.join(part)));
+        let is_apart = |path: &PathBuf| {
+            ["cudnn", "nccl"]
+                .iter()
+                .any(|name| file_name(path).trim_start_matches("lib").starts_with(name))
+        };
+        own.chain(children(&conda.join(part)).into_iter().filter(is_apart))
+            .try_for_each(|path| merge(&path, to))?;
+    }
+    match missing.iter().find(|extra| !extra.is_in(&own_folders, platform.is_msvc())) {
+        Some(extra) => {
+            Err(Error::io(format!("the packages for {} hold no library to link", extra.name())))
+        }
+        None => super::touch(folder),
+    }
+}
+
+/// Moves `path` into `folder`, and replaces nothing.
+fn merge(path: &Path, folder: &Path) -> Result<()> {
+    let to = folder.join(file_name(path));
+    // Another install may get there first, which is as good.
+    if to.symlink_metadata().is_err() {
+        fs::rename(path, &to)
+            .or_else(|cause| if to.exists() { Ok(()) } else { Err(cause) })
+            .cannot("create", &to)?;
+    }
+    children(path).iter().try_for_each(|child| merge(child, &to))
+}

@@ -1,0 +1,118 @@
+//! Headers from a git repository, at one commit.
+
+use std::fs;
+
+use crate::support::*;
+
+/// A repository beside the project, with a commit for each value of `V`.
+fn repository(sandbox: &Sandbox, values: &[u32]) -> Vec<String> {
+    let git = |line: &str| {
+        let args = format!("-C ../remote -c user.name=test -c user.email=test@example.org {line}");
+        sandbox.run("git", &Vec::from_iter(args.split(' '))).ok().stdout.trim().to_owned()
+    };
+    sandbox.write("../remote/docs/large.txt", "not wanted");
+    git("init -q");
+    sandbox.set("GPU_BUILD_HOME", sandbox.top.join("home")).unset("CARGO_NET_OFFLINE");
+    let commit = |value: &u32| {
+        sandbox.write(
+            "../remote/include/lib/v.h",
+            format!("#define V {value}\n__device__ char at[] = __FILE__;\n"),
+        );
+        git("add .");
+        git("commit -qm change");
+        git("rev-parse HEAD")
+    };
+    values.iter().map(commit).collect()
+}
+
+fn metadata(rev: &str, include: &str) -> String {
+    format!(
+        "archs = \"80\"\noutput = \"ptx\"\nheaders.my-lib = {{ git = \"../remote\", rev = \"{rev}\", include = \"{include}\" }}"
+    )
+}
+
+const MAIN: &str = "fn main() { println!(\"{}\", kernels::K.ptx()); }";
+
+#[test]
+fn a_commit_is_fetched_once_and_then_builds_with_no_remote() {
+    let sandbox = Sandbox::new("pinned");
+    let revs = repository(&sandbox, &[1001, 1002]);
+    sandbox
+        .package(&metadata(&revs[0], "include"), MAIN)
+        .write("kernels/k.cu", format!("#include <lib/v.h>\n{USE}"));
+    let ways_out = ["cargo gpu-build fetch", "GPU_BUILD_HEADERS_MY_LIB"];
+    sandbox.cargo(&["build", "--offline"]).exits(101).says(&["offline"]).says(&ways_out);
+    let first = sandbox.set("GIT_DIR", "/absent").cargo(&["run", "-q"]).ok().says(&["1001"]).stdout;
+    assert!(sandbox.build().is_fresh());
+    let headers = sandbox.top.join("home/headers");
+    assert_eq!(
+        files(&headers).iter().filter(|file| file.extension().unwrap() != "lock").count(),
+        1
+    );
+
+    sandbox.package(&metadata(&revs[1].to_uppercase(), ".\\\\include\\\\"), MAIN);
+    let both = [(); 2].map(|()| sandbox.command(BIN, &["fetch"]).spawn().unwrap());
+    assert!(both.map(|mut child| child.wait().unwrap().success()) == [true; 2]);
+    fs::rename(sandbox.top.join("remote"), sandbox.top.join("moved")).unwrap();
+    sandbox.cargo(&["run", "--offline"]).ok().says(&["1002"]);
+
+    // The folder that they are in does not reach the output.
+    sandbox.write("../own/include/lib/v.h", "#define V 1001\n__device__ char at[] = __FILE__;\n");
+    fs::remove_dir_all(&headers).unwrap();
+    sandbox.cli(&[]).exits(1).says(&["git cannot fetch", &revs[1]]).says(&ways_out);
+    assert_eq!(
+        files(&headers).iter().filter(|file| file.extension().unwrap() != "lock").count(),
+        0
+    );
+    sandbox.set("GPU_BUILD_HEADERS_MY_LIB", sandbox.top.join("own"));
+    assert_eq!(sandbox.cargo(&["run", "-q"]).ok().stdout, first);
+}
+
+#[test]
+fn a_wrong_entry_is_named() {
+    let sandbox = Sandbox::new("pinned-wrong");
+    let rev = &repository(&sandbox, &[1])[0];
+    sandbox.write("kernels/k.cu", K);
+    for (metadata, code, says) in [
+        (metadata("v4.2.0", "include"), 2, ["`v4.2.0`", "full commit id"]),
+        (metadata(&rev[..12], "include"), 2, ["Cargo.toml:", "full commit id"]),
+        (metadata(rev, "../include"), 2, ["../include", "not a folder of the repository"]),
+        (metadata(rev, "inc"), 2, ["`headers.my-lib`", "has no folder `inc`"]),
+        (
+            metadata(rev, "include").replace("include =", "includes ="),
+            2,
+            ["`includes`", "`include`"],
+        ),
+        (metadata(&"1".repeat(40), "include"), 1, ["git cannot fetch", "1111"]),
+        (
+            metadata(rev, "include").replace("../remote", "--upload-pack=touch ../ran"),
+            1,
+            ["git cannot fetch", "--upload-pack"],
+        ),
+    ] {
+        sandbox.package(&metadata, MAIN).cli(&[]).exits(code).says(&says);
+    }
+    assert!(!files(&sandbox.top).iter().any(|file| file.ends_with("ran")));
+}
+
+#[test]
+fn a_server_that_wants_a_password_is_an_error_and_nobody_is_asked() {
+    let sandbox = Sandbox::new("pinned-password");
+    let rev = &repository(&sandbox, &[1])[0];
+    let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/lib.git", server.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for mut client in server.incoming().flatten() {
+            let _ = std::io::Read::read(&mut client, &mut [0; 4096]);
+            let _ = std::io::Write::write_all(&mut client, b"HTTP/1.1 401 No\r\nWWW-Authenticate: Basic\r\nContent-Length: 0\r\nConnection: close\r\n\r\n");
+        }
+    });
+    let prompt = sandbox.script("prompt", &format!("touch '{}'", sandbox.path("asked").display()));
+    sandbox.set("GIT_ASKPASS", prompt).set("no_proxy", "127.0.0.1");
+    sandbox
+        .package(&metadata(rev, "include").replace("../remote", &url), MAIN)
+        .cli(&["fetch"])
+        .exits(1)
+        .says(&["prompts disabled"]);
+    assert!(!sandbox.path("asked").exists());
+}

@@ -1,0 +1,44 @@
+//! `toolkit install --with`.
+
+use crate::support::*;
+
+/// A home of its own, with a copy of an installed toolkit, so that other tests' stay as they are.
+fn with_copy_of(name: &str, release: &str) -> Sandbox {
+    let sandbox = Sandbox::new(name);
+    let (from, to) = (home().join("toolkits").join(release), sandbox.top.join("home/toolkits"));
+    std::fs::create_dir_all(&to).unwrap();
+    sandbox.run("cp", &["-a", from.to_str().unwrap(), to.to_str().unwrap()]).ok();
+    sandbox
+        .set("GPU_BUILD_HOME", sandbox.top.join("home"))
+        .unset("NVCC")
+        .set("GPU_BUILD_TOOLKIT", format!("~{release}"));
+    sandbox
+}
+
+#[test]
+fn a_missing_library_names_the_command_that_adds_it() {
+    for release in ["13.0", "12.2"] {
+        let sandbox = with_copy_of("with-libraries", release);
+        let source = "#include <nvrtc.h>\n#include <cstdio>\nextern \"C\" void show() { int a, b; nvrtcVersion(&a, &b); printf(\"NVRTC %d.%d\", a, b); }";
+        let main = "extern \"C\" { fn show(); } fn main() { unsafe { show() } }";
+        sandbox
+            .package("archs = \"80\"\noutput = \"static-lib\"\nlibs = [\"nvrtc\", \"cuda\"]", main)
+            .write("src/k.cu", source);
+        sandbox.cli(&[]).exits(2).says(&[&format!("toolkit install {release} --with nvrtc")]);
+        let install = ["toolkit", "install", release, "--with", "NVRTC,driver-stub"];
+        sandbox.cli(&install).ok().says(&["Installing nvrtc"]);
+        sandbox.cli(&install).ok().never_says("Installing");
+        sandbox.cargo(&["run"]).ok().says(&[&format!("NVRTC {release}")]);
+    }
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU of compute capability 8.0 or later"]
+fn cublas_gives_the_right_product() {
+    let sandbox = with_copy_of("with-cublas", "13.0");
+    sandbox.cli(&["toolkit", "install", "13.0", "--with", "cublas"]).ok();
+    let main = "extern \"C\" { fn show(); } fn main() { unsafe { show() } }";
+    sandbox.package("archs = \"80\"\noutput = \"static-lib\"\nlibs = \"cublas\"", main);
+    sandbox.write("src/product.cu", include_str!("../data/product.cu"));
+    sandbox.cargo(&["run"]).ok().says(&["23 34 31 46"]);
+}
