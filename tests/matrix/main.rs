@@ -7,11 +7,13 @@ mod support;
 
 mod differential;
 mod driver_truth;
+mod libraries;
 mod platforms;
 mod reader;
 mod release;
 mod sccache;
 mod toolkits;
+mod wheel;
 
 const RELEASES: [&str; 4] = ["13.0", "13.5", "12.9", "12.2"];
 
