@@ -1,12 +1,14 @@
 #!/usr/bin/env python3
-"""Builds other people's CUDA code with gpu-build, for `80 90`. It takes minutes, so CI does not run it."""
+"""Builds other people's CUDA code with gpu-build. It takes minutes, so CI does not run it."""
 
 import argparse
+import json
 import os
 import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -18,17 +20,87 @@ WORK: Path = HERE / "target"
 ONE_LINE: str = "fn main() {\n    gpu_build::run();\n}\n"
 
 
-def build(folder: Path, script: str, metadata: str, drop: list[str], *flags: str) -> None:
-    """Swaps the build script and the build dependencies in `drop` for gpu-build, and builds."""
+def swap(folder: Path, script: str, metadata: str, drop: list[str], archs: str = "80 90") -> None:
+    """Swaps the build script and the build dependencies in `drop` for gpu-build."""
     manifest = (folder / "Cargo.toml").read_text()
     for name in drop:
-        manifest = re.sub(rf"\[build-dependencies\.{name}\]\n(.+\n)*", "", manifest)
+        manifest = re.sub(rf"\[build-dependencies\.{name}\]\n(.+\n)*", "", manifest).replace(f'    "dep:{name}",\n', "")
     manifest += f'\n[workspace]\n[build-dependencies.gpu-build]\npath = "{REPOSITORY}"\ndefault-features = false\n'
-    (folder / "Cargo.toml").write_text(f'{manifest}\n[package.metadata.gpu-build]\narchs = "80 90"\n{metadata}')
+    (folder / "Cargo.toml").write_text(f'{manifest}\n[package.metadata.gpu-build]\narchs = "{archs}"\n{metadata}')
     (folder / "build.rs").write_text(script)
     (folder / "Cargo.lock").unlink(missing_ok=True)
+
+
+def build(folder: Path, script: str, metadata: str, drop: list[str], *flags: str) -> None:
+    swap(folder, script, metadata, drop)
     command = ["cargo", "run", "-q", "--", "--manifest-path", folder / "Cargo.toml", "--target-dir", WORK / "build"]
     subprocess.run([*command, "--gpu", "A100", "H100", "--deny-jit", *flags], cwd=REPOSITORY, check=True)
+
+
+def without_rust(folder: Path) -> Path:
+    """Drops a crate's Rust code and what that depends on. Its build script and features stay."""
+    manifest = (folder / "Cargo.toml").read_text()
+    manifest = re.sub(r"\[((dev-)?dependencies\.|target\.|\[test).*\n(.+\n)*", "", manifest)
+    manifest = re.sub(r'"(dep:(?!cudaforge)[\w-]+|[\w-]+/[\w-]+)",?', "", manifest)
+    (folder / "Cargo.toml").write_text(manifest)
+    (folder / "Cargo.lock").unlink(missing_ok=True)
+    (folder / "src/lib.rs").write_text("")
+    return folder
+
+
+def script_result(folder: Path, *flags: str, **env: str) -> tuple[set[str], set[str]]:
+    """Builds a crate. Returns the symbols that its static libraries export, and its `cfg`s."""
+    command = ["cargo", "build", "--message-format=json", "--target-dir", WORK / "build", *flags]
+    lines = subprocess.check_output(command, cwd=folder, env={**os.environ, **env}, text=True).splitlines()
+    script = [m for m in map(json.loads, lines) if m["reason"] == "build-script-executed"][-1]
+    names = [name.split("=")[-1] for name in script["linked_libs"]]
+    archives = [file for name in names for file in Path(script["out_dir"]).rglob(f"lib{name}.a")]
+    listed = "".join(subprocess.check_output(["nm", "-g", "--defined-only", file], text=True) for file in archives)
+    symbols = {line.split()[2] for line in listed.splitlines() if len(line.split()) == 3}
+    return symbols, {cfg for cfg in script["cfgs"] if not cfg.startswith("gpu_group")}
+
+
+def cutlass_headers() -> Path:
+    wheel = WORK / "cutlass-wheel"
+    if not wheel.exists():
+        subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", wheel, "nvidia-cutlass==4.2.0.0"], check=True)
+    return wheel / "cutlass_library/source"
+
+
+def mistralrs_quant() -> None:
+    """Compares the port with the crate's own script: with and without `cuda`, above and below 8.0."""
+    own, port = (without_rust(copy_crate("mistralrs-quant", "0.8.1", WORK / name)) for name in ["quant-own", "quant"])
+    (own / "Cargo.toml").write_text((own / "Cargo.toml").read_text() + "\n[workspace]\n")
+    swap(port, (HERE / "mistralrs-quant/build.rs.in").read_text(), (HERE / "mistralrs-quant/metadata.toml").read_text(), ["cudaforge"], "native")
+    listed = subprocess.check_output(["cargo", "run", "-q", "--", "toolkit", "list", "--json"], cwd=REPOSITORY)
+    nvcc = Path(json.loads(listed)["toolkits"][0]["nvcc"])
+    for capability, flags in [("80", []), ("80", ["--features=cuda"]), ("75", ["--features=nccl,ring"])]:
+        env = {"CUDA_COMPUTE_CAP": capability, "CUDA_NVCC_FLAGS": "-fPIE", "PATH": f"{nvcc.parent}:{os.environ['PATH']}"}
+        theirs, ours = (script_result(folder, *flags, **env) for folder in [own, port])
+        if theirs != ours:
+            sys.exit(f"These differ: {[a ^ b for a, b in zip(theirs, ours)]}")
+        print(f"{capability} {flags}: the same {len(ours[0])} symbols and {len(ours[1])} cfgs", flush=True)
+
+
+def flash_attn() -> None:
+    """Two of its 53 files, against CUTLASS in a local repository; then offline, with that gone."""
+    folder = without_rust(copy_crate("candle-flash-attn", "0.11.1", WORK / "flash-attn"))
+    for file in (folder / "kernels").glob("*.cu"):
+        if file.name not in ["flash_fwd_hdim32_fp16_sm80.cu", "flash_fwd_hdim32_bf16_causal_sm80.cu"]:
+            file.unlink()
+    with tempfile.TemporaryDirectory() as remote:
+        shutil.copytree(cutlass_headers() / "include", Path(remote, "include"))
+        for line in ["init -q", "add .", "-c user.name=port -c user.email=port@example.org commit -qm CUTLASS", "rev-parse HEAD"]:
+            rev = subprocess.check_output(["git", *line.split()], cwd=remote, text=True).strip()
+        metadata = (HERE / "candle-flash-attn/metadata.toml").read_text()
+        metadata = re.sub("[0-9a-f]{40}", rev, metadata.replace("https://github.com/NVIDIA/cutlass", remote))
+        swap(folder, (HERE / "candle-flash-attn/build.rs.in").read_text(), metadata, ["cudaforge", "anyhow"], "80")
+        first, _ = script_result(folder)
+    with tempfile.TemporaryDirectory() as cache:
+        again, _ = script_result(folder, "--offline", "--features=cudnn", CANDLE_FLASH_ATTN_BUILD_DIR=cache)
+        if first != again or not any("run_mha_fwd_" in symbol for symbol in first) or not os.listdir(cache):
+            sys.exit("The offline build differs, or did not use its own cache.")
+    print(f"The same {len(first)} symbols, online and offline")
 
 
 def candle() -> None:
@@ -76,10 +148,8 @@ files."vesta.cu".defines = ["__MSM_SORT_DONT_IMPLEMENT__"]
 
 def cutlass() -> None:
     """One GEMM, with CUTLASS's headers from NVIDIA's wheel."""
-    wheel, folder = WORK / "cutlass-wheel", WORK / "gemm"
-    if not wheel.exists():
-        subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", wheel, "nvidia-cutlass==4.2.0.0"], check=True)
-    os.environ["CUTLASS_DIR"] = str(wheel / "cutlass_library/source")
+    folder = WORK / "gemm"
+    os.environ["CUTLASS_DIR"] = str(cutlass_headers())
     (folder / "src").mkdir(parents=True, exist_ok=True)
     shutil.copy(HERE / "gemm.cu", folder / "src")
     (folder / "Cargo.toml").write_text('[package]\nname = "gemm"\nedition = "2024"\n')
@@ -99,7 +169,13 @@ fn main() {
     subprocess.run([WORK / "build/debug/gemm"], check=True)
 
 
-PORTS: dict[str, Callable[[], None]] = {"candle": candle, "pasta": pasta, "cutlass": cutlass}
+PORTS: dict[str, Callable[[], None]] = {
+    "candle": candle,
+    "pasta": pasta,
+    "cutlass": cutlass,
+    "mistralrs-quant": mistralrs_quant,
+    "flash-attn": flash_attn,
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
