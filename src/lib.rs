@@ -35,6 +35,7 @@ mod engine;
 mod error;
 mod nvcc;
 mod plan;
+mod prebuilt;
 mod script;
 mod settings;
 mod sys;

@@ -76,6 +76,16 @@ impl ArchList {
     }
 }
 
+/// Its items as they were written, in one spelling.
+impl std::fmt::Display for ArchList {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&crate::sys::text::join(
+            self.items.iter().map(|item| item.text.to_lowercase()),
+            ", ",
+        ))
+    }
+}
+
 impl std::str::FromStr for Items {
     type Err = Error;
 

@@ -37,21 +37,26 @@ pub(super) fn before(request: &Request<'_>, release: CudaVersion) -> Result<Opti
 pub(super) fn after(
     request: &Request<'_>,
     files: &[Verified<'_>],
-    toolkit: &Toolkit,
+    release: CudaVersion,
+    toolkit: Option<&Toolkit>,
 ) -> Result<Vec<String>> {
     let (package, mut warnings) = (request.package, Vec::new());
     let shipped = Vec::from_iter(files.iter().filter(|file| file.is_shipped()));
     let images = Vec::from_iter(shipped.iter().flat_map(|file| file.inventory.images()));
     let mut checkable =
         shipped.iter().filter(|f| !matches!(f.product, Product::Ptx(_) | Product::HostObject));
-    if checkable.any(|file| file.checker == Checker::Reader) {
+    if let Some(toolkit) = toolkit.filter(|_| checkable.any(|file| file.checker == Checker::Reader))
+    {
         warnings.push(format!(
             "the output was not checked with cuobjdump: found none that reads it, beside {} or on PATH. \
              `cargo gpu-build toolkit install` includes it",
             toolkit.nvcc.display()
         ));
     }
-    if let Some(driver) = package.min_driver {
+    // `before` has spoken of a driver that is too old for the whole release.
+    if let Some(driver) =
+        package.min_driver.filter(|&driver| Some(driver) >= Driver::for_major(release.major))
+    {
         warnings.extend(readable_by(driver, &images)?);
     }
     let all = Vec::from_iter(request.earlier.images.iter().chain(images));

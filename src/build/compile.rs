@@ -11,11 +11,11 @@ use crate::error::Result;
 use crate::nvcc::compile::{Remarks, product_path};
 use crate::nvcc::kernels::{self, Kernels};
 use crate::nvcc::{Job, Nvcc};
-use crate::plan::{Context, GroupPlan, ModulePlan, Plan, Product};
+use crate::plan::{Context, GroupPlan, ModulePlan, Product};
 use crate::settings::Output;
 
 /// A file that nvcc made, and that holds the images that were asked for.
-pub(super) struct Verified<'a> {
+pub(crate) struct Verified<'a> {
     pub group: &'a GroupPlan,
     /// `None` for the result of a device link.
     pub module: Option<&'a ModulePlan>,
@@ -29,6 +29,11 @@ pub(super) struct Verified<'a> {
 }
 
 impl Verified<'_> {
+    pub fn name(group: &GroupPlan, module: Option<&ModulePlan>) -> String {
+        let link = || format!("the device link of group `{}`", group.name);
+        module.map_or_else(link, |module| module.source.display().to_string())
+    }
+
     pub fn is_in(&self, group: &GroupPlan) -> bool {
         self.group.name == group.name
     }
@@ -46,22 +51,20 @@ impl Verified<'_> {
 pub(super) struct Compiled<'a> {
     pub files: Vec<Verified<'a>>,
     pub steps: Vec<StepRecord>,
-    pub remarks: Vec<(&'a Path, Remarks)>,
+    pub remarks: Vec<(&'a GroupPlan, &'a ModulePlan, Remarks)>,
 }
 
-/// Makes every file of the plan, in folders under `work`.
+/// Makes every file of these groups, in folders under `work`.
 pub(super) fn all<'a>(
-    plan: &'a Plan,
+    groups: &[&'a GroupPlan],
     context: &Context<'_>,
     nvcc: &Nvcc<'_>,
     engine: &mut Engine<'_>,
     pool: &Pool,
     work: &Path,
 ) -> Result<Compiled<'a>> {
-    let modules = plan
-        .groups
-        .iter()
-        .flat_map(|group| group.modules.iter().map(move |module| (group, module)));
+    let modules =
+        groups.iter().flat_map(|&group| group.modules.iter().map(move |module| (group, module)));
     let modules = Vec::from_iter(modules.filter(|(_, module)| !module.compiles.is_empty()));
     let (folder, large_tools) =
         (|index: usize| work.join(index.to_string()), context.toolkit.tools(&["cicc", "ptxas"]));
@@ -74,7 +77,7 @@ pub(super) fn all<'a>(
         jobs.extend(own.map(|job| (job, folder(index).join(product_path(&job, context.platform)))));
     }
 
-    let links = Vec::from_iter(plan.groups.iter().filter_map(|g| Some((g, g.device_link()?))));
+    let links = Vec::from_iter(groups.iter().filter_map(|&g| Some((g, g.device_link()?))));
     let linked = engine.run(&links, &[], |index, &(group, targets)| {
         let is_input =
             |job: &Job<'_>| job.group.name == group.name && job.product == Product::Object;
@@ -97,8 +100,7 @@ pub(super) fn all<'a>(
     });
     let unverified = Vec::from_iter(from_compiles.chain(from_links));
     let files = pool.map(&unverified, |_, &(group, module, product, file, ref asked)| {
-        let link = || format!("the device link of group `{}`", group.name);
-        let name = module.map_or_else(link, |module| module.source.display().to_string());
+        let name = Verified::name(group, module);
         let (inventory, checker) =
             verify::artifact(file, &name, asked, context.toolkit, context.env)?;
         let (kernels, file) = (kernels::read(file), file.clone());
@@ -106,6 +108,7 @@ pub(super) fn all<'a>(
     })?;
     let (compiled, remarks): (Vec<_>, Vec<_>) = compiled.into_iter().unzip();
     let finished = compiled.into_iter().chain(linked.into_iter().map(|(made, _)| made));
-    let remarks = modules.iter().map(|(_, module)| module.source.as_path()).zip(remarks).collect();
+    let remarks =
+        modules.iter().zip(remarks).map(|(&(group, module), own)| (group, module, own)).collect();
     Ok(Compiled { files, steps: finished.flat_map(|made| made.steps).collect(), remarks })
 }

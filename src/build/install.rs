@@ -47,7 +47,7 @@ pub(crate) struct ModuleOutput {
 
 pub(super) fn all(
     destination: &Destination<'_>,
-    context: &Context<'_>,
+    context: Option<&Context<'_>>,
     plan: &Plan,
     files: &[Verified<'_>],
     scratch: &Path,
@@ -62,7 +62,7 @@ pub(super) fn all(
             }
         };
         let library = (group.output == Output::StaticLib && group.is_built()).then_some(library);
-        if let Some(library) = &library {
+        if let Some((library, context)) = library.as_ref().zip(context) {
             let is_msvc = context.platform.is_msvc();
             let file = if is_msvc { format!("{library}.lib") } else { format!("lib{library}.a") };
             let made = archive(&scratch.join(name), &file, &files, context)?;
@@ -109,6 +109,7 @@ fn install(
         restricted: parts.iter().filter_map(|part| restricted(part)).collect(),
         path,
         inventory,
+        prebuilt: None,
     })
 }
 

@@ -4,18 +4,21 @@ mod checks;
 mod compile;
 pub mod inputs;
 pub mod install;
+pub mod planning;
 pub mod report;
+mod stored;
 pub mod symbols;
 pub mod verify;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use self::compile::Compiled;
+use self::compile::{Compiled, Verified};
 use self::inputs::Inputs;
 use self::install::{GroupOutput, Layout};
-use self::report::{Fallback, Report, StepReport, ToolkitReport};
+use self::planning::Planned;
+use self::report::{Fallback, Prebuilt, Report, StepReport, ToolkitReport};
 use crate::device::fatbin::Image;
 use crate::engine::launch::{Launcher, Runner};
 use crate::engine::schedule::Pool;
@@ -24,17 +27,15 @@ use crate::engine::{Engine, Progress};
 use crate::error::Result;
 use crate::nvcc::alias::Aliases;
 use crate::nvcc::{Mode, Nvcc, diagnostics};
-use crate::plan::targets::{ListSource, Lists};
-use crate::plan::{self, Context, Plan};
+use crate::plan::Context;
+use crate::plan::targets::ListSource;
+use crate::prebuilt::Policy;
 use crate::settings::conditions::Covered;
 use crate::settings::{Group, PackageKeys};
 use crate::sys::env::Env;
 use crate::sys::files::{Scratch, file_name};
 use crate::sys::platform::Platform;
 use crate::sys::signal::DeferSignals;
-use crate::toolkit::catalog::Catalog;
-use crate::toolkit::host::HostCompiler;
-use crate::toolkit::{Toolkit, discover};
 
 /// The most that a build keeps for itself when the shared cache is off.
 const PRIVATE_CACHE_LIMIT: u64 = 1_000_000_000;
@@ -58,6 +59,7 @@ pub(crate) struct Request<'a> {
     /// The folder of generated sources, whose path must not reach the output.
     pub generated: Option<&'a Path>,
     pub earlier: &'a Totals,
+    pub prebuilt: Policy,
 }
 
 /// What several builds for one program add up to.
@@ -85,93 +87,89 @@ pub(crate) struct Controls {
     pub progress: Option<Arc<Progress>>,
 }
 
-/// A request with its tools found and its compiles planned.
-pub(crate) struct Planned<'a> {
-    request: Request<'a>,
-    pub toolkit: Toolkit,
-    pub compiler: HostCompiler,
-    pub plan: Plan,
-}
-
 pub(crate) struct BuildOutput {
     pub report: Report,
     /// One for each group of the request.
     pub groups: Vec<GroupOutput>,
-    pub inputs: Inputs,
+    /// For each group that was compiled.
+    pub inputs: BTreeMap<String, Inputs>,
     /// With those of the earlier builds.
     pub symbols: symbols::Symbols,
 }
 
-impl<'a> Request<'a> {
-    pub fn plan(self) -> Result<Planned<'a>> {
-        let toolkit = discover::find(self.env, self.package.toolkit.as_ref().map(|r| &r.0))?;
-        let flags =
-            Vec::from_iter(self.groups.iter().flat_map(|group| group.keys.flags.iter().cloned()));
-        let flags = toolkit.grammar.parse(&flags).unwrap_or_default();
-        let flags = toolkit.grammar.effective(&flags, self.root, self.env);
-        let compiler = HostCompiler::find(&toolkit, self.nvcc_platform(), self.env, &flags)?;
-        let (mut plan, context) =
-            (self.outline(&toolkit.catalog())?, self.context(&toolkit, &compiler));
-        for (index, group) in self.groups.iter().enumerate() {
-            // A group that is left out may have settings that this toolkit would refuse.
-            if plan.groups[index].is_built() {
-                plan.add_options(index, self.package, group, &context)
-                    .map_err(|error| group.fault(error))?;
-            }
-        }
-        Ok(Planned { request: self, toolkit, compiler, plan })
-    }
-
-    pub fn lists(&self, catalog: &'a Catalog) -> Lists<'a> {
-        let Self { env, debug, variables_win, .. } = *self;
-        Lists { catalog, env, tegra: self.target.is_aarch64(), debug, variables_win }
-    }
-
-    fn outline(&self, catalog: &Catalog) -> Result<Plan> {
-        plan::outline(
-            self.package,
-            self.groups,
-            &self.earlier.covered,
-            self.root,
-            &self.lists(catalog),
-        )
-    }
-
-    /// Device code alone can go into a program for any platform. If CUDA has no host code for
-    /// that one, nvcc compiles for this machine.
-    fn nvcc_platform(&self) -> &'a Platform {
-        if self.target.no_host_code().is_some() { self.host } else { self.target }
-    }
-
-    fn context(&self, toolkit: &'a Toolkit, host: &'a HostCompiler) -> Context<'a> {
-        let Self { env, root, target: platform, debug, .. } = *self;
-        Context { toolkit, host, platform, env, root, debug }
-    }
-}
-
 impl Planned<'_> {
-    pub fn context(&self) -> Context<'_> {
-        self.request.context(&self.toolkit, &self.compiler)
+    /// `None` if there are no tools.
+    pub fn context(&self) -> Option<Context<'_>> {
+        self.tools.as_ref().map(|tools| self.request.context(tools))
     }
 
     pub fn build(&self, destination: &Destination<'_>, controls: &Controls) -> Result<BuildOutput> {
         let _signals = DeferSignals::start();
-        let Self { request: request @ Request { env, root, .. }, toolkit, plan, .. } = self;
-        let context = Context { platform: request.nvcc_platform(), ..self.context() };
-        let (mode, aliases) = (Mode::from_env(env)?, Aliases::new(env));
-        let mut warnings = Vec::from_iter(request.groups.iter().flat_map(|g| g.warnings.clone()));
-        warnings
-            .extend(plan.warnings.iter().chain(&toolkit.note).chain(&self.compiler.note).cloned());
-        warnings.extend(checks::before(request, toolkit.release())?);
-
+        let Self { request, plan, .. } = self;
+        let context =
+            self.context().map(|context| Context { platform: request.nvcc_platform(), ..context });
+        let mut report = Report {
+            dev_archs: plan.selection.source == ListSource::Development,
+            ..Report::default()
+        };
+        report.warnings.extend(
+            request.groups.iter().flat_map(|group| &group.warnings).chain(&plan.warnings).cloned(),
+        );
+        report.warnings.extend(checks::before(request, self.release)?);
         let scratch = Scratch::new(destination.temp)?;
-        let temp = aliases.folder(root, scratch.path().parent().unwrap_or(destination.temp))?;
-        let work = temp.join(file_name(scratch.path()));
+
+        let (mut files, mut inputs) = (Vec::new(), BTreeMap::new());
+        if let Some(context) = &context {
+            (files, inputs) =
+                self.compile(context, destination, controls, scratch.path(), &mut report)?;
+        }
+        files.extend(stored::all(plan, &self.served, &scratch.path().join("prebuilt"))?);
+        report.unmet = checks::unmet(request, plan, &files)?;
+        report.warnings.extend(report.unmet.iter().cloned().chain(checks::after(
+            request,
+            &files,
+            self.release,
+            context.map(|c| c.toolkit),
+        )?));
+        let mut symbols = request.earlier.symbols.clone();
+        report.warnings.extend(symbols::add(&mut symbols, &files));
+
+        let (artifacts, groups) =
+            install::all(destination, context.as_ref(), plan, &files, scratch.path())?;
+        report.artifacts = artifacts;
+        for artifact in &mut report.artifacts {
+            artifact.prebuilt = self
+                .served
+                .get(&artifact.group)
+                .map(|served| Prebuilt { toolkit: served.toolkit.version().to_string() });
+        }
+        let mut seen = BTreeSet::new();
+        report.warnings.retain(|warning| seen.insert(warning.clone()));
+        Ok(BuildOutput { report, groups, symbols, inputs })
+    }
+
+    /// Compiles the groups that are not prebuilt, under `scratch`, and adds to `report` how it went.
+    fn compile(
+        &self,
+        context: &Context<'_>,
+        destination: &Destination<'_>,
+        controls: &Controls,
+        scratch: &Path,
+        report: &mut Report,
+    ) -> Result<(Vec<Verified<'_>>, BTreeMap<String, Inputs>)> {
+        let (Self { request, plan, .. }, Context { env, root, toolkit, host, .. }) =
+            (self, *context);
+        let (mode, aliases, warnings) =
+            (Mode::from_env(env)?, Aliases::new(env), &mut report.warnings);
+        warnings.extend(toolkit.note.iter().chain(&host.note).cloned());
+        let temp = aliases.folder(root, scratch.parent().unwrap_or(destination.temp))?;
+        let work = temp.join(file_name(scratch));
+
         // Plain nvcc is the reference that we compare with, so it takes nothing from other builds.
         let shared = Store::shared(env)?.filter(|_| mode == Mode::Graph);
-        let private = destination.private_cache.clone().unwrap_or(scratch.path().join("cache"));
+        let private = destination.private_cache.clone().unwrap_or(scratch.join("cache"));
         let store = Store::new(&private, PRIVATE_CACHE_LIMIT).unless_writable(shared);
-        let nvcc = Nvcc::new(context, &aliases, mode, request.identity, request.generated)?;
+        let nvcc = Nvcc::new(*context, &aliases, mode, request.identity, request.generated)?;
         let pool = Pool::new(controls.jobs, env);
         let launcher =
             Launcher::from_env(env).and_then(|l| l.map_err(|why| warnings.push(why)).ok());
@@ -180,52 +178,41 @@ impl Planned<'_> {
         let mut engine = Engine::new(&pool, &store, runner, &name);
         engine.progress = controls.progress.as_deref();
 
+        let groups = Vec::from_iter(
+            plan.groups
+                .iter()
+                .filter(|group| group.is_built() && !self.served.contains_key(&group.name)),
+        );
         let compiled =
-            compile::all(plan, &context, &nvcc, &mut engine, &pool, &work).map_err(|error| {
+            compile::all(&groups, context, &nvcc, &mut engine, &pool, &work).map_err(|error| {
                 diagnostics::explain(error, toolkit.release(), |text| aliases.restore(text))
             })?;
-        let unmet = checks::unmet(request, plan, &compiled.files)?;
-        warnings.extend(unmet.iter().cloned().chain(checks::after(
-            request,
-            &compiled.files,
-            toolkit,
-        )?));
-        let mut symbols = request.earlier.symbols.clone();
-        warnings.extend(symbols::add(&mut symbols, &compiled.files));
-        let (artifacts, groups) =
-            install::all(destination, &context, plan, &compiled.files, scratch.path())?;
 
         warnings.extend(compiler_warnings(&compiled).iter().map(|text| aliases.restore(text)));
         warnings.extend(
             launcher.as_ref().and_then(Launcher::warning).into_iter().chain(store.warning()),
         );
-        let mut seen = BTreeSet::new();
-        warnings.retain(|warning| seen.insert(warning.clone()));
-        let fallbacks = compiled.remarks.iter().filter_map(|(source, remarks)| {
+        report.fallbacks.extend(compiled.remarks.iter().filter_map(|(_, module, remarks)| {
             Some(Fallback {
-                source: source.display().to_string(),
+                source: module.source.display().to_string(),
                 reason: remarks.fallback.clone()?,
             })
+        }));
+        report.toolkit = Some(ToolkitReport {
+            version: toolkit.version.to_string(),
+            nvcc: toolkit.nvcc.clone(),
         });
-        let report = Report {
-            toolkit: Some(ToolkitReport {
-                version: toolkit.version.to_string(),
-                nvcc: toolkit.nvcc.clone(),
-            }),
-            dev_archs: plan.selection.source == ListSource::Development,
-            fallbacks: fallbacks.collect(),
-            steps: compiled.steps.iter().map(StepReport::new).collect(),
-            artifacts,
-            warnings,
-            unmet,
-            ..Report::default()
-        };
-        Ok(BuildOutput { report, groups, symbols, inputs: Inputs::of(&compiled, &aliases) })
+        report.steps = compiled.steps.iter().map(StepReport::new).collect();
+        let inputs = groups
+            .iter()
+            .map(|group| (group.name.clone(), Inputs::of(&compiled, &group.name, &aliases)))
+            .collect();
+        Ok((compiled.files, inputs))
     }
 }
 
 fn compiler_warnings(Compiled { steps, remarks, .. }: &Compiled<'_>) -> Vec<String> {
-    let logs = steps.iter().map(|step| &step.log).chain(remarks.iter().map(|(_, r)| &r.warnings));
+    let logs = steps.iter().map(|step| &step.log).chain(remarks.iter().map(|(.., r)| &r.warnings));
     let mut warnings = diagnostics::distinct(logs.map(String::as_str));
     for label in steps.iter().filter(|record| record.alone).map(|record| &record.step.label) {
         let killed = format!("{label} was killed for lack of memory, and was retried alone");

@@ -38,7 +38,7 @@ pub struct Report {
     pub(crate) package: Option<String>,
     /// Set if Cargo found nothing to do, so that the steps are those of an earlier build.
     pub(crate) fresh: bool,
-    /// `None` if the build was skipped.
+    /// `None` if the build used none: it was skipped, or all was prebuilt.
     pub(crate) toolkit: Option<ToolkitReport>,
     /// Whether the targets are those of `dev-archs`.
     pub(crate) dev_archs: bool,
@@ -62,6 +62,9 @@ pub struct Artifact {
     pub(crate) images: Vec<ImageSize>,
     pub(crate) partial_kernels: Vec<PartialKernel>,
     pub(crate) restricted: Vec<Restricted>,
+    /// Set if it was not compiled, but taken from the prebuilt folder.
+    #[serde(default)]
+    pub(crate) prebuilt: Option<Prebuilt>,
     #[serde(skip)]
     pub(crate) inventory: Inventory,
 }
@@ -90,6 +93,8 @@ records! {
     /// images identify it in a linked program.
     Restricted { name: String, size: u64, images: Vec<String>, not_for: Vec<Capability> }
 
+    /// With the version of the nvcc that made it.
+    Prebuilt { toolkit: String }
     /// A file that went to plain nvcc.
     Fallback { source: String, reason: String }
 
@@ -137,9 +142,13 @@ impl Report {
 
     /// Reads what JSON leaves out from the artifacts themselves.
     pub(crate) fn read_inventories(&mut self) -> crate::Result<()> {
-        let version = self.toolkit.as_ref().and_then(|toolkit| toolkit.version.rsplit_once('.'));
-        let release = version.and_then(|(release, _)| release.parse().ok());
         for artifact in &mut self.artifacts {
+            let version = artifact
+                .prebuilt
+                .as_ref()
+                .map(|made| &made.toolkit)
+                .or(self.toolkit.as_ref().map(|toolkit| &toolkit.version));
+            let release = version.and_then(|version| version.rsplit_once('.')?.0.parse().ok());
             artifact.inventory = Inventory::read(&artifact.path)?.made_by(release);
         }
         Ok(())

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use crate::build::{Request, Totals};
 use crate::error::{Error, IoContext, Result};
 use crate::plan::link::Library;
+use crate::prebuilt::Policy;
 use crate::settings::{Group, Settings, manifest};
 use crate::sys::env::Env;
 use crate::sys::files::{file_name, symlink};
@@ -70,8 +71,9 @@ impl Script {
         groups: &'a [Group],
         env: &'a Env,
         earlier: &'a Totals,
-    ) -> Request<'a> {
-        Request {
+    ) -> Result<Request<'a>> {
+        Ok(Request {
+            prebuilt: Policy::from_env(env)?,
             package: &settings.package,
             groups,
             env,
@@ -83,7 +85,7 @@ impl Script {
             identity: &self.identity,
             generated: Some(&self.out_dir),
             earlier,
-        }
+        })
     }
 
     /// The manifest's settings, with the features of this build.

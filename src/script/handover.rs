@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::Write;
 use std::sync::Arc;
 
+use crate::build::Controls;
 use crate::engine::Progress;
 use crate::error::Error;
 use crate::sys::env::Env;
@@ -25,7 +26,12 @@ fn progress_file(env: &Env) -> Option<File> {
     File::options().append(true).open(env.untracked(PROGRESS_VARIABLE)?).ok()
 }
 
-pub(super) fn progress(env: &Env, package: &str) -> Option<Arc<Progress>> {
+/// `controls`, telling the command of each step unless they have a listener of their own.
+pub(super) fn with_progress(controls: &Controls, env: &Env, package: &str) -> Controls {
+    Controls { progress: controls.progress.clone().or_else(|| progress(env, package)), ..*controls }
+}
+
+fn progress(env: &Env, package: &str) -> Option<Arc<Progress>> {
     let (file, package) = (progress_file(env)?, package.to_owned());
     Some(Arc::new(move |done, total, step: &str| {
         _ = (&file).write_all(format!("{done}\t{total}\t{package}: {step}\n").as_bytes())

@@ -4,6 +4,7 @@ pub mod builder;
 pub mod cargo;
 mod editor;
 pub mod handover;
+pub mod prebuild;
 pub mod probe;
 mod replay;
 mod watch;
@@ -23,6 +24,7 @@ use crate::build::symbols::Symbols;
 use crate::build::{Controls, Destination, Request, Totals};
 use crate::error::{Error, IoContext, Result};
 use crate::plan::link;
+use crate::prebuilt::Policy;
 use crate::settings::conditions::{self, Covered};
 use crate::settings::{Group, Settings, includes};
 use crate::sys::env::Env;
@@ -72,6 +74,7 @@ fn standalone(settings: &Settings, folder: &Path, controls: &Controls) -> Result
         identity: "standalone",
         generated: None,
         earlier: &Totals::default(),
+        prebuilt: Policy::Off,
     };
     let destination =
         Destination { folder, layout: Layout::Flat, temp: &env.temp_dir(), private_cache: None };
@@ -99,7 +102,16 @@ fn build(overlay: &Settings, controls: &Controls, env: &Env) -> Result<Report> {
         }
         so_far.totals.clone()
     };
-    let request = script.request(&settings, groups, env, &earlier);
+    let request = script.request(&settings, groups, env, &earlier)?;
+    if let Some(order) = prebuild::Order::from_env(env)? {
+        order.carry_out(&settings, request, script, controls)?;
+        // The command stops Cargo before the crate's own code is compiled.
+        return present(
+            Presentation { report: Report::default(), ..skip(&request, script)? },
+            script,
+            env,
+        );
+    }
     let replay = Replay::new(&request, &script.out_dir.join(FOLDER));
     let presentation = match replay.load() {
         Some(presentation) => presentation,
@@ -163,18 +175,20 @@ fn compile(
 ) -> Result<Presentation> {
     let mut directives = export_includes(&request, script)?;
     let (planned, folder) = (request.plan()?, &script.out_dir.join(FOLDER));
-    let (context, plan, toolkit) = (planned.context(), &planned.plan, &planned.toolkit);
+    let (context, plan) = (planned.context(), &planned.plan);
+
     // A missing library is reported before the long part.
     let mut libraries = Vec::new();
     for (group, planned) in request.groups.iter().zip(&plan.groups).filter(|(_, g)| g.is_built()) {
-        libraries.extend(link::libraries(&group.keys, planned, &context)?);
+        if let Some(context) = &context {
+            libraries.extend(link::libraries(&group.keys, planned, context)?);
+        }
     }
     let layout = Layout::ByGroup { package: &script.name };
     let destination =
         Destination { folder, layout, temp: folder, private_cache: Some(folder.join(".cache")) };
-    let progress =
-        controls.progress.clone().or_else(|| handover::progress(request.env, &script.name));
-    let output = planned.build(&destination, &Controls { progress, ..*controls })?;
+    let output = planned
+        .build(&destination, &handover::with_progress(controls, request.env, &script.name))?;
 
     output
         .groups
@@ -184,20 +198,29 @@ fn compile(
     libraries.iter().try_for_each(|library| directives.library(library, &folder.join(".lib")))?;
     plan.groups.iter().for_each(|group| directives.group(&group.name, group.is_built()));
     directives.add("archs", &plan.selection.targets);
-    directives.add("toolkit_version", toolkit.release());
-    directives.add("toolkit_root", toolkit.root().display());
-    watch.add_build(plan, &context, output.inputs)?;
+    directives.add("toolkit_version", planned.release);
+    let mut commands = Vec::new();
+    if let Some(context) = &context {
+        directives.add("toolkit_root", context.toolkit.root().display());
+        watch.add_build(plan, context, output.inputs.into_values())?;
+        commands = editor::entries(plan, context, &folder.join(".editor"))?;
+    }
+    let package = request.for_prebuilt();
+    watch.expect(package.folder()?);
     for group in request.groups.iter().filter(|group| !group.is_off()) {
         watch.expect(includes::optional_dirs(&group.keys, request.root, request.env)?);
+        if let Some(watched) = planned.records.watched(&package, group) {
+            watch.add_record(&group.name, watched, request.root);
+        }
     }
     Ok(Presentation {
         report: output.report,
-        info: bindings::info(Some((toolkit.release(), &plan.selection.targets))),
+        info: bindings::info(Some((planned.release, &plan.selection.targets))),
         directives,
         modules: rust_modules(&request, script, output.groups.iter().map(Some))?,
         symbols: output.symbols,
         covered: plan.covered.clone(),
-        commands: editor::entries(plan, &context, &folder.join(".editor"))?,
+        commands,
     })
 }
 

@@ -45,16 +45,20 @@ pub(crate) fn run() -> Result<Probe> {
     // The script may yet make the sources, or name them in code.
     let groups = settings.groups(&script.root, env).unwrap_or_default();
     let earlier = Default::default();
-    let request = script.request(&settings, &groups, env, &earlier);
+    let request = script.request(&settings, &groups, env, &earlier)?;
     let is_off = !groups.is_empty() && groups.iter().all(Group::is_off);
-    let toolkit = match super::is_skipped(env)? {
+    let is_skipped = super::is_skipped(env)?
+        || super::prebuild::Order::from_env(env)?.is_some_and(|order| order.skips(&script));
+    let prebuilt = if is_skipped { None } else { request.plan_without_tools()?.ok() };
+    let toolkit = match is_skipped || prebuilt.is_some() {
         true => None,
         false => match discover::find(env, settings.package.toolkit.as_ref().map(|r| &r.0)) {
             Err(_) if is_off => None,
             found => Some(found?),
         },
     };
-    let catalog = toolkit.as_ref().map(|toolkit| toolkit.catalog());
+    let recorded = prebuilt.and_then(|planned| Some(planned.records.first()?.toolkit.catalog()));
+    let catalog = recorded.or(toolkit.as_ref().map(|toolkit| toolkit.catalog()));
     let select = |catalog: &Catalog| targets::select(&settings.package, &request.lists(catalog));
     let targets = match &catalog {
         Some(catalog) if !is_off => select(catalog)?.targets,

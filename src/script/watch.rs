@@ -15,7 +15,9 @@ use crate::engine::headers::{Doubt, HeaderTracker, Reads};
 use crate::engine::store::Store;
 use crate::error::Result;
 use crate::plan::{Context, Plan};
+use crate::prebuilt::fingerprint::Watched;
 use crate::settings::Group;
+use crate::settings::sources::local;
 use crate::sys::files::{resolve, symlink};
 use crate::toolkit::{discover, installed};
 
@@ -31,7 +33,10 @@ pub(crate) struct Watch {
     expected: BTreeSet<PathBuf>,
     /// Folders besides `OUT_DIR` that the script writes to.
     written: Vec<PathBuf>,
-    inputs: Inputs,
+    reads: Vec<Reads>,
+    /// The first parts of further names by which headers are included.
+    first_names: BTreeSet<String>,
+    doubts: BTreeSet<(String, Doubt)>,
 }
 
 impl Watch {
@@ -56,7 +61,7 @@ impl Watch {
         &mut self,
         plan: &Plan,
         context: &Context<'_>,
-        mut inputs: Inputs,
+        inputs: impl Iterator<Item = Inputs>,
     ) -> Result<()> {
         let Context { toolkit, host, env, .. } = *context;
         self.files.extend(toolkit.witnesses().into_iter().chain([host.path.clone()]));
@@ -73,11 +78,30 @@ impl Watch {
         let modules = plan.groups.iter().flat_map(|group| &group.modules);
         self.header_folders
             .extend(modules.flat_map(|module| module.options.include_folders().cloned()));
-        self.header_folders.append(&mut inputs.folders);
-        self.expected.append(&mut inputs.named);
-        self.files.extend(Reads::all_paths(&inputs.reads).into_iter().map(PathBuf::from));
-        self.inputs = inputs;
+        for mut inputs in inputs {
+            self.header_folders.append(&mut inputs.folders);
+            self.expected.append(&mut inputs.named);
+            self.doubts.append(&mut inputs.doubts);
+            self.reads.append(&mut inputs.reads);
+        }
+        self.files.extend(Reads::all_paths(&self.reads).into_iter().map(PathBuf::from));
         Ok(())
+    }
+
+    /// Adds what the prebuilt record of `group` depends on. `root` is the package's folder.
+    pub fn add_record(&mut self, group: &str, mut watched: Watched, root: &Path) {
+        let (present, absent): (Vec<_>, Vec<_>) = watched
+            .files
+            .iter()
+            .map(|file| local(root, file))
+            .partition(|file| root.join(file).exists());
+        self.files.extend(present);
+        self.expected.extend(absent);
+        self.header_folders.extend(watched.folders.iter().map(|folder| local(root, folder)));
+        self.first_names.append(&mut watched.first_names);
+        self.doubts.extend(
+            watched.any_name.then(|| (format!("the group `{group}`"), Doubt::UnknownHeaders)),
+        );
     }
 
     /// `links` is a folder of our own. Returns warnings, and the paths that vouch for the result if
@@ -111,7 +135,7 @@ impl Watch {
         self.header_folders.extend(self.source_folders);
         let (too_wide, watchable): (Vec<PathBuf>, Vec<PathBuf>) =
             self.header_folders.into_iter().partition(|folder| holds_output(folder));
-        for (source, doubt) in &self.inputs.doubts {
+        for (source, doubt) in &self.doubts {
             let why = match doubt {
                 Doubt::Volatile => "uses the clock, or has the assembler read a file",
                 Doubt::UnknownHeaders if !too_wide.is_empty() => {
@@ -124,8 +148,9 @@ impl Watch {
             directives.add("rerun-if-changed", links.with_extension("never").display());
         }
         // In a folder that cannot be watched whole, each name that could be a header is watched.
-        let reads = if too_wide.is_empty() { &[] } else { self.inputs.reads.as_slice() };
-        let names = HeaderTracker::new(&script.root).first_names(reads);
+        let reads = if too_wide.is_empty() { &[] } else { self.reads.as_slice() };
+        let mut names = HeaderTracker::new(&script.root).first_names(reads);
+        names.extend(self.first_names);
         let is_name = |name: &&String| !matches!(name.as_str(), "" | "." | "..");
         self.expected.extend(
             too_wide
@@ -163,7 +188,7 @@ impl Watch {
             let nearest = BTreeSet::from_iter(nearest.filter(|folder| !holds_output(folder)));
             nearest.iter().for_each(|folder| directives.add("rerun-if-changed", folder.display()));
         }
-        (warnings, self.inputs.doubts.is_empty().then_some(witnesses))
+        (warnings, self.doubts.is_empty().then_some(witnesses))
     }
 }
 

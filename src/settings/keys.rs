@@ -45,6 +45,9 @@ macro_rules! package_keys {
                 /// Whether modules that the program never names are linked too (the default). Without
             /// them, no module can be in the section where cuobjdump looks.
             keep_unused: Option<bool>, in [Package] => keep_unused(on: bool) = on;
+            /// The folder that `cargo gpu-build prebuild` fills, to be published with the crate.
+            prebuilt: Option<String>, in [Package]
+                => prebuilt(folder: impl AsRef<Path>) = path_text(folder)?;
             kernels: BTreeMap<String, GroupKeys>, in [Package];
             }
         }

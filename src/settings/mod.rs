@@ -33,7 +33,7 @@ pub(crate) struct Settings {
 }
 
 /// A group with its sources found. It needs no toolkit, and decides the API of the bindings.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Group {
     /// The Rust module.
     pub name: String,
@@ -47,7 +47,7 @@ pub(crate) struct Group {
 }
 
 /// One file of a group. Both of its names are unique in the group.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Source {
     /// Relative to the package, if it lies inside.
     pub path: PathBuf,

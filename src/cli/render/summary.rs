@@ -19,10 +19,11 @@ pub fn artifacts(report: &Report) -> Table {
         std::collections::BTreeSet::from_iter(images.map(|image| (image.kind, image.arch)));
     let names = columns.iter().map(|&(kind, arch)| arch.image(kind));
     let mut table = Table::new(["artifact".to_owned(), "size".to_owned()].into_iter().chain(names));
+    let none = if report.artifacts.is_empty() { "kernels skipped" } else { "no toolkit needed" };
     let toolkit = report
         .toolkit
         .as_ref()
-        .map_or("kernels skipped".to_owned(), |toolkit| format!("CUDA {}", toolkit.version));
+        .map_or(none.to_owned(), |toolkit| format!("CUDA {}", toolkit.version));
     table.title = Some(join(report.package.iter().chain([&toolkit]), ", "));
 
     for artifact in &report.artifacts {
@@ -49,6 +50,13 @@ pub fn artifacts(report: &Report) -> Table {
                 "{name}: {more} more kernels exist only for some targets; --json lists them"
             ));
         }
+    }
+    let prebuilt = report
+        .artifacts
+        .iter()
+        .filter_map(|artifact| Some((&artifact.group, &artifact.prebuilt.as_ref()?.toolkit)));
+    for (group, toolkit) in std::collections::BTreeSet::from_iter(prebuilt) {
+        table.notes.push(format!("{group}/*: prebuilt with CUDA {toolkit}"));
     }
     for fallback in &report.fallbacks {
         table

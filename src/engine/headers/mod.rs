@@ -167,14 +167,15 @@ impl HeaderTracker {
         let mut names = Names::default();
         for path in Reads::all_paths(reads) {
             add_suffixes(&mut names, path);
-            let content =
-                Stamp::of(&self.root.join(path)).and_then(|stamp| self.content(path, stamp));
-            content
-                .iter()
-                .flat_map(|content| &content.probes)
-                .for_each(|name| add(&mut names, name));
+            self.probes(path).iter().for_each(|name| add(&mut names, name));
         }
         names.keys().cloned().collect()
+    }
+
+    /// The names that a file asks `__has_include` about.
+    pub fn probes(&self, path: &str) -> Vec<String> {
+        let content = Stamp::of(&self.root.join(path)).and_then(|stamp| self.content(path, stamp));
+        content.map_or(Vec::new(), |content| content.probes.clone())
     }
 
     fn hash_files<'a>(

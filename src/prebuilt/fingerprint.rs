@@ -1,0 +1,240 @@
+//! All that decides a group's bytes and is not the toolkit's. It is checked with no compiler.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::Package;
+use super::paths::Portable;
+use super::settings::{self, Settings};
+use crate::error::Result;
+use crate::settings::Group;
+use crate::sys::digest::Digest;
+use crate::sys::env::Env;
+use crate::sys::files::{children, file_name, resolve};
+use crate::sys::text::{find, join};
+
+/// The compiler searches these too. They matter only if a file there has a name that is included.
+const SEARCH_VARIABLES: [&str; 2] = ["CPATH", "CPLUS_INCLUDE_PATH"];
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Fingerprint {
+    settings: Settings,
+    /// Each file that the compilers read, with its hash; `None` for one that was looked for in vain.
+    pub files: BTreeMap<String, Option<String>>,
+    /// Where a new file could be found by an `#include` or a `__has_include`.
+    folders: BTreeSet<String>,
+    /// The files in those folders that could.
+    pub present: BTreeSet<String>,
+    /// Set if a macro gives a header's name, so that any file could.
+    any_name: bool,
+    /// The names by which headers are asked for. Each one's endings count too.
+    names: BTreeSet<String>,
+}
+
+/// What the compilers looked at for one group. Relative paths start at the package.
+pub(crate) struct Observed {
+    pub files: BTreeSet<PathBuf>,
+    pub folders: BTreeSet<PathBuf>,
+    pub names: BTreeSet<String>,
+    pub any_name: bool,
+    /// The folders of the toolkit, the host compiler and pinned headers, whose files do not count.
+    pub fixed: Vec<PathBuf>,
+}
+
+/// The same, as a record tells it, for Cargo to watch.
+pub(crate) struct Watched {
+    pub files: Vec<PathBuf>,
+    pub folders: Vec<PathBuf>,
+    pub first_names: BTreeSet<String>,
+    pub any_name: bool,
+}
+
+impl Fingerprint {
+    /// `prebuilt` is the folder in which the record will lie.
+    pub fn new(
+        package: &Package<'_>,
+        group: &Group,
+        seen: Observed,
+        prebuilt: &Path,
+    ) -> Result<Self> {
+        let portable = &Portable::new(package, group);
+        let fixed =
+            Vec::from_iter(seen.fixed.iter().map(|folder| resolve(&package.root.join(folder))));
+        let name = |path: &PathBuf| {
+            let (real, own) = (resolve(&package.root.join(path)), resolve(package.root));
+            // The package may itself lie in such a folder, as in a conda environment.
+            let is_fixed = fixed.iter().any(|folder| {
+                real.starts_with(folder)
+                    && !(own.starts_with(folder) && portable.name(path).is_some())
+            });
+            (!is_fixed).then(|| portable.name_or_path(path))
+        };
+        let files = seen
+            .files
+            .iter()
+            .filter_map(name)
+            .map(|name| (name.clone(), hash(&portable.path(&name))));
+        let mut made = Self {
+            files: files.collect(),
+            folders: seen.folders.iter().filter_map(name).collect(),
+            any_name: seen.any_name,
+            names: seen.names,
+            ..Self::default()
+        };
+        made.settings = made.current_settings(package, group, portable, prebuilt)?;
+        made.present = made.candidates(&made.folders, portable, prebuilt);
+        Ok(made)
+    }
+
+    /// The variables that were set when it was made, and that its users would have to set too.
+    pub fn variables(&self) -> impl Iterator<Item = &String> {
+        self.settings.keys().filter(|key| key.starts_with(|c: char| c.is_ascii_uppercase()))
+    }
+
+    /// `Err` says what has changed.
+    pub fn check(
+        &self,
+        package: &Package<'_>,
+        group: &Group,
+        prebuilt: &Path,
+    ) -> Result<(), String> {
+        let portable = &Portable::new(package, group);
+        let now = self
+            .current_settings(package, group, portable, prebuilt)
+            .map_err(|error| error.message)?;
+        let keys = BTreeSet::from_iter(now.keys().chain(self.settings.keys()));
+        let differing = keys.into_iter().filter(|key| now.get(*key) != self.settings.get(*key));
+        let mut changes = Vec::from_iter(
+            differing.map(|key| setting_change(key, self.settings.get(key), now.get(key))),
+        );
+        for (name, recorded) in &self.files {
+            changes.extend(match (recorded, hash(&portable.path(name))) {
+                (old, new) if *old == new => None,
+                (_, None) => Some(format!("{name} is missing")),
+                _ => Some(format!("{name} has changed")),
+            });
+        }
+        let present = self.candidates(&self.folders, portable, prebuilt);
+        changes.extend(
+            present
+                .difference(&self.present)
+                .map(|name| format!("{name} is new, and an #include could find it")),
+        );
+        let gone = self.present.difference(&present).filter(|name| !self.files.contains_key(*name));
+        changes.extend(gone.map(|name| format!("{name} is missing")));
+        match changes.len() {
+            0 => Ok(()),
+            1..=6 => Err(changes.join("; ")),
+            count => Err(format!("{}; and {} more", changes[..5].join("; "), count - 5)),
+        }
+    }
+
+    pub(super) fn watched(&self, portable: &Portable, env: &Env) -> Watched {
+        let searched = SEARCH_VARIABLES.iter().flat_map(|name| env.paths(name));
+        Watched {
+            files: self.files.keys().map(|name| portable.path(name)).collect(),
+            folders: self.folders.iter().map(|name| portable.path(name)).chain(searched).collect(),
+            first_names: self.names_by_first_part().into_keys().map(String::from).collect(),
+            any_name: self.any_name,
+        }
+    }
+
+    fn current_settings(
+        &self,
+        package: &Package<'_>,
+        group: &Group,
+        portable: &Portable,
+        prebuilt: &Path,
+    ) -> Result<Settings> {
+        let mut all = settings::describe(package, group, portable)?;
+        for variable in SEARCH_VARIABLES {
+            let folders = package
+                .env
+                .paths(variable)
+                .into_iter()
+                .map(|folder| BTreeSet::from([portable.name_or_path(&folder)]));
+            let found = Vec::from_iter(
+                folders.flat_map(|folder| self.candidates(&folder, portable, prebuilt)),
+            );
+            all.extend((!found.is_empty()).then(|| (variable.to_owned(), found)));
+        }
+        Ok(all)
+    }
+
+    fn names_by_first_part(&self) -> BTreeMap<&str, BTreeSet<&str>> {
+        let mut all: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
+        for name in &self.names {
+            for ending in
+                name.match_indices('/').map(|(at, _)| &name[at + 1..]).chain([name.as_str()])
+            {
+                all.entry(ending.split('/').next().unwrap_or(ending)).or_default().insert(ending);
+            }
+        }
+        all
+    }
+
+    /// The files in `folders` that have one of the names.
+    fn candidates(
+        &self,
+        folders: &BTreeSet<String>,
+        portable: &Portable,
+        prebuilt: &Path,
+    ) -> BTreeSet<String> {
+        let (names, mut found) = (self.names_by_first_part(), Vec::new());
+        for folder in folders.iter().map(|name| portable.path(name)) {
+            let entries = children(&folder);
+            let firsts = entries.iter().map(|entry| file_name(entry)).chain(["", ".", ".."]);
+            found.extend(
+                firsts.filter_map(|first| names.get(first)).flatten().map(|name| folder.join(name)),
+            );
+            if self.any_name {
+                let walk = walkdir::WalkDir::new(&folder).follow_links(true).into_iter();
+                let walk = walk.filter_entry(|entry| {
+                    entry.depth() == 0 || may_be_header(entry.path(), prebuilt)
+                });
+                found.extend(walk.flatten().map(walkdir::DirEntry::into_path));
+            }
+        }
+        found.iter().filter(|path| path.is_file()).map(|path| portable.name_or_path(path)).collect()
+    }
+}
+
+/// Leaves out Rust code, and what building and packaging add.
+fn may_be_header(path: &Path, prebuilt: &Path) -> bool {
+    let name = file_name(path);
+    let is_output =
+        path == prebuilt || path.join("CACHEDIR.TAG").exists() || name.starts_with("gpu-build");
+    !(is_output || name.starts_with('.') || name.starts_with("Cargo.") || name.ends_with(".rs"))
+}
+
+fn setting_change(key: &str, old: Option<&Vec<String>>, new: Option<&Vec<String>>) -> String {
+    let (old, new) = (old.cloned().unwrap_or_default(), new.cloned().unwrap_or_default());
+    let only = |all: &[String], others: &[String]| {
+        join(all.iter().filter(|item| !others.contains(item)), " ")
+    };
+    match (only(&new, &old), only(&old, &new)) {
+        (added, lost) if added.is_empty() && lost.is_empty() => {
+            format!("`{key}` has another order")
+        }
+        (added, lost) if lost.is_empty() => format!("`{key}` now has {added}"),
+        (added, lost) if added.is_empty() => format!("`{key}` no longer has {lost}"),
+        (added, lost) => format!("`{key}` has {added} in place of {lost}"),
+    }
+}
+
+/// Text as every checkout has it: the compilers see no byte-order mark, and no CR before an LF.
+pub(super) fn normalised(bytes: &[u8]) -> Vec<u8> {
+    let (mut rest, mut text) =
+        (bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes), Vec::new());
+    while let Some(at) = find(rest, b"\r\n") {
+        text.extend_from_slice(&rest[..at]);
+        rest = &rest[at + 1..];
+    }
+    [&text, rest].concat()
+}
+
+fn hash(path: &Path) -> Option<String> {
+    Some(Digest::of(normalised(&std::fs::read(path).ok()?)).to_string())
+}

@@ -1,0 +1,78 @@
+//! Paths in a form that is the same wherever the package is built.
+
+use std::path::{Path, PathBuf};
+
+use super::Package;
+use crate::settings::Group;
+use crate::settings::sources::SourceSpec;
+use crate::sys::text::join;
+
+/// The folders that paths start from: the package's, and those that variables name. A path under
+/// one of the latter starts with `${NAME}`, or with `${NAME:2}` for the second of a list.
+pub(crate) struct Portable(Vec<(String, PathBuf)>);
+
+impl Portable {
+    pub fn new(package: &Package<'_>, group: &Group) -> Self {
+        let keys = &group.keys;
+        let sources =
+            keys.sources.iter().map(|(SourceSpec::Pattern(text) | SourceSpec::File(text))| text);
+        let texts = sources
+            .chain(keys.include.iter())
+            .chain(keys.optional_include.iter())
+            .chain(keys.flags.iter());
+        let names = texts
+            .flat_map(|text| text.split("${").skip(1))
+            .filter_map(|rest| rest.split([':', '}']).next());
+        let mut starts = Vec::from_iter(
+            package.generated.map(|folder| ("${OUT_DIR}".into(), folder.to_owned())),
+        );
+        for name in names {
+            let folders = package
+                .env
+                .paths(name)
+                .into_iter()
+                .enumerate()
+                .filter(|(_, path)| path.is_absolute());
+            starts.extend(folders.map(|(index, path)| match index {
+                0 => (format!("${{{name}}}"), path),
+                _ => (format!("${{{name}:{}}}", index + 1), path),
+            }));
+        }
+        starts.push((String::new(), package.root.to_owned()));
+        Self(starts)
+    }
+
+    fn root(&self) -> &Path {
+        &self.0[self.0.len() - 1].1
+    }
+
+    /// `None` for a path under none of the folders.
+    pub fn name(&self, path: &Path) -> Option<String> {
+        let full = self.root().join(path);
+        let inside = self
+            .0
+            .iter()
+            .filter_map(|(start, folder)| Some((start, full.strip_prefix(folder).ok()?)));
+        // The innermost folder counts, and of two that are the same, the package's.
+        let (start, rest) = inside.rev().min_by_key(|(_, rest)| rest.iter().count())?;
+        let parts =
+            [start.into()].into_iter().chain(rest.iter().map(|part| part.to_string_lossy()));
+        Some(join(parts.filter(|part| !part.is_empty()), "/"))
+            .map(|name| if name.is_empty() { ".".into() } else { name })
+    }
+
+    /// The same, but any other path stays as it is.
+    pub fn name_or_path(&self, path: &Path) -> String {
+        self.name(path).unwrap_or_else(|| path.display().to_string())
+    }
+
+    /// The path that `name` stands for here.
+    pub fn path(&self, name: &str) -> PathBuf {
+        let (first, rest) = name.split_once('/').unwrap_or((name, ""));
+        let start = self.0.iter().find(|(start, _)| start == first && !first.is_empty());
+        start
+            .map_or_else(|| self.root().join(name), |(_, folder)| folder.join(rest))
+            .components()
+            .collect()
+    }
+}

@@ -1,0 +1,158 @@
+//! The settings and variables that decide a group's bytes, as text.
+//!
+//! Stored records hold this text, so it must never change for settings that mean the same.
+
+use std::collections::BTreeMap;
+
+use super::Package;
+use super::paths::Portable;
+use crate::error::Result;
+use crate::settings::includes::group_include_dirs;
+use crate::settings::pinned::Pinned;
+use crate::settings::variables::expand;
+use crate::settings::{Group, GroupKeys};
+use crate::sys::env::Env;
+use crate::toolkit::grammar::split_words;
+
+/// Each key or variable that is set, with its values.
+pub(super) type Settings = BTreeMap<String, Vec<String>>;
+
+/// The variables with which a user asks nvcc or its tools for other code.
+pub(super) const VARIABLES: [&str; 12] = [
+    "NVCC_PREPEND_FLAGS",
+    "NVCC_APPEND_FLAGS",
+    "PTXAS_FLAGS",
+    "CUDAFE_FLAGS",
+    "NVVM_FLAGS",
+    "OCG_FLAGS",
+    "NVLINK_FLAGS",
+    "INCLUDES",
+    "SYSTEM_INCLUDES",
+    "NV_NVVM_VERSION",
+    "LIBNVVM_NVVM_VERSION",
+    "GPU_BUILD_LINEINFO",
+];
+
+pub(super) fn describe(
+    package: &Package<'_>,
+    group: &Group,
+    portable: &Portable,
+) -> Result<Settings> {
+    let Package { root, env, .. } = *package;
+    let mut all = of_keys(&group.keys, package, portable)?;
+    let mut set = |key: &str, values: Vec<String>| all.insert(key.to_owned(), values);
+    set("package archs", texts(&package.keys.archs));
+    set("min-driver", texts(&package.keys.min_driver));
+    set(
+        "sources",
+        group.sources.iter().map(|source| portable.name_or_path(&source.path)).collect(),
+    );
+    for name in VARIABLES {
+        set(name, variable(name, env)?);
+    }
+    for variable in group.keys.headers.keys().map(|name| Pinned::variable(name)) {
+        set(&variable, texts(&env.get(&variable)));
+    }
+    for (source, own) in group.sources.iter().zip(group.keys_by_source(root, env)?) {
+        let own =
+            own.map(|keys| of_keys(&keys, package, portable)).transpose()?.unwrap_or_default();
+        let differing =
+            Vec::from_iter(own.into_iter().filter(|(key, values)| all.get(key) != Some(values)));
+        all.extend(differing.into_iter().map(|(key, values)| {
+            (format!("{key} of {}", portable.name_or_path(&source.path)), values)
+        }));
+    }
+    all.retain(|_, values| !values.is_empty());
+    Ok(all)
+}
+
+fn of_keys(keys: &GroupKeys, package: &Package<'_>, portable: &Portable) -> Result<Settings> {
+    // Every key is named, so that a new one does not compile until someone has decided about it.
+    let GroupKeys {
+        output,
+        archs,
+        min_arch,
+        headers,
+        defines,
+        arch_defines,
+        flags,
+        host_flags,
+        rdc,
+        lto,
+        lineinfo,
+        device_debug,
+        compress,
+        split_compile,
+        // These count by their results.
+        sources: _,
+        exclude: _,
+        files: _,
+        include: _,
+        optional_include: _,
+        // These decide whether it is built, checked or linked, or apply only to debug builds.
+        min_toolkit: _,
+        features: _,
+        fallback_for: _,
+        check_ptx: _,
+        cudart: _,
+        libs: _,
+        fast_compile: _,
+    } = keys;
+    let expanded = |text: &String| expand(text, package.env).unwrap_or_else(|_| text.clone());
+    let flag = |flag: String| {
+        let include = ["-I", "-isystem=", "--include-path="]
+            .iter()
+            .find_map(|option| Some((option, flag.strip_prefix(option)?)));
+        include.map_or(flag.clone(), |(option, path)| {
+            format!("{option}{}", portable.name_or_path(path.as_ref()))
+        })
+    };
+    let on = |switch: &Option<bool>| texts(&switch.filter(|on| *on));
+    let by_arch = arch_defines.0.iter().flat_map(|(range, list)| {
+        list.iter().map(|define| format!("{}: {}", range.condition("arch"), expanded(define)))
+    });
+    let include = group_include_dirs(keys, package.root, package.env)?;
+    let entries = [
+        ("output", texts(&output.or(Some(crate::Output::Fatbin)))),
+        ("archs", texts(archs)),
+        ("min-arch", texts(min_arch)),
+        ("include", include.iter().map(|folder| portable.name_or_path(folder)).collect()),
+        ("headers", headers.iter().map(|(name, pinned)| format!("{name} {pinned}")).collect()),
+        ("defines", defines.iter().map(expanded).collect()),
+        ("arch-defines", by_arch.collect()),
+        ("flags", flags.iter().map(expanded).map(flag).collect()),
+        ("host-flags", host_flags.iter().map(expanded).collect()),
+        ("rdc", on(rdc)),
+        ("lto", on(lto)),
+        ("lineinfo", on(lineinfo)),
+        ("device-debug", on(device_debug)),
+        ("compress", texts(compress)),
+        ("split-compile", texts(&split_compile.as_ref().map(|threads| threads.0))),
+    ];
+    Ok(entries.into_iter().map(|(key, values)| (key.to_owned(), values)).collect())
+}
+
+fn texts(value: &Option<impl ToString>) -> Vec<String> {
+    value.iter().map(ToString::to_string).collect()
+}
+
+/// A variable's words, without those that only choose the host compiler, as conda's do.
+fn variable(name: &str, env: &Env) -> Result<Vec<String>> {
+    if name == "GPU_BUILD_LINEINFO" {
+        return Ok(texts(&env.switch(name)?.then_some(1)));
+    }
+    let (mut words, mut kept) =
+        (split_words(&env.get(name).unwrap_or_default()).into_iter(), Vec::new());
+    while let Some(word) = words.next() {
+        match word
+            .trim_start_matches('-')
+            .split_once('=')
+            .map_or((word.trim_start_matches('-'), false), |(option, _)| (option, true))
+        {
+            ("ccbin" | "compiler-bindir", false) => drop(words.next()),
+            ("ccbin" | "compiler-bindir" | "allow-unsupported-compiler", _) => {}
+            _ => kept.push(word),
+        }
+    }
+    Ok(kept)
+}
