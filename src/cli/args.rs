@@ -41,6 +41,8 @@ pub enum Command {
     /// Install, list and remove CUDA toolkits, without root
     #[command(subcommand)]
     Toolkit(Toolkit),
+    /// Compile the kernels into a folder that is published with the crate
+    Prebuild(Prebuild),
     /// Fetch the pinned headers of every dependency, for builds with no network
     Fetch(Fetch),
     /// Make a CUDA crate, or add gpu-build to one
@@ -235,6 +237,34 @@ pub enum Extra {
     Nccl,
     #[value(alias = "driver_stub", alias = "cuda")]
     DriverStub,
+}
+
+#[derive(Debug, Args)]
+pub struct Prebuild {
+    /// Change nothing, and fail if the folder is out of date. This needs no toolkit
+    #[arg(long)]
+    pub check: bool,
+    /// Record only what typed bindings need, for docs.rs and skipped builds
+    #[arg(long)]
+    pub types_only: bool,
+    /// Pass over packages that have no `prebuilt` key
+    #[arg(long)]
+    pub if_set: bool,
+    /// The package [default: those that `cargo build` would build]
+    #[arg(short, long, value_name = "NAME")]
+    pub package: Vec<String>,
+    /// The Cargo.toml to start from
+    #[arg(long, value_name = "PATH")]
+    pub manifest_path: Option<PathBuf>,
+    /// The features that the build script is compiled with [default: all]. Every group is built either way
+    #[arg(long, value_name = "LIST")]
+    pub features: Option<String>,
+    /// As for Cargo
+    #[arg(long)]
+    pub offline: bool,
+    /// As for Cargo
+    #[arg(long)]
+    pub locked: bool,
 }
 
 #[derive(Debug, Args)]

@@ -10,7 +10,7 @@ mod unpack;
 use std::process::ExitCode;
 
 /// How a command that ran to its end went.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Status {
     Fine = 0,
     /// The build failed, or a GPU cannot run it.

@@ -20,6 +20,9 @@ jobs:
       - name: Install gpu-build
         run: |
           {{install}}
+      - name: Check that the prebuilt kernels, if there are any, match the sources
+        run: |
+          cargo gpu-build prebuild --check --if-set{{package}}
       - name: Install the toolkit that Cargo.toml pins
         run: |
           cargo gpu-build toolkit install

@@ -14,6 +14,7 @@ gpu-build:
       {{install}}
     - cargo gpu-build toolkit install
   script:
+    - cargo gpu-build prebuild --check --if-set{{package}}
     - cargo gpu-build --release{{package}} --markdown gpu-build.md
     - cargo gpu-build verify target/release/{{artifact}} --gpu A100 --gpu H100 --driver 580
   artifacts:

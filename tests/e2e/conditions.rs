@@ -64,7 +64,7 @@ fn a_wrong_feature_or_fallback_is_named() {
     sandbox.write("k.cu", K).write("src/main.rs", "fn main() {}");
     for (a, b, says) in [
         ("features = \"fsat\"", "", ["group `a`", "`fsat`", "did you mean `fast`"]),
-        ("files.\"k.cu\".features = \"x\"", "", ["group `a`", "`x`", "[features]"]),
+        ("files.\"k.cu\".features = \"qq\"", "", ["group `a`", "`qq`", "[features]"]),
         ("fallback-for = \"c\"", "", ["group `a`", "`c`", "no such group"]),
         ("fallback-for = \"a\"", "", ["circle", "`a` -> `a`", "first choice"]),
         (

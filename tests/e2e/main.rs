@@ -24,6 +24,7 @@ mod linking;
 mod machines;
 mod parsers;
 mod pinned;
+mod prebuilt;
 mod random_edits;
 mod stale;
 mod text;

@@ -113,6 +113,6 @@ fn a_server_that_wants_a_password_is_an_error_and_nobody_is_asked() {
         .package(&metadata(rev, "include").replace("../remote", &url), MAIN)
         .cli(&["fetch"])
         .exits(1)
-        .says(&["prompts disabled"]);
+        .says(&["git cannot fetch"]);
     assert!(!sandbox.path("asked").exists());
 }

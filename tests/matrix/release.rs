@@ -63,12 +63,12 @@ fn installed_from_the_package_and_from_git_it_makes_crates_that_build() {
     sandbox.run(crate::tool("conda/bin/actionlint"), &[workflow]).ok();
     sandbox.link(&target, "target");
     let steps = shell_steps(&sandbox.text(workflow));
-    assert_eq!(steps.len(), 4);
+    assert_eq!(steps.len(), 5);
     sandbox.set("GITHUB_STEP_SUMMARY", "summary.md");
     let said: Vec<Ran> =
         steps.iter().map(|step| sandbox.run("bash", &["-ec", step]).ok()).collect();
     assert!(
-        said[3].stdout.contains("H100 (9.0)")
+        said[4].stdout.contains("H100 (9.0)")
             && sandbox.text("summary.md").contains("| kernels/saxpy.fatbin |")
     );
 }

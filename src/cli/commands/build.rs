@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use crate::arch::ArchList;
 use crate::build::report::{Report, Schema};
@@ -39,7 +38,8 @@ pub fn run(args: &args::Build, env: &Env) -> Result<Status> {
         chip.capability >= Capability::new(5, 0) && (!chip.tegra || target.starts_with("aarch64"))
     };
     let judge = Judge::new(&args.audience, is_current)?;
-    let mut command = Command::new(env.untracked("CARGO").unwrap_or("cargo".as_ref()));
+    let mut command = cargo::command(env);
+    command.arg("build");
     if !args.arch.is_empty() {
         ArchList::parse(&args.arch.join(";"), "--arch")?;
         command.env("GPU_BUILD_ARCHS", args.arch.join(";"));
@@ -53,7 +53,7 @@ pub fn run(args: &args::Build, env: &Env) -> Result<Status> {
     }
     let workspace = cargo::metadata(&args.cargo)?;
     super::ignored::warn(&workspace);
-    let built = cargo::build(command, &args.cargo, &workspace, &env.temp_dir())?;
+    let built = cargo::run(command, &args.cargo, &workspace, &env.temp_dir(), None)?;
     if built.status != Status::Fine {
         if args.reporting.json {
             render::json(

@@ -1,4 +1,4 @@
-//! Runs `cargo build`, and collects what it and its build scripts made.
+//! Runs Cargo, and collects what it and its build scripts made.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -12,6 +12,7 @@ use crate::error::IoContext;
 use crate::script::handover::{
     FOLDER, PROGRESS_VARIABLE, REPORT_FILE, REPORT_VARIABLE, USAGE_FAULT,
 };
+use crate::sys::env::Env;
 use crate::sys::files::Scratch;
 use crate::sys::signal;
 use crate::{Error, Result};
@@ -73,12 +74,18 @@ fn ask(command: &MetadataCommand) -> Result<Metadata> {
     })
 }
 
-/// `command` is Cargo, with our variables set; `folder` takes temporary files.
-pub fn build(
+pub fn command(env: &Env) -> Command {
+    Command::new(env.untracked("CARGO").unwrap_or("cargo".as_ref()))
+}
+
+/// `command` is Cargo, with its verb and our variables set; `folder` takes temporary files.
+/// With `until`, Cargo is stopped once that package's build script has run.
+pub fn run(
     mut command: Command,
     flags: &[OsString],
     workspace: &Metadata,
     folder: &Path,
+    until: Option<&PackageId>,
 ) -> Result<Built> {
     let _signals = signal::DeferSignals::start();
     let scratch = Scratch::new(folder)?;
@@ -88,7 +95,7 @@ pub fn build(
         .and_then(|file| file.metadata()?.modified())
         .cannot("create", &events)?;
     command
-        .args(["build", "--message-format=json-render-diagnostics"])
+        .arg("--message-format=json-render-diagnostics")
         .args(flags)
         .env(PROGRESS_VARIABLE, &events);
     if flags.iter().any(|flag| flag == "--offline" || flag == "--frozen") {
@@ -134,6 +141,9 @@ pub fn build(
                 Message::BuildScriptExecuted(script)
                     if script.env.iter().any(|(name, _)| name == REPORT_VARIABLE) =>
                 {
+                    if until == Some(&script.package_id) {
+                        crate::sys::process::terminate(id);
+                    }
                     let ours = script.out_dir.as_std_path().join(FOLDER);
                     if let Ok(written) = fs::metadata(ours.join(REPORT_FILE))
                         .and_then(|metadata| metadata.modified())
@@ -165,6 +175,7 @@ pub fn build(
     progress.finish();
     built.status = match cargo.wait().cannot("run", Path::new("cargo"))?.code() {
         Some(0) => Status::Fine,
+        _ if built.scripts.iter().any(|script| until == Some(&script.package)) => Status::Fine,
         // Cargo's own status for a flag that it does not know.
         Some(1) => Status::Usage,
         _ if fs::read_to_string(&events)

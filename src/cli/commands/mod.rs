@@ -10,6 +10,7 @@ mod fetch;
 mod ignored;
 mod init;
 mod inspect;
+mod prebuild;
 mod toolkit;
 mod verify;
 
@@ -32,6 +33,7 @@ pub fn run(cli: Cli) -> Result<Status> {
         Some(Command::Verify(args)) => verify::run(args, env),
         Some(Command::Doctor(args)) => doctor::run(&args, env),
         Some(Command::Toolkit(args)) => toolkit::run(&args, env),
+        Some(Command::Prebuild(args)) => prebuild::run(&args, env),
         Some(Command::Fetch(args)) => fetch::run(&args, env),
         Some(Command::Init(args)) => init::run(&args),
         Some(Command::Cache(args)) => cache::run(&args, env),

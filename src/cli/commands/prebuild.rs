@@ -1,0 +1,276 @@
+//! `prebuild`: has a package's build script compile its kernels, and puts them in its folder.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+
+use cargo_metadata::{Metadata, Package};
+
+use super::cargo;
+use crate::cli::{Status, args, render};
+use crate::error::IoContext;
+use crate::prebuilt::record::{Record, SUFFIX};
+use crate::script::prebuild::{OUTCOMES, Order, Outcome, STAGED, Task, VARIABLE};
+use crate::sys::env::Env;
+use crate::sys::files::{Scratch, children, file_name, write_if_changed};
+use crate::sys::signal::DeferSignals;
+use crate::sys::text::{join, size};
+use crate::{Error, Result};
+
+/// crates.io takes 10 MB, and the rest of the package needs room too.
+const SIZE_WARNING: u64 = 8_000_000;
+
+pub fn run(args: &args::Prebuild, env: &Env) -> Result<Status> {
+    let manifest = Vec::from_iter(
+        args.manifest_path.iter().flat_map(|path| ["--manifest-path".into(), OsString::from(path)]),
+    );
+    let (workspace, mut status) = (cargo::metadata(&manifest)?, Status::Fine);
+    let packages = choose(args, &workspace)?;
+    if packages.is_empty() {
+        render::status(
+            "Note",
+            "no package here has a `prebuilt` key, so there is nothing to check",
+        );
+    }
+    for package in packages {
+        status = status.max(prebuild(args, package, &workspace, env)?);
+    }
+    Ok(status)
+}
+
+/// The packages that were named, or else those that Cargo would build here and that have the key.
+fn choose<'a>(args: &args::Prebuild, workspace: &'a Metadata) -> Result<Vec<&'a Package>> {
+    let named = |name: &String| {
+        let found = workspace.packages.iter().find(|package| package.name.as_str() == name);
+        found.ok_or_else(|| Error::config(format!("the workspace has no package `{name}`")))
+    };
+    let mut packages = args.package.iter().map(named).collect::<Result<Vec<_>>>()?;
+    let has_key = |package: &&Package| !package.metadata["gpu-build"]["prebuilt"].is_null();
+    if packages.is_empty() {
+        packages = workspace.workspace_default_packages();
+        if packages.len() > 1 {
+            packages.retain(has_key);
+        }
+    }
+    if args.if_set {
+        packages.retain(has_key);
+    }
+    if packages.is_empty() && !args.if_set {
+        return Err(Error::config("no package here has a `prebuilt` key")
+            .help("add `prebuilt = \"prebuilt\"` to [package.metadata.gpu-build]"));
+    }
+    Ok(packages)
+}
+
+fn prebuild(
+    args: &args::Prebuild,
+    package: &Package,
+    workspace: &Metadata,
+    env: &Env,
+) -> Result<Status> {
+    let _signals = DeferSignals::start();
+    let scratch = Scratch::new(&env.temp_dir())?;
+    let (manifest, work) = (package.manifest_path.as_std_path(), scratch.path());
+    let task = if args.check {
+        Task::Check
+    } else if args.types_only {
+        Task::TypesOnly
+    } else {
+        Task::Build
+    };
+    let order = Order {
+        package: manifest.parent().unwrap_or(manifest).to_owned(),
+        task,
+        folder: work.to_owned(),
+    };
+    write_if_changed(
+        &work.join("order"),
+        serde_json::to_vec(&order).map_err(|cause| Error::input(cause.to_string()))?,
+    )?;
+
+    let mut flags = Vec::from([
+        "--keep-going".into(),
+        "--manifest-path".into(),
+        OsString::from(manifest),
+        "--package".into(),
+        (&package.id.repr).into(),
+    ]);
+    flags.push(
+        args.features
+            .as_ref()
+            .map_or("--all-features".into(), |list| format!("--features={list}").into()),
+    );
+    flags.extend(
+        [(args.offline, "--offline"), (args.locked, "--locked")]
+            .into_iter()
+            .filter(|(on, _)| *on)
+            .map(|(_, flag)| flag.into()),
+    );
+    let mut command = cargo::command(env);
+    command.arg("check").env(VARIABLE, work.join("order"));
+    let status = cargo::run(command, &flags, workspace, work, Some(&package.id))?.status;
+    if status != Status::Fine {
+        return Ok(status);
+    }
+    let read = |path: &PathBuf| {
+        serde_json::from_slice(&fs::read(path).cannot("read", path)?)
+            .map_err(|cause| Error::input(cause.to_string()))
+    };
+    let outcomes: Vec<Outcome> =
+        children(&work.join(OUTCOMES)).iter().map(read).collect::<Result<_>>()?;
+    let Some(folder) = outcomes.first().map(|outcome| outcome.folder.as_path()) else {
+        return Err(Error::config(format!(
+            "the build script of {} prebuilt nothing",
+            package.name
+        ))
+        .help("it must call `gpu_build::run()`, from a release of gpu-build that has `prebuild`"));
+    };
+    outcomes.iter().flat_map(|outcome| &outcome.warnings).for_each(render::warning);
+
+    let mut stale = Vec::from_iter(
+        outcomes.iter().filter_map(|o| Some(format!("group `{}`: {}", o.group, o.stale.as_ref()?))),
+    );
+    let is_current = |group: &String| {
+        outcomes.iter().any(|outcome| outcome.has_record && outcome.group == *group)
+    };
+    stale.extend(
+        groups(folder)
+            .into_iter()
+            .filter(|group| args.check && !is_current(group))
+            .map(|group| format!("the group `{group}` is gone")),
+    );
+    if !stale.is_empty() {
+        let message =
+            format!("{} is out of date:\n  {}", render::short(folder), join(stale, "\n  "));
+        render::error(&Error::verify(message).help("run `cargo gpu-build prebuild`"));
+        return Ok(Status::Failed);
+    }
+    if !args.check {
+        replace(folder, &work.join(STAGED))?;
+    }
+    let files = written(folder);
+    let total: u64 = files
+        .iter()
+        .filter_map(|file| folder.join(file).metadata().ok())
+        .map(|file| file.len())
+        .sum();
+    render::status(
+        if args.check { "Current" } else { "Prebuilt" },
+        format!("{}: {} files, {}", render::short(folder), files.len(), size(total)),
+    );
+    if total > SIZE_WARNING {
+        render::warning(format!(
+            "the folder takes {}, and crates.io takes at most 10 MB for the whole package, gzipped; drop targets, or split the package",
+            size(total)
+        ));
+    }
+    let inputs = outcomes
+        .iter()
+        .flat_map(|outcome| &outcome.inputs)
+        .filter(|name| !name.starts_with("${"))
+        .map(PathBuf::from);
+    let own =
+        files.iter().map(|file| folder.strip_prefix(&order.package).unwrap_or(folder).join(file));
+    warn_if_unpublished(own.chain(inputs).collect(), manifest, args.offline, env);
+    Ok(Status::Fine)
+}
+
+/// The groups that have a record in `folder`.
+fn groups(folder: &Path) -> Vec<String> {
+    children(folder)
+        .iter()
+        .filter_map(|path| Some(file_name(path).strip_suffix(SUFFIX)?.to_owned()))
+        .collect()
+}
+
+/// The files that `prebuild` wrote in `folder`, each record after those that it lists.
+fn written(folder: &Path) -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    for group in groups(folder) {
+        files.extend(
+            Record::read(folder, &group)
+                .iter()
+                .flat_map(Record::file_names)
+                .map(|name| Path::new(&group).join(name)),
+        );
+        files.push(Record::path(Path::new(""), &group));
+    }
+    files
+}
+
+/// All that can fail comes first, and then only renames are left.
+fn replace(folder: &Path, staged: &Path) -> Result<()> {
+    let (old, new) = (written(folder), written(staged));
+    // A damaged record no longer lists its files, but those with its group's names are still ours.
+    let is_damaged = |file: &Path| {
+        file.parent().and_then(Path::to_str).is_some_and(|group| {
+            Record::path(folder, group).exists() && Record::read(folder, group).is_err()
+        })
+    };
+    let is_same =
+        |file: &Path| fs::read(folder.join(file)).ok() == fs::read(staged.join(file)).ok();
+    if let Some(foreign) = new.iter().find(|file| {
+        folder.join(file).exists() && !old.contains(file) && !is_damaged(file) && !is_same(file)
+    }) {
+        return Err(Error::input(format!(
+            "{} is in the way, and `prebuild` did not write it",
+            folder.join(foreign).display()
+        ))
+        .help("move it, or set `prebuilt` to another folder"));
+    }
+    let (near, changed) =
+        (Scratch::new(folder)?, Vec::from_iter(new.iter().filter(|file| !is_same(file))));
+    for (index, file) in changed.iter().enumerate() {
+        let to = folder.join(file);
+        fs::create_dir_all(to.parent().unwrap_or(folder))
+            .and_then(|()| fs::copy(staged.join(file), near.path().join(index.to_string())))
+            .cannot("write", &to)?;
+    }
+    for (index, file) in changed.iter().enumerate() {
+        fs::rename(near.path().join(index.to_string()), folder.join(file))
+            .cannot("write", &folder.join(file))?;
+    }
+    for file in old.iter().filter(|file| !new.contains(file)).map(|file| folder.join(file)) {
+        let _ = fs::remove_file(&file);
+        // This fails, rightly, while anything is left in it.
+        let _ = file.parent().map(fs::remove_dir);
+    }
+    Ok(())
+}
+
+/// `needed` starts at the package.
+fn warn_if_unpublished(needed: BTreeSet<PathBuf>, manifest: &Path, is_offline: bool, env: &Env) {
+    let mut command = cargo::command(env);
+    command
+        .args(["package", "--list", "--allow-dirty", "--manifest-path"])
+        .arg(manifest)
+        .args(is_offline.then_some("--offline"));
+    let listed = match crate::sys::process::ask(&mut command) {
+        Ok(text) => BTreeSet::from_iter(text.lines().map(PathBuf::from)),
+        Err(said) => {
+            return render::warning(format!(
+                "could not ask `cargo package` what it would publish: {said}"
+            ));
+        }
+    };
+    let missing = Vec::from_iter(
+        needed.iter().filter(|path| !tidy(path).is_some_and(|path| listed.contains(&path))),
+    );
+    if !missing.is_empty() {
+        render::warning(format!(
+            "`cargo package` would leave out {}, so the published crate could not use its prebuilt kernels; \
+            keep them inside the package, and check `include` and `exclude` under [package], and .gitignore",
+            join(missing.iter().map(|path| path.display()), ", ")
+        ));
+    }
+}
+
+/// `path` without `..`; `None` if it leaves the folder that it starts at.
+fn tidy(path: &Path) -> Option<PathBuf> {
+    path.components().try_fold(PathBuf::new(), |mut tidy, part| match part {
+        Component::ParentDir => tidy.pop().then_some(tidy),
+        Component::CurDir => Some(tidy),
+        _ => Some(tidy.join(part)),
+    })
+}
