@@ -30,9 +30,11 @@ mod build;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+mod cpp;
 mod device;
 mod engine;
 mod error;
+mod interface;
 mod nvcc;
 mod plan;
 mod prebuilt;
@@ -50,7 +52,7 @@ pub use device::fatbin::{Compression, Image, Inventory, Module};
 pub use error::{Error, ErrorKind, Result};
 pub use script::builder::Build;
 pub use script::probe::Probe;
-pub use settings::{Compress, Cudart, FastCompile, Output};
+pub use settings::{Compress, Cudart, FastCompile, Output, Typed};
 
 /// Builds what `[package.metadata.gpu-build]` describes. On failure it prints the error and ends
 /// the build script.

@@ -18,7 +18,11 @@ pub(super) fn pair(major: u32, minor: u32) -> TokenStream {
     quote!((#major, #minor))
 }
 
-pub(super) fn group(group: &GroupModel<'_>, placement: Placement) -> TokenStream {
+pub(super) fn group(
+    group: &GroupModel<'_>,
+    placement: Placement,
+    typed: Option<TokenStream>,
+) -> TokenStream {
     let doc = format!(" The CUDA sources of the group `{}`.", group.name);
     let name = format_ident!("r#{}", group.name);
     let constants = group.modules.iter().map(|module| format_ident!("{}", module.source.constant));
@@ -28,23 +32,27 @@ pub(super) fn group(group: &GroupModel<'_>, placement: Placement) -> TokenStream
     let (marker, length) = (Literal::byte_string(PLACEHOLDER), PLACEHOLDER.len());
     let placeholder =
         group.is_skipped.then(|| quote!(#[used] static PLACEHOLDER: [u8; #length] = *#marker;));
+    // Typed bindings keep the source's own names.
+    let lints = typed.is_some().then(|| quote!(#[allow(non_camel_case_types, non_upper_case_globals, unsafe_code, missing_docs, missing_debug_implementations, improper_ctypes)]));
     quote! {
         #[doc = #doc]
         #[allow(dead_code, unreachable_pub, unused_imports, non_snake_case)]
         #[allow(clippy::all, clippy::pedantic, clippy::nursery, clippy::restriction)]
+        #lints
         pub mod #name {
-            use super::gpu_info::{Aligned, Image, Kernel, Module, Reach};
+            use super::gpu_info;
 
             /// Every module of the group.
-            pub const fn modules() -> &'static [Module] {
-                const MODULES: &[Module] = &[#(#constants),*];
+            pub const fn modules() -> &'static [gpu_info::Module] {
+                const MODULES: &[gpu_info::Module] = &[#(#constants),*];
                 MODULES
             }
 
             #(#modules)*
+            #typed
 
             mod data {
-                use super::Aligned;
+                use super::gpu_info::Aligned;
                 #(#statics)*
                 #placeholder
             }
@@ -107,17 +115,17 @@ fn module(module: &ModuleModel<'_>, group: &GroupModel<'_>) -> TokenStream {
     let images = module.images.iter().map(|&(kind, arch, file)| {
         let (target, at) = (arch.image(kind), pair(arch.capability.major, arch.capability.minor));
         let (reach, bytes) = (reach(kind, arch), option(file.map(bytes_of)));
-        quote!(Image { target: #target, capability: #at, reach: Reach::#reach, bytes: #bytes })
+        quote!(gpu_info::Image { target: #target, capability: #at, reach: gpu_info::Reach::#reach, bytes: #bytes })
     });
     let kernels = module.kernels.iter().map(|(symbol, present)| {
-        quote!(Kernel { name: #symbol, images: IMAGES, present: &[#(#present),*] })
+        quote!(gpu_info::Kernel { name: #symbol, images: IMAGES, present: &[#(#present),*] })
     });
     let doc = format!(" The device code of `{}`.", path.replace('`', "'"));
     quote! {
         #[doc = #doc]
-        pub const #constant: Module = {
-            const IMAGES: &[Image] = &[#(#images),*];
-            Module {
+        pub const #constant: gpu_info::Module = {
+            const IMAGES: &[gpu_info::Image] = &[#(#images),*];
+            gpu_info::Module {
                 name: #name, source: #path, targets: &[#(#targets),*], images: IMAGES,
                 kernels: &[#(#kernels),*], bytes: #bytes, ptx: #ptx,
             }

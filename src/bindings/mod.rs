@@ -2,6 +2,7 @@
 
 mod emit;
 mod model;
+mod typed;
 
 use std::path::Path;
 
@@ -43,13 +44,17 @@ pub(crate) fn info(build: Option<(CudaVersion, &Targets)>) -> String {
     fill(template, &[("toolkit", &toolkit), ("targets", &targets), ("tegra", &tegra)])
 }
 
-/// One group's module. With no `output`, its constants are placeholders.
+/// One group's module. If it `is_skipped`, its constants are placeholders.
 pub(crate) fn group(
     group: &Group,
-    output: Option<&GroupOutput>,
+    output: &GroupOutput,
+    is_skipped: bool,
     places: &Places<'_>,
 ) -> Result<String> {
-    let tokens = emit::group(&model::GroupModel::new(group, output, places), places.placement);
+    let model = model::GroupModel::new(group, output, is_skipped, places);
+    let typed =
+        group.is_typed().then(|| typed::items(group, &model, &output.interfaces)).transpose()?;
+    let tokens = emit::group(&model, places.placement, typed);
     let file = syn::parse2(tokens).map_err(|cause| {
         Error::io(format!(
             "the bindings of `{}` are not Rust ({cause}); please report it",

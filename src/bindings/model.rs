@@ -44,17 +44,18 @@ pub(super) struct ModuleModel<'a> {
 }
 
 impl<'a> GroupModel<'a> {
-    pub fn new(group: &'a Group, output: Option<&GroupOutput>, places: &Places<'_>) -> Self {
-        let (name, is_skipped) = (&group.name, output.is_none());
+    pub fn new(
+        group: &'a Group,
+        output: &GroupOutput,
+        is_skipped: bool,
+        places: &Places<'_>,
+    ) -> Self {
+        let name = &group.name;
         let mut model =
             Self { name, output: group.output, is_skipped, modules: Vec::new(), files: Vec::new() };
         let nothing = ModuleOutput::default();
         for (index, source) in group.sources.iter().enumerate() {
-            model.add(
-                source,
-                output.and_then(|output| output.modules.get(index)).unwrap_or(&nothing),
-                places,
-            );
+            model.add(source, output.modules.get(index).unwrap_or(&nothing), places);
         }
         model
     }

@@ -1,5 +1,6 @@
 //! Compiles, device-links and verifies. All of it stays in the temporary folder.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::verify::{self, Checker};
@@ -8,9 +9,10 @@ use crate::device::fatbin::Inventory;
 use crate::engine::schedule::Pool;
 use crate::engine::{Engine, StepRecord};
 use crate::error::Result;
+use crate::interface::Interfaces;
 use crate::nvcc::compile::{Remarks, product_path};
 use crate::nvcc::kernels::{self, Kernels};
-use crate::nvcc::{Job, Nvcc};
+use crate::nvcc::{Job, Nvcc, types};
 use crate::plan::{Context, GroupPlan, ModulePlan, Product};
 use crate::settings::Output;
 
@@ -50,6 +52,8 @@ impl Verified<'_> {
 
 pub(super) struct Compiled<'a> {
     pub files: Vec<Verified<'a>>,
+    /// For each group whose types were read.
+    pub interfaces: BTreeMap<String, Interfaces>,
     pub steps: Vec<StepRecord>,
     pub remarks: Vec<(&'a GroupPlan, &'a ModulePlan, Remarks)>,
 }
@@ -63,14 +67,27 @@ pub(super) fn all<'a>(
     pool: &Pool,
     work: &Path,
 ) -> Result<Compiled<'a>> {
-    let modules =
-        groups.iter().flat_map(|&group| group.modules.iter().map(move |module| (group, module)));
-    let modules = Vec::from_iter(modules.filter(|(_, module)| !module.compiles.is_empty()));
+    let all =
+        || groups.iter().flat_map(|&group| group.modules.iter().map(move |module| (group, module)));
+    let modules = Vec::from_iter(all().filter(|(_, module)| !module.compiles.is_empty()));
+    let typed =
+        all().filter_map(|(group, module)| Some((group, module, Some(module.typing.as_ref()?))));
+    let graphs =
+        Vec::from_iter(modules.iter().map(|&(group, module)| (group, module, None)).chain(typed));
     let (folder, large_tools) =
         (|index: usize| work.join(index.to_string()), context.toolkit.tools(&["cicc", "ptxas"]));
-    let compiled = engine.run(&modules, &large_tools, |index, (group, module)| {
-        nvcc.compile(group, module, folder(index))
-    })?;
+    let compiled =
+        engine.run(&graphs, &large_tools, |index, (group, module, typing)| match typing {
+            Some(typing) => nvcc.types(group, module, typing, folder(index)),
+            None => nvcc.compile(group, module, folder(index)),
+        })?;
+    let mut interfaces: BTreeMap<String, Interfaces> = BTreeMap::new();
+    for ((group, module, _), (finished, _)) in graphs.iter().zip(&compiled).skip(modules.len()) {
+        interfaces
+            .entry(group.name.clone())
+            .or_default()
+            .insert(module.stem.clone(), types::load(&finished.product)?);
+    }
     let mut jobs = Vec::new();
     for (index, &(group, module)) in modules.iter().enumerate() {
         let own = module.compiles.iter().map(|&product| Job { group, module, product });
@@ -109,6 +126,11 @@ pub(super) fn all<'a>(
     let (compiled, remarks): (Vec<_>, Vec<_>) = compiled.into_iter().unzip();
     let finished = compiled.into_iter().chain(linked.into_iter().map(|(made, _)| made));
     let remarks =
-        modules.iter().zip(remarks).map(|(&(group, module), own)| (group, module, own)).collect();
-    Ok(Compiled { files, steps: finished.flat_map(|made| made.steps).collect(), remarks })
+        graphs.iter().zip(remarks).map(|(&(group, module, _), own)| (group, module, own)).collect();
+    Ok(Compiled {
+        files,
+        interfaces,
+        steps: finished.flat_map(|made| made.steps).collect(),
+        remarks,
+    })
 }

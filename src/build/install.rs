@@ -11,6 +11,7 @@ use super::verify::Checker;
 use crate::arch::{Arch, ImageKind, tables};
 use crate::device::fatbin::{Image, Inventory, sizes_by_target};
 use crate::error::{Error, IoContext, Result};
+use crate::interface::Interfaces;
 use crate::nvcc::kernels::Kernels;
 use crate::plan::{Context, GroupPlan, ModulePlan, Plan, Product};
 use crate::settings::Output;
@@ -36,6 +37,8 @@ pub(crate) struct GroupOutput {
     pub modules: Vec<ModuleOutput>,
     /// Its static library, by the name that the linker takes.
     pub library: Option<String>,
+    /// Empty unless it is typed.
+    pub interfaces: Interfaces,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -80,7 +83,11 @@ pub(super) fn all(
             artifacts.push(install(group, &file.file, path, inventory, parts)?);
         }
         let modules = group.modules.iter().map(|module| describe(module, &files, &folder));
-        outputs.push(GroupOutput { modules: modules.collect(), library });
+        outputs.push(GroupOutput {
+            modules: modules.collect(),
+            library,
+            interfaces: Interfaces::new(),
+        });
     }
     Ok((artifacts, outputs))
 }

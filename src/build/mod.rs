@@ -25,6 +25,7 @@ use crate::engine::schedule::Pool;
 use crate::engine::store::Store;
 use crate::engine::{Engine, Progress};
 use crate::error::Result;
+use crate::interface::Interfaces;
 use crate::nvcc::alias::Aliases;
 use crate::nvcc::{Mode, Nvcc, diagnostics};
 use crate::plan::Context;
@@ -60,6 +61,8 @@ pub(crate) struct Request<'a> {
     pub generated: Option<&'a Path>,
     pub earlier: &'a Totals,
     pub prebuilt: Policy,
+    /// Whether only the types of typed groups are read, and nothing is compiled.
+    pub types_only: bool,
 }
 
 /// What several builds for one program add up to.
@@ -97,6 +100,14 @@ pub(crate) struct BuildOutput {
     pub symbols: symbols::Symbols,
 }
 
+/// What the compilers made. The maps have an entry for each group.
+#[derive(Default)]
+struct Made<'a> {
+    files: Vec<Verified<'a>>,
+    inputs: BTreeMap<String, Inputs>,
+    interfaces: BTreeMap<String, Interfaces>,
+}
+
 impl Planned<'_> {
     /// `None` if there are no tools.
     pub fn context(&self) -> Option<Context<'_>> {
@@ -118,13 +129,13 @@ impl Planned<'_> {
         report.warnings.extend(checks::before(request, self.release)?);
         let scratch = Scratch::new(destination.temp)?;
 
-        let (mut files, mut inputs) = (Vec::new(), BTreeMap::new());
-        if let Some(context) = &context {
-            (files, inputs) =
-                self.compile(context, destination, controls, scratch.path(), &mut report)?;
-        }
+        let made = context.as_ref().map(|context| {
+            self.compile(context, destination, controls, scratch.path(), &mut report)
+        });
+        let Made { mut files, inputs, mut interfaces } = made.transpose()?.unwrap_or_default();
         files.extend(stored::all(plan, &self.served, &scratch.path().join("prebuilt"))?);
-        report.unmet = checks::unmet(request, plan, &files)?;
+        report.unmet =
+            if request.types_only { Vec::new() } else { checks::unmet(request, plan, &files)? };
         report.warnings.extend(report.unmet.iter().cloned().chain(checks::after(
             request,
             &files,
@@ -134,8 +145,15 @@ impl Planned<'_> {
         let mut symbols = request.earlier.symbols.clone();
         report.warnings.extend(symbols::add(&mut symbols, &files));
 
-        let (artifacts, groups) =
+        let (artifacts, mut groups) =
             install::all(destination, context.as_ref(), plan, &files, scratch.path())?;
+        for (output, group) in groups.iter_mut().zip(request.groups) {
+            output.interfaces = interfaces
+                .remove(&group.name)
+                .or_else(|| self.records.types(group))
+                .unwrap_or_default();
+            report.warnings.extend(symbols::unbound(group, &output.interfaces, &files));
+        }
         report.artifacts = artifacts;
         for artifact in &mut report.artifacts {
             artifact.prebuilt = self
@@ -156,7 +174,7 @@ impl Planned<'_> {
         controls: &Controls,
         scratch: &Path,
         report: &mut Report,
-    ) -> Result<(Vec<Verified<'_>>, BTreeMap<String, Inputs>)> {
+    ) -> Result<Made<'_>> {
         let (Self { request, plan, .. }, Context { env, root, toolkit, host, .. }) =
             (self, *context);
         let (mode, aliases, warnings) =
@@ -178,11 +196,9 @@ impl Planned<'_> {
         let mut engine = Engine::new(&pool, &store, runner, &name);
         engine.progress = controls.progress.as_deref();
 
-        let groups = Vec::from_iter(
-            plan.groups
-                .iter()
-                .filter(|group| group.is_built() && !self.served.contains_key(&group.name)),
-        );
+        let groups = Vec::from_iter(plan.groups.iter().filter(|group| {
+            group.reads_types() || (group.is_built() && !self.served.contains_key(&group.name))
+        }));
         let compiled =
             compile::all(&groups, context, &nvcc, &mut engine, &pool, &work).map_err(|error| {
                 diagnostics::explain(error, toolkit.release(), |text| aliases.restore(text))
@@ -207,7 +223,7 @@ impl Planned<'_> {
             .iter()
             .map(|group| (group.name.clone(), Inputs::of(&compiled, &group.name, &aliases)))
             .collect();
-        Ok((compiled.files, inputs))
+        Ok(Made { files: compiled.files, inputs, interfaces: compiled.interfaces })
     }
 }
 

@@ -49,7 +49,15 @@ impl<'a> Request<'a> {
         };
         required(&misses)?;
         let tools = self.find_tools().map_err(|error| explain(error, &misses))?;
-        let mut plan = self.outline(&self.lists(&tools.toolkit.catalog()))?;
+        let catalog = tools.toolkit.catalog();
+        let mut plan = self.outline(&self.lists(&catalog))?;
+        if self.types_only {
+            plan.warnings.clear();
+            plan.groups
+                .iter_mut()
+                .flat_map(|group| &mut group.modules)
+                .for_each(|module| module.compiles.clear());
+        }
         let (served, misses) = records.serve(&mut plan);
         required(&misses)?;
         plan.warnings.extend(
@@ -59,8 +67,16 @@ impl<'a> Request<'a> {
                 .map(|miss| format!("{miss}; compiling it")),
         );
         for (index, group) in self.groups.iter().enumerate() {
+            let is_compiled = plan.groups[index].is_built() && !served.contains_key(&group.name);
+            let can_read = group.is_typed()
+                && !group.is_off()
+                && group.keys.min_toolkit <= Some(catalog.release);
+            if can_read && (is_compiled || records.types(group).is_none()) {
+                plan.add_typing(index, self.package, group, self.root, &self.lists(&catalog))
+                    .map_err(|error| group.fault(error))?;
+            }
             // A group that is left out may have settings that this toolkit would refuse.
-            if plan.groups[index].is_built() && !served.contains_key(&group.name) {
+            if is_compiled || plan.groups[index].reads_types() {
                 plan.add_options(index, self.package, group, &self.context(&tools))
                     .map_err(|error| group.fault(error))?;
             }
@@ -68,7 +84,7 @@ impl<'a> Request<'a> {
         Ok(Planned {
             request: self,
             plan,
-            release: tools.toolkit.release(),
+            release: catalog.release,
             tools: Some(tools),
             records,
             served,
@@ -81,7 +97,9 @@ impl<'a> Request<'a> {
             Policy::Off => Records::default(),
             _ => Records::open(&self.for_prebuilt(), self.groups)?,
         };
-        let Some(catalog) = records.first().map(|record| record.toolkit.catalog()) else {
+        let Some(catalog) =
+            records.first().filter(|_| !self.types_only).map(|record| record.toolkit.catalog())
+        else {
             let mut misses = records.misses();
             if self.prebuilt == Policy::Require && misses.is_empty() {
                 // The reasons are those of a plan, and the tables stand in for a toolkit.
@@ -105,8 +123,10 @@ impl<'a> Request<'a> {
         let needs_toolkit = |(group, planned): (&Group, &plan::GroupPlan)| {
             let links = !group.keys.libs.is_empty()
                 || group.keys.cudart.is_some_and(|mode| mode != Cudart::None);
+            let lacks_types = group.is_typed() && records.types(group).is_none();
             (links && planned.is_built())
-                || (!group.is_off() && group.keys.min_toolkit > Some(catalog.release))
+                || (!group.is_off()
+                    && (lacks_types || group.keys.min_toolkit > Some(catalog.release)))
         };
         if !misses.is_empty() || self.groups.iter().zip(&plan.groups).any(needs_toolkit) {
             return Ok(Err((records, misses)));

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::compile::Verified;
-use crate::device::fatbin::objects::strong_symbols;
-use crate::settings::Output;
+use crate::device::fatbin::objects::{strong_functions, strong_symbols};
+use crate::interface::Interfaces;
+use crate::settings::{Group, Output};
 use crate::sys::text::join;
 
 /// Each exported symbol, and the first source that defines it.
@@ -36,4 +37,24 @@ pub(super) fn add(known: &mut Symbols, files: &[Verified<'_>]) -> Vec<String> {
         )
     };
     clashes.into_iter().map(warning).collect()
+}
+
+/// A warning if a typed static library exports C names that its bindings do not declare.
+pub(super) fn unbound(
+    group: &Group,
+    interfaces: &Interfaces,
+    files: &[Verified<'_>],
+) -> Option<String> {
+    let own = files.iter().filter(|file| {
+        file.group.name == group.name && group.is_typed() && group.output == Output::StaticLib
+    });
+    let symbols =
+        own.filter_map(|file| strong_functions(&std::fs::read(&file.file).ok()?)).flatten();
+    let is_bound = |symbol: &String| {
+        interfaces.values().any(|one| {
+            one.functions.get(symbol).is_some_and(Result::is_ok) || one.kernels.contains_key(symbol)
+        })
+    };
+    let names = join(symbols.filter(|symbol| !symbol.starts_with('_') && !is_bound(symbol)), ", ");
+    (!names.is_empty()).then(|| format!("`{}::ffi` lacks {names}: they are in a C file, or have types that could not be read. Declare them by hand", group.name))
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::lower::{CompileInputs, StepTemplate, Tool, lower};
 use super::preprocessor::Preprocessor;
-use super::{Job, Mode, Nvcc, depfile, dryrun, invocation, kernels, passes};
+use super::{Call, Job, Mode, Nvcc, depfile, dryrun, invocation, kernels, passes};
 use crate::arch::{Arch, ImageKind};
 use crate::engine::graph::{Folder, Graph, Program, Step};
 use crate::engine::headers::HeaderScope;
@@ -70,7 +70,7 @@ impl Nvcc<'_> {
     }
 
     fn call(&self, job: &Job<'_>, graph: &mut Graph, remarks: &mut Remarks) -> Result<Steps> {
-        let (root, toolkit) = (self.context.root, self.context.toolkit);
+        let root = self.context.root;
         let mut template = self.template(job.group, job.module.source.display().to_string(), graph);
         template.source_size =
             root.join(&job.module.source).metadata().map_or(0, |file| file.len());
@@ -82,28 +82,7 @@ impl Nvcc<'_> {
             .any(records_location);
 
         let transcript = dryrun::parse(&call.dry_run);
-        let is_host = |words: &&Vec<String>| {
-            matches!(Tool::of(words), Some(Tool::Preprocessor | Tool::HostCompiler))
-        };
-        let host_command =
-            transcript.iter().flat_map(|transcript| &transcript.commands).find(is_host);
-        let preprocessor =
-            host_command.and_then(|words| self.preprocessors.ask(words, &source, root));
-        let libdevice = transcript.as_ref().ok().and_then(|t| t.variable("NVVMIR_LIBRARY_DIR"));
-        let inputs = CompileInputs {
-            root,
-            scope: Arc::new(self.header_scope(
-                job,
-                &source,
-                host_command.unwrap_or(&call.args),
-                preprocessor.as_ref(),
-            )),
-            host: preprocessor.map(|preprocessor| preprocessor.identity),
-            libdevice: children(
-                &libdevice.map_or(toolkit.root().join("nvvm/libdevice"), PathBuf::from),
-            ),
-        };
-
+        let inputs = self.compile_inputs(job, &source, &call);
         let own = (self.mode == Mode::Graph)
             .then(|| self.own_steps(transcript, &template, &inputs, graph));
         let mut steps = match own {
@@ -141,6 +120,36 @@ impl Nvcc<'_> {
             graph.products.push(kernels::FILE.into());
         }
         Ok(steps)
+    }
+
+    pub(super) fn compile_inputs(
+        &self,
+        job: &Job<'_>,
+        source: &str,
+        call: &Call,
+    ) -> CompileInputs<'_> {
+        let (root, transcript) =
+            (self.context.root, dryrun::parse(&call.dry_run).unwrap_or_default());
+        let is_host = |words: &&Vec<String>| {
+            matches!(Tool::of(words), Some(Tool::Preprocessor | Tool::HostCompiler))
+        };
+        let host_command = transcript.commands.iter().find(is_host);
+        let preprocessor =
+            host_command.and_then(|words| self.preprocessors.ask(words, source, root));
+        let libdevice = transcript.variable("NVVMIR_LIBRARY_DIR").map(PathBuf::from);
+        CompileInputs {
+            root,
+            scope: Arc::new(self.header_scope(
+                job,
+                source,
+                host_command.unwrap_or(&call.args),
+                preprocessor.as_ref(),
+            )),
+            host: preprocessor.map(|preprocessor| preprocessor.identity),
+            libdevice: children(
+                &libdevice.unwrap_or(self.context.toolkit.root().join("nvvm/libdevice")),
+            ),
+        }
     }
 
     /// `command` is the host compiler's, or else nvcc's.

@@ -52,7 +52,7 @@ impl Nvcc<'_> {
                 toolkit.grammar.knows("--frandom-seed").then(|| format!("--frandom-seed={name}")),
             );
         }
-        let highest = module.targets.archs().last().copied();
+        let highest = module.targets.archs().last().copied().or(job.product.arch());
         if let Some(highest) = highest.filter(|_| !options.arch_defines.is_empty()) {
             let header = self.aliases.file("arch-defines.h", &arch_header(options, highest))?;
             args.extend(["-include".to_owned(), header.display().to_string()]);

@@ -12,11 +12,19 @@ macro_rules! sources {
 const SOURCES: &[&str] = sources!(
     "device/fatbin/ptx" "engine/headers/audit" "engine/headers/mod" "engine/headers/scan"
     "engine/resolve" "nvcc/depfile" "nvcc/kernels" "nvcc/lower" "nvcc/passes"
+    "cpp/items" "cpp/mod" "cpp/regions" "cpp/tokens" "device/symbol" "interface/merge" "interface/mod"
+    "nvcc/types/cuda" "nvcc/types/describe" "nvcc/types/lowered" "nvcc/types/mod" "nvcc/types/probe"
+    "nvcc/types/read" "nvcc/types/source"
 );
 
 /// Part of every key, so that a release never takes results from one whose logic differs.
-pub(super) static DIGEST: LazyLock<Digest> =
-    LazyLock::new(|| Digest::of_all(SOURCES.iter().chain(&[env!("CARGO_PKG_VERSION")])));
+pub(super) static DIGEST: LazyLock<Digest> = LazyLock::new(|| {
+    Digest::of_all(
+        SOURCES
+            .iter()
+            .chain(&[include_str!("../../templates/probes.h"), env!("CARGO_PKG_VERSION")]),
+    )
+});
 
 #[cfg(test)]
 mod tests {

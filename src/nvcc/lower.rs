@@ -33,6 +33,9 @@ pub(super) enum Tool {
     /// nvcc itself, for a device link.
     Link,
     ListKernels,
+    /// nvcc itself, to preprocess a source for `ReadTypes`.
+    TypesPreprocessor,
+    ReadTypes,
 }
 
 impl Tool {
@@ -62,6 +65,8 @@ impl Tool {
             Self::Nvcc => ("nvcc", heavy),
             Self::Link => ("device-link", heavy),
             Self::ListKernels => ("list-kernels", 1),
+            Self::TypesPreprocessor => ("preprocess-types", 100),
+            Self::ReadTypes => ("read-types", 1500),
         }
     }
 }

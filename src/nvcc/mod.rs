@@ -15,6 +15,7 @@ mod passes;
 mod preprocessor;
 #[cfg(test)]
 mod tests;
+pub mod types;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};

@@ -7,6 +7,7 @@ mod options;
 pub mod targets;
 #[cfg(test)]
 pub(crate) mod tests;
+pub mod typing;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -66,6 +67,8 @@ pub(crate) struct ModulePlan {
     pub compiles: Vec<Product>,
     /// Whether it is left out on purpose: for a Cargo feature, or as a fallback that is not needed.
     pub is_off: bool,
+    /// Set if its types are to be read.
+    pub typing: Option<typing::Typing>,
 }
 
 /// What one call of nvcc makes from a source.
@@ -90,6 +93,10 @@ impl Product {
 impl GroupPlan {
     pub fn is_built(&self) -> bool {
         self.modules.iter().any(|module| !module.compiles.is_empty())
+    }
+
+    pub fn reads_types(&self) -> bool {
+        self.modules.iter().any(|module| module.typing.is_some())
     }
 
     /// The targets of the device link, if the group has one.
@@ -146,6 +153,7 @@ impl Plan {
                 scope: Scope::default(),
                 compiles: Vec::new(),
                 is_off: source.is_off || !is_wanted,
+                typing: None,
             };
             if !module.is_off && skip_reason.is_none() {
                 let keys = by_source[index].as_ref().unwrap_or(&group.keys);
@@ -169,7 +177,10 @@ impl Plan {
         group: &Group,
         context: &Context<'_>,
     ) -> Result<()> {
-        if let (Output::StaticLib, Some(why)) = (group.output, context.platform.no_host_code()) {
+        let is_built = self.groups[index].is_built();
+        if let (Output::StaticLib, Some(why), true) =
+            (group.output, context.platform.no_host_code(), is_built)
+        {
             let message =
                 format!("cannot build a static library for {}: {why}", context.platform.triple);
             let help = "build for 64-bit Linux or Windows (MSVC), or set GPU_BUILD_SKIP=1 to type-check only";
@@ -180,8 +191,11 @@ impl Plan {
         let (planned, by_source) =
             (&mut self.groups[index], group.keys_by_source(context.root, context.env)?);
         planned.options = options(&group.keys)?;
-        for (module, own) in
-            planned.modules.iter_mut().zip(&by_source).filter(|(module, _)| !module.is_off)
+        for (module, own) in planned
+            .modules
+            .iter_mut()
+            .zip(&by_source)
+            .filter(|(module, _)| !module.is_off || module.typing.is_some())
         {
             module.options = own.as_ref().map_or(Ok(Arc::clone(&planned.options)), options)?;
             self.warnings.extend_from_slice(&module.options.warnings);

@@ -13,6 +13,7 @@ use self::paths::Portable;
 use self::record::Record;
 pub(crate) use self::serve::{Served, StoredImage};
 use crate::error::{Error, Result};
+use crate::interface::Interfaces;
 use crate::plan::Plan;
 use crate::settings::{Group, Output, PackageKeys};
 use crate::sys::env::Env;
@@ -67,6 +68,9 @@ impl Package<'_> {
     pub fn current_record(&self, folder: &Path, group: &Group) -> Result<Record, String> {
         let record = Record::read(folder, &group.name)?;
         record.fingerprint.check(self, group, folder)?;
+        if group.is_typed() {
+            record.load(folder, &group.name, record::TYPES_FILE)?;
+        }
         Ok(record)
     }
 }
@@ -102,14 +106,31 @@ impl Records {
                 None => Ok(record),
             }
         };
-        let groups =
-            groups.iter().filter(|group| !group.is_off() && group.output != Output::StaticLib);
+        let groups = groups.iter().filter(|group| {
+            group.is_typed() || (!group.is_off() && group.output != Output::StaticLib)
+        });
         Ok(Self { groups: groups.map(|group| (group.name.clone(), open(group))).collect(), folder })
     }
 
     /// Any current record: one run of `prebuild` made them all.
     pub fn first(&self) -> Option<&Record> {
         self.groups.values().flatten().find(|record| record.kernels.is_some())
+    }
+
+    /// A typed group's types, if its record is current. One that is off takes them from any
+    /// record: nothing of it runs, and its settings may not even resolve.
+    pub fn types(&self, group: &Group) -> Option<Interfaces> {
+        match self.groups.get(&group.name).filter(|_| group.is_typed())? {
+            Ok(record) => record.types(&self.folder, &group.name).ok(),
+            Err(_) if group.is_off() => self.stale_types(group),
+            Err(_) => None,
+        }
+    }
+
+    /// The same, whether or not the record is current.
+    pub fn stale_types(&self, group: &Group) -> Option<Interfaces> {
+        self.groups.get(&group.name)?;
+        Record::read(&self.folder, &group.name).ok()?.types(&self.folder, &group.name).ok()
     }
 
     /// The groups that have no current record.
@@ -130,7 +151,7 @@ impl Records {
         let (mut served, mut misses) = (BTreeMap::new(), Vec::new());
         for group in plan.groups.iter_mut().filter(|group| group.is_built()) {
             let (reason, is_expected) = match self.groups.get(&group.name) {
-                None if group.output == Output::StaticLib => {
+                _ if group.output == Output::StaticLib => {
                     ("a static library has host code, which depends on the platform".into(), true)
                 }
                 None => ("the package has no `prebuilt` folder".into(), true),

@@ -10,14 +10,16 @@ use serde::{Deserialize, Serialize};
 
 use super::fingerprint::{Fingerprint, normalised};
 use crate::arch::{Arch, CudaVersion};
-use crate::error::{Error, Result};
+use crate::error::{Error, IoContext, Result};
+use crate::interface::Interfaces;
 use crate::sys::digest::Digest;
-use crate::sys::files::write_if_changed;
+use crate::sys::files::{children, file_name, write_if_changed};
 use crate::toolkit::Toolkit;
 use crate::toolkit::catalog::Catalog;
 
 const FORMAT: u64 = 1;
 pub(crate) const SUFFIX: &str = ".gpu-build.json";
+pub(crate) const TYPES_FILE: &str = "types.json";
 /// The field that holds the hash of the record's own text, as it is while that is worked out.
 const BLANK_CHECKSUM: &str = "\"checksum\": \"\"";
 
@@ -28,6 +30,8 @@ pub(crate) struct Record {
     pub toolkit: Maker,
     /// `None` if only types were recorded.
     pub kernels: Option<Kernels>,
+    /// Each file's name in the group's folder, and its hash.
+    pub files: BTreeMap<String, String>,
     pub fingerprint: Fingerprint,
 }
 
@@ -44,8 +48,6 @@ pub(crate) struct Maker {
 pub(crate) struct Kernels {
     /// Whether cuobjdump has checked the files.
     pub checked_with_cuobjdump: bool,
-    /// Each file's name in the group's folder, and its hash.
-    pub files: BTreeMap<String, String>,
     /// Each source that was built, by its stem.
     pub modules: BTreeMap<String, StoredModule>,
 }
@@ -68,13 +70,26 @@ impl Maker {
 }
 
 impl Record {
-    pub fn new(toolkit: &Toolkit, kernels: Option<Kernels>, fingerprint: Fingerprint) -> Self {
+    /// `folder` is the group's own, and all that is in it is listed.
+    pub fn new(
+        toolkit: &Toolkit,
+        kernels: Option<Kernels>,
+        folder: &Path,
+        fingerprint: Fingerprint,
+    ) -> Result<Self> {
         let toolkit = Maker {
             release: toolkit.release(),
             build: toolkit.version.patch,
             offers: toolkit.archs.clone(),
         };
-        Self { format: FORMAT, checksum: String::new(), toolkit, kernels, fingerprint }
+        let hashed = |path: &PathBuf| {
+            Ok((
+                file_name(path).to_owned(),
+                Digest::of_file(path).cannot("read", path)?.to_string(),
+            ))
+        };
+        let files = children(folder).iter().map(hashed).collect::<Result<_>>()?;
+        Ok(Self { format: FORMAT, checksum: String::new(), toolkit, kernels, files, fingerprint })
     }
 
     pub fn path(folder: &Path, group: &str) -> PathBuf {
@@ -97,7 +112,7 @@ impl Record {
         struct Head {
             format: u64,
         }
-        let name = format!("{}/{group}{SUFFIX}", crate::sys::files::file_name(folder));
+        let name = format!("{}/{group}{SUFFIX}", file_name(folder));
         let bytes = std::fs::read(Self::path(folder, group))
             .map_err(|cause| format!("{name} cannot be read: {cause}"))?;
         let text = String::from_utf8_lossy(&normalised(&bytes)).trim().to_owned();
@@ -122,19 +137,25 @@ impl Record {
 
     /// The files in the group's folder.
     pub fn file_names(&self) -> impl Iterator<Item = &String> {
-        self.kernels.iter().flat_map(|kernels| kernels.files.keys())
+        self.files.keys()
     }
 
     /// The content of one of those, if it is what was recorded.
     pub fn load(&self, folder: &Path, group: &str, file: &str) -> Result<Vec<u8>, String> {
-        let name = format!("{}/{group}/{file}", crate::sys::files::file_name(folder));
+        let name = format!("{}/{group}/{file}", file_name(folder));
         let bytes = std::fs::read(folder.join(group).join(file))
             .map_err(|cause| format!("{name} cannot be read: {cause}"))?;
-        let recorded = self.kernels.as_ref().and_then(|kernels| kernels.files.get(file));
+        let recorded = self.files.get(file);
         let fits = |bytes: &Vec<u8>| recorded == Some(&Digest::of(bytes).to_string());
-        // git may have changed the line ends of PTX, since that is text.
-        let text = (!fits(&bytes) && file.ends_with(".ptx")).then(|| normalised(&bytes));
+        // git may have changed the line ends of a file that is text.
+        let text = (!fits(&bytes)).then(|| normalised(&bytes));
         Some(text.unwrap_or(bytes)).filter(fits).ok_or_else(|| format!("{name} is damaged"))
+    }
+
+    /// Those of a typed group.
+    pub fn types(&self, folder: &Path, group: &str) -> Result<Interfaces, String> {
+        serde_json::from_slice(&self.load(folder, group, TYPES_FILE)?)
+            .map_err(|cause| format!("{TYPES_FILE} cannot be read: {cause}"))
     }
 }
 

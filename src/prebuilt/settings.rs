@@ -83,6 +83,8 @@ fn of_keys(keys: &GroupKeys, package: &Package<'_>, portable: &Portable) -> Resu
         device_debug,
         compress,
         split_compile,
+        typed,
+        constants,
         // These count by their results.
         sources: _,
         exclude: _,
@@ -127,6 +129,8 @@ fn of_keys(keys: &GroupKeys, package: &Package<'_>, portable: &Portable) -> Resu
         ("lineinfo", on(lineinfo)),
         ("device-debug", on(device_debug)),
         ("compress", texts(compress)),
+        ("typed", on(&typed.map(|mode| mode != crate::Typed::Off))),
+        ("constants", constants.to_vec()),
         ("split-compile", texts(&split_compile.as_ref().map(|threads| threads.0))),
     ];
     Ok(entries.into_iter().map(|(key, values)| (key.to_owned(), values)).collect())

@@ -74,6 +74,7 @@ impl Script {
     ) -> Result<Request<'a>> {
         Ok(Request {
             prebuilt: Policy::from_env(env)?,
+            types_only: false,
             package: &settings.package,
             groups,
             env,

@@ -7,6 +7,7 @@ pub mod handover;
 pub mod prebuild;
 pub mod probe;
 mod replay;
+mod types;
 mod watch;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -23,6 +24,7 @@ use crate::build::report::Report;
 use crate::build::symbols::Symbols;
 use crate::build::{Controls, Destination, Request, Totals};
 use crate::error::{Error, IoContext, Result};
+use crate::interface::Interfaces;
 use crate::plan::link;
 use crate::prebuilt::Policy;
 use crate::settings::conditions::{self, Covered};
@@ -75,6 +77,7 @@ fn standalone(settings: &Settings, folder: &Path, controls: &Controls) -> Result
         generated: None,
         earlier: &Totals::default(),
         prebuilt: Policy::Off,
+        types_only: false,
     };
     let destination =
         Destination { folder, layout: Layout::Flat, temp: &env.temp_dir(), private_cache: None };
@@ -107,7 +110,7 @@ fn build(overlay: &Settings, controls: &Controls, env: &Env) -> Result<Report> {
         order.carry_out(&settings, request, script, controls)?;
         // The command stops Cargo before the crate's own code is compiled.
         return present(
-            Presentation { report: Report::default(), ..skip(&request, script)? },
+            Presentation { report: Report::default(), ..skip(&request, script, BTreeMap::new())? },
             script,
             env,
         );
@@ -118,7 +121,13 @@ fn build(overlay: &Settings, controls: &Controls, env: &Env) -> Result<Report> {
         None => {
             let mut watch = Watch::sources(groups);
             let mut shown = match is_skipped(env)? || groups.iter().all(Group::is_off) {
-                true => skip(&request, script)?,
+                true => {
+                    let (types, warnings) =
+                        types::without_compiling(request, script, controls, &mut watch)?;
+                    let mut shown = skip(&request, script, types)?;
+                    shown.report.warnings.extend(warnings);
+                    shown
+                }
                 false => compile(request, script, controls, &mut watch)?,
             };
             let links = script.out_dir.join(FOLDER).join(format!(".expected-{}", groups[0].name));
@@ -154,15 +163,23 @@ fn is_skipped(env: &Env) -> Result<bool> {
 }
 
 /// A build that compiles nothing: the user asked for that, or Cargo's features leave no source.
-fn skip(request: &Request<'_>, script: &Script) -> Result<Presentation> {
+fn skip(
+    request: &Request<'_>,
+    script: &Script,
+    mut types: BTreeMap<String, Interfaces>,
+) -> Result<Presentation> {
     let mut directives = export_includes(request, script)?;
     let (wanted, covered) = conditions::wanted(request.groups, &request.earlier.covered)?;
     request.groups.iter().zip(&wanted).for_each(|(group, &on)| directives.group(&group.name, on));
     let why = "CUDA kernels were not compiled, since GPU_BUILD_SKIP or DOCS_RS is set";
     let warning = wanted.contains(&true).then(|| format!("{why}: this build only type-checks"));
     let report = Report { warnings: Vec::from_iter(warning), ..Report::default() };
-    let left_out = GroupOutput::default();
-    let outputs = wanted.iter().map(|on| (!on).then_some(&left_out));
+    let output = |group: &Group| GroupOutput {
+        interfaces: types.remove(&group.name).unwrap_or_default(),
+        ..GroupOutput::default()
+    };
+    let outputs = Vec::from_iter(request.groups.iter().map(output));
+    let outputs = outputs.iter().zip(wanted);
     let (info, modules) = (bindings::info(None), rust_modules(request, script, outputs)?);
     Ok(Presentation { report, directives, info, modules, covered, ..Presentation::default() })
 }
@@ -217,18 +234,22 @@ fn compile(
         report: output.report,
         info: bindings::info(Some((planned.release, &plan.selection.targets))),
         directives,
-        modules: rust_modules(&request, script, output.groups.iter().map(Some))?,
+        modules: rust_modules(
+            &request,
+            script,
+            output.groups.iter().map(|output| (output, false)),
+        )?,
         symbols: output.symbols,
         covered: plan.covered.clone(),
         commands,
     })
 }
 
-/// A group with no output gets placeholders.
+/// Each output comes with whether its group was skipped, and gets placeholders.
 fn rust_modules<'a>(
     request: &Request<'_>,
     script: &Script,
-    outputs: impl Iterator<Item = Option<&'a GroupOutput>>,
+    outputs: impl Iterator<Item = (&'a GroupOutput, bool)>,
 ) -> Result<BTreeMap<String, String>> {
     let placement = match (request.package.keep_unused, request.package.link_section) {
         (Some(false), _) => bindings::Placement::IfUsed,
@@ -236,8 +257,10 @@ fn rust_modules<'a>(
         _ => bindings::Placement::Section,
     };
     let places = bindings::Places { root: &script.root, out_dir: &script.out_dir, placement };
-    let module = |(group, output): (&Group, _)| {
-        Ok((group.name.clone(), bindings::group(group, output, &places)?))
+    let module = |(group, (output, is_skipped)): (&Group, _)| {
+        let text = bindings::group(group, output, is_skipped, &places)
+            .map_err(|error| group.fault(error))?;
+        Ok((group.name.clone(), text))
     };
     request.groups.iter().zip(outputs).map(module).collect()
 }

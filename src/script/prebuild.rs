@@ -19,11 +19,11 @@ use crate::engine::headers::{Doubt, HeaderTracker, Reads};
 use crate::error::{Error, IoContext, Result};
 use crate::plan::{Context, GroupPlan};
 use crate::prebuilt::fingerprint::{Fingerprint, Observed};
-use crate::prebuilt::record::{Kernels, Record, StoredModule};
+use crate::prebuilt::record::{Kernels, Record, StoredModule, TYPES_FILE};
 use crate::prebuilt::{Package, Policy};
 use crate::settings::pinned::Pinned;
 use crate::settings::{Compress, Group, Output, PackageKeys, Settings};
-use crate::sys::digest::Digest;
+
 use crate::sys::env::Env;
 use crate::sys::files::{file_name, resolve, write_if_changed};
 use crate::sys::text::join;
@@ -36,16 +36,11 @@ pub const OUTCOMES: &str = "outcomes";
 pub struct Order {
     /// The folder of the package that it is for. Other packages compile nothing meanwhile.
     pub package: PathBuf,
-    pub task: Task,
+    /// Whether the folder is only checked.
+    pub check: bool,
+    pub types_only: bool,
     /// Where the results go.
     pub folder: PathBuf,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub enum Task {
-    Build,
-    TypesOnly,
-    Check,
 }
 
 /// What came of one group.
@@ -55,7 +50,7 @@ pub struct Outcome {
     /// The package's prebuilt folder.
     pub folder: PathBuf,
     pub has_record: bool,
-    /// What `Task::Check` found to be out of date.
+    /// What was found to be out of date.
     pub stale: Option<String>,
     pub warnings: Vec<String>,
     /// The files that its record depends on, as the record names them.
@@ -76,7 +71,7 @@ impl Order {
 
     /// Whether `script` will use no toolkit.
     pub(super) fn skips(&self, script: &Script) -> bool {
-        self.task == Task::Check || !self.is_for(script)
+        self.check || !self.is_for(script)
     }
 
     fn is_for(&self, script: &Script) -> bool {
@@ -110,17 +105,33 @@ impl Order {
                 warnings: Vec::new(),
                 inputs: BTreeSet::new(),
             };
-            if group.output == Output::StaticLib && self.task == Task::Build {
+            if group.output == Output::StaticLib && !self.check && !self.types_only {
                 outcome.warnings.push(format!("the group `{}` is a static library, whose host code depends on the platform: it is not prebuilt, and compiles as usual", group.name));
             }
             outcomes.insert(&group.name, outcome);
         }
         let recorded = Vec::from_iter(groups.iter().filter(|group| self.records(group)).cloned());
         let mut warnings = Vec::new();
-        if self.task != Task::Check && !recorded.is_empty() {
-            warnings = self.build(&recorded, &folder, request, script, controls)?;
+        if !self.check {
+            // Of a static library, only the types are recorded.
+            let (types, kernels): (Vec<_>, Vec<_>) = recorded
+                .iter()
+                .cloned()
+                .partition(|group| self.types_only || group.output == Output::StaticLib);
+            for (groups, types_only) in [(kernels, false), (types, true)]
+                .into_iter()
+                .filter(|(groups, _)| !groups.is_empty())
+            {
+                warnings.extend(self.build(
+                    &groups,
+                    &folder,
+                    Request { types_only, ..request },
+                    script,
+                    controls,
+                )?);
+            }
         }
-        let from = if self.task == Task::Check { folder } else { self.folder.join(STAGED) };
+        let from = if self.check { folder } else { self.folder.join(STAGED) };
         for group in &recorded {
             let Some(outcome) = outcomes.get_mut(&group.name) else { continue };
             outcome.warnings.append(&mut warnings);
@@ -136,7 +147,7 @@ impl Order {
 
     /// Whether the folder has a record of `group`.
     fn records(&self, group: &Group) -> bool {
-        group.output != Output::StaticLib
+        group.is_typed() || (group.output != Output::StaticLib && !self.types_only)
     }
 
     /// Compiles `groups` for the package's own release targets, and stages them. Returns warnings.
@@ -199,8 +210,18 @@ impl Order {
             let inputs = output.inputs.remove(&group.name).unwrap_or_default();
             let seen = observed(inputs, plan, &context).map_err(|error| group.fault(error))?;
             let fingerprint = Fingerprint::new(&request.for_prebuilt(), group, seen, prebuilt)?;
-            let kernels = kernels(plan, made, &output.report.artifacts)?;
-            Record::new(context.toolkit, Some(kernels), fingerprint).write(staged, &group.name)?;
+            let (kernels, own) = (
+                (!request.types_only).then(|| kernels(plan, made, &output.report.artifacts)),
+                staged.join(&group.name),
+            );
+            if group.is_typed() {
+                write_if_changed(
+                    &own.join(TYPES_FILE),
+                    serde_json::to_vec(&made.interfaces)
+                        .map_err(|cause| Error::io(cause.to_string()))?,
+                )?;
+            }
+            Record::new(context.toolkit, kernels, &own, fingerprint)?.write(staged, &group.name)?;
         }
         Ok(output.report.warnings)
     }
@@ -283,11 +304,8 @@ fn observed(inputs: Inputs, plan: &GroupPlan, context: &Context<'_>) -> Result<O
     })
 }
 
-fn kernels(plan: &GroupPlan, made: &GroupOutput, artifacts: &[Artifact]) -> Result<Kernels> {
-    let own = || artifacts.iter().filter(|artifact| artifact.group == plan.name);
-    let hashed = |Artifact { path, .. }: &Artifact| {
-        Ok((file_name(path).to_owned(), Digest::of_file(path).cannot("read", path)?.to_string()))
-    };
+fn kernels(plan: &GroupPlan, made: &GroupOutput, artifacts: &[Artifact]) -> Kernels {
+    let mut own = artifacts.iter().filter(|artifact| artifact.group == plan.name);
     let modules =
         plan.modules.iter().zip(&made.modules).filter(|(_, made)| !made.images.is_empty()).map(
             |(module, made)| {
@@ -298,9 +316,8 @@ fn kernels(plan: &GroupPlan, made: &GroupOutput, artifacts: &[Artifact]) -> Resu
                 (module.stem.clone(), StoredModule::new(files.collect(), &made.kernels))
             },
         );
-    Ok(Kernels {
-        checked_with_cuobjdump: own().all(|artifact| artifact.checked_by == Checker::Cuobjdump),
-        files: own().map(hashed).collect::<Result<_>>()?,
+    Kernels {
+        checked_with_cuobjdump: own.all(|artifact| artifact.checked_by == Checker::Cuobjdump),
         modules: modules.collect(),
-    })
+    }
 }

@@ -115,6 +115,10 @@ macro_rules! group_keys {
             /// nvcc's `--split-compile`, with this many threads for each step. It can change machine code.
             split_compile: Option<Threads>, in [Package, Group]
                 => split_compile(threads: u32) = Threads(threads);
+            /// Generates Rust types and signatures from the source: `true`, or [`Typed::Cudarc`].
+            typed: Option<Typed>, in [Package, Group] => typed(mode: impl Into<Typed>) = Into::<Typed>::into(mode);
+            /// Adds a macro or `constexpr` value to the typed bindings, by its name or a glob.
+            constants: List<String>, in [Package, Group] => constant(pattern: &str) = pattern.to_owned();
             /// How the CUDA runtime is linked.
             cudart: Option<Cudart>, in [Package, Group] => cudart(mode: Cudart) = mode;
             /// Links a CUDA library, such as `"cublas"`, or `"cuda"` for the driver API.

@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 pub(crate) use keys::{GroupKeys, PackageKeys};
-pub use values::{ArchRange, Compress, Cudart, FastCompile, Output};
+pub use values::{ArchRange, Compress, Cudart, FastCompile, Output, Typed};
 
 use self::conditions::Features;
 use self::layer::Layer;
@@ -84,8 +84,13 @@ impl Settings {
                     .help("list its files, folders or globs"));
             }
             let found = self.find_sources(&keys, root, env);
-            let sources::Found { files, folders, warnings } =
+            let sources::Found { files, folders, mut warnings } =
                 found.map_err(|e| e.within(format!("group `{key}`")))?;
+
+            if !keys.constants.is_empty() && keys.typed.is_none_or(|mode| mode == Typed::Off) {
+                warnings
+                    .push(format!("the group `{key}` has `constants`, which need `typed = true`"));
+            }
             let (output, sources) = (keys.output.unwrap_or(Output::Fatbin), names::sources(&files));
             groups.push(Group { name, output, keys, sources, folders, warnings });
         }
@@ -130,6 +135,10 @@ impl Group {
     /// Whether Cargo's features leave it no source.
     pub fn is_off(&self) -> bool {
         self.sources.iter().all(|source| source.is_off)
+    }
+
+    pub fn is_typed(&self) -> bool {
+        self.keys.typed.is_some_and(|mode| mode != Typed::Off)
     }
 
     /// Says that `error` is about this group.

@@ -88,6 +88,24 @@ choices! {
     }
 }
 
+choices! {
+    /// Which bindings are made from the CUDA source; see [`crate::Build::typed`].
+    Typed {
+        /// Only the bytes and the kernels' names. The default.
+        Off = "false",
+        /// Types, constants and argument packs, with no dependency.
+        Plain = "true",
+        /// Those, and launch methods for cudarc.
+        Cudarc = "cudarc",
+    }
+}
+
+impl From<bool> for Typed {
+    fn from(on: bool) -> Self {
+        if on { Self::Plain } else { Self::Off }
+    }
+}
+
 /// Declares a wrapper that serde reads from text, with `$parse`.
 macro_rules! parsed {
     ($name:ident($inner:ty) = $parse:ident) => {

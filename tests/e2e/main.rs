@@ -29,4 +29,5 @@ mod random_edits;
 mod stale;
 mod text;
 mod toolkits;
+mod typed;
 mod verdicts;

@@ -7,6 +7,7 @@ mod support;
 
 mod differential;
 mod driver_truth;
+mod layouts;
 mod libraries;
 mod platforms;
 mod reader;

@@ -56,7 +56,8 @@ def script_result(folder: Path, *flags: str, **env: str) -> tuple[set[str], set[
     names = [name.split("=")[-1] for name in script["linked_libs"]]
     archives = [file for name in names for file in Path(script["out_dir"]).rglob(f"lib{name}.a")]
     listed = "".join(subprocess.check_output(["nm", "-g", "--defined-only", file], text=True) for file in archives)
-    symbols = {line.split()[2] for line in listed.splitlines() if len(line.split()) == 3}
+    # An anonymous namespace is named by a hash of its file's path.
+    symbols = {re.sub("_GLOBAL__N__[0-9a-f]{8}", "", line.split()[2]) for line in listed.splitlines() if len(line.split()) == 3}
     return symbols, {cfg for cfg in script["cfgs"] if not cfg.startswith("gpu_group")}
 
 

@@ -1,5 +1,11 @@
-extern "C" __global__ void saxpy(float a, const float *x, float *y, unsigned n) {
-    for (unsigned i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x) {
-        y[i] = a * x[i] + y[i];
-    }
+#define TILE 256
+
+struct Params {
+    float a;
+    unsigned n;
+};
+
+extern "C" __global__ void saxpy(Params p, const float *x, float *y) {
+    unsigned i = blockIdx.x * TILE + threadIdx.x;
+    if (i < p.n) y[i] = p.a * x[i] + y[i];
 }

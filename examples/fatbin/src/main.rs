@@ -2,8 +2,7 @@
 
 use std::error::Error;
 
-use cudarc::driver::{CudaContext, LaunchConfig, PushKernelArg, sys};
-use cudarc::nvrtc::Ptx;
+use cudarc::driver::{CudaContext, LaunchConfig, sys};
 
 include!(concat!(env!("OUT_DIR"), "/gpu_build.rs"));
 
@@ -17,21 +16,20 @@ fn main() -> Result<(), Box<dyn Error>> {
         return Ok(());
     }
     let context = CudaContext::new(0)?;
-    let module = context.load_module(Ptx::from_binary(math::SAXPY.bytes().to_vec()))?;
-    let saxpy = module.load_function("saxpy")?;
+    let kernels = math::Saxpy::load(&context)?;
 
-    // Small whole numbers, so that the GPU's fused multiply-add is exact too.
+// Small whole numbers, so that the GPU's fused multiply-add is exact too.
     let a = 3.0f32;
     let x: Vec<f32> = (0..N).map(|i| (i % 1000) as f32).collect();
     let y: Vec<f32> = (0..N).map(|i| (i % 7) as f32).collect();
     let stream = context.default_stream();
     let (device_x, mut device_y) = (stream.clone_htod(&x)?, stream.clone_htod(&y)?);
-    let mut launch = stream.launch_builder(&saxpy);
-    launch.arg(&a).arg(&device_x).arg(&mut device_y).arg(&N);
-    // SAFETY: the arguments match the kernel's, and both buffers hold N floats.
-    unsafe { launch.launch(LaunchConfig::for_num_elems(N)) }?;
+    let (p, tile) = (math::types::Params { a, n: N }, math::constants::TILE as u32);
+let config = LaunchConfig { grid_dim: (N.div_ceil(tile), 1, 1), block_dim: (tile, 1, 1), shared_mem_bytes: 0 };
+// SAFETY: both buffers hold N floats.
+unsafe { kernels.saxpy(&stream, config, p, &device_x, &mut device_y) }?;
 
-    let expected: Vec<f32> = x.iter().zip(&y).map(|(x, y)| a * x + y).collect();
+let expected: Vec<f32> = x.iter().zip(&y).map(|(x, y)| a * x + y).collect();
     if stream.clone_dtoh(&device_y)? != expected {
         return Err("the GPU's result differs from the CPU's".into());
     }

@@ -2,14 +2,12 @@
 
 include!(concat!(env!("OUT_DIR"), "/gpu_build.rs"));
 
-unsafe extern "C" {
-    safe fn gpu_count() -> i32;
-    fn sum(values: *const i32, n: u32, total: *mut i32) -> i32;
-}
+use reduce::ffi::{gpu_count, sum};
 
 fn main() -> Result<(), String> {
     println!("sum holds {}", reduce::SUM.targets().join(" "));
-    if gpu_count() == 0 {
+    // SAFETY: it takes nothing, and only counts.
+if unsafe { gpu_count() } == 0 {
         println!("No GPU was found, so nothing was launched.");
         return Ok(());
     }

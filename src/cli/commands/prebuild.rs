@@ -11,7 +11,7 @@ use super::cargo;
 use crate::cli::{Status, args, render};
 use crate::error::IoContext;
 use crate::prebuilt::record::{Record, SUFFIX};
-use crate::script::prebuild::{OUTCOMES, Order, Outcome, STAGED, Task, VARIABLE};
+use crate::script::prebuild::{OUTCOMES, Order, Outcome, STAGED, VARIABLE};
 use crate::sys::env::Env;
 use crate::sys::files::{Scratch, children, file_name, write_if_changed};
 use crate::sys::signal::DeferSignals;
@@ -72,16 +72,10 @@ fn prebuild(
     let _signals = DeferSignals::start();
     let scratch = Scratch::new(&env.temp_dir())?;
     let (manifest, work) = (package.manifest_path.as_std_path(), scratch.path());
-    let task = if args.check {
-        Task::Check
-    } else if args.types_only {
-        Task::TypesOnly
-    } else {
-        Task::Build
-    };
     let order = Order {
         package: manifest.parent().unwrap_or(manifest).to_owned(),
-        task,
+        check: args.check,
+        types_only: args.types_only,
         folder: work.to_owned(),
     };
     write_if_changed(

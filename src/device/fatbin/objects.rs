@@ -97,10 +97,21 @@ pub(super) fn elf_section<'a>(file: impl ReadRef<'a>, name: &str) -> Option<(u64
 
 /// The symbols that an ELF object defines for others, apart from those that may be defined twice.
 pub fn strong_symbols(object: &[u8]) -> Option<Vec<String>> {
+    strong(object, false)
+}
+
+/// Those of them that are functions.
+pub fn strong_functions(object: &[u8]) -> Option<Vec<String>> {
+    strong(object, true)
+}
+
+fn strong(object: &[u8], only_functions: bool) -> Option<Vec<String>> {
     let sections = Elf::parse(object).ok()?.sections(LE, object).ok()?;
     let symbols = sections.symbols(LE, object, object::elf::SHT_SYMTAB).ok()?;
     let strong =
         symbols.iter().filter(|s| s.st_bind() == object::elf::STB_GLOBAL && !s.is_undefined(LE));
+    let strong =
+        strong.filter(|symbol| !only_functions || symbol.st_type() == object::elf::STT_FUNC);
     let names = strong.filter_map(|symbol| symbols.symbol_name(LE, symbol).ok());
     Some(names.map(|name| String::from_utf8_lossy(name).into_owned()).collect())
 }

@@ -62,6 +62,8 @@ pub fn complete(
         program: program().map(str::to_owned),
         script: (key("build").and_then(Item::as_bool) != Some(false)).then(|| script.to_owned()),
     };
+    let has_cudarc =
+        document.get("dependencies").is_some_and(|table| table.get("cudarc").is_some());
     let has_settings = key("metadata").and_then(|metadata| metadata.get("gpu-build")).is_some();
 
     let dependencies = document.entry("build-dependencies").or_insert(Item::Table(Table::new()));
@@ -72,7 +74,11 @@ pub fn complete(
 
     let mut edited = document.to_string();
     if !has_settings {
-        let output = if kind == Kind::StaticLib { "output = \"static-lib\"\n" } else { "" };
+        let output = match kind {
+            Kind::StaticLib => "output = \"static-lib\"\ntyped = true\n",
+            Kind::Fatbin if has_cudarc => "typed = \"cudarc\"\n",
+            Kind::Fatbin => "typed = true\n",
+        };
         // A library's pin would bind everyone who uses it.
         let pin = if is_library {
             String::new()

@@ -1,0 +1,209 @@
+//! Joins interfaces: those of one source for several targets, then those of a group's sources.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::fmt::{self, Display};
+
+use super::{
+    Bindable, Constant, Definition, Interface, Interfaces, Scalar, Shape, Signature, Type, Variable,
+};
+use crate::error::{Error, Result};
+use crate::sys::text::join;
+
+/// What one target's interface is for.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub(crate) enum Role {
+    /// The manifest has this target, so it adds to the API.
+    Adds,
+    /// Only this build has it. It must agree with the API, and adds nothing.
+    Agrees,
+}
+
+/// The union over targets. `is_named` says whether a constant was asked for by its own name.
+pub(crate) fn across_targets(
+    each: Vec<(String, Role, Interface)>,
+    is_named: impl Fn(&str) -> bool,
+) -> Result<Interface> {
+    let (mut all, mut origins) = (Interface::default(), BTreeMap::new());
+    for (target, role, one) in each {
+        let mut merge = Merge { target, role, origins: &mut origins };
+        // One target may only declare a type that another defines.
+        all.types.retain(|name, known| {
+            known.layout.is_some() || role == Role::Agrees || !one.types.contains_key(name)
+        });
+        let types = one
+            .types
+            .into_iter()
+            .filter(|(name, new)| new.layout.is_some() || !all.types.contains_key(name));
+        for (name, new) in Vec::from_iter(types) {
+            if all.types.get(&name).is_none_or(|known| known.layout.is_some()) {
+                merge.add("type", &mut all.types, name, new, ToString::to_string)?;
+            }
+        }
+        for (symbol, new) in one.kernels {
+            if let Some(known) = all.kernels.get_mut(&symbol).filter(|_| role == Role::Adds) {
+                // The tightest bounds hold on every target.
+                known.max_threads = known.max_threads.into_iter().chain(new.max_threads).min();
+                known.min_blocks = known.min_blocks.min(new.min_blocks);
+            }
+            merge
+                .add("kernel", &mut all.kernels, symbol, new, |kernel| shown(&kernel.signature))?;
+        }
+        for (name, new) in one.functions {
+            merge.add("function", &mut all.functions, name, new, shown)?;
+        }
+        for (name, new) in one.variables {
+            merge.add("variable", &mut all.variables, name, new, |variable: &Variable| {
+                shown(&variable.ty)
+            })?;
+        }
+        for (name, new) in one.constants {
+            match merge.add("constant", &mut all.constants, name.clone(), new, shown) {
+                Err(_) if !is_named(&name) && role == Role::Adds => {
+                    _ = all.constants.insert(name, Err("its value differs between targets".into()))
+                }
+                Err(_) if !is_named(&name) && all.constants[&name].is_err() => {}
+                other => other?,
+            }
+        }
+    }
+    Ok(all)
+}
+
+struct Merge<'a> {
+    target: String,
+    role: Role,
+    /// The target that each item came from first.
+    origins: &'a mut BTreeMap<(&'static str, String), String>,
+}
+
+impl Merge<'_> {
+    /// Two items agree if `show` gives the same text for them.
+    fn add<T>(
+        &mut self,
+        kind: &'static str,
+        all: &mut BTreeMap<String, T>,
+        name: String,
+        new: T,
+        show: impl Fn(&T) -> String,
+    ) -> Result<()> {
+        let first = self.origins.entry((kind, name.clone())).or_insert_with(|| self.target.clone());
+        match all.entry(name) {
+            Entry::Vacant(place) if self.role == Role::Adds => _ = place.insert(new),
+            Entry::Occupied(known) if show(known.get()) != show(&new) => {
+                let message = format!(
+                    "the {kind} `{}` differs between targets, and Rust can have only one:\n  {first}: {}\n  {}: {}",
+                    known.key(),
+                    show(known.get()),
+                    self.target,
+                    show(&new)
+                );
+                return Err(Error::compile(message).help(
+                    "make it the same for every target, or put the targets in groups of their own",
+                ));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+/// Moves every source's types into one table, in which equal types are one. A type whose name
+/// means something else in an earlier source gets `@` and its own source's stem after it.
+pub(crate) fn across_sources(sources: &mut Interfaces) -> BTreeMap<String, Definition> {
+    let mut all: BTreeMap<String, Definition> = BTreeMap::new();
+    for (stem, source) in sources {
+        let differs = |(name, new): &(&String, &Definition)| {
+            all.get(*name).is_some_and(|known| {
+                known != *new && known.layout.is_some() && new.layout.is_some()
+            })
+        };
+        // A new name changes the types that use it, so this goes on until none differs.
+        while let Some(old) = source.types.iter().find(differs).map(|(name, _)| name.clone()) {
+            let new = format!("{old}@{stem}");
+            let uses =
+                source.uses().map(Type::leaf_mut).filter(|ty| **ty == Type::Named(old.clone()));
+            uses.for_each(|ty| *ty = Type::Named(new.clone()));
+            let definition = source.types.remove(&old);
+            source.types.extend(definition.map(|definition| (new, definition)));
+        }
+        for (name, definition) in std::mem::take(&mut source.types) {
+            if all.get(&name).is_none_or(|known| known.layout.is_none()) {
+                all.insert(name, definition);
+            }
+        }
+    }
+    all
+}
+
+fn shown<T: Display>(item: &Bindable<T>) -> String {
+    item.as_ref().map_or_else(Clone::clone, T::to_string)
+}
+
+impl Display for Scalar {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Bool => f.write_str("bool"),
+            Self::Char => f.write_str("c_char"),
+            Self::Isize => f.write_str("isize"),
+            Self::Usize => f.write_str("usize"),
+            Self::Signed(size) => write!(f, "i{}", u32::from(*size) * 8),
+            Self::Unsigned(size) => write!(f, "u{}", u32::from(*size) * 8),
+            Self::Float(size) => write!(f, "f{}", u32::from(*size) * 8),
+        }
+    }
+}
+
+impl Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Void => f.write_str("void"),
+            Self::Scalar(scalar) => scalar.fmt(f),
+            Self::Pointer { to, is_const } => {
+                write!(f, "*{} {to}", if *is_const { "const" } else { "mut" })
+            }
+            Self::Array(inner, length) => write!(f, "[{inner}; {length}]"),
+            Self::Named(name) => f.write_str(name),
+        }
+    }
+}
+
+impl Display for Signature {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "({}) -> {}", join(self.parameters.iter().map(|(_, ty)| ty), ", "), self.result)
+    }
+}
+
+impl Display for Definition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.layout.iter().try_for_each(|layout| {
+            write!(f, "size {}, alignment {}, ", layout.size, layout.align)
+        })?;
+        match &self.shape {
+            Shape::Record { fields, bit_fields, .. } => {
+                let fields = fields
+                    .iter()
+                    .map(|field| format!("{}: {} at {}", field.name, field.ty, field.offset));
+                write!(f, "{{ {} }}", join(fields.chain(bit_fields.clone()), ", "))
+            }
+            Shape::Enum { repr, values } => write!(
+                f,
+                "{repr} {{ {} }}",
+                join(values.iter().map(|(name, value)| format!("{name} = {value}")), ", ")
+            ),
+            Shape::Opaque(reason) => f.write_str(reason),
+        }
+    }
+}
+
+impl Display for Constant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Integer(scalar, value) => write!(f, "{value} ({scalar})"),
+            Self::Float(size, bits) => {
+                write!(f, "{:?} ({})", f64::from_bits(*bits), Scalar::Float(*size))
+            }
+            Self::Text(text) => write!(f, "{text:?}"),
+        }
+    }
+}

@@ -1,0 +1,218 @@
+//! What a source offers to Rust: its kernels, functions, variables and constants, and their types.
+//!
+//! Prebuilt folders store this, so a new field needs `#[serde(default)]`.
+
+mod merge;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::merge::{Role, across_sources, across_targets};
+
+/// Each source's interface, by its stem.
+pub(crate) type Interfaces = BTreeMap<String, Interface>;
+
+/// Types and symbols go by their mangled names, in the form of `device::symbol::stable`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Interface {
+    pub types: BTreeMap<String, Definition>,
+    pub kernels: BTreeMap<String, Kernel>,
+    /// The `extern "C"` host functions.
+    pub functions: BTreeMap<String, Bindable<Signature>>,
+    pub variables: BTreeMap<String, Variable>,
+    pub constants: BTreeMap<String, Bindable<Constant>>,
+}
+
+/// `Err` says why Rust cannot have it.
+pub(crate) type Bindable<T> = Result<T, String>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Type {
+    Void,
+    Scalar(Scalar),
+    Pointer { to: Box<Type>, is_const: bool },
+    Array(Box<Type>, u64),
+    Named(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Scalar {
+    Bool,
+    Char,
+    Signed(u8),
+    Unsigned(u8),
+    Isize,
+    Usize,
+    Float(u8),
+}
+
+/// In bytes, as the compiler reported them.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Layout {
+    pub size: u64,
+    pub align: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Definition {
+    /// `None` for a type that is declared and never defined, such as the one behind `cudaStream_t`.
+    pub layout: Option<Layout>,
+    /// Whether C++ copies it byte by byte, and so passes it as C does.
+    pub is_trivial: bool,
+    pub shape: Shape,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Shape {
+    Record {
+        is_union: bool,
+        fields: Vec<Field>,
+        bit_fields: Vec<String>,
+    },
+    Enum {
+        repr: Scalar,
+        values: Vec<(String, i128)>,
+    },
+    /// With the reason.
+    Opaque(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Field {
+    pub name: String,
+    pub ty: Type,
+    pub offset: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Signature {
+    /// A name may be empty.
+    pub parameters: Vec<(String, Type)>,
+    pub result: Type,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Kernel {
+    /// As C++ spells it, with its namespaces and template arguments.
+    pub name: String,
+    pub signature: Bindable<Signature>,
+    /// The arguments of `__launch_bounds__`.
+    pub max_threads: Option<u32>,
+    pub min_blocks: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Variable {
+    pub name: String,
+    pub ty: Bindable<Type>,
+    /// Whether it is `__constant__`.
+    pub is_constant: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Constant {
+    Integer(Scalar, i128),
+    /// With its size, and its bits as an `f64`.
+    Float(u8, u64),
+    Text(String),
+}
+
+impl Scalar {
+    pub fn size(self) -> u64 {
+        match self {
+            Self::Bool | Self::Char => 1,
+            Self::Isize | Self::Usize => 8,
+            Self::Signed(size) | Self::Unsigned(size) | Self::Float(size) => size.into(),
+        }
+    }
+
+    /// `bits` as a value of this type.
+    pub fn value(self, bits: u64) -> i128 {
+        let unused = 64 - 8 * self.size().min(8);
+        match self {
+            Self::Signed(_) | Self::Isize => ((bits << unused) as i64 >> unused).into(),
+            _ => (bits << unused >> unused).into(),
+        }
+    }
+}
+
+impl Type {
+    /// The type itself, or what it is an array of or points to.
+    pub fn leaf(&self) -> &Self {
+        match self {
+            Self::Pointer { to: inner, .. } | Self::Array(inner, _) => inner.leaf(),
+            _ => self,
+        }
+    }
+
+    pub fn leaf_mut(&mut self) -> &mut Self {
+        match self {
+            Self::Pointer { to: inner, .. } | Self::Array(inner, _) => inner.leaf_mut(),
+            _ => self,
+        }
+    }
+
+    /// The named type that a value of this type holds, as opposed to points to.
+    pub fn held(&self) -> Option<&String> {
+        match self {
+            Self::Named(name) => Some(name),
+            Self::Array(inner, _) => inner.held(),
+            _ => None,
+        }
+    }
+
+    pub fn layout(&self, types: &BTreeMap<String, Definition>) -> Option<Layout> {
+        match self {
+            Self::Void => None,
+            Self::Scalar(scalar) => Some(Layout { size: scalar.size(), align: scalar.size() }),
+            Self::Pointer { .. } => Some(Layout { size: 8, align: 8 }),
+            Self::Array(inner, length) => {
+                inner.layout(types).map(|one| Layout { size: one.size * length, ..one })
+            }
+            Self::Named(name) => types.get(name)?.layout,
+        }
+    }
+}
+
+impl Definition {
+    pub fn fields(&self) -> &[Field] {
+        if let Shape::Record { fields, .. } = &self.shape { fields } else { &[] }
+    }
+}
+
+impl Interface {
+    /// Every place where a type is used.
+    fn uses(&mut self) -> impl Iterator<Item = &mut Type> {
+        let signatures = self
+            .kernels
+            .values_mut()
+            .map(|kernel| &mut kernel.signature)
+            .chain(self.functions.values_mut())
+            .flatten();
+        let passed = signatures.flat_map(|Signature { parameters, result }| {
+            parameters.iter_mut().map(|(_, ty)| ty).chain([result])
+        });
+        let fields = self.types.values_mut().filter_map(|definition| match &mut definition.shape {
+            Shape::Record { fields, .. } => Some(fields),
+            _ => None,
+        });
+        passed
+            .chain(self.variables.values_mut().flat_map(|variable| &mut variable.ty))
+            .chain(fields.flatten().map(|field| &mut field.ty))
+    }
+}
+
+/// The types that `roots` hold by value, and themselves.
+pub(crate) fn held_by<'a>(
+    roots: impl IntoIterator<Item = &'a String>,
+    types: &'a BTreeMap<String, Definition>,
+) -> BTreeSet<&'a String> {
+    let (mut found, mut next) = (BTreeSet::new(), Vec::from_iter(roots));
+    while let Some(name) = next.pop() {
+        if let Some(definition) = types.get(name).filter(|_| found.insert(name)) {
+            next.extend(definition.fields().iter().filter_map(|field| field.ty.held()));
+        }
+    }
+    found
+}

@@ -1,0 +1,336 @@
+//! Makes an interface from the lowered C and the compiler's answers, and notes what is still to ask.
+//!
+//! It is run again after each round of answers, until it has no question left.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::cuda;
+use super::lowered::{Lowered, Member, Record};
+use super::probe::{Answer, Question};
+use crate::cpp::tokens;
+use crate::interface::{
+    Bindable, Constant, Definition, Field, Layout, Scalar, Shape, Signature, Type,
+};
+
+const UNANSWERED: &str =
+    "the compiler cannot be asked about one of its types, such as a lambda's or a local one";
+
+pub(super) struct Describer<'a> {
+    lowered: &'a Lowered,
+    answers: &'a BTreeMap<Question, Answer>,
+    pub types: BTreeMap<String, Definition>,
+    pub questions: BTreeSet<Question>,
+}
+
+struct Facts {
+    layout: Option<Layout>,
+    is_enum: bool,
+    is_signed: bool,
+    is_trivial: bool,
+}
+
+impl<'a> Describer<'a> {
+    pub fn new(lowered: &'a Lowered, answers: &'a BTreeMap<Question, Answer>) -> Self {
+        Self { lowered, answers, types: BTreeMap::new(), questions: BTreeSet::new() }
+    }
+
+    fn ask(&mut self, question: Question) -> Option<&'a Answer> {
+        let answer = self.answers.get(&question);
+        if answer.is_none() {
+            self.questions.insert(question);
+        }
+        answer
+    }
+
+    fn numbers(&mut self, question: Question) -> Option<&'a [u64]> {
+        if let Answer::Numbers(numbers) = self.ask(question)? { Some(numbers) } else { None }
+    }
+
+    fn facts(&mut self, cpp: &str) -> Option<Facts> {
+        let &[size, align, is_enum, is_signed, is_trivial] =
+            self.numbers(Question::Facts(cpp.into()))?
+        else {
+            return None;
+        };
+        Some(Facts {
+            layout: (align > 0).then_some(Layout { size, align }),
+            is_enum: is_enum > 0,
+            is_signed: is_signed > 0,
+            is_trivial: is_trivial > 0,
+        })
+    }
+
+    /// `parameters` are the lowered ones, and `spellings` their types in C++.
+    pub fn signature(
+        &mut self,
+        parameters: Option<&[(String, Type)]>,
+        spellings: &[String],
+    ) -> Bindable<Signature> {
+        let parameters = parameters
+            .filter(|all| all.len() == spellings.len())
+            .ok_or("its parameters could not be read")?;
+        let each = parameters
+            .iter()
+            .zip(spellings)
+            .map(|((name, ty), cpp)| Ok((name.clone(), self.value(ty, cpp)?)));
+        // Every parameter gets to ask its questions before the first that failed is looked at.
+        Ok(Signature {
+            parameters: Vec::from_iter(each).into_iter().collect::<Bindable<_>>()?,
+            result: Type::Void,
+        })
+    }
+
+    /// The true type of something that is lowered to `ty`, and whose type C++ spells `cpp`.
+    pub fn value(&mut self, ty: &Type, cpp: &str) -> Bindable<Type> {
+        let mut ty = ty.clone();
+        let is_plain = tokens::all(cpp).iter().all(|token| cuda::is_plain(token.text))
+            && ty.leaf() != &Type::Named("long double".into());
+        let leaf = match ty.leaf() {
+            Type::Void => Some(Type::Void),
+            Type::Scalar(scalar) if is_plain => Some(Type::Scalar(*scalar)),
+            Type::Scalar(scalar) => self.scalar(*scalar, &format!("gpu_build_leaf<{cpp} >")),
+            Type::Named(name) => Some(self.named(name, &format!("gpu_build_leaf<{cpp} >"))),
+            other => Some(other.clone()),
+        };
+        *ty.leaf_mut() = leaf.unwrap_or(Type::Void);
+        ty.layout(&self.types).map(|_| ty).ok_or(UNANSWERED.into())
+    }
+
+    fn scalar(&mut self, lowered: Scalar, cpp: &str) -> Option<Type> {
+        let facts = self.facts(cpp)?;
+        let size = u8::try_from(facts.layout?.size).ok()?;
+        if facts.is_enum {
+            if let Some(Answer::Name(name)) = self.ask(Question::Name(cpp.into()))
+                && self.lowered.enums.contains_key(name)
+            {
+                return Some(self.named(name, cpp));
+            }
+            return Some(Type::Scalar(if facts.is_signed {
+                Scalar::Signed(size)
+            } else {
+                Scalar::Unsigned(size)
+            }));
+        }
+        match lowered {
+            _ if lowered.size() == u64::from(size) => Some(lowered),
+            Scalar::Signed(_) => Some(Scalar::Signed(size)),
+            Scalar::Unsigned(_) => Some(Scalar::Unsigned(size)),
+            _ => None,
+        }
+        .map(Type::Scalar)
+    }
+
+    fn named(&mut self, name: &str, cpp: &str) -> Type {
+        if !self.types.contains_key(name) {
+            // A type may point to itself.
+            self.types.insert(name.into(), cuda::incomplete());
+            let definition = cuda::fixed(name).unwrap_or_else(|| self.define(name, cpp));
+            self.types.insert(name.into(), definition);
+        }
+        Type::Named(name.into())
+    }
+
+    fn define(&mut self, name: &str, cpp: &str) -> Definition {
+        let facts = self.facts(cpp);
+        let record = self.lowered.records.get(name).cloned().or_else(|| cuda::vector(name));
+        let shape = match (record, self.lowered.enums.get(name), &facts) {
+            (Some(record), ..) => self.record(&record, name, cpp),
+            (_, Some(values), Some(Facts { layout: Some(Layout { size, .. }), is_signed, .. })) => {
+                let repr = if *is_signed {
+                    Scalar::Signed(*size as u8)
+                } else {
+                    Scalar::Unsigned(*size as u8)
+                };
+                let values = values
+                    .iter()
+                    .map(|(name, value)| Some((name.clone(), repr.value((*value)? as u64))));
+                values
+                    .collect::<Option<_>>()
+                    .map(|values| Shape::Enum { repr, values })
+                    .ok_or("its values could not be read".into())
+            }
+            _ => {
+                self.ask(Question::Name(cpp.into()));
+                Err("Rust has no such type".into())
+            }
+        };
+        match facts {
+            Some(Facts { layout: None, .. }) => cuda::incomplete(),
+            Some(Facts { layout, is_trivial, .. }) => {
+                Definition { layout, is_trivial, shape: shape.unwrap_or_else(Shape::Opaque) }
+            }
+            None => Definition { shape: Shape::Opaque(UNANSWERED.into()), ..cuda::incomplete() },
+        }
+    }
+
+    /// Members of bases and of anonymous structs are all asked about as members of `cpp`.
+    fn record(&mut self, record: &Record, name: &str, cpp: &str) -> Bindable<Shape> {
+        let (mut fields, mut bit_fields, mut next) =
+            (Vec::new(), Vec::new(), Vec::from_iter(record.members.iter().rev()));
+        while let Some(member) = next.pop() {
+            match member {
+                Member::Bits(text) => bit_fields.push(text.clone()),
+                Member::Field(field, _)
+                    if field.starts_with("__vptr") || field.starts_with("__v_") =>
+                {
+                    return Err("it has virtual functions or bases".into());
+                }
+                Member::Field(field, Type::Named(base)) if field.starts_with("__b_") => {
+                    next.extend(
+                        self.lowered
+                            .records
+                            .get(base)
+                            .ok_or("its base could not be read")?
+                            .members
+                            .iter()
+                            .rev(),
+                    );
+                }
+                Member::Field(field, ty) => {
+                    let offset = self
+                        .numbers(Question::Offset(cpp.into(), field.clone()))
+                        .and_then(|numbers| numbers.first());
+                    let ty = self.value(ty, &format!("decltype({cpp}::{field})"));
+                    fields.push(
+                        offset
+                            .ok_or(UNANSWERED.to_owned())
+                            .and_then(|&offset| Ok(Field { name: field.clone(), ty: ty?, offset })),
+                    );
+                }
+                Member::Anonymous(inner) => {
+                    fields.push(self.anonymous(inner, name, fields.len(), cpp))
+                }
+            }
+        }
+        let fields = fields.into_iter().collect::<Bindable<Vec<_>>>()?;
+        match BTreeSet::from_iter(fields.iter().map(|field| &field.name)).len() == fields.len() {
+            true => Ok(Shape::Record { is_union: record.is_union, fields, bit_fields }),
+            false => Err("a member hides one of its base".into()),
+        }
+    }
+
+    /// C++ cannot name such a type, so it is taken to be as large as its members reach.
+    fn anonymous(
+        &mut self,
+        record: &Record,
+        outer: &str,
+        position: usize,
+        cpp: &str,
+    ) -> Bindable<Field> {
+        let (field, name) =
+            (format!("anonymous{position}"), format!("{outer}@anonymous{position}"));
+        let mut shape = self.record(record, &name, cpp)?;
+        let Shape::Record { fields, bit_fields, .. } = &mut shape else {
+            return Err(UNANSWERED.into());
+        };
+        let offset = fields
+            .iter()
+            .map(|field| field.offset)
+            .min()
+            .filter(|_| bit_fields.is_empty())
+            .ok_or("it has an anonymous member with bit-fields")?;
+        fields.iter_mut().for_each(|field| field.offset -= offset);
+        let placed = Vec::from_iter(
+            fields.iter().filter_map(|field| Some((field.offset, field.ty.layout(&self.types)?))),
+        );
+        let align = placed
+            .iter()
+            .map(|(_, layout)| layout.align)
+            .max()
+            .filter(|_| placed.iter().all(|(at, layout)| (offset + at) % layout.align == 0))
+            .unwrap_or(1);
+        let size = placed
+            .iter()
+            .map(|(at, layout)| at + layout.size)
+            .max()
+            .unwrap_or(0)
+            .next_multiple_of(align);
+        self.types.insert(
+            name.clone(),
+            Definition { layout: Some(Layout { size, align }), is_trivial: true, shape },
+        );
+        Ok(Field { name: field, ty: Type::Named(name), offset })
+    }
+
+    pub fn constant(&mut self, expression: &str) -> Bindable<Constant> {
+        const NO_VALUE: &str = "it is not a constant number or string";
+        let bits = self.numbers(Question::Integer(expression.into()));
+        let id = self.numbers(Question::Value(expression.into())).ok_or(NO_VALUE)?[0];
+        let variable =
+            self.lowered.variables.get(&format!("gpu_build_value_{id}")).ok_or(NO_VALUE)?;
+        let value = match (&variable.ty, variable.ty.leaf()) {
+            (Type::Scalar(Scalar::Float(size)), _) => {
+                float(&variable.value).map(|value| Constant::Float(*size, value.to_bits()))
+            }
+            (Type::Pointer { .. }, Type::Scalar(Scalar::Char)) => {
+                string(&variable.value).map(Constant::Text)
+            }
+            (Type::Scalar(_) | Type::Named(_), lowered) => {
+                let facts = self.facts(&format!("gpu_build_leaf<decltype({expression})>"));
+                let scalar = facts.and_then(|facts| {
+                    match (
+                        lowered,
+                        u8::try_from(facts.layout?.size).ok().filter(|size| *size <= 8)?,
+                    ) {
+                        (_, size) if facts.is_enum => Some(if facts.is_signed {
+                            Scalar::Signed(size)
+                        } else {
+                            Scalar::Unsigned(size)
+                        }),
+                        (Type::Scalar(Scalar::Signed(_)), size) => Some(Scalar::Signed(size)),
+                        (Type::Scalar(Scalar::Unsigned(_)), size) => Some(Scalar::Unsigned(size)),
+                        (Type::Scalar(scalar), _) => Some(*scalar),
+                        _ => None,
+                    }
+                });
+                scalar
+                    .zip(bits.and_then(|bits| bits.first()))
+                    .map(|(scalar, &bits)| Constant::Integer(scalar, scalar.value(bits)))
+            }
+            _ => None,
+        };
+        value.ok_or(NO_VALUE.into())
+    }
+}
+
+/// The front end writes the shortest decimal that gives the same bits.
+fn float(text: &str) -> Option<f64> {
+    let bare = text.replace(['(', ')', ' '], "");
+    let (sign, digits) = bare.strip_prefix('-').map_or((1.0, &*bare), |rest| (-1.0, rest));
+    Some(
+        sign * match digits.strip_suffix('F') {
+            _ if digits.starts_with("__builtin_huge_val") => f64::INFINITY,
+            _ if digits.starts_with("__builtin_nan") => f64::NAN,
+            Some(single) => single.parse::<f32>().ok()?.into(),
+            None => digits.parse().ok()?,
+        },
+    )
+}
+
+/// The front end writes C's escapes, with three octal digits for any other byte.
+fn string(text: &str) -> Option<String> {
+    let literals = String::from_iter(
+        tokens::all(text)
+            .iter()
+            .filter_map(|token| token.text.strip_prefix('"')?.strip_suffix('"')),
+    );
+    let (mut bytes, mut rest) = (Vec::new(), literals.as_bytes());
+    while !rest.is_empty() {
+        let (byte, length) = match rest {
+            [b'\\', digits @ ..] if digits.first()?.is_ascii_digit() => {
+                (u8::from_str_radix(str::from_utf8(digits.get(..3)?).ok()?, 8).ok()?, 4)
+            }
+            [b'\\', letter, ..] => (
+                b"abtnvfr"
+                    .iter()
+                    .position(|known| known == letter)
+                    .map_or(*letter, |at| 7 + at as u8),
+                2,
+            ),
+            _ => (rest[0], 1),
+        };
+        bytes.push(byte);
+        rest = &rest[length..];
+    }
+    String::from_utf8(bytes).ok().filter(|_| text.contains('"'))
+}

@@ -1,0 +1,122 @@
+//! Reads a source's interface from the compiler, for typed bindings.
+//!
+//! It has a graph of its own, since the API follows the manifest's targets and not those that are
+//! built. The source is preprocessed for each, and one step then questions the front end.
+
+mod cuda;
+mod describe;
+mod lowered;
+pub(super) mod probe;
+mod read;
+mod source;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use self::read::{Order, Pass};
+use super::compile::Remarks;
+use super::lower::Tool;
+use super::{Job, Nvcc, invocation};
+use crate::arch::ImageKind;
+use crate::cpp::regions;
+use crate::engine::graph::{Graph, HeaderSearch, Program, Step};
+use crate::engine::key::Cause;
+use crate::error::{Error, IoContext, Result};
+use crate::interface::{Interface, Role};
+use crate::plan::typing::Typing;
+use crate::plan::{GroupPlan, ModulePlan, Product};
+
+const FILE: &str = "interface.json";
+
+impl Nvcc<'_> {
+    /// The steps that write the interface of `module` in `folder`.
+    pub fn types(
+        &self,
+        group: &GroupPlan,
+        module: &ModulePlan,
+        typing: &Typing,
+        folder: PathBuf,
+    ) -> Result<(Graph, Remarks)> {
+        let mut graph = Graph::new(folder, FILE);
+        let job = Job { group, module, product: Product::Ptx(typing.highest) };
+        let template = self.template(group, module.source.display().to_string(), &graph);
+        let (source, args) = self.compile_args(&job)?;
+        let call = self.dry_run(args.clone(), &template, &graph)?;
+        let inputs = self.compile_inputs(&job, &source, &call);
+        let nvcc = self.whole(Tool::Nvcc, None, &call, &template, &graph);
+        // Debug information would only slow the front end down.
+        let is_shared = |arg: &String| {
+            !(["-ptx", "-x=cu", "-G", "-lineinfo", &source].contains(&&**arg)
+                || arg.starts_with("-gencode="))
+        };
+        let shared = Vec::from_iter(args.into_iter().filter(is_shared));
+
+        let mut passes = Vec::from_iter(typing.targets.iter().map(|&(arch, role)| Pass {
+            arch,
+            role,
+            is_host: false,
+        }));
+        passes.extend(typing.has_host_code.then_some(Pass {
+            arch: typing.highest,
+            role: Role::Adds,
+            is_host: true,
+        }));
+        let is_msvc = self.context.platform.is_msvc();
+        for (index, pass) in passes.iter().enumerate() {
+            let (output, target) = (
+                format!("{index}.i"),
+                if pass.is_host { "the host".into() } else { pass.arch.image(ImageKind::Ptx) },
+            );
+            let mut args = [&["-E".into(), "-x=cu".into()], &shared[..]].concat();
+            args.extend(invocation::gencode(&[(ImageKind::Ptx, pass.arch)]));
+            args.extend(pass.is_host.then(|| "-Xcompiler=-U__CUDA_ARCH__".into()));
+            args.extend(
+                (!typing.constants.is_empty())
+                    .then(|| if is_msvc { "-Xcompiler=/d1PP" } else { "-Xcompiler=-dD" }.into()),
+            );
+            args.extend([source.clone(), "-o".into(), graph.folder.arg(&output)]);
+            let label = template.step(Tool::TypesPreprocessor, nvcc.program.clone(), Some(target));
+            let mut step = Step {
+                label: label.label,
+                cost: label.cost,
+                args,
+                outputs: vec![output.clone()],
+                transient: true,
+                ..nvcc.clone()
+            };
+            // nvcc writes no depfile beside preprocessed text, but that names its own files.
+            step.headers = Some(HeaderSearch {
+                depfile: output.clone(),
+                parse: regions::files,
+                texts: vec![output],
+                scope: Arc::clone(&inputs.scope),
+            });
+            step.facts.extend(inputs.host.map(|host| (Cause::HostCompiler, host)));
+            graph.steps.push(step);
+        }
+
+        let order = serde_json::to_string(&Order { passes, constants: typing.constants.clone() })
+            .map_err(|cause| Error::io(cause.to_string()))?;
+        let quick = Some("--fdevice-syntax-only")
+            .filter(|option| self.context.toolkit.grammar.knows(option));
+        let mut step = template.step(Tool::ReadTypes, Program::Builtin(read::run), None);
+        step.args = [order].into_iter().chain(shared).chain(quick.map(String::from)).collect();
+        step.inputs = graph.steps.iter().flat_map(|step| step.outputs.clone()).collect();
+        step.env = Arc::new([&step.env[..], &[("PWD".into(), self.context.root.into())]].concat());
+        step.tools = [self.program.clone()].into_iter().chain(nvcc.tools).collect();
+        let remarks = Remarks { files: nvcc.files.clone(), ..Remarks::default() };
+        graph.steps.push(Step {
+            outputs: vec![FILE.into()],
+            files: nvcc.files,
+            facts: nvcc.facts,
+            ..step
+        });
+        Ok((graph, remarks))
+    }
+}
+
+/// The interface that a finished graph has as its product.
+pub(crate) fn load(product: &Path) -> Result<Interface> {
+    serde_json::from_slice(&std::fs::read(product).cannot("read", product)?)
+        .map_err(|cause| Error::io(cause.to_string()))
+}

@@ -1,0 +1,272 @@
+//! Runs the front end on a preprocessed source, with questions about its types added at the end.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::process::Command;
+
+use super::lowered::Lowered;
+use crate::arch::Arch;
+use crate::cpp::tokens::{self, Token, after_group, inside, spelled, split_commas};
+use crate::device::symbol::stable;
+use crate::engine::graph::Step;
+use crate::error::{Error, IoContext, Result};
+use crate::sys::files::write_if_changed;
+use crate::sys::process;
+use crate::sys::template::fill;
+
+/// The file name that the questions' lines have in messages.
+const MARKER: &str = "gpu-build-questions";
+/// The stub writes this for the anonymous namespace, which C++ cannot name.
+const ANONYMOUS: &str = "_NV_ANON_NAMESPACE::";
+
+/// Types are given as C++ text.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Question {
+    /// A line that later ones need: a typedef.
+    Preamble(String),
+    /// The size, alignment, and whether it is an enum, signed, and trivial to copy.
+    Facts(String),
+    /// The type's mangled name. Asking also adds its definition to what is known.
+    Name(String),
+    Offset(String, String),
+    /// An expression's bits as an integer.
+    Integer(String),
+    /// An expression's type and value, as the variable `gpu_build_value_<answer>`.
+    Value(String),
+}
+
+#[derive(Clone)]
+pub(super) enum Answer {
+    Numbers(Vec<u64>),
+    Name(String),
+    Refused,
+}
+
+/// What the host stub says of the kernels and variables, in C++.
+#[derive(Default)]
+pub(super) struct Stub {
+    /// Each kernel's name, and its parameters' types.
+    pub kernels: BTreeMap<String, (String, Vec<String>)>,
+    pub variables: BTreeMap<String, String>,
+    /// These give names to some of those types.
+    pub typedefs: Vec<String>,
+}
+
+/// The front end, set up for one source and target.
+pub(super) struct FrontEnd<'a> {
+    /// Its first tool is nvcc, and its arguments after the first are nvcc's.
+    pub step: &'a Step,
+    pub folder: &'a Path,
+    pub arch: Arch,
+    /// The files that are not the user's.
+    pub system: &'a BTreeSet<&'a str>,
+    /// How the text spells `__global__`.
+    pub global: &'static str,
+    pub lowered: Lowered,
+    pub answers: BTreeMap<Question, Answer>,
+}
+
+impl FrontEnd<'_> {
+    /// `Err` has nvcc's messages.
+    fn nvcc(&self, args: &[&str], input: &str, text: &str) -> Result<Result<(), String>> {
+        write_if_changed(&self.folder.join(input), text)?;
+        let mut command = Command::new(&self.step.tools[0]);
+        command
+            .args(&self.step.args[1..])
+            .arg(format!("-gencode=arch=compute_{0},code=compute_{0}", self.arch));
+        command
+            .args(args)
+            .arg("-w")
+            .arg(self.folder.join(input))
+            .arg("-o")
+            .arg(self.folder.join("out"))
+            .envs(self.step.env.iter().cloned());
+        self.step
+            .env
+            .iter()
+            .filter(|(name, _)| name == "PWD")
+            .for_each(|(_, root)| _ = command.current_dir(root));
+        let exit = process::run(command)?;
+        Ok(if exit.status.success() { Ok(()) } else { Err(exit.log) })
+    }
+
+    fn output(&self, name: &str) -> Result<String> {
+        let path = self.folder.join(name);
+        Ok(String::from_utf8_lossy(&std::fs::read(&path).cannot("read", &path)?).into_owned())
+    }
+
+    /// What each of `names` expands to under these `#define` lines.
+    pub fn expand(&self, defines: &str, names: &[&str]) -> Result<Vec<String>> {
+        const LINE: &str = "gpu_build_macro";
+        let text = defines.to_owned()
+            + &String::from_iter(names.iter().map(|name| format!("\n{LINE} {name} {LINE}_end")));
+        self.nvcc(&["-E"], "macros.cu", &text)?.map_err(|log| self.fault(log))?;
+        let expanded = self.output("out")?;
+        let tail = tokens::all(&expanded[expanded.find(LINE).unwrap_or(0)..]);
+        let value = |tokens: &[Token<'_>]| {
+            spelled(tokens.split(|token| token.text.starts_with(LINE)).next().unwrap_or_default())
+        };
+        Ok(tail.split(|token| token.text == LINE).skip(1).map(value).collect())
+    }
+
+    /// Learns what `text` declares. `Err` has nvcc's messages.
+    pub fn lower(&mut self, text: &str) -> Result<Result<Stub, String>> {
+        let keep = self.folder.display().to_string();
+        if let Err(log) =
+            self.nvcc(&["-fatbin", "--keep", "--keep-dir", &keep], "source.cup", text)?
+        {
+            return Ok(Err(log));
+        }
+        self.lowered.read(&self.output("source.cudafe1.gpu")?, self.system);
+        Ok(Ok(Stub::read(&self.output("source.cudafe1.stub.c")?)))
+    }
+
+    /// Gets an answer to each question. One that does not compile is refused, and the rest are asked again.
+    pub fn ask(
+        &mut self,
+        text: &str,
+        preamble: &[String],
+        questions: BTreeSet<Question>,
+    ) -> Result<()> {
+        let first = self.answers.len();
+        let mut open =
+            Vec::from_iter(preamble.iter().cloned().map(Question::Preamble).chain(questions));
+        loop {
+            let helpers =
+                fill(include_str!("../../../templates/probes.h"), &[("global", self.global)]);
+            let helpers = String::from_iter(
+                helpers
+                    .lines()
+                    .filter(|line| !line.starts_with("//"))
+                    .map(|line| format!("{line}\n")),
+            );
+            let lines = String::from_iter(
+                open.iter()
+                    .enumerate()
+                    .map(|(index, question)| self.line(first + index, question) + "\n"),
+            );
+            let log = match self.lower(&format!(
+                "{text}\n# 1 \"gpu-build-helpers\"\n{helpers}# 1 \"{MARKER}\"\n{lines}"
+            ))? {
+                Ok(stub) => {
+                    let mut answers = stub.answers();
+                    for (index, question) in open.into_iter().enumerate() {
+                        let id = (first + index) as u64;
+                        let answer = if let Question::Value(_) = question {
+                            Some(Answer::Numbers(vec![id]))
+                        } else {
+                            answers.remove(&id)
+                        };
+                        self.answers.insert(question, answer.unwrap_or(Answer::Refused));
+                    }
+                    return Ok(());
+                }
+                Err(log) => log,
+            };
+            let blamed = |line: usize| {
+                log.contains(&format!("{MARKER}({line})"))
+                    || log.contains(&format!("line {line} of {MARKER}"))
+                    || log.contains(&format!("line {line} of \"{MARKER}"))
+            };
+            let (refused, rest): (Vec<_>, Vec<_>) =
+                open.into_iter().enumerate().partition(|(index, _)| blamed(index + 1));
+            if refused.is_empty() {
+                return Err(self.fault(log));
+            }
+            self.answers
+                .extend(refused.into_iter().map(|(_, question)| (question, Answer::Refused)));
+            open = rest.into_iter().map(|(_, question)| question).collect();
+        }
+    }
+
+    fn line(&self, id: usize, question: &Question) -> String {
+        let (global, device) = (self.global, self.global.replace("global", "device"));
+        let numbers =
+            |values: String| format!("template {global} void gpu_build_numbers<{id}, {values}>();");
+        match question {
+            Question::Preamble(line) => line.clone(),
+            Question::Facts(ty) => numbers(
+                ["size", "align", "is_enum", "is_signed", "is_trivial"]
+                    .map(|fact| format!("gpu_build_facts<{ty} >::{fact}"))
+                    .join(", "),
+            ),
+            Question::Name(ty) => format!(
+                "template {global} void gpu_build_name<{id}>(gpu_build_facts<{ty} >::complete *);"
+            ),
+            Question::Offset(ty, field) => numbers(format!("__builtin_offsetof({ty}, {field})")),
+            Question::Integer(expression) => numbers(format!("(unsigned long long)({expression})")),
+            Question::Value(expression) => {
+                format!("{device} auto gpu_build_value_{id} = ({expression});")
+            }
+        }
+    }
+
+    pub fn fault(&self, log: String) -> Error {
+        Error::compile(format!(
+            "the types of {} cannot be read for compute_{}",
+            self.step.label.subject, self.arch
+        ))
+        .with_diagnostics(log)
+    }
+}
+
+impl Stub {
+    pub fn read(text: &str) -> Self {
+        let typedefs =
+            text.lines().filter(|line| line.starts_with("typedef ") && line.ends_with(';'));
+        let mut stub = Self {
+            typedefs: typedefs.map(|line| line.replace(ANONYMOUS, "")).collect(),
+            ..Self::default()
+        };
+        let tokens = tokens::all(text);
+        let cpp = |tokens: &[Token<'_>]| spelled(tokens).replace(ANONYMOUS, "");
+        for (at, token) in
+            tokens.iter().enumerate().filter(|(_, token)| token.text.starts_with("__cudaRegister"))
+        {
+            match (token.text, split_commas(inside(&tokens, at + 1)).as_slice()) {
+                // The second argument is `((void (*)(PARAMETERS))NAME)`.
+                ("__cudaRegisterEntry", [_, pointer, symbol, ..]) => {
+                    let cast = inside(pointer, 0);
+                    let (ty, name) = (inside(cast, 0), &cast[after_group(cast, 0)..]);
+                    let parameters = split_commas(inside(ty, after_group(ty, 1)))
+                        .into_iter()
+                        .map(cpp)
+                        .filter(|ty| ty != "void");
+                    stub.kernels
+                        .insert(stable(&spelled(symbol)), (cpp(name), parameters.collect()));
+                }
+                // The second argument is `__shadow_var(SYMBOL, NAME)`.
+                ("__cudaRegisterVariable" | "__cudaRegisterManagedVariable", [_, shadow, ..]) => {
+                    if let [symbol, name] = split_commas(inside(shadow, 1))[..] {
+                        stub.variables.insert(stable(&spelled(symbol)), cpp(name));
+                    }
+                }
+                _ => {}
+            }
+        }
+        stub
+    }
+
+    /// What the questions' kernels show, by their numbers.
+    fn answers(&self) -> BTreeMap<u64, Answer> {
+        let answer = |symbol: &String| {
+            let number = |text: &str| text.split('E').next()?.parse::<u64>().ok();
+            if let Some(rest) = symbol.strip_prefix("_Z17gpu_build_numbersIJ") {
+                let numbers = Vec::from_iter(rest.split("Ly").filter_map(number));
+                return Some((*numbers.first()?, Answer::Numbers(numbers[1..].to_vec())));
+            }
+            let (id, ty) = symbol
+                .strip_prefix("_Z14gpu_build_nameILi")?
+                .strip_suffix("EvPT0_")?
+                .split_once('E')?;
+            // A global type goes by its plain name.
+            let name = if ty.starts_with('N') {
+                format!("_Z{ty}")
+            } else {
+                ty.trim_start_matches(|c: char| c.is_ascii_digit()).to_owned()
+            };
+            Some((number(id)?, Answer::Name(name)))
+        };
+        self.kernels.keys().filter_map(answer).collect()
+    }
+}

@@ -1,0 +1,204 @@
+//! Prepares a preprocessed source for the front end, and finds the names that are worth asking about.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use crate::cpp;
+use crate::cpp::items::{self, Item};
+use crate::cpp::regions::Regions;
+use crate::cpp::tokens::{Token, after_group, spelled};
+use crate::sys::digest::Digest;
+
+/// A kernel of this name takes a pointer to a host function's result, and then its parameters.
+pub(super) const TWIN: &str = "gpu_build_function_";
+
+pub(super) struct Source<'a> {
+    pub regions: &'a Regions<'a>,
+    tokens: Vec<Token<'a>>,
+    items: Vec<Item<'a>>,
+}
+
+/// A hash of the user's own text. Targets for which it is the same have the same interface.
+pub(super) fn identity(regions: &Regions<'_>) -> Digest {
+    Digest::of_all(
+        regions
+            .own
+            .iter()
+            .map(|part| regions.text[part.clone()].trim())
+            .filter(|text| !text.is_empty()),
+    )
+}
+
+impl<'a> Source<'a> {
+    pub fn new(regions: &'a Regions<'a>) -> Self {
+        let tokens = regions.tokens();
+        Self { regions, items: items::all(&tokens), tokens }
+    }
+
+    /// How the text spells `__global__`.
+    pub fn global(&self) -> &'static str {
+        if self.regions.text.starts_with("#line") {
+            "__declspec(__global__)"
+        } else {
+            "__attribute__((global))"
+        }
+    }
+
+    /// The text with its kernels' bodies emptied, which makes the front end quick. What is left
+    /// still launches, and so instantiates, every kernel; unless `all_bodies` are to go.
+    pub fn text(&self, all_bodies: bool, mut edits: Vec<(Range<usize>, String)>) -> String {
+        for item in &self.items {
+            let Some(body) = item.body.as_ref().map(|body| &self.tokens[body.clone()]) else {
+                continue;
+            };
+            let is_needed =
+                !all_bodies && (!item.is_kernel() || body.iter().any(|token| token.text == "<<<"));
+            if !is_needed && !item.needs_body() {
+                // The markers inside stay, since they say which file comes next.
+                let (start, end) = (body[0].end(), body[body.len() - 1].at);
+                let directives = &self.regions.directives
+                    [self.regions.directives.partition_point(|line| line.range.start < start)..];
+                let markers = directives
+                    .iter()
+                    .take_while(|line| line.range.start < end)
+                    .filter(|line| line.is_marker());
+                edits.push((
+                    start..end.max(start),
+                    markers.map(|line| format!("\n#{}\n", line.text)).collect(),
+                ));
+            }
+        }
+        let macros = self
+            .regions
+            .directives
+            .iter()
+            .filter(|line| line.text.starts_with("define") || line.text.starts_with("undef"));
+        edits.extend(macros.map(|line| (line.range.clone(), "\n".to_owned())));
+        cpp::rewrite(self.regions.text, edits)
+    }
+
+    /// The `extern "C"` host functions that it defines, each with a kernel to put before it that
+    /// has the same types. `None` for one with `...`.
+    pub fn host_functions(&self) -> BTreeMap<&'a str, Option<(Range<usize>, String)>> {
+        let name = |item: &Item<'a>| Some(self.tokens[item.name?].text);
+        let exported = BTreeSet::from_iter(
+            self.items
+                .iter()
+                .filter(|item| item.has_c_linkage && item.parameters.is_some())
+                .filter_map(name),
+        );
+        let is_local = |item: &Item<'_>| {
+            ["static", "inline", "__inline__", "__inline", "constexpr", "template", "operator"]
+                .iter()
+                .any(|word| item.has(word))
+        };
+        let mut functions = BTreeMap::new();
+        // Of several overloads, the one that says `extern "C"` itself comes last, and stays.
+        let mut definitions = Vec::from_iter(self.items.iter().filter(|item| {
+            item.body.is_some() && !item.is_kernel() && !item.is_device_only() && !is_local(item)
+        }));
+        definitions.sort_by_key(|item| item.has_c_linkage);
+        for item in definitions {
+            let (Some(at), Some(parameters)) = (item.name, &item.parameters) else { continue };
+            let (name, parameters) = (
+                self.tokens[at].text,
+                spelled(&self.tokens[parameters.start + 1..parameters.end - 1]),
+            );
+            if !exported.contains(name)
+                || (at > item.range.start && self.tokens[at - 1].text == "::")
+            {
+                continue;
+            }
+            let rest = if ["", "void"].contains(&&*parameters) {
+                String::new()
+            } else {
+                format!(", {parameters}")
+            };
+            let (result, start) = (self.result(item, at), self.tokens[item.range.start].at);
+            let twin = format!("{} void {TWIN}{name}({result} *{rest}) {{}} ", self.global());
+            functions.insert(name, (!parameters.ends_with("...")).then_some((start..start, twin)));
+        }
+        functions
+    }
+
+    /// The result type of the function whose name is at `name`.
+    fn result(&self, item: &Item<'_>, name: usize) -> String {
+        let (mut kept, mut at) = (Vec::new(), item.range.start);
+        let arrow =
+            item.parameters.as_ref().zip(item.body.as_ref()).and_then(|(parameters, body)| {
+                Some(
+                    (parameters.end..body.start).find(|&at| self.tokens[at].text == "->")? + 1
+                        ..body.start,
+                )
+            });
+        if let Some(trailing) = arrow {
+            return spelled(&self.tokens[trailing]);
+        }
+        while at < name {
+            match self.tokens[at].text {
+                "__attribute__" | "__declspec" => at = after_group(&self.tokens, at + 1) - 1,
+                "[" => at = after_group(&self.tokens, at) - 1,
+                "extern" | "\"C\"" => {}
+                _ => kept.push(self.tokens[at]),
+            }
+            at += 1;
+        }
+        spelled(&kept)
+    }
+
+    /// The `#define` and `#undef` lines, and each macro without parameters: whether it is the user's.
+    pub fn macros(&self) -> (String, BTreeMap<&'a str, bool>) {
+        let (mut lines, mut names, mut file) = (String::new(), BTreeMap::new(), "");
+        for line in &self.regions.directives {
+            file = line.file().map_or(file, |(name, _)| name);
+            let Some((verb @ ("define" | "undef"), rest)) = line.text.split_once(' ') else {
+                continue;
+            };
+            let name = rest.split(' ').next().unwrap_or(rest);
+            // nvcc's own macros are on the command line too.
+            let is_given = file.starts_with("<command")
+                && !name.starts_with('_')
+                && !name.starts_with("CUDA_");
+            if verb == "define" && !name.contains('(') {
+                names.insert(name, is_given || self.regions.is_own(line.range.start));
+            } else {
+                names.remove(name);
+            }
+            if file != "<built-in>" {
+                lines +=
+                    &format!("#undef {}\n#{}\n", name.split('(').next().unwrap_or(name), line.text);
+            }
+        }
+        (lines, names)
+    }
+
+    /// The user's `constexpr` and `const` variables at namespace scope, by their full names.
+    pub fn constants(&self) -> Vec<String> {
+        let is_constant = |item: &&Item<'_>| {
+            item.parameters.is_none()
+                && (item.has("constexpr") || item.has("const"))
+                && !["template", "typedef", "using", "struct", "class", "enum"]
+                    .iter()
+                    .any(|word| item.has(word))
+        };
+        let mut names = Vec::new();
+        for item in self.items.iter().filter(is_constant) {
+            // One declaration may have several: `constexpr int A = 1, B = 2;`.
+            let others = cpp::tokens::split_commas(
+                &self.tokens[item.name.unwrap_or(item.range.end)..item.range.end],
+            );
+            names.extend(
+                others
+                    .iter()
+                    .filter_map(|part| part.first())
+                    .map(|name| [&item.scope[..], &[name.text]].concat().join("::")),
+            );
+        }
+        names
+    }
+
+    /// Whether the last part of `name` is a word of the user's text, as an enumerator's would be.
+    pub fn mentions(&self, name: &str) -> bool {
+        self.tokens.iter().any(|token| Some(token.text) == name.rsplit("::").next())
+    }
+}

@@ -1,0 +1,78 @@
+//! The types of typed groups in a build that compiles nothing.
+
+use std::collections::BTreeMap;
+
+use super::cargo::Script;
+use super::handover::FOLDER;
+use super::watch::Watch;
+use crate::build::install::Layout;
+use crate::build::{Controls, Destination, Request};
+use crate::error::{ErrorKind, Result};
+use crate::interface::Interfaces;
+use crate::prebuilt::{Policy, Records};
+use crate::settings::Group;
+
+/// Takes them from the prebuilt folder, or else from a toolkit's front end, or else from a folder
+/// that is out of date. Returns them by group, and warnings.
+pub(super) fn without_compiling(
+    request: Request<'_>,
+    script: &Script,
+    controls: &Controls,
+    watch: &mut Watch,
+) -> Result<(BTreeMap<String, Interfaces>, Vec<String>)> {
+    let (mut types, mut warnings, mut missing) = (BTreeMap::new(), Vec::new(), Vec::new());
+    let typed = Vec::from_iter(request.groups.iter().filter(|group| group.is_typed()).cloned());
+    if typed.is_empty() {
+        return Ok((types, warnings));
+    }
+    let package = request.for_prebuilt();
+    let records = Records::open(&package, &typed)?;
+    watch.expect(package.folder()?);
+    for mut group in typed {
+        records
+            .watched(&package, &group)
+            .into_iter()
+            .for_each(|watched| watch.add_record(&group.name, watched, request.root));
+        group.keys.fallback_for = None;
+        match records.types(&group) {
+            Some(recorded) => _ = types.insert(group.name, recorded),
+            None if group.is_off() => {}
+            None => missing.push(group),
+        }
+    }
+    if missing.is_empty() {
+        return Ok((types, warnings));
+    }
+    match (Request { groups: &missing, types_only: true, prebuilt: Policy::Off, ..request }).plan()
+    {
+        Ok(planned) => {
+            let folder = &script.out_dir.join(FOLDER);
+            let destination = Destination {
+                folder,
+                layout: Layout::Flat,
+                temp: folder,
+                private_cache: Some(folder.join(".cache")),
+            };
+            let output = planned.build(&destination, controls)?;
+            if let Some(context) = planned.context() {
+                watch.add_build(&planned.plan, &context, output.inputs.into_values())?;
+            }
+            types.extend(
+                missing
+                    .iter()
+                    .zip(output.groups)
+                    .map(|(group, output)| (group.name.clone(), output.interfaces)),
+            );
+        }
+        Err(error) if error.kind() == ErrorKind::Toolkit => {
+            for group @ Group { name, .. } in &missing {
+                let stale = records.stale_types(group);
+                let state = if stale.is_some() { "are out of date" } else { "are missing" };
+                warnings.push(format!("the typed bindings of `{name}` {state}, since there is no toolkit to read them with. Set `prebuilt`, and run `cargo gpu-build prebuild --types-only` where there is one"));
+                types.extend(stale.map(|stale| (name.clone(), stale)));
+            }
+        }
+        Err(error) => return Err(error),
+    }
+    Ok((types, warnings))
+}

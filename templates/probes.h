@@ -1,0 +1,34 @@
+// Added after a preprocessed source, to ask the compiler about its types. An explicit
+// instantiation may name private members, and the numbers in it show in its symbol.
+template <unsigned long long...> {{global}} void gpu_build_numbers() {}
+
+// Makes the front end write out the name and the definition of T.
+template <int, class T> {{global}} void gpu_build_name(T *p) { *(char *)(p + 1) = 0; }
+
+// T without references, pointers, arrays and qualifiers. An overload on `const volatile` takes
+// any qualifiers at once, where specialisations would be ambiguous for a const array.
+template <class T> struct gpu_build_box { typedef T type; };
+template <class T> gpu_build_box<T> gpu_build_bare(const volatile T *);
+template <class T> gpu_build_box<T *> gpu_build_bare(T *const volatile __restrict__ *);
+template <class T> struct gpu_build_strip;
+template <class T> struct gpu_build_inner { typedef T type; };
+template <class T> struct gpu_build_inner<T *> : gpu_build_strip<T> {};
+template <class T> struct gpu_build_inner<T[]> : gpu_build_strip<T> {};
+template <class T, decltype(sizeof 0) N> struct gpu_build_inner<T[N]> : gpu_build_strip<T> {};
+template <class T> struct gpu_build_strip : gpu_build_inner<typename decltype(gpu_build_bare((T *)0))::type> {};
+template <class T> struct gpu_build_strip<T &> : gpu_build_strip<T> {};
+template <class T> using gpu_build_leaf = typename gpu_build_strip<T>::type;
+
+template <class T, bool = __is_enum(T)> struct gpu_build_sign { static const bool is_signed = false; };
+template <class T> struct gpu_build_sign<T, true> { static const bool is_signed = (__underlying_type(T))-1 < 0; };
+
+// A type that is only declared has the size 0.
+template <class T, class = void> struct gpu_build_facts {
+    typedef char complete;
+    static const unsigned long long size = 0, align = 0, is_enum = 0, is_signed = 0, is_trivial = 0;
+};
+template <class T> struct gpu_build_facts<T, decltype(void(sizeof(T)))> {
+    typedef T complete;
+    static const unsigned long long size = sizeof(T), align = alignof(T), is_enum = __is_enum(T),
+                                    is_signed = gpu_build_sign<T>::is_signed, is_trivial = __is_trivially_copyable(T);
+};
