@@ -18,7 +18,7 @@ use self::compile::{Compiled, Verified};
 use self::inputs::Inputs;
 use self::install::{GroupOutput, Layout};
 use self::planning::Planned;
-use self::report::{Fallback, Prebuilt, Report, StepReport, ToolkitReport};
+use self::report::{Fallback, Prebuilt, Report, SpillReport, StepReport, ToolkitReport};
 use crate::device::fatbin::Image;
 use crate::engine::launch::{Launcher, Runner};
 use crate::engine::schedule::Pool;
@@ -27,7 +27,7 @@ use crate::engine::{Engine, Progress};
 use crate::error::Result;
 use crate::interface::Interfaces;
 use crate::nvcc::alias::Aliases;
-use crate::nvcc::{Mode, Nvcc, diagnostics};
+use crate::nvcc::{Mode, Nvcc, diagnostics, spills};
 use crate::plan::Context;
 use crate::plan::targets::ListSource;
 use crate::prebuilt::Policy;
@@ -218,6 +218,7 @@ impl Planned<'_> {
             version: toolkit.version.to_string(),
             nvcc: toolkit.nvcc.clone(),
         });
+        report.spills = SpillReport::all(&compiled.steps);
         report.steps = compiled.steps.iter().map(StepReport::new).collect();
         let inputs = groups
             .iter()
@@ -228,7 +229,8 @@ impl Planned<'_> {
 }
 
 fn compiler_warnings(Compiled { steps, remarks, .. }: &Compiled<'_>) -> Vec<String> {
-    let logs = steps.iter().map(|step| &step.log).chain(remarks.iter().map(|(.., r)| &r.warnings));
+    let own = Vec::from_iter(steps.iter().map(|record| spills::shown(&record.step, &record.log)));
+    let logs = own.iter().chain(remarks.iter().map(|(.., r)| &r.warnings));
     let mut warnings = diagnostics::distinct(logs.map(String::as_str));
     for label in steps.iter().filter(|record| record.alone).map(|record| &record.step.label) {
         let killed = format!("{label} was killed for lack of memory, and was retried alone");

@@ -10,6 +10,7 @@ use super::verify::Checker;
 use crate::arch::{Arch, Capability, ImageKind};
 use crate::device::fatbin::Inventory;
 use crate::engine::{Outcome, StepRecord};
+use crate::nvcc::spills::{self, Spill};
 use crate::settings::Output;
 
 /// The version of the JSON form. It rises only if a field is removed or changes its meaning.
@@ -47,6 +48,8 @@ pub struct Report {
     /// The entries of `require` that a variable's list left unmet. They are among the warnings too.
     pub(crate) unmet: Vec<String>,
     pub(crate) fallbacks: Vec<Fallback>,
+    /// The worst first.
+    pub(crate) spills: Vec<SpillReport>,
     pub(crate) steps: Vec<StepReport>,
 }
 
@@ -95,6 +98,8 @@ records! {
 
     /// With the version of the nvcc that made it.
     Prebuilt { toolkit: String }
+    /// A kernel, or a function that kernels call, with ptxas's figures in bytes.
+    SpillReport { source: String, target: String, name: String, stack: u64, stores: u64, loads: u64 }
     /// A file that went to plain nvcc.
     Fallback { source: String, reason: String }
 
@@ -103,6 +108,8 @@ records! {
         source: String,
         tool: String,
         target: Option<String>,
+        /// Which part of its source it works on, from 1.
+        #[serde(default)] part: Option<usize>,
         outcome: StepOutcome,
         reason: Option<String>,
         start_ms: u64,
@@ -171,6 +178,36 @@ impl Artifact {
     }
 }
 
+impl SpillReport {
+    pub fn all(steps: &[StepRecord]) -> Vec<Self> {
+        let mut all = Vec::new();
+        for StepRecord { step, log, .. } in steps {
+            let (source, target) =
+                (&step.label.subject, step.label.target.clone().unwrap_or_default());
+            let report = |Spill { function, stack, stores, loads }| Self {
+                source: source.clone(),
+                target: target.clone(),
+                name: function,
+                stack,
+                stores,
+                loads,
+            };
+            all.extend(spills::read(log).into_iter().map(report));
+        }
+        let order = |spill: &Self| {
+            (
+                std::cmp::Reverse(spill.stores),
+                spill.source.clone(),
+                spill.name.clone(),
+                spill.target.clone(),
+            )
+        };
+        all.sort_by_cached_key(order);
+        all.dedup_by_key(|spill| order(spill));
+        all
+    }
+}
+
 impl StepReport {
     pub fn new(record: &StepRecord) -> Self {
         let (outcome, reason) = match &record.outcome {
@@ -179,7 +216,10 @@ impl StepReport {
                 let other = donor.target.as_deref().unwrap_or("another step");
                 (StepOutcome::Shared, Some(format!("its text equals that of {other}")))
             }
-            Outcome::Ran(reason) => (StepOutcome::Ran, Some(reason.clone())),
+            Outcome::Ran(reason) => (
+                StepOutcome::Ran,
+                Some(crate::sys::text::join([reason].into_iter().chain(&record.step.note), "; ")),
+            ),
         };
         let (label, span) = (record.step.label.clone(), &record.span);
         Self {
@@ -187,6 +227,7 @@ impl StepReport {
             source: label.subject,
             tool: label.action.to_owned(),
             target: label.target,
+            part: label.part,
             outcome,
             reason,
             start_ms: span.start.as_millis() as u64,
@@ -196,6 +237,7 @@ impl StepReport {
 
     pub fn name(&self) -> String {
         let target = self.target.as_ref().map_or(String::new(), |target| format!(" for {target}"));
-        format!("{} {}{target}", self.tool, self.source)
+        let part = self.part.map_or(String::new(), |part| format!(" (part {part})"));
+        format!("{} {}{part}{target}", self.tool, self.source)
     }
 }

@@ -36,6 +36,8 @@ pub enum Command {
     Inspect(Inspect),
     /// Predict whether GPUs and a driver will run a file
     Verify(Verify),
+    /// Show what changed in the kernels between two builds
+    Diff(Diff),
     /// Check this machine, and say what suits a GPU
     Doctor(Doctor),
     /// Install, list and remove CUDA toolkits, without root
@@ -138,6 +140,9 @@ pub struct Compile {
     /// The same, with link-time optimisation
     #[arg(long)]
     pub lto: bool,
+    /// Compile large files in parts, so that an edit recompiles only the kernels that it reaches
+    #[arg(long)]
+    pub incremental: bool,
     /// none, speed, size or auto
     #[arg(long, value_name = "MODE")]
     pub compress: Option<String>,
@@ -186,6 +191,23 @@ pub struct Verify {
     pub file: Option<PathBuf>,
     #[command(flatten)]
     pub audience: Audience,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Debug, Args)]
+pub struct Diff {
+    /// Any file that `inspect` reads
+    pub old: PathBuf,
+    /// The same, after the change
+    pub new: PathBuf,
+    /// Fail on this kind of change: stack, occupancy, lost, params or size=N%
+    #[arg(long, value_name = "RULE", value_delimiter = ',')]
+    pub deny: Vec<String>,
+    /// Append the report to FILE as Markdown, as for a pull request's summary
+    #[arg(long, value_name = "FILE")]
+    pub markdown: Option<PathBuf>,
     /// Print JSON
     #[arg(long)]
     pub json: bool,

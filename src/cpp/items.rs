@@ -49,6 +49,10 @@ impl Item<'_> {
         self.is("global") && self.parameters.is_some()
     }
 
+    pub fn is_device(&self) -> bool {
+        self.is("device")
+    }
+
     /// Whether only device code can call it.
     pub fn is_device_only(&self) -> bool {
         self.is("device") && !self.is("host")

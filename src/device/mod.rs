@@ -2,4 +2,6 @@
 
 pub mod compat;
 pub mod fatbin;
+#[cfg(feature = "cli")]
+pub mod occupancy;
 pub mod symbol;

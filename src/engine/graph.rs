@@ -63,6 +63,10 @@ pub(crate) struct Step {
     pub portable: bool,
     /// It is left out of the report unless it had to run a program.
     pub quiet: bool,
+    /// If its program reports an error, its outputs are empty and the build goes on.
+    pub may_fail: bool,
+    /// What `--explain` adds to the reason for running it.
+    pub note: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -79,6 +83,8 @@ pub(crate) struct Label {
     pub subject: String,
     pub action: &'static str,
     pub target: Option<String>,
+    /// Which part of its subject it works on, from 1.
+    pub part: Option<usize>,
 }
 
 /// How a step finds headers, and how it reports them.
@@ -152,6 +158,8 @@ impl Step {
             transient: false,
             portable: false,
             quiet: false,
+            may_fail: false,
+            note: None,
         }
     }
 
@@ -189,6 +197,7 @@ impl Step {
 impl fmt::Display for Label {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.action, self.subject)?;
+        self.part.iter().try_for_each(|part| write!(f, " (part {part})"))?;
         self.target.iter().try_for_each(|target| write!(f, " for {target}"))
     }
 }

@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 use super::graph::{Folder, Step};
 use crate::error::{Error, Result};
 use crate::sys::env::Env;
+use crate::sys::files::write_if_changed;
 use crate::sys::machine;
 use crate::sys::process::{self, Exit};
 
@@ -70,6 +71,13 @@ impl Runner<'_> {
             (_, true) if !alone => return Ok(None),
             (_, true) => Error::compile(format!("{label} ran out of memory, even when run alone"))
                 .help("split the file, or give the machine more memory"),
+            // A signal says nothing about its input, so that is never a result to keep.
+            _ if step.may_fail && exit.status.code().is_some() => {
+                step.outputs
+                    .iter()
+                    .try_for_each(|name| write_if_changed(&folder.join(name), ""))?;
+                return Ok(Some(String::new()));
+            }
             _ => Error::compile(format!("{label} failed ({})", exit.status)),
         };
         Err(error.with_diagnostics(log))

@@ -3,7 +3,13 @@ use super::*;
 use crate::sys::env::Env;
 
 pub fn shell(script: &str, inputs: &[&str], outputs: &[&str]) -> Step {
-    let label = Label { group: "g".into(), subject: outputs.join(" "), action: "sh", target: None };
+    let label = Label {
+        group: "g".into(),
+        subject: outputs.join(" "),
+        action: "sh",
+        target: None,
+        part: None,
+    };
     let names = |files: &[&str]| files.iter().map(|file| file.to_string()).collect();
     let step = Step::new(label, Program::External("/bin/sh".into()));
     Step { args: names(&["-c", script]), inputs: names(inputs), outputs: names(outputs), ..step }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::lower::{CompileInputs, StepTemplate, Tool, lower};
 use super::preprocessor::Preprocessor;
-use super::{Call, Job, Mode, Nvcc, depfile, dryrun, invocation, kernels, passes};
+use super::{Call, Job, Mode, Nvcc, depfile, dryrun, invocation, kernels, parts, passes, spills};
 use crate::arch::{Arch, ImageKind};
 use crate::engine::graph::{Folder, Graph, Program, Step};
 use crate::engine::headers::HeaderScope;
@@ -65,15 +65,40 @@ impl Nvcc<'_> {
             all.products.extend(graph.products.iter().map(|file| format!("{inside}{file}")));
             all.folder.records_location |= graph.folder.records_location;
         }
-        all.steps = passes::apply(steps, &all.folder, self.context.toolkit.release());
+        let release = self.context.toolkit.release();
+        let mut steps = passes::apply(steps, &all.folder, release);
+        let template = self.source_template(group, module, &all);
+        if module.options.incremental {
+            parts::apply(&mut steps, &template, release);
+        }
+        for (tool, step) in steps {
+            let is_whole_ptxas =
+                tool == Tool::Ptxas && step.outputs.len() == 1 && step.follow_up.is_none();
+            all.steps.extend(if is_whole_ptxas {
+                spills::measured(step, &template, release)
+            } else {
+                vec![step]
+            });
+        }
         Ok((all, remarks))
     }
 
+    fn source_template(
+        &self,
+        group: &GroupPlan,
+        module: &ModulePlan,
+        graph: &Graph,
+    ) -> StepTemplate {
+        let source_size =
+            self.context.root.join(&module.source).metadata().map_or(0, |file| file.len());
+        StepTemplate {
+            source_size,
+            ..self.template(group, module.source.display().to_string(), graph)
+        }
+    }
+
     fn call(&self, job: &Job<'_>, graph: &mut Graph, remarks: &mut Remarks) -> Result<Steps> {
-        let root = self.context.root;
-        let mut template = self.template(job.group, job.module.source.display().to_string(), graph);
-        template.source_size =
-            root.join(&job.module.source).metadata().map_or(0, |file| file.len());
+        let template = self.source_template(job.group, job.module, graph);
         let (source, args) = self.compile_args(job)?;
         let call = self.dry_run(args, &template, graph)?;
         remarks.files.extend(self.named_files(&call.args, &graph.folder));

@@ -11,10 +11,12 @@ macro_rules! sources {
 /// The files that rewrite a step's output, or that work out what it read.
 const SOURCES: &[&str] = sources!(
     "device/fatbin/ptx" "engine/headers/audit" "engine/headers/mod" "engine/headers/scan"
-    "engine/resolve" "nvcc/depfile" "nvcc/kernels" "nvcc/lower" "nvcc/passes"
+    "engine/resolve" "nvcc/depfile" "nvcc/kernels" "nvcc/lower" "nvcc/passes" "nvcc/spills"
+    "device/fatbin/cubin"
     "cpp/items" "cpp/mod" "cpp/regions" "cpp/tokens" "device/symbol" "interface/merge" "interface/mod"
     "nvcc/types/cuda" "nvcc/types/describe" "nvcc/types/lowered" "nvcc/types/mod" "nvcc/types/probe"
     "nvcc/types/read" "nvcc/types/source"
+    "nvcc/parts/builtins" "nvcc/parts/cubin" "nvcc/parts/deal" "nvcc/parts/mod" "nvcc/parts/ptx"
 );
 
 /// Part of every key, so that a release never takes results from one whose logic differs.

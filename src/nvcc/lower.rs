@@ -36,6 +36,18 @@ pub(super) enum Tool {
     /// nvcc itself, to preprocess a source for `ReadTypes`.
     TypesPreprocessor,
     ReadTypes,
+    /// cicc, stopped after it has read the whole file.
+    FrontEnd,
+    PlanParts,
+    CutParts,
+    MergeParts,
+    CountPieces,
+    CutPieces,
+    JoinCubins,
+    Adopt,
+    FindSpills,
+    /// ptxas again, for its figures.
+    Spills,
 }
 
 impl Tool {
@@ -67,6 +79,16 @@ impl Tool {
             Self::ListKernels => ("list-kernels", 1),
             Self::TypesPreprocessor => ("preprocess-types", 100),
             Self::ReadTypes => ("read-types", 1500),
+            Self::FrontEnd => ("front-end", light),
+            Self::PlanParts => ("plan-parts", 200),
+            Self::CutParts => ("cut-parts", 200),
+            Self::MergeParts => ("merge-parts", light),
+            Self::CountPieces => ("count-pieces", 20),
+            Self::CutPieces => ("cut-pieces", 20),
+            Self::JoinCubins => ("join-cubins", 20),
+            Self::Adopt => ("adopt", 1),
+            Self::FindSpills => ("find-spills", 20),
+            Self::Spills => ("count-spills", light),
         }
     }
 }
@@ -85,8 +107,13 @@ pub(super) struct StepTemplate {
 impl StepTemplate {
     pub fn step(&self, tool: Tool, program: Program, target: Option<String>) -> Step {
         let (action, cost) = tool.name_and_cost(self.source_size);
-        let label =
-            Label { group: self.group.clone(), subject: self.subject.clone(), action, target };
+        let label = Label {
+            group: self.group.clone(),
+            subject: self.subject.clone(),
+            action,
+            target,
+            part: None,
+        };
         let facts =
             vec![(Cause::Variables, self.variables), (Cause::OwnLogic, *super::logic::DIGEST)];
         Step { cost, facts, env: Arc::clone(&self.env), ..Step::new(label, program) }

@@ -11,8 +11,10 @@ pub mod kernels;
 mod link;
 mod logic;
 mod lower;
+mod parts;
 mod passes;
 mod preprocessor;
+pub mod spills;
 #[cfg(test)]
 mod tests;
 pub mod types;

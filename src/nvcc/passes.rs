@@ -14,10 +14,14 @@ const CLASSES: [(&[u32], CudaVersion, CudaVersion); 2] = [
     (&[100, 120], CudaVersion::new(12, 8), CudaVersion::new(13, 0)),
 ];
 
-pub(super) fn apply(steps: Vec<(Tool, Step)>, folder: &Folder, release: CudaVersion) -> Vec<Step> {
+pub(super) fn apply(
+    steps: Vec<(Tool, Step)>,
+    folder: &Folder,
+    release: CudaVersion,
+) -> Vec<(Tool, Step)> {
     let mut steps = start_front_ends_together(steps, folder);
     share_front_ends(&mut steps, folder, release);
-    steps.into_iter().map(|(_, step)| step).collect()
+    steps
 }
 
 /// Whether this is a cicc whose outputs may be copied to other names.

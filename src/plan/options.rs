@@ -24,6 +24,7 @@ pub(crate) struct Options {
     pub rdc: bool,
     pub lto: bool,
     pub check_ptx: bool,
+    pub incremental: bool,
     pub warnings: Vec<String>,
 }
 
@@ -135,6 +136,7 @@ impl Options {
             pinned,
             flags: flags.into_iter().map(Flag::Other).chain(own).collect(),
             check_ptx: group.check_ptx != Some(false),
+            incremental: group.incremental == Some(true),
             defines,
             arch_defines,
             host_flags,

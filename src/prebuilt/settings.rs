@@ -85,6 +85,7 @@ fn of_keys(keys: &GroupKeys, package: &Package<'_>, portable: &Portable) -> Resu
         split_compile,
         typed,
         constants,
+        incremental,
         // These count by their results.
         sources: _,
         exclude: _,
@@ -126,6 +127,7 @@ fn of_keys(keys: &GroupKeys, package: &Package<'_>, portable: &Portable) -> Resu
         ("host-flags", host_flags.iter().map(expanded).collect()),
         ("rdc", on(rdc)),
         ("lto", on(lto)),
+        ("incremental", on(incremental)),
         ("lineinfo", on(lineinfo)),
         ("device-debug", on(device_debug)),
         ("compress", texts(compress)),

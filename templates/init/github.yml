@@ -35,6 +35,19 @@ jobs:
       - name: Check that these GPUs will run it
         run: |
           cargo gpu-build verify target/release/{{artifact}} --gpu A100 --gpu H100 --driver 580
+      # Add `--deny stack --deny occupancy --deny lost` to `diff` to make it a gate.
+      - name: Compare the kernels with the base branch's
+        if: github.event_name == 'pull_request'
+        env:
+          BASE: ${{ github.event.pull_request.base.sha }}
+        run: |
+          git fetch --depth=1 origin "$BASE"
+          git worktree add --detach "$RUNNER_TEMP/base" "$BASE"
+          if cargo gpu-build --release{{package}} --manifest-path "$RUNNER_TEMP/base/Cargo.toml" --target-dir target/base --gpu H100; then
+            cargo gpu-build diff target/base/release/{{artifact}} target/release/{{artifact}} --markdown "$GITHUB_STEP_SUMMARY"
+          else
+            echo "The base branch has no kernels that build, so nothing was compared." >> "$GITHUB_STEP_SUMMARY"
+          fi
       # Also after a failure, so that the next run starts from the kernels that did compile.
       - if: always() && steps.cache.outputs.cache-hit != 'true'
         uses: actions/cache/save@v4

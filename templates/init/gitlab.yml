@@ -17,5 +17,17 @@ gpu-build:
     - cargo gpu-build prebuild --check --if-set{{package}}
     - cargo gpu-build --release{{package}} --markdown gpu-build.md
     - cargo gpu-build verify target/release/{{artifact}} --gpu A100 --gpu H100 --driver 580
+    # Add `--deny stack --deny occupancy --deny lost` to `diff` to make it a gate.
+    - |
+      if [ -n "$CI_MERGE_REQUEST_DIFF_BASE_SHA" ]; then
+        git fetch --depth=1 origin "$CI_MERGE_REQUEST_DIFF_BASE_SHA"
+        git worktree add --force --detach /tmp/base "$CI_MERGE_REQUEST_DIFF_BASE_SHA"
+        if cargo gpu-build --release{{package}} --manifest-path /tmp/base/Cargo.toml --target-dir target/base --gpu H100; then
+          cargo gpu-build diff target/base/release/{{artifact}} target/release/{{artifact}} --markdown gpu-build.md
+        fi
+      fi
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
+    - if: $CI_OPEN_MERGE_REQUESTS == null
   artifacts:
     paths: [gpu-build.md, target/release/{{artifact}}]

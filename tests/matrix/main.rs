@@ -7,8 +7,10 @@ mod support;
 
 mod differential;
 mod driver_truth;
+mod figures;
 mod layouts;
 mod libraries;
+mod parts;
 mod platforms;
 mod reader;
 mod release;

@@ -63,12 +63,19 @@ fn installed_from_the_package_and_from_git_it_makes_crates_that_build() {
     sandbox.run(crate::tool("conda/bin/actionlint"), &[workflow]).ok();
     sandbox.link(&target, "target");
     let steps = shell_steps(&sandbox.text(workflow));
-    assert_eq!(steps.len(), 5);
-    sandbox.set("GITHUB_STEP_SUMMARY", "summary.md");
+    assert_eq!(steps.len(), 6);
+    sandbox.set("GITHUB_STEP_SUMMARY", "summary.md").set("RUNNER_TEMP", top.join("tmp"));
+    sandbox.run("sh", &["-c", &format!("{commit} && git remote add origin .")]).ok();
+    sandbox.set("BASE", sandbox.run("git", &["rev-parse", "HEAD"]).ok().stdout.trim());
+    sandbox.replace("kernels/saxpy.cu", "+ y[i]", "- y[i]");
+    // The base's build finds its Rust compiled already.
+    let _ = std::fs::remove_dir_all(target.join("base"));
+    sandbox.run("sh", &["-c", "mkdir target/base && cp -a target/release target/base/"]).ok();
     let said: Vec<Ran> =
         steps.iter().map(|step| sandbox.run("bash", &["-ec", step]).ok()).collect();
     assert!(
         said[4].stdout.contains("H100 (9.0)")
             && sandbox.text("summary.md").contains("| kernels/saxpy.fatbin |")
     );
+    assert!(sandbox.text("summary.md").contains("| saxpy | sm\\_90 | changed |"));
 }

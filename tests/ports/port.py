@@ -76,6 +76,10 @@ def mistralrs_quant() -> None:
     listed = subprocess.check_output(["cargo", "run", "-q", "--", "toolkit", "list", "--json"], cwd=REPOSITORY)
     nvcc = Path(json.loads(listed)["toolkits"][0]["nvcc"])
     for capability, flags in [("80", []), ("80", ["--features=cuda"]), ("75", ["--features=nccl,ring"])]:
+        if capability == "75":
+            # These kernels compile for 7.5 under neither script.
+            for folder in [own, port]:
+                shutil.rmtree(folder / "kernels/afq")
         env = {"CUDA_COMPUTE_CAP": capability, "CUDA_NVCC_FLAGS": "-fPIE", "PATH": f"{nvcc.parent}:{os.environ['PATH']}"}
         theirs, ours = (script_result(folder, *flags, **env) for folder in [own, port])
         if theirs != ours:

@@ -1,7 +1,7 @@
 //! No verb: `cargo build`, then a look at the final files.
 
 use std::collections::BTreeMap;
-use std::io::Write;
+
 use std::path::{Path, PathBuf};
 
 use crate::arch::ArchList;
@@ -135,9 +135,7 @@ pub fn run(args: &args::Build, env: &Env) -> Result<Status> {
     });
     let tables: Vec<Table> = reports.iter().map(summary::artifacts).chain(runs_where).collect();
     if let Some(path) = &args.markdown {
-        let text: String = tables.iter().map(Table::to_markdown).collect();
-        let file = std::fs::File::options().create(true).append(true).open(path);
-        file.and_then(|mut file| file.write_all(text.as_bytes())).cannot("write", path)?;
+        render::append_markdown(&tables, path)?;
     }
     if args.reporting.json {
         let files: Value = judged().map(|(subject, verdicts)| json!({ "path": subject.name, "checked_by": subject.checker, "verdicts": verdicts.json() })).collect();

@@ -13,6 +13,7 @@ pub fn run(args: &args::Compile) -> Result<Status> {
         .files(&args.files)
         .output(args.output.parse()?)
         .lineinfo(args.lineinfo)
+        .incremental(args.incremental)
         .lto(args.lto)
         .rdc(args.rdc || args.lto);
     if !args.arch.is_empty() {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use crate::device::fatbin::KernelInfo;
+use crate::device::occupancy::{self, Occupancy};
 use crate::sys::files::write_if_changed;
 use crate::sys::text::{join, size};
 use crate::{Arch, Image, ImageKind, Inventory, Module, Result};
@@ -94,6 +95,8 @@ fn image_json(image: &Image, kernels: Option<&[KernelInfo]>) -> Value {
         ImageKind::Cubin => json!({
             "name": kernel.name, "demangled": demangle(&kernel.name), "registers": kernel.registers,
             "shared": kernel.shared, "stack": kernel.stack, "parameters": kernel.parameters,
+            "code_size": kernel.code_size, "barriers": kernel.barriers, "max_threads": kernel.max_threads,
+            "occupancy": Occupancy::of(kernel, image.arch.capability()),
         }),
         _ => json!({ "name": kernel.name, "demangled": demangle(&kernel.name) }),
     };
@@ -135,7 +138,9 @@ fn sizes(inventory: &Inventory) -> Table {
 }
 
 fn kernel_table(inventory: &Inventory, kernels: &Kernels) -> Table {
-    let mut table = Table::new(["kernel", "image", "registers", "shared", "stack", "parameters"]);
+    let mut table =
+        Table::new(["kernel", "image", "registers", "shared", "stack", "occupancy", "parameters"]);
+    table.notes.push(occupancy::NOTE.into());
     for (index, (module, kernels)) in inventory.modules.iter().zip(kernels).enumerate() {
         let mut rows: Vec<(&KernelInfo, &Image)> = kernels
             .iter()
@@ -159,6 +164,8 @@ fn kernel_table(inventory: &Inventory, kernels: &Kernels) -> Table {
                     kernel.registers.to_string(),
                     format!("{} B", kernel.shared),
                     stack,
+                    Occupancy::of(kernel, image.arch.capability())
+                        .map_or("unknown".into(), |found| found.to_string()),
                     parameters,
                 ];
                 let used =

@@ -5,6 +5,7 @@ mod build;
 mod cache;
 mod cargo;
 mod compile;
+mod diff;
 mod doctor;
 mod fetch;
 mod ignored;
@@ -31,6 +32,7 @@ pub fn run(cli: Cli) -> Result<Status> {
         Some(Command::Archs(args)) => archs::run(&args, env),
         Some(Command::Inspect(args)) => inspect::run(&args, env),
         Some(Command::Verify(args)) => verify::run(args, env),
+        Some(Command::Diff(args)) => diff::run(&args, env),
         Some(Command::Doctor(args)) => doctor::run(&args, env),
         Some(Command::Toolkit(args)) => toolkit::run(&args, env),
         Some(Command::Prebuild(args)) => prebuild::run(&args, env),

@@ -6,9 +6,11 @@ pub mod timings;
 pub mod verdicts;
 
 use std::fmt::Display;
+use std::io::Write;
 use std::path::Path;
 
 use crate::Error;
+use crate::error::IoContext;
 use clap::builder::styling::{AnsiColor, Style};
 pub use table::Table;
 
@@ -35,6 +37,12 @@ pub fn status(verb: &str, text: impl Display) {
 
 pub fn json(value: &serde_json::Value) {
     anstream::println!("{value:#}");
+}
+
+pub fn append_markdown(tables: &[Table], path: &Path) -> crate::Result<()> {
+    let text: String = tables.iter().map(Table::to_markdown).collect();
+    let file = std::fs::File::options().create(true).append(true).open(path);
+    file.and_then(|mut file| file.write_all(text.as_bytes())).cannot("write", path)
 }
 
 /// `path` from the current folder, if it lies below it.

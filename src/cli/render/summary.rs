@@ -4,13 +4,15 @@ use crate::sys::files::file_name;
 use crate::sys::text::{join, size};
 
 use super::{Table, printable};
-use crate::build::report::{ImageSize, Report, StepOutcome};
+use crate::build::report::{ImageSize, Report, SpillReport, StepOutcome, StepReport};
 use crate::build::verify::Checker;
 use crate::cli::unpack::demangle;
 use crate::settings::Output;
 
 /// How many kernels of one artifact are named as missing from some targets.
 const MAX_KERNEL_NOTES: usize = 5;
+/// A file that compiles in less time than this has little to gain from parts.
+const SLOW_MS: u64 = 8000;
 
 /// One row for each artifact, and one column for each image.
 pub fn artifacts(report: &Report) -> Table {
@@ -58,11 +60,19 @@ pub fn artifacts(report: &Report) -> Table {
     for (group, toolkit) in std::collections::BTreeSet::from_iter(prebuilt) {
         table.notes.push(format!("{group}/*: prebuilt with CUDA {toolkit}"));
     }
+    for spill in report.spills.iter().take(MAX_KERNEL_NOTES) {
+        let SpillReport { source, target, stack, stores, loads, .. } = spill;
+        table.notes.push(format!("{source}: {} spills on {target}: {stores} bytes of stores, {loads} of loads, a stack frame of {stack}", demangle(&spill.name)));
+    }
+    if let more @ 1.. = report.spills.len().saturating_sub(MAX_KERNEL_NOTES) {
+        table.notes.push(format!("{more} smaller spills; --json lists them"));
+    }
     for fallback in &report.fallbacks {
         table
             .notes
             .push(format!("{} fell back to plain nvcc: {}", fallback.source, fallback.reason));
     }
+    table.notes.extend(dominant_file(report).map(|source| format!("{source} took most of the time; `incremental = true` (or --incremental) compiles a large file in parts")));
     let [ran, shared, cached] =
         [StepOutcome::Ran, StepOutcome::Shared, StepOutcome::Cached].map(|o| report.count(o));
     let steps = match report.fresh {
@@ -79,6 +89,25 @@ pub fn artifacts(report: &Report) -> Table {
         "; ",
     ));
     table
+}
+
+/// A file whose cicc and ptxas for one target are over half of a slow build, and ran whole unasked.
+fn dominant_file(report: &Report) -> Option<&str> {
+    let mut chains = std::collections::BTreeMap::new();
+    let is_whole = |step: &&StepReport| {
+        step.part.is_none()
+            && step.reason.as_ref().is_some_and(|reason| !reason.contains("compiled whole"))
+    };
+    for step in
+        report.steps.iter().filter(|step| ["cicc", "ptxas"].contains(&&*step.tool)).filter(is_whole)
+    {
+        let target = step.target.as_ref().and_then(|name| name.parse::<crate::Arch>().ok());
+        *chains.entry((step.source.as_str(), target)).or_insert(0) += step.duration_ms;
+    }
+    let wall = report.steps.iter().map(|step| step.start_ms + step.duration_ms).max()?;
+    let ((source, _), longest) = chains.into_iter().max_by_key(|(_, time)| *time)?;
+    let is_in_parts = report.steps.iter().any(|step| step.source == source && step.part.is_some());
+    (!report.fresh && !is_in_parts && longest > SLOW_MS && 2 * longest > wall).then_some(source)
 }
 
 /// Says why each step ran.

@@ -16,13 +16,17 @@ use crate::sys::text::{after_each, number_after};
 const MACHINE_CUDA: u64 = 190;
 const SYMBOL_IS_KERNEL: u8 = 0x10;
 /// Real cubins stay far below this; it bounds what overlapping names and sections can cost.
-const MAX_WORK: usize = 256 << 20;
+pub(super) const MAX_WORK: usize = 256 << 20;
 
 const COMPAT_SPECIFIC: u8 = 0x09;
+const INFO_MAX_THREADS: u8 = 0x05;
+const INFO_REQUIRED_THREADS: u8 = 0x10;
 const INFO_STACK: u8 = 0x12;
 const INFO_PARAMETER: u8 = 0x17;
 const INFO_REGISTERS: u8 = 0x2f;
 const INFO_WIDE_PARAMETER: u8 = 0x45;
+const INFO_BARRIERS: u8 = 0x4c;
+const INFO_ANNOTATIONS: u8 = 0x55;
 
 /// What one kernel uses on one target.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -37,6 +41,14 @@ pub struct KernelInfo {
     pub stack: Option<u64>,
     /// The size of each parameter, in bytes.
     pub parameters: Vec<u64>,
+    /// The most threads in a block, if its launch bounds say.
+    pub max_threads: Option<u64>,
+    /// How many of a block's barriers it uses.
+    pub barriers: u64,
+    /// The size of its machine code, in bytes.
+    pub code_size: u64,
+    /// Whether ptxas marked spills in it. It does so from CUDA 13 on.
+    pub has_spill_marks: bool,
 }
 
 pub(super) fn is_cubin(head: &[u8]) -> bool {
@@ -47,7 +59,7 @@ fn damaged(cause: impl std::fmt::Display) -> Error {
     Error::input(format!("the cubin is damaged or cut short: {cause}"))
 }
 
-fn sections(data: &[u8]) -> Result<SectionTable<'_, Elf>> {
+pub(super) fn sections(data: &[u8]) -> Result<SectionTable<'_, Elf>> {
     Elf::parse(data).and_then(|header| header.sections(LE, data)).map_err(damaged)
 }
 
@@ -138,7 +150,22 @@ pub fn kernels(data: &[u8]) -> Result<Vec<KernelInfo>> {
         spend(name.len() + info.len() + 128)?;
         let fact = |id: u8| per_function.get(&(id, index as u64)).copied();
         let in_text_header = || Some(u64::from(section(".text.", name)?.sh_info(LE) >> 24));
+        let own =
+            |ids: &[u8]| attributes(info).find(|(id, _)| ids.contains(id)).map(|(_, value)| value);
+        let threads = |value: &[u8]| {
+            [0, 4, 8].into_iter().try_fold(1u64, |all, at| all.checked_mul(number::<4>(value, at)?))
+        };
+        // The older layout keeps them in the flags of the code's section.
+        let in_flags =
+            || Some(number::<4>(object::bytes_of(section(".text.", name)?), 8)? >> 20 & 0x1f);
         kernels.push(KernelInfo {
+            max_threads: own(&[INFO_MAX_THREADS, INFO_REQUIRED_THREADS]).and_then(threads),
+            barriers: own(&[INFO_BARRIERS])
+                .and_then(|value| number::<1>(value, 0))
+                .or_else(in_flags)
+                .unwrap_or_default(),
+            code_size: section(".text.", name).map_or(0, |section| section.sh_size(LE)),
+            has_spill_marks: own(&[INFO_ANNOTATIONS]).is_some(),
             name: String::from_utf8_lossy(name).into_owned(),
             registers: fact(INFO_REGISTERS).or_else(in_text_header).unwrap_or_default(),
             shared: section(".nv.shared.", name).map_or(0, |section| section.sh_size(LE)),

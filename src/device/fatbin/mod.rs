@@ -2,12 +2,14 @@
 
 #![forbid(unsafe_code)]
 
+#[cfg(feature = "cli")]
+pub mod code;
 mod container;
 pub mod cubin;
 mod entry;
 pub mod objects;
 pub mod ptx;
-mod source;
+pub mod source;
 #[cfg(test)]
 mod tests;
 

@@ -32,7 +32,7 @@ impl<'a> Source<'a> {
 }
 
 /// The little-endian number of `N` bytes at `offset`.
-pub(super) fn number<const N: usize>(bytes: &[u8], offset: usize) -> Option<u64> {
+pub(crate) fn number<const N: usize>(bytes: &[u8], offset: usize) -> Option<u64> {
     let mut wide = [0; 8];
     wide[..N].copy_from_slice(bytes.get(offset..)?.get(..N)?);
     Some(u64::from_le_bytes(wide))

@@ -1,0 +1,123 @@
+//! A difference as tables. They stay short whatever changed: far below the 65,536 characters that
+//! GitHub takes in a comment.
+
+use super::compare::{Change, Difference, Figures, KernelChange};
+use crate::cli::render::{BAD, Table};
+use crate::device::occupancy;
+use crate::sys::text::{join, size};
+
+const MAX_ROWS: usize = 25;
+const MAX_NAME: usize = 160;
+
+fn cut(text: &str) -> String {
+    let short: String = text.chars().take(MAX_NAME).collect();
+    if short.len() < text.len() { short + "…" } else { short }
+}
+
+pub fn name(kernel: &KernelChange) -> String {
+    cut(&kernel.demangled)
+}
+
+fn changed(old: Option<String>, new: Option<String>) -> String {
+    match (old, new) {
+        (Some(old), Some(new)) if old != new => format!("{old} → {new}"),
+        (old, new) => new.or(old).unwrap_or("-".into()),
+    }
+}
+
+pub fn kernels(difference: &Difference) -> Table {
+    let all = &difference.kernels;
+    let headings = [
+        "kernel",
+        "target",
+        "change",
+        "registers",
+        "stack",
+        "shared",
+        "code",
+        "occupancy",
+        "parameters",
+    ];
+    let mut table = if all.is_empty() { Table::default() } else { Table::new(headings) };
+    let count = |change: Change| all.iter().filter(|kernel| kernel.change == change).count();
+    table.title = Some(match all.is_empty() {
+        true => format!(
+            "No kernel changed; {} are the same, counting each target",
+            difference.unchanged
+        ),
+        false => format!(
+            "Kernels, counting each target: {} changed, {} added, {} removed, {} the same",
+            count(Change::Changed),
+            count(Change::Added),
+            count(Change::Removed),
+            difference.unchanged
+        ),
+    });
+    for kernel in all.iter().take(MAX_ROWS) {
+        let cell = |show: fn(&Figures) -> String| {
+            changed(kernel.old.as_ref().map(show), kernel.new.as_ref().map(show))
+        };
+        let change = match kernel.change {
+            Change::Added => "added",
+            Change::Removed => "removed",
+            Change::Changed => "changed",
+        };
+        table.row([
+            name(kernel),
+            kernel.target.clone(),
+            change.into(),
+            cell(|figures| figures.registers.to_string()),
+            cell(|figures| figures.stack.map_or("unknown".into(), |bytes| format!("{bytes} B"))),
+            cell(|figures| format!("{} B", figures.shared)),
+            cell(|figures| format!("{} B", figures.code_size)),
+            cell(|figures| figures.occupancy.map_or("unknown".into(), |found| found.to_string())),
+            cell(|figures| {
+                if figures.parameters.is_empty() {
+                    "none".into()
+                } else {
+                    cut(&format!("{} B", join(&figures.parameters, "+")))
+                }
+            }),
+        ]);
+        let worse = [
+            (4, kernel.stack_growth() > 0),
+            (7, kernel.occupancy_loss() > 0.0),
+            (8, kernel.has_other_parameters()),
+        ];
+        worse
+            .into_iter()
+            .filter(|(_, is_worse)| *is_worse)
+            .for_each(|(column, _)| table.style(column, BAD));
+    }
+    table.notes.extend(
+        (all.len() > MAX_ROWS)
+            .then(|| format!("and {} lesser changes; --json lists them", all.len() - MAX_ROWS)),
+    );
+    table.notes.extend((!all.is_empty()).then(|| occupancy::NOTE.to_owned()));
+    table
+}
+
+pub fn file(difference: &Difference) -> Table {
+    let Difference { lost, jit, min_driver, sizes, size: total, .. } = difference;
+    let mut table = Table::new(["target", "old", "new", "growth"]);
+    let rows = sizes.iter().take(4 * MAX_ROWS).map(|one| (one.target.as_str(), one.old, one.new));
+    for (target, old, new) in rows.chain([("all", total.old, total.new)]) {
+        let growth = if old == 0 || new == 0 {
+            "-".into()
+        } else {
+            format!("{:+.1}%", (new as f64 / old as f64 - 1.0) * 100.0)
+        };
+        let [old, new] = [old, new].map(|bytes| if bytes == 0 { "-".into() } else { size(bytes) });
+        table.row([target.to_owned(), old, new, growth]);
+    }
+    table.notes.extend(
+        (!lost.is_empty()).then(|| format!("GPUs that no longer run it: {}", join(lost, ", "))),
+    );
+    table
+        .notes
+        .extend((!jit.is_empty()).then(|| format!("GPUs that now need JIT: {}", join(jit, ", "))));
+    let [old, new] = [min_driver.old, min_driver.new]
+        .map(|driver| Some(driver.map_or("unknown".into(), |driver| driver.to_string())));
+    table.notes.push(format!("The oldest driver: {}", changed(old, new)));
+    table
+}

@@ -1,0 +1,145 @@
+//! Files that are compiled in parts.
+
+use crate::support::*;
+
+const SOURCE: &str = include_str!("../data/parts.cu");
+
+fn compile(sandbox: &Sandbox, archs: &str, more: &[&str]) -> Ran {
+    sandbox.compile(archs, &[&["k.cu", "--incremental"], more].concat())
+}
+
+#[test]
+fn an_edit_compiles_only_the_parts_that_it_reaches() {
+    let sandbox = Sandbox::new("parts-edits");
+    let cold = compile(sandbox.write("k.cu", SOURCE), "80 86", &["--explain"])
+        .never_says("compiled whole");
+    let count = cold.ran("cicc").len();
+    assert!(count >= 3 && cold.ran("ptxas").len() == 2 * count, "{}", cold.stderr);
+    assert_eq!(compile(&sandbox, "80 86", &[]).steps("ran"), NONE);
+    for (old, new, parts) in [
+        ("x += 1004", "x += 2004", 1),
+        ("return x + 1001;", "\n\n\n\n\n\n\n\n\n\n\n\nreturn x + 2001;", 1),
+        ("#include <cstdio>", "// A comment.\n#include <cstdio>", 0),
+        ("KERNEL(31,", "KERNEL(32, ) KERNEL(31,", 2),
+        ("return x + 1002;", "return x + 2002;", count + 1),
+    ] {
+        sandbox.replace("k.cu", old, new);
+        let ran = compile(&sandbox, "80 86", &[]).ran("cicc").len();
+        assert!((parts.min(1)..=parts).contains(&ran), "{new}: {ran}");
+    }
+
+    // A build without parts takes nothing of theirs from the cache.
+    sandbox.compile("80 86", &["k.cu"]).ok();
+    let whole = sandbox.read("out/k.fatbin");
+    sandbox.set("GPU_BUILD_ENGINE", "nvcc").compile("80 86", &["k.cu"]).ok();
+    assert!(sandbox.read("out/k.fatbin") == whole);
+}
+
+#[test]
+fn after_random_edits_the_cached_result_equals_a_clean_one() {
+    let (mut random, cases, seed) = property_test(3);
+    let sandbox = Sandbox::new(&format!("parts-random-{seed}"));
+    let (mut text, cache) = (SOURCE.to_owned(), sandbox.top.join("cache"));
+    for case in 0..=cases {
+        let number = random.u32(40..100_000);
+        let (old, new) = match random.u8(..5) {
+            0 => ("KERNEL(30,", format!("KERNEL({number}, x = apart(x + {number})) KERNEL(30,")),
+            1 => ("return x + 1001", format!("x *= {number};\nreturn x + 1001")),
+            2 => ("x += 1004", format!("x -= {number}; x += 1004")),
+            3 => (
+                "struct Pair",
+                format!("\n__device__ int unused{number}() {{ return 1; }}\nstruct Pair"),
+            ),
+            _ => ("return x / (", format!("x += {number}; return x / (")),
+        };
+        text = text.replacen(old, &new, 1);
+        let more: &[&str] = if case / 2 % 2 == 0 { &[] } else { &["-DSHARING"] };
+        compile(sandbox.write("k.cu", &text).set("GPU_BUILD_CACHE", &cache), "80", more).ok();
+        if case % 2 == 1 {
+            let warm = sandbox.read("out/k.fatbin");
+            compile(sandbox.set("GPU_BUILD_CACHE", "off"), "80", &[more, &["-j1"]].concat()).ok();
+            assert!(sandbox.read("out/k.fatbin") == warm, "seed {seed}, case {case}: {new}");
+        }
+    }
+}
+
+#[test]
+fn what_cannot_be_split_is_compiled_whole_and_says_why() {
+    let sandbox = Sandbox::new("parts-whole");
+    // The library calls the user's function, which no text of the user's names.
+    sandbox.write(
+        "library/l.h",
+        "template <class T> __device__ float call(T t) { return unnamed(t); }",
+    );
+    let unnamed = format!(
+        "#include <l.h>\n{SOURCE}__device__ float unnamed(Pair p) {{ return p.a; }}\n__global__ void by_library(float *p) {{ *p = call(Pair{{*p, 2}}); }}"
+    );
+    for (source, more, why) in [
+        (K, &[][..], "too little code"),
+        (SOURCE, &["--lineinfo"], "`lineinfo`"),
+        (&unnamed, &["--", "-isystem=library"], "a part lacks _Z7unnamed4Pair"),
+    ] {
+        compile(sandbox.write("k.cu", source), "80", &[&["--explain"], more].concat())
+            .ok()
+            .says(&["compiled whole, since", why]);
+        let parts = sandbox.read("out/k.fatbin");
+        sandbox.compile("80", &[&["k.cu"], more].concat()).ok();
+        assert!(sandbox.read("out/k.fatbin") == parts, "{why}");
+    }
+}
+
+#[test]
+fn errors_and_warnings_have_their_true_lines() {
+    let sandbox = Sandbox::new("parts-lines");
+    let place = format!("k.cu({})", SOURCE.lines().count() + 2);
+    for (body, code, says) in [
+        ("int unused;", 0, "never referenced"),
+        ("absent();", 1, "\"absent\" is undefined"),
+        ("asm(\"nonsense;\");", 1, "nonsense"),
+    ] {
+        sandbox.write("k.cu", format!("{SOURCE}__global__ void last() {{\n{body}\n}}"));
+        let ran = compile(&sandbox, "80", &["--output=cubin"]).exits(code).says(&[says]);
+        assert!(
+            body.starts_with("asm") || ran.stderr.matches(&place).count() == 1,
+            "{}",
+            ran.stderr
+        );
+    }
+}
+
+/// A program with the file as its static library.
+fn program(name: &str, metadata: &str) -> Sandbox {
+    let sandbox = Sandbox::new(name);
+    let main =
+        "extern \"C\" { fn run() -> i32; } fn main() { std::process::exit(unsafe { run() }) }";
+    sandbox
+        .package(&format!("archs = \"80 90\"\noutput = \"static-lib\"\n{metadata}"), main)
+        .write("kernels/k.cu", SOURCE);
+    sandbox
+}
+
+#[test]
+fn a_static_library_in_parts_links() {
+    let sandbox = program("parts-library", "incremental = true\ndefines = \"SHARING\"");
+    let built = sandbox
+        .cli(&["--json", "--explain", "--arch=80", "--gpu=A100", "--deny-missing"])
+        .never_says("compiled whole");
+    assert!(built.ran("cicc").len() >= 3);
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU of compute capability 8.0 or later"]
+fn parts_give_the_results_of_the_whole_file() {
+    for (defines, says) in
+        [("[]", "out 7 0 0"), ("\"SHARING\"", "first 0\nsecond 0 1 4 27\nout 7 19 93")]
+    {
+        let run = |on: bool| {
+            program("parts-gpu", &format!("incremental = {on}\ndefines = {defines}"))
+                .cargo(&["run", "-q"])
+                .ok()
+                .says(&[says])
+                .stdout
+        };
+        assert_eq!(run(true), run(false));
+    }
+}

@@ -1,0 +1,61 @@
+//! Files in parts have the machine code of nvcc's whole compile.
+
+use std::collections::BTreeMap;
+
+use crate::support::*;
+
+/// Each image's and kernel's instructions, as cuobjdump shows them.
+fn machine_code(sandbox: &Sandbox, release: &str) -> BTreeMap<(usize, String), Vec<String>> {
+    let listed = sandbox
+        .run(toolkit(release).tool("cuobjdump").unwrap(), &["-sass", "-res-usage", "out/k.fatbin"])
+        .ok()
+        .stdout;
+    let mut all = BTreeMap::new();
+    for (index, image) in listed.split("code for sm_").skip(1).enumerate() {
+        for function in image.split("Function : ").skip(1) {
+            let words = function
+                .split_whitespace()
+                .filter(|word| word.starts_with("0x") && word.len() == 18);
+            all.insert(
+                (index, function.lines().next().unwrap().to_owned()),
+                words.map(String::from).collect(),
+            );
+        }
+    }
+    all
+}
+
+#[test]
+fn at_least_99_percent_of_kernels_keep_their_code() {
+    let sandbox = Sandbox::new("parts-code");
+    // cuobjdump runs nvdisasm, which the conda packages leave out.
+    sandbox
+        .path_first(toolkit("13.0").root().join("bin"))
+        .write("k.cu", include_str!("../data/parts.cu"));
+    for release in crate::RELEASES {
+        let (mut same, mut all) = (0, 0);
+        for (archs, define) in
+            [("80 90", "-DPLAIN"), (if release == "12.2" { "75" } else { "120" }, "-DSHARING")]
+        {
+            sandbox.cuda(release).compile(archs, &["k.cu", define]).ok();
+            let whole = machine_code(&sandbox, release);
+            let built = sandbox
+                .compile(archs, &["k.cu", define, "--incremental", "--explain"])
+                .never_says("compiled whole");
+            let is_joined = built.json()["builds"][0]["steps"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .all(|step| step["tool"] != "ptxas" || !step["part"].is_null());
+            assert_eq!(is_joined, define == "-DPLAIN", "{release}");
+            let parts = machine_code(&sandbox, release);
+            assert!(whole.keys().eq(parts.keys()), "{release}");
+            (same, all) = (
+                same + whole.iter().filter(|(name, code)| parts[name] == **code).count(),
+                all + whole.len(),
+            );
+        }
+        println!("CUDA {release}: {same} of {all}");
+        assert!(all > 70 && same * 100 >= all * 99, "{release}: {same} of {all}");
+    }
+}
