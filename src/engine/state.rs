@@ -97,7 +97,12 @@ impl GraphState {
     pub fn recall(&self, resolver: &Resolver<'_>) -> Option<(Self, Vec<(StepId, Resolved)>)> {
         let (mut state, mut hits, folder) = (self.clone(), Vec::new(), &self.folder);
         let mut stack = Vec::from_iter(self.ids().into_iter().rev());
-        while let Some(id) = stack.pop() {
+        // A follow-up may need what a later step makes.
+        let is_ready = |state: &Self, id: &StepId| {
+            state.step(*id).inputs.iter().all(|file| state.files.contains_key(file))
+        };
+        while !stack.is_empty() {
+            let id = stack.remove(stack.iter().rposition(|id| is_ready(&state, id))?);
             let step = Arc::clone(state.step(id));
             let command = resolver.fingerprint(&step, folder, state.inputs(id));
             let hit = resolver.look_up(&step, folder, &command)?;

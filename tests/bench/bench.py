@@ -4,11 +4,13 @@
 import argparse
 import json
 import os
+import re
 import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -25,7 +27,7 @@ KIT: Path = HERE / "target" / "kit"
 OTHER: Path = KIT / "other"
 CORES: int = len(os.sched_getaffinity(0))
 RIVALS: list[str] = ["nvcc", "nvcc-threads", "cc", "cudaforge", "sccache"]
-PARTS: list[str] = ["candle", "cub", "tiny", "many", "dependency", "inspect"]
+PARTS: list[str] = ["candle", "cub", "tiny", "many", "dependency", "inspect", "edits", "parts", "files", "typed", "prebuilt", "diff"]
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,8 @@ def prepare() -> None:
     shutil.copy(REPOSITORY / "target/release/cargo-gpu-build", KIT)
     shutil.copy(HERE / "target/debug/contestants", KIT)
     copy_crate("candle-kernels", "0.11.1", KIT / "candle")
+    with tempfile.TemporaryDirectory() as temp:
+        shutil.copytree(copy_crate("mistralrs-quant", "0.8.1", Path(temp, "quant")) / "kernels", KIT / "quant", dirs_exist_ok=True)
     if sccache := shutil.which("sccache"):
         shutil.copy(sccache, KIT)
 
@@ -107,8 +111,8 @@ class Bench:
         command = [KIT / "contestants", name, work.kind, self.fresh(), CORES, work.archs, flag_text, *work.files]
         return run(command, work.folder, NUM_JOBS=CORES, **env)
 
-    def ours(self, work: Workload, cache: Path) -> tuple[float, dict[str, Any]]:
-        seconds, text = timed(lambda: self.helper("gpu-build", work, [], GPU_BUILD_CACHE=cache))
+    def ours(self, work: Workload, cache: Path, **env: Any) -> tuple[float, dict[str, Any]]:
+        seconds, text = timed(lambda: self.helper("gpu-build", work, [], GPU_BUILD_CACHE=cache, **env))
         return seconds, json.loads(text)
 
     def calls(self, work: Workload, program: list[Any], forms: list[list[str]], **env: Any) -> None:
@@ -252,11 +256,88 @@ class Bench:
         for name, seconds in zip(lines, medians):
             row(name, seconds, medians[0])
 
+    def edits(self) -> None:
+        heading("quantized.cu for one target, in parts; the ratio is nvcc's time to ours")
+        work, cache = replace(self.candle_kernels(), files=["quantized.cu"], archs="90"), self.fresh()
+        nvcc, source = timed(lambda: self.per_file(work, ["-fatbin"]))[0], work.folder / "quantized.cu"
+        row("nvcc", nvcc, nvcc)
+        for function in ["", "quantize_q8_1", "dequantize_block_q4_K", "vec_dot_q4_K_q8_1_impl_vmmq"]:
+            if function:
+                source.write_text(re.sub(rf"(void|float) {function}\([^{{;]*\{{", r"\g<0>\nif (clock() == 1) __trap();", source.read_text(), count=1))
+            seconds, result = self.ours(work, cache, INCREMENTAL=1)
+            row(f"an edit to {function}" if function else "cold", seconds, seconds * seconds / nvcc, ran(result))
+
+    def parts(self) -> None:
+        heading("candle-kernels, cold, whole and in parts")
+        work, base = self.candle_kernels(), 0.0
+        for name, env in [("whole", {}), ("in parts", {"INCREMENTAL": 1})]:
+            peak, (seconds, result) = peak_memory(lambda: self.ours(work, self.fresh(), **env))
+            base = base or seconds
+            row(name, seconds, base, f"{peak / 1e6:.0f} MB at peak; {ran(result)}")
+
+    def files(self) -> None:
+        heading("Each file alone for one target, cold, in parts; the ratio is to the file whole")
+        candle = replace(self.candle_kernels(), archs="80")
+        flags = "-std=c++17 -O3 --expt-relaxed-constexpr --expt-extended-lambda --use_fast_math"
+        quant = Workload(KIT / "quant", [], "static-lib", "80", flags)
+        sources = [(candle, file) for file in candle.files if file != "quantized.cu"]
+        sources += [(quant, str(file.relative_to(quant.folder))) for file in sorted(quant.folder.glob("*/*.cu")) if "dummy" not in file.name]
+        for work, file in sources:
+            one = replace(work, files=[file])
+            whole, (seconds, result) = self.ours(one, self.fresh())[0], self.ours(one, self.fresh(), INCREMENTAL=1)
+            row(file, seconds, whole, f"{sum(step['tool'] == 'cicc' for step in steps(result))} cicc")
+
+    def package(self, more: str) -> Path:
+        """A crate with candle's kernels."""
+        work = self.candle_kernels()
+        dependency = f'[build-dependencies]\ngpu-build = {{ path = "{REPOSITORY}", default-features = false }}'
+        settings = f'archs = "{work.archs}"\nflags = "{work.flags}"\n{more}\nkernels.all.sources = {json.dumps(work.files)}'
+        (work.folder / "Cargo.toml").write_text(f'[package]\nname = "bench"\nedition = "2024"\n[lib]\npath = "lib.rs"\n{dependency}\n[package.metadata.gpu-build]\n{settings}\n')
+        (work.folder / "build.rs").write_text("fn main() { gpu_build::run() }\n")
+        (work.folder / "lib.rs").touch()
+        return work.folder
+
+    def script(self, package: Path, cache: Path, **env: Any) -> float:
+        """Times the build script, with an empty OUT_DIR."""
+        triple = "x86_64-unknown-linux-gnu"
+        cargo = {"CARGO_MANIFEST_DIR": package, "CARGO_PKG_NAME": "bench", "CARGO_PKG_VERSION": "0.0.0", "OUT_DIR": self.fresh()}
+        cargo |= {"TARGET": triple, "HOST": triple, "PROFILE": "release", "NUM_JOBS": CORES, "GPU_BUILD_CACHE": cache}
+        return timed(lambda: run([KIT / "contestants", "script"], package, **cargo, **env))[0]
+
+    def typed(self) -> None:
+        heading("candle-kernels' build script, with typed bindings")
+        cache, cold = self.fresh(), self.script(self.package(""), self.fresh())
+        row("untyped, cold", cold, cold)
+        for state in ["cold", "second checkout"]:
+            row(f"typed, {state}", self.script(self.package('typed = "cudarc"'), cache), cold)
+
+    def prebuilt(self) -> None:
+        heading("candle-kernels' build script, with a prebuilt folder")
+        package, cache = self.package('prebuilt = "prebuilt"'), self.fresh()
+        cold = self.script(package, cache, GPU_BUILD_PREBUILT="off")
+        row("compiling, cold", cold, cold)
+        run([KIT / "cargo-gpu-build", "prebuild"], package, GPU_BUILD_CACHE=cache, CARGO_TARGET_DIR=self.fresh())
+        size = sum(file.stat().st_size for file in (package / "prebuilt").rglob("*") if file.is_file())
+        packed = len(subprocess.check_output(["tar", "-cz", "prebuilt"], cwd=package))
+        seconds = statistics.median(self.script(package, cache, GPU_BUILD_PREBUILT="require") for _ in range(5))
+        row("from the folder, median of 5", seconds, cold, f"the folder takes {size / 1e6:.1f} MB, and {packed / 1e6:.1f} MB gzipped")
+
+    def curand(self, version: str) -> Path:
+        folder = self.fresh()
+        run([sys.executable, "-m", "pip", "install", "--no-deps", "--target", folder, f"nvidia-curand=={version}"], folder)
+        return folder / "nvidia/cu13/lib/libcurand.so.10"
+
+    def diff(self) -> None:
+        libraries = [self.curand("10.4.0.*"), self.curand("10.4.1.*")]
+        heading(f"Comparing two releases of libcurand.so ({' and '.join(f'{file.stat().st_size / 1e6:.0f} MB' for file in libraries)}), median of 3")
+        theirs = statistics.median(timed(lambda: [run(["cuobjdump", "-res-usage", file], self.temp) for file in libraries])[0] for _ in range(3))
+        rounds = [peak_memory(lambda: timed(lambda: run([KIT / "cargo-gpu-build", "diff", *libraries], self.temp))) for _ in range(3)]
+        row("cuobjdump -res-usage on both", theirs, theirs)
+        row("diff", statistics.median(seconds for _, (seconds, _) in rounds), theirs, f"{max(peak for peak, _ in rounds) / 1e6:.0f} MB at peak")
+
     def inspect(self) -> None:
         heading("Listing libcurand.so, median of 9")
-        folder = self.fresh()
-        run([sys.executable, "-m", "pip", "install", "--no-deps", "--target", folder, "nvidia-curand==10.4.*"], folder)
-        library = folder / "nvidia/cu13/lib/libcurand.so.10"
+        folder, library = self.fresh(), self.curand("10.4.*")
         ours = [KIT / "cargo-gpu-build", "inspect", library]
         commands = [ours, ["cuobjdump", "-lelf", "-lptx", library]]
         commands += [[OTHER / "cargo-gpu-build", *ours[1:]]] * OTHER.exists()
@@ -268,6 +349,31 @@ class Bench:
         row("cuobjdump -lelf -lptx", theirs, own)
         for seconds in other:
             row("inspect, other revision", seconds, own)
+
+
+def resident(process: int) -> int:
+    """The bytes in memory of a process and all under it."""
+    try:
+        children = [int(child) for file in Path(f"/proc/{process}/task").glob("*/children") for child in file.read_text().split()]
+        return int(Path(f"/proc/{process}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") + sum(map(resident, children))
+    except OSError:
+        return 0
+
+
+def peak_memory(action: Callable[[], Any]) -> tuple[int, Any]:
+    """The most that the programs of `action` hold together, looked at 20 times a second."""
+    own, samples, done = resident(os.getpid()), [0], threading.Event()
+
+    def sample() -> None:
+        while not done.wait(0.05):
+            samples.append(resident(os.getpid()) - own)
+
+    threading.Thread(target=sample).start()
+    try:
+        result = action()
+    finally:
+        done.set()
+    return max(samples), result
 
 
 def steps(result: dict[str, Any]) -> list[dict[str, Any]]:

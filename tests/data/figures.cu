@@ -23,7 +23,7 @@ template __global__ void shared<12000, 256>(float *);
 template __global__ void shared<64, 768>(float *);
 
 extern "C" __global__ void __launch_bounds__(1024) spills(float *p) { *p = hold<100>(p); }
-extern "C" __global__ void __launch_bounds__(32) barriers() { asm volatile("bar.sync 9;"); }
+extern "C" __global__ void __launch_bounds__(32) synced() { asm volatile("bar.sync 9;"); }
 extern "C" __global__ void stack(float *p, double x) { *p = sin(x); }
 extern "C" __global__ void dynamic(float *p) { extern __shared__ float d[]; *p = d[1]; }
 extern "C" __global__ void empty() {}

@@ -46,7 +46,7 @@ fn check(sandbox: &Sandbox, release: &str, source: &str, arch: &str) -> Vec<(Str
             .split("Compiling entry function")
             .find(|text| text.starts_with(&format!(" '{name}'")))
             .unwrap();
-        assert_eq!(figure(verbose, "registers"), number("registers"), "{place}");
+        assert_eq!(figure(verbose, " registers"), number("registers"), "{place}");
         let spill = built["builds"][0]["spills"]
             .as_array()
             .unwrap()
@@ -60,11 +60,7 @@ fn check(sandbox: &Sandbox, release: &str, source: &str, arch: &str) -> Vec<(Str
             "{place}"
         );
         if verbose.contains(" barriers") {
-            assert_eq!(
-                figure(&verbose.replace("'barriers'", "").replace("for barriers", ""), " barriers"),
-                number("barriers"),
-                "{place}"
-            );
+            assert_eq!(figure(verbose, " barriers"), number("barriers"), "{place}");
         }
         let device = format!("{} {} {} {}", unit[0].replace('.', " "), unit[1], unit[3], unit[4]);
         let asked = format!(

@@ -42,7 +42,9 @@ fn structs(random: &mut Rng, count: usize) -> (String, Vec<Vec<Option<String>>>)
         let is_packed = pack.is_some() || attribute.contains("packed");
         let (mut body, mut fields) = (String::new(), Vec::new());
         for field in 0..random.usize(1..6) {
-            let (ty, mut way) = match random.u8(..8) {
+            // gcc does not pack a member that has constructors, and the device front end does.
+            let (ty, mut way) = match random.u8(if attribute.contains("packed") { 3 } else { 0 }..8)
+            {
                 0 | 1 if index > 0 => {
                     let inner = random.usize(..index);
                     (format!("S{inner}"), all[inner][0].as_ref().map(|way| format!(".f0{way}")))
@@ -58,7 +60,8 @@ fn structs(random: &mut Rng, count: usize) -> (String, Vec<Vec<Option<String>>>)
             way = way.map(|way| {
                 length.map_or(String::new(), |length| format!("[{}]", length - 1)) + &way
             });
-            let aligned = if random.u8(..9) == 0 && !ty.starts_with('S') {
+            // Under `#pragma pack`, gcc and nvcc's device front end disagree about this and about `: 0`.
+            let aligned = if random.u8(..9) == 0 && !ty.starts_with('S') && pack.is_none() {
                 " __attribute__((aligned(32)))"
             } else {
                 ""
@@ -70,7 +73,7 @@ fn structs(random: &mut Rng, count: usize) -> (String, Vec<Vec<Option<String>>>)
                 " {ty} f{field}{}{aligned};",
                 length.map_or(String::new(), |length| format!("[{length}]"))
             );
-            body += if random.u8(..12) == 0 && !is_union {
+            body += if random.u8(..12) == 0 && !is_union && !is_packed {
                 " unsigned : 0; unsigned bits@ : 5;"
             } else {
                 ""

@@ -74,3 +74,43 @@ fn after_a_full_disk_the_next_build_equals_a_clean_one() {
         .says(&["is full", "is its disk full?"])
         .never_says("panicked");
 }
+
+#[test]
+fn the_packaged_example_checks_for_other_platforms_with_no_toolkit() {
+    let mut sandbox = Sandbox::new("packaged");
+    let examples = format!("tar -cC '{REPO}/examples' --exclude=target . | tar -x");
+    sandbox.run("sh", &["-c", &examples]).ok();
+    sandbox.replace("Cargo.toml", "path = \"..\"", &format!("version = \"0.1\", path = {REPO:?}"));
+    sandbox
+        .write(".cargo/config.toml", format!("patch.crates-io.gpu-build.path = {REPO:?}"))
+        .unset("CARGO_NET_OFFLINE");
+    sandbox.write(
+        "fatbin/Cargo.toml",
+        sandbox.text("fatbin/Cargo.toml").replace("archs =", "prebuilt = \"prebuilt\"\narchs ="),
+    );
+    sandbox.cli(&["prebuild"]).ok().never_says("warning:");
+    sandbox
+        .cargo(&[
+            "package",
+            "-p",
+            "fatbin",
+            "--no-verify",
+            "--exclude-lockfile",
+            "--target-dir=../packed",
+        ])
+        .ok();
+    sandbox.run("tar", &["-xf", "../packed/package/fatbin-0.1.0.crate", "-C", ".."]).ok();
+    sandbox.dir = sandbox.top.join("fatbin-0.1.0");
+    sandbox
+        .write("Cargo.lock", sandbox.read("../project/Cargo.lock"))
+        .write(".cargo/config.toml", sandbox.read("../project/.cargo/config.toml"));
+
+    sandbox.unset("NVCC").set("GPU_BUILD_HOME", "/absent").set("GPU_BUILD_PREBUILT", "require");
+    sandbox.cargo(&["run"]).ok().says(&["sm_80 sm_86 sm_90 compute_90"]);
+    sandbox
+        .set("RUSTC", crate::tool("rust/bin/rustc"))
+        .set("CARGO_TARGET_DIR", std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("arm"));
+    for target in ["x86_64-pc-windows-msvc", "aarch64-unknown-linux-gnu"] {
+        sandbox.cargo(&["check", "--target", target]).ok();
+    }
+}

@@ -87,6 +87,61 @@ def mistralrs_quant() -> None:
         print(f"{capability} {flags}: the same {len(ours[0])} symbols and {len(ours[1])} cfgs", flush=True)
 
 
+def declarations(text: str) -> dict[str, list[str]]:
+    """The parameters' and result's types of each function that Rust text declares."""
+    text = re.sub(r"//.*", "", text)
+    found = re.findall(r"fn (?:r#)?(\w+)\s*\(([^{};]*?)\)\s*(?:->\s*([^;{]+))?;", text)
+    bare = {"c_int": "i32", "c_uint": "u32", "c_long": "i64", "c_float": "f32", "f16": "__half", "bf16": "__nv_bfloat16", "F8E4M3": "__nv_fp8_e4m3", "CUstream": "*mut CUstream_st"}
+
+    def tidy(kind: str) -> str:
+        return " ".join(bare.get(word, word) for word in re.sub(r"(\w*::)+", "", kind).split())
+
+    return {name: [tidy(one.split(":", 1)[1]) for one in parameters.split(",") if ":" in one] + [tidy(result or "()")] for name, parameters, result in found}
+
+
+def quant_types() -> None:
+    """Holds the typed bindings of mistralrs-quant against its hand-written ones, with their macros expanded."""
+    folder = copy_crate("mistralrs-quant", "0.8.1", WORK / "quant-typed")
+    files = sorted((folder / "src").rglob("*ffi.rs"))
+    modules = "".join(f'#[path = "{file}"] mod ffi{index};\n' for index, file in enumerate(files))
+    swap(without_rust(folder), ONE_LINE, "typed = true\n" + (HERE / "mistralrs-quant/metadata.toml").read_text(), ["cudaforge"], "80")
+    (folder / "Cargo.toml").write_text((folder / "Cargo.toml").read_text() + '\n[dependencies]\npaste = "1"\n')
+    (folder / "src/lib.rs").write_text('include!(concat!(env!("OUT_DIR"), "/gpu_build.rs"));\n')
+    symbols, _ = script_result(folder, "--features=cuda")
+    ours = expanded_declarations(folder)
+    (folder / "src/lib.rs").write_text(modules)
+    theirs = expanded_declarations(folder)
+    unbound = sorted(symbol for symbol in symbols if not symbol.startswith("_") and symbol not in ours)
+    print(f"{len(ours)} generated, {len(theirs)} written by hand. Exported with no binding: {unbound}")
+    print(f"Only by hand: {sorted(theirs.keys() - ours.keys())}\nOnly generated: {sorted(ours.keys() - theirs.keys())}")
+    differences: dict[str, list[str]] = {}
+    for name in sorted(ours.keys() & theirs.keys()):
+        pairs = zip(theirs[name], ours[name]) if len(ours[name]) == len(theirs[name]) else [(f"{len(theirs[name]) - 1} parameters", f"{len(ours[name]) - 1}")]
+        for pair in {f"{written} is {generated}" for written, generated in pairs if written != generated}:
+            differences.setdefault(pair, []).append(name)
+    for pair, names in sorted(differences.items()):
+        print(f"{pair}: {len(names)}: {' '.join(names)}")
+
+
+def expanded_declarations(folder: Path) -> dict[str, list[str]]:
+    # Expanding needs no imports to resolve, so rustc's errors about those do not matter.
+    command = ["cargo", "rustc", "--lib", "--features=cuda", "--target-dir", WORK / "build", "--", "-Zunpretty=expanded"]
+    cfgs = [f"--cfg=has_{name}_kernels" for name in ["marlin", "blockwise_fp8", "scalar_fp8", "vector_fp8", "mxfp4", "mxfp4_wmma"]]
+    return declarations(subprocess.run([*command, *cfgs], cwd=folder, env={**os.environ, "RUSTC_BOOTSTRAP": "mistralrs_quant"}, capture_output=True, text=True).stdout)
+
+
+def candle_types() -> None:
+    """Checks that every kernel of candle's 11 modules gets a launch method, and that they compile."""
+    folder = copy_crate("candle-kernels", "0.11.1", WORK / "candle-typed")
+    metadata = 'flags = "--expt-relaxed-constexpr -std=c++17"\ntyped = "cudarc"\nkernels.all = { sources = "src/*.cu", exclude = "mmvq_gguf.cu" }\n'
+    swap(folder, ONE_LINE, metadata + "[dependencies]\n" + (REPOSITORY / "templates/init/fatbin/dependencies.toml").read_text(), ["cudaforge"], "90")
+    (folder / "src/lib.rs").write_text('include!(concat!(env!("OUT_DIR"), "/gpu_build.rs"));\n')
+    built = subprocess.check_output(["cargo", "run", "-q", "--", "--json", "--manifest-path", folder / "Cargo.toml", "--target-dir", WORK / "build"], cwd=REPOSITORY)
+    text = (Path(json.loads(built)["builds"][0]["artifacts"][0]["path"]).parents[2] / "gpu_build.rs").read_text()
+    kernels, methods = set(re.findall(r'Kernel \{\s*name: "(\w+)"', text)), set(re.findall(r"pub unsafe fn (\w+)", text))
+    print(f"{len(kernels)} kernels. With no launch method: {sorted(kernels - methods)}")
+
+
 def flash_attn() -> None:
     """Two of its 53 files, against CUTLASS in a local repository; then offline, with that gone."""
     folder = without_rust(copy_crate("candle-flash-attn", "0.11.1", WORK / "flash-attn"))
@@ -180,6 +235,8 @@ PORTS: dict[str, Callable[[], None]] = {
     "cutlass": cutlass,
     "mistralrs-quant": mistralrs_quant,
     "flash-attn": flash_attn,
+    "quant-types": quant_types,
+    "candle-types": candle_types,
 }
 
 if __name__ == "__main__":

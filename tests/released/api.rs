@@ -85,6 +85,23 @@ functions! {
     Build::split_compile => Setter<u32>;
     Build::cudart => Setter<Cudart>;
     Build::lib => Setter<Text>;
+    Build::keep_unused => Setter<bool>;
+    Build::feature => Setter<Text>;
+    Build::file_feature => Setter2<Text, Text>;
+    Build::fallback_for => Setter<Text>;
+    Build::optional_include => Setter<PathBuf>;
+    |build, name, git, rev| build.headers(name, git, rev, &["include"]) => fn(&mut Build, Text, Text, Text) -> &mut Build;
+    Build::prebuilt => Setter<Text>;
+    Build::typed => Setter<bool>;
+    Build::typed => Setter<Typed>;
+    Build::constant => Setter<Text>;
+    Build::incremental => Setter<bool>;
+
+    probe => fn() -> Probe;
+    try_probe => fn() -> Result<Probe>;
+    Probe::toolkit_version => fn(&Probe) -> Option<(u32, u32)>;
+    Probe::toolkit_root => fn(&Probe) -> Option<&Path>;
+    Probe::targets => fn(&Probe) -> &[Arch];
 
     Report::artifacts => fn(&Report) -> &[Artifact];
     Report::warnings => fn(&Report) -> &[String];
@@ -166,3 +183,5 @@ implements! {
     Compression => [Copy + Debug + Eq + Display];
     Compress, Cudart, FastCompile, Output => [Copy + Debug + Eq + Display + FromStr<Err = Error>];
 }
+
+variants! { Typed { Off, Plain, Cudarc } }

@@ -58,6 +58,10 @@ fn every_json_field_and_exit_status_is_still_there() {
             sandbox.set("NVCC", odd);
             run("compile src/k.cu --arch 80,90 --out-dir out --json", 0)
         }),
+        ("diff", {
+            run("compile src/k.cu --arch 80 --out-dir old", 0);
+            run("diff old/k.fatbin out/k.fatbin --json", 0)
+        }),
         ("archs", run("archs 80 --json", 0)),
         ("inspect", run("inspect out/k.fatbin --kernels --json", 0)),
         ("verify", run("verify out/k.fatbin --gpu T4 A100 B200 --json", 1)),

@@ -7,5 +7,6 @@ mod support;
 
 mod api;
 mod commands;
+mod prebuilt_folders;
 mod program;
 mod toolkit_folders;

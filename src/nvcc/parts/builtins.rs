@@ -2,7 +2,6 @@
 //!
 //! One that may find that it cannot go on writes why to its last output, which is otherwise empty.
 
-use std::collections::BTreeSet;
 use std::fs;
 
 use super::deal::{self, Bare, Blank, Edits};
@@ -85,8 +84,9 @@ pub(super) fn merge(step: &Step, folder: &Folder) -> Result<()> {
             }))
         };
     let (kernels, variables) = (argument("__cudaRegisterEntry", 2), argument("__shadow_var", 0));
+    // The stub lists the last first.
     let [kernels, variables] =
-        [&kernels, &variables].map(|names| BTreeSet::from_iter(names.iter().map(String::as_str)));
+        [&kernels, &variables].map(|names| Vec::from_iter(names.iter().rev().map(String::as_str)));
     let parts =
         step.inputs[1..].iter().map(|name| read_text(folder, name)).collect::<Result<Vec<_>>>()?;
     conclude(step, folder, ptx::merge(&parts, &kernels, &variables))

@@ -55,33 +55,32 @@ pub(super) struct Bare {
 
 impl Bare {
     pub fn new(preprocessed: &str) -> Self {
-        let (regions, mut bare, mut at) =
-            (Regions::new(preprocessed), Self { text: String::new(), own: Vec::new() }, 0);
-        for part in &regions.own {
-            let between = &preprocessed[at..part.start];
-            // What lies between is a header of the system's, or else only markers.
-            if at == 0
-                || between.split('\n').any(|line| {
-                    !line.starts_with('#') && !line.trim().is_empty() || line.starts_with("#pragma")
-                })
-            {
-                let last_marker = between.trim_end().rfind('\n').map_or(0, |end| end + 1);
-                bare.text += &between[..last_marker];
-                bare.text += "# 1 \"part\"\n";
+        let (regions, mut bare) =
+            (Regions::new(preprocessed), Self { text: String::new(), own: Vec::new() });
+        let markers = Vec::from_iter(regions.directives.iter().filter(|line| line.is_marker()));
+        let (mut is_own, mut in_part) = (false, false);
+        for (index, marker) in markers.iter().enumerate() {
+            let end = markers.get(index + 1).map_or(preprocessed.len(), |next| next.range.start);
+            is_own = marker.file().map_or(is_own, |(file, _)| !regions.system.contains(file));
+            if !is_own {
+                bare.text += &preprocessed[marker.range.start..end];
+                in_part = false;
+                continue;
             }
-            let start = bare.text.len();
-            for line in preprocessed[part.clone()]
+            for line in preprocessed[marker.range.end..end]
                 .split('\n')
                 .map(str::trim)
                 .filter(|line| !line.is_empty())
             {
+                if !std::mem::replace(&mut in_part, true) {
+                    bare.text += "# 1 \"part\"\n";
+                    bare.own.push(bare.text.len()..bare.text.len());
+                }
                 bare.text += line;
                 bare.text.push('\n');
+                bare.own.last_mut().into_iter().for_each(|part| part.end = bare.text.len());
             }
-            bare.own.push(start..bare.text.len());
-            at = part.end;
         }
-        bare.text += &preprocessed[at..];
         bare
     }
 }
@@ -316,8 +315,11 @@ impl<'a> Function<'a> {
         let is_member = name > 0 && matches!(tokens[name - 1].text, "::" | "~");
         let is_implicit = matches!(tokens[name].text, "begin" | "end" | "get" | "swap");
         let end = tokens[body.end - 1].end();
+        // The space after it goes with it, but a directive must still start a line.
+        let rest = text[end..].trim_ascii_start();
         let (whole, bytes) = (
-            tokens[item.range.start].at..end + usize::from(text[end..].starts_with('\n')),
+            tokens[item.range.start].at
+                ..text.len() - rest.len() - usize::from(rest.starts_with('#')),
             tokens[body.start].at..end,
         );
         let has_lasting_effect = ["#pragma pack", "\n# "]

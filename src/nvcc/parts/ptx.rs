@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::deal::ELSEWHERE;
+use crate::sys::digest::Digest;
 use crate::sys::text::find;
 
 /// The line before each part's own statements.
@@ -127,76 +128,125 @@ fn has_address_taken(name: &str, statements: &[Statement<'_>]) -> bool {
 
 /// One module with every part's kernels. Variables are defined once, and so is a function whose
 /// address is taken. Each part keeps its own copy of other functions, since cicc fits those to
-/// their callers. `Err` says why it cannot be done.
+/// their callers. `kernels` are in the source's order. `Err` says why it cannot be done.
 pub(super) fn merge(
     parts: &[String],
-    kernels: &BTreeSet<&str>,
-    variables: &BTreeSet<&str>,
+    kernels: &[&str],
+    variables: &[&str],
 ) -> Result<String, String> {
-    let (mut merged, mut defined) = (String::new(), BTreeMap::<(&str, bool), &str>::new());
-    let mut found = BTreeSet::new();
+    let (mut merged, mut defined) = (String::new(), BTreeMap::<(String, bool), String>::new());
+    let (mut found, mut strings, mut common) = (BTreeSet::new(), Vec::new(), String::new());
     for (index, part) in parts.iter().enumerate() {
         let (header, mut statements) = parse(part).ok_or("a part did not compile")?;
         statements
             .retain(|statement| statement.kind != Kind::Kernel || !has(statement.text, ELSEWHERE));
-        merged += if index == 0 { header } else { "" };
+        common += if index == 0 { header } else { "" };
         merged += PART;
-        let is_private = |statement: &&Statement<'_>| match statement.kind {
-            Kind::Function => !has_address_taken(statement.name, &statements),
-            Kind::Variable => {
-                statement.name.starts_with('$') || statement.name.starts_with("__unnamed")
-            }
-            _ => false,
-        };
-        let private = BTreeSet::from_iter(
-            statements.iter().filter(is_private).map(|statement| statement.name),
-        );
-        // It comes from the part's own kernels, so that it stays the same when parts come and go.
-        let first = statements
-            .iter()
-            .find(|statement| statement.kind == Kind::Kernel)
-            .map_or("", |kernel| kernel.name);
-        let suffix = format!("${}", &crate::sys::digest::Digest::of(first).short()[..6]);
-        for statement @ Statement { text, head, name, kind } in &statements {
+        let renamed = new_names(&statements);
+        for &Statement { text, head, name, kind } in &statements {
+            let edits = renamed
+                .iter()
+                .flat_map(|(old, new)| uses(text, old).map(move |at| (at..at + old.len(), new)));
+            let (text, own) = (
+                crate::cpp::rewrite(text, edits.collect()),
+                renamed.get(name).map_or(name, String::as_str),
+            );
             let is_system = name.starts_with("__")
                 || name.starts_with("cuda")
-                || ["vprintf", "malloc", "free"].contains(name);
+                || ["vprintf", "malloc", "free"].contains(&name);
+            let key = |is_prototype: bool| (own.to_owned(), is_prototype);
+            let users = || {
+                statements
+                    .iter()
+                    .filter(|other| other.name != name && uses(other.text, name).next().is_some())
+            };
             match kind {
                 Kind::Other => return Err(format!("its PTX has `{head}`")),
                 Kind::Prototype if head.starts_with(".extern") && !is_system => {
                     return Err(format!("a part lacks {name}, which it uses without naming it"));
                 }
-                _ if private.contains(name) => {}
-                Kind::Prototype if defined.contains_key(&(name, false)) => continue,
-                _ => {
-                    if let Some(known) = defined.get(&(name, *kind == Kind::Prototype)) {
-                        // A string in a variable's value has another number in each part.
-                        let is_same = *kind != Kind::Variable
-                            || known == head
-                            || (has(head, "$")
-                                && known.split('=').next() == head.split('=').next());
-                        if is_same {
-                            continue;
-                        }
-                        return Err(format!("its parts disagree about {name}"));
-                    } else {
-                        defined.insert((name, *kind == Kind::Prototype), head);
-                    }
+
+                // Machine code reaches strings through a table, so they must come in the whole file's order.
+                Kind::Variable
+                    if renamed.contains_key(name)
+                        && users().all(|user| user.kind != Kind::Variable) =>
+                {
+                    let first_use = users()
+                        .map(|user| kernels.iter().position(|kernel| *kernel == user.name))
+                        .min();
+                    strings.push((first_use, key(false), text));
+                    continue;
                 }
+                _ => {}
             }
-            found.extend((statement.kind == Kind::Kernel).then_some(*name));
-            let mut edits = Vec::from_iter(private.iter().flat_map(|name| {
-                uses(text, name).map(|at| (at + name.len()..at + name.len(), &suffix))
-            }));
-            edits.dedup();
-            merged += &crate::cpp::rewrite(text, edits);
+            // Only a variable must be the same in every part.
+            let definition = if kind == Kind::Variable {
+                text.trim().rsplit('\n').next().unwrap_or_default()
+            } else {
+                ""
+            };
+            match defined.insert(key(kind == Kind::Prototype), definition.to_owned()) {
+                Some(known) if known == definition => continue,
+                Some(_) => return Err(format!("its parts disagree about {name}")),
+                None => {}
+            }
+            found.extend((kind == Kind::Kernel).then_some(name));
+            let is_common = if kind == Kind::Variable {
+                !has(head, ".shared ")
+            } else {
+                kind == Kind::Prototype && !renamed.contains_key(name)
+            };
+            *(if is_common { &mut common } else { &mut merged }) += &text;
         }
     }
-    let lacking = variables.iter().find(|name| !defined.contains_key(&(name, false)));
-    match found.symmetric_difference(kernels).next().or(lacking) {
+    strings.sort_by_key(|(first_use, ..)| *first_use);
+
+    let strings = strings
+        .into_iter()
+        .filter(|(_, key, _)| defined.insert(key.clone(), String::new()).is_none());
+    common.extend(strings.map(|(.., text)| text));
+    let lacking = variables.iter().find(|name| !defined.contains_key(&(name.to_string(), false)));
+    match found
+        .symmetric_difference(&BTreeSet::from_iter(kernels.iter().copied()))
+        .next()
+        .or(lacking)
+    {
         Some(name) => Err(format!("its parts and the whole file disagree about {name}")),
-        None => Ok(merged),
+        None => Ok(common + &merged),
     }
+}
+
+/// Names for a part's strings and its own functions, which would clash with other parts'. They
+/// come from the content, so they stay the same when other parts come and go.
+fn new_names<'a>(statements: &[Statement<'a>]) -> BTreeMap<&'a str, String> {
+    let first = statements
+        .iter()
+        .find(|statement| statement.kind == Kind::Kernel)
+        .map_or("", |kernel| kernel.name);
+    let rename = |&Statement { head, name, kind, .. }: &Statement<'a>| {
+        Some((
+            name,
+            match kind {
+                Kind::Function if !has_address_taken(name, statements) => {
+                    format!("{name}${}", &Digest::of(first).short()[..10])
+                }
+                Kind::Variable if name.starts_with("$str") || name.starts_with("__unnamed") => {
+                    let is_a_value = statements.iter().any(|other| {
+                        other.kind == Kind::Variable
+                            && other.name != name
+                            && uses(other.text, name).next().is_some()
+                    });
+                    format!(
+                        "$str${}{}",
+                        u8::from(is_a_value),
+                        Digest::of(head.replacen(name, "", 1)).short()
+                    )
+                }
+                _ => return None,
+            },
+        ))
+    };
+    statements.iter().filter_map(rename).collect()
 }
 
 /// The parts of a merged module as modules of their own, if they have nothing in common but

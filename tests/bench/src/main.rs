@@ -4,7 +4,11 @@ use std::error::Error;
 
 fn main() -> Result<(), Box<dyn Error>> {
     let args: Vec<String> = std::env::args().skip(1).collect();
-    let [helper, kind, out, jobs, archs, flags, files @ ..] = args.as_slice() else {
+    if args == ["script"] {
+    // As a build script: the variables that Cargo would set say where the package is.
+    return Ok(gpu_build::try_run().map(drop)?);
+}
+let [helper, kind, out, jobs, archs, flags, files @ ..] = args.as_slice() else {
         return Err("too few arguments; bench.py calls this".into());
     };
     let (jobs, flags): (usize, Vec<&str>) = (jobs.parse()?, flags.split_whitespace().collect());
@@ -12,7 +16,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         "gpu-build" => {
             let mut build = gpu_build::Build::new();
             build.archs(archs).files(files).flags(flags).output(kind.parse()?).jobs(jobs);
-            let report = build.try_compile_into("bench", out)?;
+            build.incremental(std::env::var_os("INCREMENTAL").is_some());
+let report = build.try_compile_into("bench", out)?;
             let status = std::fs::read_to_string("/proc/self/status")?;
             let peak = status.split_whitespace().skip_while(|word| *word != "VmHWM:").nth(1).unwrap_or("0");
             println!("{{\"peak_kb\": {peak}, \"report\": {}}}", report.to_json());

@@ -1,0 +1,1 @@
+struct Params { float a; int n; };
