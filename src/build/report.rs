@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::verify::Checker;
 use crate::arch::{Arch, Capability, ImageKind};
 use crate::device::fatbin::Inventory;
+use crate::device::fatbin::spills::Spill;
 use crate::engine::{Outcome, StepRecord};
-use crate::nvcc::spills::{self, Spill};
+use crate::nvcc::spills;
 use crate::settings::Output;
 
 /// The version of the JSON form. It rises only if a field is removed or changes its meaning.

@@ -65,6 +65,8 @@ pub(crate) struct Step {
     pub quiet: bool,
     /// If its program reports an error, its outputs are empty and the build goes on.
     pub may_fail: bool,
+    /// If set, what its program prints is not shown. A log that this refuses counts as an error.
+    pub accepts_log: Option<fn(&str) -> bool>,
     /// What `--explain` adds to the reason for running it.
     pub note: Option<String>,
 }
@@ -74,6 +76,8 @@ pub(crate) enum Program {
     External(PathBuf),
     /// A function of ours, which the step's `label.action` names.
     Builtin(fn(&Step, &Folder) -> Result<()>),
+    /// The same, for one whose result is a log.
+    Report(fn(&Step, &Folder) -> Result<String>),
 }
 
 /// What a step is called in messages and reports.
@@ -159,6 +163,7 @@ impl Step {
             portable: false,
             quiet: false,
             may_fail: false,
+            accepts_log: None,
             note: None,
         }
     }

@@ -44,7 +44,7 @@ impl Fingerprint {
         let tool = |path: &Path| hash_tool(path).unwrap_or(absent);
         let program = match &step.program {
             Program::External(path) => tool(path),
-            Program::Builtin(_) => Digest::of(step.label.action),
+            Program::Builtin(_) | Program::Report(_) => Digest::of(step.label.action),
         };
         let tools = Digest::of_all(step.tools.iter().map(|path| tool(path)).chain([program]));
         let command = step.stable_args(folder).into_iter().chain([step.outputs.len().to_string()]);

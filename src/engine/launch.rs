@@ -66,7 +66,10 @@ impl Runner<'_> {
             return Err(Error::io(message).help("free some space; finished steps are kept"));
         }
         let (label, log) = (&step.label, exit.log.replace(&folder.arg(""), ""));
-        let error = match (exit.status.success(), exit.ran_out_of_memory()) {
+        let succeeded =
+            exit.status.success() && step.accepts_log.is_none_or(|accepts| accepts(&log));
+        let error = match (succeeded, exit.ran_out_of_memory()) {
+            (true, _) if step.accepts_log.is_some() => return Ok(Some(String::new())),
             (true, _) => return Ok(Some(log)),
             (_, true) if !alone => return Ok(None),
             (_, true) => Error::compile(format!("{label} ran out of memory, even when run alone"))

@@ -129,6 +129,7 @@ impl Resolver<'_> {
                 log
             }
             (None, Program::Builtin(run)) => run(step, folder).map(|()| String::new())?,
+            (None, Program::Report(run)) => run(step, folder)?,
             (None, Program::External(program)) => {
                 announce();
                 match self.runner.run(program, step, folder, alone)? {

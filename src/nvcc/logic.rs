@@ -11,8 +11,8 @@ macro_rules! sources {
 /// The files that rewrite a step's output, or that work out what it read.
 const SOURCES: &[&str] = sources!(
     "device/fatbin/ptx" "engine/headers/audit" "engine/headers/mod" "engine/headers/scan"
-    "engine/resolve" "nvcc/depfile" "nvcc/kernels" "nvcc/lower" "nvcc/passes" "nvcc/spills"
-    "device/fatbin/cubin"
+    "engine/resolve" "nvcc/depfile" "nvcc/diagnostics" "nvcc/kernels" "nvcc/lower" "nvcc/passes" "nvcc/spills"
+    "device/fatbin/cubin" "device/fatbin/spills"
     "cpp/items" "cpp/mod" "cpp/regions" "cpp/tokens" "device/symbol" "interface/merge" "interface/mod"
     "nvcc/types/cuda" "nvcc/types/describe" "nvcc/types/lowered" "nvcc/types/mod" "nvcc/types/probe"
     "nvcc/types/read" "nvcc/types/source"

@@ -45,9 +45,7 @@ pub(super) enum Tool {
     CutPieces,
     JoinCubins,
     Adopt,
-    FindSpills,
-    /// ptxas again, for its figures.
-    Spills,
+    CountSpills,
 }
 
 impl Tool {
@@ -87,8 +85,7 @@ impl Tool {
             Self::CutPieces => ("cut-pieces", 20),
             Self::JoinCubins => ("join-cubins", 20),
             Self::Adopt => ("adopt", 1),
-            Self::FindSpills => ("find-spills", 20),
-            Self::Spills => ("count-spills", light),
+            Self::CountSpills => ("count-spills", 20),
         }
     }
 }

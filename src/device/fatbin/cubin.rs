@@ -26,7 +26,6 @@ const INFO_PARAMETER: u8 = 0x17;
 const INFO_REGISTERS: u8 = 0x2f;
 const INFO_WIDE_PARAMETER: u8 = 0x45;
 const INFO_BARRIERS: u8 = 0x4c;
-const INFO_ANNOTATIONS: u8 = 0x55;
 
 /// What one kernel uses on one target.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -47,8 +46,6 @@ pub struct KernelInfo {
     pub barriers: u64,
     /// The size of its machine code, in bytes.
     pub code_size: u64,
-    /// Whether ptxas marked spills in it. It does so from CUDA 13 on.
-    pub has_spill_marks: bool,
 }
 
 pub(super) fn is_cubin(head: &[u8]) -> bool {
@@ -165,7 +162,7 @@ pub fn kernels(data: &[u8]) -> Result<Vec<KernelInfo>> {
                 .or_else(in_flags)
                 .unwrap_or_default(),
             code_size: section(".text.", name).map_or(0, |section| section.sh_size(LE)),
-            has_spill_marks: own(&[INFO_ANNOTATIONS]).is_some(),
+
             name: String::from_utf8_lossy(name).into_owned(),
             registers: fact(INFO_REGISTERS).or_else(in_text_header).unwrap_or_default(),
             shared: section(".nv.shared.", name).map_or(0, |section| section.sh_size(LE)),
@@ -193,7 +190,7 @@ fn first_of_each<K: Ord, V>(entries: impl IntoIterator<Item = (K, V)>) -> BTreeM
 }
 
 /// Each attribute is a format, an id and two bytes: the value, or in format 4 its length.
-fn attributes(mut bytes: &[u8]) -> impl Iterator<Item = (u8, &[u8])> {
+pub(super) fn attributes(mut bytes: &[u8]) -> impl Iterator<Item = (u8, &[u8])> {
     std::iter::from_fn(move || {
         let (head, rest) = bytes.split_at_checked(4)?;
         let (value, rest) = match head[0] {

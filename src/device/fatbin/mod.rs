@@ -10,6 +10,7 @@ mod entry;
 pub mod objects;
 pub mod ptx;
 pub mod source;
+pub mod spills;
 #[cfg(test)]
 mod tests;
 

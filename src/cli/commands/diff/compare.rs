@@ -139,8 +139,6 @@ impl Contents {
                     !(module.relocatable && is_linked && image.kind == ImageKind::Cubin)
                 }) {
                     let name = std::mem::take(&mut info.name);
-                    // A toolkit's way of marking code is no change to it.
-                    info.has_spill_marks = false;
                     kernels.entry(stable(&name)).or_default().push(Kernel {
                         target: (image.kind, image.arch),
                         code: hashes.get(&name).copied(),
