@@ -69,6 +69,42 @@ fn only_the_kernels_that_changed_are_listed() {
 }
 
 #[test]
+fn a_change_is_found_behind_a_pointer_and_not_in_a_neighbour() {
+    let sandbox = Sandbox::new("diff-reach");
+    let source = r#"
+        extern "C" __device__ __noinline__ int f(int x) { return x * (NEW ? 7 : 5); }
+        __device__ __noinline__ int g(int x) { return x + 2; }
+        extern "C" __global__ void pointer(int *o) { int (*volatile p)(int) = o[2] ? f : g; *o = p(o[1]); }
+        struct S { virtual __device__ long m() const { return NEW; } };
+        extern "C" __global__ void make(S *p) { new (p) S; }
+        extern "C" __global__ void method(S *p, int *o) { *o = p->m(); }
+        __shared__ int tile[32 + 32 * NEW];
+        extern "C" __global__ void s1(int *o) { tile[*o] = 1; __syncthreads(); *o = tile[o[2]]; }
+        extern "C" __global__ void s2(int *o) { tile[*o] = 2; __syncthreads(); *o = tile[o[2]]; }"#;
+    let neighbours = r#"
+        __device__ int a[4], b[4];
+        extern "C" __global__ void edited(int *o) { *o = (NEW ? a : b)[o[1]]; if (NEW) printf("new"); }
+        extern "C" __global__ void prints(int *o) { printf("%d", a[*o] + b[*o]); }
+        extern "C" __global__ void sine(float *o) { *o = sinf(*o); }"#;
+    for (source, expected) in [(source, "make method pointer s1 s2"), (neighbours, "edited")] {
+        let [old, new] = [0, 1].map(|new| {
+            build(
+                &sandbox,
+                &format!("v{new}"),
+                "75 80 90 120",
+                &format!("#define NEW {new}\n{source}"),
+            )
+        });
+        let changes = changes(&sandbox, &old, &new);
+        for target in ["sm_75", "sm_80", "sm_90", "sm_120", "compute_120"] {
+            let names =
+                changes.iter().filter_map(|line| line.strip_suffix(&format!(" {target} changed")));
+            assert_eq!(Vec::from_iter(names).join(" "), expected, "{target}");
+        }
+    }
+}
+
+#[test]
 fn each_rule_denies_its_own_change_and_no_other() {
     let sandbox = Sandbox::new("diff-rules");
     let source = FIGURES.replace("hold<100>", "hold<40>");
