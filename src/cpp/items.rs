@@ -135,7 +135,11 @@ fn read<'a>(tokens: &[Token<'a>], start: usize) -> Item<'a> {
                     item.words.extend(
                         SPACES.into_iter().find(|space| space[1..space.len() - 1] == *token.text),
                     );
-                    item.words.extend((token.text == "auto").then_some("auto"));
+                    item.words.extend(
+                        ["auto", "used"]
+                            .into_iter()
+                            .find(|word| *word == token.text.trim_matches('_')),
+                    );
                 }
                 end
             }

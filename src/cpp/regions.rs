@@ -59,6 +59,8 @@ pub struct Regions<'a> {
     pub directives: Vec<Directive<'a>>,
     /// The files that are not the user's.
     pub system: BTreeSet<&'a str>,
+    /// The toolkit's folder of headers.
+    toolkit: Option<&'a str>,
     /// The user's text, without markers.
     pub own: Vec<Range<usize>>,
 }
@@ -87,7 +89,7 @@ impl<'a> Regions<'a> {
             }
         }
         own.extend(is_own.then_some(start..text.len()));
-        Self { text, directives, system, own }
+        Self { text, directives, system, toolkit, own }
     }
 
     /// The tokens of the user's text.
@@ -95,6 +97,21 @@ impl<'a> Regions<'a> {
         let mut all = Vec::new();
         self.own.iter().for_each(|part| tokens::add(self.text, part.clone(), &mut all));
         all
+    }
+
+    /// Each stretch of text that is from a file, but not one of the toolkit's, with that file.
+    pub fn outside_toolkit(&self) -> impl Iterator<Item = (&'a str, &'a str)> {
+        let markers = self.directives.iter().filter(|line| line.is_marker());
+        let ends = markers.clone().skip(1).map(|next| next.range.start).chain([self.text.len()]);
+        let stretches = markers.zip(ends).scan("<", |file, (marker, end)| {
+            *file = marker.file().map_or(*file, |(name, _)| name);
+            Some((*file, self.text[marker.range.end..end].trim()))
+        });
+        stretches.filter(|(file, text)| {
+            !text.is_empty()
+                && !file.starts_with('<')
+                && self.toolkit.is_none_or(|folder| !file.starts_with(folder))
+        })
     }
 
     pub fn is_own(&self, at: usize) -> bool {

@@ -18,6 +18,12 @@ pub(crate) fn distinct<'a>(logs: impl Iterator<Item = &'a str>) -> Vec<String> {
     messages
 }
 
+/// Whether cicc would have given all of `log` when stopped after its front end. Only those
+/// messages quote a line of the source.
+pub(super) fn are_all_early(log: &str) -> bool {
+    split(log).iter().all(|message| message.contains('\n'))
+}
+
 /// A message is an unindented line with the indented ones under it; gcc's context lines belong to
 /// the message that follows them.
 fn split(log: &str) -> Vec<String> {

@@ -74,10 +74,19 @@ fn what_cannot_be_split_is_compiled_whole_and_says_why() {
     let unnamed = format!(
         "#include <l.h>\n{SOURCE}__device__ float unnamed(Pair p) {{ return p.a; }}\n__global__ void by_library(float *p) {{ *p = call(Pair{{*p, 2}}); }}"
     );
+    sandbox.write(
+        "library/line.h",
+        "inline __device__ int line(int at = __builtin_LINE()) { return at; }",
+    );
+    let lines =
+        format!("#include <line.h>\n{SOURCE}__global__ void where(int *p) {{ *p = line(); }}");
+    let used = format!("{SOURCE}__device__ __attribute__((used)) int kept() {{ return 1; }}");
     for (source, more, why) in [
         (K, &[][..], "too little code"),
         (SOURCE, &["--lineinfo"], "`lineinfo`"),
         (&unnamed, &["--", "-isystem=library"], "a part lacks _Z7unnamed4Pair"),
+        (&lines, &["--", "-isystem=library"], "source lines"),
+        (&used, &[], "marked `used`"),
     ] {
         compile(sandbox.write("k.cu", source), "80", &[&["--explain"], more].concat())
             .ok()
@@ -105,6 +114,35 @@ fn errors_and_warnings_have_their_true_lines() {
             ran.stderr
         );
     }
+}
+
+#[test]
+fn warnings_from_after_the_front_end_are_kept() {
+    let sandbox = Sandbox::new("parts-late-warnings");
+    let host_call = "int host(); template <class T> __host__ __device__ T both() { return host(); }\n__global__ void last(int *p) { *p = both<int>(); }";
+    let local_atomic =
+        "__global__ void last(int *p) { int a[4]; a[*p] = 1; atomicAdd(a + 1, 1); *p = a[2]; }";
+    for (more, says) in [(local_atomic, "atomic on local memory"), (host_call, "#20011")] {
+        compile(sandbox.write("k.cu", format!("{SOURCE}{more}")), "80", &[]).ok().says(&[says]);
+    }
+    let strict = ["--explain", "--", "-Werror=all-warnings"];
+    compile(&sandbox, "80", &strict).exits(1).says(&["calling a __host__ function"]);
+    compile(sandbox.write("k.cu", SOURCE), "80", &strict).ok().never_says("compiled whole");
+}
+
+#[test]
+fn a_template_kernel_that_a_member_launches_is_in_its_part() {
+    let sandbox = Sandbox::new("parts-members");
+    let more = String::from_iter((0..4).map(|n| {
+        format!(
+            "template <class T> __global__ void late{n}(T *p) {{ *p = {n}; }}
+        template <class T> struct Op{n} {{ static void run(T *p) {{ late{n}<<<1, 1>>>(p); }} }};
+        void go{n}(int *p) {{ Op{n}<int>::run(p); }}\n"
+        )
+    }));
+    compile(sandbox.write("k.cu", format!("{SOURCE}{more}")), "80", &["--explain"])
+        .ok()
+        .never_says("compiled whole");
 }
 
 /// A program with the file as its static library.

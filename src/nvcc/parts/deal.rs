@@ -23,6 +23,11 @@ const UNROLL_WEIGHT: usize = 100;
 /// The average part. Starting the compiler costs about a quarter of this.
 const PART_WEIGHT: usize = 9000;
 
+const LINE_WORDS: [&str; 4] =
+    ["__builtin_LINE", "__builtin_FILE", "__builtin_COLUMN", "source_location"];
+/// The compiler calls these where the text does not name them, as for `new` and a range `for`.
+const IMPLICIT: [&str; 6] = ["begin", "end", "get", "swap", "malloc", "free"];
+
 /// What takes the place of a stretch of the text.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Blank {
@@ -51,12 +56,19 @@ impl Blank {
 pub(super) struct Bare {
     pub text: String,
     own: Vec<Range<usize>>,
+    /// Whether its code may depend on the lines that are gone.
+    uses_lines: bool,
 }
 
 impl Bare {
     pub fn new(preprocessed: &str) -> Self {
-        let (regions, mut bare) =
-            (Regions::new(preprocessed), Self { text: String::new(), own: Vec::new() });
+        let regions = Regions::new(preprocessed);
+        // A library's default argument takes the line of its caller, which may be the user.
+        let uses_lines = regions.outside_toolkit().any(|(file, text)| {
+            !file.ends_with("source_location")
+                && LINE_WORDS.iter().any(|word| find(text.as_bytes(), word.as_bytes()).is_some())
+        });
+        let mut bare = Self { text: String::new(), own: Vec::new(), uses_lines };
         let markers = Vec::from_iter(regions.directives.iter().filter(|line| line.is_marker()));
         let (mut is_own, mut in_part) = (false, false);
         for (index, marker) in markers.iter().enumerate() {
@@ -115,19 +127,18 @@ struct File<'a> {
 pub(super) fn parts(bare: &Bare) -> Result<Vec<Edits>, &'static str> {
     let mut tokens = Vec::new();
     bare.own.iter().for_each(|part| tokens::add(&bare.text, part.clone(), &mut tokens));
-    let uses_lines = |token: &Token<'_>| {
-        matches!(
-            token.text,
-            "__builtin_LINE" | "__builtin_FILE" | "__builtin_COLUMN" | "source_location"
-        )
-    };
-    if tokens.iter().any(uses_lines) {
+    if bare.uses_lines {
         return Err("it asks the compiler for source lines");
     }
     if tokens.iter().any(|token| token.text.ends_with('"') && token.text.contains('\n')) {
         return Err("it has a string of several lines");
     }
-    let file = File::new(&bare.text, &tokens);
+    let items = items::all(&tokens);
+    // Its symbol must stay, and merging renames each part's functions.
+    if items.iter().any(|item| item.has("used") && item.is_device() && item.body.is_some()) {
+        return Err("it has a device function that is marked `used`");
+    }
+    let file = File::new(&bare.text, &tokens, &items);
     let weigh = |name| {
         let reach = file.reach([name]);
         let weight = KERNEL_WEIGHT
@@ -178,8 +189,7 @@ pub(super) fn parts(bare: &Bare) -> Result<Vec<Edits>, &'static str> {
 }
 
 impl<'a> File<'a> {
-    fn new(text: &str, tokens: &[Token<'a>]) -> Self {
-        let all = items::all(tokens);
+    fn new(text: &str, tokens: &[Token<'a>], all: &[Item<'a>]) -> Self {
         let mut functions = Vec::from_iter(
             all.iter().filter_map(|item| Some((Function::new(text, tokens, item)?, item))),
         );
@@ -196,7 +206,7 @@ impl<'a> File<'a> {
             )
         };
         let (mut roots, mut defined) = (BTreeSet::new(), functions.iter_mut().peekable());
-        for item in &all {
+        for item in all {
             let own = defined.next_if(|(_, own)| own.range == item.range);
             let kept = item.range.start
                 ..item
@@ -262,6 +272,8 @@ impl<'a> File<'a> {
         }) {
             launchers.insert(caller.name);
         }
+        // Who calls a member function is not followed, so then any host code may be the launcher.
+        let keeps_host_code = keeps_host_code || !launchers.is_disjoint(&self.roots);
         let host =
             Vec::from_iter(self.functions.iter().filter(|f| {
                 f.kind == Kind::Host && (keeps_host_code || launchers.contains(f.name))
@@ -313,7 +325,7 @@ impl<'a> Function<'a> {
             Kind::Host
         };
         let is_member = name > 0 && matches!(tokens[name - 1].text, "::" | "~");
-        let is_implicit = matches!(tokens[name].text, "begin" | "end" | "get" | "swap");
+        let is_implicit = IMPLICIT.contains(&tokens[name].text);
         let end = tokens[body.end - 1].end();
         // The space after it goes with it, but a directive must still start a line.
         let rest = text[end..].trim_ascii_start();

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use self::builtins::read_text;
 use super::dryrun::value;
 use super::lower::{ID_FILE, MAKE_ID, StepTemplate, Tool};
-use super::spills;
+use super::{diagnostics, spills};
 use crate::arch::{Arch, CudaVersion};
 use crate::engine::graph::{Folder, FollowUp, Program, Step};
 use crate::engine::key::Cause;
@@ -30,13 +30,14 @@ const LAST_JOINED: u32 = 90;
 /// The options that name what cicc writes for the host.
 const HOST_FILES: [&str; 3] = ["--gen_c_file_name", "--stub_file_name", "--gen_device_file_name"];
 /// With these, a kernel's code depends on the whole file, or on its lines.
-const WHOLE_OPTIONS: [(&str, &str); 6] = [
+const WHOLE_OPTIONS: [(&str, &str); 7] = [
     ("--device-c", "it is compiled separately (`rdc`)"),
     ("-olto", "it has `lto`"),
     ("-g", "it has debug information"),
     ("-generate-line-info", "it has `lineinfo`"),
     ("--emit-optix-ir", "it is for OptiX"),
     ("-split-compile", "it has `split-compile`"),
+    ("--keep-device-functions", "it has `keep-device-functions`"),
 ];
 
 type Builtin = fn(&Step, &Folder) -> Result<()>;
@@ -196,16 +197,12 @@ impl Whole {
                 &[(self.text(), text), (&self.step.outputs[0], result)],
                 folder,
             );
-            args.retain(|arg| arg != MAKE_ID);
+            // Leaving code out causes warnings of its own, which must not be errors.
+            args.retain(|arg| arg != MAKE_ID && arg != "--promote_warnings");
             set(&mut args, ID_FILE, folder.arg(&id));
-            args.insert(0, "-w".into());
-            steps.push(self.part(
-                index,
-                count,
-                args,
-                vec![text.clone(), id.clone()],
-                result.clone(),
-            ));
+            let part =
+                self.part(index, count, args, vec![text.clone(), id.clone()], result.clone());
+            steps.push(Step { accepts_log: Some(diagnostics::are_all_early), ..part });
         }
         let inputs = [self.file("stub.c")].into_iter().chain(results).collect();
         let merge = self.builtin(

@@ -137,7 +137,8 @@ pub(super) fn merge(
     let (mut merged, mut defined) = (String::new(), BTreeMap::<(String, bool), String>::new());
     let (mut found, mut strings, mut common) = (BTreeSet::new(), Vec::new(), String::new());
     for (index, part) in parts.iter().enumerate() {
-        let (header, mut statements) = parse(part).ok_or("a part did not compile")?;
+        let (header, mut statements) =
+            parse(part).ok_or("a part has an error, or a warning that needs its true line")?;
         statements
             .retain(|statement| statement.kind != Kind::Kernel || !has(statement.text, ELSEWHERE));
         common += if index == 0 { header } else { "" };
