@@ -2,6 +2,7 @@
 //!
 //! Prebuilt folders store this, so a new field needs `#[serde(default)]`.
 
+pub mod arrange;
 mod merge;
 
 use std::collections::{BTreeMap, BTreeSet};

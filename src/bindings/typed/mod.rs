@@ -1,6 +1,5 @@
 //! The part of a group's module that `typed` adds.
 
-mod layout;
 mod names;
 mod source;
 mod types;

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use proc_macro2::{Ident, Literal, TokenStream};
 use quote::{format_ident, quote};
 
-use super::layout::{self, Arranged, Slot};
 use super::names::{self, Scope, code};
+use crate::interface::arrange::{Arranged, Slot, arrange};
 use crate::interface::{self, Definition, Layout, Scalar, Shape, Type};
 use crate::sys::text::join;
 
@@ -63,11 +63,10 @@ impl Types {
     /// go in registers, chosen by the types of their fields, so none may be stood in for.
     pub fn passes_as_c(&self, ty: &Type) -> bool {
         let is_large = ty.layout(&self.definitions).is_some_and(|layout| layout.size > 16);
-        let is_exact =
-            |definition: &Definition| match layout::arrange(definition, &self.definitions) {
-                Some(arranged) => arranged.slots.iter().all(|slot| matches!(slot, Slot::Field(_))),
-                None => matches!(definition.shape, Shape::Enum { .. }),
-            };
+        let is_exact = |definition: &Definition| match arrange(definition, &self.definitions) {
+            Some(arranged) => arranged.slots.iter().all(|slot| matches!(slot, Slot::Field(_))),
+            None => matches!(definition.shape, Shape::Enum { .. }),
+        };
         let mut held = interface::held_by(ty.held(), &self.definitions)
             .into_iter()
             .map(|name| &self.definitions[name]);
@@ -104,10 +103,7 @@ impl Types {
             return quote!(#[doc = #opaque] #[repr(C)] pub struct #name { _opaque: [u8; 0] });
         };
         let (size, align) = (number(size), number(align));
-        let (item, offsets) = match (
-            &definition.shape,
-            layout::arrange(definition, &self.definitions),
-        ) {
+        let (item, offsets) = match (&definition.shape, arrange(definition, &self.definitions)) {
             (Shape::Enum { repr, values }, _) => {
                 (enumeration(name, &origin, *repr, values), Vec::new())
             }
@@ -197,7 +193,7 @@ impl Types {
             return (item, offsets);
         }
         let is_comparable =
-            |name: &String| match layout::arrange(&self.definitions[name], &self.definitions) {
+            |name: &String| match arrange(&self.definitions[name], &self.definitions) {
                 Some(inner) => !inner.is_union,
                 None => matches!(self.definitions[name].shape, Shape::Enum { .. }),
             };

@@ -2,17 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use crate::interface::{Definition, Field, Layout, Shape};
+use super::{Definition, Field, Layout, Shape};
 
 /// A record as Rust will have it.
-pub(super) struct Arranged<'a> {
+pub(crate) struct Arranged<'a> {
     pub is_union: bool,
     pub packed: Option<u64>,
     pub aligned: Option<u64>,
     pub slots: Vec<Slot<'a>>,
 }
 
-pub(super) enum Slot<'a> {
+pub(crate) enum Slot<'a> {
     Field(&'a Field),
     /// A field that Rust cannot put there with its own type, and its size.
     Bytes(&'a Field, u64),
@@ -23,7 +23,7 @@ pub(super) enum Slot<'a> {
 type Types = BTreeMap<String, Definition>;
 
 /// `None` for anything but a record whose fields Rust can lay out.
-pub(super) fn arrange<'a>(definition: &'a Definition, types: &Types) -> Option<Arranged<'a>> {
+pub(crate) fn arrange<'a>(definition: &'a Definition, types: &Types) -> Option<Arranged<'a>> {
     let (Shape::Record { is_union, fields, bit_fields }, Some(whole)) =
         (&definition.shape, definition.layout)
     else {
