@@ -72,10 +72,13 @@ impl Coordinator<'_> {
         }));
         for ((graph, id), record) in self.graphs.records {
             let step = self.graphs.states[graph.0].step(id);
-            let ran =
-                matches!((&record.outcome, &step.program), (Outcome::Ran(_), Program::External(_)));
-            finished[graph.0].steps.extend((ran || !step.quiet).then_some(record));
-        }
+            let is_of_interest = match step.program {
+                Program::External(_) => matches!(record.outcome, Outcome::Ran(_)),
+                Program::Builtin(_) => false,
+                Program::Report(_) => !record.log.is_empty(),
+            };
+            finished[graph.0].steps.extend((is_of_interest || !step.quiet).then_some(record));
+}
         finished
     }
 

@@ -61,7 +61,7 @@ pub(crate) struct Step {
     pub transient: bool,
     /// It reads nothing outside the folder, so a launcher may cache it or run it elsewhere.
     pub portable: bool,
-    /// It is left out of the report unless it had to run a program.
+    /// It is left out of the report unless it had to run a program, or has something to report.
     pub quiet: bool,
     /// If its program reports an error, its outputs are empty and the build goes on.
     pub may_fail: bool,
