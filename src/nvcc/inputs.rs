@@ -6,7 +6,8 @@ use super::dryrun::values;
 use crate::toolkit::grammar::{MAX_NESTING, file_words};
 
 /// The files that `args` name, directly or through options files, apart from those in the
-/// temporary folder `prefix`. Libraries that a link could find are listed even if they are absent.
+/// temporary folder `prefix`. Forced headers, and libraries that a link could find, are listed even
+/// if they are absent.
 pub(super) fn named_files(args: &[String], prefix: &str, root: &Path) -> Vec<PathBuf> {
     let mut words = Vec::from_iter(args.iter().filter(|arg| !arg.contains(prefix)).cloned());
     let (mut files, mut start) = (Vec::new(), 0);
@@ -36,6 +37,11 @@ pub(super) fn named_files(args: &[String], prefix: &str, root: &Path) -> Vec<Pat
         start = words.len();
         words.extend(inner);
     }
+    // A forced header is first looked for in the working folder.
+    let forced = values(&words, "-include")
+        .chain(values(&words, "--pre-include"))
+        .flat_map(|list| list.split(','));
+    files.extend(forced.filter(|name| *name != "cuda_runtime.h").map(PathBuf::from));
     files.extend(libraries(&words));
     files.sort();
     files.dedup();

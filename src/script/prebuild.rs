@@ -136,6 +136,18 @@ impl Order {
             let Some(outcome) = outcomes.get_mut(&group.name) else { continue };
             outcome.warnings.append(&mut warnings);
             describe(outcome, &package, group, &from);
+            let has_kernels =
+                || Record::read(&from, &group.name).is_ok_and(|record| record.kernels.is_some());
+            if self.check
+                && outcome.stale.is_none()
+                && group.output != Output::StaticLib
+                && !has_kernels()
+            {
+                outcome.warnings.push(format!(
+                    "the group `{}` has only its types in the folder, so its users need a toolkit",
+                    group.name
+                ));
+            }
         }
         for (name, outcome) in outcomes {
             let json =

@@ -143,6 +143,16 @@ fn any_difference_is_named_and_then_compiled_or_refused() {
 }
 
 #[test]
+fn a_file_that_would_shadow_a_forced_header_is_noticed() {
+    let sandbox = prebuilt("forced", "flags = \"-include v.h\"");
+    sandbox.cargo(&["check"]).ok().never_says("compiling it");
+    sandbox.write("v.h", "").cargo(&["check"]).ok().says(&["v.h has changed; compiling it"]);
+    std::fs::remove_file(sandbox.path("v.h")).unwrap();
+    sandbox.set("GPU_BUILD_PREBUILT", "off").cargo(&["check"]).ok();
+    sandbox.write("v.h", "#error shadowed").cargo(&["check"]).exits(101).says(&["shadowed"]);
+}
+
+#[test]
 fn every_kind_of_group_gets_the_files_that_a_compile_would_give() {
     let sandbox = Sandbox::new("prebuilt-kinds");
     let metadata = format!(

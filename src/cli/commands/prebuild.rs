@@ -140,6 +140,12 @@ fn prebuild(
         render::error(&Error::verify(message).help("run `cargo gpu-build prebuild`"));
         return Ok(Status::Failed);
     }
+    let has_kernels =
+        |group: &String| Record::read(folder, group).is_ok_and(|record| record.kernels.is_some());
+    if !args.check && args.types_only && groups(folder).iter().any(has_kernels) {
+        return Err(Error::input(format!("{} holds kernels, which --types-only would remove", render::short(folder)))
+            .help("run `cargo gpu-build prebuild`, which records the types too; or delete the folder first"));
+    }
     if !args.check {
         replace(folder, &work.join(STAGED))?;
     }
