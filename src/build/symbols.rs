@@ -56,5 +56,5 @@ pub(super) fn unbound(
         })
     };
     let names = join(symbols.filter(|symbol| !symbol.starts_with('_') && !is_bound(symbol)), ", ");
-    (!names.is_empty()).then(|| format!("`{}::ffi` lacks {names}: they are in a C file, or have types that could not be read. Declare them by hand", group.name))
+    (!names.is_empty()).then(|| format!("`{}::ffi` lacks {names}: they are in a C file, or take types that Rust cannot pass. Declare them by hand", group.name))
 }

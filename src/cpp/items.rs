@@ -154,6 +154,16 @@ fn read<'a>(tokens: &[Token<'a>], start: usize) -> Item<'a> {
                     .map_or(tokens.len(), |length| from + length)
             }
             "<" if in_head => after_angles(tokens, at).unwrap_or(at + 1),
+            // `(*name(…))` declares a function that returns a pointer to a function or an array.
+            "(" if in_head
+                && text(at + 1) == "*"
+                && text(at + 3) == "("
+                && tokens[at + 2].is_word() =>
+            {
+                (item.name, item.parameters) =
+                    (Some(at + 2), Some(at + 3..after_group(tokens, at + 3)));
+                after_group(tokens, at)
+            }
             "(" if in_head => {
                 let end = after_group(tokens, at);
                 // `(*name)` declares a pointer.
@@ -206,7 +216,8 @@ mod tests {
             template <int N = (1 > 2), class T = A<B>> typename if_<(N < 3), T>::type f(T) noexcept(true) { return {}; }
             struct __attribute__((aligned(8))) S { void m() {} } s; S::S() : a{1}, b(2) {}
             bool operator<(S, S) { return 1; } int operator()(int) {} int (*p)(int) = {0};
-            constexpr int N[2] = {1'000, g(2)}; auto l = [](int) { return 1; }; template <> void f<3>(int) {} void d(int);"#;
+            constexpr int N[2] = {1'000, g(2)}; auto l = [](int) { return 1; }; template <> void f<3>(int) {} void d(int);
+            int (*pick(int))(int) {} void e() {}"#;
         let tokens = tokens::all(text);
         let describe = |item: super::Item<'_>| {
             let name = item.name.map_or("-", |at| tokens[at].text);
@@ -221,6 +232,9 @@ mod tests {
             )
         };
         let found = Vec::from_iter(super::all(&tokens).into_iter().map(describe));
-        assert_eq!(found, ["abk{}", "f{}", "S", "S{}", "-{}", "-{}", "-", "N", "l", "f{}", "d"]);
+        assert_eq!(
+            found,
+            ["abk{}", "f{}", "S", "S{}", "-{}", "-{}", "-", "N", "l", "f{}", "d", "pick{}", "e{}"]
+        );
     }
 }

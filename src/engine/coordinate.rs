@@ -78,7 +78,7 @@ impl Coordinator<'_> {
                 Program::Report(_) => !record.log.is_empty(),
             };
             finished[graph.0].steps.extend((is_of_interest || !step.quiet).then_some(record));
-}
+        }
         finished
     }
 

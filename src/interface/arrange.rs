@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Definition, Field, Layout, Shape};
+use super::{Definition, Field, Layout, Shape, Type};
 
 /// A record as Rust will have it.
 pub(crate) struct Arranged<'a> {
@@ -88,4 +88,16 @@ fn has_align(field: &Field, types: &Types) -> bool {
                 && definition.layout.is_some_and(|layout| layout.align > 1)
         }
     }
+}
+
+/// Whether Rust passes a value of `ty` to a host function just as C++ takes it. Small values go in
+/// registers, chosen by the types of their fields, so none may be stood in for.
+pub(crate) fn passes_as_c(ty: &Type, types: &Types) -> bool {
+    let is_large = ty.layout(types).is_some_and(|layout| layout.size > 16);
+    let is_exact = |definition: &Definition| match arrange(definition, types) {
+        Some(arranged) => arranged.slots.iter().all(|slot| matches!(slot, Slot::Field(_))),
+        None => matches!(definition.shape, Shape::Enum { .. }),
+    };
+    let mut held = super::held_by(ty.held(), types).into_iter().map(|name| &types[name]);
+    held.all(|definition| definition.is_trivial && (is_large || is_exact(definition)))
 }

@@ -13,7 +13,7 @@ const SOURCES: &[&str] = sources!(
     "device/fatbin/ptx" "engine/headers/audit" "engine/headers/mod" "engine/headers/scan"
     "engine/resolve" "nvcc/depfile" "nvcc/diagnostics" "nvcc/kernels" "nvcc/lower" "nvcc/passes" "nvcc/spills"
     "device/fatbin/cubin" "device/fatbin/spills"
-    "cpp/items" "cpp/mod" "cpp/regions" "cpp/tokens" "device/symbol" "interface/merge" "interface/mod"
+    "cpp/items" "cpp/mod" "cpp/regions" "cpp/tokens" "device/symbol" "interface/arrange" "interface/merge" "interface/mod"
     "nvcc/types/cuda" "nvcc/types/describe" "nvcc/types/lowered" "nvcc/types/mod" "nvcc/types/probe"
     "nvcc/types/read" "nvcc/types/source"
     "nvcc/parts/builtins" "nvcc/parts/cubin" "nvcc/parts/deal" "nvcc/parts/mod" "nvcc/parts/ptx"

@@ -65,7 +65,9 @@ fn every_kind_of_type_and_name_arrives_whatever_is_built() {
     sandbox.cuda("13.0").cli(&["prebuild", "--types-only"]).ok();
     assert!(!sandbox.path("prebuilt/all/kernel.fatbin").exists());
     sandbox.set("NVCC", "/absent").cargo(&["check"]).ok();
+    sandbox.cli(&["prebuild", "--check"]).ok().says(&["only its types"]);
     sandbox.cuda("13.0").unset("DOCS_RS").cli(&["prebuild"]).ok();
+    sandbox.cli(&["prebuild", "--types-only"]).exits(2).says(&["holds kernels"]);
     sandbox.set("NVCC", "/absent").cargo(&["run"]).ok().says(&["[true, true, true, true, true]"]);
 }
 
@@ -110,7 +112,10 @@ fn a_change_on_the_cuda_side_alone_stops_the_rust() {
 fn what_differs_between_targets_or_is_missing_is_an_error() {
     let sandbox = Sandbox::new("typed-wrong");
     let source = "struct S {\n#if __CUDA_ARCH__ < 800\nchar old;\n#endif\nint a; };\n#define ARCH __CUDA_ARCH__\n__global__ void k(S *s) {}";
-    sandbox.write("kernels/k.cu", source);
+    let more = "#define PAIR 1, 2\n#define HERE (__LINE__ + 1)\n#define TAIL \"hello\" + 2\n__global__ void l(struct L *) {}";
+    sandbox
+        .write("kernels/k.cu", format!("{source}\n{more}"))
+        .write("library/l.h", "struct L { char a[__CUDA_ARCH__]; };");
     for (metadata, archs, says) in [
         (
             "archs = \"75 80\"",
@@ -120,6 +125,14 @@ fn what_differs_between_targets_or_is_missing_is_an_error() {
         ("archs = \"80\"", "75", &["type `S` differs", "compute_75"]),
         ("archs = \"80 90\"\nconstants = \"ARCH\"", "", &["constant `ARCH` differs", "800", "900"]),
         ("archs = \"80\"\nconstants = \"TILE\"", "", &["`TILE`", "no source has such"]),
+        ("archs = \"80\"\nconstants = \"PAIR\"", "", &["`PAIR`", "not one expression"]),
+        ("archs = \"80\"\nconstants = \"HERE\"", "", &["`HERE`", "depends on where"]),
+        (
+            "archs = \"80\"\nconstants = \"TAIL\"",
+            "",
+            &["`TAIL`", "not a constant number or string"],
+        ),
+        ("archs = \"80 90\"\nflags = \"-isystem=library -include=l.h\"", "", &["type `L` differs"]),
     ] {
         let failed = sandbox
             .package(&format!("typed = true\n{metadata}"), "fn main() {}")
@@ -152,6 +165,32 @@ fn a_static_library_declares_its_host_functions_and_shares_its_types() {
     sandbox.write("kernels/b.cu", "#include \"pair.h\"\nstruct Own { double x; };\nextern \"C\" double other(Own own, const Pair *p) { return own.x * p->a; }");
     sandbox.write("kernels/c.cpp", "extern \"C\" auto plain(void) -> long { return -7; }");
     sandbox.cargo(&["run"]).ok().says(&["2.5 5 3 5 -7", "`kernels::ffi` lacks dots:"]);
+}
+
+#[test]
+fn a_host_function_has_the_types_of_its_c_declaration() {
+    let sandbox = Sandbox::new("typed-ffi-declared");
+    let source = r#"extern "C" int twice(int x);
+        int twice(int x) { return 2 * x; }
+        double twice(double x) { return x; }
+        namespace other { float twice(float x) { return x; } }
+        namespace api { typedef short Id; extern "C" Id next(Id id); }
+        api::Id api::next(Id id) { return id + 1; }
+        extern "C" int (*pick(int))(int) { return twice; }
+        extern "C" cudaError_t copy(cudaMemcpyKind kind) { return cudaError_t(kind); }
+        struct Bits { int low : 3; };
+        extern "C" int bits(Bits b) { return b.low; }
+        __managed__ float managed[4];"#;
+    let main = r#"use kernels::{ffi, types};
+        fn main() { unsafe {
+            let (twice, next): (i32, i16) = (ffi::twice(4i32), ffi::next(1i16));
+            let _: gpu_info::Variable<[f32; 4]> = kernels::K::MANAGED;
+            println!("{twice} {next} {} {:?}", ffi::pick(0).is_null(), ffi::copy(types::cudaMemcpyKind(2)));
+        } }"#;
+    sandbox
+        .package("archs = \"80\"\ntyped = true\noutput = \"static-lib\"", main)
+        .write("kernels/k.cu", source);
+    sandbox.cargo(&["run"]).ok().says(&["8 2 false cudaError(2)", "`kernels::ffi` lacks bits:"]);
 }
 
 /// Its `main` launches kernels of every kind.

@@ -134,7 +134,9 @@ def candle_types() -> None:
     """Checks that every kernel of candle's 11 modules gets a launch method, and that they compile."""
     folder = copy_crate("candle-kernels", "0.11.1", WORK / "candle-typed")
     metadata = 'flags = "--expt-relaxed-constexpr -std=c++17"\ntyped = "cudarc"\nkernels.all = { sources = "src/*.cu", exclude = "mmvq_gguf.cu" }\n'
-    swap(folder, ONE_LINE, metadata + "[dependencies]\n" + (REPOSITORY / "templates/init/fatbin/dependencies.toml").read_text(), ["cudaforge"], "90")
+    swap(folder, ONE_LINE, metadata, ["cudaforge"], "90")
+    manifest, cudarc = folder / "Cargo.toml", (REPOSITORY / "templates/init/fatbin/dependencies.toml").read_text()
+    manifest.write_text(manifest.read_text().replace("[dependencies]\n", f"[dependencies]\n{cudarc}"))
     (folder / "src/lib.rs").write_text('include!(concat!(env!("OUT_DIR"), "/gpu_build.rs"));\n')
     built = subprocess.check_output(["cargo", "run", "-q", "--", "--json", "--manifest-path", folder / "Cargo.toml", "--target-dir", WORK / "build"], cwd=REPOSITORY)
     text = (Path(json.loads(built)["builds"][0]["artifacts"][0]["path"]).parents[2] / "gpu_build.rs").read_text()

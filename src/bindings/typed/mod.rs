@@ -177,22 +177,8 @@ fn constant(constant: &Constant) -> (TokenStream, TokenStream) {
 }
 
 fn ffi(interfaces: &Interfaces, types: &Types) -> TokenStream {
-    let passable = |signature: &'_ Signature| match signature
-        .parameters
-        .iter()
-        .map(|(_, ty)| ty)
-        .chain([&signature.result])
-        .all(|ty| types.passes_as_c(ty))
-    {
-        true => Ok(signature.clone()),
-        false => {
-            Err("it takes or returns by value a type that Rust cannot pass as C++ does".to_owned())
-        }
-    };
     let functions = interfaces.values().flat_map(|one| &one.functions);
-    let all = BTreeMap::from_iter(functions.map(|(name, signature)| {
-        (name, signature.as_ref().map_err(Clone::clone).and_then(passable))
-    }));
+    let all = BTreeMap::from_iter(functions.map(|(name, signature)| (name, signature.clone())));
     let (mut scope, path) = (Scope::default(), &quote!(super::types::));
     let item = |(symbol, signature): (&String, &Signature)| {
         let (name, names) = (scope.take(symbol), parameter_names(signature, ""));

@@ -74,21 +74,29 @@ pub(super) fn of_cpp(text: &str) -> String {
     words.join("_")
 }
 
+/// Where a reader is in a template's value, which is mangled as `L`, its type, its digits and `E`.
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Outside,
+    Type,
+    NestedType,
+    Digits,
+}
+
 /// The parts of a mangled name that a reader needs: `_Z3ArrI6__halfLi3EE` gives `Arr`, `half`, `3`.
 pub(super) fn parts(symbol: &str) -> Vec<String> {
     const BUILT_IN: &str = "b:bool c:char a:i8 h:u8 s:i16 t:u16 i:i32 j:u32 l:i64 m:u64 x:i64 y:u64 n:i128 o:u128 f:f32 d:f64 v:void P:ptr K:const";
     let (symbol, suffix) =
         symbol.split_once('@').map_or((symbol, None), |(symbol, suffix)| (symbol, Some(suffix)));
-    let (mut parts, mut rest, mut in_value) =
-        (Vec::<String>::new(), symbol.strip_prefix("_Z").unwrap_or_default(), 0);
+    let (mut parts, mut rest, mut place) =
+        (Vec::<String>::new(), symbol.strip_prefix("_Z").unwrap_or_default(), Place::Outside);
     while let Some(letter) = rest.chars().next() {
         let (digits, after) = rest.split_at(rest.bytes().take_while(u8::is_ascii_digit).count());
         let mut length = letter.len_utf8();
         match letter {
-            // A value is `L`, its type, its digits and `E`.
-            '0'..='9' if in_value > 0 && after.starts_with('E') => {
+            '0'..='9' if place == Place::Digits => {
                 parts.push(digits.into());
-                (length, in_value) = (digits.len(), 0);
+                length = digits.len();
             }
             '0'..='9' => {
                 let name = digits
@@ -96,7 +104,7 @@ pub(super) fn parts(symbol: &str) -> Vec<String> {
                     .ok()
                     .and_then(|length: usize| after.get(..length))
                     .unwrap_or_default();
-                let is_shown = in_value == 0
+                let is_shown = place == Place::Outside
                     && !name.starts_with("_GLOBAL__N")
                     && !name.starts_with("_INTERNAL_");
                 parts.extend(is_shown.then(|| {
@@ -104,8 +112,7 @@ pub(super) fn parts(symbol: &str) -> Vec<String> {
                 }));
                 length = digits.len() + name.len();
             }
-            'L' => in_value = 1,
-            'n' if in_value > 0 => parts.push("neg".into()),
+            'n' if place == Place::Digits => parts.push("neg".into()),
             'S' if rest.starts_with("St") => {
                 parts.push("std".into());
                 length = 2;
@@ -117,7 +124,7 @@ pub(super) fn parts(symbol: &str) -> Vec<String> {
                     format!("unnamed{}", rest[..length].trim_matches(|c: char| !c.is_ascii_digit()))
                 }));
             }
-            _ if in_value == 0 => parts.extend(
+            _ if place == Place::Outside => parts.extend(
                 BUILT_IN
                     .split(' ')
                     .find_map(|pair| pair.strip_prefix(letter)?.strip_prefix(':'))
@@ -125,6 +132,13 @@ pub(super) fn parts(symbol: &str) -> Vec<String> {
             ),
             _ => {}
         }
+        place = match (place, letter) {
+            (Place::Outside, 'L') => Place::Type,
+            (Place::Type, 'N') => Place::NestedType,
+            (Place::Type, _) | (Place::NestedType, 'E') => Place::Digits,
+            (Place::Digits, 'E') => Place::Outside,
+            _ => place,
+        };
         rest = &rest[length..];
     }
     parts.extend(parts.is_empty().then(|| symbol.to_owned()));

@@ -59,20 +59,6 @@ impl Types {
         }
     }
 
-    /// Whether Rust passes a value of `ty` to a host function just as C++ takes it. Small values
-    /// go in registers, chosen by the types of their fields, so none may be stood in for.
-    pub fn passes_as_c(&self, ty: &Type) -> bool {
-        let is_large = ty.layout(&self.definitions).is_some_and(|layout| layout.size > 16);
-        let is_exact = |definition: &Definition| match arrange(definition, &self.definitions) {
-            Some(arranged) => arranged.slots.iter().all(|slot| matches!(slot, Slot::Field(_))),
-            None => matches!(definition.shape, Shape::Enum { .. }),
-        };
-        let mut held = interface::held_by(ty.held(), &self.definitions)
-            .into_iter()
-            .map(|name| &self.definitions[name]);
-        held.all(|definition| definition.is_trivial && (is_large || is_exact(definition)))
-    }
-
     pub fn module(&self, for_cudarc: bool) -> TokenStream {
         let items = self.definitions.iter().map(|(symbol, definition)| {
             let (name, item) = (&self.names[symbol], self.item(symbol, definition));

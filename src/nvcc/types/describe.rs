@@ -135,14 +135,20 @@ impl<'a> Describer<'a> {
         let record = self.lowered.records.get(name).cloned().or_else(|| cuda::vector(name));
         let shape = match (record, self.lowered.enums.get(name), &facts) {
             (Some(record), ..) => self.record(&record, name, cpp),
-            (_, Some(values), Some(Facts { layout: Some(Layout { size, .. }), is_signed, .. })) => {
+            // The front end writes no values for CUDA's own enums, such as `cudaError_t`.
+            (
+                _,
+                values,
+                Some(Facts { layout: Some(Layout { size, .. }), is_signed, is_enum: true, .. }),
+            ) if values.is_some() || name.starts_with("cuda") => {
                 let repr = if *is_signed {
                     Scalar::Signed(*size as u8)
                 } else {
                     Scalar::Unsigned(*size as u8)
                 };
                 let values = values
-                    .iter()
+                    .into_iter()
+                    .flatten()
                     .map(|(name, value)| Some((name.clone(), repr.value((*value)? as u64))));
                 values
                     .collect::<Option<_>>()
@@ -309,10 +315,16 @@ fn float(text: &str) -> Option<f64> {
 
 /// The front end writes C's escapes, with three octal digits for any other byte.
 fn string(text: &str) -> Option<String> {
+    let tokens = tokens::all(text);
+    // `"hello" + 2` is a pointer into a string.
+    tokens
+        .iter()
+        .all(|token| {
+            token.text.starts_with('"') || matches!(token.text, "(" | ")" | "const" | "char" | "*")
+        })
+        .then_some(())?;
     let literals = String::from_iter(
-        tokens::all(text)
-            .iter()
-            .filter_map(|token| token.text.strip_prefix('"')?.strip_suffix('"')),
+        tokens.iter().filter_map(|token| token.text.strip_prefix('"')?.strip_suffix('"')),
     );
     let (mut bytes, mut rest) = (Vec::new(), literals.as_bytes());
     while !rest.is_empty() {

@@ -19,6 +19,9 @@ const MARKER: &str = "gpu-build-questions";
 /// The stub writes this for the anonymous namespace, which C++ cannot name.
 const ANONYMOUS: &str = "_NV_ANON_NAMESPACE::";
 
+/// What `expand` puts for `__LINE__` and its kin.
+pub(super) const BY_PLACE: &str = "gpu_build_by_place";
+
 /// Types are given as C++ text.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Question {
@@ -98,7 +101,20 @@ impl FrontEnd<'_> {
     /// What each of `names` expands to under these `#define` lines.
     pub fn expand(&self, defines: &str, names: &[&str]) -> Result<Vec<String>> {
         const LINE: &str = "gpu_build_macro";
-        let text = defines.to_owned()
+        let by_place = [
+            "LINE",
+            "FILE",
+            "FILE_NAME",
+            "BASE_FILE",
+            "INCLUDE_LEVEL",
+            "COUNTER",
+            "DATE",
+            "TIME",
+            "TIMESTAMP",
+        ]
+        .map(|name| format!("#undef __{name}__\n#define __{name}__ {BY_PLACE}\n"));
+        let text = by_place.concat()
+            + defines
             + &String::from_iter(names.iter().map(|name| format!("\n{LINE} {name} {LINE}_end")));
         self.nvcc(&["-E"], "macros.cu", &text)?.map_err(|log| self.fault(log))?;
         let expanded = self.output("out")?;

@@ -7,13 +7,14 @@ use serde::{Deserialize, Serialize};
 
 use super::describe::Describer;
 use super::lowered::Lowered;
-use super::probe::{FrontEnd, Stub};
+use super::probe::{BY_PLACE, FrontEnd, Stub};
 use super::source::{self, Source, TWIN};
 use crate::arch::Arch;
 use crate::cpp::regions::Regions;
 use crate::cpp::tokens;
 use crate::engine::graph::{Folder, Step};
 use crate::error::{Error, IoContext, Result};
+use crate::interface::arrange::passes_as_c;
 use crate::interface::{self, Bindable, Interface, Kernel, Role, Signature, Type, Variable};
 use crate::sys::text::find;
 
@@ -48,9 +49,8 @@ pub(super) fn run(step: &Step, folder: &Folder) -> Result<()> {
         // A macro that is defined as the target shows that in no text.
         let is_by_target = !order.constants.is_empty()
             && regions
-                .own
-                .iter()
-                .any(|part| find(text[part.clone()].as_bytes(), b"__CUDA_ARCH").is_some());
+                .outside_toolkit()
+                .any(|(_, text)| find(text.as_bytes(), b"__CUDA_ARCH").is_some());
         if !seen.insert((
             source::identity(&regions),
             pass.is_host,
@@ -137,7 +137,8 @@ fn device(
                     Err("it is in an anonymous namespace, so its symbol differs between builds"
                         .into())
                 }
-                false => describer.value(&variable.ty, &format!("decltype({name})")),
+                // The inner brackets are for a `__managed__` variable, which has no plain `decltype`.
+                false => describer.value(&variable.ty, &format!("decltype(({name}))")),
             };
             found.variables.insert(
                 symbol.clone(),
@@ -197,10 +198,17 @@ fn constants(
         let tokens = tokens::all(&wrapped);
         let is_whole = tokens.len() > 3
             && tokens::after_group(&tokens, 0) == tokens.len() - 1
+            && tokens::split_commas(tokens::inside(&tokens, 0)).len() == 1
             && !tokens.iter().any(|token| token.text == ";");
         all.insert(
             name.to_owned(),
-            if is_whole { Ok(value) } else { Err("it is not an expression".into()) },
+            match is_whole {
+                _ if value.contains(BY_PLACE) => {
+                    Err("its value depends on where or when it is used".into())
+                }
+                true => Ok(value),
+                false => Err("it is not one expression".into()),
+            },
         );
     }
     Ok(all)
@@ -239,13 +247,21 @@ fn host(source: &Source<'_>, front_end: &mut FrontEnd<'_>) -> Result<Interface> 
             let parameters =
                 lowered.kernels.get(symbol).and_then(|function| function.parameters.as_deref());
             let mut parameters = describer.signature(parameters, spellings)?.parameters;
-            match parameters.remove(0) {
+            let result = match parameters.remove(0) {
                 (_, Type::Pointer { to, .. })
                     if *to != Type::Void || spellings[0].starts_with("void") =>
                 {
-                    Ok(Signature { parameters, result: *to })
+                    *to
                 }
-                _ => Err("its result could not be read".to_owned()),
+                _ => return Err("its result could not be read".to_owned()),
+            };
+            let passes = |ty: &Type| passes_as_c(ty, &describer.types);
+            match parameters.iter().all(|(_, ty)| passes(ty)) && passes(&result) {
+                true => Ok(Signature { parameters, result }),
+                false => {
+                    Err("it takes or returns by value a type that Rust cannot pass as C++ does"
+                        .into())
+                }
             }
         };
         Interface {

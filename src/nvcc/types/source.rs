@@ -1,6 +1,6 @@
 //! Prepares a preprocessed source for the front end, and finds the names that are worth asking about.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use crate::cpp;
@@ -18,15 +18,9 @@ pub(super) struct Source<'a> {
     items: Vec<Item<'a>>,
 }
 
-/// A hash of the user's own text. Targets for which it is the same have the same interface.
+/// A hash of all text but the toolkit's. Targets for which it is the same have the same interface.
 pub(super) fn identity(regions: &Regions<'_>) -> Digest {
-    Digest::of_all(
-        regions
-            .own
-            .iter()
-            .map(|part| regions.text[part.clone()].trim())
-            .filter(|text| !text.is_empty()),
-    )
+    Digest::of_all(regions.outside_toolkit().map(|(_, text)| text))
 }
 
 impl<'a> Source<'a> {
@@ -80,59 +74,74 @@ impl<'a> Source<'a> {
     /// The `extern "C"` host functions that it defines, each with a kernel to put before it that
     /// has the same types. `None` for one with `...`.
     pub fn host_functions(&self) -> BTreeMap<&'a str, Option<(Range<usize>, String)>> {
-        let name = |item: &Item<'a>| Some(self.tokens[item.name?].text);
-        let exported = BTreeSet::from_iter(
-            self.items
-                .iter()
-                .filter(|item| item.has_c_linkage && item.parameters.is_some())
-                .filter_map(name),
-        );
         let is_local = |item: &Item<'_>| {
             ["static", "inline", "__inline__", "__inline", "constexpr", "template", "operator"]
                 .iter()
                 .any(|word| item.has(word))
         };
+        let is_host_function =
+            |item: &&Item<'_>| !item.is_kernel() && !item.is_device_only() && !is_local(item);
+        let all = Vec::from_iter(
+            self.items
+                .iter()
+                .filter(is_host_function)
+                .filter_map(|item| Some((self.full_name(item)?, item))),
+        );
         let mut functions = BTreeMap::new();
-        // Of several overloads, the one that says `extern "C"` itself comes last, and stays.
-        let mut definitions = Vec::from_iter(self.items.iter().filter(|item| {
-            item.body.is_some() && !item.is_kernel() && !item.is_device_only() && !is_local(item)
-        }));
-        definitions.sort_by_key(|item| item.has_c_linkage);
-        for item in definitions {
+        // Only what says `extern "C"` is sure not to be an overload, so the types come from there.
+        for (path, item) in all.iter().filter(|(_, item)| item.has_c_linkage) {
             let (Some(at), Some(parameters)) = (item.name, &item.parameters) else { continue };
-            let (name, parameters) = (
-                self.tokens[at].text,
-                spelled(&self.tokens[parameters.start + 1..parameters.end - 1]),
-            );
-            if !exported.contains(name)
-                || (at > item.range.start && self.tokens[at - 1].text == "::")
-            {
-                continue;
-            }
+            let name = self.tokens[at].text;
+            let is_definition =
+                |(other, item): &&(Vec<&str>, &Item<'_>)| other == path && item.body.is_some();
+            let definition = match item.body {
+                Some(_) => item,
+                None if functions.contains_key(name) => continue,
+                None => match all.iter().find(is_definition) {
+                    Some((_, definition)) => definition,
+                    None => continue,
+                },
+            };
+            let parameters = spelled(&self.tokens[parameters.start + 1..parameters.end - 1]);
             let rest = if ["", "void"].contains(&&*parameters) {
                 String::new()
             } else {
                 format!(", {parameters}")
             };
-            let (result, start) = (self.result(item, at), self.tokens[item.range.start].at);
-            let twin = format!("{} void {TWIN}{name}({result} *{rest}) {{}} ", self.global());
+            // Its types are complete at the definition, but their names may mean nothing in another namespace.
+            let place = if definition.scope == item.scope { definition } else { item };
+            let start = self.tokens[place.range.start].at;
+            let twin = format!(
+                "{} void {TWIN}{name}({} *{rest}) {{}} ",
+                self.global(),
+                self.result(item, at)
+            );
             functions.insert(name, (!parameters.ends_with("...")).then_some((start..start, twin)));
         }
         functions
     }
 
+    /// A function's name, after those of its namespaces or its class.
+    fn full_name(&self, item: &Item<'a>) -> Option<Vec<&'a str>> {
+        let (name, mut start) = (item.parameters.as_ref().and(item.name)?, item.name?);
+        while start >= item.range.start + 2 && self.tokens[start - 1].text == "::" {
+            start -= 2;
+        }
+        let own = self.tokens[start..=name].iter().step_by(2).map(|token| token.text);
+        Some(item.scope.iter().copied().chain(own).collect())
+    }
+
     /// The result type of the function whose name is at `name`.
     fn result(&self, item: &Item<'_>, name: usize) -> String {
         let (mut kept, mut at) = (Vec::new(), item.range.start);
-        let arrow =
-            item.parameters.as_ref().zip(item.body.as_ref()).and_then(|(parameters, body)| {
-                Some(
-                    (parameters.end..body.start).find(|&at| self.tokens[at].text == "->")? + 1
-                        ..body.start,
-                )
-            });
-        if let Some(trailing) = arrow {
-            return spelled(&self.tokens[trailing]);
+        let head_end = item.body.as_ref().map_or(item.range.end - 1, |body| body.start);
+        let tail = item
+            .parameters
+            .as_ref()
+            .and_then(|own| self.tokens.get(own.end..head_end))
+            .unwrap_or_default();
+        if let Some(arrow) = tail.iter().position(|token| token.text == "->") {
+            return spelled(&tail[arrow + 1..]);
         }
         while at < name {
             match self.tokens[at].text {
@@ -143,7 +152,13 @@ impl<'a> Source<'a> {
             }
             at += 1;
         }
-        spelled(&kept)
+        match tail.first() {
+            // `int (*name(float))(int)` returns a pointer to a function.
+            Some(next) if next.text == ")" => {
+                format!("decltype(({} {})0)", spelled(&kept), spelled(tail))
+            }
+            _ => spelled(&kept),
+        }
     }
 
     /// The `#define` and `#undef` lines, and each macro without parameters: whether it is the user's.
