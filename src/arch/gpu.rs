@@ -81,8 +81,14 @@ impl Gpu {
         let mut near: Vec<&Product> = PRODUCTS.iter().collect();
         near.sort_by_cached_key(distance);
         let near: Vec<&Gpu> = near.iter().take(4).map(|product| &product.gpu).collect();
-        Error::config(format!("`{name}` is not a known GPU or target; the nearest are {}", list(&near)))
-            .help("give a target such as 86 or 90a, or the compute capability: `nvidia-smi --query-gpu=compute_cap --format=csv` prints it")
+        Error::config(format!(
+            "`{name}` is not a known GPU or target; the nearest are {}",
+            list(&near)
+        ))
+        .help(
+            "give a target such as 86 or 90a, or the compute capability: `nvidia-smi \
+             --query-gpu=compute_cap --format=csv` prints it",
+        )
     }
 }
 

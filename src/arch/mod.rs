@@ -117,9 +117,12 @@ fn check_spelling(text: &str) -> Result<()> {
         .trim_start_matches(['>', '<', '=', '≥', '≤', '^', '~', ' '])
         .trim_end_matches(['+', '*']);
     if bare != text && !bare.is_empty() {
-        return Err(Error::config(format!("`{text}` is a range, not a target or a GPU")).help(format!(
-            "write {bare}: the PTX that a list implies serves later GPUs, and `min-arch` drops earlier ones"
-        )));
+        return Err(Error::config(format!("`{text}` is a range, not a target or a GPU")).help(
+            format!(
+                "write {bare}: the PTX that a list implies serves later GPUs, and `min-arch` \
+                 drops earlier ones"
+            ),
+        ));
     }
     let number =
         text.trim_end_matches(['a', 'f']).parse::<u32>().ok().filter(|n| *n >= 500 && n % 10 == 0);

@@ -3,8 +3,9 @@
 //! Only the model and its generation tell the chip, so the rest is dropped.
 
 const BRANDS: &str = "nvidia geforce tesla hgx drive nvgpu";
-const FORMS: &str = "laptop mobile notebook embedded gpu pcie pci nvl sff fhhl dgxs mega vws dc ls oem lhr \
-    generation edition server workstation with max q design developer kit tensor core superchip lovelace";
+const FORMS: &str = "laptop mobile notebook embedded gpu pcie pci nvl sff fhhl dgxs mega vws dc \
+                     ls oem lhr generation edition server workstation with max q design developer \
+                     kit tensor core superchip lovelace";
 /// Products that are known without a number.
 const NAMES: [&str; 8] = ["orin", "xavier", "thor", "nano", "spark", "titan", "ada", "rubin"];
 

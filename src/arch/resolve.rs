@@ -106,7 +106,8 @@ fn unsupported(arch: Arch, text: &str, supported: &Supported<'_>) -> Error {
     let offered = format!("CUDA {cuda} builds for {}", join(supported.archs, " "));
     let switch = |version: CudaVersion| {
         format!(
-            "drop the target, or run `cargo gpu-build toolkit install {version}` and select it with `toolkit = \"~{version}\"` or GPU_BUILD_TOOLKIT=~{version}"
+            "drop the target, or run `cargo gpu-build toolkit install {version}` and select it \
+             with `toolkit = \"~{version}\"` or GPU_BUILD_TOOLKIT=~{version}"
         )
     };
     let Some(chip) = tables::chip(capability).filter(|_| capability.major > 1) else {

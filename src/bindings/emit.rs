@@ -33,7 +33,12 @@ pub(super) fn group(
     let placeholder =
         group.is_skipped.then(|| quote!(#[used] static PLACEHOLDER: [u8; #length] = *#marker;));
     // Typed bindings keep the source's own names.
-    let lints = typed.is_some().then(|| quote!(#[allow(non_camel_case_types, non_upper_case_globals, unsafe_code, missing_docs, missing_debug_implementations, improper_ctypes)]));
+    let lints = typed.is_some().then(|| {
+        quote!(#[allow(
+            non_camel_case_types, non_upper_case_globals, unsafe_code, missing_docs,
+            missing_debug_implementations, improper_ctypes
+        )])
+    });
     quote! {
         #[doc = #doc]
         #[allow(dead_code, unreachable_pub, unused_imports, non_snake_case)]
@@ -101,7 +106,8 @@ fn module(module: &ModuleModel<'_>, group: &GroupModel<'_>) -> TokenStream {
         }
         (_, Output::StaticLib) => refuse("is linked into the program, so it has no bytes to load"),
         _ => refuse(
-            "was left out: no target of this build can run it, or it lacks a feature. Ask `supports` first",
+            "was left out: no target of this build can run it, or it lacks a feature. Ask \
+             `supports` first",
         ),
     };
     let not_ptx = format!("gpu-build placeholder, not PTX: unset {again}\0");
@@ -115,7 +121,9 @@ fn module(module: &ModuleModel<'_>, group: &GroupModel<'_>) -> TokenStream {
     let images = module.images.iter().map(|&(kind, arch, file)| {
         let (target, at) = (arch.image(kind), pair(arch.capability.major, arch.capability.minor));
         let (reach, bytes) = (reach(kind, arch), option(file.map(bytes_of)));
-        quote!(gpu_info::Image { target: #target, capability: #at, reach: gpu_info::Reach::#reach, bytes: #bytes })
+        quote!(gpu_info::Image {
+            target: #target, capability: #at, reach: gpu_info::Reach::#reach, bytes: #bytes
+        })
     });
     let kernels = module.kernels.iter().map(|(symbol, present)| {
         quote!(gpu_info::Kernel { name: #symbol, images: IMAGES, present: &[#(#present),*] })

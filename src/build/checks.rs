@@ -30,7 +30,10 @@ pub(super) fn before(request: &Request<'_>, release: CudaVersion) -> Result<Opti
     if request.env.get("GPU_BUILD_TOOLKIT").is_some() {
         return Ok(Some(message));
     }
-    Err(Error::config(message).help(format!("raise `min-driver`, or build with {suited} and pin it with `toolkit`. If the package is not yours, set GPU_BUILD_TOOLKIT=~{release} to go on")))
+    Err(Error::config(message).help(format!(
+        "raise `min-driver`, or build with {suited} and pin it with `toolkit`. If the package is \
+         not yours, set GPU_BUILD_TOOLKIT=~{release} to go on"
+    )))
 }
 
 /// Returns warnings.
@@ -48,8 +51,8 @@ pub(super) fn after(
     if let Some(toolkit) = toolkit.filter(|_| checkable.any(|file| file.checker == Checker::Reader))
     {
         warnings.push(format!(
-            "the output was not checked with cuobjdump: found none that reads it, beside {} or on PATH. \
-             `cargo gpu-build toolkit install` includes it",
+            "the output was not checked with cuobjdump: found none that reads it, beside {} or on \
+             PATH. `cargo gpu-build toolkit install` includes it",
             toolkit.nvcc.display()
         ));
     }
@@ -139,8 +142,8 @@ fn readable_by(driver: Driver, images: &[&Image]) -> Result<Option<String>> {
     let newest = images.iter().filter_map(|image| image.ptx_version).max();
     Ok(newest.zip(driver.release()).filter(|(ptx, known)| *ptx > known.ptx).map(|(ptx, known)| {
         format!(
-            "driver {driver} (`min-driver`) cannot compile this toolkit's PTX {ptx}, so only GPUs with a cubin work \
-             on it; CUDA {} writes PTX that it takes",
+            "driver {driver} (`min-driver`) cannot compile this toolkit's PTX {ptx}, so only GPUs \
+             with a cubin work on it; CUDA {} writes PTX that it takes",
             known.version
         )
     }))

@@ -33,7 +33,8 @@ pub(super) fn add(known: &mut Symbols, files: &[Verified<'_>]) -> Vec<String> {
         let names = join(symbols.iter().take(3).map(|symbol| format!("`{symbol}`")), ", ");
         let more = if symbols.len() > 3 { " and more" } else { "" };
         format!(
-            "{first} and {second} both define {names}{more}; the linker may take either, so rename or remove one"
+            "{first} and {second} both define {names}{more}; the linker may take either, so \
+             rename or remove one"
         )
     };
     clashes.into_iter().map(warning).collect()
@@ -56,5 +57,11 @@ pub(super) fn unbound(
         })
     };
     let names = join(symbols.filter(|symbol| !symbol.starts_with('_') && !is_bound(symbol)), ", ");
-    (!names.is_empty()).then(|| format!("`{}::ffi` lacks {names}: they are in a C file, or take types that Rust cannot pass. Declare them by hand", group.name))
+    (!names.is_empty()).then(|| {
+        format!(
+            "`{}::ffi` lacks {names}: they are in a C file, or take types that Rust cannot pass. \
+             Declare them by hand",
+            group.name
+        )
+    })
 }

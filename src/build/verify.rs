@@ -131,10 +131,9 @@ fn compare(name: &str, reader: &str, asked: &[Target], found: &[Target], env: &E
     let set =
         FLAG_VARIABLES.into_iter().filter_map(|name| Some(format!("{name}={}", env.get(name)?)));
     let help = match join(set, " and ") {
-        set if set.is_empty() => {
-            "something changes nvcc's targets: look for a wrapper script or an options file"
-                .to_owned()
-        }
+        set if set.is_empty() => "something changes nvcc's targets: look for a wrapper script or \
+                                  an options file"
+            .to_owned(),
         set => format!(
             "nvcc also reads {set}; remove any target from there, and name it in GPU_BUILD_ARCHS"
         ),

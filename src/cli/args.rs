@@ -16,9 +16,8 @@ use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
     version,
     args_conflicts_with_subcommands = true
 )]
-#[command(
-    after_help = "Exit status: 0 fine; 1 the build failed, or a GPU cannot run it; 2 wrong usage, configuration or input."
-)]
+#[command(after_help = "Exit status: 0 fine; 1 the build failed, or a GPU cannot run it; 2 wrong \
+                        usage, configuration or input.")]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,

@@ -14,7 +14,8 @@ const REGISTERS: u64 = 64 << 10;
 /// From 8.0 on, the driver takes this much shared memory for each block.
 const RESERVED: u64 = 1024;
 
-pub const NOTE: &str = "Occupancy is at a kernel's launch bounds, or else its best block size. Dynamic shared memory is not counted.";
+pub const NOTE: &str = "Occupancy is at a kernel's launch bounds, or else its best block size. \
+                        Dynamic shared memory is not counted.";
 
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
 pub struct Occupancy {

@@ -258,7 +258,10 @@ impl Queue {
         match self.tasks.iter().filter(|task| !task.finished).count() {
             0 => Ok(()),
             count => Err(Error::io(format!("{count} steps wait for each other, and never ran"))
-                .help("this is a fault in gpu-build: please report it, and set GPU_BUILD_ENGINE=nvcc meanwhile")),
+                .help(
+                    "this is a fault in gpu-build: please report it, and set \
+                     GPU_BUILD_ENGINE=nvcc meanwhile",
+                )),
         }
     }
 

@@ -92,7 +92,8 @@ impl Merge<'_> {
             Entry::Vacant(place) if self.role == Role::Adds => _ = place.insert(new),
             Entry::Occupied(known) if show(known.get()) != show(&new) => {
                 let message = format!(
-                    "the {kind} `{}` differs between targets, and Rust can have only one:\n  {first}: {}\n  {}: {}",
+                    "the {kind} `{}` differs between targets, and Rust can have only one:\n  \
+                     {first}: {}\n  {}: {}",
                     known.key(),
                     show(known.get()),
                     self.target,

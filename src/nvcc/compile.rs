@@ -255,8 +255,8 @@ impl Nvcc<'_> {
             let Some(ptxas) =
                 self.context.toolkit.tool("ptxas").or_else(|| self.context.env.program("ptxas"))
             else {
-                remarks.warnings += "the PTX was not checked, since there is no ptxas beside nvcc or on PATH; \
-                    `check-ptx = false` accepts that\n";
+                remarks.warnings += "the PTX was not checked, since there is no ptxas beside nvcc \
+                                     or on PATH; `check-ptx = false` accepts that\n";
                 break;
             };
             let mut args = vec![format!("-arch=sm_{arch}"), "-m64".into()];

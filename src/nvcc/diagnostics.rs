@@ -81,8 +81,9 @@ fn advice(text: &str, release: CudaVersion) -> Option<String> {
         let other = tables::release_for(version)
             .map_or("a newer release".into(), |r| format!("CUDA {}", r.version));
         format!(
-            "the toolkit mixes releases: nvcc and ptxas are from CUDA {release}, but nvvm is from {other}. \
-             Pin every part to one release, or run `cargo gpu-build toolkit install {release}`"
+            "the toolkit mixes releases: nvcc and ptxas are from CUDA {release}, but nvvm is from \
+             {other}. Pin every part to one release, or run `cargo gpu-build toolkit install \
+             {release}`"
         )
     } else if says(&["exception specification is incompatible"])
         && says(&["cospi", "sinpi", "rsqrt"])
@@ -93,11 +94,14 @@ fn advice(text: &str, release: CudaVersion) -> Option<String> {
             ("2.42", "a newer toolkit")
         };
         format!(
-            "glibc {glibc} and later declare maths functions that the headers of CUDA {release} declare differently. \
-             Use {fixed}, or build against an older glibc, as in a container or with conda-forge's compilers"
+            "glibc {glibc} and later declare maths functions that the headers of CUDA {release} \
+             declare differently. Use {fixed}, or build against an older glibc, as in a container \
+             or with conda-forge's compilers"
         )
     } else if says(&["Unresolved extern function"]) {
-        "a device function in another file needs separate compilation: set `rdc = true` for the group".into()
+        "a device function in another file needs separate compilation: set `rdc = true` for the \
+         group"
+            .into()
     } else if says(&["requires separate compilation mode"]) {
         "launching kernels from the device needs `rdc = true` for the group".into()
     } else if says(&["Undefined reference to"]) {
@@ -120,8 +124,8 @@ fn advice(text: &str, release: CudaVersion) -> Option<String> {
             .map(|target| format!("the target {target}"))
             .or(stated.map(|n| format!("the target {n} or a later one")));
         format!(
-            "this code needs {}. Move the file to a group with its own `archs` or `min-arch`, \
-             set those for it under `files`, or guard the code with `#if __CUDA_ARCH__`",
+            "this code needs {}. Move the file to a group with its own `archs` or `min-arch`, set \
+             those for it under `files`, or guard the code with `#if __CUDA_ARCH__`",
             needs.as_deref().unwrap_or("a newer GPU than that target")
         )
     } else if says(&[
@@ -130,7 +134,8 @@ fn advice(text: &str, release: CudaVersion) -> Option<String> {
         "unsupported Microsoft Visual Studio version",
     ]) {
         format!(
-            "CUDA {release} does not accept this host compiler: set NVCC_CCBIN to an older one, or use a newer toolkit"
+            "CUDA {release} does not accept this host compiler: set NVCC_CCBIN to an older one, \
+             or use a newer toolkit"
         )
     } else if says(&["\u{fffd}\u{fffd}"]) && says(&["unrecognized token"]) {
         "the file seems to be saved as UTF-16: save it as UTF-8".into()
@@ -147,12 +152,14 @@ mod tests {
 
     #[test]
     fn a_message_that_several_passes_print_is_kept_once() {
-        let unused = "k.cu(2): warning #177-D: variable \"x\" was declared but never referenced\n    int x;\n        ^";
+        let unused = "k.cu(2): warning #177-D: variable \"x\" was declared but never referenced\n    int \
+             x;\n        ^";
         let nested =
             "In file included from k.cu:1:\nh.h:1:2: warning: #warning old\n    1 | #warning old";
         let logs = [
             format!(
-                "k.cu\r\nk.compute_80.cudafe1.cpp\r\n{unused}\n\nRemark: The warnings can be suppressed\n"
+                "k.cu\r\nk.compute_80.cudafe1.cpp\r\n{unused}\n\nRemark: The warnings can be \
+                 suppressed\n"
             ),
             format!("{nested}\n{unused}\n{nested}\n"),
         ];

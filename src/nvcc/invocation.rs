@@ -187,7 +187,8 @@ pub(super) fn options_file(args: &[String], platform: &Platform) -> Option<Strin
 fn arch_header(options: &Options, highest: Arch) -> String {
     let host = highest.number() * 10;
     let mut text = format!(
-        "#ifdef __CUDA_ARCH__\n#define GPU_BUILD_ARCH __CUDA_ARCH__\n#else\n#define GPU_BUILD_ARCH {host}\n#endif\n"
+        "#ifdef __CUDA_ARCH__\n#define GPU_BUILD_ARCH __CUDA_ARCH__\n#else\n#define \
+         GPU_BUILD_ARCH {host}\n#endif\n"
     );
     for (range, define) in &options.arch_defines {
         let (name, value) = define.split_once('=').unwrap_or((define, "1"));

@@ -44,8 +44,8 @@ fn count(step: &Step, folder: &Folder) -> Result<String> {
     let cubin = fs::read(folder.join(&step.inputs[0])).cannot("read", step.inputs[0].as_ref())?;
     let lines = |Spill { function, stack, stores, loads }| {
         format!(
-            "ptxas info    : Function properties for {function}\n    \
-             {stack} bytes stack frame, {stores} bytes spill stores, {loads} bytes spill loads\n"
+            "ptxas info    : Function properties for {function}\n    {stack} bytes stack frame, \
+             {stores} bytes spill stores, {loads} bytes spill loads\n"
         )
     };
     Ok(spills::of_cubin(&cubin).into_iter().flatten().map(lines).collect())

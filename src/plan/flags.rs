@@ -23,8 +23,8 @@ const RESERVED: [(&str, &str); 6] = [
     ("dlink-time-opt", "set `lto = true`"),
     ("compiler-bindir", "set NVCC_CCBIN"),
     (
-        "output-file output-directory keep keep-dir dryrun dependency-output generate-dependencies \
-         generate-nonsystem-dependencies generate-dependencies-with-compile \
+        "output-file output-directory keep keep-dir dryrun dependency-output \
+         generate-dependencies generate-nonsystem-dependencies generate-dependencies-with-compile \
          generate-nonsystem-dependencies-with-compile",
         "remove it: gpu-build names the files",
     ),

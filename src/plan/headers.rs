@@ -74,7 +74,8 @@ fn fetched(pinned: &Pinned, variable: &str, root: &Path, env: &Env) -> Result<Pa
         return Ok(home);
     }
     let help = format!(
-        "run `cargo gpu-build fetch` where {} can be reached, or set {variable} to a checkout of that commit",
+        "run `cargo gpu-build fetch` where {} can be reached, or set {variable} to a checkout of \
+         that commit",
         pinned.git
     );
     if is_offline(env) {

@@ -85,8 +85,9 @@ pub fn driver_library(folders: &[PathBuf]) -> Option<PathBuf> {
 }
 
 /// How to get the driver's stub.
-pub const STUB_HELP: &str = "NVIDIA's wheels have no stub. Run `cargo gpu-build toolkit install --with driver-stub`, \
-    which takes conda-forge's cuda-driver-dev, or load the driver at run time, as cudarc does";
+pub const STUB_HELP: &str = "NVIDIA's wheels have no stub. Run `cargo gpu-build toolkit install \
+                             --with driver-stub`, which takes conda-forge's cuda-driver-dev, or \
+                             load the driver at run time, as cudarc does";
 
 /// The libraries that `toolkit install --with` adds. Their names start those of their parts.
 const INSTALLABLE: [&str; 8] =
@@ -101,12 +102,23 @@ fn missing(name: &str, folders: &[PathBuf], context: &Context<'_>) -> Error {
     let help = match name {
         "cuda" => STUB_HELP.to_owned(),
         _ if name.starts_with("cudart") || name == "cudadevrt" => {
-            format!("run `cargo gpu-build toolkit install {release} --target {triple}`, or name its folder in GPU_BUILD_LIB_DIRS")
+            format!(
+                "run `cargo gpu-build toolkit install {release} --target {triple}`, or name its \
+                 folder in GPU_BUILD_LIB_DIRS"
+            )
         }
-        _ => match INSTALLABLE.iter().find(|extra| name.starts_with(*extra) && !name.ends_with("_static")) {
-    Some(extra) => format!("run `cargo gpu-build toolkit install {release} --with {extra}`, or name its folder in GPU_BUILD_LIB_DIRS"),
-    None => "install it (the wheel or conda-forge package of that name) and name its folder in GPU_BUILD_LIB_DIRS".to_owned(),
-},
+        _ => match INSTALLABLE
+            .iter()
+            .find(|extra| name.starts_with(*extra) && !name.ends_with("_static"))
+        {
+            Some(extra) => format!(
+                "run `cargo gpu-build toolkit install {release} --with {extra}`, or name its \
+                 folder in GPU_BUILD_LIB_DIRS"
+            ),
+            None => "install it (the wheel or conda-forge package of that name) and name its \
+                     folder in GPU_BUILD_LIB_DIRS"
+                .to_owned(),
+        },
     };
     Error::toolkit(format!("found no library `{name}` for {triple}: {looked}")).help(help)
 }

@@ -183,7 +183,8 @@ impl Plan {
         {
             let message =
                 format!("cannot build a static library for {}: {why}", context.platform.triple);
-            let help = "build for 64-bit Linux or Windows (MSVC), or set GPU_BUILD_SKIP=1 to type-check only";
+            let help = "build for 64-bit Linux or Windows (MSVC), or set GPU_BUILD_SKIP=1 to \
+                        type-check only";
             return Err(Error::config(message).help(help));
         }
         let options =
@@ -227,7 +228,11 @@ impl Plan {
                     .help("name a cubin target, or use `fatbin`"));
                 }
                 if targets.literal && !targets.ptx.is_empty() {
-                    self.warnings.push("`output = \"cubin\"` cannot hold the PTX that the list asks for; use `fatbin`".into());
+                    self.warnings.push(
+                        "`output = \"cubin\"` cannot hold the PTX that the list asks for; use \
+                         `fatbin`"
+                            .into(),
+                    );
                 }
                 targets.ptx = Default::default();
                 targets.cubin.iter().copied().map(Product::Cubin).collect()
@@ -274,8 +279,8 @@ impl Plan {
         }
         if group.output == Output::Fatbin && !linked.ptx.is_empty() {
             self.warnings.push(format!(
-                "the group `{name}` holds no PTX, since a device link makes cubins only: it runs on {} and their \
-                 minor successors, and on no later generation",
+                "the group `{name}` holds no PTX, since a device link makes cubins only: it runs \
+                 on {} and their minor successors, and on no later generation",
                 join(&linked.cubin, ", ")
             ));
         }

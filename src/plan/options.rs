@@ -184,7 +184,8 @@ fn compression(
         (Compress::None, _) => &["--no-compress"],
         (Compress::Size, Some(driver)) => {
             let message = format!(
-                "`compress = \"size\"` uses zstd, which needs driver R{ZSTD_DRIVER}, and `min-driver` is {driver}"
+                "`compress = \"size\"` uses zstd, which needs driver R{ZSTD_DRIVER}, and \
+                 `min-driver` is {driver}"
             );
             return Err(
                 Error::config(message).help("set `compress = true` to get what suits the driver")

@@ -45,7 +45,11 @@ impl Plan {
             let mut declared =
                 declared(lists.catalog).or_else(|_| declared(&tables)).unwrap_or_default();
             for absent in declared.iter().filter(|arch| !offered.contains(arch)) {
-                self.warnings.push(format!("the typed bindings lack what only the target {absent} has, since CUDA {} cannot build for it", lists.catalog.release));
+                self.warnings.push(format!(
+                    "the typed bindings lack what only the target {absent} has, since CUDA {} \
+                     cannot build for it",
+                    lists.catalog.release
+                ));
             }
             declared.retain(|arch| offered.contains(arch));
             let built = module.targets.archs();

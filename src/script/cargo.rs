@@ -35,8 +35,10 @@ impl Script {
     pub fn from_env(env: &Env) -> Result<Self> {
         let get = |name: &str| {
             env.untracked(name).ok_or_else(|| {
-                Error::config(format!("{name} is not set, so this is not a build script"))
-                    .help("call it from build.rs, or use `Build::compile_into` or `cargo gpu-build compile`")
+                Error::config(format!("{name} is not set, so this is not a build script")).help(
+                    "call it from build.rs, or use `Build::compile_into` or `cargo gpu-build \
+                     compile`",
+                )
             })
         };
         let text = |name: &str| get(name).map(|value| value.to_string_lossy().into_owned());

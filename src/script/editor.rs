@@ -31,7 +31,8 @@ pub(super) fn entries(plan: &Plan, context: &Context<'_>, support: &Path) -> Res
 fn entry(module: &ModulePlan, context: &Context<'_>, support: &Path) -> Value {
     // The wrapper is named outright, since clang recognises neither the wheel nor the conda layout.
     const CUDA: &str = "-x cuda --cuda-host-only -nocudainc -nocudalib --no-cuda-version-check \
-        -include __clang_cuda_runtime_wrapper.h -Wno-unknown-cuda-version -include gpu-build-launch.h";
+                        -include __clang_cuda_runtime_wrapper.h -Wno-unknown-cuda-version \
+                        -include gpu-build-launch.h";
     let (options, root) = (&module.options, context.root);
     let standard =
         options.other_flags().find_map(|f| f.trim_start_matches('-').strip_prefix("std="));

@@ -106,7 +106,11 @@ impl Order {
                 inputs: BTreeSet::new(),
             };
             if group.output == Output::StaticLib && !self.check && !self.types_only {
-                outcome.warnings.push(format!("the group `{}` is a static library, whose host code depends on the platform: it is not prebuilt, and compiles as usual", group.name));
+                outcome.warnings.push(format!(
+                    "the group `{}` is a static library, whose host code depends on the platform: \
+                     it is not prebuilt, and compiles as usual",
+                    group.name
+                ));
             }
             outcomes.insert(&group.name, outcome);
         }
@@ -177,7 +181,11 @@ impl Order {
             .flat_map(|group| group.keys.headers.keys())
             .map(|name| Pinned::variable(name));
         if let Some(variable) = overrides.into_iter().find(|variable| env.get(variable).is_some()) {
-            return Err(Error::config(format!("{variable} is set, and its folder may not hold the commit that the record would name")).help("unset it"));
+            return Err(Error::config(format!(
+                "{variable} is set, and its folder may not hold the commit that the record would \
+                 name"
+            ))
+            .help("unset it"));
         }
         if request.package.archs.as_ref().is_some_and(|list| list.wants_native()) {
             return Err(Error::config(
@@ -254,14 +262,24 @@ fn describe(outcome: &mut Outcome, package: &Package<'_>, group: &Group, folder:
                 fingerprint.files.iter().filter(|(_, hash)| hash.is_some()).map(|(name, _)| name);
             outcome.inputs = read.chain(&fingerprint.present).cloned().collect();
             let variables = join(fingerprint.variables(), " and ");
-            outcome.warnings.extend((!variables.is_empty()).then(|| format!("the group `{}` was prebuilt with {variables} set, so only builds that set the same can use it", group.name)));
+            outcome.warnings.extend((!variables.is_empty()).then(|| {
+                format!(
+                    "the group `{}` was prebuilt with {variables} set, so only builds that set \
+                     the same can use it",
+                    group.name
+                )
+            }));
         }
     }
 }
 
 fn observed(inputs: Inputs, plan: &GroupPlan, context: &Context<'_>) -> Result<Observed> {
     if let Some((source, _)) = inputs.doubts.iter().find(|(_, doubt)| *doubt == Doubt::Volatile) {
-        return Err(Error::config(format!("{source} uses the clock, or has the assembler read a file, so no record could tell when it is out of date")).help("remove that, or set SOURCE_DATE_EPOCH for the clock"));
+        return Err(Error::config(format!(
+            "{source} uses the clock, or has the assembler read a file, so no record could tell \
+             when it is out of date"
+        ))
+        .help("remove that, or set SOURCE_DATE_EPOCH for the clock"));
     }
     let (paths, tracker) = (Reads::all_paths(&inputs.reads), HeaderTracker::new(context.root));
     let beside = paths.iter().filter_map(|path| Path::new(path).parent());

@@ -68,7 +68,11 @@ pub(super) fn without_compiling(
             for group @ Group { name, .. } in &missing {
                 let stale = records.stale_types(group);
                 let state = if stale.is_some() { "are out of date" } else { "are missing" };
-                warnings.push(format!("the typed bindings of `{name}` {state}, since there is no toolkit to read them with. Set `prebuilt`, and run `cargo gpu-build prebuild --types-only` where there is one"));
+                warnings.push(format!(
+                    "the typed bindings of `{name}` {state}, since there is no toolkit to read \
+                     them with. Set `prebuilt`, and run `cargo gpu-build prebuild --types-only` \
+                     where there is one"
+                ));
                 types.extend(stale.map(|stale| (name.clone(), stale)));
             }
         }

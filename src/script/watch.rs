@@ -126,8 +126,9 @@ impl Watch {
         let mut warnings = Vec::new();
         for folder in self.source_folders.iter().filter(|folder| holds_output(folder)) {
             warnings.push(format!(
-                "a new source in {} goes unnoticed until something else changes, since Cargo cannot watch a \
-                 folder that holds the build's output; move the sources to a folder of their own",
+                "a new source in {} goes unnoticed until something else changes, since Cargo \
+                 cannot watch a folder that holds the build's output; move the sources to a \
+                 folder of their own",
                 script.root.join(folder).display()
             ));
         }

@@ -228,7 +228,8 @@ mod tests {
 
     #[test]
     fn a_bom_crlf_and_bare_numbers_are_read() {
-        let text = "\u{feff}[package.metadata.gpu-build]\r\narchs = [80, 8.6, \"90a\"]\r\nmin-driver = 580.65";
+        let text = "\u{feff}[package.metadata.gpu-build]\r\narchs = [80, 8.6, \
+                    \"90a\"]\r\nmin-driver = 580.65";
         let config = parse(text).unwrap();
         assert_eq!(config.package.min_driver.unwrap().to_string(), "R580");
         assert_eq!(config.package.archs.unwrap().origin, "Cargo.toml:2: `archs`");

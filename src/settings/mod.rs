@@ -114,7 +114,10 @@ impl Settings {
 
     /// The sources of a group that is off may lie in a dependency that is off too.
     fn find_sources(&self, keys: &GroupKeys, root: &Path, env: &Env) -> Result<sources::Found> {
-        let is_unset = |spec: &SourceSpec| matches!(spec, SourceSpec::Pattern(text) if matches!(variables::expand_if_set(text, env), Ok(None)));
+        let is_unset = |spec: &SourceSpec| match spec {
+            SourceSpec::Pattern(text) => matches!(variables::expand_if_set(text, env), Ok(None)),
+            _ => false,
+        };
         if self.features.has_all(&keys.features)? || !keys.sources.iter().any(is_unset) {
             return sources::find(keys, root, env);
         }

@@ -59,7 +59,8 @@ fn unset(text: &str, name: &str) -> Error {
     let help = match name.starts_with("DEP_") {
         true => "Cargo sets it only for a direct dependency with a `links` key".to_owned(),
         false => format!(
-            "set it, in the shell or under [env] in .cargo/config.toml, or write `${{{name}:-default}}`"
+            "set it, in the shell or under [env] in .cargo/config.toml, or write \
+             `${{{name}:-default}}`"
         ),
     };
     Error::config(format!("`{text}` uses the variable {name}, which is not set")).help(help)

@@ -119,7 +119,10 @@ pub fn find(env: &Env, manifest: Option<&VersionReq>) -> Result<Toolkit> {
         // The pin may be in a dependency's manifest, which whoever builds cannot edit.
         let Some(Ok(other)) = requirement.map(|_| find_matching(env, None)) else { return error };
         let (help, release) = (error.help.clone().unwrap_or_default(), other.release());
-        error.help(format!("set GPU_BUILD_TOOLKIT=~{release} to build with the CUDA {release} that is here, whatever a manifest pins; or {help}"))
+        error.help(format!(
+            "set GPU_BUILD_TOOLKIT=~{release} to build with the CUDA {release} that is here, \
+             whatever a manifest pins; or {help}"
+        ))
     })
 }
 
@@ -154,11 +157,12 @@ fn find_matching(env: &Env, requirement: Option<&VersionReq>) -> Result<Toolkit>
     let wanted =
         requirement.map_or(String::new(), |requirement| format!(" that matches {requirement}"));
     let message = format!(
-        "found no CUDA toolkit{wanted}. Looked in:\n  NVCC, CUDA_HOME, CUDA_PATH, CUDA_ROOT (none is set){looked}"
+        "found no CUDA toolkit{wanted}. Looked in:\n  NVCC, CUDA_HOME, CUDA_PATH, CUDA_ROOT (none \
+         is set){looked}"
     );
     Err(Error::toolkit(message).help(format!(
-        "run {install} (it needs no root and no GPU; the gpu-build package has the command), \
-         or set CUDA_HOME. To type-check without a toolkit, set GPU_BUILD_SKIP=1"
+        "run {install} (it needs no root and no GPU; the gpu-build package has the command), or \
+         set CUDA_HOME. To type-check without a toolkit, set GPU_BUILD_SKIP=1"
     )))
 }
 

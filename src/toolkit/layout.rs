@@ -193,8 +193,9 @@ impl Toolkit {
                     self.version
                 );
                 Err(Error::toolkit(message).help(format!(
-                    "pin every part, as `pip install 'cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]=={release}.*'` does, \
-                     or run `cargo gpu-build toolkit install {release}`"
+                    "pin every part, as `pip install \
+                     'cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]=={release}.*'` does, or run `cargo \
+                     gpu-build toolkit install {release}`"
                 )))
             }
         }

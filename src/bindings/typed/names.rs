@@ -85,7 +85,8 @@ enum Place {
 
 /// The parts of a mangled name that a reader needs: `_Z3ArrI6__halfLi3EE` gives `Arr`, `half`, `3`.
 pub(super) fn parts(symbol: &str) -> Vec<String> {
-    const BUILT_IN: &str = "b:bool c:char a:i8 h:u8 s:i16 t:u16 i:i32 j:u32 l:i64 m:u64 x:i64 y:u64 n:i128 o:u128 f:f32 d:f64 v:void P:ptr K:const";
+    const BUILT_IN: &str = "b:bool c:char a:i8 h:u8 s:i16 t:u16 i:i32 j:u32 l:i64 m:u64 x:i64 \
+                            y:u64 n:i128 o:u128 f:f32 d:f64 v:void P:ptr K:const";
     let (symbol, suffix) =
         symbol.split_once('@').map_or((symbol, None), |(symbol, suffix)| (symbol, Some(suffix)));
     let (mut parts, mut rest, mut place) =

@@ -54,7 +54,9 @@ impl Emitter<'_> {
                 }
                 None => {
                     let absent = self.module.images.iter().map(|_| false);
-                    quote!(gpu_info::Kernel { name: #symbol, images: super::#module.images, present: &[#(#absent),*] })
+                    quote!(gpu_info::Kernel {
+                        name: #symbol, images: super::#module.images, present: &[#(#absent),*]
+                    })
                 }
             };
             let unbound = kernel
@@ -107,7 +109,9 @@ impl Emitter<'_> {
                     /// cudarc's module.
                     pub fn module(&self) -> &Arc<driver::CudaModule> { &self.loaded.module }
                     /// cudarc's function for one of its kernels, as for setting an attribute.
-                    pub fn function(&self, kernel: gpu_info::Kernel) -> Result<driver::CudaFunction, driver::DriverError> {
+                    pub fn function(&self, kernel: gpu_info::Kernel)
+                        -> Result<driver::CudaFunction, driver::DriverError>
+                    {
                         self.loaded.module.load_function(kernel.name())
                     }
                 },
@@ -181,7 +185,9 @@ impl Emitter<'_> {
                 /// The fewest blocks on a multiprocessor, from `__launch_bounds__`.
                 pub const MIN_BLOCKS: ::core::option::Option<u32> = #blocks;
                 /// What `cuLaunchKernel` takes as `kernelParams`. They point into `self`.
-                pub fn pointers(&mut self) -> [*mut ::core::ffi::c_void; #count] { [#((&raw mut self.#fields).cast()),*] }
+                pub fn pointers(&mut self) -> [*mut ::core::ffi::c_void; #count] {
+                    [#((&raw mut self.#fields).cast()),*]
+                }
             }
         }
     }
@@ -226,9 +232,16 @@ impl Emitter<'_> {
             ///
             /// # Safety
             /// The kernel must stay within its buffers, given `config` and these arguments.
-            pub unsafe fn #method<'a>(&self, stream: &'a driver::CudaStream, config: driver::LaunchConfig, #(#names: #types),*) -> Result<(), driver::DriverError> {
+            pub unsafe fn #method<'a>(
+                &self, stream: &'a driver::CudaStream, config: driver::LaunchConfig,
+                #(#names: #types),*
+            ) -> Result<(), driver::DriverError> {
                 #(#values)*
-                unsafe { stream.launch_builder(self.loaded.function(#index, Self::#constant)?) #(.arg(&#names.0))* .launch(config) }?;
+                unsafe {
+                    stream.launch_builder(self.loaded.function(#index, Self::#constant)?)
+                        #(.arg(&#names.0))*
+                        .launch(config)
+                }?;
                 Ok(())
             }
         }
@@ -252,15 +265,20 @@ impl Emitter<'_> {
     ) -> TokenStream {
         let (whole, doc) = (self.types.rust(ty, &quote!(super::types::)), format!(" {what}."));
         let element = self.element(if let Type::Array(inner, _) = ty { inner } else { ty });
-        let view = self.launches.then(|| quote! {
-            #[doc = #doc]
-            pub fn #method<'a>(&'a self, stream: &'a Arc<driver::CudaStream>) -> Result<driver::CudaViewMut<'a, #element>, driver::DriverError> {
-                self.loaded.variable(Self::#constant.name(), stream)
+        let view = self.launches.then(|| {
+            quote! {
+                #[doc = #doc]
+                pub fn #method<'a>(&'a self, stream: &'a Arc<driver::CudaStream>)
+                    -> Result<driver::CudaViewMut<'a, #element>, driver::DriverError>
+                {
+                    self.loaded.variable(Self::#constant.name(), stream)
+                }
             }
         });
         quote! {
             #[doc = #doc]
-            pub const #constant: gpu_info::Variable<#whole> = gpu_info::Variable { name: #symbol, ty: ::core::marker::PhantomData };
+            pub const #constant: gpu_info::Variable<#whole> =
+                gpu_info::Variable { name: #symbol, ty: ::core::marker::PhantomData };
             #view
         }
     }

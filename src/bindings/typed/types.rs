@@ -102,7 +102,10 @@ impl Types {
                     .filter(|layout| layout.align > 1)
                     .map(|_| quote!(, align(#align)));
                 (
-                    quote!(#[doc = #opaque] #[repr(C #aligned)] #[derive(Clone, Copy, Debug)] pub struct #name { _opaque: [u8; #size] }),
+                    quote! {
+                        #[doc = #opaque] #[repr(C #aligned)] #[derive(Clone, Copy, Debug)]
+                        pub struct #name { _opaque: [u8; #size] }
+                    },
                     Vec::new(),
                 )
             }
@@ -173,7 +176,9 @@ impl Types {
                 #[doc = #doc] #repr #[derive(Clone, Copy)]
                 pub union #name { #(#fields),* }
                 impl ::core::fmt::Debug for #name {
-                    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result { f.write_str(#shown) }
+                    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+                        f.write_str(#shown)
+                    }
                 }
             };
             return (item, offsets);
@@ -189,7 +194,10 @@ impl Types {
             .then(|| quote!(, PartialEq));
         let doc = format!(" The struct {origin}.");
         (
-            quote!(#[doc = #doc] #repr #[derive(Clone, Copy, Debug #compares)] pub struct #name { #(#fields),* }),
+            quote! {
+                #[doc = #doc] #repr #[derive(Clone, Copy, Debug #compares)]
+                pub struct #name { #(#fields),* }
+            },
             offsets,
         )
     }

@@ -138,7 +138,15 @@ pub fn run(args: &args::Build, env: &Env) -> Result<Status> {
         render::append_markdown(&tables, path)?;
     }
     if args.reporting.json {
-        let files: Value = judged().map(|(subject, verdicts)| json!({ "path": subject.name, "checked_by": subject.checker, "verdicts": verdicts.json() })).collect();
+        let files: Value = judged()
+            .map(|(subject, verdicts)| {
+                json!({
+                    "path": subject.name,
+                    "checked_by": subject.checker,
+                    "verdicts": verdicts.json(),
+                })
+            })
+            .collect();
         render::json(
             &json!({ "schema": Schema::default(), "success": success, "builds": reports, "files": files }),
         );
@@ -151,7 +159,8 @@ pub fn run(args: &args::Build, env: &Env) -> Result<Status> {
     if judge.has_named_gpus() && reports.iter().any(|report| report.dev_archs) {
         render::status(
             "Note",
-            "this debug build has only the targets of `dev-archs`; add --release to check what you ship",
+            "this debug build has only the targets of `dev-archs`; add --release to check what \
+             you ship",
         );
     }
     Ok(Status::of(success))
@@ -172,7 +181,8 @@ fn dropped_libraries(reports: &[Report], subjects: &[Subject]) -> Vec<String> {
     let dropped = artifacts.filter(|a| {
         a.output == Output::StaticLib && Inventory::read(&a.path).is_ok_and(is_dropped)
     });
-    let why = "since no Rust code calls a function in it, and the linker takes only the objects that are called";
+    let why = "since no Rust code calls a function in it, and the linker takes only the objects \
+               that are called";
     dropped
         .map(|artifact| format!("the linker dropped {}, {why}", file_name(&artifact.path)))
         .collect()

@@ -66,7 +66,10 @@ fn ask(command: &MetadataCommand) -> Result<Metadata> {
         cargo_metadata::Error::CargoMetadata { stderr } => {
             let error = Error::config(stderr.trim().trim_start_matches("error: "));
             match stderr.contains("could not find `Cargo.toml`") {
-                true => error.help("`cargo gpu-build init` makes a package, and `cargo gpu-build compile` needs none"),
+                true => error.help(
+                    "`cargo gpu-build init` makes a package, and `cargo gpu-build compile` needs \
+                     none",
+                ),
                 false => error,
             }
         }

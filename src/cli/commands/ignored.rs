@@ -30,7 +30,8 @@ pub fn warn(workspace: &Metadata) {
         let lines = join(VARIABLES.iter().filter_map(line), "\n");
         if !lines.is_empty() {
             render::warning(format!(
-                "{place} is ignored: each crate reads only its own. To set this for every crate, put these lines in .cargo/config.toml:\n[env]\n{lines}"
+                "{place} is ignored: each crate reads only its own. To set this for every crate, \
+                 put these lines in .cargo/config.toml:\n[env]\n{lines}"
             ));
         }
     }

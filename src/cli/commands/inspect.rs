@@ -17,8 +17,8 @@ use crate::sys::env::Env;
 
 /// How much is unpacked, unasked, to look for launches from the device.
 const LAUNCH_SEARCH_BUDGET: u64 = 2 << 20;
-const DYNAMIC_PARALLELISM: &str = "It uses dynamic parallelism. From Volta (7.0) on, Nsight's tracing does not see kernels \
-    that are launched from the device; their cost is counted in the kernel that the host launched.";
+const DYNAMIC_PARALLELISM: &str = "It uses dynamic parallelism. From Volta (7.0) on, Nsight's tracing does not see kernels that \
+     are launched from the device; their cost is counted in the kernel that the host launched.";
 
 /// For each module and each of its images, the kernels.
 type Kernels = Vec<Vec<Vec<KernelInfo>>>;
@@ -57,12 +57,22 @@ pub fn run(args: &args::Inspect, env: &Env) -> Result<Status> {
                 image_json(image, kernels.as_ref().map(|all| all[index][at].as_slice()))
             };
             let images: Value = module.images.iter().enumerate().map(image).collect();
-            json!({ "member": module.member, "offset": module.offset, "size": module.size, "relocatable": module.relocatable, "in_data": module.in_data, "images": images })
+            json!({
+                "member": module.member,
+                "offset": module.offset,
+                "size": module.size,
+                "relocatable": module.relocatable,
+                "in_data": module.in_data,
+                "images": images,
+            })
         };
         let modules: Value = inventory.modules.iter().enumerate().map(module).collect();
-        render::json(
-            &json!({ "modules": modules, "placeholder": inventory.placeholder, "dynamic_parallelism": launches, "notes": notes }),
-        );
+        render::json(&json!({
+            "modules": modules,
+            "placeholder": inventory.placeholder,
+            "dynamic_parallelism": launches,
+            "notes": notes,
+        }));
         return Ok(Status::Fine);
     }
     let mut table = sizes(&inventory);

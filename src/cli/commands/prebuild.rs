@@ -143,8 +143,14 @@ fn prebuild(
     let has_kernels =
         |group: &String| Record::read(folder, group).is_ok_and(|record| record.kernels.is_some());
     if !args.check && args.types_only && groups(folder).iter().any(has_kernels) {
-        return Err(Error::input(format!("{} holds kernels, which --types-only would remove", render::short(folder)))
-            .help("run `cargo gpu-build prebuild`, which records the types too; or delete the folder first"));
+        return Err(Error::input(format!(
+            "{} holds kernels, which --types-only would remove",
+            render::short(folder)
+        ))
+        .help(
+            "run `cargo gpu-build prebuild`, which records the types too; or delete the folder \
+             first",
+        ));
     }
     if !args.check {
         replace(folder, &work.join(STAGED))?;
@@ -161,7 +167,8 @@ fn prebuild(
     );
     if total > SIZE_WARNING {
         render::warning(format!(
-            "the folder takes {}, and crates.io takes at most 10 MB for the whole package, gzipped; drop targets, or split the package",
+            "the folder takes {}, and crates.io takes at most 10 MB for the whole package, \
+             gzipped; drop targets, or split the package",
             size(total)
         ));
     }
@@ -259,8 +266,9 @@ fn warn_if_unpublished(needed: BTreeSet<PathBuf>, manifest: &Path, is_offline: b
     );
     if !missing.is_empty() {
         render::warning(format!(
-            "`cargo package` would leave out {}, so the published crate could not use its prebuilt kernels; \
-            keep them inside the package, and check `include` and `exclude` under [package], and .gitignore",
+            "`cargo package` would leave out {}, so the published crate could not use its \
+             prebuilt kernels; keep them inside the package, and check `include` and `exclude` \
+             under [package], and .gitignore",
             join(missing.iter().map(|path| path.display()), ", ")
         ));
     }

@@ -62,7 +62,11 @@ pub fn artifacts(report: &Report) -> Table {
     }
     for spill in report.spills.iter().take(MAX_KERNEL_NOTES) {
         let SpillReport { source, target, stack, stores, loads, .. } = spill;
-        table.notes.push(format!("{source}: {} spills on {target}: {stores} bytes of stores, {loads} of loads, a stack frame of {stack}", demangle(&spill.name)));
+        table.notes.push(format!(
+            "{source}: {} spills on {target}: {stores} bytes of stores, {loads} of loads, a stack \
+             frame of {stack}",
+            demangle(&spill.name)
+        ));
     }
     if let more @ 1.. = report.spills.len().saturating_sub(MAX_KERNEL_NOTES) {
         table.notes.push(format!("{more} smaller spills; --json lists them"));
@@ -72,7 +76,12 @@ pub fn artifacts(report: &Report) -> Table {
             .notes
             .push(format!("{} fell back to plain nvcc: {}", fallback.source, fallback.reason));
     }
-    table.notes.extend(dominant_file(report).map(|source| format!("{source} took most of the time; `incremental = true` (or --incremental) compiles a large file in parts")));
+    table.notes.extend(dominant_file(report).map(|source| {
+        format!(
+            "{source} took most of the time; `incremental = true` (or --incremental) compiles a \
+             large file in parts"
+        )
+    }));
     let [ran, shared, cached] =
         [StepOutcome::Ran, StepOutcome::Shared, StepOutcome::Cached].map(|o| report.count(o));
     let steps = match report.fresh {

@@ -31,7 +31,8 @@ fn section(report: &Report) -> String {
         report.steps.iter().map(|step| step.start_ms + step.duration_ms).max().unwrap_or(0).max(1);
     let percent = |ms: u64| ms as f64 * 100.0 / wall as f64;
     let mut text = format!(
-        "<h2>{}</h2>\n<p>{} in all{}; {} steps ran, {} were shared and {} came from the cache.</p>\n",
+        "<h2>{}</h2>\n<p>{} in all{}; {} steps ran, {} were shared and {} came from the \
+         cache.</p>\n",
         html(report.package.as_deref().unwrap_or("Kernels")),
         seconds(wall),
         if report.fresh { " (from the last build that ran)" } else { "" },
@@ -57,7 +58,8 @@ fn section(report: &Report) -> String {
     text += "</div><span></span></div>\n";
     for step in ran {
         text += &format!(
-            "<div class=\"row\" title=\"{}\"><span>{}</span><div><i data-tool=\"{}\" style=\"left:{:.2}%;width:{:.2}%\"></i></div><span>{}</span></div>\n",
+            "<div class=\"row\" title=\"{}\"><span>{}</span><div><i data-tool=\"{}\" \
+             style=\"left:{:.2}%;width:{:.2}%\"></i></div><span>{}</span></div>\n",
             html(step.reason.as_deref().unwrap_or_default()),
             html(&step.name()),
             html(&step.tool),

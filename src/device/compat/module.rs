@@ -113,15 +113,19 @@ fn load(module: &Module, image: &Image, gpu: Capability, driver: Option<Driver>)
         None if image.kind == ImageKind::Cubin => {
             let newest_possible = Driver::for_major(if image.new_abi { 13 } else { 12 });
             if let Some(needed) = newest_possible.filter(|&needed| older_than(needed).is_some()) {
-                verdict.doubts.push(format!("the headers do not say which toolkit built it; the newer candidates need {needed}"));
+                verdict.doubts.push(format!(
+                    "the headers do not say which toolkit built it; the newer candidates need \
+                     {needed}"
+                ));
             }
         }
         None => {}
     }
     if gpu == Capability::new(8, 7) && major.is_some_and(|(major, _)| major >= 13) {
         verdict.doubts.push(
-            "CUDA 13.0 and 13.1 for aarch64 serve Arm servers and Thor only; Orin is reported to need \
-             JetPack 7.2 and CUDA 13.2, or else JetPack's own CUDA 12".into(),
+            "CUDA 13.0 and 13.1 for aarch64 serve Arm servers and Thor only; Orin is reported to \
+             need JetPack 7.2 and CUDA 13.2, or else JetPack's own CUDA 12"
+                .into(),
         );
     }
     let zstd = Driver { branch: ZSTD_DRIVER };

@@ -9,8 +9,8 @@ const NUMBERS: [(&str, u8); 4] =
 const HANDLES: [&str; 2] = ["CUstream_st", "CUevent_st"];
 
 /// The words that a type may have and still need no question. `long` is not one: its size varies.
-const PLAIN: &str = "const volatile __restrict__ * :: struct void bool char short int signed unsigned float double \
-    half nv_bfloat16 cudaStream_t cudaEvent_t";
+const PLAIN: &str = "const volatile __restrict__ * :: struct void bool char short int signed \
+                     unsigned float double half nv_bfloat16 cudaStream_t cudaEvent_t";
 
 pub(super) fn is_plain(word: &str) -> bool {
     PLAIN.split_whitespace().any(|plain| plain == word)

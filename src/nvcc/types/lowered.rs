@@ -213,7 +213,9 @@ impl Lowered {
             }
             at = after_group(tokens, at);
         }
-        members.retain(|member| !matches!(member, Member::Field(name, _) | Member::Bits(name) if name.starts_with("__nv_no_debug_dummy") || name.starts_with("__dummy")));
+        let is_dummy =
+            |name: &str| name.starts_with("__nv_no_debug_dummy") || name.starts_with("__dummy");
+        members.retain(|member| !matches!(member, Member::Field(name, _) | Member::Bits(name) if is_dummy(name)));
         Some(members)
     }
 

@@ -133,10 +133,9 @@ fn device(
         for (symbol, name) in &stub.variables {
             let Some(variable) = lowered.variables.get(symbol) else { continue };
             let ty = match symbol.contains("_GLOBAL__N_") {
-                true => {
-                    Err("it is in an anonymous namespace, so its symbol differs between builds"
-                        .into())
-                }
+                true => Err("it is in an anonymous namespace, so its symbol differs between \
+                             builds"
+                    .into()),
                 // The inner brackets are for a `__managed__` variable, which has no plain `decltype`.
                 false => describer.value(&variable.ty, &format!("decltype(({name}))")),
             };
@@ -258,10 +257,9 @@ fn host(source: &Source<'_>, front_end: &mut FrontEnd<'_>) -> Result<Interface> 
             let passes = |ty: &Type| passes_as_c(ty, &describer.types);
             match parameters.iter().all(|(_, ty)| passes(ty)) && passes(&result) {
                 true => Ok(Signature { parameters, result }),
-                false => {
-                    Err("it takes or returns by value a type that Rust cannot pass as C++ does"
-                        .into())
-                }
+                false => Err("it takes or returns by value a type that Rust cannot pass as C++ \
+                              does"
+                    .into()),
             }
         };
         Interface {

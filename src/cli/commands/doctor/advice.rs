@@ -29,7 +29,8 @@ pub fn toolkits(findings: &mut Findings, gpus: &[Gpu], toolkit: Option<&Toolkit>
             (None, None) => String::new(),
         };
         findings.ok(format!(
-            "{gpu} is {}, compute capability {capability}. That number describes the chip, and is not a CUDA version.\n{} build for it{drivers}",
+            "{gpu} is {}, compute capability {capability}. That number describes the chip, and is \
+             not a CUDA version.\n{} build for it{drivers}",
             chip.generation,
             span(chip.first_toolkit, chip.last_toolkit),
         ));
@@ -41,7 +42,13 @@ pub fn toolkits(findings: &mut Findings, gpus: &[Gpu], toolkit: Option<&Toolkit>
         let fix = format!(
             "build twice, or build with CUDA {last} and let the newer GPUs compile its PTX"
         );
-        return findings.problem(format!("no toolkit makes cubins for all of them: one needs {first}, and one was dropped after {last}"), fix);
+        return findings.problem(
+            format!(
+                "no toolkit makes cubins for all of them: one needs {first}, and one was dropped \
+                 after {last}"
+            ),
+            fix,
+        );
     }
     if chips.len() > 1 {
         let majors = (first.major..=last.map_or(0, |last| last.major))

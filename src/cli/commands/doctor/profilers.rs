@@ -15,7 +15,8 @@ use super::Findings;
 /// The older name is still what many guides tell people to type.
 const NSIGHT_COMPUTE: [&str; 2] = ["ncu", "nv-nsight-cu-cli"];
 const OLD_PROFILERS: &str = "nvprof or Visual Profiler (CUDA 12.9 is the last toolkit with them)";
-const COMMAND: &str = "GPU_BUILD_LINEINFO=1 ncu --target-processes all --set full --import-source yes -o profile cargo run --release";
+const COMMAND: &str = "GPU_BUILD_LINEINFO=1 ncu --target-processes all --set full --import-source \
+                       yes -o profile cargo run --release";
 
 /// A year and a release in it, as in 2019.5.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -74,7 +75,10 @@ pub fn check(findings: &mut Findings, gpus: &[Gpu], env: &Env) {
             .for_each(|path| findings.ok(format!("{name} at {}", path.display())));
     }
     gpus.iter().for_each(|gpu| suit(findings, gpu, &found));
-    findings.note(format!("to profile with source lines, build with `cargo gpu-build --lineinfo --release`, then run\n{COMMAND}"));
+    findings.note(format!(
+        "to profile with source lines, build with `cargo gpu-build --lineinfo --release`, then \
+         run\n{COMMAND}"
+    ));
 }
 
 fn suit(findings: &mut Findings, gpu: &Gpu, found: &[Installed]) {
@@ -93,7 +97,8 @@ fn suit(findings: &mut Findings, gpu: &Gpu, found: &[Installed]) {
     let (rule, fix) = match Version::parse(last) {
         Some(_) => (
             format!(
-                "support for {gpu} ({generation}) began with Nsight Compute {from} and ended with {last}"
+                "support for {gpu} ({generation}) began with Nsight Compute {from} and ended with \
+                 {last}"
             ),
             format!("use Nsight Compute {last}, or {OLD_PROFILERS}"),
         ),

@@ -91,7 +91,8 @@ pub fn run(args: &Init) -> Result<Status> {
         )?;
         if let Origin::Path(path) = &origin {
             render::warning(format!(
-                "the pipeline takes gpu-build from {}, which must exist there too; --git avoids that",
+                "the pipeline takes gpu-build from {}, which must exist there too; --git avoids \
+                 that",
                 path.display()
             ));
         }
@@ -112,7 +113,8 @@ pub fn run(args: &Init) -> Result<Status> {
     }
     if has_code {
         next(
-            "put `include!(concat!(env!(\"OUT_DIR\"), \"/gpu_build.rs\"));` in lib.rs or main.rs, if it is not there",
+            "put `include!(concat!(env!(\"OUT_DIR\"), \"/gpu_build.rs\"));` in lib.rs or main.rs, \
+             if it is not there",
         );
     }
     next("run `cargo gpu-build`; with no CUDA toolkit, `cargo gpu-build toolkit install` first");

@@ -190,7 +190,13 @@ fn list(json: bool, env: &Env) {
     let toolkits = installed::list(env, None);
     let version = |nvcc: &Path| Toolkit::open(nvcc).ok().map(|toolkit| toolkit.version.to_string());
     if json {
-        let one = |t: &installed::Installed| json!({ "release": t.release.to_string(), "version": version(&t.nvcc), "nvcc": t.nvcc.to_string_lossy() });
+        let one = |t: &installed::Installed| {
+            json!({
+                "release": t.release.to_string(),
+                "version": version(&t.nvcc),
+                "nvcc": t.nvcc.to_string_lossy(),
+            })
+        };
         render::json(&json!({ "toolkits": toolkits.iter().map(one).collect::<Value>() }));
     } else if toolkits.is_empty() {
         anstream::println!(
