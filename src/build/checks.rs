@@ -56,7 +56,7 @@ pub(super) fn after(
             toolkit.nvcc.display()
         ));
     }
-    // `before` has spoken of a driver that is too old for the whole release.
+    // A driver that is too old for the whole release was reported before compiling.
     if let Some(driver) =
         package.min_driver.filter(|&driver| Some(driver) >= Driver::for_major(release.major))
     {

@@ -86,7 +86,7 @@ fn of_keys(keys: &GroupKeys, package: &Package<'_>, portable: &Portable) -> Resu
         typed,
         constants,
         incremental,
-        // These count by their results.
+        // The files and folders that these give are recorded instead.
         sources: _,
         exclude: _,
         files: _,

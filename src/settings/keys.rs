@@ -3,8 +3,8 @@
 //! An entry is a field, the manifest tables that take it as a key, and after `=>` the method of
 //! `Build` that sets it, with the expression that converts its argument. The doc comment is that
 //! method's. Each list is passed to a macro twice: `declare_keys` below makes the struct, and
-//! `declare_methods` in `script/builder.rs` makes the methods. A list starts with the field of
-//! `Settings` that those methods change, and the name of the struct.
+//! `declare_methods` in `script/builder.rs` makes the methods. A list's first line, such as
+//! `shared: GroupKeys`, says that its methods change `Settings::shared`, a `GroupKeys`.
 
 use std::collections::BTreeMap;
 
@@ -43,12 +43,12 @@ macro_rules! package_keys {
                 /// with `#![forbid(unsafe_code)]` must turn it off.
                 link_section: Option<bool>, in [Package] => link_section(on: bool) = on;
                 /// Whether modules that the program never names are linked too (the default). Without
-            /// them, no module can be in the section where cuobjdump looks.
-            keep_unused: Option<bool>, in [Package] => keep_unused(on: bool) = on;
-            /// The folder that `cargo gpu-build prebuild` fills, to be published with the crate.
-            prebuilt: Option<String>, in [Package]
-                => prebuilt(folder: impl AsRef<Path>) = path_text(folder)?;
-            kernels: BTreeMap<String, GroupKeys>, in [Package];
+                /// them, no module can be in the section where cuobjdump looks.
+                keep_unused: Option<bool>, in [Package] => keep_unused(on: bool) = on;
+                /// The folder that `cargo gpu-build prebuild` fills, to be published with the crate.
+                prebuilt: Option<String>, in [Package]
+                    => prebuilt(folder: impl AsRef<Path>) = path_text(folder)?;
+                kernels: BTreeMap<String, GroupKeys>, in [Package];
             }
         }
     };

@@ -137,7 +137,7 @@ fn find_matching(env: &Env, requirement: Option<&VersionReq>) -> Result<Toolkit>
         let fault = |error: Error| error.within(variable).help(&help);
         let toolkit = match suitable(Toolkit::open(&nvcc?).map_err(fault)?, requirement) {
             Ok(toolkit) => toolkit,
-            // An installer or the system sets the other variables, so a pin counts for more.
+            // Only NVCC is surely the user's own choice. A pinned version may overrule the others.
             Err(error) if variable != "NVCC" && requirement.is_some() => {
                 let pinned =
                     search(env, requirement, &mut looked).ok_or_else(|| fault(error.clone()))?;
