@@ -12,7 +12,7 @@ use crate::error::{Error, IoContext, Result};
 use crate::settings::pinned::Pinned;
 use crate::sys::digest::Digest;
 use crate::sys::env::Env;
-use crate::sys::files::{Scratch, resolve, write_if_changed};
+use crate::sys::files::{Scratch, children, resolve, write_if_changed};
 use crate::sys::process;
 use crate::sys::signal::DeferSignals;
 
@@ -30,15 +30,16 @@ const REPOSITORY_VARIABLES: [&str; 5] =
     ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR"];
 
 /// The files must be the same on every machine, and no program of the user's may run on them.
-const CONFIG: [&str; 7] = [
-    "core.autocrlf=false",
-    "core.eol=lf",
+const CONFIG: [&str; 6] = [
+    if cfg!(unix) { "core.symlinks=true" } else { "core.symlinks=false" },
     "core.hooksPath=none",
     "core.sparseCheckout=true",
     "core.sparseCheckoutCone=false",
     "credential.interactive=false",
     "maintenance.auto=false",
 ];
+
+const NO_CONVERSIONS: &str = "* -text -eol -filter -ident -working-tree-encoding\n";
 
 /// The folder that holds them all.
 pub fn folder(env: &Env) -> Option<PathBuf> {
@@ -96,7 +97,14 @@ fn fetched(pinned: &Pinned, variable: &str, root: &Path, env: &Env) -> Result<Pa
     let staged = scratch.path().join("checkout");
     check_out(pinned, root, &staged).map_err(|error| error.help(help))?;
     check_folders(pinned, &staged, &format!("the commit {}", pinned.rev))
-        .map_err(|error| error.help("correct `include`"))?;
+        .map_err(|error| error.help("correct `include`; a submodule needs an entry of its own"))?;
+    // git stores no empty folder, but makes one for a submodule.
+    if let Some(folder) =
+        pinned.include.iter().find(|folder| children(&staged.join(folder)).is_empty())
+    {
+        return Err(Error::config(format!("`{folder}` is a submodule, which is not fetched"))
+            .help("give its repository an entry of its own"));
+    }
     fs::rename(staged.join(".git"), scratch.path().join("git")).cannot("move", &staged)?;
     // Cargo would take files that are newer than the script's start for a change, and run it again.
     let long_ago = SystemTime::UNIX_EPOCH + Duration::from_secs(1_000_000_000);
@@ -131,12 +139,11 @@ fn check_out(pinned: &Pinned, root: &Path, into: &Path) -> Result<()> {
         Some(root.join(&pinned.git)).filter(|path| path.exists()).map(|path| resolve(&path));
     let url = local.map_or(pinned.git.clone(), |path| path.display().to_string());
     let pattern = |folder: &String| {
-        if folder.is_empty() { "/*\n".to_owned() } else { format!("/{folder}/\n") }
+        if folder.is_empty() { "/*\n".to_owned() } else { format!("/{folder}\n") }
     };
-    write_if_changed(
-        &into.join(".git/info/sparse-checkout"),
-        String::from_iter(pinned.include.iter().map(pattern)),
-    )?;
+    let wanted = into.join(".git/info/sparse-checkout");
+    write_if_changed(&wanted, String::from_iter(pinned.include.iter().map(pattern)))?;
+    write_if_changed(&into.join(".git/info/attributes"), NO_CONVERSIONS)?;
     git(&["init", "--quiet", "--template="])?;
     git(&["remote", "add", "--", "origin", &url])?;
     git(&[
@@ -148,7 +155,14 @@ fn check_out(pinned: &Pinned, root: &Path, into: &Path) -> Result<()> {
         "origin",
         &pinned.rev,
     ])?;
-    git(&["checkout", "--quiet", "--detach", &pinned.rev]).map(drop)
+    git(&["checkout", "--quiet", "--detach", &pinned.rev])?;
+    // The compiler would pass over a link into a folder that was left out, and take another header.
+    let is_dead = |entry: walkdir::DirEntry| entry.path_is_symlink() && !entry.path().exists();
+    if walkdir::WalkDir::new(into).into_iter().flatten().any(is_dead) {
+        write_if_changed(&wanted, "/*\n")?;
+        git(&["read-tree", "-mu", "HEAD"])?;
+    }
+    Ok(())
 }
 
 /// Cargo tells a build script nothing of `--offline`, but on Linux its command line can be read.

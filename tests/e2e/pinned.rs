@@ -69,6 +69,31 @@ fn a_commit_is_fetched_once_and_then_builds_with_no_remote() {
 }
 
 #[test]
+fn links_and_the_users_git_settings_do_not_change_the_headers() {
+    let sandbox = Sandbox::new("pinned-links");
+    sandbox
+        .write("../remote/real/w.h", "#define W 7007\n")
+        .link("../real/w.h", "../remote/include/w.h");
+    sandbox
+        .write("../remote/.gitattributes", "*.h filter=edit\n")
+        .write("../later/w.h", "#define W 9009\n");
+    let rev = &repository(&sandbox, &[1001])[0];
+    sandbox.write(
+        "../gitconfig",
+        "[core]\nsymlinks = false\n[filter \"edit\"]\nsmudge = sed s/1001/8/\n",
+    );
+    sandbox
+        .set("GIT_CONFIG_GLOBAL", sandbox.path("../gitconfig"))
+        .set("CPATH", sandbox.path("../later"));
+    sandbox.package(&metadata(rev, "include"), MAIN);
+    sandbox.write(
+        "kernels/k.cu",
+        "#include <lib/v.h>\n#include <w.h>\n__global__ void k(int *p) { *p = V + W; }",
+    );
+    sandbox.cargo(&["run", "-q"]).ok().says(&["8008"]);
+}
+
+#[test]
 fn a_wrong_entry_is_named() {
     let sandbox = Sandbox::new("pinned-wrong");
     let rev = &repository(&sandbox, &[1])[0];
