@@ -36,6 +36,11 @@ pub(super) fn before(request: &Request<'_>, release: CudaVersion) -> Result<Opti
     )))
 }
 
+/// `min-driver`, unless it is too old for the whole release, which `before` has reported.
+fn min_driver(request: &Request<'_>, release: CudaVersion) -> Option<Driver> {
+    request.package.min_driver.filter(|&driver| Some(driver) >= Driver::for_major(release.major))
+}
+
 /// Returns warnings.
 pub(super) fn after(
     request: &Request<'_>,
@@ -56,10 +61,7 @@ pub(super) fn after(
             toolkit.nvcc.display()
         ));
     }
-    // A driver that is too old for the whole release was reported before compiling.
-    if let Some(driver) =
-        package.min_driver.filter(|&driver| Some(driver) >= Driver::for_major(release.major))
-    {
+    if let Some(driver) = min_driver(request, release) {
         warnings.extend(readable_by(driver, &images)?);
     }
     let all = Vec::from_iter(request.earlier.images.iter().chain(images));
@@ -73,6 +75,7 @@ pub(super) fn unmet(
     request: &Request<'_>,
     plan: &Plan,
     files: &[Verified<'_>],
+    release: CudaVersion,
 ) -> Result<Vec<String>> {
     let (package, Selection { origin, source, .. }) = (request.package, &plan.selection);
     let shipped = Vec::from_iter(files.iter().filter(|file| file.is_shipped()));
@@ -83,7 +86,7 @@ pub(super) fn unmet(
     let gpus = package.require.iter().filter(|_| !request.debug || package.dev_archs.is_none());
     let mut faults = gpus.filter_map(|gpu| {
         modules().find_map(|(group, module)| {
-            required(gpu, package.min_driver, group, module, &shipped, origin).err()
+            required(gpu, min_driver(request, release), group, module, &shipped, origin).err()
         })
     });
     match source {
@@ -162,9 +165,8 @@ fn budget(max_size: Option<u64>, images: &[&Image]) -> Result<Option<String>> {
     };
     let takes = format!("the device code takes {}", size(total));
     if let Some(limit) = max_size.filter(|&limit| total > limit).map(size) {
-        return Err(
-            Error::verify(format!("{takes}, and `max-size` is {limit} ({detail})")).help(fix)
-        );
+        return Err(Error::verify(format!("{takes}, and `max-size` is {limit} ({detail})"))
+            .help(format!("{fix}. GPU_BUILD_ARCHS sets the targets of any package")));
     }
     Ok((total > LINK_LIMIT_NEAR)
         .then(|| format!("{takes} ({detail}), and linking fails near 2 GiB; {fix}")))

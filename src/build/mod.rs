@@ -134,8 +134,11 @@ impl Planned<'_> {
         });
         let Made { mut files, inputs, mut interfaces } = made.transpose()?.unwrap_or_default();
         files.extend(stored::all(plan, &self.served, &scratch.path().join("prebuilt"))?);
-        report.unmet =
-            if request.types_only { Vec::new() } else { checks::unmet(request, plan, &files)? };
+        report.unmet = if request.types_only {
+            Vec::new()
+        } else {
+            checks::unmet(request, plan, &files, self.release)?
+        };
         report.warnings.extend(report.unmet.iter().cloned().chain(checks::after(
             request,
             &files,

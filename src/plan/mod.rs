@@ -141,6 +141,9 @@ impl Plan {
         root: &Path,
         lists: &Lists<'_>,
     ) -> Result<GroupPlan> {
+        if let Some(error) = group.missing.clone().filter(|_| is_wanted) {
+            return Err(error);
+        }
         let (output, skip_reason) = (group.output, needs_newer(group, lists.catalog.release));
         let (options, mut modules) = (Arc::new(Options::linking(&group.keys)), Vec::new());
         let by_source = if is_wanted { group.keys_by_source(root, lists.env)? } else { Vec::new() };

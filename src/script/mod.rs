@@ -204,9 +204,10 @@ fn compile(
     let layout = Layout::ByGroup { package: &script.name };
     let destination =
         Destination { folder, layout, temp: folder, private_cache: Some(folder.join(".cache")) };
-    let output = planned
+    let mut output = planned
         .build(&destination, &handover::with_progress(controls, request.env, &script.name))?;
 
+    output.report.warnings.extend(probe::correction(planned.release));
     output
         .groups
         .iter()

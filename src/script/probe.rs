@@ -1,6 +1,7 @@
 //! What a build script can learn before it compiles.
 
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use super::cargo::{Directives, Script};
 use crate::arch::{Arch, CudaVersion};
@@ -8,6 +9,7 @@ use crate::error::Result;
 use crate::plan::targets;
 use crate::settings::Group;
 use crate::sys::env::Env;
+use crate::sys::sync::Locked;
 use crate::toolkit::catalog::Catalog;
 use crate::toolkit::discover;
 
@@ -38,6 +40,18 @@ impl Probe {
     }
 }
 
+/// The release that the script was told, if it has asked.
+static ANSWERED: Mutex<Option<Option<CudaVersion>>> = Mutex::new(None);
+
+/// A warning if the script was told of another release than the one that made its kernels.
+pub(super) fn correction(release: CudaVersion) -> Option<String> {
+    let told = ANSWERED.locked().filter(|&told| told != Some(release))?;
+    let told = told.map_or("no toolkit".into(), |told| format!("CUDA {told}"));
+    Some(format!(
+        "`probe()` gave {told}, but these kernels are from CUDA {release}: it sees only the manifest. Move the script's settings there"
+    ))
+}
+
 pub(crate) fn run() -> Result<Probe> {
     let env = &Env::current();
     let script = Script::from_env(env)?;
@@ -53,7 +67,8 @@ pub(crate) fn run() -> Result<Probe> {
     let toolkit = match is_skipped || prebuilt.is_some() {
         true => None,
         false => match discover::find(env, settings.package.toolkit.as_ref().map(|r| &r.0)) {
-            Err(_) if is_off => None,
+            // Settings that the script makes in code may yet let the prebuilt folder serve.
+            Err(_) if is_off || settings.package.prebuilt.is_some() => None,
             found => Some(found?),
         },
     };
@@ -71,6 +86,7 @@ pub(crate) fn run() -> Result<Probe> {
         directives.add("rerun-if-changed", file.display());
     }
     directives.print(env);
+    *ANSWERED.locked() = Some(catalog.as_ref().map(|catalog| catalog.release));
     let root = toolkit.map(|toolkit| toolkit.root().to_owned());
     Ok(Probe {
         release: catalog.map(|catalog| catalog.release),

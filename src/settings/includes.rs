@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::GroupKeys;
 use super::sources::local;
-use super::variables::expand;
+use super::variables::{expand, expand_if_set};
 use crate::error::{Error, Result};
 use crate::sys::env::Env;
 use crate::sys::files::one_line;
@@ -28,8 +28,7 @@ pub(crate) fn group_include_dirs(
 pub(crate) fn optional_dirs(group: &GroupKeys, root: &Path, env: &Env) -> Result<Vec<PathBuf>> {
     let mut folders = Vec::new();
     for text in group.optional_include.iter() {
-        let expanded =
-            super::variables::expand_if_set(text, env)?.filter(|expanded| !expanded.is_empty());
+        let expanded = expand_if_set(text, env)?.filter(|expanded| !expanded.is_empty());
         folders.extend(expanded.into_iter().flat_map(|expanded| paths(text, expanded, root)));
     }
     Ok(folders)
@@ -60,8 +59,11 @@ pub(crate) fn include_dirs<'a>(
 
 /// A variable may hold a list, as `DEP_*_INCLUDE` does.
 fn paths(text: &str, expanded: String, root: &Path) -> Vec<PathBuf> {
-    let is_list = expanded != text && !root.join(&expanded).is_dir();
-    if is_list { std::env::split_paths(&expanded).collect() } else { vec![expanded.into()] }
+    if expanded == text || (!expanded.is_empty() && root.join(&expanded).is_dir()) {
+        return vec![expanded.into()];
+    }
+    // An empty item would stand for the package's own folder.
+    std::env::split_paths(&expanded).filter(|path| !path.as_os_str().is_empty()).collect()
 }
 
 pub(crate) fn include_path(root: &Path, path: &Path) -> Result<PathBuf> {

@@ -44,6 +44,8 @@ pub(crate) struct Group {
     /// The folders in which a new file could join it. They need not exist.
     pub folders: Vec<PathBuf>,
     pub warnings: Vec<String>,
+    /// Why some of a fallback's sources cannot be found. It is an error once the group is needed.
+    pub missing: Option<Error>,
 }
 
 /// One file of a group. Both of its names are unique in the group.
@@ -84,7 +86,7 @@ impl Settings {
                     .help("list its files, folders or globs"));
             }
             let found = self.find_sources(&keys, root, env);
-            let sources::Found { files, folders, mut warnings } =
+            let (sources::Found { files, folders, mut warnings }, missing) =
                 found.map_err(|e| e.within(format!("group `{key}`")))?;
 
             if !keys.constants.is_empty() && keys.typed.is_none_or(|mode| mode == Typed::Off) {
@@ -92,7 +94,7 @@ impl Settings {
                     .push(format!("the group `{key}` has `constants`, which need `typed = true`"));
             }
             let (output, sources) = (keys.output.unwrap_or(Output::Fatbin), names::sources(&files));
-            groups.push(Group { name, output, keys, sources, folders, warnings });
+            groups.push(Group { name, output, keys, sources, folders, warnings, missing });
         }
         // The builder's rules for files reach every group, and need a match in only one.
         for (index, (pattern, _)) in self.shared.files.0.iter().enumerate().rev() {
@@ -112,32 +114,41 @@ impl Settings {
         Ok(groups)
     }
 
-    /// The sources of a group that is off may lie in a dependency that is off too.
-    fn find_sources(&self, keys: &GroupKeys, root: &Path, env: &Env) -> Result<sources::Found> {
-        let is_unset = |spec: &SourceSpec| match spec {
-            SourceSpec::Pattern(text) => matches!(variables::expand_if_set(text, env), Ok(None)),
-            _ => false,
+    /// A group that is not built may have its sources in a dependency or a submodule that is absent.
+    /// Returns those that are there, and `Group::missing`.
+    fn find_sources(
+        &self,
+        keys: &GroupKeys,
+        root: &Path,
+        env: &Env,
+    ) -> Result<(sources::Found, Option<Error>)> {
+        let is_on = self.features.has_all(&keys.features)?;
+        let missing = match sources::find(keys, root, env) {
+            Ok(found) => return Ok((found, None)),
+            Err(_) if !is_on => None,
+            // A typed group's sources are always read, so that its API is the same in every build.
+            Err(error)
+                if keys.fallback_for.is_some()
+                    && keys.typed.is_none_or(|mode| mode == Typed::Off) =>
+            {
+                Some(error)
+            }
+            Err(error) => return Err(error),
         };
-        if self.features.has_all(&keys.features)? || !keys.sources.iter().any(is_unset) {
-            return sources::find(keys, root, env);
-        }
-        let mut known = GroupKeys { exclude: keys.exclude.clone(), ..GroupKeys::default() };
-        keys.sources
-            .iter()
-            .filter(|spec| !is_unset(spec))
-            .for_each(|spec| known.sources.layer(&spec.clone().into()));
-        if known.sources.is_empty() {
-            Ok(sources::Found::default())
-        } else {
-            sources::find(&known, root, env)
-        }
+        let only = |specs: &[&SourceSpec]| {
+            let mut some = GroupKeys { exclude: keys.exclude.clone(), ..GroupKeys::default() };
+            specs.iter().for_each(|&spec| some.sources.layer(&spec.clone().into()));
+            sources::find(&some, root, env)
+        };
+        let present = Vec::from_iter(keys.sources.iter().filter(|spec| only(&[spec]).is_ok()));
+        Ok((if present.is_empty() { sources::Found::default() } else { only(&present)? }, missing))
     }
 }
 
 impl Group {
     /// Whether Cargo's features leave it no source.
     pub fn is_off(&self) -> bool {
-        self.sources.iter().all(|source| source.is_off)
+        self.missing.is_none() && self.sources.iter().all(|source| source.is_off)
     }
 
     pub fn is_typed(&self) -> bool {

@@ -59,6 +59,21 @@ fn what_is_off_keeps_its_items_and_needs_no_toolkit() {
 }
 
 #[test]
+fn only_a_group_that_is_built_needs_its_sources() {
+    let sandbox = Sandbox::new("conditions-absent");
+    let groups = "include = \"${NO_FOLDER:-}\"\n[kernels.first]\nsources = \"k.cu\"\nmin-arch = \"80\"\n\
+        [kernels.spare]\nsources = \"${SPARE}\"\nfallback-for = \"first\"\n\
+        [kernels.off]\nsources = \"third-party/src\"\nfeatures = \"more\"";
+    sandbox
+        .member("", "conditions-absent", "[workspace]\n[features]\nmore = []", groups)
+        .write("src/lib.rs", "");
+    sandbox.write("k.cu", format!("#if __has_include(<Cargo.toml>)\n#error searched\n#endif\n{K}"));
+    sandbox.set("GPU_BUILD_ARCHS", "80").cargo(&["check"]).ok();
+    sandbox.cargo(&["check", "--features=more"]).exits(101).says(&["third-party/src"]);
+    sandbox.set("GPU_BUILD_ARCHS", "75").cargo(&["check"]).exits(101).says(&["`spare`", "SPARE"]);
+}
+
+#[test]
 fn a_wrong_feature_or_fallback_is_named() {
     let sandbox = Sandbox::new("conditions-wrong");
     sandbox.write("k.cu", K).write("src/main.rs", "fn main() {}");

@@ -43,6 +43,7 @@ fn whoever_builds_decides_the_gpus_and_the_toolkit() {
         .exits(1)
         .says(&["error: decides-lib: `require` has A100"]);
     assert_eq!(own.json()["success"], false);
+    sandbox.unset("CUDA_COMPUTE_CAP").cargo(&["build"]).ok().says(&["`min-driver` is R535"]);
 }
 
 #[test]

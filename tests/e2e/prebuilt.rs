@@ -153,6 +153,19 @@ fn a_file_that_would_shadow_a_forced_header_is_noticed() {
 }
 
 #[test]
+fn a_probe_that_the_scripts_own_settings_overtake_is_corrected() {
+    let sandbox = Sandbox::new("prebuilt-probe");
+    let script =
+        "fn main() { gpu_build::probe(); gpu_build::Build::new().define(\"V\", \"1\").run(); }";
+    sandbox.package(PREBUILT, MAIN).write("kernels/k.cu", USE).write("build.rs", script);
+    sandbox.cli(&["prebuild"]).ok();
+    without_tools(&sandbox)
+        .cargo(&["check"])
+        .ok()
+        .says(&["`probe()` gave no toolkit", "from CUDA 13.0"]);
+}
+
+#[test]
 fn every_kind_of_group_gets_the_files_that_a_compile_would_give() {
     let sandbox = Sandbox::new("prebuilt-kinds");
     let metadata = format!(
