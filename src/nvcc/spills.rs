@@ -1,12 +1,13 @@
 //! Which functions spill registers, in ptxas's own figures.
 //!
-//! From CUDA 13 on a cubin records ptxas's options, so `--verbose` would change its bytes. There
-//! the figures are read from the cubin instead.
+//! From CUDA 13 on, and from target 100 on, a cubin records ptxas's options, so `--verbose` would
+//! change its bytes. There the figures are read from the cubin instead.
 
 use std::fs;
 
+use super::dryrun::value;
 use super::lower::{StepTemplate, Tool};
-use crate::arch::CudaVersion;
+use crate::arch::{Arch, CudaVersion};
 use crate::device::fatbin::spills::{self, Spill};
 use crate::engine::graph::{Folder, Program, Step};
 use crate::error::{IoContext, Result};
@@ -25,18 +26,14 @@ pub(super) fn verbose(mut args: Vec<String>) -> Vec<String> {
 
 /// `ptxas`, and whatever else it takes to get its figures with the same cubin.
 pub(super) fn measured(ptxas: Step, template: &StepTemplate, release: CudaVersion) -> Vec<Step> {
-    match release.major {
-        ..13 => vec![Step { args: verbose(ptxas.args.clone()), ..ptxas }],
-        _ => {
-            let count = template.step(
-                Tool::CountSpills,
-                Program::Report(count),
-                ptxas.label.target.clone(),
-            );
-            let (args, inputs) = (vec![VERBOSE.into()], ptxas.outputs.clone());
-            vec![ptxas, Step { args, inputs, quiet: true, ..count }]
-        }
+    let arch = value(&ptxas.args, "-arch").and_then(|name| name.parse::<Arch>().ok());
+    if release.major < 13 && arch.is_some_and(|arch| arch.number() < 100) {
+        return vec![Step { args: verbose(ptxas.args.clone()), ..ptxas }];
     }
+    let count =
+        template.step(Tool::CountSpills, Program::Report(count), ptxas.label.target.clone());
+    let (args, inputs) = (vec![VERBOSE.into()], ptxas.outputs.clone());
+    vec![ptxas, Step { args, inputs, quiet: true, ..count }]
 }
 
 /// The figures of a cubin, as ptxas would have printed them.

@@ -87,7 +87,8 @@ pub fn driver_library(folders: &[PathBuf]) -> Option<PathBuf> {
 /// How to get the driver's stub.
 pub const STUB_HELP: &str = "NVIDIA's wheels have no stub. Run `cargo gpu-build toolkit install \
                              --with driver-stub`, which takes conda-forge's cuda-driver-dev, or \
-                             load the driver at run time, as cudarc does";
+                             name a stub's folder in GPU_BUILD_LIB_DIRS, or load the driver at run \
+                             time, as cudarc does";
 
 /// The libraries that `toolkit install --with` adds. Their names start those of their parts.
 const INSTALLABLE: [&str; 8] =

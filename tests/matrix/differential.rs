@@ -25,6 +25,7 @@ fn compare(release: &str) {
         ("80 86", &["maths.cu", "--rdc"]),
     ];
     for (index, (archs, args)) in runs.into_iter().enumerate() {
+        sandbox.set("GPU_BUILD_CACHE", sandbox.top.join(format!("cache-{index}")));
         let [graph, nvcc] = ["graph", "nvcc"].map(|engine| {
             let _ = fs::remove_dir_all(sandbox.path("out"));
             (

@@ -21,7 +21,8 @@ fn listed(toolkit: &Toolkit, file: &Path) -> Vec<String> {
         let (_, prefix) = prefixes.iter().find(|(kind, _)| entry.starts_with(kind))?;
         Some(format!("{prefix}_{}", entry.split_once("arch = sm_")?.1.lines().next()?))
     };
-    text.split("Fatbin ").skip(1).map(|entry| name(entry).unwrap()).collect()
+    let entries = text.split("Fatbin ").skip(1).filter(|entry| !entry.starts_with("concatenated"));
+    entries.map(|entry| name(entry).unwrap()).collect()
 }
 
 #[track_caller]

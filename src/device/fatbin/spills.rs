@@ -1,4 +1,4 @@
-//! ptxas's figures for spills, from the instructions that it marks in a cubin from CUDA 13 on.
+//! ptxas's figures for spills, from the instructions that it marks in newer cubins.
 
 use std::collections::BTreeMap;
 
