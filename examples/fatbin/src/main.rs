@@ -18,18 +18,22 @@ fn main() -> Result<(), Box<dyn Error>> {
     let context = CudaContext::new(0)?;
     let kernels = math::Saxpy::load(&context)?;
 
-// Small whole numbers, so that the GPU's fused multiply-add is exact too.
+    // Small whole numbers, so that the GPU's fused multiply-add is exact too.
     let a = 3.0f32;
     let x: Vec<f32> = (0..N).map(|i| (i % 1000) as f32).collect();
     let y: Vec<f32> = (0..N).map(|i| (i % 7) as f32).collect();
     let stream = context.default_stream();
     let (device_x, mut device_y) = (stream.clone_htod(&x)?, stream.clone_htod(&y)?);
     let (p, tile) = (math::types::Params { a, n: N }, math::constants::TILE as u32);
-let config = LaunchConfig { grid_dim: (N.div_ceil(tile), 1, 1), block_dim: (tile, 1, 1), shared_mem_bytes: 0 };
-// SAFETY: both buffers hold N floats.
-unsafe { kernels.saxpy(&stream, config, p, &device_x, &mut device_y) }?;
+    let config = LaunchConfig {
+        grid_dim: (N.div_ceil(tile), 1, 1),
+        block_dim: (tile, 1, 1),
+        shared_mem_bytes: 0,
+    };
+    // SAFETY: both buffers hold N floats.
+    unsafe { kernels.saxpy(&stream, config, p, &device_x, &mut device_y) }?;
 
-let expected: Vec<f32> = x.iter().zip(&y).map(|(x, y)| a * x + y).collect();
+    let expected: Vec<f32> = x.iter().zip(&y).map(|(x, y)| a * x + y).collect();
     if stream.clone_dtoh(&device_y)? != expected {
         return Err("the GPU's result differs from the CPU's".into());
     }

@@ -7,7 +7,7 @@ use reduce::ffi::{gpu_count, sum};
 fn main() -> Result<(), String> {
     println!("sum holds {}", reduce::SUM.targets().join(" "));
     // SAFETY: it takes nothing, and only counts.
-if unsafe { gpu_count() } == 0 {
+    if unsafe { gpu_count() } == 0 {
         println!("No GPU was found, so nothing was launched.");
         return Ok(());
     }

@@ -5,10 +5,10 @@ use std::error::Error;
 fn main() -> Result<(), Box<dyn Error>> {
     let args: Vec<String> = std::env::args().skip(1).collect();
     if args == ["script"] {
-    // As a build script: the variables that Cargo would set say where the package is.
-    return Ok(gpu_build::try_run().map(drop)?);
-}
-let [helper, kind, out, jobs, archs, flags, files @ ..] = args.as_slice() else {
+        // As a build script: the variables that Cargo would set say where the package is.
+        return Ok(gpu_build::try_run().map(drop)?);
+    }
+    let [helper, kind, out, jobs, archs, flags, files @ ..] = args.as_slice() else {
         return Err("too few arguments; bench.py calls this".into());
     };
     let (jobs, flags): (usize, Vec<&str>) = (jobs.parse()?, flags.split_whitespace().collect());
@@ -17,9 +17,13 @@ let [helper, kind, out, jobs, archs, flags, files @ ..] = args.as_slice() else {
             let mut build = gpu_build::Build::new();
             build.archs(archs).files(files).flags(flags).output(kind.parse()?).jobs(jobs);
             build.incremental(std::env::var_os("INCREMENTAL").is_some());
-let report = build.try_compile_into("bench", out)?;
+            let report = build.try_compile_into("bench", out)?;
             let status = std::fs::read_to_string("/proc/self/status")?;
-            let peak = status.split_whitespace().skip_while(|word| *word != "VmHWM:").nth(1).unwrap_or("0");
+            let peak = status
+                .split_whitespace()
+                .skip_while(|word| *word != "VmHWM:")
+                .nth(1)
+                .unwrap_or("0");
             println!("{{\"peak_kb\": {peak}, \"report\": {}}}", report.to_json());
         }
         "cc" => {
