@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::tokens::{Token, after_angles, after_group};
 
 /// Words whose brackets are not a function's parameters.
-const ATTRIBUTES: [&str; 9] = [
+pub(super) const ATTRIBUTES: [&str; 9] = [
     "__attribute__",
     "__attribute",
     "__declspec",

@@ -1,6 +1,7 @@
 //! Just enough of preprocessed C++ to find its top-level declarations. It never decides a meaning:
 //! the compiler is asked for that.
 
+pub mod declared;
 pub mod items;
 pub mod regions;
 pub mod tokens;
