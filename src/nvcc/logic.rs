@@ -10,13 +10,15 @@ macro_rules! sources {
 
 /// The files that rewrite a step's output, or that work out what it read.
 const SOURCES: &[&str] = sources!(
-    "device/fatbin/ptx" "engine/headers/audit" "engine/headers/mod" "engine/headers/scan"
-    "engine/resolve" "nvcc/depfile" "nvcc/diagnostics" "nvcc/kernels" "nvcc/lower" "nvcc/passes" "nvcc/spills"
-    "device/fatbin/cubin" "device/fatbin/spills"
-    "cpp/items" "cpp/mod" "cpp/regions" "cpp/tokens" "device/symbol" "interface/arrange" "interface/merge" "interface/mod"
+    "cpp/declared" "cpp/items" "cpp/mod" "cpp/regions" "cpp/tokens"
+    "device/fatbin/cubin" "device/fatbin/ptx" "device/fatbin/spills" "device/symbol"
+    "engine/headers/audit" "engine/headers/mod" "engine/headers/scan" "engine/resolve"
+    "interface/arrange" "interface/merge" "interface/mod"
+    "nvcc/depfile" "nvcc/diagnostics" "nvcc/kernels" "nvcc/lower" "nvcc/passes" "nvcc/spills"
+    "nvcc/parts/builtins" "nvcc/parts/cubin" "nvcc/parts/deal" "nvcc/parts/mod" "nvcc/parts/prune"
+    "nvcc/parts/ptx"
     "nvcc/types/cuda" "nvcc/types/describe" "nvcc/types/lowered" "nvcc/types/mod" "nvcc/types/probe"
     "nvcc/types/read" "nvcc/types/source"
-    "nvcc/parts/builtins" "nvcc/parts/cubin" "nvcc/parts/deal" "nvcc/parts/mod" "nvcc/parts/ptx"
 );
 
 /// Part of every key, so that a release never takes results from one whose logic differs.

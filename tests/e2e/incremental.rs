@@ -117,6 +117,36 @@ fn errors_and_warnings_have_their_true_lines() {
 }
 
 #[test]
+fn a_part_keeps_what_it_needs_of_a_library_without_naming_it() {
+    let sandbox = Sandbox::new("parts-libraries");
+    let library = r#"struct Two { float a, b; __device__ operator float() const { return a; } };
+        inline __device__ float operator+(Two t, float x) { return t.b * x; }
+        template <class T> __device__ float operator*(float x, T t) { return x - t.b; }
+        namespace std { template <class> struct tuple_size; template <size_t, class> struct tuple_element; }
+        template <> struct std::tuple_size<Two> { static const int value = 2; };
+        template <size_t I> struct std::tuple_element<I, Two> { typedef float type; };
+        template <int I> __device__ float get(Two t) { return I ? t.a : t.b; }
+        #pragma pack(push, 1)
+        struct Unused { char c; };
+        struct Packed { char c; float f; };
+        #pragma pack(pop)
+        __device__ int unnamed_variable;
+        __global__ void unnamed_kernel() {}"#;
+    let kernels = String::from_iter((0..4).map(|n| format!(
+        "__global__ void late{n}(float *p, Two t, Packed q) {{ auto [x, y] = t; *p = (t + x) + y * t + q.f;\n#include <inside.h>\n}}\n"
+    )));
+    sandbox.write("library/l.h", library).write("library/inside.h", "int local = ++p[1];");
+    sandbox.write("k.cu", format!("#include <l.h>\n{SOURCE}{kernels}"));
+    let flags = ["--", "-isystem=library", "-std=c++17"];
+    compile(&sandbox, "80-real", &[&["--explain"], &flags[..]].concat())
+        .ok()
+        .never_says("compiled whole");
+    sandbox.write("parts.fatbin", sandbox.read("out/k.fatbin"));
+    sandbox.compile("80-real", &[&["k.cu"], &flags[..]].concat()).ok();
+    sandbox.cli(&["diff", "parts.fatbin", "out/k.fatbin"]).ok().says(&["No kernel changed"]);
+}
+
+#[test]
 fn warnings_from_after_the_front_end_are_kept() {
     let sandbox = Sandbox::new("parts-late-warnings");
     let host_call = "int host(); template <class T> __host__ __device__ T both() { return host(); }\n__global__ void last(int *p) { *p = both<int>(); }";

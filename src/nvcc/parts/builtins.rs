@@ -5,7 +5,9 @@
 use std::fs;
 
 use super::deal::{self, Bare, Blank, Edits};
+use super::prune::Libraries;
 use super::{cubin, ptx};
+use crate::cpp;
 use crate::cpp::tokens::{self, inside, spelled, split_commas};
 use crate::device::fatbin::{self, cubin_kernels};
 use crate::engine::graph::{Folder, Step};
@@ -63,11 +65,21 @@ pub(super) fn plan(step: &Step, folder: &Folder) -> Result<()> {
 /// Writes each part's text. The inputs are the whole text and the plan.
 pub(super) fn cut(step: &Step, folder: &Folder) -> Result<()> {
     let bare = Bare::new(&read_text(folder, &step.inputs[0])?);
-    for (line, output) in read_text(folder, &step.inputs[1])?.split('\n').zip(&step.outputs) {
+    let libraries = Libraries::new(&bare);
+    for (index, (line, output)) in
+        read_text(folder, &step.inputs[1])?.split('\n').zip(&step.outputs).enumerate()
+    {
         let numbers = Vec::from_iter(line.split(' ').flat_map(str::parse::<usize>));
-        let edits =
+        let blanks =
             numbers.chunks_exact(3).map(|edit| (edit[0]..edit[1], Blank::ALL[edit[2]])).collect();
-        write(folder, output, deal::text(&bare.text, &edits))?;
+        // The libraries' own kernels and variables are left to the first part.
+        let mut edits = if index == 0 && libraries.have_symbols {
+            Vec::new()
+        } else {
+            libraries.unused(&blanks)
+        };
+        edits.extend(blanks.into_iter().map(|(range, blank)| (range, blank.text())));
+        write(folder, output, cpp::rewrite(&bare.text, edits))?;
     }
     Ok(())
 }

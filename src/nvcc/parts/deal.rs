@@ -6,7 +6,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use crate::cpp;
 use crate::cpp::items::{self, Item};
 use crate::cpp::regions::Regions;
 use crate::cpp::tokens::{self, Token};
@@ -55,7 +54,8 @@ impl Blank {
 /// The text without the user's line numbers, so that an edit changes only its own place in it.
 pub(super) struct Bare {
     pub text: String,
-    own: Vec<Range<usize>>,
+    /// The user's stretches of it.
+    pub own: Vec<Range<usize>>,
     /// Whether its code may depend on the lines that are gone.
     uses_lines: bool,
 }
@@ -352,9 +352,4 @@ impl<'a> Function<'a> {
             mentions: BTreeSet::new(),
         })
     }
-}
-
-/// One part's text.
-pub(super) fn text(bare: &str, edits: &Edits) -> String {
-    cpp::rewrite(bare, edits.iter().map(|(range, blank)| (range.clone(), blank.text())).collect())
 }

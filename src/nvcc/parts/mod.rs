@@ -7,6 +7,7 @@
 mod builtins;
 mod cubin;
 mod deal;
+mod prune;
 mod ptx;
 
 use std::sync::Arc;
