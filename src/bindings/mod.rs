@@ -8,10 +8,15 @@ use std::path::Path;
 
 use quote::quote;
 
+use self::model::GroupModel;
 use crate::arch::{CudaVersion, Targets, tables};
 use crate::build::install::GroupOutput;
+use crate::engine::store::Store;
 use crate::error::{Error, Result};
+use crate::interface::Interfaces;
+use crate::nvcc::logic::DIGEST as LOGIC;
 use crate::settings::Group;
+use crate::sys::digest::Digest;
 use crate::sys::template::fill;
 
 /// Where the crate's files are, and where its device code goes.
@@ -19,9 +24,11 @@ pub(crate) struct Places<'a> {
     pub root: &'a Path,
     pub out_dir: &'a Path,
     pub placement: Placement,
+    /// Where typed bindings are kept: thousands of items take seconds to lay out.
+    pub store: Option<Store>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Placement {
     /// In NVIDIA's section for fatbins, which the linker keeps or drops only as a whole.
     Section,
@@ -51,10 +58,29 @@ pub(crate) fn group(
     is_skipped: bool,
     places: &Places<'_>,
 ) -> Result<String> {
-    let model = model::GroupModel::new(group, output, is_skipped, places);
-    let typed =
-        group.is_typed().then(|| typed::items(group, &model, &output.interfaces)).transpose()?;
-    let tokens = emit::group(&model, places.placement, typed);
+    let model = GroupModel::new(group, output, is_skipped, places);
+    let Some(store) = places.store.as_ref().filter(|_| group.is_typed()) else {
+        return generate(group, &model, &output.interfaces, places.placement);
+    };
+    let settings = (&model, &group.keys.typed, &group.keys.constants, places.placement);
+    let key = Digest::of(format!("{} {settings:?} {:?}", *LOGIC, output.interfaces));
+    store.record(key).map_or_else(
+        || {
+            generate(group, &model, &output.interfaces, places.placement)
+                .inspect(|text| store.put_record(key, text))
+        },
+        Ok,
+    )
+}
+
+fn generate(
+    group: &Group,
+    model: &GroupModel<'_>,
+    interfaces: &Interfaces,
+    placement: Placement,
+) -> Result<String> {
+    let typed = group.is_typed().then(|| typed::items(group, model, interfaces)).transpose()?;
+    let tokens = emit::group(model, placement, typed);
     let file = syn::parse2(tokens).map_err(|cause| {
         Error::io(format!(
             "the bindings of `{}` are not Rust ({cause}); please report it",

@@ -10,6 +10,7 @@ use crate::build::install::{GroupOutput, ModuleOutput};
 use crate::settings::{Group, Output, Source};
 use crate::sys::files::file_name;
 
+#[derive(Debug)]
 pub(super) struct GroupModel<'a> {
     pub name: &'a str,
     pub output: Output,
@@ -20,16 +21,17 @@ pub(super) struct GroupModel<'a> {
 }
 
 /// A position in `GroupModel::files`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(super) struct FileId(pub usize);
 
-#[derive(PartialEq)]
+#[derive(Debug, PartialEq)]
 pub(super) struct EmbeddedFile {
     /// From `OUT_DIR`.
     pub path: PathBuf,
     pub size: u64,
 }
 
+#[derive(Debug)]
 pub(super) struct ModuleModel<'a> {
     pub source: &'a Source,
     /// The source's path, as far as it is the same in every build.

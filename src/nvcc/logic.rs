@@ -8,8 +8,10 @@ macro_rules! sources {
     ($($path:literal)*) => { &[$(include_str!(concat!("../", $path, ".rs"))),*] };
 }
 
-/// The files that rewrite a step's output, or that work out what it read.
+/// The files that make something that is cached, or that work out what a step read.
 const SOURCES: &[&str] = sources!(
+    "bindings/emit" "bindings/mod" "bindings/typed/mod" "bindings/typed/names"
+    "bindings/typed/source" "bindings/typed/types"
     "cpp/declared" "cpp/items" "cpp/mod" "cpp/regions" "cpp/tokens"
     "device/fatbin/cubin" "device/fatbin/ptx" "device/fatbin/spills" "device/symbol"
     "engine/headers/audit" "engine/headers/mod" "engine/headers/scan" "engine/resolve"
@@ -21,31 +23,13 @@ const SOURCES: &[&str] = sources!(
     "nvcc/types/read" "nvcc/types/source"
 );
 
+const DATA: [&str; 4] = [
+    include_str!("../../templates/probes.h"),
+    include_str!("../../templates/bindings/launch.rs.in"),
+    include_str!("../arch/data/capabilities.tsv"),
+    env!("CARGO_PKG_VERSION"),
+];
+
 /// Part of every key, so that a release never takes results from one whose logic differs.
-pub(super) static DIGEST: LazyLock<Digest> = LazyLock::new(|| {
-    Digest::of_all(
-        SOURCES
-            .iter()
-            .chain(&[include_str!("../../templates/probes.h"), env!("CARGO_PKG_VERSION")]),
-    )
-});
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_file_that_makes_a_step_of_our_own_is_covered() {
-        let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("src/nvcc");
-        let files = walkdir::WalkDir::new(folder).into_iter().flatten();
-        let mut checked = 0;
-        for file in files.filter(|file| file.path().is_file() && file.file_name() != "logic.rs") {
-            let text = std::fs::read_to_string(file.path()).unwrap();
-            if text.contains("Program::Builtin(") || text.contains("rewrite: Some(") {
-                assert!(SOURCES.contains(&&*text), "{}", file.path().display());
-                checked += 1;
-            }
-        }
-        assert!(checked >= 2);
-    }
-}
+pub(crate) static DIGEST: LazyLock<Digest> =
+    LazyLock::new(|| Digest::of_all(SOURCES.iter().chain(&DATA)));

@@ -9,7 +9,7 @@ mod inputs;
 mod invocation;
 pub mod kernels;
 mod link;
-mod logic;
+pub mod logic;
 mod lower;
 mod parts;
 mod passes;

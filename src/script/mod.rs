@@ -23,6 +23,7 @@ use crate::build::install::{GroupOutput, Layout};
 use crate::build::report::Report;
 use crate::build::symbols::Symbols;
 use crate::build::{Controls, Destination, Request, Totals};
+use crate::engine::store::Store;
 use crate::error::{Error, IoContext, Result};
 use crate::interface::Interfaces;
 use crate::plan::link;
@@ -257,7 +258,9 @@ fn rust_modules<'a>(
         (_, Some(false)) => bindings::Placement::Data,
         _ => bindings::Placement::Section,
     };
-    let places = bindings::Places { root: &script.root, out_dir: &script.out_dir, placement };
+    let store = Store::shared(request.env).ok().flatten();
+    let places =
+        bindings::Places { root: &script.root, out_dir: &script.out_dir, placement, store };
     let module = |(group, (output, is_skipped)): (&Group, _)| {
         let text = bindings::group(group, output, is_skipped, &places)
             .map_err(|error| group.fault(error))?;
