@@ -236,7 +236,7 @@ class Bench:
             row(f"{count} files", seconds, base, f"{ran(warm[0][1])}; own peak memory {peak:.0f} MB")
 
     def dependency(self) -> None:
-        heading("Compiling the helper as a build dependency, median of 9")
+        heading("Compiling the helper as a build dependency, median of 5")
         lines = {"cudaforge": 'cudaforge = "=0.1.6"', "gpu-build": f'gpu-build = {{ path = "{REPOSITORY}", default-features = false }}'}
         folders = [self.fresh() for _ in lines]
         for folder, line in zip(folders, lines.values()):
@@ -251,7 +251,7 @@ class Bench:
             return timed(lambda: run(["cargo", "build", "--target-dir=target"], folder, CARGO_INCREMENTAL=0))[0]
 
         # Taking turns spreads the machine's slow spells over both.
-        rounds = [[build(folder) for folder in folders] for _ in range(9)]
+        rounds = [[build(folder) for folder in folders] for _ in range(5)]
         medians = [statistics.median(times) for times in zip(*rounds)]
         for name, seconds in zip(lines, medians):
             row(name, seconds, medians[0])
