@@ -59,6 +59,11 @@ def timed(action: Callable[[], Any]) -> tuple[float, Any]:
     return time.perf_counter() - start, result
 
 
+def processor_time() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
+
+
 def row(name: str, seconds: float, base: float, note: str = "") -> None:
     print(f"| {name} | {seconds:.3f} s | {seconds / base:.4f} | {note} |", flush=True)
 
@@ -268,12 +273,20 @@ class Bench:
             row(f"an edit to {function}" if function else "cold", seconds, seconds * seconds / nvcc, ran(result))
 
     def parts(self) -> None:
-        heading("candle-kernels, cold, whole and in parts")
-        work, base = self.candle_kernels(), 0.0
-        for name, env in [("whole", {}), ("in parts", {"INCREMENTAL": 1})]:
-            peak, (seconds, result) = peak_memory(lambda: self.ours(work, self.fresh(), **env))
-            base = base or seconds
-            row(name, seconds, base, f"{peak / 1e6:.0f} MB at peak; {ran(result)}")
+                heading("candle-kernels, cold, whole and in parts, median of 3")
+        work, modes = self.candle_kernels(), {"whole": {}, "in parts": {"INCREMENTAL": 1}}
+
+        def build(env: dict[str, int]) -> tuple[float, float, int]:
+            before = processor_time()
+            peak, (seconds, _) = peak_memory(lambda: self.ours(work, self.fresh(), **env))
+            return seconds, processor_time() - before, peak
+
+        rounds, base = [[build(env) for env in modes.values()] for _ in range(3)], 0.0
+        for name, runs in zip(modes, zip(*rounds)):
+            seconds, busy, peak = (statistics.median(figures) for figures in zip(*runs))
+            base, each = base or seconds, ", ".join(f"{seconds:.1f}" for seconds, _, _ in runs)
+            row(name, seconds, base, f"{each} s; {busy:.0f} s of processor time; {peak / 1e6:.0f} MB at peak")
+
 
     def files(self) -> None:
         heading("Each file alone for one target, cold, in parts; the ratio is to the file whole")
