@@ -273,7 +273,7 @@ class Bench:
             row(f"an edit to {function}" if function else "cold", seconds, seconds * seconds / nvcc, ran(result))
 
     def parts(self) -> None:
-                heading("candle-kernels, cold, whole and in parts, median of 3")
+        heading("candle-kernels, cold, whole and in parts, median of 3")
         work, modes = self.candle_kernels(), {"whole": {}, "in parts": {"INCREMENTAL": 1}}
 
         def build(env: dict[str, int]) -> tuple[float, float, int]:
@@ -286,7 +286,6 @@ class Bench:
             seconds, busy, peak = (statistics.median(figures) for figures in zip(*runs))
             base, each = base or seconds, ", ".join(f"{seconds:.1f}" for seconds, _, _ in runs)
             row(name, seconds, base, f"{each} s; {busy:.0f} s of processor time; {peak / 1e6:.0f} MB at peak")
-
 
     def files(self) -> None:
         heading("Each file alone for one target, cold, in parts; the ratio is to the file whole")
