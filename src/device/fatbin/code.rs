@@ -115,8 +115,14 @@ pub fn of_ptx(text: &[u8]) -> BTreeMap<String, Digest> {
         Vec::from_iter(words.map(|word| String::from_utf8_lossy(word).into_owned()))
     };
     let (mut depth, mut pointed_to, mut variables) = (0, BTreeSet::new(), BTreeSet::new());
-    for line in text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii) {
-        let line = &line[..line.windows(2).position(|pair| pair == b"//").unwrap_or(line.len())];
+    let mut start = 0;
+    for end in memchr::memchr_iter(b'\n', text).chain([text.len()]) {
+        let mut line = text[std::mem::replace(&mut start, end + 1)..end].trim_ascii();
+        // Most lines have no comment and no brace.
+        let is_plain = memchr::memchr3(b'/', b'{', b'}', line).is_none();
+        if !is_plain {
+            line = &line[..find(line, b"//").unwrap_or(line.len())];
+        }
         if line.is_empty() || line.starts_with(b".loc") && !line.starts_with(b".local") {
             continue;
         }
@@ -152,7 +158,7 @@ pub fn of_ptx(text: &[u8]) -> BTreeMap<String, Digest> {
                 .next()
                 .and_then(<[u8]>::first)
                 .is_some_and(u8::is_ascii_alphabetic);
-        if is_move || depth > 1 || line.iter().any(|byte| b"_$".contains(byte)) {
+        if is_move || depth > 1 || memchr::memchr2(b'_', b'$', line).is_some() {
             for word in line.chunk_by(|a, b| is_name(a) == is_name(b)).map(String::from_utf8_lossy)
             {
                 body.extend_from_slice(neutral(&word).as_bytes());
@@ -165,6 +171,9 @@ pub fn of_ptx(text: &[u8]) -> BTreeMap<String, Digest> {
             }
         } else {
             body.extend_from_slice(line);
+        }
+        if is_plain {
+            continue;
         }
         let before = depth;
         depth += line
@@ -185,7 +194,10 @@ pub fn of_ptx(text: &[u8]) -> BTreeMap<String, Digest> {
 }
 
 /// `word` without the numbers that only count the things before it in its module.
-fn neutral(word: &str) -> String {
+fn neutral(word: &str) -> Cow<'_, str> {
+    if !word.contains(['_', '$']) {
+        return word.into();
+    }
     if word.starts_with("__unnamed_") {
         return "$str".into();
     }
@@ -199,13 +211,13 @@ fn neutral(word: &str) -> String {
         "$L__info_string",
     ] {
         if let Some(rest) = word.strip_prefix(counted) {
-            return format!("{counted}{}", rest.trim_start_matches(|c: char| c.is_ascii_digit()));
+            let rest = rest.trim_start_matches(|c: char| c.is_ascii_digit());
+            return format!("{counted}{rest}").into();
         }
     }
     // What follows a later `$` numbers a string, or says which part of a file a function is from.
-    stable(
-        &word[..word.match_indices('$').map(|(at, _)| at).find(|&at| at > 0).unwrap_or(word.len())],
-    )
+    let end = word.match_indices('$').map(|(at, _)| at).find(|&at| at > 0);
+    stable(&word[..end.unwrap_or(word.len())]).into()
 }
 
 fn with_callees(functions: &Functions) -> BTreeMap<String, Digest> {
