@@ -4,21 +4,26 @@ use std::path::Path;
 
 use crate::support::*;
 
+/// The tests of release builds have one profile, so that Cargo compiles the library once for them.
+const RELEASE: &str = "[profile.release]\nlto = \"fat\"\nstrip = true";
+
 #[test]
 fn cuobjdump_lists_the_images_in_a_stripped_lto_executable() {
     let sandbox = Sandbox::new("one-line");
     sandbox
-        .package("archs = \"80 90a\"\n[profile.dev]\nlto = \"fat\"\nstrip = true", "fn main() {}")
+        .package(&format!("archs = \"80 90a\"\n{RELEASE}"), "fn main() {}")
         .write("src/k.cu", K)
         .write("kernels/other.cu", K);
     let before = files(&sandbox.dir);
-    sandbox.cli(&["--gpu", "A100", "H100", "--markdown", "../summary.md"]).ok().says(&[
+    let build = |args: &[&str]| sandbox.cli(&[&["--release"], args].concat());
+    build(&["--gpu", "A100", "H100", "--markdown", "../summary.md"]).ok().says(&[
         "kernels/k.fatbin",
         "2 of 2 verified by cuobjdump",
         "sm_90a",
     ]);
+    let exe = sandbox.exe().replace("/debug/one-line", "/release/one-line");
     let listed = sandbox
-        .run(toolkit("13.0").tool("cuobjdump").unwrap(), &["-lelf", "-lptx", &sandbox.exe()])
+        .run(toolkit("13.0").tool("cuobjdump").unwrap(), &["-lelf", "-lptx", &exe])
         .ok()
         .stdout;
     assert_eq!(
@@ -30,16 +35,18 @@ fn cuobjdump_lists_the_images_in_a_stripped_lto_executable() {
     assert!(sandbox.text("../summary.md").contains("| A100 (8.0) | cubin | sm\\_80 |"));
     assert_eq!(files(&sandbox.dir), before, "something was written beside the sources");
 
-    let second = sandbox.cli(&["--json", "--gpu", "T4"]).exits(1).json();
+    let second = build(&["--json", "--gpu", "T4"]).exits(1).json();
     assert_eq!(
         (&second["schema"], &second["success"], &second["builds"][0]["fresh"]),
         (&1.into(), &false.into(), &true.into())
     );
     assert_eq!(second["files"][0]["verdicts"][0]["driver_error"], 209);
     sandbox.cli(&["--no-such-flag"]).exits(2);
-    sandbox.cli(&[]).ok().never_says("\x1b[");
-    sandbox.set("CLICOLOR_FORCE", "1").unset("NO_COLOR").cli(&[]).ok().says(&["\x1b["]);
-    sandbox.set("NO_COLOR", "1").cli(&[]).ok().never_says("\x1b[");
+    build(&[]).ok().never_says("\x1b[");
+    sandbox.set("CLICOLOR_FORCE", "1").unset("NO_COLOR");
+    build(&[]).ok().says(&["\x1b["]);
+    sandbox.set("NO_COLOR", "1");
+    build(&[]).ok().never_says("\x1b[");
 }
 
 #[test]
@@ -212,8 +219,8 @@ fn the_size_budget_covers_every_call_in_a_script() {
 #[test]
 fn dev_archs_frees_debug_builds_from_require_and_the_command_says_so() {
     let sandbox = Sandbox::new("dev-require");
-    let metadata = "archs = \"80 90\"\ndev-archs = \"80\"\nrequire = \"A100\"";
-    sandbox.package(metadata, "fn main() {}").write("kernels/k.cu", K);
+    let metadata = format!("archs = \"80 90\"\ndev-archs = \"80\"\nrequire = \"A100\"\n{RELEASE}");
+    sandbox.package(&metadata, "fn main() {}").write("kernels/k.cu", K);
     sandbox.cli(&["--gpu", "H100"]).ok().says(&["jit", "add --release"]);
     sandbox.cli(&["--archs", "90", "--gpu", "H100"]).ok().never_says("--release");
     sandbox.cli(&["--archs", "90", "--release"]).exits(1).says(&["`require` has A100"]);

@@ -90,7 +90,7 @@ fn files_that_did_not_exist_are_noticed_without_endless_rebuilds() {
     let sandbox = Sandbox::new("stale-absent");
     // The package's folder holds the target folder, so Cargo cannot be asked to watch it.
     sandbox
-        .unset("CARGO_TARGET_DIR")
+        .own_target_folder()
         .package("archs = \"80\"\ninclude = [\".\", \"lib\"]", "fn main() {}")
         .write("lib/value.h", "#define VALUE 1100");
     let source = "#include <value.h>\n#if __has_include(<extra.h>)\n#include <extra.h>\n#endif\nextern \"C\" __global__ void a(int *p) { *p = VALUE; }";

@@ -65,7 +65,7 @@ fn any_folder_name_builds_on_both_engines() {
 fn a_crate_with_awkward_names_builds_once_and_stays_fresh() {
     let mut sandbox = Sandbox::new("awkward-crate");
     sandbox.dir = sandbox.top.join("a b,'c\" $HOME `touch ran` é");
-    sandbox.package("archs = \"80\"", "fn main() { for m in kernels::modules() { println!(\"{} {}\", m.source(), m.kernels().len()); } }");
+    sandbox.own_target_folder().package("archs = \"80\"", "fn main() { for m in kernels::modules() { println!(\"{} {}\", m.source(), m.kernels().len()); } }");
     let names =
         ["a,b $(touch ran).cu", "q\"; panic!(); `touch ran`.cu", "-dash.cu", "<b>|*x*{{name}}.cu"];
     for name in names {

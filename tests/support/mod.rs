@@ -3,6 +3,7 @@
 #![allow(dead_code, reason = "each test program uses a part of it")]
 
 mod machine;
+mod target_folder;
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -60,7 +61,7 @@ impl Sandbox {
             .set("TMPDIR", top.join("tmp"))
             .set("CARGO_TERM_COLOR", "never")
             .set("CARGO_NET_OFFLINE", "true");
-        sandbox.set("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("crates"));
+        sandbox.set("CARGO_TARGET_DIR", target_folder::shared());
         sandbox.set("CARGO_PROFILE_DEV_DEBUG", "0").set("CARGO_INCREMENTAL", "0").cuda("13.0");
         sandbox
     }
