@@ -4,7 +4,8 @@
 
 use std::fs;
 
-use super::deal::{self, Bare, Blank, Edits};
+use super::bare::Bare;
+use super::deal::{self, Blank, Edits};
 use super::prune::Libraries;
 use super::{cubin, ptx};
 use crate::cpp;

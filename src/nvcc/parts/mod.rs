@@ -4,6 +4,7 @@
 //! the host stub, and the list that the merged parts are checked against. Wherever the parts turn
 //! out not to work, nvcc's own step runs after all.
 
+mod bare;
 mod builtins;
 mod cubin;
 mod deal;

@@ -4,7 +4,8 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::deal::{Bare, Edits};
+use super::bare::Bare;
+use super::deal::Edits;
 use crate::cpp::declared;
 use crate::cpp::regions::directives;
 use crate::cpp::tokens::{self, Token};
