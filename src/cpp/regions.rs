@@ -17,11 +17,16 @@ pub struct Directive<'a> {
 impl<'a> Directive<'a> {
     /// Whether it only says which line comes next.
     pub fn is_marker(&self) -> bool {
-        self.text
-            .strip_prefix("line")
-            .unwrap_or(self.text)
-            .trim_start()
-            .starts_with(|c: char| c.is_ascii_digit())
+        self.operands().starts_with(|c: char| c.is_ascii_digit())
+    }
+
+    /// The number that a marker gives the next line.
+    pub fn line(&self) -> Option<usize> {
+        self.operands().split(' ').next()?.parse().ok()
+    }
+
+    fn operands(&self) -> &'a str {
+        self.text.strip_prefix("line").unwrap_or(self.text).trim_start()
     }
 
     /// A marker's file as it is written, and its flags.

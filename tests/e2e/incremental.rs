@@ -1,5 +1,7 @@
 //! Files that are compiled in parts.
 
+use std::collections::BTreeSet;
+
 use crate::support::*;
 
 const SOURCE: &str = include_str!("../data/parts.cu");
@@ -94,6 +96,38 @@ fn what_cannot_be_split_is_compiled_whole_and_says_why() {
         let parts = sandbox.read("out/k.fatbin");
         sandbox.compile("80", &[&["k.cu"], more].concat()).ok();
         assert!(sandbox.read("out/k.fatbin") == parts, "{why}");
+    }
+}
+
+#[test]
+fn an_assert_of_a_new_glibc_keeps_its_place_in_parts() {
+    let sandbox = Sandbox::new("parts-assert");
+    // The same call as glibc 2.39 makes, whichever this machine has.
+    let header = "#include <assert.h>\n#define check(ok) ((ok) ? void() : __assert_fail(#ok, \
+        __builtin_FILE (), __builtin_LINE (), __extension__ __PRETTY_FUNCTION__))\n";
+    let kernel = "#include <check.h>\n#include \"é b.cuh\"\n__global__ void last(int x) {\n\n\
+        check(x != 1); check(x != 2);\n#pragma unroll\nfor (int i = 3; i < 5; i++)\n\
+        check(x !=\ni);\ninner(x);\n}\n";
+    sandbox.write("library/check.h", header).write("k.cu", format!("{SOURCE}{kernel}"));
+    sandbox.write("é b.cuh", "\n\n__device__ void inner(int x) { check(x != 5); }\n");
+    // Each failure's line, and the bytes of every string.
+    let places = || {
+        let ptx = sandbox.text("out/k.ptx");
+        let lines =
+            ptx.lines().filter(|line| line.contains("st.param.b32") && line.contains("[param2"));
+        let strings = ptx.lines().filter(|line| line.contains(".b8") && line.contains("= {"));
+        let values = lines
+            .filter_map(|line| line.split_once(','))
+            .chain(strings.filter_map(|line| line.split_once('=')));
+        BTreeSet::from_iter(values.map(|(_, value)| value.to_owned()))
+    };
+    for include in ["-isystem=library", "-Ilibrary"] {
+        let args = ["k.cu", "--output=ptx", "--explain", "--", include];
+        sandbox.compile("80", &args).ok();
+        let whole = places();
+        compile(&sandbox, "80", &args[1..]).ok().never_says("compiled whole");
+        assert!(whole.contains(&format!(" {};", SOURCE.lines().count() + 5)), "{whole:?}");
+        assert_eq!(places(), whole);
     }
 }
 
