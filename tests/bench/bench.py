@@ -27,7 +27,7 @@ KIT: Path = HERE / "target" / "kit"
 OTHER: Path = KIT / "other"
 CORES: int = len(os.sched_getaffinity(0))
 RIVALS: list[str] = ["nvcc", "nvcc-threads", "cc", "cudaforge", "sccache"]
-PARTS: list[str] = ["candle", "cub", "tiny", "many", "dependency", "inspect", "edits", "parts", "files", "typed", "prebuilt", "diff"]
+PARTS: list[str] = ["candle", "cub", "tiny", "many", "dependency", "inspect", "edits", "parts", "scaling", "files", "typed", "prebuilt", "diff"]
 
 
 @dataclass(frozen=True)
@@ -286,6 +286,16 @@ class Bench:
             seconds, busy, peak = (statistics.median(figures) for figures in zip(*runs))
             base, each = base or seconds, ", ".join(f"{seconds:.1f}" for seconds, _, _ in runs)
             row(name, seconds, base, f"{each} s; {busy:.0f} s of processor time; {peak / 1e6:.0f} MB at peak")
+
+    def scaling(self) -> None:
+        """Shows whether the cores are whole ones, which bounds what parts can gain."""
+        heading("Copies of one compile at once, median of 3; the ratio is to one alone")
+        work, base = replace(self.candle_kernels(), archs="90"), 0.0
+        for count in sorted({1, CORES // 2, CORES} - {0}):
+            copies = replace(work, files=["cast.cu"] * count)
+            seconds = statistics.median(timed(lambda: self.per_file(copies, ["-fatbin"]))[0] for _ in range(3))
+            base = base or seconds
+            row(f"{count} at once", seconds, base, f"the work of {count * base / seconds:.1f} cores")
 
     def files(self) -> None:
         heading("Each file alone for one target, cold, in parts; the ratio is to the file whole")
