@@ -17,10 +17,10 @@ const SOURCES: &[&str] = sources!(
     "engine/headers/audit" "engine/headers/mod" "engine/headers/scan" "engine/resolve"
     "interface/arrange" "interface/merge" "interface/mod"
     "nvcc/depfile" "nvcc/diagnostics" "nvcc/kernels" "nvcc/lower" "nvcc/passes" "nvcc/spills"
-    "nvcc/parts/builtins" "nvcc/parts/cubin" "nvcc/parts/deal" "nvcc/parts/mod" "nvcc/parts/prune"
-    "nvcc/parts/ptx"
-    "nvcc/types/cuda" "nvcc/types/describe" "nvcc/types/lowered" "nvcc/types/mod" "nvcc/types/probe"
-    "nvcc/types/read" "nvcc/types/source"
+    "nvcc/parts/bare" "nvcc/parts/builtins" "nvcc/parts/cubin" "nvcc/parts/deal" "nvcc/parts/mod"
+    "nvcc/parts/prune" "nvcc/parts/ptx"
+    "nvcc/types/cuda" "nvcc/types/describe" "nvcc/types/lowered" "nvcc/types/mod" "nvcc/types/plain"
+    "nvcc/types/probe" "nvcc/types/read" "nvcc/types/source"
 );
 
 const DATA: [&str; 4] = [

@@ -176,6 +176,18 @@ fn the_varied_source_gets_the_same_bindings_from_every_toolkit() {
 }
 
 #[test]
+fn host_functions_are_declared_whatever_device_code_is_beside_them() {
+    let sandbox = Sandbox::new("typed-ffi-toolkits");
+    let main = "fn main() { unsafe { println!(\"{}\", kernels::ffi::first(&kernels::types::Job { n: 7u32 })) } }";
+    sandbox
+        .package("archs = \"80\"\ntyped = true\noutput = \"static-lib\"\nflags = \"-std=c++17 --extended-lambda\"", main)
+        .write("kernels/k.cu", include_str!("../data/typed/host.cu"));
+    for release in crate::RELEASES {
+        assert_eq!(sandbox.cuda(release).cargo(&["run", "-q"]).ok().stdout, "7\n", "{release}");
+    }
+}
+
+#[test]
 #[ignore = "needs an NVIDIA GPU of compute capability 8.0 or later"]
 fn a_kernel_reads_back_the_fields_that_rust_wrote() {
     let (mut random, count, seed) = property_test(60);

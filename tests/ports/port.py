@@ -111,7 +111,7 @@ def quant_types() -> None:
     ours = expanded_declarations(folder)
     (folder / "src/lib.rs").write_text(modules)
     theirs = expanded_declarations(folder)
-    unbound = sorted(symbol for symbol in symbols if not symbol.startswith("_") and symbol not in ours)
+    unbound = sorted(symbol for symbol in symbols if re.fullmatch(r"[^_]\w*", symbol) and symbol not in ours)
     print(f"{len(ours)} generated, {len(theirs)} written by hand. Exported with no binding: {unbound}")
     print(f"Only by hand: {sorted(theirs.keys() - ours.keys())}\nOnly generated: {sorted(ours.keys() - theirs.keys())}")
     differences: dict[str, list[str]] = {}

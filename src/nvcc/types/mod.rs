@@ -6,6 +6,7 @@
 mod cuda;
 mod describe;
 mod lowered;
+mod plain;
 pub(super) mod probe;
 mod read;
 mod source;

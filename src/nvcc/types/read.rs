@@ -58,7 +58,7 @@ pub(super) fn run(step: &Step, folder: &Folder) -> Result<()> {
         )) {
             continue;
         }
-        let (source, work) = (Source::new(&regions), folder.join("probes"));
+        let (source, work) = (Source::new(&regions, pass.is_host), folder.join("probes"));
         let (system, lowered, answers) = (&regions.system, Lowered::default(), BTreeMap::new());
         let mut front_end = FrontEnd {
             step,
@@ -217,6 +217,7 @@ fn constants(
 fn host(source: &Source<'_>, front_end: &mut FrontEnd<'_>) -> Result<Interface> {
     let mut twins = source.host_functions();
     let mut stub = Stub::default();
+    let mut why_none = "it takes `...`, or a type that CUDA's front end cannot describe";
     while twins.values().any(Option::is_some) {
         match front_end.lower(&source.text(true, twins.values().flatten().cloned().collect()))? {
             Ok(lowered) => {
@@ -228,6 +229,9 @@ fn host(source: &Source<'_>, front_end: &mut FrontEnd<'_>) -> Result<Interface> 
                 let blamed = Vec::from_iter(
                     twins.keys().copied().filter(|name| log.contains(&format!("{TWIN}{name}("))),
                 );
+                if blamed.is_empty() {
+                    why_none = "CUDA's front end cannot read the host code of its file";
+                }
                 twins
                     .iter_mut()
                     .filter(|(name, _)| blamed.is_empty() || blamed.contains(name))
@@ -241,8 +245,7 @@ fn host(source: &Source<'_>, front_end: &mut FrontEnd<'_>) -> Result<Interface> 
                 .kernels
                 .iter()
                 .find(|(_, (twin, _))| twin.rsplit_once(TWIN).is_some_and(|(_, own)| own == name));
-            let (symbol, (_, spellings)) =
-                twin.ok_or("it takes `...`, or a type that CUDA's front end cannot describe")?;
+            let (symbol, (_, spellings)) = twin.ok_or(why_none)?;
             let parameters =
                 lowered.kernels.get(symbol).and_then(|function| function.parameters.as_deref());
             let mut parameters = describer.signature(parameters, spellings)?.parameters;

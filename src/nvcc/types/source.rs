@@ -1,8 +1,10 @@
 //! Prepares a preprocessed source for the front end, and finds the names that are worth asking about.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use super::plain;
 use crate::cpp;
 use crate::cpp::items::{self, Item};
 use crate::cpp::regions::Regions;
@@ -14,6 +16,8 @@ pub(super) const TWIN: &str = "gpu_build_function_";
 
 pub(super) struct Source<'a> {
     pub regions: &'a Regions<'a>,
+    /// What the front end is to get, before any edit. Its offsets are those of `regions`.
+    base: Cow<'a, str>,
     tokens: Vec<Token<'a>>,
     items: Vec<Item<'a>>,
 }
@@ -24,9 +28,11 @@ pub(super) fn identity(regions: &Regions<'_>) -> Digest {
 }
 
 impl<'a> Source<'a> {
-    pub fn new(regions: &'a Regions<'a>) -> Self {
+    pub fn new(regions: &'a Regions<'a>, is_host: bool) -> Self {
         let tokens = regions.tokens();
-        Self { regions, items: items::all(&tokens), tokens }
+        let base =
+            if is_host { plain::without_cuda(regions.text).into() } else { regions.text.into() };
+        Self { regions, base, items: items::all(&tokens), tokens }
     }
 
     /// How the text spells `__global__`.
@@ -68,7 +74,7 @@ impl<'a> Source<'a> {
             .iter()
             .filter(|line| line.text.starts_with("define") || line.text.starts_with("undef"));
         edits.extend(macros.map(|line| (line.range.clone(), "\n".to_owned())));
-        cpp::rewrite(self.regions.text, edits)
+        cpp::rewrite(&self.base, edits)
     }
 
     /// The `extern "C"` host functions that it defines, each with a kernel to put before it that

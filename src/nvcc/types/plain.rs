@@ -1,0 +1,45 @@
+//! Turns the host's text into plain C++. The device front end would otherwise refuse the host
+//! side of a `__host__ __device__` function, which may throw, as those in CUB and Thrust do.
+
+use crate::cpp;
+use crate::cpp::tokens::{self, Token, after_group, inside};
+
+/// The attributes that make something device code, or that only device code may have.
+const DEVICE_ONLY: [&str; 12] = [
+    "device",
+    "global",
+    "tile",
+    "tile_global",
+    "shared",
+    "constant",
+    "managed",
+    "grid_constant",
+    "launch_bounds",
+    "maxnreg",
+    "cluster_dims",
+    "block_size",
+];
+
+/// `text` with spaces for those attributes and for each `<<<…>>>`, so that no offset changes.
+pub(super) fn without_cuda(text: &str) -> String {
+    let tokens = tokens::all(text);
+    let cuda = (0..tokens.len()).flat_map(|at| &tokens[at..end_of_cuda(&tokens, at).unwrap_or(at)]);
+    let blank = |token: &Token<'_>| (token.at..token.end(), " ".repeat(token.text.len()));
+    cpp::rewrite(text, cuda.map(blank).collect())
+}
+
+/// Where the attribute or launch configuration that starts at `at` ends.
+fn end_of_cuda(tokens: &[Token<'_>], at: usize) -> Option<usize> {
+    match tokens[at].text {
+        "__attribute__" | "__declspec" => {
+            let name = inside(tokens, at + 1).iter().find(|token| token.is_word())?;
+            DEVICE_ONLY.contains(&name.text.trim_matches('_')).then(|| after_group(tokens, at + 1))
+        }
+        "<<<" if tokens[..at].last()?.text != "operator" => {
+            let is_end =
+                |four: &[Token<'_>]| four.iter().map(|token| token.text).eq([">", ">", ">", "("]);
+            Some(at + tokens[at..].windows(4).position(is_end)? + 3)
+        }
+        _ => None,
+    }
+}
