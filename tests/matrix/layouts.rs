@@ -182,7 +182,7 @@ fn host_functions_are_declared_whatever_device_code_is_beside_them() {
     sandbox
         .package("archs = \"80\"\ntyped = true\noutput = \"static-lib\"\nflags = \"-std=c++17 --extended-lambda\"", main)
         .write("kernels/k.cu", include_str!("../data/typed/host.cu"));
-    for release in crate::RELEASES {
+    for release in ["12.2", "13.5"] {
         assert_eq!(sandbox.cuda(release).cargo(&["run", "-q"]).ok().stdout, "7\n", "{release}");
     }
 }

@@ -90,7 +90,7 @@ def mistralrs_quant() -> None:
 def declarations(text: str) -> dict[str, list[str]]:
     """The parameters' and result's types of each function that Rust text declares."""
     text = re.sub(r"//.*", "", text)
-    found = re.findall(r"fn (?:r#)?(\w+)\s*\(([^{};]*?)\)\s*(?:->\s*([^;{]+))?;", text)
+    found = re.findall(r"fn (?:r#)?(\w+)\s*\((?!&)([^{};]*?)\)\s*(?:->\s*([^;{]+))?;", text)
     bare = {"c_int": "i32", "c_uint": "u32", "c_long": "i64", "c_float": "f32", "f16": "__half", "bf16": "__nv_bfloat16", "F8E4M3": "__nv_fp8_e4m3", "CUstream": "*mut CUstream_st"}
 
     def tidy(kind: str) -> str:
@@ -108,10 +108,11 @@ def quant_types() -> None:
     (folder / "Cargo.toml").write_text((folder / "Cargo.toml").read_text() + '\n[dependencies]\npaste = "1"\n')
     (folder / "src/lib.rs").write_text('include!(concat!(env!("OUT_DIR"), "/gpu_build.rs"));\n')
     symbols, _ = script_result(folder, "--features=cuda")
-    ours = expanded_declarations(folder)
+    generated = expanded(folder)
+    ours, kernels = declarations(generated), set(re.findall(r'Kernel \{\s*name:\s*"(\w+)"', generated))
     (folder / "src/lib.rs").write_text(modules)
-    theirs = expanded_declarations(folder)
-    unbound = sorted(symbol for symbol in symbols if re.fullmatch(r"[^_]\w*", symbol) and symbol not in ours)
+    theirs = declarations(expanded(folder))
+    unbound = sorted(symbol for symbol in symbols - ours.keys() - kernels if re.fullmatch(r"[^_]\w*", symbol))
     print(f"{len(ours)} generated, {len(theirs)} written by hand. Exported with no binding: {unbound}")
     print(f"Only by hand: {sorted(theirs.keys() - ours.keys())}\nOnly generated: {sorted(ours.keys() - theirs.keys())}")
     differences: dict[str, list[str]] = {}
@@ -123,11 +124,11 @@ def quant_types() -> None:
         print(f"{pair}: {len(names)}: {' '.join(names)}")
 
 
-def expanded_declarations(folder: Path) -> dict[str, list[str]]:
+def expanded(folder: Path) -> str:
     # Expanding needs no imports to resolve, so rustc's errors about those do not matter.
     command = ["cargo", "rustc", "--lib", "--features=cuda", "--target-dir", WORK / "build", "--", "-Zunpretty=expanded"]
     cfgs = [f"--cfg=has_{name}_kernels" for name in ["marlin", "blockwise_fp8", "scalar_fp8", "vector_fp8", "mxfp4", "mxfp4_wmma"]]
-    return declarations(subprocess.run([*command, *cfgs], cwd=folder, env={**os.environ, "RUSTC_BOOTSTRAP": "mistralrs_quant"}, capture_output=True, text=True).stdout)
+    return subprocess.run([*command, *cfgs], cwd=folder, env={**os.environ, "RUSTC_BOOTSTRAP": "mistralrs_quant"}, capture_output=True, text=True).stdout
 
 
 def candle_types() -> None:
