@@ -97,7 +97,7 @@ fn figures_spills_and_occupancy_are_nvidias() {
     let mut questions = Vec::new();
     for (release, archs) in targets {
         for arch in std::env::var("TEST_ARCHS").unwrap_or(archs.into()).split(' ') {
-            sources.split(' ').for_each(|source| {
+            sources.split_whitespace().for_each(|source| {
                 questions.extend(check(sandbox.cuda(release), release, source, arch))
             });
         }
