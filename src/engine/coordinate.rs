@@ -75,7 +75,7 @@ impl Coordinator<'_> {
             let is_of_interest = match step.program {
                 Program::External(_) => matches!(record.outcome, Outcome::Ran(_)),
                 Program::Builtin(_) => false,
-                Program::Report(_) => !record.log.is_empty(),
+                Program::Report(_) | Program::Task(_) => !record.log.is_empty(),
             };
             finished[graph.0].steps.extend((is_of_interest || !step.quiet).then_some(record));
         }

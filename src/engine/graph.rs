@@ -2,12 +2,13 @@
 
 use std::ffi::OsString;
 use std::fmt;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::headers::HeaderScope;
 use super::key::Cause;
-use crate::error::Result;
+use crate::error::{IoContext, Result};
 use crate::sys::digest::Digest;
 
 /// Steps that share one temporary folder.
@@ -78,6 +79,22 @@ pub(crate) enum Program {
     Builtin(fn(&Step, &Folder) -> Result<()>),
     /// The same, for one whose result is a log.
     Report(fn(&Step, &Folder) -> Result<String>),
+    Task(Arc<dyn Task>),
+}
+
+/// A step that our own code carries out, with no program.
+pub(crate) trait Task: fmt::Debug + Send + Sync {
+    /// The files in the folder that it reads.
+    fn inputs(&self) -> Vec<String>;
+
+    /// The files in the folder that it writes.
+    fn outputs(&self) -> Vec<String>;
+
+    /// Stands for all that decides its outputs, apart from the content of its inputs.
+    fn key(&self) -> Digest;
+
+    /// Returns its log, which is cached and reported as a program's is.
+    fn run(&self, folder: &Folder) -> Result<String>;
 }
 
 /// What a step is called in messages and reports.
@@ -117,7 +134,8 @@ pub(crate) struct Shortcut {
 /// Steps that can be planned only once a step's outputs are in the folder.
 #[derive(Clone)]
 pub(crate) struct FollowUp {
-    /// The files that they make for steps that are in the graph already.
+    /// The files that they make for steps that are in the graph already. They may also make a
+    /// file anew, if every step that reads it waits for this follow-up.
     pub promises: Vec<String>,
     pub plan: Arc<Planner>,
 }
@@ -140,17 +158,29 @@ impl Folder {
     pub fn join(&self, file: impl AsRef<Path>) -> PathBuf {
         self.path.join(file)
     }
+
+    pub fn read(&self, file: &str) -> Result<Vec<u8>> {
+        fs::read(self.join(file)).cannot("read", file.as_ref())
+    }
+
+    pub fn write(&self, file: &str, content: impl AsRef<[u8]>) -> Result<()> {
+        fs::write(self.join(file), content).cannot("write", file.as_ref())
+    }
 }
 
 impl Step {
     pub fn new(label: Label, program: Program) -> Self {
+        let (inputs, outputs) = match &program {
+            Program::Task(task) => (task.inputs(), task.outputs()),
+            _ => Default::default(),
+        };
         Self {
             label,
             program,
             args: Vec::new(),
             env: Arc::default(),
-            inputs: Vec::new(),
-            outputs: Vec::new(),
+            inputs,
+            outputs,
             tools: Vec::new(),
             files: Vec::new(),
             facts: Vec::new(),

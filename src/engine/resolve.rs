@@ -130,6 +130,7 @@ impl Resolver<'_> {
             }
             (None, Program::Builtin(run)) => run(step, folder).map(|()| String::new())?,
             (None, Program::Report(run)) => run(step, folder)?,
+            (None, Program::Task(task)) => task.run(folder)?,
             (None, Program::External(program)) => {
                 announce();
                 match self.runner.run(program, step, folder, alone)? {

@@ -41,14 +41,19 @@ impl GraphState {
     }
 
     pub fn add(&mut self, steps: Vec<Step>) -> Vec<StepId> {
-        let add = |step: Step| {
+        let mut ids = Vec::new();
+        for step in steps {
             let id = StepId(self.steps.len());
             let promised = step.follow_up.iter().flat_map(|follow_up| &follow_up.promises);
-            self.producers.extend(step.outputs.iter().chain(promised).map(|f| (f.clone(), id)));
+            for file in step.outputs.iter().chain(promised) {
+                self.producers.insert(file.clone(), id);
+                // If it is made anew, its readers must wait for that.
+                self.files.remove(file);
+            }
             self.steps.push(step.into());
-            id
-        };
-        steps.into_iter().map(add).collect()
+            ids.push(id);
+        }
+        ids
     }
 
     pub fn ids(&self) -> Vec<StepId> {
