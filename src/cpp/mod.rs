@@ -3,6 +3,7 @@
 
 pub mod declared;
 pub mod items;
+pub mod lowered;
 pub mod regions;
 pub mod tokens;
 

@@ -127,6 +127,11 @@ pub(crate) fn after_each<'a>(
     })
 }
 
+/// As `str::contains`, but as quick as `find`.
+pub(crate) fn contains(text: &str, part: &str) -> bool {
+    find(text.as_bytes(), part.as_bytes()).is_some()
+}
+
 /// Where `needle` first is. Build dependencies compile unoptimised, so the C library searches.
 #[cfg(unix)]
 pub(crate) fn find(haystack: &[u8], needle: &[u8]) -> Option<usize> {
