@@ -1,0 +1,297 @@
+//! Joins the PTX of a file's parts into one module.
+//!
+//! Variables are defined once, and so is a function whose address is taken. Each part keeps its
+//! own copy of other functions, under a new name, since cicc fits those to their callers.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use super::deal::ELSEWHERE;
+use super::statements::{Kind, Module, Statement, is_name_byte, positions_of};
+use crate::cpp::rewrite;
+use crate::sys::digest::Digest;
+use crate::sys::text::contains;
+
+/// The line before each part's own statements.
+pub(super) const NEXT_PART: &str = "\n// gpu-build: next part\n";
+
+/// Names inside a function that are numbered through the whole module.
+const NUMBERED: [&str; 3] = ["$L__", "__local_depot", "prototype_"];
+
+/// The symbols that the whole file has, in the source's order.
+pub(super) struct Symbols {
+    pub kernels: Vec<String>,
+    pub variables: Vec<String>,
+}
+
+#[derive(Default)]
+struct Merged {
+    /// What all parts may use: prototypes and variables.
+    common: String,
+    /// Each string's definition, with the position of the first kernel that uses it.
+    strings: Vec<(Option<usize>, String)>,
+    /// The parts' functions and kernels.
+    code: String,
+    kernels: BTreeSet<String>,
+    /// Each name that is defined, and each that has a prototype, with its text to compare by.
+    definitions: BTreeMap<String, String>,
+    prototypes: BTreeMap<String, String>,
+}
+
+/// New names for what would clash with another part's.
+struct Renaming<'a> {
+    strings: BTreeMap<&'a str, String>,
+    functions: BTreeMap<&'a str, String>,
+}
+
+/// One module with every part's kernels. `Err` says why it cannot be done.
+pub(super) fn merge(parts: &[String], whole: &Symbols) -> Result<String, String> {
+    let mut merged = Merged::default();
+    for part in parts {
+        let module = Module::parse(part).ok_or("a part's PTX has an unknown form")?;
+        if merged.common.is_empty() {
+            merged.common += module.header;
+        }
+        merged.add(module.statements, whole)?;
+    }
+    let expected = BTreeSet::from_iter(whole.kernels.iter().cloned());
+    let odd_kernel = merged.kernels.symmetric_difference(&expected).next();
+    let lost_variable = whole.variables.iter().find(|name| !merged.definitions.contains_key(*name));
+    if let Some(name) = odd_kernel.or(lost_variable) {
+        return Err(format!("its parts and the whole file disagree about {name}"));
+    }
+    // Machine code reaches strings through a table, so they must come in the whole file's order.
+    merged.strings.sort_by_key(|(first_use, _)| *first_use);
+    let strings = String::from_iter(merged.strings.into_iter().map(|(_, text)| text));
+    Ok(merged.common + &strings + &merged.code)
+}
+
+impl Merged {
+    fn add(&mut self, mut statements: Vec<Statement<'_>>, whole: &Symbols) -> Result<(), String> {
+        // A kernel that the cutter did not recognise is in every part. Its copies were compared
+        // as lowered code, and each calls its own part's functions, so any one of them will do.
+        statements.retain(|statement| {
+            statement.kind != Kind::Kernel
+                || (!contains(statement.text, ELSEWHERE)
+                    && self.kernels.insert(statement.name.to_owned()))
+        });
+        self.code += NEXT_PART;
+        let renaming = Renaming::new(&statements);
+        for statement in &statements {
+            let Statement { head, name, kind, .. } = *statement;
+            let text = renaming.apply(statement);
+            let is_private = kind == Kind::Kernel || renaming.functions.contains_key(name);
+            if kind == Kind::Other {
+                return Err(format!("its PTX has `{head}`"));
+            } else if is_private {
+                self.code += &text;
+            } else if !self.is_new(statement, &renaming)? {
+                continue;
+            } else if kind == Kind::Function || statement.is_shared_variable() {
+                self.code += &text;
+            } else if renaming.strings.contains_key(name) && !is_a_value(name, &statements) {
+                self.strings.push((first_use(name, &statements, whole), text));
+            } else {
+                self.common += &text;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether no earlier part has this statement. It is an error if one has another of its name.
+    fn is_new(
+        &mut self,
+        statement: &Statement<'_>,
+        renaming: &Renaming<'_>,
+    ) -> Result<bool, String> {
+        let name = renaming.strings.get(statement.name).map_or(statement.name, String::as_str);
+        let text = comparable(&rewrite(statement.text, renaming.string_edits(statement)));
+        let known = match statement.kind {
+            Kind::Prototype => &mut self.prototypes,
+            _ => &mut self.definitions,
+        };
+        match known.get(name) {
+            Some(earlier) if *earlier == text => Ok(false),
+            Some(_) => Err(format!("its parts disagree about {name}")),
+            None => {
+                known.insert(name.to_owned(), text);
+                Ok(true)
+            }
+        }
+    }
+}
+
+impl<'a> Renaming<'a> {
+    /// The names come from the content, so they stay the same when other parts come and go.
+    fn new(statements: &[Statement<'a>]) -> Self {
+        // No other part has this kernel.
+        let kernel = statements.iter().find(|statement| statement.kind == Kind::Kernel);
+        let suffix = kernel.map(|kernel| Digest::of(kernel.name).short()[..10].to_owned());
+        let mut renaming = Self { strings: BTreeMap::new(), functions: BTreeMap::new() };
+        let mut taken = BTreeSet::new();
+        for &Statement { head, name, kind, .. } in statements {
+            let is_string = name.starts_with("$str") || name.starts_with("__unnamed");
+            if kind == Kind::Variable && is_string {
+                let content = Digest::of(head.replacen(name, "", 1)).short();
+                let mut new = format!("$str${}{content}", u8::from(is_a_value(name, statements)));
+                // Two objects with equal content still have two addresses.
+                while !taken.insert(new.clone()) {
+                    new.push('_');
+                }
+                renaming.strings.insert(name, new);
+            } else if let Some(suffix) = &suffix
+                && kind == Kind::Function
+                && !has_address_taken(name, statements)
+            {
+                renaming.functions.insert(name, format!("{name}${suffix}"));
+            }
+        }
+        renaming
+    }
+
+    fn apply(&self, statement: &Statement<'_>) -> String {
+        let mut edits = self.string_edits(statement);
+        // A function may be called `add` or `f32`, so only its declarations and calls are renamed.
+        for (old, new) in &self.functions {
+            for at in positions_of(statement.text, old) {
+                let range = at..at + old.len();
+                if at == statement.name_position() || is_called(statement.text, &range) {
+                    edits.push((range, new));
+                }
+            }
+        }
+        rewrite(statement.text, edits)
+    }
+
+    fn string_edits(&self, statement: &Statement<'_>) -> Vec<(Range<usize>, &String)> {
+        let mut edits = Vec::new();
+        for (old, new) in &self.strings {
+            edits.extend(positions_of(statement.text, old).map(|at| (at..at + old.len(), new)));
+        }
+        edits
+    }
+}
+
+/// Whether the word at `range` is the target in `call.uni (result), target, (arguments);`.
+fn is_called(text: &str, range: &Range<usize>) -> bool {
+    let mut before = text[..range.start].trim_end();
+    if let Some(result) = before.strip_suffix(',').filter(|rest| rest.trim_end().ends_with(')')) {
+        before = result[..result.rfind('(').unwrap_or(0)].trim_end();
+    }
+    let opcode = before.rsplit([' ', '\t', '\n', ';', '{']).next().unwrap_or_default();
+    matches!(opcode, "call" | "call.uni") && text[range.end..].trim_start().starts_with([',', ';'])
+}
+
+/// A wrong answer is safe. If it is `true`, the parts' copies must be equal. If it is `false`,
+/// the old name is left where the address is taken, and ptxas refuses that.
+fn has_address_taken(name: &str, statements: &[Statement<'_>]) -> bool {
+    statements.iter().any(|statement| {
+        positions_of(statement.text, name).any(|at| {
+            let line = statement.text[..at].rsplit('\n').next().unwrap_or_default().trim();
+            let is_operand = line.ends_with([',', '{', '=']);
+            let is_moved = is_operand && line.starts_with("mov.");
+            let is_stored = is_operand && statement.kind == Kind::Variable;
+            is_moved || is_stored || contains(line, ".calltargets")
+        })
+    })
+}
+
+/// Whether another variable starts with this one's address.
+fn is_a_value(name: &str, statements: &[Statement<'_>]) -> bool {
+    statements.iter().any(|other| other.kind == Kind::Variable && other.uses(name))
+}
+
+/// The position in the source of the first kernel that uses a name. A function comes before all.
+fn first_use(name: &str, statements: &[Statement<'_>], whole: &Symbols) -> Option<usize> {
+    let users = statements.iter().filter(|statement| statement.uses(name));
+    users.map(|user| whole.kernels.iter().position(|kernel| kernel == user.name)).min().flatten()
+}
+
+/// A statement without its comments, and with its labels numbered from its own start.
+fn comparable(statement: &str) -> String {
+    let mut text = String::new();
+    let mut numbers = BTreeMap::new();
+    for line in statement.lines() {
+        let code = line.split("//").next().unwrap_or_default().trim();
+        // Nearly all of a large table is one line, which has no label.
+        if !NUMBERED.iter().any(|prefix| contains(code, prefix)) {
+            text += code;
+            continue;
+        }
+        let is_in_name = |c: char| u8::try_from(c).is_ok_and(is_name_byte);
+        for piece in code.split_inclusive(|c: char| !is_in_name(c)) {
+            let word = piece.trim_end_matches(|c: char| !is_in_name(c));
+            if NUMBERED.iter().any(|prefix| word.starts_with(prefix)) {
+                let next = numbers.len();
+                text += &format!("#{}", numbers.entry(word).or_insert(next));
+                text += &piece[word.len()..];
+            } else {
+                text += piece;
+            }
+        }
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn function(name: &str, body: &str) -> String {
+        format!(".func {name}(\n)\n{{\n\t{body}\n}}\n")
+    }
+
+    fn kernel(name: &str, body: &str) -> String {
+        format!(".visible .entry {name}(\n)\n{{\n\t{body}\n}}\n")
+    }
+
+    fn merged(parts: &[&[String]], kernels: &[&str]) -> Result<String, String> {
+        let module =
+            |part: &&[String]| format!(".version 9.0\n.address_size 64\n{}", part.concat());
+        let kernels = kernels.iter().map(|name| name.to_string()).collect();
+        merge(&Vec::from_iter(parts.iter().map(module)), &Symbols { kernels, variables: vec![] })
+    }
+
+    #[test]
+    fn a_function_is_renamed_only_where_it_is_a_symbol() {
+        let body =
+            "add.f32 %f1, %f1, %f2;\n\tcall.uni (retval0), \n\tadd, \n\t(\n\t);\n\tcall f32;";
+        let part = [function("add", "ret;"), function("f32", "ret;"), kernel("k", body)];
+        let text = merged(&[&part], &["k"]).unwrap();
+        let suffix = &Digest::of("k").short()[..10];
+        assert!(text.contains("\tadd.f32 %f1"), "{text}");
+        for name in ["add", "f32"] {
+            assert_eq!(text.matches(&format!("{name}${suffix}")).count(), 2, "{text}");
+        }
+    }
+
+    #[test]
+    fn parts_that_share_a_kernel_keep_their_own_functions() {
+        let part = |own: &str, exponent: &str| {
+            [function("pow", exponent), kernel("both", "call pow;"), kernel(own, "call pow;")]
+        };
+        let text =
+            merged(&[&part("a", "two;"), &part("b", "three;")], &["both", "a", "b"]).unwrap();
+        assert_eq!(text.matches(".entry both").count(), 1);
+        let (first, second) = text.split_once("two;").unwrap().1.split_once(NEXT_PART).unwrap();
+        let name = format!("pow${}", &Digest::of("b").short()[..10]);
+        assert!(second.contains(&function(&name, "three;")), "{text}");
+        assert!(second.contains(&format!("call {name};")) && !first.contains(&name), "{text}");
+    }
+
+    #[test]
+    fn a_duplicate_is_dropped_only_if_it_is_equal() {
+        let part = |own: &str, body: &str| [function("f", body), kernel(own, "mov.u64 %rd1, f;")];
+        let first = part("a", "bra $L__BB0_1; // one");
+        let text = merged(&[&first, &part("b", "bra $L__BB4_1; // two")], &["a", "b"]).unwrap();
+        assert_eq!(text.matches(".func f(").count(), 1);
+        let refusal = merged(&[&first, &part("b", "trap;")], &["a", "b"]).unwrap_err();
+        assert_eq!(refusal, "its parts disagree about f");
+    }
+
+    #[test]
+    fn the_kernels_must_be_the_whole_files() {
+        let refusal = merged(&[&[kernel("a", "ret;")]], &["a", "b"]).unwrap_err();
+        assert_eq!(refusal, "its parts and the whole file disagree about b");
+    }
+}

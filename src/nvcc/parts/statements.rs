@@ -1,0 +1,139 @@
+//! Splits the PTX that cicc writes into its top-level statements.
+
+use crate::sys::text::{after_each, contains, find};
+
+/// A top-level statement, with the comments before it.
+#[derive(Clone, Copy)]
+pub(super) struct Statement<'a> {
+    pub text: &'a str,
+    /// Its first line that is not a comment.
+    pub head: &'a str,
+    pub name: &'a str,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Kind {
+    Kernel,
+    Function,
+    /// A kernel or a function, without its body.
+    Prototype,
+    Variable,
+    Other,
+}
+
+pub(super) struct Module<'a> {
+    /// The lines up to `.address_size`.
+    pub header: &'a str,
+    pub statements: Vec<Statement<'a>>,
+}
+
+impl<'a> Module<'a> {
+    /// `None` for PTX of another form than cicc's.
+    pub fn parse(text: &'a str) -> Option<Self> {
+        let header_end = after(text, after(text, 0, "\n.address_size")?, "\n")?;
+        let mut statements = Vec::new();
+        let mut start = header_end;
+        let mut at = header_end;
+        while at < text.len() {
+            let line_end = after(text, at, "\n")?;
+            let head = text[at..line_end].trim();
+            at = line_end;
+            if head.is_empty() || head.starts_with("//") {
+                continue;
+            }
+            let mut kind = kind_of(head);
+            if kind == Kind::Prototype {
+                at = after_signature(text, at)?;
+                if text[..at].ends_with("\n{\n") {
+                    at = after_body(text, at)?;
+                    kind = if contains(head, ".entry ") { Kind::Kernel } else { Kind::Function };
+                }
+            }
+            let name = name_of(head, kind)?;
+            statements.push(Statement { text: &text[start..at], head, name, kind });
+            start = at;
+        }
+        Some(Self { header: &text[..header_end], statements })
+    }
+}
+
+impl Statement<'_> {
+    /// Where in its text its own name is declared.
+    pub fn name_position(&self) -> usize {
+        self.name.as_ptr() as usize - self.text.as_ptr() as usize
+    }
+
+    pub fn is_shared_variable(&self) -> bool {
+        self.kind == Kind::Variable && contains(self.head, ".shared ")
+    }
+
+    /// Whether it uses a name that it does not declare itself.
+    pub fn uses(&self, name: &str) -> bool {
+        self.name != name && positions_of(self.text, name).next().is_some()
+    }
+}
+
+/// Where `word` stands in `text`, other than inside a longer name.
+pub(super) fn positions_of<'a>(text: &'a str, word: &'a str) -> impl Iterator<Item = usize> {
+    let bytes = text.as_bytes();
+    let is_in_name = |at: usize| bytes.get(at).copied().is_some_and(is_name_byte);
+    let starts =
+        after_each(bytes, word.as_bytes()).map(|rest| bytes.len() - rest.len() - word.len());
+    starts.filter(move |&at| (at == 0 || !is_in_name(at - 1)) && !is_in_name(at + word.len()))
+}
+
+pub(super) fn is_name_byte(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"_$%".contains(&byte)
+}
+
+/// The position after the first `end` from `from` on.
+fn after(text: &str, from: usize, end: &str) -> Option<usize> {
+    Some(from + find(&text.as_bytes()[from..], end.as_bytes())? + end.len())
+}
+
+/// A kernel or a function counts as a prototype until its body is seen.
+fn kind_of(head: &str) -> Kind {
+    let is_other_directive = head.starts_with(".pragma") || head.starts_with(".alias");
+    if contains(head, ".entry ") || contains(head, ".func ") {
+        Kind::Prototype
+    } else if head.starts_with('.') && head.ends_with(';') && !is_other_directive {
+        Kind::Variable
+    } else {
+        Kind::Other
+    }
+}
+
+fn name_of(head: &str, kind: Kind) -> Option<&str> {
+    let declarator = match kind {
+        Kind::Variable => head.split(['=', '[', ';']).next()?,
+        _ => head.trim_end_matches(['(', ')', ';']),
+    };
+    declarator.split(|c: char| c.is_whitespace() || c == ')').rfind(|word| !word.is_empty())
+}
+
+/// The position after the line that ends a prototype, or that opens a body.
+fn after_signature(text: &str, mut at: usize) -> Option<usize> {
+    loop {
+        let read = &text[..at];
+        // A `.pragma "…";` may stand between the parameters and the body.
+        let ends_prototype = read.ends_with(";\n") && !read.ends_with("\";\n");
+        if ends_prototype || read.ends_with("\n{\n") {
+            return Some(at);
+        }
+        at = after(text, at, "\n")?;
+    }
+}
+
+/// The position after the line that closes the body whose first line starts at `at`.
+fn after_body(text: &str, mut at: usize) -> Option<usize> {
+    let count = |text: &str, brace: &[u8]| after_each(text.as_bytes(), brace).count() as isize;
+    // Inline assembly may have braces at the start of a line too, so they are counted.
+    let mut depth = 1;
+    while depth > 0 {
+        let end = after(text, after(text, at - 1, "\n}")?, "\n")?;
+        depth += count(&text[at..end], b"{") - count(&text[at..end], b"}");
+        at = end;
+    }
+    Some(at)
+}
