@@ -66,20 +66,13 @@ impl Nvcc<'_> {
             all.folder.records_location |= graph.folder.records_location;
         }
         let release = self.context.toolkit.release();
-        let mut steps = passes::apply(steps, &all.folder, release);
+        let steps = passes::apply(steps, &all.folder, release);
         let template = self.source_template(group, module, &all);
-        if module.options.incremental {
-            parts::apply(&mut steps, &template, release);
-        }
-        for (tool, step) in steps {
-            let is_whole_ptxas =
-                tool == Tool::Ptxas && step.outputs.len() == 1 && step.follow_up.is_none();
-            all.steps.extend(if is_whole_ptxas {
-                spills::measured(step, &template, release)
-            } else {
-                vec![step]
-            });
-        }
+        all.steps = if module.options.incremental {
+            parts::apply(steps, &template, &all.folder, release)
+        } else {
+            spills::measure_all(steps, &template, release)
+        };
         Ok((all, remarks))
     }
 

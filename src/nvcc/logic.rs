@@ -12,13 +12,14 @@ macro_rules! sources {
 const SOURCES: &[&str] = sources!(
     "bindings/emit" "bindings/mod" "bindings/typed/mod" "bindings/typed/names"
     "bindings/typed/source" "bindings/typed/types"
-    "cpp/declared" "cpp/items" "cpp/mod" "cpp/regions" "cpp/tokens"
+    "cpp/declared" "cpp/items" "cpp/lowered" "cpp/mod" "cpp/regions" "cpp/tokens"
     "device/fatbin/cubin" "device/fatbin/ptx" "device/fatbin/spills" "device/symbol"
     "engine/headers/audit" "engine/headers/mod" "engine/headers/scan" "engine/resolve"
     "interface/arrange" "interface/merge" "interface/mod"
     "nvcc/depfile" "nvcc/diagnostics" "nvcc/kernels" "nvcc/lower" "nvcc/passes" "nvcc/spills"
-    "nvcc/parts/bare" "nvcc/parts/builtins" "nvcc/parts/cubin" "nvcc/parts/deal" "nvcc/parts/mod"
-    "nvcc/parts/prune" "nvcc/parts/ptx"
+    "nvcc/parts/assemble" "nvcc/parts/bare" "nvcc/parts/compile" "nvcc/parts/cubin"
+    "nvcc/parts/cut" "nvcc/parts/deal" "nvcc/parts/judge" "nvcc/parts/merge" "nvcc/parts/mod"
+    "nvcc/parts/original" "nvcc/parts/pieces" "nvcc/parts/prune" "nvcc/parts/statements"
     "nvcc/types/cuda" "nvcc/types/describe" "nvcc/types/lowered" "nvcc/types/mod" "nvcc/types/plain"
     "nvcc/types/probe" "nvcc/types/read" "nvcc/types/source"
 );

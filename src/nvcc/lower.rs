@@ -40,11 +40,13 @@ pub(super) enum Tool {
     FrontEnd,
     PlanParts,
     CutParts,
+    Summarise,
     MergeParts,
     CountPieces,
     CutPieces,
     JoinCubins,
     Adopt,
+    ReviewParts,
     CountSpills,
 }
 
@@ -60,6 +62,10 @@ impl Tool {
             _ if has("-c") && has("-x") => Some(Self::HostCompiler),
             _ => None,
         }
+    }
+
+    pub fn name(self) -> &'static str {
+        self.name_and_cost(0).0
     }
 
     /// Its name in reports, and its cost: roughly milliseconds, guessed from the source's size.
@@ -80,11 +86,13 @@ impl Tool {
             Self::FrontEnd => ("front-end", light),
             Self::PlanParts => ("plan-parts", 200),
             Self::CutParts => ("cut-parts", 200),
+            Self::Summarise => ("summarise", 100),
             Self::MergeParts => ("merge-parts", light),
             Self::CountPieces => ("count-pieces", 20),
             Self::CutPieces => ("cut-pieces", 20),
             Self::JoinCubins => ("join-cubins", 20),
             Self::Adopt => ("adopt", 1),
+            Self::ReviewParts => ("review-parts", 1),
             Self::CountSpills => ("count-spills", 20),
         }
     }

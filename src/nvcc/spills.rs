@@ -24,6 +24,23 @@ pub(super) fn verbose(mut args: Vec<String>) -> Vec<String> {
     args
 }
 
+/// `steps`, such that the figures of every cubin that they make are reported.
+pub(super) fn measure_all(
+    steps: Vec<(Tool, Step)>,
+    template: &StepTemplate,
+    release: CudaVersion,
+) -> Vec<Step> {
+    let mut all = Vec::new();
+    for (tool, step) in steps {
+        if tool == Tool::Ptxas && step.outputs.len() == 1 {
+            all.extend(measured(step, template, release));
+        } else {
+            all.push(step);
+        }
+    }
+    all
+}
+
 /// `ptxas`, and whatever else it takes to get its figures with the same cubin.
 pub(super) fn measured(ptxas: Step, template: &StepTemplate, release: CudaVersion) -> Vec<Step> {
     let arch = value(&ptxas.args, "-arch").and_then(|name| name.parse::<Arch>().ok());

@@ -187,7 +187,9 @@ fn symbols(
                     index[part.get(number::<2>(symbol, 6)? as usize)?.name],
                 );
                 let next = (all.table.len() / SYMBOL) as u64;
-                let new = *known.entry((name, section, symbol[4])).or_insert(next);
+                let (new, first) = *known.entry((name, section)).or_insert((next, symbol));
+                // Two parts may share a symbol only if they agree on its type, visibility and value.
+                (first[4..6] == symbol[4..6] && first[8..] == symbol[8..]).then_some(())?;
                 numbers.insert(old as u64, new);
                 if new == next {
                     // ptxas numbers its own subroutines from 0 in each cubin.

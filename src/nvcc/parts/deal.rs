@@ -1,7 +1,7 @@
 //! Deals a preprocessed file's kernels into parts, and says what each part's text leaves out.
 //!
-//! A function that is wrongly left out stays declared, so the part fails and the file is compiled
-//! whole. It cannot quietly mean something else.
+//! All of this is a guess from tokens. A wrong guess costs only time, since `judge.rs` has the
+//! compiler check it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -26,7 +26,7 @@ const PART_WEIGHT: usize = 9000;
 const IMPLICIT: [&str; 6] = ["begin", "end", "get", "swap", "malloc", "free"];
 
 /// What takes the place of a stretch of the text.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub(super) enum Blank {
     Nothing,
     Declaration,
@@ -37,8 +37,6 @@ pub(super) enum Blank {
 pub(super) type Edits = Vec<(Range<usize>, Blank)>;
 
 impl Blank {
-    pub const ALL: [Self; 4] = [Self::Nothing, Self::Declaration, Self::EmptyBody, Self::StandIn];
-
     pub fn text(self) -> String {
         match self {
             Self::Nothing => String::new(),

@@ -1,0 +1,189 @@
+//! The steps that stand in for ptxas: on each piece of a merged module, or else on all of it.
+
+use super::cut::read_json;
+use super::original::{Fallible, Original, read_text, rename, task_key};
+use super::{REVIEW, cubin, pieces};
+use crate::arch::{Arch, CudaVersion};
+use crate::device::fatbin::{cubin_kernels, ptx};
+use crate::engine::graph::{Folder, Step, Task};
+use crate::error::Result;
+use crate::nvcc::dryrun::value;
+use crate::nvcc::lower::Tool;
+use crate::nvcc::spills;
+use crate::sys::digest::Digest;
+
+/// From here on ptxas can use threads.
+const HAS_THREADS: CudaVersion = CudaVersion::new(12, 9);
+/// A fixed number, since the cubin records it.
+const THREADS: &str = "--split-compile=8";
+/// Later targets' cubins hold a second form of the code, which `cubin::join` does not know.
+const LAST_JOINED: u32 = 90;
+
+/// What a ptxas step is for.
+#[derive(Clone, Copy)]
+pub(super) enum Purpose {
+    Cubin,
+    /// To show that PTX is valid. Its cubin is not used.
+    Check,
+}
+
+/// The first step in place of `ptxas`. It plans the others.
+pub(super) fn first_step(ptxas: &Original, purpose: Purpose) -> Step {
+    let count = CountPieces { ptx: ptxas.step.inputs[0].clone(), count: ptxas.file("count") };
+    let step = Step { cost: ptxas.step.cost, ..ptxas.task(Tool::CountPieces, count) };
+    ptxas.then(step, move |ptxas, folder| {
+        Ok(match (read_json(folder, &ptxas.file("count"))?, purpose) {
+            (0, Purpose::Check) => vec![ptxas.step.clone()],
+            (_, Purpose::Check) => vec![Step { may_fail: true, ..ptxas.step.clone() }],
+            (0, Purpose::Cubin) => as_nvcc_does(ptxas),
+            (count @ 2.., Purpose::Cubin) if can_join(ptxas) => in_pieces(ptxas, count, folder),
+            (_, Purpose::Cubin) => vec![on_whole_module(ptxas)],
+        })
+    })
+}
+
+fn can_join(ptxas: &Original) -> bool {
+    let arch = value(&ptxas.step.args, "-arch").and_then(|name| name.parse::<Arch>().ok());
+    arch.is_some_and(|arch| arch.number() <= LAST_JOINED)
+}
+
+/// For PTX that was not made in parts.
+fn as_nvcc_does(ptxas: &Original) -> Vec<Step> {
+    let mut steps = spills::measured(ptxas.step.clone(), &ptxas.template, ptxas.release);
+    // The review may have the cubin made anew, so its readers wait for that.
+    for reader in &mut steps[1..] {
+        reader.inputs.push(REVIEW.into());
+    }
+    steps
+}
+
+/// ptxas on all of a merged module. If it refuses that, the cubin is empty.
+fn on_whole_module(ptxas: &Original) -> Step {
+    let mut args = ptxas.step.args.clone();
+    if ptxas.release >= HAS_THREADS {
+        // Its threads keep the machine code.
+        args.insert(0, THREADS.to_owned());
+    }
+    Step { args: spills::verbose(args), may_fail: true, ..ptxas.step.clone() }
+}
+
+fn in_pieces(ptxas: &Original, count: usize, folder: &Folder) -> Vec<Step> {
+    let ptx = &ptxas.step.inputs[0];
+    let texts = ptxas.files(count, "ptx");
+    let cubins = ptxas.files(count, "cubin");
+    let cut = CutPieces { ptx: ptx.clone(), pieces: texts.clone() };
+    let mut steps = vec![Step { transient: true, ..ptxas.task(Tool::CutPieces, cut) }];
+    for (index, (text, cubin)) in texts.iter().zip(&cubins).enumerate() {
+        let mut step = ptxas.part(index, count);
+        rename(&mut step.args, ptx, text, folder);
+        rename(&mut step.args, &ptxas.step.outputs[0], cubin, folder);
+        step.args = spills::verbose(step.args);
+        step.inputs = vec![text.clone()];
+        step.outputs = vec![cubin.clone()];
+        steps.push(step);
+    }
+    let joined = ptxas.result_or_refusal("joined");
+    let join = JoinCubins { ptx: ptx.clone(), cubins, joined: joined.clone() };
+    steps.push(ptxas.then(ptxas.task(Tool::JoinCubins, join), move |ptxas, folder| {
+        Ok(match joined.read_refusal(folder)? {
+            Some(_) => vec![on_whole_module(ptxas)],
+            None => vec![ptxas.adopt(vec![joined.result.clone()])],
+        })
+    }));
+    steps
+}
+
+#[derive(Debug)]
+struct CountPieces {
+    ptx: String,
+    /// Gets how many pieces ptxas can be given the PTX in: 0 if it was not merged from parts.
+    count: String,
+}
+
+impl Task for CountPieces {
+    fn inputs(&self) -> Vec<String> {
+        vec![self.ptx.clone()]
+    }
+
+    fn outputs(&self) -> Vec<String> {
+        vec![self.count.clone()]
+    }
+
+    fn key(&self) -> Digest {
+        task_key()
+    }
+
+    fn run(&self, folder: &Folder) -> Result<String> {
+        let text = read_text(folder, &self.ptx)?;
+        let count = if pieces::is_merged(&text) {
+            pieces::pieces(&text).map_or(1, |pieces| pieces.len().max(1))
+        } else {
+            0
+        };
+        folder.write(&self.count, count.to_string())?;
+        Ok(String::new())
+    }
+}
+
+#[derive(Debug)]
+struct CutPieces {
+    ptx: String,
+    pieces: Vec<String>,
+}
+
+impl Task for CutPieces {
+    fn inputs(&self) -> Vec<String> {
+        vec![self.ptx.clone()]
+    }
+
+    fn outputs(&self) -> Vec<String> {
+        self.pieces.clone()
+    }
+
+    fn key(&self) -> Digest {
+        task_key()
+    }
+
+    fn run(&self, folder: &Folder) -> Result<String> {
+        let pieces = pieces::pieces(&read_text(folder, &self.ptx)?).unwrap_or_default();
+        for (file, piece) in self.pieces.iter().zip(pieces) {
+            folder.write(file, piece)?;
+        }
+        Ok(String::new())
+    }
+}
+
+#[derive(Debug)]
+struct JoinCubins {
+    /// The merged module, whose kernels the result must have.
+    ptx: String,
+    cubins: Vec<String>,
+    joined: Fallible,
+}
+
+impl Task for JoinCubins {
+    fn inputs(&self) -> Vec<String> {
+        [&self.ptx].into_iter().chain(&self.cubins).cloned().collect()
+    }
+
+    fn outputs(&self) -> Vec<String> {
+        self.joined.files()
+    }
+
+    fn key(&self) -> Digest {
+        task_key()
+    }
+
+    fn run(&self, folder: &Folder) -> Result<String> {
+        let expected = ptx::kernels(&folder.read(&self.ptx)?);
+        let cubins =
+            self.cubins.iter().map(|file| folder.read(file)).collect::<Result<Vec<_>>>()?;
+        let has_every_kernel = |joined: &Vec<u8>| {
+            cubin_kernels(joined)
+                .is_ok_and(|kernels| kernels.iter().map(|kernel| &kernel.name).eq(&expected))
+        };
+        let joined = cubin::join(&cubins).filter(has_every_kernel);
+        self.joined.write(folder, joined.ok_or("its cubins cannot be joined".into()))?;
+        Ok(String::new())
+    }
+}

@@ -1,0 +1,119 @@
+//! The tasks that decide on a file's parts, and write their texts.
+
+use serde::{Deserialize, Serialize};
+
+use super::bare::Bare;
+use super::deal::{self, Edits};
+use super::original::{read_text, task_key};
+use super::prune::Libraries;
+use crate::cpp;
+use crate::engine::graph::{Folder, Task};
+use crate::error::{Error, Result};
+use crate::sys::digest::Digest;
+use crate::sys::text::contains;
+
+/// How a preprocessed file is compiled.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Decision {
+    /// Not at all: the lower target with this index has the same text, so its PTX will do.
+    Shared(usize),
+    /// With the reason.
+    Whole(String),
+    /// In this many parts.
+    Parts(usize),
+}
+
+#[derive(Debug)]
+pub(super) struct Plan {
+    pub text: String,
+    /// The texts of the lower targets that it could share a front end with.
+    pub lower_texts: Vec<String>,
+    /// Gets a `Decision`.
+    pub decision: String,
+    /// Gets each part's `Edits`.
+    pub edits: String,
+}
+
+impl Plan {
+    fn decide(&self, folder: &Folder) -> Result<(Decision, Vec<Edits>)> {
+        let text = read_text(folder, &self.text)?;
+        if text.is_empty() {
+            return Ok((Decision::Whole("it is not UTF-8".into()), Vec::new()));
+        }
+        for (index, lower) in self.lower_texts.iter().enumerate() {
+            if folder.read(lower)? == text.as_bytes() && !contains(&text, "__nvvm_reflect") {
+                return Ok((Decision::Shared(index), Vec::new()));
+            }
+        }
+        Ok(match deal::parts(&Bare::new(&text)) {
+            Ok(parts) => (Decision::Parts(parts.len()), parts),
+            Err(why) => (Decision::Whole(why.into()), Vec::new()),
+        })
+    }
+}
+
+impl Task for Plan {
+    fn inputs(&self) -> Vec<String> {
+        [&self.text].into_iter().chain(&self.lower_texts).cloned().collect()
+    }
+
+    fn outputs(&self) -> Vec<String> {
+        vec![self.decision.clone(), self.edits.clone()]
+    }
+
+    fn key(&self) -> Digest {
+        task_key()
+    }
+
+    fn run(&self, folder: &Folder) -> Result<String> {
+        let (decision, edits) = self.decide(folder)?;
+        write_json(folder, &self.decision, &decision)?;
+        write_json(folder, &self.edits, &edits)?;
+        Ok(String::new())
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Cut {
+    pub text: String,
+    pub edits: String,
+    /// Gets each part's text.
+    pub parts: Vec<String>,
+}
+
+impl Task for Cut {
+    fn inputs(&self) -> Vec<String> {
+        vec![self.text.clone(), self.edits.clone()]
+    }
+
+    fn outputs(&self) -> Vec<String> {
+        self.parts.clone()
+    }
+
+    fn key(&self) -> Digest {
+        task_key()
+    }
+
+    fn run(&self, folder: &Folder) -> Result<String> {
+        let bare = Bare::new(&read_text(folder, &self.text)?);
+        let libraries = Libraries::new(&bare);
+        let all: Vec<Edits> = read_json(folder, &self.edits)?;
+        for (index, (blanks, file)) in all.into_iter().zip(&self.parts).enumerate() {
+            // The libraries' own kernels and variables are left to the first part.
+            let keeps_libraries = index == 0 && libraries.have_symbols;
+            let mut edits = if keeps_libraries { Vec::new() } else { libraries.unused(&blanks) };
+            edits.extend(blanks.into_iter().map(|(range, blank)| (range, blank.text())));
+            folder.write(file, cpp::rewrite(&bare.text, edits))?;
+        }
+        Ok(String::new())
+    }
+}
+
+fn write_json(folder: &Folder, file: &str, value: &impl Serialize) -> Result<()> {
+    folder.write(file, serde_json::to_vec(value).map_err(|cause| Error::io(cause.to_string()))?)
+}
+
+pub(super) fn read_json<T: for<'de> Deserialize<'de>>(folder: &Folder, file: &str) -> Result<T> {
+    serde_json::from_slice(&folder.read(file)?)
+        .map_err(|cause| Error::io(format!("cannot read {file}: {cause}")))
+}

@@ -1,0 +1,139 @@
+//! One of nvcc's own steps, and the means to make the steps that stand in for it.
+
+use std::fmt::Display;
+use std::fs;
+use std::sync::Arc;
+
+use crate::arch::CudaVersion;
+use crate::engine::graph::{Folder, FollowUp, Program, Step, Task};
+use crate::error::{IoContext, Result};
+use crate::nvcc::lower::{StepTemplate, Tool};
+use crate::sys::digest::Digest;
+
+#[derive(Clone)]
+pub(super) struct Original {
+    pub step: Step,
+    pub template: StepTemplate,
+    pub release: CudaVersion,
+}
+
+impl Original {
+    /// The name for a file that no other step's stand-ins use.
+    pub fn file(&self, name: impl Display) -> String {
+        format!("{}.{name}", self.step.outputs[0])
+    }
+
+    /// Such a name for each of `count` parts.
+    pub fn files(&self, count: usize, extension: &str) -> Vec<String> {
+        (0..count).map(|index| self.file(format!("{index}.{extension}"))).collect()
+    }
+
+    pub fn result_or_refusal(&self, name: &str) -> Fallible {
+        Fallible { result: self.file(name), refusal: self.file(format!("no-{name}")) }
+    }
+
+    pub fn task(&self, tool: Tool, task: impl Task + 'static) -> Step {
+        let program = Program::Task(Arc::new(task));
+        Step { quiet: true, ..self.template.step(tool, program, self.step.label.target.clone()) }
+    }
+
+    /// `step`, after which `next` plans the steps that make what nvcc's own step would.
+    pub fn then(
+        &self,
+        step: Step,
+        next: impl Fn(&Self, &Folder) -> Result<Vec<Step>> + Send + Sync + 'static,
+    ) -> Step {
+        let original = self.clone();
+        let plan = Arc::new(move |folder: &Folder| next(&original, folder));
+        Step { follow_up: Some(FollowUp { promises: self.step.outputs.clone(), plan }), ..step }
+    }
+
+    /// The same tool on one of `count` parts, yet to be given its arguments and files. If it
+    /// fails, its outputs are empty.
+    pub fn part(&self, index: usize, count: usize) -> Step {
+        let mut step = self.step.clone();
+        step.label.part = Some(index + 1);
+        step.shortcuts.clear();
+        step.may_fail = true;
+        step.cost /= count as u64;
+        step
+    }
+
+    /// The step that makes nvcc's outputs by copying these files, one for each.
+    pub fn adopt(&self, files: Vec<String>) -> Step {
+        self.task(Tool::Adopt, Adopt { from: files, to: self.step.outputs.clone() })
+    }
+}
+
+/// The two outputs of a task that may find that it cannot go on. One of them is left empty.
+#[derive(Clone, Debug)]
+pub(super) struct Fallible {
+    pub result: String,
+    pub refusal: String,
+}
+
+impl Fallible {
+    pub fn files(&self) -> Vec<String> {
+        vec![self.result.clone(), self.refusal.clone()]
+    }
+
+    pub fn write(&self, folder: &Folder, outcome: Result<impl AsRef<[u8]>, String>) -> Result<()> {
+        let (result, refusal) = match &outcome {
+            Ok(result) => (result.as_ref(), ""),
+            Err(why) => (&[][..], why.as_str()),
+        };
+        folder.write(&self.result, result)?;
+        folder.write(&self.refusal, refusal)
+    }
+
+    /// Why the task could not go on, if it could not.
+    pub fn read_refusal(&self, folder: &Folder) -> Result<Option<String>> {
+        Ok(Some(read_text(folder, &self.refusal)?).filter(|why| !why.is_empty()))
+    }
+}
+
+/// Text that is not UTF-8 reads as empty, which every task here refuses.
+pub(super) fn read_text(folder: &Folder, file: &str) -> Result<String> {
+    Ok(String::from_utf8(folder.read(file)?).unwrap_or_default())
+}
+
+/// The key of a task whose outputs depend on its inputs alone.
+pub(super) fn task_key() -> Digest {
+    *crate::nvcc::logic::DIGEST
+}
+
+/// Gives finished files the names that nvcc's later steps expect.
+#[derive(Debug)]
+struct Adopt {
+    from: Vec<String>,
+    to: Vec<String>,
+}
+
+impl Task for Adopt {
+    fn inputs(&self) -> Vec<String> {
+        self.from.clone()
+    }
+
+    fn outputs(&self) -> Vec<String> {
+        self.to.clone()
+    }
+
+    fn key(&self) -> Digest {
+        task_key()
+    }
+
+    fn run(&self, folder: &Folder) -> Result<String> {
+        for (from, to) in self.from.iter().zip(&self.to) {
+            fs::copy(folder.join(from), folder.join(to)).cannot("write", to.as_ref())?;
+        }
+        Ok(String::new())
+    }
+}
+
+/// Replaces one file of the folder with another, wherever it is an argument.
+pub(super) fn rename(args: &mut [String], old: &str, new: &str, folder: &Folder) {
+    let old = folder.arg(old);
+    for arg in args.iter_mut().filter(|arg| **arg == old) {
+        *arg = folder.arg(new);
+    }
+}
