@@ -1,5 +1,8 @@
 //! Files that are compiled in parts.
 
+mod features;
+mod meaning;
+
 use std::collections::BTreeSet;
 
 use crate::support::*;
@@ -86,7 +89,7 @@ fn what_cannot_be_split_is_compiled_whole_and_says_why() {
     for (source, more, why) in [
         (K, &[][..], "too little code"),
         (SOURCE, &["--lineinfo"], "`lineinfo`"),
-        (&unnamed, &["--", "-isystem=library"], "a part lacks _Z7unnamed4Pair"),
+        (&unnamed, &["--", "-isystem=library"], "the compiler reads _Z7unnamed4Pair"),
         (&lines, &["--", "-isystem=library"], "source lines"),
         (&used, &[], "marked `used`"),
     ] {

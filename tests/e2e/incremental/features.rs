@@ -1,0 +1,319 @@
+//! Pieces of C++ that make it hard to tell what a kernel depends on, and files made of them.
+
+/// What a file with a feature must come to, in parts.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Expect {
+    /// It is split, and has nvcc's machine code.
+    SameCode,
+    /// It is split. cicc or ptxas fits a function to its callers, so only results can be compared.
+    SameResults,
+    /// It is compiled whole, with this in the reason.
+    Whole(&'static str),
+}
+
+/// In each text, `@` stands for a number that keeps the names of two copies apart.
+pub struct Feature {
+    pub name: &'static str,
+    /// Goes in a system header.
+    pub library: &'static str,
+    pub source: &'static str,
+    /// Statements for kernels, which change `float x`. Each kernel gets the next of them.
+    pub uses: &'static [&'static str],
+    pub expect: Expect,
+}
+
+const fn plain(name: &'static str, source: &'static str, uses: &'static [&'static str]) -> Feature {
+    Feature { name, library: "", source, uses, expect: Expect::SameCode }
+}
+
+const MISREAD: Expect = Expect::Whole("the compiler reads");
+const SHARED: Expect = Expect::Whole("whose address is taken uses the shared");
+
+/// Each of these once gave wrong code, or an error.
+pub const TRAPS: &[Feature] = &[
+    Feature {
+        expect: MISREAD,
+        ..plain(
+            "a specialisation that does not repeat __device__",
+            "template <class T> __device__ T act@(T);
+            template <> float act@<float>(float x) { return x * 3; }",
+            &["x = act@(x);"],
+        )
+    },
+    Feature {
+        expect: MISREAD,
+        ..plain(
+            "a requires clause of two brackets",
+            "template <class T> requires (sizeof(T) > 1) && (sizeof(T) < 9)
+            __device__ float act@(T x) { return x + 5; }",
+            &["x = act@(x);"],
+        )
+    },
+    Feature {
+        expect: MISREAD,
+        ..plain(
+            "less-than in a result's type",
+            "template <bool, class T> struct If@ {};
+            template <class T> struct If@<true, T> { using type = T; };
+            template <bool B, class T> using if@ = typename If@<B, T>::type;
+            template <class T> if@<sizeof(T) < 8, float> __device__ act@(T x) { return x - 7; }",
+            &["x = act@(x);"],
+        )
+    },
+    Feature {
+        expect: MISREAD,
+        ..plain(
+            "digraphs",
+            "void host@() <% %> __device__ float act@(float x) { return x * x; }",
+            &["x = act@(x);"],
+        )
+    },
+    Feature {
+        expect: MISREAD,
+        ..plain(
+            "a class that looks like a function",
+            "template <bool> struct Base@ { static constexpr int n = 1; };
+            struct Traits@ : Base@<sizeof(float) < 8> { static constexpr int n = 3; };",
+            &["x *= Traits@::n;"],
+        )
+    },
+    Feature {
+        library: "struct Fix@ { float v; }; struct scale@ {};
+            inline __device__ float operator*(int a, Fix@ scale@) { return a + scale@.v; }
+            template <class T> __device__ float operator*(T a, const Fix@ &b) { return a * b.v; }",
+        expect: MISREAD,
+        ..plain("a library's operator that is used without its name", "", &["x = 3 * Fix@{x};"])
+    },
+    Feature {
+        expect: MISREAD,
+        ..plain(
+            "a friend that another kernel instantiates",
+            "struct Tag@ { friend __device__ auto secret@(Tag@); };
+            template <int N> struct Give@ { friend __device__ auto secret@(Tag@) { return N; } };
+            template <class T> __device__ auto ask@(T t, int) -> decltype(secret@(t), 1) { return 2; }
+            template <class T> __device__ int ask@(T, long) { return 3; }
+            extern \"C\" __global__ void give@(float *p) { p[0] += sizeof(Give@<4>); }",
+            &["x *= ask@(Tag@{}, 0);"],
+        )
+    },
+    Feature {
+        expect: Expect::SameResults,
+        ..plain(
+            "a kernel in every part, which calls pow",
+            "extern \"C\" __global__ auto kept@(float *p) -> void { p[1] = pow(p[1] + 2.0, 2.5); }
+            template <int L, int N = 1 << L> __global__ void also@(float *p) { p[2] += N; }
+            template __global__ void also@<2>(float *);",
+            &["x += 1;", "x += 2;", "x = pow(x + 2.0, 3.5);", "x += 3;", "x += 4;"],
+        )
+    },
+    Feature {
+        expect: SHARED,
+        ..plain(
+            "shared memory behind a function pointer",
+            "__shared__ float tile@[4];
+            __device__ float read@(int i) { return tile@[i]; }
+            __device__ float (*reader@)(int);
+            extern \"C\" __global__ void arm@(float *) { reader@ = read@; }",
+            &["tile@[1] = x + 1; x = reader@(1);"],
+        )
+    },
+    Feature {
+        expect: SHARED,
+        ..plain(
+            "shared memory behind a virtual call",
+            "__shared__ float tile@[4];
+            struct Reader@ { virtual __device__ float at(int i) const { return tile@[i]; } };
+            __device__ Reader@ *reader@;
+            extern \"C\" __global__ void arm@(float *) { reader@ = new Reader@; }",
+            &["tile@[1] = x + 1; x = reader@->at(1);"],
+        )
+    },
+    Feature {
+        expect: Expect::SameResults,
+        ..plain(
+            "functions with the names of instructions",
+            "#ifndef OPCODES\n#define OPCODES
+            extern \"C\" __device__ __noinline__ float add(float x) { return x + 1; }
+            extern \"C\" __device__ __noinline__ float f32(float x) { return x * 2; }
+            extern \"C\" __device__ __noinline__ float ret(float x) { return x - 3; }\n#endif",
+            &["x = add(x) + f32(x);", "x = ret(x);"],
+        )
+    },
+    Feature {
+        expect: Expect::Whole("ptxas refused"),
+        ..plain(
+            "a kernel whose address is taken",
+            "#define TARGET@(n) extern \"C\" __global__ void n(float *p) { ballast(); p[3] += 1; }
+            TARGET@(a@) TARGET@(b@) TARGET@(c@) TARGET@(d@)
+            __device__ void *volatile kernel@;",
+            &["kernel@ = (void *)a@; kernel@ = (void *)b@; kernel@ = (void *)c@;
+                kernel@ = (void *)d@; x += kernel@ != nullptr;"],
+        )
+    },
+];
+
+/// Ordinary C++, which parts must cope with.
+pub const ORDINARY: &[Feature] = &[
+    plain(
+        "specialisations",
+        "template <class T> __device__ float size@(T) { return 1; }
+        template <> __device__ float size@<double>(double x) { return x + 2; }
+        template <class T> struct Kind@ { static constexpr int n = 3; };
+        template <class T> struct Kind@<T *> { static constexpr int n = 4; };",
+        &["x += size@(x);", "x = size@(x * 2.0);", "x *= Kind@<float *>::n + Kind@<int>::n;"],
+    ),
+    plain(
+        "overloads",
+        "__device__ float over@(int x) { return x + 1; }
+        __device__ float over@(float x, float by = 2) { return x * by; }
+        namespace n@ { struct A { float v; }; __device__ float over@(A a) { return -a.v; } }",
+        &["x = over@((int)x);", "x = over@(x);", "x = over@(n@::A{x});"],
+    ),
+    plain(
+        "operators",
+        "struct V@ { float v; __device__ operator float() const { return v + 1; }
+            __device__ float operator()(float x) const { return v * x; } };
+        __device__ V@ operator-(V@ a, V@ b) { return {a.v - 2 * b.v}; }",
+        &["x = V@{x} - V@{1};", "x = V@{2}(x);"],
+    ),
+    plain(
+        "friends",
+        "template <class T> class Box@ { T v; public: __device__ Box@(T v) : v(v) {}
+            friend __device__ float open@(Box@ b) { return b.v + sizeof(T); } };",
+        &["x = open@(Box@<float>(x));", "x = open@(Box@<short>(x));"],
+    ),
+    plain(
+        "concepts",
+        "template <class T> concept Wide@ = sizeof(T) > 4;
+        template <Wide@ T> __device__ float pick@(T x) { return x + 8; }
+        template <class T> __device__ float pick@(T x) { return x + 4; }",
+        &["x = pick@(x);", "x = pick@((double)x);"],
+    ),
+    plain(
+        "lambdas and ranges",
+        "struct Three@ { float v[3]; };
+        __device__ const float *begin(const Three@ &t) { return t.v; }
+        __device__ const float *end(const Three@ &t) { return t.v + 3; }
+        template <class F> __device__ float twice@(F f, float x) { return f(f(x)); }",
+        &["for (float v : Three@{x, 1, 2}) x += v;", "x = twice@([=](float v) { return v + x; }, 1);"],
+    ),
+    plain(
+        "layouts and enums",
+        "#pragma pack(push, 1)\nstruct Packed@ { char c; float f; };\n#pragma pack(pop)
+        enum { Two@ = 2 }; typedef struct { int bits : 5; } Bits@;",
+        &[
+            "x += ((Packed@ *)p)->f > 0;",
+            "switch ((int)x) { case Two@: x = 1; default: x += Bits@{(int)x}.bits; }",
+        ],
+    ),
+    plain(
+        "a template kernel",
+        "template <int N> __global__ void times@(float *p) { ballast(); p[4] += N; }
+        template __global__ void times@<2>(float *);
+        void launch@(float *p) { times@<3><<<1, 1>>>(p); }",
+        &["x += 1;"],
+    ),
+    plain(
+        "shared memory",
+        "__shared__ float tile@[8]; __device__ float peek@(int i) { return tile@[i]; }",
+        &[
+            "tile@[threadIdx.x] = x; __syncthreads(); x += peek@(0);",
+            "__shared__ float s[2]; s[threadIdx.x] = x; __syncthreads(); x *= s[0];",
+        ],
+    ),
+    Feature {
+        library: "struct Lib@ { float v; }; struct Idle@ { int unused; };
+            inline __device__ float operator+(Lib@ a, float b) { return a.v - b; }
+            template <class T> __device__ T square@(T x) { return x * x; }
+            inline __device__ float root@(float x) { return square@(x) + 1; }",
+        ..plain("a system header", "", &["x = Lib@{x} + 1;", "x = root@(x);", "x = square@((int)x);"])
+    },
+    Feature {
+        expect: Expect::SameResults,
+        ..plain(
+            "shared state",
+            "__device__ float total@ = 1; __constant__ float factors@[2] = {2, 3};
+            __device__ int &counter@() { static int n = 5; return n; }",
+            &["total@ += x;", "counter@() += 2;", "x = total@ * factors@[x > 1] + counter@();"],
+        )
+    },
+    Feature {
+        expect: Expect::SameResults,
+        ..plain(
+            "function pointers",
+            "__device__ float half@(float x) { return x / 2; }
+            __device__ float third@(float x) { return x / 3; }
+            __device__ float (*table@[2])(float) = {half@, third@};",
+            &["x = table@[x > 2](x);", "x = half@(x);", "x += table@[0] == half@; table@[0] = third@;"],
+        )
+    },
+    Feature {
+        expect: Expect::SameResults,
+        ..plain(
+            "virtual calls",
+            "struct Shape@ { virtual __device__ float sides() const { return 0; } };
+            struct Square@ : Shape@ { __device__ float sides() const override { return 4; } };",
+            &["Square@ s; const Shape@ *volatile shape = &s; x += shape->sides();"],
+        )
+    },
+    Feature {
+        expect: Expect::SameResults,
+        ..plain(
+            "calls that are not inlined",
+            "static __device__ __noinline__ float apart@(float x, int n) { return x / (n + 1.5f); }",
+            &[
+                "x = apart@(x, 1);",
+                "x = pow(fabs(x) + 1.0, 0.25);",
+                "x = apart@(x, 2) + sin(x * 1e9);",
+                "x = pow(fabs(x) + 1.0, 0.75);",
+            ],
+        )
+    },
+    Feature {
+        expect: Expect::SameResults,
+        ..plain(
+            "strings and tables",
+            "__device__ const char *names@[2] = {\"one\", \"two\"};
+            __device__ float look@(int i) { static const float t[] = {3, 1, 4, 1}; return t[i & 3]; }",
+            &["x += names@[x > 2][1];", "x += \"text\"[(int)x & 3] + __func__[x > 2];", "x = look@(x);"],
+        )
+    },
+    Feature {
+        expect: Expect::SameResults,
+        ..plain(
+            "a jump table",
+            "#define CASES@(n) case n: x = x * n + p[n % 5]; break; case n + 1: x = sqrtf(x + n); break;",
+            &["switch ((int)x) { CASES@(0) CASES@(2) CASES@(4) CASES@(6) CASES@(8) CASES@(10) }"],
+        )
+    },
+];
+
+/// A source, and the system header `library.h` that it includes.
+pub struct File {
+    pub source: String,
+    pub library: String,
+}
+
+/// A file with `count` kernels, where the kernel `i` uses the features for which `uses(i, feature)`
+/// holds. Every kernel takes 256 floats. Those that prepare state come first by their names.
+pub fn compose(features: &[&Feature], count: usize, mut uses: impl FnMut() -> bool) -> File {
+    // Empty statements weigh enough to have the file split, and cost nothing to compile.
+    let ballast = format!("__device__ void ballast() {{ {} }}", ";".repeat(4000));
+    let mut source = format!("#include <library.h>\n{ballast}\n");
+    let mut library = String::new();
+    let numbered = |text: &str, number: usize| text.replace('@', &number.to_string());
+    for (number, feature) in features.iter().enumerate() {
+        source += &numbered(&format!("{}\n", feature.source), number);
+        library += &numbered(&format!("{}\n", feature.library), number);
+    }
+    for kernel in 0..count {
+        source += &format!("extern \"C\" __global__ void run{kernel:02}(float *p) {{\n");
+        source += &format!("ballast(); float x = p[{}];\n", 8 + kernel);
+        for (number, feature) in features.iter().enumerate().filter(|_| uses()) {
+            let statement = feature.uses[(kernel + number) % feature.uses.len()];
+            source += &format!("{{ {} }}\n", numbered(statement, number));
+        }
+        source += &format!("p[{}] = x;\n}}\n", 128 + kernel);
+    }
+    File { source, library }
+}

@@ -1,0 +1,157 @@
+//! A file in parts means what it means whole.
+
+use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use super::features::{Expect, Feature, File, ORDINARY, TRAPS, compose};
+use crate::support::*;
+
+/// Compiles `file` to `whole.fatbin` and to `parts.fatbin`. Returns why the second was compiled
+/// whole too, if it was; then it must have the same bytes.
+fn compile_both_ways(sandbox: &Sandbox, file: &File, archs: &str) -> Option<String> {
+    sandbox.write("k.cu", &file.source).write("library/library.h", &file.library);
+    let flags = ["--", "-isystem=library", "-std=c++20", "-w"];
+    let parts = [&["k.cu", "--incremental", "--explain"], &flags[..]].concat();
+    let explained = sandbox.compile(archs, &parts).ok().stderr;
+    sandbox.write("parts.fatbin", sandbox.read("out/k.fatbin"));
+    sandbox.compile(archs, &[&["k.cu"], &flags[..]].concat()).ok();
+    sandbox.write("whole.fatbin", sandbox.read("out/k.fatbin"));
+    let why = explained.lines().find(|line| line.contains("compiled whole, since"))?;
+    assert!(sandbox.read("parts.fatbin") == sandbox.read("whole.fatbin"), "{why}");
+    Some(why.to_owned())
+}
+
+#[track_caller]
+fn assert_same_code(sandbox: &Sandbox) {
+    sandbox.cli(&["diff", "whole.fatbin", "parts.fatbin"]).ok().says(&["No kernel changed"]);
+}
+
+#[test]
+fn what_the_cutter_misreads_is_compiled_whole() {
+    let sandbox = Sandbox::new("parts-traps");
+    for trap in TRAPS {
+        let why = compile_both_ways(&sandbox, &compose(&[trap], 6, || true), "80-real");
+        match trap.expect {
+            Expect::Whole(reason) => {
+                assert!(
+                    why.as_ref().is_some_and(|why| why.contains(reason)),
+                    "{}: {why:?}",
+                    trap.name
+                );
+            }
+            _ => {
+                assert_eq!(why, None, "{}", trap.name);
+            }
+        }
+    }
+}
+
+#[test]
+fn the_check_refuses_parts_that_were_cut_wrongly_on_purpose() {
+    let sandbox = Sandbox::new("parts-sabotage");
+    let feature = Feature {
+        name: "all that is damaged below",
+        library: "inline __device__ float near(double x) { return x + 1; }
+            inline __device__ float near(float x) { return x + 2; }",
+        source: "__device__ float needed(float x) { return x * 3; }
+            template <class T> struct Width { static constexpr int n = 1; };
+            template <> struct Width<float> { static constexpr int n = 4; };
+            __device__ float start = 5;
+            #pragma pack(1)\nstruct Packed { char c; float f; };\n#pragma pack()",
+        uses: &["x = needed(near(x)) * Width<float>::n + start + ((Packed *)p)->f;"],
+        expect: Expect::SameCode,
+    };
+    let file = compose(&[&feature], 6, || true);
+    assert_eq!(compile_both_ways(&sandbox, &file, "80-real"), None);
+    for (damage, name) in [
+        ("s/{ return x \\* 3; }/{}/", "_Z6neededf"),
+        ("/float near(float x)/d", "_Z4neard"),
+        ("/struct Width<float>/d", "run0"),
+        ("s/start = 5/start/", "start"),
+        ("/#pragma pack(1)/d", "Packed"),
+    ] {
+        // As a launcher, this gets each part's text after the cutter and before cicc.
+        let script = format!(
+            "for file; do case $file in *.ptx.*.ii) sed -i '{damage}' $file;; esac; done; exec \"$@\""
+        );
+        sandbox.set("GPU_BUILD_LAUNCHER", sandbox.script("damage", &script));
+        sandbox.set("GPU_BUILD_CACHE", "off");
+        let flags =
+            ["k.cu", "--incremental", "--explain", "--", "-isystem=library", "-std=c++20", "-w"];
+        sandbox
+            .compile("80-real", &flags)
+            .ok()
+            .says(&["compiled whole, since the compiler reads", name]);
+        assert!(sandbox.read("out/k.fatbin") == sandbox.read("whole.fatbin"), "{damage}");
+    }
+}
+
+/// Compares random files in parts and whole, on every core. Those that were split are left in
+/// `kept`, as `CASE.parts` and `CASE.whole`. Returns how many they are.
+fn compare_random_files(name: &str, quick: usize, kept: &Path) -> usize {
+    let (mut random, cases, seed) = property_test(quick);
+    let seeds = Vec::from_iter((0..cases).map(|_| random.u64(..)));
+    let next = AtomicUsize::new(0);
+    let work = || {
+        loop {
+            let case = next.fetch_add(1, Ordering::Relaxed);
+            let Some(&own_seed) = seeds.get(case) else { return };
+            let sandbox = Sandbox::new(&format!("{name}-{seed}-{case}"));
+            println!("seed {seed}, case {case}: {}", sandbox.dir.display());
+            if compare_random_file(&sandbox, fastrand::Rng::with_seed(own_seed)) {
+                for way in ["parts", "whole"] {
+                    let to = kept.join(format!("{case}.{way}"));
+                    std::fs::copy(sandbox.path(format!("{way}.fatbin")), to).unwrap();
+                }
+            }
+        }
+    };
+    std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().unwrap().get() {
+            scope.spawn(work);
+        }
+    });
+    files(kept).len() / 2
+}
+
+/// Returns whether the file was split.
+fn compare_random_file(sandbox: &Sandbox, mut random: fastrand::Rng) -> bool {
+    // Half of the files have only features whose machine code can be compared.
+    let must_keep_code = random.bool();
+    let fits = |feature: &&Feature| !must_keep_code || feature.expect != Expect::SameResults;
+    let count = random.usize(2..6);
+    let mut features = random.choose_multiple(ORDINARY.iter().filter(fits), count);
+    if random.u8(..4) == 0 {
+        features.extend(random.choice(Vec::from_iter(TRAPS.iter().filter(fits))));
+    }
+    random.shuffle(&mut features);
+    let archs = random.choice(["80-real", "90-real", "80-real 90"]).unwrap();
+    let count = random.usize(6..12);
+    let file = compose(&features, count, || random.u8(..3) > 0);
+
+    let is_trap = |feature: &&Feature| TRAPS.iter().any(|trap| trap.name == feature.name);
+    if let Some(why) = compile_both_ways(sandbox, &file, archs) {
+        assert!(features.iter().any(is_trap), "ordinary code was not split: {why}");
+        return false;
+    }
+    if features.iter().all(|feature| feature.expect == Expect::SameCode) {
+        assert_same_code(sandbox);
+    }
+    true
+}
+
+#[test]
+fn random_files_have_the_same_code_in_parts() {
+    let kept = Sandbox::new("parts-composed");
+    assert!(compare_random_files("parts-composed", 4, &kept.dir) > 0);
+}
+
+#[test]
+#[ignore = "needs a Hopper GPU"]
+fn random_files_give_the_same_results_in_parts() {
+    let kept = Sandbox::new("parts-results");
+    let count = compare_random_files("parts-results", 50, &kept.dir);
+    let script = format!("{REPO}/tests/driver/same_results.py");
+    let ran = kept.run(program("python3"), &[&script, "."]).ok();
+    println!("{}", ran.says(&[&format!("{count} of {count} pairs agree")]).stdout);
+}
