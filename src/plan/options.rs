@@ -136,7 +136,7 @@ impl Options {
             pinned,
             flags: flags.into_iter().map(Flag::Other).chain(own).collect(),
             check_ptx: group.check_ptx != Some(false),
-            incremental: group.incremental == Some(true),
+            incremental: group.incremental.is_some_and(|mode| mode.applies(context.debug)),
             defines,
             arch_defines,
             host_flags,

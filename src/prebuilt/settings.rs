@@ -127,7 +127,7 @@ fn of_keys(keys: &GroupKeys, package: &Package<'_>, portable: &Portable) -> Resu
         ("host-flags", host_flags.iter().map(expanded).collect()),
         ("rdc", on(rdc)),
         ("lto", on(lto)),
-        ("incremental", on(incremental)),
+        ("incremental", on(&incremental.map(|mode| mode.applies(false)))),
         ("lineinfo", on(lineinfo)),
         ("device-debug", on(device_debug)),
         ("compress", texts(compress)),

@@ -203,6 +203,13 @@ impl Build {
         self.set(|s| range.parse().map(|range| s.shared.arch_defines.0.push((range, define))))
     }
 
+    /// [`Self::incremental`] in debug builds only, so that a release has nvcc's own code. It is
+    /// the manifest's `incremental = "dev"`.
+    pub fn dev_incremental(&mut self) -> &mut Self {
+        self.settings.shared.incremental = Some(Incremental::InDebugBuilds);
+        self
+    }
+
     /// Adds the `include` folders of the repository `git`, at the commit `rev`.
     pub fn headers(&mut self, name: &str, git: &str, rev: &str, include: &[&str]) -> &mut Self {
         self.set(|s| {

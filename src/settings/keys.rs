@@ -110,7 +110,8 @@ macro_rules! group_keys {
             /// How images are compressed. Without it, nvcc compresses PTX and large cubins only.
             compress: Option<Compress>, in [Package, Group] => compress(mode: Compress) = mode;
             /// Compiles a large file in parts, so that an edit recompiles only the kernels that it reaches.
-            incremental: Option<bool>, in [Package, Group, File] => incremental(on: bool) = on;
+            incremental: Option<Incremental>, in [Package, Group, File]
+                => incremental(on: bool) = Incremental::from(on);
             /// nvcc's `-Ofc`, in debug builds only: a shorter compile and slower kernels.
             fast_compile: Option<FastCompile>, in [Package, Group]
                 => fast_compile(level: FastCompile) = level;

@@ -106,6 +106,31 @@ impl From<bool> for Typed {
     }
 }
 
+choices! {
+    /// In which builds large files are compiled in parts.
+    Incremental {
+        Never = "false",
+        Always = "true",
+        InDebugBuilds = "dev",
+    }
+}
+
+impl Incremental {
+    pub fn applies(self, is_debug_build: bool) -> bool {
+        match self {
+            Self::Never => false,
+            Self::Always => true,
+            Self::InDebugBuilds => is_debug_build,
+        }
+    }
+}
+
+impl From<bool> for Incremental {
+    fn from(on: bool) -> Self {
+        if on { Self::Always } else { Self::Never }
+    }
+}
+
 /// Declares a wrapper that serde reads from text, with `$parse`.
 macro_rules! parsed {
     ($name:ident($inner:ty) = $parse:ident) => {

@@ -224,12 +224,13 @@ fn program(name: &str, metadata: &str) -> Sandbox {
 }
 
 #[test]
-fn a_static_library_in_parts_links() {
-    let sandbox = program("parts-library", "incremental = true\ndefines = \"SHARING\"");
+fn a_static_library_in_parts_links_and_dev_leaves_a_release_whole() {
+    let sandbox = program("parts-library", "incremental = \"dev\"\ndefines = \"SHARING\"");
     let built = sandbox
         .cli(&["--json", "--explain", "--arch=80", "--gpu=A100", "--deny-missing"])
         .never_says("compiled whole");
     assert!(built.ran("cicc").len() >= 3);
+    assert_eq!(sandbox.cli(&["--json", "--release", "--arch=80"]).ran("cicc").len(), 1);
 }
 
 #[test]

@@ -96,6 +96,7 @@ functions! {
     Build::typed => Setter<Typed>;
     Build::constant => Setter<Text>;
     Build::incremental => Setter<bool>;
+    Build::dev_incremental => fn(&mut Build) -> &mut Build;
 
     probe => fn() -> Probe;
     try_probe => fn() -> Result<Probe>;

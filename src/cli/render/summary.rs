@@ -78,8 +78,8 @@ pub fn artifacts(report: &Report) -> Table {
     }
     table.notes.extend(dominant_file(report).map(|source| {
         format!(
-            "{source} took most of the time; `incremental = true` (or --incremental) compiles a \
-             large file in parts"
+            "{source} took most of the time; `incremental = \"dev\"` (or --incremental) compiles \
+             a large file in parts"
         )
     }));
     let [ran, shared, cached] =
