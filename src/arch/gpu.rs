@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::sync::LazyLock;
 
 use super::product_name::{self, words};
-use super::{Arch, tables};
+use super::{Arch, lspci, tables};
 use crate::arch::Capability;
 use crate::error::{Error, Result};
 use crate::sys::text::{join, rows};
@@ -128,6 +128,7 @@ impl FromStr for Gpu {
 
     fn from_str(text: &str) -> Result<Self> {
         let named = |capability| Self { name: text.trim().to_owned(), capability, confirmed: true };
+        let text = &lspci::to_products(text);
         super::check_spelling(text)?;
         match (text.parse::<Arch>().map(Arch::capability), Self::product(text)) {
             (Ok(capability), _) if tables::chip(capability).is_some() => Ok(named(capability)),
@@ -219,6 +220,18 @@ mod tests {
             ("3050", "8.6"),
             ("NVIDIA PG506-232", "8.0"),
             ("TITAN X (Pascal)", "6.1"),
+            ("Jetson AGX Thor", "11.0"),
+            ("NVIDIA Jetson AGX Thor Developer Kit", "11.0"),
+            ("Jetson Thor T5000", "11.0"),
+            ("NVIDIA RTX 6000D", "12.0"),
+            ("GA102GL [A10]", "8.6"),
+            ("GA104 [GeForce RTX 3060 Ti Lite Hash Rate]", "8.6"),
+            ("TU102 [GeForce RTX 2080 Ti Rev. A]", "7.5"),
+            ("GH100 [GH200 120GB / 480GB]", "9.0"),
+            ("TU102GL [Quadro RTX 6000/8000]", "7.5"),
+            ("GB203M / GN22 [GeForce RTX 5090 Max-Q / Mobile]", "12.0"),
+            ("00:1e.0 3D controller: NVIDIA Corporation TU104GL [Tesla T4] (rev a1)", "7.5"),
+            ("3D controller [0302]: NVIDIA Corporation AD104GL [L4] [10de:27b8] (rev a1)", "8.9"),
         ] {
             assert_eq!(name.parse::<Gpu>().unwrap().capability().to_string(), capability, "{name}");
         }

@@ -1,6 +1,6 @@
 //! The syntax of architecture lists.
 
-use super::{Arch, Gpu, tables};
+use super::{Arch, Gpu, lspci, tables};
 use crate::error::{Error, Result};
 
 /// A list as it was written. [`ArchList::resolve`] gives its meaning for one toolkit.
@@ -90,12 +90,12 @@ impl std::str::FromStr for Items {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
+        let (text, is_cmakes) = without_setting(text);
+        let text = lspci::to_products(text);
         let mut items = Vec::new();
         for part in text.split([',', ';', '；', '，', '、', '\n']) {
-            let is_gap = |c: char| c.is_whitespace() || "\"'“”‘’[]\\\u{feff}".contains(c);
-            let part = part.replace(" +", "+").replace(">= ", ">=");
-            let mut words: &[&str] =
-                &part.split(is_gap).filter(|w| !w.is_empty()).collect::<Vec<_>>();
+            let words = split_words(part);
+            let mut words: &[&str] = &Vec::from_iter(words.iter().map(String::as_str));
             while !words.is_empty() {
                 // In nvcc's `-gencode arch=compute_80,code=sm_80`, the code says it all.
                 let flag = words[0]
@@ -124,11 +124,47 @@ impl std::str::FromStr for Items {
                 .filter(|item| item.form == Form::Unstated)
                 .for_each(|item| item.form = Form::Cubin);
         }
-        if ["-real", "-virtual"].iter().any(|suffix| text.to_lowercase().contains(suffix)) {
+        let has_suffix = |suffix: &&str| text.to_lowercase().contains(suffix);
+        if is_cmakes || ["-real", "-virtual"].iter().any(has_suffix) {
             read_as_cmake(&mut items);
         }
         Ok(Self(items))
     }
+}
+
+/// The value, if the list was copied with the name of another tool's setting, as in Spack's
+/// `cuda_arch=80`; and whether that tool is CMake.
+fn without_setting(text: &str) -> (&str, bool) {
+    let Some((name, value)) = text.split_once('=') else { return (text, false) };
+    // A shell, Spack and CMake each put something before the name; CMake's type comes after it.
+    let mut name = name.trim();
+    for prefix in ["export ", "+cuda ", "-D"] {
+        name = name.strip_prefix(prefix).unwrap_or(name).trim_start();
+    }
+    let name = name.split_once(':').map_or(name, |(name, _)| name);
+    match name.to_lowercase().as_str() {
+        "cmake_cuda_architectures" | "cuda_architectures" | "cudaarchs" => (value, true),
+        "cuda_arch" | "torch_cuda_arch_list" | "cuda_compute_cap" => (value, false),
+        _ => (text, false),
+    }
+}
+
+/// The words of `text`. Spaces around the sign of `8.6 + PTX` or `>= 80` do not end one.
+fn split_words(text: &str) -> Vec<String> {
+    let is_gap = |c: char| c.is_whitespace() || "\"'“”‘’[]\\\u{feff}".contains(c);
+    let continues = |last: &str, word: &str| {
+        word.starts_with('+')
+            || last.ends_with(">=")
+            || (last.ends_with('+') && word.eq_ignore_ascii_case("ptx"))
+    };
+    let mut words: Vec<String> = Vec::new();
+    for word in text.split(is_gap).filter(|word| !word.is_empty()) {
+        match words.last_mut() {
+            Some(last) if continues(last, word) => *last += word,
+            _ => words.push(word.to_owned()),
+        }
+    }
+    words
 }
 
 /// CMake reads a bare number as cubin and PTX.

@@ -2,6 +2,7 @@
 
 mod gpu;
 mod list;
+mod lspci;
 mod product_name;
 mod resolve;
 pub mod tables;

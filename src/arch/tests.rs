@@ -48,7 +48,8 @@ fn a_list_without_ptx_serves_every_later_desktop_gpu() {
             assert_ne!(outcome, crate::Outcome::Fails, "{text} on {gpu}");
         }
     }
-    let pieces = "8|0|.|a|f|+PTX|-real|sm_|compute_| |;|RTX|é|99999999999|all|\"|İ|Ada";
+    let pieces =
+        "8|0|.|a|f|+PTX|-real|sm_|compute_| |;|RTX|é|99999999999|all|\"|İ|Ada|GA102 [|]|/|=|；";
     for _ in 0..1500 {
         let text = soup(&mut random, &Vec::from_iter(pieces.split('|')));
         let _ = text.parse::<Gpu>();
