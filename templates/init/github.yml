@@ -9,10 +9,10 @@ jobs:
   build:
     runs-on: ubuntu-24.04 # No GPU is needed.
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       # The toolkit and the compiled kernels. Each commit starts from the latest cache.
       - id: cache
-        uses: actions/cache/restore@v4
+        uses: actions/cache/restore@v6
         with:
           path: ~/.cache/gpu-build
           key: gpu-build-${{ runner.os }}-${{ runner.arch }}-${{ github.sha }}-${{ github.run_attempt }}
@@ -50,7 +50,7 @@ jobs:
           fi
       # Also after a failure, so that the next run starts from the kernels that did compile.
       - if: always() && steps.cache.outputs.cache-hit != 'true'
-        uses: actions/cache/save@v4
+        uses: actions/cache/save@v6
         with:
           path: ~/.cache/gpu-build
           key: ${{ steps.cache.outputs.cache-primary-key }}

@@ -30,4 +30,6 @@ gpu-build:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
     - if: $CI_OPEN_MERGE_REQUESTS == null
   artifacts:
+    # The report matters most when a check has failed.
+    when: always
     paths: [gpu-build.md, target/release/{{artifact}}]

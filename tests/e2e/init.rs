@@ -97,7 +97,9 @@ fn an_existing_crates_own_layout_is_followed() {
     let said = ["`gpu_build::run();` in build/main.rs", "name cuda/k.cu"];
     sandbox.cli(&["init", "--path", REPO, "--ci", "gitlab"]).ok().says(&said);
     assert!(!sandbox.path("build.rs").exists());
-    assert!(sandbox.text(".gitlab-ci.yml").contains("verify target/release/tool "));
+    let pipeline = sandbox.text(".gitlab-ci.yml");
+    assert!(pipeline.contains("verify target/release/tool "));
+    assert!(pipeline.split_once("artifacts:").unwrap().1.contains("when: always"));
 }
 
 #[test]
@@ -121,6 +123,10 @@ fn pipelines_name_the_real_artifact_and_a_path_stays_as_given() {
             && sandbox.text("Dockerfile").contains("libnative.so")
     );
     assert!(workflow.split("- if: always()").nth(1).unwrap().contains("actions/cache/save"));
+    for action in workflow.lines().filter(|line| line.contains("uses: ")) {
+        // Earlier versions run on Node 20, which GitHub has retired.
+        assert!(action.split_once("@v").unwrap().1.parse::<u32>().unwrap() >= 5, "{action}");
+    }
     assert!(sandbox.text("Cargo.toml").contains("path = \"../gpu-build\""));
     sandbox.cli(&["init", "deep/er", "--path", "../gpu-build"]).ok();
     assert!(sandbox.text("deep/er/Cargo.toml").contains("path = \"../../../gpu-build\""));
