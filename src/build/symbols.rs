@@ -11,18 +11,20 @@ use crate::sys::text::join;
 /// Each exported symbol, and the first source that defines it.
 pub(crate) type Symbols = BTreeMap<String, String>;
 
+/// The symbols of `object` that no other object of the program may define.
+pub(crate) fn exported(object: &[u8]) -> Vec<String> {
+    let mut symbols = strong_symbols(object).unwrap_or_default();
+    // These are nvcc's own, or stand for a kernel that is also listed by its name.
+    symbols.retain(|symbol| !symbol.starts_with("__") && !symbol.contains("__device_stub__"));
+    symbols
+}
+
 /// Adds the symbols of `files` to `known`, and returns a warning for each two sources that clash.
 pub(super) fn add(known: &mut Symbols, files: &[Verified<'_>]) -> Vec<String> {
     let mut clashes: BTreeMap<(String, String), Vec<String>> = BTreeMap::new();
     for file in files.iter().filter(|file| file.group.output == Output::StaticLib) {
         let place = format!("{} (group `{}`)", file.name, file.group.name);
-        let symbols = std::fs::read(&file.file).ok().and_then(|object| strong_symbols(&object));
-        // The others are nvcc's own, or stand for a kernel that is also listed by its name.
-        for symbol in symbols
-            .into_iter()
-            .flatten()
-            .filter(|s| !s.starts_with("__") && !s.contains("__device_stub__"))
-        {
+        for symbol in exported(&std::fs::read(&file.file).unwrap_or_default()) {
             let first = known.entry(symbol.clone()).or_insert_with(|| place.clone());
             if *first != place {
                 clashes.entry((first.clone(), place.clone())).or_default().push(symbol);

@@ -38,6 +38,7 @@ fn two_device_linked_crates_make_one_program() {
         "fn main() { println!(\"{}\", unsafe { rdc_one::one() + rdc_two::two() }); }",
     );
     sandbox.cargo(&["run", "-q"]).ok().says(&["14"]);
+    sandbox.cli(&[]).ok().never_says("both define");
     // GNU ld is stricter about order than the default linker.
     sandbox.cargo(&["rustc", "-q", "--", "-Clink-arg=-fuse-ld=bfd"]).ok();
     sandbox.set("CUDA_VISIBLE_DEVICES", "-1").run(sandbox.exe(), &[]).ok();
@@ -140,4 +141,24 @@ fn a_function_that_two_libraries_define_and_a_dropped_library_are_named() {
         "a.cu (group `a`) and b.cu (group `b`) both define `version`;",
         "error: no executable or library of this build holds device code; the linker dropped libtwo_definitions_a.a",
     ]);
+}
+
+#[test]
+fn a_function_that_two_crates_of_one_program_define_is_named() {
+    let sandbox = Sandbox::new("two-crates");
+    for name in ["left", "right", "apart"] {
+        let source = "extern \"C\" int launch() { return 1; }\nint helper(int) { return 2; }\n";
+        let metadata = "archs = \"80\"\n[kernels.k]\nsources = \"k.cpp\"\noutput = \"static-lib\"";
+        sandbox.member(name, &format!("clash-{name}"), "", metadata);
+        sandbox.write(format!("{name}/k.cpp"), source).write(format!("{name}/src/lib.rs"), "");
+    }
+    let manifest = "[package]\nname = \"two-crates\"\nedition = \"2021\"\n\
+        [workspace]\nmembers = [\"apart\"]\n\
+        [dependencies]\nclash-left = { path = \"left\" }\nclash-right = { path = \"right\" }";
+    sandbox.write("Cargo.toml", manifest).write("src/main.rs", "fn main() {}");
+    sandbox
+        .cli(&["--workspace"])
+        .ok()
+        .says(&["clash-left 0.1.0 and clash-right 0.1.0 both define `helper(int)`, `launch`;"])
+        .never_says("clash-apart 0.1.0");
 }

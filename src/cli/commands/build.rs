@@ -16,7 +16,7 @@ use crate::toolkit::Toolkit;
 use crate::{Capability, Error, Inventory, Result};
 use serde_json::{Value, json};
 
-use super::cargo;
+use super::{cargo, clashes};
 use crate::cli::render::verdicts::Judge;
 use crate::cli::render::{self, Table, summary, timings};
 use crate::cli::unpack::Unpacker;
@@ -55,6 +55,12 @@ pub fn run(args: &args::Build, env: &Env) -> Result<Status> {
     super::ignored::warn(&workspace);
     let built = cargo::run(command, &args.cargo, &workspace, &env.temp_dir(), None)?;
     if built.status != Status::Fine {
+        // A warning may well explain why the link failed.
+        for script in &built.scripts {
+            for report in read_reports(&script.folder.join(REPORT_FILE)).unwrap_or_default() {
+                show_hidden_warnings(script, &report);
+            }
+        }
         if args.reporting.json {
             render::json(
                 &json!({ "schema": Schema::default(), "success": false, "builds": [], "files": [] }),
@@ -65,20 +71,22 @@ pub fn run(args: &args::Build, env: &Env) -> Result<Status> {
 
     let mut reports: Vec<Report> = Vec::new();
     let mut unmet = Vec::new();
+    let mut libraries = clashes::Libraries::new();
     for script in &built.scripts {
         for report in read_reports(&script.folder.join(REPORT_FILE))? {
             let package = report.package.as_deref().unwrap_or_default();
-            // Cargo shows only the warnings of packages that are named by a path.
-            for warning in
-                report.warnings.iter().filter(|_| !script.package.repr.starts_with("path+"))
-            {
-                render::warning(format!("{package}: {warning}"));
+            show_hidden_warnings(script, &report);
+            for artifact in report.artifacts.iter().filter(|a| a.output == Output::StaticLib) {
+                libraries.entry(&script.package).or_default().push(artifact.path.clone());
             }
             if workspace.workspace_members.contains(&script.package) {
                 unmet.extend(report.unmet.iter().map(|text| Error::verify(text).within(package)));
             }
             reports.push(Report { fresh: script.is_fresh, ..report });
         }
+    }
+    for warning in clashes::warnings(&libraries, &args.cargo) {
+        render::warning(warning);
     }
     unmet.iter().for_each(render::error);
     reports.sort_by(|a, b| a.package.cmp(&b.package));
@@ -164,6 +172,17 @@ pub fn run(args: &args::Build, env: &Env) -> Result<Status> {
         );
     }
     Ok(Status::of(success))
+}
+
+/// Cargo shows only the warnings of packages that are named by a path.
+fn show_hidden_warnings(script: &cargo::ScriptRun, report: &Report) {
+    if script.package.repr.starts_with("path+") {
+        return;
+    }
+    let package = report.package.as_deref().unwrap_or_default();
+    for warning in &report.warnings {
+        render::warning(format!("{package}: {warning}"));
+    }
 }
 
 /// Says which static libraries left no device code in any final file.

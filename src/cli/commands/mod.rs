@@ -4,6 +4,7 @@ mod archs;
 mod build;
 mod cache;
 mod cargo;
+mod clashes;
 mod compile;
 mod diff;
 mod doctor;
