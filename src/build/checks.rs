@@ -1,4 +1,7 @@
-//! The promises in the manifest: `min-driver`, `require` and `max-size`.
+//! The promises in the manifest: `min-driver`, `require` and `max-size`; and what would keep the
+//! program from linking or running.
+
+mod objects;
 
 use super::Request;
 use super::compile::Verified;
@@ -9,9 +12,9 @@ use crate::device::fatbin::{Compression, Image, Inventory, sizes_by_target};
 use crate::error::{Error, Result};
 use crate::plan::targets::{ListSource, Selection};
 use crate::plan::{GroupPlan, ModulePlan, Plan, Product};
-
+use crate::sys::platform::Platform;
 use crate::sys::text::{join, size};
-use crate::toolkit::Toolkit;
+use crate::toolkit::{OLDEST, Toolkit};
 
 /// x86-64 code reaches data only within 2 GiB, and the rest of the program needs room too.
 const LINK_LIMIT_NEAR: u64 = 1_600_000_000;
@@ -23,16 +26,24 @@ pub(super) fn before(request: &Request<'_>, release: CudaVersion) -> Result<Opti
     let Some((driver, needed)) = drivers.filter(|(driver, needed)| driver < needed) else {
         return Ok(None);
     };
-    let suited =
-        driver.release().map_or("an older toolkit".into(), |r| format!("CUDA {}", r.version));
+    let fix = match driver.release().filter(|suited| suited.version >= OLDEST) {
+        Some(suited) => {
+            format!(
+                "raise `min-driver`, or build with CUDA {} and pin it with `toolkit`",
+                suited.version
+            )
+        }
+        None => format!(
+            "raise `min-driver`: it predates CUDA {OLDEST}, the oldest that gpu-build drives"
+        ),
+    };
     let message =
         format!("`min-driver` is {driver}, but code from CUDA {release} needs driver {needed}");
     if request.env.get("GPU_BUILD_TOOLKIT").is_some() {
         return Ok(Some(message));
     }
     Err(Error::config(message).help(format!(
-        "raise `min-driver`, or build with {suited} and pin it with `toolkit`. If the package is \
-         not yours, set GPU_BUILD_TOOLKIT=~{release} to go on"
+        "{fix}. If the package is not yours, set GPU_BUILD_TOOLKIT=~{release} to go on"
     )))
 }
 
@@ -65,8 +76,25 @@ pub(super) fn after(
         warnings.extend(readable_by(driver, &images)?);
     }
     let all = Vec::from_iter(request.earlier.images.iter().chain(images));
+    warnings.extend(objects::warnings(files));
+    warnings.extend(driver_unreachable(request.target).filter(|_| !shipped.is_empty()));
     warnings.extend(budget(package.max_size.as_ref().map(|size| size.0), &all)?);
     Ok(warnings)
+}
+
+/// A warning if a program for `target` cannot load the driver, which is a shared library for glibc.
+fn driver_unreachable(target: &Platform) -> Option<String> {
+    let (cause, fix) = if target.triple.contains("-linux-musl") {
+        ("built for musl", "build for a `-linux-gnu` target")
+    } else if target.crt_static && target.triple.contains("-linux-") {
+        ("linked with `+crt-static`", "remove that target feature")
+    } else {
+        return None;
+    };
+    Some(format!(
+        "a program that is {cause} cannot load NVIDIA's driver, libcuda.so.1, so it will find no \
+         GPU; {fix}"
+    ))
 }
 
 /// Fails if a GPU in `require` could not run the result. If the list came from a variable, whoever
@@ -175,6 +203,20 @@ fn budget(max_size: Option<u64>, images: &[&Image]) -> Result<Option<String>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_program_that_cannot_load_the_driver_gets_a_warning() {
+        for (triple, crt_static, cause) in [
+            ("x86_64-unknown-linux-gnu", true, Some("+crt-static")),
+            ("aarch64-unknown-linux-musl", false, Some("musl")),
+            ("x86_64-unknown-linux-gnu", false, None),
+            ("x86_64-pc-windows-msvc", true, None),
+        ] {
+            let warning = driver_unreachable(&Platform { triple: triple.into(), crt_static });
+            assert_eq!(warning.is_some(), cause.is_some(), "{triple}");
+            assert!(warning.unwrap_or_default().contains(cause.unwrap_or_default()));
+        }
+    }
 
     #[test]
     fn device_code_near_two_gibibytes_gets_a_warning_that_names_compression() {

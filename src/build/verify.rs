@@ -8,7 +8,7 @@ use crate::device::fatbin::{Compression, Inventory};
 use crate::error::{Error, Result};
 use crate::sys::env::Env;
 use crate::sys::process::ask;
-use crate::sys::text::join;
+use crate::sys::text::{find, join};
 use crate::toolkit::Toolkit;
 use crate::toolkit::grammar::FLAG_VARIABLES;
 
@@ -35,7 +35,15 @@ pub(crate) fn artifact(
     env: &Env,
 ) -> Result<(Inventory, Checker)> {
     let fault = |error: Error| Error::verify(format!("{name} failed verification: {error}"));
-    let inventory = Inventory::read(file).map_err(fault)?.made_by(Some(toolkit.release()));
+    let inventory = Inventory::read(file);
+    let has_images = inventory.as_ref().is_ok_and(|inventory| !inventory.modules.is_empty());
+    let is_hidden = || std::fs::read(file).is_ok_and(|object| is_host_lto(&object));
+    if !asked.is_empty() && !has_images && is_hidden() {
+        let message =
+            format!("{name} holds no device code, since the host compiler's -flto leaves it out");
+        return Err(Error::verify(message).help(HOST_LTO_FIX));
+    }
+    let inventory = inventory.map_err(fault)?.made_by(Some(toolkit.release()));
 
     let extension = file.extension().unwrap_or_default();
     let mut checker = Checker::Reader;
@@ -61,6 +69,15 @@ pub(crate) fn artifact(
     }
     compare(name, "gpu-build's reader", asked, &Vec::from_iter(inventory.targets()), env)?;
     Ok((inventory, checker))
+}
+
+pub(super) const HOST_LTO_FIX: &str = "remove -flto from `host-flags`, `flags` or nvcc's \
+                                       variables; `lto = true` optimises device code across files";
+
+/// Whether `object` holds only the input for gcc's or clang's link-time optimisation.
+pub(super) fn is_host_lto(object: &[u8]) -> bool {
+    const LLVM_BITCODE: &[u8] = b"BC\xc0\xde";
+    object.starts_with(LLVM_BITCODE) || find(object, b"\0__gnu_lto_slim\0").is_some()
 }
 
 fn has_plain_ptx(inventory: &Inventory) -> bool {

@@ -162,3 +162,37 @@ fn a_function_that_two_crates_of_one_program_define_is_named() {
         .says(&["clash-left 0.1.0 and clash-right 0.1.0 both define `helper(int)`, `launch`;"])
         .never_says("clash-apart 0.1.0");
 }
+
+#[test]
+fn a_template_kernel_that_another_file_launches_gets_the_flag_that_links_it() {
+    let sandbox = Sandbox::new("template-stub");
+    let template = "template <class T> __global__ void k(T *p)";
+    sandbox.write("caller.cu", format!("{template};\nint main() {{ k<int><<<1, 1>>>(0); }}"));
+    sandbox.write("instance.cu", format!("{template} {{}}\ntemplate __global__ void k(int *);"));
+    let args = ["caller.cu", "instance.cu", "--output", "static-lib", "--"];
+    let flag = "-static-global-template-stub=false";
+    let runtime = format!("-L{}", toolkit("13.0").lib_dir().display());
+    let link = || {
+        sandbox.run(
+            "g++",
+            &["out/libkernels.a", &runtime, "-lcudart_static", "-ldl", "-lrt", "-lpthread"],
+        )
+    };
+
+    let hint = ["caller.cu uses a template kernel whose instance is in instance.cu", flag];
+    sandbox.compile("80", &args).ok().says(&hint);
+    link().exits(1);
+    sandbox.compile("80", &[&args[..], &[flag]].concat()).ok().never_says("will not link");
+    link().ok();
+}
+
+#[test]
+fn the_host_compilers_link_time_optimisation_is_named() {
+    let sandbox = Sandbox::new("host-lto");
+    sandbox.write("k.cu", K).write("host.cpp", "int host() { return 1; }");
+    let compile = |file: &str| {
+        sandbox.compile("80", &[file, "--output", "static-lib", "--", "-Xcompiler=-flto"])
+    };
+    compile("k.cu").exits(1).says(&["k.cu holds no device code", "remove -flto from `host-flags`"]);
+    compile("host.cpp").ok().says(&["host.cpp was compiled with -flto"]);
+}
