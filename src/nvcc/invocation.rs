@@ -1,15 +1,20 @@
 //! nvcc's command lines. Both engines start from the same one.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use super::alias::plain_name;
 use super::{Job, Nvcc};
-use crate::arch::{Arch, ImageKind};
+use crate::arch::{Arch, CudaVersion, ImageKind};
 use crate::error::{Error, Result};
 use crate::plan::flags::Flag;
 use crate::plan::{Context, Options, Product};
 use crate::sys::platform::Platform;
 use crate::toolkit::host::Family;
+
+/// The releases whose Thrust and CUB need `host-cccl.h` in a C++ file.
+const CCCL_MISTAKES_HOST_FILES: Range<CudaVersion> =
+    CudaVersion::new(13, 0)..CudaVersion::new(13, 5);
 
 impl Nvcc<'_> {
     /// The source as nvcc gets it, and the arguments. Each path is in a form that nvcc can carry.
@@ -39,6 +44,12 @@ impl Nvcc<'_> {
         let defines = options.defines.iter().cloned().map(Flag::Define);
         for flag in includes.chain(defines) {
             args.push(self.quote(&flag)?);
+        }
+        if !has_device_code && CCCL_MISTAKES_HOST_FILES.contains(&toolkit.release()) {
+            // It comes before any header that the user's flags force in.
+            let text = include_str!("../../templates/host-cccl.h");
+            let header = self.aliases.file("host-cccl.h", text)?;
+            args.extend(["-include".to_owned(), header.display().to_string()]);
         }
         args.extend(self.common_args(options)?);
 

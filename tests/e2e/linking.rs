@@ -187,6 +187,15 @@ fn a_template_kernel_that_another_file_launches_gets_the_flag_that_links_it() {
 }
 
 #[test]
+fn a_cpp_file_can_include_thrust() {
+    let sandbox = Sandbox::new("host-thrust");
+    let source = "#include <thrust/complex.h>\n#ifndef __NVCC__\n#error\n#endif\n\
+        float real() { return thrust::complex<float>(1, 2).real(); }";
+    sandbox.write("complex.cpp", source).write("plain.c", "int plain(void) { return 1; }");
+    sandbox.compile("80", &["complex.cpp", "plain.c", "--output", "static-lib"]).ok();
+}
+
+#[test]
 fn the_host_compilers_link_time_optimisation_is_named() {
     let sandbox = Sandbox::new("host-lto");
     sandbox.write("k.cu", K).write("host.cpp", "int host() { return 1; }");
