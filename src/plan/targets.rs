@@ -63,7 +63,20 @@ pub(crate) fn select(config: &PackageKeys, lists: &Lists<'_>) -> Result<Selectio
         let broken = present.as_ref().err().filter(|error| gpus::is_mismatch(error));
         warning =
             broken.map(|error| format!("`native` is the lowest of `archs` for now, since {error}"));
-        present.unwrap_or_default().is_empty()
+        let present = present.unwrap_or_default();
+        // Such a machine may only build for others, so its own old GPU must not stop a build.
+        let is_too_old = |gpu: &&gpus::Present| {
+            gpu.is_inferred && !lists.catalog.archs.contains(&Arch::plain(gpu.capability))
+        };
+        if let Some(gpu) = present.iter().find(is_too_old) {
+            warning = Some(format!(
+                "`native` is the lowest of `archs`, since CUDA {} cannot build for this machine's \
+                 {}; `cargo gpu-build doctor` says what can",
+                lists.catalog.release, gpu.name
+            ));
+            return true;
+        }
+        present.is_empty()
     };
     let (list, source) = match (outside, &config.dev_archs) {
         (Some(list), _) => (list, ListSource::Environment),

@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::process::Command;
 
-use crate::arch::{Arch, Capability};
+use super::jetson;
+use crate::arch::{Arch, Capability, Gpu};
 use crate::device::compat::Driver;
 use crate::error::{Error, Result};
 use crate::sys::env::Env;
@@ -21,16 +22,54 @@ pub struct Present {
     pub capability: Capability,
     /// The driver.
     pub driver: Option<Driver>,
+    /// Whether the capability comes from our tables, since no driver stated it.
+    pub is_inferred: bool,
 }
 
-/// What nvidia-smi lists. With no such program there is no GPU; if it fails, the error quotes it.
+/// What nvidia-smi lists, or else a Jetson's own GPU. If nvidia-smi fails, the error quotes it.
 pub fn present(env: &Env) -> Result<Vec<Present>> {
-    let gpu = |line: &str| {
-        let mut fields = line.splitn(3, ',').map(str::trim);
-        let (capability, driver) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok());
-        Some(Present { capability, driver, name: fields.next()?.to_owned() })
+    present_under(Path::new("/"), env)
+}
+
+fn present_under(root: &Path, env: &Env) -> Result<Vec<Present>> {
+    let listed = listed(env);
+    if listed.as_ref().is_ok_and(|gpus| !gpus.is_empty()) {
+        return listed;
+    }
+    let Some((name, capability)) = jetson::gpu(root) else { return listed };
+    Ok(vec![Present { name: name.to_owned(), capability, driver: None, is_inferred: true }])
+}
+
+fn listed(env: &Env) -> Result<Vec<Present>> {
+    let table = match query("compute_cap,driver_version,name", env) {
+        // An old nvidia-smi refuses that field by its name. It is left empty, then.
+        Err(error) if error.message.contains("compute_cap") => {
+            join(query("driver_version,name", env)?.lines().map(|row| format!(",{row}")), "\n")
+        }
+        other => other?,
     };
-    Ok(query("compute_cap,driver_version,name", env)?.lines().filter_map(gpu).collect())
+    let mut gpus = Vec::new();
+    for row in table.lines() {
+        let fields = Vec::from_iter(row.splitn(3, ',').map(str::trim));
+        let [stated, driver, name] = fields[..] else { continue };
+        let stated = stated.parse::<Capability>().ok();
+        gpus.push(Present {
+            name: name.to_owned(),
+            capability: stated.map_or_else(|| capability_of(name), Ok)?,
+            driver: driver.parse().ok(),
+            is_inferred: stated.is_none(),
+        });
+    }
+    Ok(gpus)
+}
+
+fn capability_of(name: &str) -> Result<Capability> {
+    name.parse::<Gpu>().map(|gpu| gpu.capability()).map_err(|_| {
+        let message = format!(
+            "nvidia-smi gives no compute capability for `{name}`, and the name does not tell it"
+        );
+        Error::config(message).help("update the driver")
+    })
 }
 
 /// Whether the driver's parts are of two versions, as after an update with no reboot.
@@ -79,4 +118,20 @@ pub(crate) fn visible(device_query: Option<&Path>, env: &Env) -> Result<Vec<Capa
         visible.extend(list.split(',').map_while(|entry| all.get(index(entry.trim())?)));
     }
     Ok(if visible.is_empty() { all } else { visible })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_jetson_needs_no_nvidia_smi() {
+        let root = tempfile::tempdir().unwrap();
+        let env = Env::from_pairs([("PATH", root.path())]);
+        assert!(present_under(root.path(), &env).unwrap().is_empty());
+        let compatible = root.path().join("proc/device-tree/compatible");
+        crate::sys::files::write_if_changed(&compatible, "nvidia,tegra234\0").unwrap();
+        let found = present_under(root.path(), &env).unwrap();
+        assert_eq!(found[0].capability, Capability::new(8, 7));
+    }
 }

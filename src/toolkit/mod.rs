@@ -6,6 +6,7 @@ pub mod gpus;
 pub mod grammar;
 pub mod host;
 pub mod installed;
+pub mod jetson;
 pub mod layout;
 mod msvc;
 

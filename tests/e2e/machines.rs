@@ -118,6 +118,32 @@ fn a_broken_driver_is_quoted_and_hidden_gpus_are_left_out() {
 }
 
 #[test]
+fn an_old_driver_has_its_gpu_found_by_name_and_no_advice_leads_to_cuda_11() {
+    let sandbox = Sandbox::new("old-nvidia-smi");
+    // No such driver can be installed here.
+    let with_gpu = |name: &str| {
+        let refusal = "echo 'Field \"compute_cap\" is not a valid field to query.'; exit 2";
+        let answers =
+            format!("case $1 in *compute_cap*) {refusal};; *) echo '470.82.01, {name}';; esac");
+        sandbox.script("bin/nvidia-smi", &answers);
+    };
+    sandbox.path_first("bin");
+    with_gpu("Tesla T4");
+    sandbox.cli(&["archs", "native"]).ok().says(&["cubin  75\n"]);
+    let advice = ["R470 cannot run code from CUDA 13.0", "update the driver"];
+    sandbox.cli(&["doctor"]).exits(1).says(&advice).never_says("install 11");
+    with_gpu("Graphics Device");
+    sandbox.cli(&["archs", "native"]).exits(2).says(&["`Graphics Device`", "name the targets"]);
+    // JetPack's nvidia-smi has the field, and may leave it empty.
+    sandbox.script("bin/nvidia-smi", "echo '[N/A], 540.4.0, Orin (nvgpu)'");
+    sandbox.cli(&["archs", "native"]).ok().says(&["cubin  87\n"]);
+
+    with_gpu("Tesla K80");
+    sandbox.package("archs = \"80\"\ndev-archs = \"native\"", "fn main() {}").write("src/k.cu", K);
+    sandbox.build().ok().says(&["CUDA 13.0 cannot build for this machine's Tesla K80"]);
+}
+
+#[test]
 fn another_path_reruns_nothing_where_it_gives_no_other_toolkit() {
     let sandbox = Sandbox::new("editor-path");
     sandbox

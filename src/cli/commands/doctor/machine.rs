@@ -9,7 +9,8 @@ use crate::sys::files::{Scratch, write_if_changed};
 use crate::sys::platform::Platform;
 use crate::toolkit::gpus::Present;
 use crate::toolkit::host::{self, HostCompiler};
-use crate::toolkit::{Toolkit, discover};
+use crate::toolkit::jetson::JetPack;
+use crate::toolkit::{OLDEST, Toolkit, discover};
 use crate::{Build, Result};
 
 use super::{Findings, Level};
@@ -94,13 +95,20 @@ pub fn driver(findings: &mut Findings, toolkit: Option<&Toolkit>, present: &[Pre
     present.iter().for_each(|gpu| {
         findings.ok(format!("{}, compute capability {}", gpu.name, gpu.capability))
     });
-    if let Some((driver, known)) =
+    let jetpack = JetPack::here().zip(toolkit.map(Toolkit::release));
+    if let Some((jetpack, release)) = jetpack.filter(|&(jetpack, release)| !jetpack.runs(release)) {
+        findings
+            .problem(format!("this Jetson cannot run code from CUDA {release}"), jetpack.advice());
+    } else if let Some((driver, known)) =
         present.first().and_then(|gpu| Some((gpu.driver?, gpu.driver?.release()?)))
     {
-        let older = format!(
-            "update the driver, or run `cargo gpu-build toolkit install {}`",
-            known.version
-        );
+        let older = if known.version < OLDEST {
+            format!(
+                "update the driver: it predates CUDA {OLDEST}, the oldest that gpu-build drives"
+            )
+        } else {
+            format!("update the driver, or run `cargo gpu-build toolkit install {}`", known.version)
+        };
         let own = toolkit.and_then(|toolkit| {
             tables::releases().iter().find(|release| release.version == toolkit.release())
         });
