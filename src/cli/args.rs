@@ -226,7 +226,8 @@ pub struct Doctor {
 pub enum Toolkit {
     /// Install a toolkit with pip (13.x) or from conda-forge (12.x)
     Install {
-        /// Such as 13.0 [default: what the manifest's `toolkit` asks for, or 13.0]
+        /// Such as 13.0 [default: what the manifest's `toolkit` asks for, or 13.0; with
+        /// glibc 2.42 or later, 13.2]
         version: Option<String>,
         /// Also install the runtime libraries for this Rust target
         #[arg(long, value_name = "TRIPLE")]

@@ -4,6 +4,7 @@ use crate::arch::tables;
 use crate::arch::{CudaVersion, PtxVersion};
 use crate::error::Error;
 use crate::sys::text::number_after;
+use crate::toolkit::glibc::Conflict;
 
 /// Each distinct message in `logs`, once: every target's pass repeats them.
 pub(crate) fn distinct<'a>(logs: impl Iterator<Item = &'a str>) -> Vec<String> {
@@ -85,19 +86,8 @@ fn advice(text: &str, release: CudaVersion) -> Option<String> {
              {other}. Pin every part to one release, or run `cargo gpu-build toolkit install \
              {release}`"
         )
-    } else if says(&["exception specification is incompatible"])
-        && says(&["cospi", "sinpi", "rsqrt"])
-    {
-        let (glibc, fixed) = if says(&["cospi", "sinpi"]) {
-            ("2.41", "CUDA 13")
-        } else {
-            ("2.42", "a newer toolkit")
-        };
-        format!(
-            "glibc {glibc} and later declare maths functions that the headers of CUDA {release} \
-             declare differently. Use {fixed}, or build against an older glibc, as in a container \
-             or with conda-forge's compilers"
-        )
+    } else if let Some(conflict) = Conflict::in_diagnostics(text) {
+        conflict.advice(release)
     } else if says(&["Unresolved extern function"]) {
         "a device function in another file needs separate compilation: set `rdc = true` for the \
          group"

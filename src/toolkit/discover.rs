@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use semver::VersionReq;
 
+use super::jetson::JetPack;
 use super::layout::nvcc_under;
 use super::{OLDEST, Toolkit, installed};
 use crate::arch::CudaVersion;
@@ -127,14 +128,17 @@ pub fn find(env: &Env, manifest: Option<&VersionReq>) -> Result<Toolkit> {
 }
 
 fn find_matching(env: &Env, requirement: Option<&VersionReq>) -> Result<Toolkit> {
-    let install = match (requirement, installed::choose(requirement)) {
-        (Some(_), Some(release)) => format!("`cargo gpu-build toolkit install {release}`"),
-        _ => "`cargo gpu-build toolkit install`".to_owned(),
+    // What `toolkit install` gets would not run on an older Jetson.
+    let advise = |error: Error, help: &dyn Fn(&str) -> String| match JetPack::here() {
+        Some(jetpack) => error.help(jetpack.advice()),
+        None => error.help(help(&install_command(env, requirement))),
     };
     let mut looked = String::new();
     if let Some((variable, nvcc)) = named(env) {
-        let help = format!("point {variable} at another toolkit, or unset it and run {install}");
-        let fault = |error: Error| error.within(variable).help(&help);
+        let help = |install: &str| {
+            format!("point {variable} at another toolkit, or unset it and run {install}")
+        };
+        let fault = |error: Error| advise(error.within(variable), &help);
         let toolkit = match suitable(Toolkit::open(&nvcc?).map_err(fault)?, requirement) {
             Ok(toolkit) => toolkit,
             // Only NVCC is surely the user's own choice. A pinned version may overrule the others.
@@ -160,10 +164,20 @@ fn find_matching(env: &Env, requirement: Option<&VersionReq>) -> Result<Toolkit>
         "found no CUDA toolkit{wanted}. Looked in:\n  NVCC, CUDA_HOME, CUDA_PATH, CUDA_ROOT (none \
          is set){looked}"
     );
-    Err(Error::toolkit(message).help(format!(
-        "run {install} (it needs no root and no GPU; the gpu-build package has the command), or \
-         set CUDA_HOME. To type-check without a toolkit, set GPU_BUILD_SKIP=1"
-    )))
+    let help = |install: &str| {
+        format!(
+            "run {install} (it needs no root and no GPU; the gpu-build package has the command), \
+             or set CUDA_HOME. To type-check without a toolkit, set GPU_BUILD_SKIP=1"
+        )
+    };
+    Err(advise(Error::toolkit(message), &help))
+}
+
+fn install_command(env: &Env, requirement: Option<&VersionReq>) -> String {
+    match requirement.and_then(|_| installed::choose(env, requirement)) {
+        Some(release) => format!("`cargo gpu-build toolkit install {release}`"),
+        None => "`cargo gpu-build toolkit install`".to_owned(),
+    }
 }
 
 /// The first toolkit that suits. `looked` gets each place, and what was wrong there.

@@ -5,10 +5,12 @@
 //! <home>/toolkits/changed                    rewritten by each install and removal
 //! ```
 
+use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
 use semver::{Op, VersionReq};
 
+use super::glibc::Conflict;
 use super::layout::nvcc_under;
 use crate::arch::CudaVersion;
 use crate::arch::tables;
@@ -17,6 +19,15 @@ use crate::sys::files::{children, file_name};
 
 /// The release to use when nobody names one: every CUDA 13 driver takes its PTX.
 pub const DEFAULT: CudaVersion = CudaVersion::new(13, 0);
+
+/// `DEFAULT`, or else the first release that compiles with this machine's glibc.
+pub fn default_here(env: &Env) -> CudaVersion {
+    oldest_working(env).max(DEFAULT)
+}
+
+fn oldest_working(env: &Env) -> CudaVersion {
+    Conflict::of_host_compiler(env).map_or(super::OLDEST, |conflict| conflict.fixed_in)
+}
 
 /// One installed toolkit.
 #[derive(Debug)]
@@ -44,13 +55,22 @@ pub fn list(env: &Env, requirement: Option<&VersionReq>) -> Vec<Installed> {
     };
     let mut found: Vec<Installed> =
         folder(env).iter().flat_map(|f| children(f)).filter_map(open).collect();
-    found.sort_by_cached_key(|toolkit| std::cmp::Reverse(preference(toolkit.release, requirement)));
+    if found.len() > 1 {
+        let oldest = oldest_working(env);
+        found.sort_by_key(|toolkit| Reverse(preference(toolkit.release, requirement, oldest)));
+    }
     found
 }
 
 /// The release to install for `requirement`.
-pub fn choose(requirement: Option<&VersionReq>) -> Option<CudaVersion> {
-    let Some(requirement) = requirement else { return Some(DEFAULT) };
+pub fn choose(env: &Env, requirement: Option<&VersionReq>) -> Option<CudaVersion> {
+    match requirement {
+        Some(requirement) => best_match(requirement, oldest_working(env)),
+        None => Some(default_here(env)),
+    }
+}
+
+fn best_match(requirement: &VersionReq, oldest_working: CudaVersion) -> Option<CudaVersion> {
     let known = tables::releases().iter().map(|release| release.version);
     let admitted = |release: &CudaVersion| {
         let (major, minor) = (release.major.into(), release.minor.into());
@@ -63,12 +83,20 @@ pub fn choose(requirement: Option<&VersionReq>) -> Option<CudaVersion> {
     known
         .chain(named(requirement))
         .filter(admitted)
-        .max_by_key(|&release| preference(release, Some(requirement)))
+        .max_by_key(|&release| preference(release, Some(requirement), oldest_working))
 }
 
-/// The release that the requirement names, then the default, then the newest.
-fn preference(release: CudaVersion, requirement: Option<&VersionReq>) -> (bool, bool, CudaVersion) {
-    (requirement.and_then(named) == Some(release), release == DEFAULT, release)
+/// One that works here comes first: the release that the requirement names, then the default, then
+/// the newest.
+fn preference(
+    release: CudaVersion,
+    requirement: Option<&VersionReq>,
+    oldest_working: CudaVersion,
+) -> impl Ord + use<> {
+    let works = release >= oldest_working;
+    let is_named = requirement.and_then(named) == Some(release);
+    let is_default = release == oldest_working.max(DEFAULT);
+    (works, is_named, is_default, release)
 }
 
 fn named(requirement: &VersionReq) -> Option<CudaVersion> {
@@ -92,8 +120,18 @@ mod tests {
             ("=13.0.88", Some("13.0")),
             ("<12", None),
         ] {
-            let chosen = choose(Some(&requirement.parse().unwrap())).map(|v| v.to_string());
-            assert_eq!(chosen.as_deref(), release, "{requirement}");
+            let chosen = best_match(&requirement.parse().unwrap(), crate::toolkit::OLDEST);
+            assert_eq!(chosen.map(|v| v.to_string()).as_deref(), release, "{requirement}");
+        }
+    }
+
+    #[test]
+    fn a_release_that_compiles_with_this_glibc_wins_if_the_requirement_admits_one() {
+        for (requirement, release) in
+            [(">=12.4", "13.2"), ("13.0", "13.2"), ("13.4", "13.4"), ("~13.0", "13.0")]
+        {
+            let chosen = best_match(&requirement.parse().unwrap(), CudaVersion::new(13, 2));
+            assert_eq!(chosen.unwrap().to_string(), release, "{requirement}");
         }
     }
 }

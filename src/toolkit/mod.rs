@@ -2,6 +2,7 @@
 
 pub mod catalog;
 pub mod discover;
+pub mod glibc;
 pub mod gpus;
 pub mod grammar;
 pub mod host;

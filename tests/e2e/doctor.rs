@@ -19,9 +19,11 @@ fn a_working_machine_has_no_problem() {
     ]);
     sandbox.script("bin/nvidia-smi", "echo '9.0, 550.54.14, NVIDIA H100 80GB HBM3'");
     sandbox
-        .cli(&["doctor"])
+        .cli(&["doctor", "--gpu", "Jetson Xavier NX"])
         .exits(1)
-        .says(&["R550 cannot run code from CUDA 13.0", "toolkit install 12.4"]);
+        .says(&["R550 cannot run code from CUDA 13.0", "toolkit install 12.4"])
+        .says(&["fix: JetPack 5 runs nothing newer than CUDA 12.2"])
+        .never_says("toolkit install 12.9");
 }
 
 #[test]

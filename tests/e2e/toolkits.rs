@@ -162,3 +162,33 @@ fn two_installs_at_once_give_one_whole_toolkit() {
     bare(&sandbox);
     sandbox.cli(&["toolkit", "install", "12.9"]).exits(2).says(&["micromamba"]);
 }
+
+#[test]
+fn with_a_new_glibc_every_choice_is_a_release_that_compiles() {
+    let sandbox = Sandbox::new("new-glibc");
+    // This machine's glibc, with the version and the function of 2.42.
+    let features =
+        "#include_next <features.h>\n#undef __GLIBC_MINOR__\n#define __GLIBC_MINOR__ 42\n";
+    let math = "#include_next <bits/mathcalls.h>\nextern double rsqrt(double) noexcept(true);\n";
+    sandbox.write("glibc/features.h", features).write("glibc/bits/mathcalls.h", math);
+    sandbox.set("CPLUS_INCLUDE_PATH", sandbox.path("glibc")).write("k.cu", K);
+    sandbox.compile("80", &["k.cu"]).exits(1).says(&["glibc 2.42", "toolkit install 13.2"]);
+    sandbox.cli(&["init", "new", "--path", REPO]).ok();
+    assert!(sandbox.text("new/Cargo.toml").contains("toolkit = \"~13.2\""));
+
+    // With no client on PATH, an install stops once it has made its choice.
+    bare(&sandbox);
+    sandbox.unset("MAMBA_EXE");
+    sandbox.cli(&["toolkit", "install"]).exits(2).says(&["Installing CUDA 13.2", "glibc 2.42"]);
+    sandbox.cli(&["toolkit", "install", "13.0"]).exits(2).says(&["warning: glibc 2.42"]);
+
+    for release in ["13.0", "13.2", "13.5"] {
+        sandbox.link(toolkit("13.0").root(), format!("../home/toolkits/{release}"));
+    }
+    let preferred = || {
+        sandbox.cli(&["toolkit", "list", "--json"]).ok().json()["toolkits"][0]["release"].clone()
+    };
+    assert_eq!(preferred(), "13.2");
+    sandbox.unset("CPLUS_INCLUDE_PATH");
+    assert_eq!(preferred(), "13.0");
+}

@@ -38,7 +38,7 @@ pub fn run(cli: Cli) -> Result<Status> {
         Some(Command::Toolkit(args)) => toolkit::run(&args, env),
         Some(Command::Prebuild(args)) => prebuild::run(&args, env),
         Some(Command::Fetch(args)) => fetch::run(&args, env),
-        Some(Command::Init(args)) => init::run(&args),
+        Some(Command::Init(args)) => init::run(&args, env),
         Some(Command::Cache(args)) => cache::run(&args, env),
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();

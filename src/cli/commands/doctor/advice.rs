@@ -1,6 +1,8 @@
 //! Which toolkits and drivers suit some GPUs.
 
 use crate::arch::tables;
+use crate::sys::env::Env;
+use crate::toolkit::jetson::JetPack;
 use crate::toolkit::{OLDEST, Toolkit, installed};
 use crate::{CudaVersion, Gpu};
 
@@ -10,7 +12,7 @@ fn span(first: CudaVersion, last: Option<CudaVersion>) -> String {
     last.map_or(format!("CUDA {first} and later"), |last| format!("CUDA {first} up to {last}"))
 }
 
-pub fn toolkits(findings: &mut Findings, gpus: &[Gpu], toolkit: Option<&Toolkit>) {
+pub fn toolkits(findings: &mut Findings, gpus: &[Gpu], toolkit: Option<&Toolkit>, env: &Env) {
     findings.area = "GPU";
     let mut chips = Vec::new();
     for gpu in gpus {
@@ -70,14 +72,15 @@ pub fn toolkits(findings: &mut Findings, gpus: &[Gpu], toolkit: Option<&Toolkit>
     let lacks =
         |gpu: &&Gpu| !toolkit.archs.iter().any(|arch| arch.capability() == gpu.capability());
     if let Some(gpu) = gpus.iter().find(lacks) {
-        let suited = last.unwrap_or(first.max(installed::DEFAULT));
-        let fix = match suited < OLDEST {
-            true => {
-                format!("use the nvcc of CUDA {suited} directly; gpu-build needs {OLDEST} or later")
-            }
-            false => format!(
+        let suited = last.unwrap_or(first.max(installed::default_here(env)));
+        let fix = if let Some(jetpack) = JetPack::last_for(gpu.capability()) {
+            jetpack.advice().to_owned()
+        } else if suited < OLDEST {
+            format!("use the nvcc of CUDA {suited} directly; gpu-build needs {OLDEST} or later")
+        } else {
+            format!(
                 "run `cargo gpu-build toolkit install {suited}`, and set `toolkit = \"~{suited}\"`"
-            ),
+            )
         };
         findings.problem(format!("CUDA {} makes no cubin for {gpu}", toolkit.release()), fix);
     }

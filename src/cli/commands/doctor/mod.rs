@@ -82,7 +82,7 @@ pub fn run(args: &args::Doctor, env: &Env) -> Result<Status> {
         gpus.extend(present.iter().map(|gpu| named(gpu).unwrap_or(gpu.capability.into())));
         gpus.dedup();
     }
-    advice::toolkits(&mut findings, &gpus, toolkit.as_ref());
+    advice::toolkits(&mut findings, &gpus, toolkit.as_ref(), env);
     profilers::check(&mut findings, &gpus, env);
 
     if args.json {

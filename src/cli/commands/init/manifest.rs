@@ -1,8 +1,7 @@
 //! Edits a `Cargo.toml`, keeping its comments, line ends and byte-order mark.
 
 use crate::sys::template::fill;
-use crate::toolkit::installed;
-use crate::{Error, Result};
+use crate::{CudaVersion, Error, Result};
 use toml_edit::{DocumentMut, Item, Table};
 
 use super::origin::Origin;
@@ -32,12 +31,12 @@ pub fn like(original: &str, edited: &str) -> String {
     }
 }
 
-/// The manifest with what it lacks added.
+/// The manifest with what it lacks added. `toolkit` is the release to pin.
 pub fn complete(
     text: &str,
     kind: Kind,
     origin: &Origin,
-    is_library: bool,
+    toolkit: Option<CudaVersion>,
 ) -> Result<(String, Package)> {
     let mut document = parse(text)?;
     let key = |key: &str| document.get("package")?.get(key);
@@ -79,12 +78,7 @@ pub fn complete(
             Kind::Fatbin if has_cudarc => "typed = \"cudarc\"\n",
             Kind::Fatbin => "typed = true\n",
         };
-        // A library's pin would bind everyone who uses it.
-        let pin = if is_library {
-            String::new()
-        } else {
-            format!("toolkit = \"~{}\"\n", installed::DEFAULT)
-        };
+        let pin = toolkit.map_or(String::new(), |release| format!("toolkit = \"~{release}\"\n"));
         edited += &fill(template!("metadata.toml"), &[("toolkit", &pin), ("output", output)]);
         parse(&edited).map_err(|_| {
             Error::input("its `metadata` is an inline table, which cannot be added to")

@@ -14,8 +14,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::error::IoContext;
+use crate::sys::env::Env;
 use crate::sys::files::{file_name, resolve, write_if_changed};
 use crate::sys::template::fill;
+use crate::toolkit::installed;
 use crate::{Error, Result};
 
 use self::origin::Origin;
@@ -23,7 +25,7 @@ use self::workspace::Workspace;
 use crate::cli::args::{Ci, Init, Kind};
 use crate::cli::{Status, render};
 
-pub fn run(args: &Init) -> Result<Status> {
+pub fn run(args: &Init, env: &Env) -> Result<Status> {
     let origin = Origin::new(args.path.as_deref(), args.git.as_deref())?;
     let (folder, manifest) = (&args.folder, args.folder.join("Cargo.toml"));
     let is_new = !manifest.exists();
@@ -44,7 +46,9 @@ pub fn run(args: &Init) -> Result<Status> {
     let has_code =
         has_program || document.contains_key("lib") || folder.join("src/lib.rs").exists();
     let is_library = has_code && !has_program;
-    let (edited, package) = manifest::complete(&text, args.kind, &in_manifest, is_library)
+    // A library's pin would bind everyone who uses it.
+    let toolkit = (!is_library).then(|| installed::default_here(env));
+    let (edited, package) = manifest::complete(&text, args.kind, &in_manifest, toolkit)
         .map_err(|error| error.within(manifest.display()))?;
     let has_pipeline = args.docker || !args.ci.is_empty();
     has_pipeline.then(|| origin.install_command()).transpose()?;

@@ -13,6 +13,8 @@ use crate::sys::files::{Scratch, children, write_if_changed};
 use crate::sys::platform::Platform;
 use crate::sys::signal;
 use crate::sys::text::join;
+use crate::toolkit::glibc::Conflict;
+use crate::toolkit::jetson::JetPack;
 use crate::toolkit::layout::nvcc_under;
 use crate::toolkit::{OLDEST, Toolkit, discover, installed};
 use crate::{CudaVersion, Error, Result};
@@ -61,7 +63,7 @@ fn choose(version: Option<&str>, env: &Env) -> Result<(CudaVersion, Option<Exact
         Some(text) => Some(parse(text)?),
         None => super::toolkit_requirement(env)?,
     };
-    let release = installed::choose(requirement.as_ref()).ok_or_else(|| {
+    let release = installed::choose(env, requirement.as_ref()).ok_or_else(|| {
         let wanted = version.map_or(join(&requirement, ""), str::to_owned);
         Error::config(format!(
             "no release matches {wanted}; gpu-build needs CUDA {OLDEST} or later"
@@ -84,6 +86,7 @@ fn install(
     env: &Env,
 ) -> Result<()> {
     let (release, exact) = choose(version, env)?;
+    explain_limits(release, env);
     let home = folder.join(release.to_string());
     let _signals = signal::DeferSignals::start();
     let is_new = nvcc_under(&home).is_none();
@@ -136,6 +139,22 @@ fn install(
         );
     }
     Ok(())
+}
+
+/// Says, before the download, what on this machine bears on the choice of `release`.
+fn explain_limits(release: CudaVersion, env: &Env) {
+    if let Some(jetpack) = JetPack::here().filter(|jetpack| !jetpack.runs(release)) {
+        render::warning(format!(
+            "code from CUDA {release} will not run here: {}",
+            jetpack.advice()
+        ));
+    }
+    let Some(conflict) = Conflict::of_host_compiler(env) else { return };
+    if release < conflict.fixed_in {
+        render::warning(conflict.advice(release));
+    } else if release == conflict.fixed_in && release != installed::DEFAULT {
+        render::status("Note", format!("{conflict} and later need CUDA {release} or later"));
+    }
 }
 
 /// Renames a finished folder into place. Losing the race to an equal one is fine.
@@ -201,7 +220,7 @@ fn list(json: bool, env: &Env) {
     } else if toolkits.is_empty() {
         anstream::println!(
             "No toolkit is installed; `cargo gpu-build toolkit install` gets CUDA {}.",
-            installed::DEFAULT
+            installed::default_here(env)
         );
     } else {
         let mut table = Table::new(["release", "version", "nvcc"]);
