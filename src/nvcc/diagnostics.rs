@@ -1,5 +1,8 @@
 //! Makes the compilers' messages short, and adds the fix where we know it.
 
+mod instructions;
+mod removed;
+
 use crate::arch::tables;
 use crate::arch::{CudaVersion, PtxVersion};
 use crate::error::Error;
@@ -88,6 +91,8 @@ fn advice(text: &str, release: CudaVersion) -> Option<String> {
         )
     } else if let Some(conflict) = Conflict::in_diagnostics(text) {
         conflict.advice(release)
+    } else if let Some(advice) = removed::advice(text).filter(|_| release.major >= 13) {
+        advice
     } else if says(&["Unresolved extern function"]) {
         "a device function in another file needs separate compilation: set `rdc = true` for the \
          group"
@@ -96,28 +101,8 @@ fn advice(text: &str, release: CudaVersion) -> Option<String> {
         "launching kernels from the device needs `rdc = true` for the group".into()
     } else if says(&["Undefined reference to"]) {
         "the device link covers one group: put the file that defines it in the same group".into()
-    } else if says(&[
-        "not supported on .target",
-        "requires .target",
-        "cannot be compiled for architecture",
-        "only supported for",
-        "requires sm_",
-    ]) {
-        let instructions =
-            [("wgmma", "90a"), ("setmaxnreg", "90a"), ("tcgen05", "100a"), ("block_scale", "120a")];
-        let special =
-            instructions.iter().find(|(name, _)| says(&[name])).map(|(_, target)| *target);
-        let stated = ["requires .target sm_", "requires sm_"]
-            .iter()
-            .find_map(|marker| number_after(text, marker));
-        let needs = special
-            .map(|target| format!("the target {target}"))
-            .or(stated.map(|n| format!("the target {n} or a later one")));
-        format!(
-            "this code needs {}. Move the file to a group with its own `archs` or `min-arch`, set \
-             those for it under `files`, or guard the code with `#if __CUDA_ARCH__`",
-            needs.as_deref().unwrap_or("a newer GPU than that target")
-        )
+    } else if let Some(advice) = instructions::advice(text) {
+        advice
     } else if says(&[
         "unsupported GNU version",
         "unsupported clang version",

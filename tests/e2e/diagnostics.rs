@@ -85,12 +85,25 @@ fn known_causes_are_named() {
         ),
         (b"__global__ void a() {}\n__global__ void k() { a<<<1, 1>>>(); }", "rdc = true"),
         (glibc.as_bytes(), "glibc 2.41"),
+        (
+            b"int f(cudaDeviceProp p) { return p.clockRate + cudaThreadSynchronize(); }",
+            "CUDA 13 removed cudaDeviceProp::clockRate (use cudaDeviceGetAttribute with \
+             cudaDevAttrClockRate), cudaThreadSynchronize (use cudaDeviceSynchronize).",
+        ),
         (HOPPER.as_bytes(), "needs the target 90a"),
         (b"#include <absent.h>", "`include`"),
         (b"\xff\xfei\0n\0t\0 \0x\0;\0\n\0", "UTF-16"),
     ] {
         sandbox.write("k.cu", source).compile("80", &["k.cu"]).exits(1).says(&[says]);
     }
+    sandbox
+        .write(
+            "host.cpp",
+            "#include <cuda_runtime.h>\nint f(cudaDeviceProp p) { return p.memoryClockRate; }",
+        )
+        .compile("80", &["host.cpp", "--output", "static-lib"])
+        .exits(1)
+        .says(&["CUDA 13 removed cudaDeviceProp::memoryClockRate"]);
     sandbox
         .compile("80", &["k.cu", "--", "--no-such-flag"])
         .exits(1)
