@@ -10,15 +10,12 @@ use crate::plan::{Context, ModulePlan, Plan};
 use crate::settings::sources::is_host;
 use crate::sys::files::write_if_changed;
 
-/// Stand-ins for headers that clang's CUDA wrapper includes and that not every toolkit has. Not
-/// knowing the toolkit's version, clang turns `<<<>>>` into a call that CUDA 10 removed.
+/// Stand-ins for headers that clang's CUDA wrapper includes and that not every toolkit has, and
+/// for what nvcc has built in.
 const STAND_INS: [(&str, &str); 3] = [
     ("curand_mtgp32_kernel.h", ""),
     ("texture_fetch_functions.h", ""),
-    (
-        "gpu-build-launch.h",
-        "extern \"C\" cudaError_t cudaConfigureCall(dim3, dim3, size_t = 0, cudaStream_t = 0);\n",
-    ),
+    ("gpu-build-editor.h", include_str!("../../templates/editor.h")),
 ];
 
 /// Writes the stand-ins to the folder `support`.
@@ -32,7 +29,7 @@ fn entry(module: &ModulePlan, context: &Context<'_>, support: &Path) -> Value {
     // The wrapper is named outright, since clang recognises neither the wheel nor the conda layout.
     const CUDA: &str = "-x cuda --cuda-host-only -nocudainc -nocudalib --no-cuda-version-check \
                         -include __clang_cuda_runtime_wrapper.h -Wno-unknown-cuda-version \
-                        -include gpu-build-launch.h";
+                        -include gpu-build-editor.h -Xclang -fcuda-allow-variadic-functions";
     let (options, root) = (&module.options, context.root);
     let standard =
         options.other_flags().find_map(|f| f.trim_start_matches('-').strip_prefix("std="));

@@ -35,9 +35,11 @@ fn an_aarch64_program_with_a_static_library_starts() {
 fn clangd_accepts_the_compile_commands() {
     let sandbox = Sandbox::new("editor");
     let source = "#include <cuda_fp16.h>\n#include \"tile.h\"\n__global__ void k(__half *p) { p[threadIdx.x] = __float2half(TILE * SCALE); __syncthreads(); }\n\
-        void launch(__half *p) { k<<<1, TILE>>>(p); }\n";
+        void launch(__half *p) { k<<<1, TILE>>>(p); }\n\
+        #include <cooperative_groups.h>\n\
+        __global__ void __cluster_dims__(2, 1, 1) pair(int *p) { cooperative_groups::this_cluster().sync(); __stcs(p, __ldcg(p)); }\n";
     sandbox
-        .package("archs = \"80\"\ninclude = \"common\"\ndefines = \"SCALE=2\"", "fn main() {}")
+        .package("archs = \"90\"\ninclude = \"common\"\ndefines = \"SCALE=2\"", "fn main() {}")
         .write("common/tile.h", "#define TILE 32");
     sandbox.write(
         "compile_commands.json",
