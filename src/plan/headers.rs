@@ -29,10 +29,14 @@ const NO_PROMPTS: [(&str, &str); 5] = [
 const REPOSITORY_VARIABLES: [&str; 5] =
     ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR"];
 
-/// The files must be the same on every machine, and no program of the user's may run on them.
-const CONFIG: [&str; 6] = [
+/// The files must be the same on every machine. None of them may run, nor a program of the user's.
+const CONFIG: [&str; 9] = [
     if cfg!(unix) { "core.symlinks=true" } else { "core.symlinks=false" },
-    "core.hooksPath=none",
+    // This path starts at the checkout, and git lets no commit put a file under `.git`.
+    "core.hooksPath=.git/no-hooks",
+    "core.fsmonitor=",
+    "fetch.recurseSubmodules=false",
+    "submodule.recurse=false",
     "core.sparseCheckout=true",
     "core.sparseCheckoutCone=false",
     "credential.interactive=false",

@@ -94,6 +94,20 @@ fn links_and_the_users_git_settings_do_not_change_the_headers() {
 }
 
 #[test]
+fn no_program_of_the_repository_or_the_user_runs() {
+    let sandbox = Sandbox::new("pinned-hooks");
+    let body = format!("touch '{}'", sandbox.path("ran").display());
+    sandbox.script("../remote/none/post-checkout", &body);
+    sandbox.script("../remote/none/post-index-change", &body);
+    let own = sandbox.script("../hooks/post-checkout", &body);
+    let rev = &repository(&sandbox, &[1])[0];
+    let config = format!("[core]\nfsmonitor = {own:?}\nhooksPath = {:?}\n", own.parent().unwrap());
+    sandbox.write("../gitconfig", config).set("GIT_CONFIG_GLOBAL", sandbox.path("../gitconfig"));
+    sandbox.package(&metadata(rev, "."), MAIN).cli(&["fetch"]).ok();
+    assert!(!sandbox.path("ran").exists());
+}
+
+#[test]
 fn a_wrong_entry_is_named() {
     let sandbox = Sandbox::new("pinned-wrong");
     let rev = &repository(&sandbox, &[1])[0];
