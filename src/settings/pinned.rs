@@ -5,6 +5,9 @@ use std::fmt;
 use super::layer::{Layer, List};
 use crate::error::{Error, Result};
 
+const SHA1_DIGITS: usize = 40;
+const SHA256_DIGITS: usize = 64;
+
 #[derive(Clone, Debug, Default, serde::Deserialize)]
 #[serde(try_from = "Written")]
 pub(crate) struct Pinned {
@@ -28,17 +31,24 @@ struct Written {
 impl Pinned {
     pub fn new(git: &str, rev: &str, include: &[impl AsRef<str>]) -> Result<Self> {
         let rev = rev.trim();
-        if rev.len() != 40 || !rev.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        let is_whole = [SHA1_DIGITS, SHA256_DIGITS].contains(&rev.len());
+        if !is_whole || !rev.bytes().all(|byte| byte.is_ascii_hexdigit()) {
             let message = format!(
                 "`rev` is `{rev}`, which is not a full commit id; a branch or tag could move"
             );
-            return Err(Error::config(message)
-                .help("give all 40 hex digits; `git ls-remote URL NAME` prints them"));
+            return Err(Error::config(message).help(
+                "give all 40 hex digits (64 for SHA-256); `git ls-remote URL NAME` prints them",
+            ));
         }
         let mut include =
             include.iter().map(|text| folder(text.as_ref())).collect::<Result<Vec<_>>>()?;
         include.extend(include.is_empty().then(String::new));
         Ok(Self { git: git.trim().to_owned(), rev: rev.to_lowercase(), include })
+    }
+
+    /// git's name for the function that made `rev`.
+    pub fn hash_function(&self) -> &'static str {
+        if self.rev.len() == SHA256_DIGITS { "sha256" } else { "sha1" }
     }
 
     /// The variable that names a folder to use in place of the entry `name`.

@@ -1,6 +1,7 @@
 //! Headers from a git repository, at one commit.
 
 use std::fs;
+use std::path::PathBuf;
 
 use crate::support::*;
 
@@ -105,6 +106,53 @@ fn no_program_of_the_repository_or_the_user_runs() {
     sandbox.write("../gitconfig", config).set("GIT_CONFIG_GLOBAL", sandbox.path("../gitconfig"));
     sandbox.package(&metadata(rev, "."), MAIN).cli(&["fetch"]).ok();
     assert!(!sandbox.path("ran").exists());
+}
+
+/// Fetches into an empty home, and returns the top folder of the headers.
+fn fetch(sandbox: &Sandbox, metadata: &str) -> PathBuf {
+    let _ = fs::remove_dir_all(sandbox.top.join("home"));
+    let said = sandbox.package(metadata, MAIN).cli(&["fetch"]).ok().stderr;
+    said.trim().rsplit_once(", in ").unwrap().1.into()
+}
+
+#[test]
+fn any_hash_function_and_protocol_is_fetched() {
+    for (theirs, ours) in [("sha1", "sha256"), ("sha256", "sha1")] {
+        let sandbox = Sandbox::new("pinned-protocols");
+        // Protocol 0 gives only the tip of a branch by its id.
+        let revs = repository(sandbox.set("GIT_DEFAULT_HASH", theirs), &[1001, 1002]);
+        sandbox.run("git", &["-C", "../remote", "config", "uploadpack.allowFilter", "true"]).ok();
+        sandbox.set("GIT_DEFAULT_HASH", ours).set("GIT_CONFIG_GLOBAL", sandbox.path("../config"));
+        for (protocol, no_lazy_fetch, is_whole) in [(2, "0", false), (2, "1", true), (0, "0", true)]
+        {
+            sandbox.write("../config", format!("[protocol]\nversion = {protocol}\n"));
+            sandbox.set("GIT_NO_LAZY_FETCH", no_lazy_fetch);
+            for (rev, value) in revs.iter().zip(["1001", "1002"]) {
+                let top = fetch(&sandbox, &metadata(rev, "include"));
+                assert!(sandbox.text(top.join("include/lib/v.h")).contains(value));
+                assert_eq!(top.join("docs").exists(), is_whole, "{protocol} {no_lazy_fetch}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_link_that_leaves_the_wanted_folders_brings_the_whole_commit() {
+    let sandbox = Sandbox::new("pinned-partly");
+    sandbox.write("../remote/real/part/a.h", "").write("../remote/real/b.h", "");
+    sandbox.link("../real", "../remote/outward/all");
+    sandbox.link("real", "../remote/alias");
+    sandbox.link("lib/v.h", "../remote/include/inward.h");
+    let rev = &repository(&sandbox, &[1])[0];
+    for (include, header, is_whole) in [
+        (r#"["outward", "real/part"]"#, "outward/all/b.h", true),
+        (r#"["alias/part"]"#, "alias/part/a.h", true),
+        (r#"["include"]"#, "include/inward.h", false),
+    ] {
+        let top = fetch(&sandbox, &metadata(rev, "LIST").replace("\"LIST\"", include));
+        assert!(top.join(header).is_file(), "{include}");
+        assert_eq!(top.join("docs").exists(), is_whole, "{include}");
+    }
 }
 
 #[test]
