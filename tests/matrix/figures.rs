@@ -112,3 +112,29 @@ fn figures_spills_and_occupancy_are_nvidias() {
         .for_each(|((asked, ours), theirs)| assert_eq!(ours, theirs, "{asked}"));
     println!("{} kernels", questions.len());
 }
+
+#[test]
+fn a_stack_is_unbounded_for_recursion_and_alloca_alone() {
+    let sandbox = Sandbox::new("figures-stacks");
+    sandbox.write("k.cu", include_str!("../e2e/diff/stacks.cu"));
+    let targets =
+        [("12.2", "60 90"), ("12.9", "80 120"), ("13.0", "75 86 90 100 120"), ("13.5", "80 121")];
+    for (release, archs) in targets {
+        for flags in [&[][..], &["--rdc"], &["--", "-Xptxas=-O0"], &["--", "-G"]] {
+            let built = sandbox.cuda(release).compile(archs, &[&["k.cu"], flags].concat()).ok();
+            let built = built.json();
+            let file = built["builds"][0]["artifacts"][0]["path"].as_str().unwrap();
+            let inspected = sandbox.cli(&["inspect", file, "--kernels", "--json"]).ok().json();
+            let images = inspected["modules"][0]["images"].as_array().unwrap();
+            let cubins = Vec::from_iter(images.iter().filter(|image| image["kind"] == "cubin"));
+            assert_eq!(cubins.len(), archs.split(' ').count());
+            for cubin in cubins {
+                for kernel in cubin["kernels"].as_array().unwrap() {
+                    let name = kernel["name"].as_str().unwrap();
+                    let place = format!("{name} on {release} with {flags:?} for {}", cubin["name"]);
+                    assert_eq!(kernel["stack"].is_null(), name.starts_with("open"), "{place}");
+                }
+            }
+        }
+    }
+}

@@ -1,6 +1,7 @@
 //! Cubins: ELF files whose `.nv.*` sections hold lists of attributes.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use super::Image;
 use object::LittleEndian as LE;
@@ -9,6 +10,7 @@ use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym};
 
 use super::objects::{Elf, elf_section};
 use super::source::number;
+use super::stack;
 use crate::arch::{Arch, CudaVersion, ImageKind, Variant};
 use crate::error::{Error, Result};
 use crate::sys::text::{after_each, number_after};
@@ -36,7 +38,7 @@ pub struct KernelInfo {
     pub registers: u64,
     /// Static shared memory, in bytes.
     pub shared: u64,
-    /// Stack per thread, in bytes; `None` if recursion leaves it open.
+    /// Stack per thread, in bytes; `None` if recursion or `alloca` leaves it without a bound.
     pub stack: Option<u64>,
     /// The size of each parameter, in bytes.
     pub parameters: Vec<u64>,
@@ -46,6 +48,8 @@ pub struct KernelInfo {
     pub barriers: u64,
     /// The size of its machine code, in bytes.
     pub code_size: u64,
+    /// Whether its symbol is known only inside its module, as that of a `static` kernel is.
+    pub is_local: bool,
 }
 
 pub(super) fn is_cubin(head: &[u8]) -> bool {
@@ -54,6 +58,10 @@ pub(super) fn is_cubin(head: &[u8]) -> bool {
 
 fn damaged(cause: impl std::fmt::Display) -> Error {
     Error::input(format!("the cubin is damaged or cut short: {cause}"))
+}
+
+fn too_large() -> Error {
+    Error::input("the cubin's tables overlap or are too large")
 }
 
 pub(super) fn sections(data: &[u8]) -> Result<SectionTable<'_, Elf>> {
@@ -113,9 +121,7 @@ pub fn kernels(data: &[u8]) -> Result<Vec<KernelInfo>> {
     let sections = sections(data)?;
     let mut budget = MAX_WORK;
     let mut spend = |bytes: usize| -> Result<()> {
-        budget = budget
-            .checked_sub(bytes)
-            .ok_or_else(|| Error::input("the cubin's tables overlap or are too large"))?;
+        budget = budget.checked_sub(bytes).ok_or_else(too_large)?;
         Ok(())
     };
     let mut named = Vec::new();
@@ -162,7 +168,7 @@ pub fn kernels(data: &[u8]) -> Result<Vec<KernelInfo>> {
                 .or_else(in_flags)
                 .unwrap_or_default(),
             code_size: section(".text.", name).map_or(0, |section| section.sh_size(LE)),
-
+            is_local: symbol.st_bind() == object::elf::STB_LOCAL,
             name: String::from_utf8_lossy(name).into_owned(),
             registers: fact(INFO_REGISTERS).or_else(in_text_header).unwrap_or_default(),
             shared: section(".nv.shared.", name).map_or(0, |section| section.sh_size(LE)),
@@ -173,6 +179,43 @@ pub fn kernels(data: &[u8]) -> Result<Vec<KernelInfo>> {
     }
     kernels.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(kernels)
+}
+
+/// Corrects the stack of those of the cubin's `kernels` for which ptxas recorded only a part.
+pub(super) fn find_unbounded_stacks(data: &[u8], kernels: &mut [KernelInfo]) -> Result<()> {
+    // Cubins of the older layout say so themselves, and may have other instructions.
+    if number::<1>(data, 8) < Some(8) {
+        return Ok(());
+    }
+    let sections = sections(data)?;
+    let symbols = sections.symbols(LE, data, object::elf::SHT_SYMTAB).map_err(damaged)?;
+    let mut entries = Vec::new();
+    let mut callees: BTreeMap<usize, Vec<Range<usize>>> = BTreeMap::new();
+    for (index, symbol) in symbols.enumerate() {
+        let Ok(Some(section)) = symbols.symbol_section(LE, symbol, index) else { continue };
+        if symbol.st_other().0 & SYMBOL_IS_KERNEL != 0 {
+            entries.push((symbol, section));
+        } else if symbol.st_type() == object::elf::STT_FUNC {
+            let start = symbol.st_value(LE) as usize;
+            let end = start.saturating_add(symbol.st_size(LE) as usize);
+            callees.entry(section.0).or_default().push(start..end);
+        }
+    }
+    let mut budget = MAX_WORK + 2 * data.len();
+    for (symbol, section) in entries {
+        let code = sections.section(section).and_then(|section| section.data(LE, data));
+        let code = code.map_err(damaged)?;
+        let callees = callees.remove(&section.0).unwrap_or_default();
+        let work = callees.iter().map(|place| place.len().min(code.len())).sum::<usize>();
+        budget = budget.checked_sub(code.len() + work).ok_or_else(too_large)?;
+        if stack::is_unbounded(code, &callees) {
+            let name = symbols.symbol_name(LE, symbol).map_err(damaged)?;
+            if let Ok(at) = kernels.binary_search_by(|kernel| kernel.name.as_bytes().cmp(name)) {
+                kernels[at].stack = None;
+            }
+        }
+    }
+    Ok(())
 }
 
 fn parameters(info: &[u8]) -> Vec<u64> {

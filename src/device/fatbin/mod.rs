@@ -11,6 +11,7 @@ pub mod objects;
 pub mod ptx;
 pub mod source;
 pub mod spills;
+mod stack;
 #[cfg(test)]
 mod tests;
 
@@ -20,7 +21,7 @@ use std::io::{Cursor, Read, Seek};
 use std::ops::Range;
 use std::path::Path;
 
-pub use cubin::{KernelInfo, kernels as cubin_kernels};
+pub use cubin::KernelInfo;
 
 use crate::arch::{Arch, ImageKind};
 use crate::arch::{CudaVersion, PtxVersion};
@@ -166,6 +167,14 @@ impl Inventory {
     pub(crate) fn from_reader(mut reader: impl Read + Seek) -> Result<Self> {
         container::read(source::Source::new(&mut reader)?)
     }
+}
+
+/// The kernels of a cubin, sorted by symbol. This reads all of their code; [`cubin::kernels`] reads
+/// only what ptxas recorded.
+pub fn cubin_kernels(data: &[u8]) -> Result<Vec<KernelInfo>> {
+    let mut kernels = cubin::kernels(data)?;
+    cubin::find_unbounded_stacks(data, &mut kernels)?;
+    Ok(kernels)
 }
 
 /// The total size of the images of each kind and target.

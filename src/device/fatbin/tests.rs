@@ -24,7 +24,7 @@ fn the_reader_survives_damage_and_never_points_outside_the_file() {
                 bytes[at..end].fill([0, 0xff, 0x7f, random.u8(..)][random.usize(..4)]);
             }
             bytes.truncate(if random.u8(..8) == 0 { random.usize(..len) } else { len });
-            let _ = (cubin::kernels(&bytes), ptx::kernels(&bytes));
+            let _ = (super::cubin_kernels(&bytes), ptx::kernels(&bytes));
             let Ok(inventory) = Inventory::from_bytes(&bytes) else { continue };
             inventory.verdict(&Capability::new(9, 0).into(), "580".parse().ok());
             for image in inventory.images() {
