@@ -1,5 +1,7 @@
 //! What a change did to the kernels.
 
+mod pairing;
+
 use std::collections::BTreeSet;
 
 use crate::support::*;
@@ -174,11 +176,17 @@ fn the_markdown_stays_small_and_holds_names_as_text() {
             &format!("template <int> __global__ void k{}() {{}}\n{kernels}", "_x".repeat(300)),
         ),
     );
-    sandbox
+    let shown = sandbox
         .write("summary.md", "Before.\n")
         .cli(&["diff", &old, &new, "--markdown", "summary.md"])
         .ok()
-        .says(&["577 lesser changes", "Dynamic shared memory is not counted"]);
+        .says(&["577 lesser changes", "Dynamic shared memory is not counted"])
+        .stdout;
+    let column = |word: &str| {
+        let line = shown.lines().find(|line| line.contains(word)).unwrap();
+        line.split(word).next().unwrap().chars().count()
+    };
+    assert_eq!(column("  target  "), column(">()  sm_80") + ">()".len());
     let text = sandbox.text("summary.md");
     assert!(
         text.starts_with("Before.\n") && text.len() < 65_536 && text.contains("| void k\\_x\\_x")

@@ -1,5 +1,6 @@
 //! The little of PTX that names its target and its kernels.
 
+use std::collections::BTreeMap;
 use std::io::{BufRead, Read};
 
 use crate::arch::Arch;
@@ -54,17 +55,50 @@ pub fn is_whole(mut text: impl BufRead) -> bool {
 
 /// The symbols of the kernels that `text` defines, sorted.
 pub fn kernels(text: &[u8]) -> Vec<String> {
-    let definition = |rest: &[u8]| {
-        let start = text.len() - rest.len() - b".entry ".len();
-        let line = &text[start.saturating_sub(16)..start];
-        let line = line.rsplit(|&byte| byte == b'\n').next()?.trim_ascii();
-        let is_name = |byte: &&u8| byte.is_ascii_alphanumeric() || b"_$%".contains(byte);
-        let name = &rest[..rest.iter().take_while(is_name).count()];
-        let defined = matches!(line, b"" | b".visible" | b".weak") && !name.is_empty();
-        defined.then(|| String::from_utf8_lossy(name).into_owned())
+    definitions(text).into_keys().collect()
+}
+
+/// The same, with all that PTX tells of them: their linkage and their parameters.
+#[cfg(feature = "cli")]
+pub fn signatures(text: &[u8]) -> Vec<super::KernelInfo> {
+    let signature = |(name, definition): (String, Definition<'_>)| {
+        let mut parameters = Vec::new();
+        if let Some(rest) = definition.after_name.trim_ascii_start().strip_prefix(b"(") {
+            let list = rest.split(|byte| b"()".contains(byte)).next().unwrap_or_default();
+            parameters.extend(String::from_utf8_lossy(list).split(',').filter_map(parameter_size));
+        }
+        super::KernelInfo { name, parameters, is_local: definition.is_local, ..Default::default() }
     };
-    let mut names: Vec<String> = after_each(text, b".entry ").filter_map(definition).collect();
-    names.sort();
-    names.dedup();
-    names
+    definitions(text).into_iter().map(signature).collect()
+}
+
+/// In bytes, of a declaration such as `.param .u32 n` or `.param .align 8 .b8 pair[16]`.
+#[cfg(feature = "cli")]
+fn parameter_size(declaration: &str) -> Option<u64> {
+    let bits_of = |word: &str| word.strip_prefix(['b', 'u', 's', 'f'])?.parse::<u64>().ok();
+    let bits = declaration.split(['.', ' ', '\t']).find_map(bits_of)?;
+    let count = crate::sys::text::number_after(declaration, "[").unwrap_or("1");
+    (bits / 8).checked_mul(count.parse().ok()?)
+}
+
+#[cfg_attr(not(feature = "cli"), allow(dead_code))]
+struct Definition<'a> {
+    is_local: bool,
+    after_name: &'a [u8],
+}
+
+fn definitions(text: &[u8]) -> BTreeMap<String, Definition<'_>> {
+    let mut found = BTreeMap::new();
+    for rest in after_each(text, b".entry ") {
+        let start = text.len() - rest.len() - b".entry ".len();
+        let before = &text[start.saturating_sub(16)..start];
+        let linkage = before.rsplit(|&byte| byte == b'\n').next().unwrap_or_default().trim_ascii();
+        let is_name = |byte: &&u8| byte.is_ascii_alphanumeric() || b"_$%".contains(byte);
+        let (name, after_name) = rest.split_at(rest.iter().take_while(is_name).count());
+        if matches!(linkage, b"" | b".visible" | b".weak") && !name.is_empty() {
+            let definition = Definition { is_local: linkage.is_empty(), after_name };
+            found.insert(String::from_utf8_lossy(name).into_owned(), definition);
+        }
+    }
+    found
 }

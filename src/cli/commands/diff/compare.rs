@@ -1,35 +1,16 @@
 //! What differs between the device code of two files.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
 
 use serde::Serialize;
 
+use super::contents::{Code, Contents, Kernel, Target};
+use super::pairing::{self, Match};
 use crate::arch::tables;
-use crate::cli::input;
 use crate::cli::unpack::demangle;
-use crate::device::fatbin::{KernelInfo, code, cubin, cubin_kernels, ptx, sizes_by_target};
+use crate::device::fatbin::{KernelInfo, sizes_by_target};
 use crate::device::occupancy::Occupancy;
-use crate::device::symbol::stable;
-use crate::sys::digest::Digest;
-use crate::sys::env::Env;
-use crate::{Arch, Capability, Driver, Error, ImageKind, Inventory, Outcome, Result};
-
-type Target = (ImageKind, Arch);
-
-/// One file's kernels and figures.
-pub struct Contents {
-    inventory: Inventory,
-    /// By stable symbol. Several modules may each have a kernel of one name.
-    kernels: BTreeMap<String, Vec<Kernel>>,
-}
-
-#[derive(PartialEq)]
-struct Kernel {
-    target: Target,
-    code: Option<Digest>,
-    info: KernelInfo,
-}
+use crate::{Capability, Driver, ImageKind, Outcome};
 
 #[derive(Serialize)]
 pub struct Difference {
@@ -44,6 +25,9 @@ pub struct Difference {
     /// Of all device code, and of each target's.
     pub size: Pair<u64>,
     pub sizes: Vec<TargetSize>,
+    /// Whether a file's kernels cannot be seen, since it holds only input for link-time optimisation.
+    #[serde(skip)]
+    pub hides_kernels: bool,
 }
 
 #[derive(Serialize)]
@@ -66,12 +50,31 @@ pub struct KernelChange {
     pub demangled: String,
     pub target: String,
     pub change: Change,
+    /// The symbol that it had, if that was another.
+    pub old_name: Option<String>,
+    /// The images that are compared. They differ if a GPU now runs another target.
+    pub old_target: Option<String>,
+    pub new_target: Option<String>,
     /// `None` where there is no such kernel, and for PTX.
     pub old: Option<Figures>,
     pub new: Option<Figures>,
-    /// Whether the old file has no kernel of this name for any target.
+    /// Why `old` and `new` may not show all that changed.
+    #[serde(skip)]
+    pub blind_spot: Option<BlindSpot>,
+    /// Whether other kernels could have been its earlier self.
+    #[serde(skip)]
+    pub is_guess: bool,
+    #[serde(skip)]
+    pub has_other_parameters: bool,
+    /// Whether the old file lacks it for every target.
     #[serde(skip)]
     is_new: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum BlindSpot {
+    Ptx,
+    Unlinked,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -85,7 +88,7 @@ pub enum Change {
 #[derive(Serialize)]
 pub struct Figures {
     pub registers: u64,
-    /// `None` if recursion leaves it open.
+    /// `None` if recursion or `alloca` leaves it without a bound.
     pub stack: Option<u64>,
     pub shared: u64,
     pub code_size: u64,
@@ -93,111 +96,23 @@ pub struct Figures {
     pub occupancy: Option<Occupancy>,
 }
 
-impl Contents {
-    pub fn read(path: &Path, env: &Env) -> Result<Self> {
-        let mut input = input::open(path, env)?;
-        if input.inventory.placeholder {
-            return Err(Error::input(format!(
-                "{} holds placeholders, not kernels",
-                path.display()
-            ))
-            .help("build it without GPU_BUILD_SKIP or DOCS_RS"));
-        }
-        let mut kernels: BTreeMap<String, Vec<Kernel>> = BTreeMap::new();
-        // A program also holds the inputs of its device link, which no GPU runs as they are.
-        let is_linked = input.inventory.modules.iter().any(|module| !module.relocatable);
-        for module in &mut input.inventory.modules {
-            for image in module.images.iter_mut().filter(|image| image.kind != ImageKind::Lto) {
-                let (bytes, place) =
-                    (input.unpacker.bytes(image)?, format!("{}: {}", path.display(), image.name()));
-                let (infos, hashes) = if image.kind == ImageKind::Cubin {
-                    image.release = cubin::release(bytes);
-                    let fault = || Error::input("the cubin's code cannot be read").within(&place);
-                    (
-                        cubin_kernels(bytes).map_err(|error| error.within(&place))?,
-                        code::of_cubin(bytes).ok_or_else(fault)?,
-                    )
-                } else {
-                    (
-                        Vec::from_iter(
-                            ptx::kernels(bytes)
-                                .into_iter()
-                                .map(|name| KernelInfo { name, ..KernelInfo::default() }),
-                        ),
-                        code::of_ptx(bytes),
-                    )
-                };
-                // Verdicts need only know which modules have kernels, and which share them.
-                image.kernels = Some(
-                    infos
-                        .iter()
-                        .take(if module.relocatable { usize::MAX } else { 1 })
-                        .map(|info| info.name.clone())
-                        .collect(),
-                );
-                for mut info in infos.into_iter().filter(|_| {
-                    !(module.relocatable && is_linked && image.kind == ImageKind::Cubin)
-                }) {
-                    let name = std::mem::take(&mut info.name);
-                    kernels.entry(stable(&name)).or_default().push(Kernel {
-                        target: (image.kind, image.arch),
-                        code: hashes.get(&name).copied(),
-                        info,
-                    });
-                }
+pub fn compare(old: &Contents, new: &Contents) -> Difference {
+    let old_symbols = BTreeSet::from_iter(old.kernels.iter().map(|kernel| &kernel.symbol));
+    let mut kernels = Vec::new();
+    let mut unchanged = 0;
+    for pair in pairing::pair(&old.kernels, &new.kernels) {
+        // Each module that uses an instance of a template has a copy of it.
+        let is_copy = |kernel: &Kernel| !kernel.is_internal && old_symbols.contains(&kernel.symbol);
+        let is_new = pair.old.is_none() && !pair.new.is_some_and(is_copy);
+        for images in image_pairs(&pair) {
+            if images.is_unchanged(&pair) {
+                unchanged += 1;
+            } else {
+                kernels.extend(KernelChange::new(&pair, &images, is_new));
             }
         }
-        Ok(Self { inventory: input.inventory, kernels })
     }
-}
-
-pub fn compare(old: &Contents, new: &Contents) -> Difference {
-    let (mut kernels, mut unchanged) = (Vec::new(), 0);
-    for name in BTreeSet::from_iter(old.kernels.keys().chain(new.kernels.keys())) {
-        let [mut before, mut after] =
-            [old, new].map(|file| Vec::from_iter(file.kernels.get(name).into_iter().flatten()));
-        let is_new = before.is_empty();
-        before.retain(|kernel| {
-            after
-                .iter()
-                .position(|other| other == kernel)
-                .map(|at| after.remove(at))
-                .inspect(|_| unchanged += 1)
-                .is_none()
-        });
-        let mut pairs = Vec::from_iter(before.into_iter().map(|kernel| {
-            (
-                Some(kernel),
-                after
-                    .iter()
-                    .position(|other| other.target == kernel.target)
-                    .map(|at| after.remove(at)),
-            )
-        }));
-        pairs.extend(after.into_iter().map(|kernel| (None, Some(kernel))));
-        let demangled = if pairs.is_empty() { String::new() } else { demangle(name) };
-        for (before, after) in pairs {
-            let Some((kind, arch)) = before.or(after).map(|kernel| kernel.target) else { continue };
-            let change = if before.is_none() {
-                Change::Added
-            } else if after.is_none() {
-                Change::Removed
-            } else {
-                Change::Changed
-            };
-            let [old, new] = [before, after]
-                .map(|kernel| kernel.filter(|_| kind == ImageKind::Cubin).map(Figures::of));
-            kernels.push(KernelChange {
-                name: name.clone(),
-                demangled: demangled.clone(),
-                target: arch.image(kind),
-                change,
-                old,
-                new,
-                is_new,
-            });
-        }
-    }
+    kernels.sort_by(|a, b| a.name.cmp(&b.name));
     kernels.sort_by_cached_key(|kernel| std::cmp::Reverse(kernel.severity()));
 
     let gpus = tables::chips().iter().map(|chip| chip.capability);
@@ -229,25 +144,147 @@ pub fn compare(old: &Contents, new: &Contents) -> Difference {
             .into_iter()
             .map(size_of)
             .collect(),
+        hides_kernels: old.has_only_lto_input() || new.has_only_lto_input(),
     }
 }
 
+/// Two images of one kernel that are held against each other.
+struct ImagePair<'a> {
+    change: Change,
+    old: Option<&'a Code>,
+    new: Option<&'a Code>,
+    /// A GPU that runs them.
+    gpu: Capability,
+}
+
+impl ImagePair<'_> {
+    fn is_unchanged(&self, pair: &Match<'_>) -> bool {
+        let has_same_symbol = pair.old.zip(pair.new).is_some_and(|(a, b)| a.symbol == b.symbol);
+        let images = self.old.zip(self.new);
+        has_same_symbol && images.is_some_and(|(a, b)| a.target == b.target && a.is_same_as(b))
+    }
+}
+
+/// Pairs the images of one target, and those that one GPU runs before and after.
+fn image_pairs<'a>(pair: &Match<'a>) -> Vec<ImagePair<'a>> {
+    let images = |kernel: Option<&'a Kernel>| kernel.into_iter().flat_map(|k| k.images.values());
+    let image = |kernel: Option<&'a Kernel>, target: Target| kernel?.images.get(&target);
+    let mut pairs = Vec::new();
+    for old in images(pair.old) {
+        if let Some(new) = image(pair.new, old.target) {
+            let gpu = old.target.1.capability();
+            pairs.push(ImagePair { change: Change::Changed, old: Some(old), new: Some(new), gpu });
+        }
+    }
+
+    let (switches, to_other_kind): (Vec<_>, Vec<_>) =
+        switches(pair).into_iter().partition(|(old, new, _)| old.is_cubin() == new.is_cubin());
+    for &(old, new, gpu) in &switches {
+        let change = if image(pair.new, old.target).is_some() {
+            Change::Added
+        } else if image(pair.old, new.target).is_some() {
+            Change::Removed
+        } else {
+            Change::Changed
+        };
+        pairs.push(ImagePair { change, old: Some(old), new: Some(new), gpu });
+    }
+
+    // PTX that stands in for a cubin, or the reverse, can still be checked for its parameters.
+    for old in images(pair.old) {
+        if !pairs.iter().any(|done| done.old.is_some_and(|code| code.target == old.target)) {
+            let switch = to_other_kind.iter().find(|(from, ..)| from.target == old.target);
+            let new = switch.map(|(_, to, _)| *to);
+            let gpu = old.target.1.capability();
+            pairs.push(ImagePair { change: Change::Removed, old: Some(old), new, gpu });
+        }
+    }
+    for new in images(pair.new) {
+        if !pairs.iter().any(|done| done.new.is_some_and(|code| code.target == new.target)) {
+            let switch = to_other_kind.iter().find(|(_, to, _)| to.target == new.target);
+            let old = switch.map(|(from, ..)| *from);
+            let gpu = new.target.1.capability();
+            pairs.push(ImagePair { change: Change::Added, old, new: Some(new), gpu });
+        }
+    }
+    pairs
+}
+
+/// Each step from one target to another that some GPU takes, with the first such GPU.
+fn switches<'a>(pair: &Match<'a>) -> Vec<(&'a Code, &'a Code, Capability)> {
+    let Some((before, after)) = pair.old.zip(pair.new) else { return Vec::new() };
+    if before.images.keys().eq(after.images.keys()) {
+        return Vec::new();
+    }
+    // A target may be newer than the tables.
+    let targets = before.images.keys().chain(after.images.keys());
+    let mut gpus = BTreeSet::from_iter(targets.map(|(_, arch)| arch.capability()));
+    gpus.extend(tables::chips().iter().map(|chip| chip.capability));
+    let mut found = BTreeMap::new();
+    for gpu in gpus {
+        if let Some((old, new)) = before.code_for(gpu).zip(after.code_for(gpu))
+            && old.target != new.target
+        {
+            found.entry((old.target, new.target)).or_insert((old, new, gpu));
+        }
+    }
+    found.into_values().collect()
+}
+
+fn blind_spot(pair: &Match<'_>, images: &ImagePair<'_>, is_new: bool) -> Option<BlindSpot> {
+    let new = images.new.filter(|_| images.old.is_some() || is_new)?;
+    if new.is_unlinked || images.old.is_some_and(|old| old.is_unlinked) {
+        return Some(BlindSpot::Unlinked);
+    }
+    // The cubin that was made from some PTX speaks for it.
+    let is_seen = |kernel: Option<&Kernel>, code: &Code| {
+        kernel.is_some_and(|kernel| kernel.images.contains_key(&(ImageKind::Cubin, code.target.1)))
+    };
+    let is_old_seen = |old: &Code| old.is_cubin() == new.is_cubin() && is_seen(pair.old, old);
+    let is_blind = !is_seen(pair.new, new) || !images.old.is_none_or(is_old_seen);
+    is_blind.then_some(BlindSpot::Ptx)
+}
+
 impl Figures {
-    fn of(Kernel { info, target, .. }: &Kernel) -> Self {
-        let KernelInfo { registers, stack, shared, code_size, .. } = *info;
-        Self {
+    /// `None` for PTX.
+    fn of(code: &Code, gpu: Capability) -> Option<Self> {
+        let KernelInfo { registers, stack, shared, code_size, .. } = code.info;
+        code.is_cubin().then(|| Self {
             registers,
             stack,
             shared,
             code_size,
-            parameters: info.parameters.clone(),
-            occupancy: Occupancy::of(info, target.1.capability()),
-        }
+            parameters: code.info.parameters.clone(),
+            occupancy: Occupancy::of(&code.info, gpu),
+        })
     }
 }
 
 impl KernelChange {
-    fn both(&self) -> Option<(&Figures, &Figures)> {
+    fn new(pair: &Match<'_>, images: &ImagePair<'_>, is_new: bool) -> Option<Self> {
+        let ImagePair { change, old, new, gpu } = *images;
+        let name = pair.new.or(pair.old)?.symbol.clone();
+        let subject = if change == Change::Removed { old } else { new };
+        Some(Self {
+            demangled: demangle(&name),
+            target: subject?.target_name(),
+            change,
+            old_name: pair.old.map(|kernel| kernel.symbol.clone()).filter(|old| *old != name),
+            name,
+            old_target: old.map(Code::target_name),
+            new_target: new.map(Code::target_name),
+            old: old.and_then(|code| Figures::of(code, gpu)),
+            new: new.and_then(|code| Figures::of(code, gpu)),
+            blind_spot: blind_spot(pair, images, is_new),
+            is_guess: pair.is_guess,
+            has_other_parameters: old
+                .zip(new)
+                .is_some_and(|(old, new)| old.info.parameters != new.info.parameters),
+            is_new,
+        })
+    }
+
+    pub fn both(&self) -> Option<(&Figures, &Figures)> {
         self.old.as_ref().zip(self.new.as_ref())
     }
 
@@ -266,10 +303,6 @@ impl KernelChange {
         percents.unwrap_or(0.0).max(0.0)
     }
 
-    pub fn has_other_parameters(&self) -> bool {
-        self.both().is_some_and(|(old, new)| old.parameters != new.parameters)
-    }
-
     fn severity(&self) -> impl Ord + use<> {
         let growth = |figure: fn(&Figures) -> u64| {
             self.both().map_or(0, |(old, new)| figure(new).saturating_sub(figure(old)))
@@ -278,7 +311,7 @@ impl KernelChange {
         (
             self.stack_growth(),
             self.occupancy_loss().ceil() as u64,
-            self.has_other_parameters(),
+            self.has_other_parameters,
             has_figures,
             std::cmp::Reverse(self.change),
             growth(|figures| figures.registers),

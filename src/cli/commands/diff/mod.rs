@@ -1,12 +1,15 @@
 //! `diff`: what a change did to the kernels.
 
 mod compare;
+mod contents;
+mod pairing;
 mod rules;
 mod show;
 
 use serde::Serialize;
 
-use self::compare::{Contents, Difference};
+use self::compare::Difference;
+use self::contents::Contents;
 use self::rules::Rule;
 use crate::cli::{Status, args, render};
 use crate::sys::env::Env;
@@ -17,6 +20,7 @@ struct Json<'a> {
     #[serde(flatten)]
     difference: &'a Difference,
     denied: &'a [String],
+    unchecked: &'a [String],
 }
 
 pub fn run(args: &args::Diff, env: &Env) -> Result<Status> {
@@ -31,24 +35,31 @@ pub fn run(args: &args::Diff, env: &Env) -> Result<Status> {
         |error: Error| if error.is_usage() { error } else { Error::input(error.to_string()) };
     let difference = &compare::compare(&old.map_err(as_input)?, &new.map_err(as_input)?);
     let denied = Vec::from_iter(rules.iter().filter_map(|rule| rule.broken_by(difference)));
-    let mut tables = [show::kernels(difference), show::file(difference)];
+    let unchecked = Vec::from_iter(rules.iter().flat_map(|rule| rule.unchecked(difference)));
+    let tables = |width: usize| [show::kernels(difference, width), show::file(difference)];
     if args.json {
         // This can be large, so it is not built in memory first.
         let _ = serde_json::to_writer_pretty(
             std::io::BufWriter::new(std::io::stdout().lock()),
-            &Json { difference, denied: &denied },
+            &Json { difference, denied: &denied, unchecked: &unchecked },
         );
         anstream::println!();
     } else {
-        tables.iter().for_each(|table| {
+        for table in tables(show::TERMINAL_WIDTH) {
             table.print();
             anstream::println!();
-        });
+        }
     }
     if let Some(path) = &args.markdown {
-        tables[0].notes.splice(0..0, denied.iter().cloned());
+        let mut tables = tables(show::MARKDOWN_WIDTH);
+        tables[0].notes.splice(0..0, denied.iter().chain(&unchecked).cloned());
         render::append_markdown(&tables, path).map_err(as_input)?;
     }
-    denied.iter().for_each(|text| render::error(&Error::verify(render::printable(text))));
+    for text in &unchecked {
+        render::warning(render::printable(text));
+    }
+    for text in &denied {
+        render::error(&Error::verify(render::printable(text)));
+    }
     Ok(Status::of(denied.is_empty()))
 }

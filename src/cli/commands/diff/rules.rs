@@ -1,8 +1,11 @@
 //! `--deny`.
 
+use std::collections::BTreeMap;
+use std::fmt;
 use std::str::FromStr;
 
-use super::compare::{Difference, KernelChange};
+use super::compare::{BlindSpot, Difference, KernelChange};
+use super::show;
 use crate::sys::text::{choice, join};
 use crate::{Error, Result};
 
@@ -47,26 +50,22 @@ impl FromStr for Rule {
 impl Rule {
     /// What breaks it, if anything does.
     pub fn broken_by(self, difference: &Difference) -> Option<String> {
-        let kernels = |name: &str, what: &str, breaks: fn(&KernelChange) -> bool| {
+        let kernels = |what: &str, breaks: fn(&KernelChange) -> bool| {
             let all = Vec::from_iter(difference.kernels.iter().filter(|kernel| breaks(kernel)));
-            let more =
-                if all.len() > 1 { format!(", and {} more", all.len() - 1) } else { String::new() };
-            all.first().map(|first| {
-                format!(
-                    "--deny {name}: {} {what} on {}{more}",
-                    super::show::name(first),
-                    first.target
-                )
-            })
+            let first = all.first()?;
+            Some(format!(
+                "--deny {self}: {} {what} on {}{}",
+                show::name(first),
+                show::target(first),
+                and_more(all.len())
+            ))
         };
         match self {
-            Self::Stack => kernels("stack", "uses more stack", |kernel| kernel.stack_growth() > 0),
+            Self::Stack => kernels("uses more stack", |kernel| kernel.stack_growth() > 0),
             Self::Occupancy => {
-                kernels("occupancy", "has lower occupancy", |kernel| kernel.occupancy_loss() > 0.0)
+                kernels("has lower occupancy", |kernel| kernel.occupancy_loss() > 0.0)
             }
-            Self::Params => {
-                kernels("params", "has other parameters", KernelChange::has_other_parameters)
-            }
+            Self::Params => kernels("has other parameters", |kernel| kernel.has_other_parameters),
             Self::Lost => (!difference.lost.is_empty()).then(|| {
                 format!("--deny lost: it no longer runs on {}", join(&difference.lost, ", "))
             }),
@@ -78,4 +77,80 @@ impl Rule {
             }
         }
     }
+
+    /// A warning for each reason why a change may have broken it unseen.
+    pub fn unchecked(self, difference: &Difference) -> Vec<String> {
+        if matches!(self, Self::Lost | Self::Size(_)) {
+            return Vec::new();
+        }
+        let mut by_reason: BTreeMap<&str, Vec<&KernelChange>> = BTreeMap::new();
+        for kernel in &difference.kernels {
+            if let Some(reason) = self.obstacle(kernel) {
+                by_reason.entry(reason).or_default().push(kernel);
+            }
+        }
+        let mut warnings = Vec::new();
+        if difference.hides_kernels {
+            warnings.push(format!(
+                "--deny {self} could not be checked: a file holds only input for link-time \
+                 optimisation; compare the linked files"
+            ));
+        }
+        for (reason, kernels) in by_reason {
+            warnings.push(format!(
+                "--deny {self} could not be checked for {} on {}{}: {reason}",
+                show::name(kernels[0]),
+                show::target(kernels[0]),
+                and_more(kernels.len())
+            ));
+        }
+        warnings
+    }
+
+    fn obstacle(self, kernel: &KernelChange) -> Option<&'static str> {
+        if kernel.is_guess {
+            return Some(
+                "several kernels of its name changed, so it was paired with the most similar",
+            );
+        }
+        let is_new = kernel.old_target.is_none();
+        let has_no_stack = kernel.new.as_ref().is_some_and(|new| new.stack == Some(0));
+        match (self, kernel.blind_spot) {
+            (Self::Params, _) => None,
+            (Self::Occupancy, _) if is_new => None,
+            (_, Some(BlindSpot::Unlinked)) => {
+                Some("a device link will add what its callees use; compare the linked files")
+            }
+            (Self::Stack, _) if has_no_stack => None,
+            (_, Some(BlindSpot::Ptx)) => {
+                Some("PTX has no figures until it is compiled; compare builds that have cubins")
+            }
+            (Self::Stack, None) => {
+                let (old, new) = kernel.both()?;
+                let is_unbounded = old.stack.is_none() && new.stack.is_none();
+                is_unbounded.then_some("its stack has no bound in either file")
+            }
+            (_, None) => {
+                let (_, new) = kernel.both()?;
+                new.occupancy.is_none().then_some("that GPU's limits are not in the tables")
+            }
+        }
+    }
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Stack => f.write_str("stack"),
+            Self::Occupancy => f.write_str("occupancy"),
+            Self::Lost => f.write_str("lost"),
+            Self::Params => f.write_str("params"),
+            Self::Size(limit) => write!(f, "size={limit}%"),
+        }
+    }
+}
+
+/// What follows the first of `count` kernels.
+fn and_more(count: usize) -> String {
+    if count > 1 { format!(", and {} more", count - 1) } else { String::new() }
 }

@@ -7,15 +7,27 @@ use crate::device::occupancy;
 use crate::sys::text::{join, size};
 
 const MAX_ROWS: usize = 25;
-const MAX_NAME: usize = 160;
+/// The most characters in a cell. A terminal's table aligns no column that is wider.
+pub const TERMINAL_WIDTH: usize = 80;
+pub const MARKDOWN_WIDTH: usize = 160;
 
-fn cut(text: &str) -> String {
-    let short: String = text.chars().take(MAX_NAME).collect();
-    if short.len() < text.len() { short + "…" } else { short }
+/// Leaves out the middle, since the instances of a template differ towards their ends.
+fn cut(text: &str, width: usize) -> String {
+    let chars = Vec::from_iter(text.chars());
+    if chars.len() <= width {
+        return text.to_owned();
+    }
+    let tail = width / 3;
+    let head = width - tail - 1;
+    String::from_iter(chars[..head].iter().chain(&['…']).chain(&chars[chars.len() - tail..]))
 }
 
 pub fn name(kernel: &KernelChange) -> String {
-    cut(&kernel.demangled)
+    cut(&kernel.demangled, MARKDOWN_WIDTH)
+}
+
+pub fn target(kernel: &KernelChange) -> String {
+    changed(kernel.old_target.clone(), kernel.new_target.clone())
 }
 
 fn changed(old: Option<String>, new: Option<String>) -> String {
@@ -25,7 +37,7 @@ fn changed(old: Option<String>, new: Option<String>) -> String {
     }
 }
 
-pub fn kernels(difference: &Difference) -> Table {
+pub fn kernels(difference: &Difference, width: usize) -> Table {
     let all = &difference.kernels;
     let headings = [
         "kernel",
@@ -63,11 +75,11 @@ pub fn kernels(difference: &Difference) -> Table {
             Change::Changed => "changed",
         };
         table.row([
-            name(kernel),
-            kernel.target.clone(),
+            cut(&kernel.demangled, width),
+            target(kernel),
             change.into(),
             cell(|figures| figures.registers.to_string()),
-            cell(|figures| figures.stack.map_or("unknown".into(), |bytes| format!("{bytes} B"))),
+            cell(|figures| figures.stack.map_or("unbounded".into(), |bytes| format!("{bytes} B"))),
             cell(|figures| format!("{} B", figures.shared)),
             cell(|figures| format!("{} B", figures.code_size)),
             cell(|figures| figures.occupancy.map_or("unknown".into(), |found| found.to_string())),
@@ -75,14 +87,14 @@ pub fn kernels(difference: &Difference) -> Table {
                 if figures.parameters.is_empty() {
                     "none".into()
                 } else {
-                    cut(&format!("{} B", join(&figures.parameters, "+")))
+                    cut(&format!("{} B", join(&figures.parameters, "+")), MARKDOWN_WIDTH)
                 }
             }),
         ]);
         let worse = [
             (4, kernel.stack_growth() > 0),
             (7, kernel.occupancy_loss() > 0.0),
-            (8, kernel.has_other_parameters()),
+            (8, kernel.has_other_parameters),
         ];
         worse
             .into_iter()

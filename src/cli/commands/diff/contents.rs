@@ -1,0 +1,179 @@
+//! Reads one file's kernels.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use crate::cli::input;
+use crate::device::fatbin::{KernelInfo, code, cubin, cubin_kernels, ptx};
+use crate::device::symbol::stable;
+use crate::sys::digest::Digest;
+use crate::sys::env::Env;
+use crate::{Arch, Capability, Error, Image, ImageKind, Inventory, Module, Result};
+
+pub type Target = (ImageKind, Arch);
+
+/// One file's kernels and figures.
+pub struct Contents {
+    pub inventory: Inventory,
+    pub kernels: Vec<Kernel>,
+}
+
+/// One kernel of one module. Several modules may each have a kernel of one name.
+pub struct Kernel {
+    /// Without any hash of its file.
+    pub symbol: String,
+    pub module: usize,
+    /// The archive member or file that holds it, without a target in the name.
+    pub member: Option<String>,
+    /// The source file, where the symbol tells.
+    pub source: Option<String>,
+    /// Whether another module's kernel of this name is another kernel, and not a copy.
+    pub is_internal: bool,
+    pub images: BTreeMap<Target, Code>,
+}
+
+/// A kernel as it is for one target.
+pub struct Code {
+    pub target: Target,
+    pub hash: Option<Digest>,
+    /// For PTX, this has only the parameters.
+    pub info: KernelInfo,
+    /// Whether it awaits a device link, which adds what its callees use.
+    pub is_unlinked: bool,
+}
+
+impl Contents {
+    pub fn read(path: &Path, env: &Env) -> Result<Self> {
+        let mut input = input::open(path, env)?;
+        if input.inventory.placeholder {
+            return Err(Error::input(format!(
+                "{} holds placeholders, not kernels",
+                path.display()
+            ))
+            .help("build it without GPU_BUILD_SKIP or DOCS_RS"));
+        }
+        let mut by_symbol: BTreeMap<String, Vec<Kernel>> = BTreeMap::new();
+        let mut numbers_of_lone_files = BTreeMap::new();
+        // A program also holds the inputs of its device link, which no GPU runs as they are.
+        let is_linked = input.inventory.modules.iter().any(|module| !module.relocatable);
+        for (index, module) in input.inventory.modules.iter_mut().enumerate() {
+            let mut member = module.member.clone();
+            let mut number = index;
+            if let Some(stem) = stem_of_lone_file(module) {
+                number = *numbers_of_lone_files.entry(stem.clone()).or_insert(index);
+                member = Some(stem);
+            }
+            let mut own: BTreeMap<String, Kernel> = BTreeMap::new();
+            for image in module.images.iter_mut().filter(|image| image.kind != ImageKind::Lto) {
+                let bytes = input.unpacker.bytes(image)?;
+                let (infos, hashes) = read_image(image, bytes).map_err(|error| {
+                    error.within(format!("{}: {}", path.display(), image.name()))
+                })?;
+                // Verdicts need only know which modules have kernels, and which share them.
+                let needed = if module.relocatable { usize::MAX } else { 1 };
+                image.kernels =
+                    Some(infos.iter().take(needed).map(|info| info.name.clone()).collect());
+                let is_unlinked = module.relocatable && image.kind == ImageKind::Cubin;
+                if is_unlinked && is_linked {
+                    continue;
+                }
+                for mut info in infos {
+                    let name = std::mem::take(&mut info.name);
+                    let hash = hashes.get(&name).copied();
+                    let kernel = own.entry(name).or_insert_with_key(|name| Kernel {
+                        symbol: stable(name),
+                        module: number,
+                        member: member.clone(),
+                        source: source_in(name).map(String::from),
+                        is_internal: info.is_local || source_in(name).is_some(),
+                        images: BTreeMap::new(),
+                    });
+                    let target = (image.kind, image.arch);
+                    kernel.images.insert(target, Code { target, hash, info, is_unlinked });
+                }
+            }
+            for kernel in own.into_values() {
+                add(by_symbol.entry(kernel.symbol.clone()).or_default(), kernel);
+            }
+        }
+        Ok(Self {
+            inventory: input.inventory,
+            kernels: by_symbol.into_values().flatten().collect(),
+        })
+    }
+
+    /// Whether it has code that only a link will turn into kernels.
+    pub fn has_only_lto_input(&self) -> bool {
+        self.kernels.is_empty() && self.inventory.images().any(|image| image.kind == ImageKind::Lto)
+    }
+}
+
+/// The image's kernels, and the hash of each one's code.
+fn read_image(
+    image: &mut Image,
+    bytes: &[u8],
+) -> Result<(Vec<KernelInfo>, BTreeMap<String, Digest>)> {
+    if image.kind == ImageKind::Ptx {
+        return Ok((ptx::signatures(bytes), code::of_ptx(bytes)));
+    }
+    image.release = cubin::release(bytes);
+    let infos = cubin_kernels(bytes)?;
+    let hashes =
+        code::of_cubin(bytes).ok_or_else(|| Error::input("the cubin's code cannot be read"))?;
+    Ok((infos, hashes))
+}
+
+/// Adds `kernel` to those of its name. One kernel's targets may be spread over several files.
+fn add(namesakes: &mut Vec<Kernel>, kernel: Kernel) {
+    let is_rest_of = |other: &&mut Kernel| {
+        let is_same = other.module == kernel.module
+            || !kernel.is_internal
+            || (kernel.source.is_some() && other.source == kernel.source);
+        is_same && kernel.images.keys().all(|target| !other.images.contains_key(target))
+    };
+    match namesakes.iter_mut().find(is_rest_of) {
+        Some(other) => other.images.extend(kernel.images),
+        None => namesakes.push(kernel),
+    }
+}
+
+/// `k` for a file `k.sm_80.cubin` or `k.compute_80.ptx`.
+fn stem_of_lone_file(module: &Module) -> Option<String> {
+    let [image] = module.images.as_slice() else { return None };
+    let file = module.member.as_ref()?;
+    let name = file.strip_suffix(".cubin").or(file.strip_suffix(".ptx"))?;
+    Some(name.replace(&format!(".{}", image.name()), ""))
+}
+
+/// The symbol of an internal kernel may hold a hash, then its file's name with its length first.
+fn source_in(symbol: &str) -> Option<&str> {
+    let from_hash = match symbol.strip_prefix("__nv_static_") {
+        Some(rest) => rest.split_once("__")?.1,
+        None => symbol.split_once("_GLOBAL__N__")?.1,
+    };
+    let (length, rest) = from_hash.split_once('_')?.1.split_once('_')?;
+    rest.get(..length.parse().ok()?)
+}
+
+impl Kernel {
+    /// What `gpu` runs: any cubin before any PTX, and then the highest target.
+    pub fn code_for(&self, gpu: Capability) -> Option<&Code> {
+        let fitting = self.images.values().filter(|code| code.target.1.runs_on(code.target.0, gpu));
+        fitting.max_by_key(|code| (code.is_cubin(), code.target.1))
+    }
+}
+
+impl Code {
+    pub fn is_cubin(&self) -> bool {
+        self.target.0 == ImageKind::Cubin
+    }
+
+    pub fn target_name(&self) -> String {
+        self.target.1.image(self.target.0)
+    }
+
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        let without_linkage = |code: &Self| KernelInfo { is_local: false, ..code.info.clone() };
+        self.hash == other.hash && without_linkage(self) == without_linkage(other)
+    }
+}
