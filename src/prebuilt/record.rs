@@ -125,14 +125,22 @@ impl Record {
             return Err(format!("{name} has format {format}, which needs a newer gpu-build"));
         }
         let record = parsed.map_err(|cause| format!("{name} is damaged: {cause}"))?;
-        let blank =
-            text.replacen(&format!("\"checksum\": \"{}\"", record.checksum), BLANK_CHECKSUM, 1);
         let is_plain = |file: &String| Path::new(file).file_name() == Some(file.as_ref());
-        match Digest::of(blank).to_string() == record.checksum && record.file_names().all(is_plain)
-        {
-            true => Ok(record),
-            false => Err(format!("{name} is damaged, or was edited by hand")),
+        if record.matches_checksum(&text) && record.file_names().all(is_plain) {
+            Ok(record)
+        } else {
+            Err(format!("{name} is damaged, or was edited by hand"))
         }
+    }
+
+    /// `text` is what it was read from. That may have fields of a later release, which we would not
+    /// write again; or a formatter may have changed it, and then only our own text has that hash.
+    fn matches_checksum(&self, text: &str) -> bool {
+        let filled = format!("\"checksum\": \"{}\"", self.checksum);
+        let fits = |text: &str| {
+            Digest::of(text.replacen(&filled, BLANK_CHECKSUM, 1)).to_string() == self.checksum
+        };
+        fits(text) || serde_json::to_string_pretty(self).is_ok_and(|own| fits(&own))
     }
 
     /// The files in the group's folder.
@@ -147,9 +155,19 @@ impl Record {
             .map_err(|cause| format!("{name} cannot be read: {cause}"))?;
         let recorded = self.files.get(file);
         let fits = |bytes: &Vec<u8>| recorded == Some(&Digest::of(bytes).to_string());
-        // git may have changed the line ends of a file that is text.
-        let text = (!fits(&bytes)).then(|| normalised(&bytes));
-        Some(text.unwrap_or(bytes)).filter(fits).ok_or_else(|| format!("{name} is damaged"))
+        if fits(&bytes) {
+            return Ok(bytes);
+        }
+        // git may have changed the line ends of a file that is text, and a formatter more than that.
+        let text = normalised(&bytes);
+        let mut originals = Vec::new();
+        if file == TYPES_FILE {
+            originals.push(without_spaces(&text));
+            let types = serde_json::from_slice::<Interfaces>(&text);
+            originals.extend(types.and_then(|types| serde_json::to_vec(&types)));
+        }
+        originals.push(text);
+        originals.into_iter().find(fits).ok_or_else(|| format!("{name} is damaged"))
     }
 
     /// Those of a typed group.
@@ -157,6 +175,24 @@ impl Record {
         serde_json::from_slice(&self.load(folder, group, TYPES_FILE)?)
             .map_err(|cause| format!("{TYPES_FILE} cannot be read: {cause}"))
     }
+}
+
+/// JSON without its indentation. Unlike parsing and writing it, this keeps the very fields that
+/// another release wrote.
+fn without_spaces(json: &[u8]) -> Vec<u8> {
+    let mut kept = Vec::new();
+    let mut in_string = false;
+    let mut bytes = json.iter().copied();
+    while let Some(byte) = bytes.next() {
+        in_string ^= byte == b'"';
+        if in_string || !byte.is_ascii_whitespace() {
+            kept.push(byte);
+        }
+        if byte == b'\\' {
+            kept.extend(bytes.next());
+        }
+    }
+    kept
 }
 
 impl StoredModule {
@@ -178,5 +214,38 @@ impl StoredModule {
             targets.split(' ').any(|target| target.parse().ok() == Some(arch))
         });
         Vec::from_iter(BTreeSet::from_iter(having.flat_map(|(_, names)| names).cloned()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn a_formatter_does_no_damage_and_an_edit_does() {
+        let released =
+            Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/released/prebuilt-1/prebuilt");
+        let types = Record::read(&released, "math").unwrap().load(&released, "math", TYPES_FILE);
+        let indented = |text: &str| text.replace("  ", "\t").replace("\":", "\" :\r\n ") + "\n";
+        let sorted = |text: &str| {
+            let mut value: serde_json::Value = serde_json::from_str(text).unwrap();
+            value.sort_all_objects();
+            value.to_string()
+        };
+        let edited = |text: &str| sorted(text).replace("saxpy", "sax py");
+        let formatters: [(&dyn Fn(&str) -> String, bool); 3] =
+            [(&indented, true), (&sorted, true), (&edited, false)];
+        for (format, is_same) in formatters {
+            let copy = tempfile::tempdir().unwrap();
+            for file in ["math.gpu-build.json", "math/types.json"] {
+                let text = fs::read_to_string(released.join(file)).unwrap();
+                write_if_changed(&copy.path().join(file), format(&text)).unwrap();
+            }
+            assert_eq!(Record::read(copy.path(), "math").is_ok(), is_same);
+            let record = Record::read(&released, "math").unwrap();
+            assert_eq!(record.load(copy.path(), "math", TYPES_FILE) == types, is_same);
+        }
     }
 }
