@@ -4,9 +4,11 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use crate::build::Request;
 use crate::error::Result;
 use crate::plan::flags::Flag;
-use crate::plan::{Context, ModulePlan, Plan};
+use crate::plan::{Context, GroupPlan, ModulePlan};
+use crate::prebuilt::Policy;
 use crate::settings::sources::is_host;
 use crate::sys::files::write_if_changed;
 
@@ -19,10 +21,23 @@ const STAND_INS: [(&str, &str); 3] = [
 ];
 
 /// Writes the stand-ins to the folder `support`.
-pub(super) fn entries(plan: &Plan, context: &Context<'_>, support: &Path) -> Result<Vec<Value>> {
+pub(super) fn entries<'a>(
+    groups: impl Iterator<Item = &'a GroupPlan>,
+    context: &Context<'_>,
+    support: &Path,
+) -> Result<Vec<Value>> {
     STAND_INS.iter().try_for_each(|(name, text)| write_if_changed(&support.join(name), text))?;
-    let modules = plan.groups.iter().flat_map(|group| &group.modules);
+    let modules = groups.flat_map(|group| &group.modules);
     Ok(modules.map(|module| entry(module, context, support)).collect())
+}
+
+/// The entries of all groups. A build works out no options for those that are prebuilt.
+pub(super) fn entries_as_if_compiled(request: Request<'_>, support: &Path) -> Result<Vec<Value>> {
+    let planned = Request { prebuilt: Policy::Off, ..request }.plan()?;
+    match planned.context() {
+        Some(context) => entries(planned.plan.groups.iter(), &context, support),
+        None => Ok(Vec::new()),
+    }
 }
 
 fn entry(module: &ModulePlan, context: &Context<'_>, support: &Path) -> Value {

@@ -15,6 +15,8 @@ pub const FOLDER: &str = "gpu-build";
 pub const REPORT_FILE: &str = "reports.json";
 /// The entries for the script's sources.
 pub const COMMANDS_FILE: &str = "compile_commands.json";
+/// Set by the command if it wants those of prebuilt sources too, which takes a toolkit.
+pub const COMMANDS_VARIABLE: &str = "GPU_BUILD_COMPILE_COMMANDS";
 /// Names a file to which a script appends its progress.
 pub const PROGRESS_VARIABLE: &str = "GPU_BUILD_PROGRESS_FILE";
 /// Set for rustc by a script that wrote a report. Without it, one in `OUT_DIR` is a leftover.

@@ -15,7 +15,7 @@ use std::path::Path;
 use std::sync::Mutex;
 
 use self::cargo::{Directives, Script};
-use self::handover::{COMMANDS_FILE, FOLDER, REPORT_FILE, REPORT_VARIABLE};
+use self::handover::{COMMANDS_FILE, COMMANDS_VARIABLE, FOLDER, REPORT_FILE, REPORT_VARIABLE};
 use self::replay::Replay;
 use self::watch::Watch;
 use crate::bindings;
@@ -222,7 +222,17 @@ fn compile(
     if let Some(context) = &context {
         directives.add("toolkit_root", context.toolkit.root().display());
         watch.add_build(plan, context, output.inputs.into_values())?;
-        commands = editor::entries(plan, context, &folder.join(".editor"))?;
+        let groups = plan.groups.iter().filter(|group| !planned.served.contains_key(&group.name));
+        commands = editor::entries(groups, context, &folder.join(".editor"))?;
+    }
+    if !planned.served.is_empty() && request.env.switch(COMMANDS_VARIABLE)? {
+        match editor::entries_as_if_compiled(request, &folder.join(".editor")) {
+            Ok(entries) => commands = entries,
+            Err(error) => output
+                .report
+                .warnings
+                .push(format!("{COMMANDS_FILE} lacks the prebuilt sources: {error}")),
+        }
     }
     let package = request.for_prebuilt();
     watch.expect(package.folder()?);

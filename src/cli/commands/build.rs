@@ -8,7 +8,7 @@ use crate::arch::ArchList;
 use crate::build::report::{Report, Schema};
 use crate::build::verify::{Checker, difference, list as cuobjdump_images};
 use crate::error::IoContext;
-use crate::script::handover::{COMMANDS_FILE, REPORT_FILE};
+use crate::script::handover::{COMMANDS_FILE, COMMANDS_VARIABLE, REPORT_FILE};
 use crate::sys::env::Env;
 use crate::sys::files::{file_name, write_if_changed};
 use crate::sys::text::join;
@@ -46,6 +46,9 @@ pub fn run(args: &args::Build, env: &Env) -> Result<Status> {
     }
     if args.lineinfo {
         command.env("GPU_BUILD_LINEINFO", "1");
+    }
+    if args.compile_commands {
+        command.env(COMMANDS_VARIABLE, "1");
     }
     if cargo::flag(&args.cargo, "--message-format").is_some() {
         return Err(Error::config("--message-format is taken: gpu-build reads Cargo's messages")
