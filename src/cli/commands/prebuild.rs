@@ -102,7 +102,8 @@ fn prebuild(
             .map(|(_, flag)| flag.into()),
     );
     let mut command = cargo::command(env);
-    command.arg("check").env(VARIABLE, work.join("order"));
+    // A script may choose its settings by the profile, and the folder is a release build.
+    command.args(["check", "--release"]).env(VARIABLE, work.join("order"));
     let status = cargo::run(command, &flags, workspace, work, Some(&package.id))?.status;
     if status != Status::Fine {
         return Ok(status);
