@@ -1,6 +1,8 @@
 //! Kernels that were compiled before the package was published: whether they fit this build.
 
 pub mod fingerprint;
+#[cfg(feature = "cli")]
+pub mod folder;
 pub mod paths;
 pub mod record;
 mod serve;

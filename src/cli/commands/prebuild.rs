@@ -10,10 +10,11 @@ use cargo_metadata::{Metadata, Package};
 use super::cargo;
 use crate::cli::{Status, args, render};
 use crate::error::IoContext;
-use crate::prebuilt::record::{Record, SUFFIX};
+use crate::prebuilt::folder::{groups, replace, written};
+use crate::prebuilt::record::Record;
 use crate::script::prebuild::{OUTCOMES, Order, Outcome, STAGED, VARIABLE};
 use crate::sys::env::Env;
-use crate::sys::files::{Scratch, children, file_name, write_if_changed};
+use crate::sys::files::{Scratch, children, write_if_changed};
 use crate::sys::signal::DeferSignals;
 use crate::sys::text::{join, size};
 use crate::{Error, Result};
@@ -180,79 +181,17 @@ fn prebuild(
         .map(PathBuf::from);
     let own =
         files.iter().map(|file| folder.strip_prefix(&order.package).unwrap_or(folder).join(file));
-    warn_if_unpublished(own.chain(inputs).collect(), manifest, args.offline, env);
+    warn_if_unpublished(own.chain(inputs).collect(), package, args.offline, env);
     Ok(Status::Fine)
 }
 
-/// The groups that have a record in `folder`.
-fn groups(folder: &Path) -> Vec<String> {
-    children(folder)
-        .iter()
-        .filter_map(|path| Some(file_name(path).strip_suffix(SUFFIX)?.to_owned()))
-        .collect()
-}
-
-/// The files that `prebuild` wrote in `folder`, each record after those that it lists.
-fn written(folder: &Path) -> Vec<PathBuf> {
-    let mut files = Vec::new();
-    for group in groups(folder) {
-        files.extend(
-            Record::read(folder, &group)
-                .iter()
-                .flat_map(Record::file_names)
-                .map(|name| Path::new(&group).join(name)),
-        );
-        files.push(Record::path(Path::new(""), &group));
-    }
-    files
-}
-
-/// All that can fail comes first, and then only renames are left.
-fn replace(folder: &Path, staged: &Path) -> Result<()> {
-    let (old, new) = (written(folder), written(staged));
-    // A damaged record no longer lists its files, but those with its group's names are still ours.
-    let is_damaged = |file: &Path| {
-        file.parent().and_then(Path::to_str).is_some_and(|group| {
-            Record::path(folder, group).exists() && Record::read(folder, group).is_err()
-        })
-    };
-    let is_same =
-        |file: &Path| fs::read(folder.join(file)).ok() == fs::read(staged.join(file)).ok();
-    if let Some(foreign) = new.iter().find(|file| {
-        folder.join(file).exists() && !old.contains(file) && !is_damaged(file) && !is_same(file)
-    }) {
-        return Err(Error::input(format!(
-            "{} is in the way, and `prebuild` did not write it",
-            folder.join(foreign).display()
-        ))
-        .help("move it, or set `prebuilt` to another folder"));
-    }
-    let (near, changed) =
-        (Scratch::new(folder)?, Vec::from_iter(new.iter().filter(|file| !is_same(file))));
-    for (index, file) in changed.iter().enumerate() {
-        let to = folder.join(file);
-        fs::create_dir_all(to.parent().unwrap_or(folder))
-            .and_then(|()| fs::copy(staged.join(file), near.path().join(index.to_string())))
-            .cannot("write", &to)?;
-    }
-    for (index, file) in changed.iter().enumerate() {
-        fs::rename(near.path().join(index.to_string()), folder.join(file))
-            .cannot("write", &folder.join(file))?;
-    }
-    for file in old.iter().filter(|file| !new.contains(file)).map(|file| folder.join(file)) {
-        let _ = fs::remove_file(&file);
-        // This fails, rightly, while anything is left in it.
-        let _ = file.parent().map(fs::remove_dir);
-    }
-    Ok(())
-}
-
 /// `needed` starts at the package.
-fn warn_if_unpublished(needed: BTreeSet<PathBuf>, manifest: &Path, is_offline: bool, env: &Env) {
+fn warn_if_unpublished(needed: BTreeSet<PathBuf>, package: &Package, is_offline: bool, env: &Env) {
     let mut command = cargo::command(env);
     command
         .args(["package", "--list", "--allow-dirty", "--manifest-path"])
-        .arg(manifest)
+        .arg(&package.manifest_path)
+        .args(["--package", package.name.as_str()])
         .args(is_offline.then_some("--offline"));
     let listed = match crate::sys::process::ask(&mut command) {
         Ok(text) => BTreeSet::from_iter(text.lines().map(PathBuf::from)),
