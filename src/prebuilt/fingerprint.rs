@@ -47,7 +47,8 @@ pub(crate) struct Observed {
 pub(crate) struct Watched {
     pub files: Vec<PathBuf>,
     pub folders: Vec<PathBuf>,
-    pub first_names: BTreeSet<String>,
+    /// The names by which headers may be asked for.
+    pub names: BTreeSet<String>,
     pub any_name: bool,
 }
 
@@ -136,7 +137,7 @@ impl Fingerprint {
         Watched {
             files: self.files.keys().map(|name| portable.path(name)).collect(),
             folders: self.folders.iter().map(|name| portable.path(name)).chain(searched).collect(),
-            first_names: self.names_by_first_part().into_keys().map(String::from).collect(),
+            names: self.names_by_first_part().into_values().flatten().map(String::from).collect(),
             any_name: self.any_name,
         }
     }

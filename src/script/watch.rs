@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 
 use super::cargo::{Directives, Script};
@@ -34,8 +34,10 @@ pub(crate) struct Watch {
     /// Folders besides `OUT_DIR` that the script writes to.
     written: Vec<PathBuf>,
     reads: Vec<Reads>,
-    /// The first parts of further names by which headers are included.
-    first_names: BTreeSet<String>,
+    /// The whole include path.
+    searched: BTreeSet<String>,
+    /// Further names by which headers are asked for.
+    names: BTreeSet<String>,
     doubts: BTreeSet<(String, Doubt)>,
 }
 
@@ -82,6 +84,7 @@ impl Watch {
             self.header_folders.append(&mut inputs.folders);
             self.expected.append(&mut inputs.named);
             self.doubts.append(&mut inputs.doubts);
+            self.searched.append(&mut inputs.searched);
             self.reads.append(&mut inputs.reads);
         }
         self.files.extend(Reads::all_paths(&self.reads).into_iter().map(PathBuf::from));
@@ -98,7 +101,7 @@ impl Watch {
         self.files.extend(present);
         self.expected.extend(absent);
         self.header_folders.extend(watched.folders.iter().map(|folder| local(root, folder)));
-        self.first_names.append(&mut watched.first_names);
+        self.names.append(&mut watched.names);
         self.doubts.extend(
             watched.any_name.then(|| (format!("the group `{group}`"), Doubt::UnknownHeaders)),
         );
@@ -148,16 +151,31 @@ impl Watch {
             // Cargo takes a missing file for a changed one.
             directives.add("rerun-if-changed", links.with_extension("never").display());
         }
+        let tracker = HeaderTracker::new(&script.root);
         // In a folder that cannot be watched whole, each name that could be a header is watched.
         let reads = if too_wide.is_empty() { &[] } else { self.reads.as_slice() };
-        let mut names = HeaderTracker::new(&script.root).first_names(reads);
-        names.extend(self.first_names);
-        let is_name = |name: &&String| !matches!(name.as_str(), "" | "." | "..");
-        self.expected.extend(
-            too_wide
-                .iter()
-                .flat_map(|folder| names.iter().filter(is_name).map(|name| folder.join(name))),
-        );
+        let mut firsts = BTreeSet::from_iter(tracker.first_names(reads));
+        let mut names = self.names;
+        for path in Reads::all_paths(&self.reads) {
+            names.extend(tracker.probes(path));
+            // Only a header that was found on the include path can be shadowed.
+            let as_included = self.searched.iter().filter_map(|folder| path.strip_prefix(folder));
+            names.extend(as_included.filter_map(|rest| rest.strip_prefix('/')).map(String::from));
+        }
+        // A name with no file in it would have a whole folder watched.
+        for name in names.iter().filter(|name| Path::new(name).file_name().is_some()) {
+            match first_part(name) {
+                Some(first) => _ = firsts.insert(first.to_owned()),
+                None => {
+                    let folders = too_wide.iter().chain(&watchable);
+                    self.expected.extend(folders.map(|folder| folder.join(name)));
+                }
+            }
+        }
+        firsts.retain(|first| !matches!(first.as_str(), "" | "." | ".."));
+        for folder in &too_wide {
+            self.expected.extend(firsts.iter().map(|first| folder.join(first)));
+        }
         self.expected.extend(watchable);
 
         let (mut absent, mut witnesses) = (Vec::new(), Vec::new());
@@ -191,6 +209,21 @@ impl Watch {
         }
         (warnings, self.doubts.is_empty().then_some(witnesses))
     }
+}
+
+/// The entry of a searched folder under which the header `name` lies. `None` if the name is
+/// absolute or climbs out of that entry, so that watching the folder would not show it.
+fn first_part(name: &str) -> Option<&str> {
+    let mut parts = Path::new(name).components().filter(|part| *part != Component::CurDir);
+    let Component::Normal(first) = parts.next()? else { return None };
+    let mut depth = 1;
+    for part in parts {
+        depth += if part == Component::ParentDir { -1 } else { 1 };
+        if depth == 0 {
+            return None;
+        }
+    }
+    first.to_str()
 }
 
 /// Cargo passes over a dead link in a watched folder, and sees it as new once its target exists.

@@ -114,3 +114,29 @@ fn cargo_watches_all_that_the_flags_and_variables_lead_to() {
         assert!(holds(&sandbox, &sandbox.exe(), value), "{file}");
     }
 }
+
+#[test]
+fn cargo_watches_a_header_whose_name_leaves_the_searched_folder() {
+    let sandbox = Sandbox::new("watched-names");
+    let absolute = sandbox.top.join("absolute.h");
+    let names = ["../config.h", "./beside.h", "../../far/off.h", absolute.to_str().unwrap()];
+    let mut source = String::from("#include \"../v.h\"\n__global__ void k(int *p) { *p = V\n");
+    for name in names {
+        source += &format!("#if __has_include(\"{name}\")\n+ 1\n#endif\n");
+    }
+    // The package's own folder holds the target folder, as far as the build can tell.
+    sandbox.package("archs = \"80\"\ninclude = [\"lib/inc\", \".\"]", "fn main() {}");
+    sandbox.write("target/CACHEDIR.TAG", "").write("lib/inc/.keep", "");
+    sandbox.write("kernels/k.cu", source + "; }").write("lib/v.h", "#define V 1100").build().ok();
+    for (file, text, value) in [
+        ("config.h", "", 1101),
+        ("beside.h", "", 1102),
+        ("../far/off.h", "", 1103),
+        ("../absolute.h", "", 1104),
+        ("v.h", "#define V 1200", 1204),
+    ] {
+        assert!(sandbox.build().is_fresh());
+        sandbox.write(file, text).build().ok();
+        assert!(holds(&sandbox, &sandbox.exe(), value), "{file}");
+    }
+}
