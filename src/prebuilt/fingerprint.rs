@@ -6,17 +6,18 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::Package;
-use super::paths::Portable;
-use super::settings::{self, Settings};
+use super::ownership::Ownership;
+use super::paths::{Portable, Spelling};
+use super::settings::{self, Settings, Style};
 use crate::error::Result;
 use crate::settings::Group;
 use crate::sys::digest::Digest;
 use crate::sys::env::Env;
-use crate::sys::files::{children, file_name, resolve};
+use crate::sys::files::{children, file_name};
 use crate::sys::text::{find, join};
 
 /// The compiler searches these too. They matter only if a file there has a name that is included.
-const SEARCH_VARIABLES: [&str; 2] = ["CPATH", "CPLUS_INCLUDE_PATH"];
+pub(super) const SEARCH_VARIABLES: [&str; 2] = ["CPATH", "CPLUS_INCLUDE_PATH"];
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Fingerprint {
@@ -39,8 +40,7 @@ pub(crate) struct Observed {
     pub folders: BTreeSet<PathBuf>,
     pub names: BTreeSet<String>,
     pub any_name: bool,
-    /// The folders of the toolkit, the host compiler and pinned headers, whose files do not count.
-    pub fixed: Vec<PathBuf>,
+    pub ownership: Ownership,
 }
 
 /// The same, as a record tells it, for Cargo to watch.
@@ -60,18 +60,9 @@ impl Fingerprint {
         seen: Observed,
         prebuilt: &Path,
     ) -> Result<Self> {
-        let portable = &Portable::new(package, group);
-        let fixed =
-            Vec::from_iter(seen.fixed.iter().map(|folder| resolve(&package.root.join(folder))));
-        let name = |path: &PathBuf| {
-            let (real, own) = (resolve(&package.root.join(path)), resolve(package.root));
-            // The package may itself lie in such a folder, as in a conda environment.
-            let is_fixed = fixed.iter().any(|folder| {
-                real.starts_with(folder)
-                    && !(own.starts_with(folder) && portable.name(path).is_some())
-            });
-            (!is_fixed).then(|| portable.name_or_path(path))
-        };
+        let portable = &Portable::new(package, group, Spelling::Current);
+        let name =
+            |path: &PathBuf| (!seen.ownership.is_fixed(path)).then(|| portable.name_or_path(path));
         let files = seen
             .files
             .iter()
@@ -84,7 +75,7 @@ impl Fingerprint {
             names: seen.names,
             ..Self::default()
         };
-        made.settings = made.current_settings(package, group, portable, prebuilt)?;
+        made.settings = made.current_settings(package, group, Spelling::Current, prebuilt)?;
         made.present = made.candidates(&made.folders, portable, prebuilt);
         Ok(made)
     }
@@ -94,6 +85,18 @@ impl Fingerprint {
         self.settings.keys().filter(|key| key.starts_with(|c: char| c.is_ascii_uppercase()))
     }
 
+    /// The `include` folders whose headers it leaves out, other than the toolkit's. The first
+    /// records took every folder near the host compiler for the system's.
+    pub fn uncovered(&self, package: &Package<'_>, group: &Group) -> Vec<&String> {
+        let portable = Portable::new(package, group, Spelling::Current);
+        let is_toolkits = |name: &str| {
+            let folder = portable.path(name);
+            folder.join("cuda_runtime.h").exists() || folder.join("../cuda_runtime.h").exists()
+        };
+        let named = self.settings.get("include").into_iter().flatten();
+        named.filter(|name| !self.folders.contains(*name) && !is_toolkits(name)).collect()
+    }
+
     /// `Err` says what has changed.
     pub fn check(
         &self,
@@ -101,9 +104,21 @@ impl Fingerprint {
         group: &Group,
         prebuilt: &Path,
     ) -> Result<(), String> {
-        let portable = &Portable::new(package, group);
+        self.check_as(Spelling::Current, package, group, prebuilt).or_else(|changes| {
+            self.check_as(Spelling::First, package, group, prebuilt).map_err(|_| changes)
+        })
+    }
+
+    fn check_as(
+        &self,
+        spelling: Spelling,
+        package: &Package<'_>,
+        group: &Group,
+        prebuilt: &Path,
+    ) -> Result<(), String> {
+        let portable = &Portable::new(package, group, spelling);
         let now = self
-            .current_settings(package, group, portable, prebuilt)
+            .current_settings(package, group, spelling, prebuilt)
             .map_err(|error| error.message)?;
         let keys = BTreeSet::from_iter(now.keys().chain(self.settings.keys()));
         let differing = keys.into_iter().filter(|key| now.get(*key) != self.settings.get(*key));
@@ -146,10 +161,12 @@ impl Fingerprint {
         &self,
         package: &Package<'_>,
         group: &Group,
-        portable: &Portable,
+        spelling: Spelling,
         prebuilt: &Path,
     ) -> Result<Settings> {
-        let mut all = settings::describe(package, group, portable)?;
+        let portable = &Portable::new(package, group, spelling);
+        let style = Style { portable, spelling, searched: &self.folders };
+        let mut all = settings::describe(package, group, style)?;
         for variable in SEARCH_VARIABLES {
             let folders = package
                 .env

@@ -1,9 +1,12 @@
 //! Kernels that were compiled before the package was published: whether they fit this build.
 
 pub mod fingerprint;
+mod flags;
 #[cfg(feature = "cli")]
 pub mod folder;
+pub mod ownership;
 pub mod paths;
+pub mod platform;
 pub mod record;
 mod serve;
 mod settings;
@@ -11,7 +14,7 @@ mod settings;
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
-use self::paths::Portable;
+use self::paths::{Portable, Spelling};
 use self::record::Record;
 pub(crate) use self::serve::{Served, StoredImage};
 use crate::error::{Error, Result};
@@ -179,7 +182,11 @@ impl Records {
     /// The files and folders that decide whether the current records stay so.
     pub fn watched(&self, package: &Package<'_>, group: &Group) -> Option<fingerprint::Watched> {
         let record = self.groups.get(&group.name)?.as_ref().ok()?;
-        Some(record.fingerprint.watched(&Portable::new(package, group), package.env))
+        Some(
+            record
+                .fingerprint
+                .watched(&Portable::new(package, group, Spelling::Current), package.env),
+        )
     }
 }
 

@@ -3,24 +3,36 @@
 use std::path::{Path, PathBuf};
 
 use super::Package;
-use crate::settings::Group;
 use crate::settings::sources::SourceSpec;
+use crate::settings::{Group, GroupKeys};
 use crate::sys::text::join;
 
 /// The folders that paths start from: the package's, and those that variables name. A path under
 /// one of the latter starts with `${NAME}`, or with `${NAME:2}` for the second of a list.
 pub(crate) struct Portable(Vec<(String, PathBuf)>);
 
+/// How a record writes its settings. Both occur in format 1.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Spelling {
+    Current,
+    /// That of the first records, which keep the absolute paths in most flags.
+    First,
+}
+
 impl Portable {
-    pub fn new(package: &Package<'_>, group: &Group) -> Self {
+    pub fn new(package: &Package<'_>, group: &Group, spelling: Spelling) -> Self {
         let keys = &group.keys;
         let sources =
             keys.sources.iter().map(|(SourceSpec::Pattern(text) | SourceSpec::File(text))| text);
-        let texts = sources
-            .chain(keys.include.iter())
-            .chain(keys.optional_include.iter())
-            .chain(keys.flags.iter());
+        let mut texts = Vec::from_iter(sources.chain(searched_texts(keys)));
+        if spelling == Spelling::Current {
+            texts.extend(keys.host_flags.iter());
+            for (_, own) in &keys.files.0 {
+                texts.extend(searched_texts(own).chain(own.host_flags.iter()));
+            }
+        }
         let names = texts
+            .iter()
             .flat_map(|text| text.split("${").skip(1))
             .filter_map(|rest| rest.split([':', '}']).next());
         let mut starts = Vec::from_iter(
@@ -40,6 +52,26 @@ impl Portable {
         }
         starts.push((String::new(), package.root.to_owned()));
         Self(starts)
+    }
+
+    /// The package's folder comes last, with no name.
+    #[cfg(test)]
+    pub fn of(starts: &[(&str, &str)]) -> Self {
+        Self(starts.iter().map(|&(name, folder)| (name.into(), folder.into())).collect())
+    }
+
+    /// Each folder's name and path, the innermost first. Of two that are the same, the package's is.
+    pub fn starts(&self) -> Vec<(&str, &str)> {
+        let mut starts = Vec::new();
+        for (name, folder) in self.0.iter().rev() {
+            let name = if name.is_empty() { "." } else { name };
+            let folder = folder.to_str().unwrap_or_default().trim_end_matches(['/', '\\']);
+            if !folder.is_empty() {
+                starts.push((name, folder));
+            }
+        }
+        starts.sort_by_key(|(_, folder)| std::cmp::Reverse(folder.len()));
+        starts
     }
 
     fn root(&self) -> &Path {
@@ -75,4 +107,8 @@ impl Portable {
             .components()
             .collect()
     }
+}
+
+fn searched_texts(keys: &GroupKeys) -> impl Iterator<Item = &String> {
+    keys.include.iter().chain(keys.optional_include.iter()).chain(keys.flags.iter())
 }

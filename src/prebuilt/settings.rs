@@ -2,12 +2,13 @@
 //!
 //! Stored records hold this text, so it must never change for settings that mean the same.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use super::Package;
-use super::paths::Portable;
+use super::paths::{Portable, Spelling};
 use crate::error::Result;
-use crate::settings::includes::group_include_dirs;
+use crate::settings::includes::group_include_dirs_if;
 use crate::settings::pinned::Pinned;
 use crate::settings::variables::expand;
 use crate::settings::{Group, GroupKeys};
@@ -33,13 +34,19 @@ pub(super) const VARIABLES: [&str; 12] = [
     "GPU_BUILD_LINEINFO",
 ];
 
-pub(super) fn describe(
-    package: &Package<'_>,
-    group: &Group,
-    portable: &Portable,
-) -> Result<Settings> {
+/// How settings become text.
+#[derive(Clone, Copy)]
+pub(super) struct Style<'a> {
+    pub portable: &'a Portable,
+    pub spelling: Spelling,
+    /// The folders that were searched when the record was made.
+    pub searched: &'a BTreeSet<String>,
+}
+
+pub(super) fn describe(package: &Package<'_>, group: &Group, style: Style<'_>) -> Result<Settings> {
     let Package { root, env, .. } = *package;
-    let mut all = of_keys(&group.keys, package, portable)?;
+    let portable = style.portable;
+    let mut all = of_keys(&group.keys, package, style)?;
     let mut set = |key: &str, values: Vec<String>| all.insert(key.to_owned(), values);
     set("package archs", texts(&package.keys.archs));
     set("min-driver", texts(&package.keys.min_driver));
@@ -54,8 +61,7 @@ pub(super) fn describe(
         set(&variable, texts(&env.get(&variable)));
     }
     for (source, own) in group.sources.iter().zip(group.keys_by_source(root, env)?) {
-        let own =
-            own.map(|keys| of_keys(&keys, package, portable)).transpose()?.unwrap_or_default();
+        let own = own.map(|keys| of_keys(&keys, package, style)).transpose()?.unwrap_or_default();
         let differing =
             Vec::from_iter(own.into_iter().filter(|(key, values)| all.get(key) != Some(values)));
         all.extend(differing.into_iter().map(|(key, values)| {
@@ -66,7 +72,8 @@ pub(super) fn describe(
     Ok(all)
 }
 
-fn of_keys(keys: &GroupKeys, package: &Package<'_>, portable: &Portable) -> Result<Settings> {
+fn of_keys(keys: &GroupKeys, package: &Package<'_>, style: Style<'_>) -> Result<Settings> {
+    let portable = style.portable;
     // Every key is named, so that a new one does not compile until someone has decided about it.
     let GroupKeys {
         output,
@@ -114,7 +121,20 @@ fn of_keys(keys: &GroupKeys, package: &Package<'_>, portable: &Portable) -> Resu
     let by_arch = arch_defines.0.iter().flat_map(|(range, list)| {
         list.iter().map(|define| format!("{}: {}", range.condition("arch"), expanded(define)))
     });
-    let include = group_include_dirs(keys, package.root, package.env)?;
+    let spelt = |words: Vec<String>| match style.spelling {
+        Spelling::Current => super::flags::portable(words, portable),
+        Spelling::First => words,
+    };
+    // Cargo and git drop an empty folder. If it held a header, the list of files shows that.
+    let exists = |folder: &Path| {
+        let is_dropped = |name: String| {
+            style.spelling == Spelling::Current
+                && !name.starts_with("${")
+                && style.searched.contains(&name)
+        };
+        package.root.join(folder).is_dir() || portable.name(folder).is_some_and(is_dropped)
+    };
+    let include = group_include_dirs_if(keys, package.root, package.env, &exists)?;
     let entries = [
         ("output", texts(&output.or(Some(crate::Output::Fatbin)))),
         ("archs", texts(archs)),
@@ -123,8 +143,8 @@ fn of_keys(keys: &GroupKeys, package: &Package<'_>, portable: &Portable) -> Resu
         ("headers", headers.iter().map(|(name, pinned)| format!("{name} {pinned}")).collect()),
         ("defines", defines.iter().map(expanded).collect()),
         ("arch-defines", by_arch.collect()),
-        ("flags", flags.iter().map(expanded).map(flag).collect()),
-        ("host-flags", host_flags.iter().map(expanded).collect()),
+        ("flags", spelt(flags.iter().map(expanded).map(flag).collect())),
+        ("host-flags", spelt(host_flags.iter().map(expanded).collect())),
         ("rdc", on(rdc)),
         ("lto", on(lto)),
         ("incremental", on(&incremental.map(|mode| mode.applies(false)))),

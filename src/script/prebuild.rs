@@ -19,9 +19,11 @@ use crate::engine::headers::{Doubt, HeaderTracker, Reads};
 use crate::error::{Error, IoContext, Result};
 use crate::plan::{Context, GroupPlan};
 use crate::prebuilt::fingerprint::{Fingerprint, Observed};
+use crate::prebuilt::ownership::Ownership;
 use crate::prebuilt::record::{Kernels, Record, StoredModule, TYPES_FILE};
-use crate::prebuilt::{Package, Policy};
+use crate::prebuilt::{Package, Policy, platform};
 use crate::settings::pinned::Pinned;
+use crate::settings::sources::local;
 use crate::settings::{Compress, Group, Output, PackageKeys, Settings};
 
 use crate::sys::env::Env;
@@ -228,7 +230,9 @@ impl Order {
             planned.build(&destination, &handover::with_progress(controls, env, &script.name))?;
         for ((group, plan), made) in groups.iter().zip(&planned.plan.groups).zip(&output.groups) {
             let inputs = output.inputs.remove(&group.name).unwrap_or_default();
-            let seen = observed(inputs, plan, &context).map_err(|error| group.fault(error))?;
+            let seen = observed(inputs, plan, &context, request.generated)
+                .map_err(|error| group.fault(error))?;
+            output.report.warnings.extend(platform_warning(&group.name, &seen, request.root));
             let fingerprint = Fingerprint::new(&request.for_prebuilt(), group, seen, prebuilt)?;
             let (kernels, own) = (
                 (!request.types_only).then(|| kernels(plan, made, &output.report.artifacts)),
@@ -261,6 +265,13 @@ fn describe(outcome: &mut Outcome, package: &Package<'_>, group: &Group, folder:
             let read =
                 fingerprint.files.iter().filter(|(_, hash)| hash.is_some()).map(|(name, _)| name);
             outcome.inputs = read.chain(&fingerprint.present).cloned().collect();
+            for folder in fingerprint.uncovered(package, group) {
+                outcome.warnings.push(format!(
+                    "the record of the group `{}` does not cover the headers in {folder}, so an \
+                     edit there goes unnoticed; run `cargo gpu-build prebuild`",
+                    group.name
+                ));
+            }
             let variables = join(fingerprint.variables(), " and ");
             outcome.warnings.extend((!variables.is_empty()).then(|| {
                 format!(
@@ -273,7 +284,12 @@ fn describe(outcome: &mut Outcome, package: &Package<'_>, group: &Group, folder:
     }
 }
 
-fn observed(inputs: Inputs, plan: &GroupPlan, context: &Context<'_>) -> Result<Observed> {
+fn observed(
+    inputs: Inputs,
+    plan: &GroupPlan,
+    context: &Context<'_>,
+    generated: Option<&Path>,
+) -> Result<Observed> {
     if let Some((source, _)) = inputs.doubts.iter().find(|(_, doubt)| *doubt == Doubt::Volatile) {
         return Err(Error::config(format!(
             "{source} uses the clock, or has the assembler read a file, so no record could tell \
@@ -305,19 +321,6 @@ fn observed(inputs: Inputs, plan: &GroupPlan, context: &Context<'_>) -> Result<O
             "/",
         )
     };
-    let compiler = resolve(&context.host.path)
-        .ancestors()
-        .nth(2)
-        .filter(|prefix| prefix.iter().count() > 2)
-        .map(Path::to_owned);
-    let system = ["/usr/include", "/usr/lib", "/usr/local/include"]
-        .map(PathBuf::from)
-        .into_iter()
-        .chain(compiler);
-    let toolkit = [context.toolkit.root().to_owned()]
-        .into_iter()
-        .chain(context.toolkit.include_dir())
-        .chain(context.toolkit.extra_include_dirs());
     Ok(Observed {
         names: paths
             .iter()
@@ -327,10 +330,33 @@ fn observed(inputs: Inputs, plan: &GroupPlan, context: &Context<'_>) -> Result<O
         any_name: inputs.doubts.iter().any(|(_, doubt)| *doubt == Doubt::UnknownHeaders),
         folders: inputs.searched.iter().map(Path::new).chain(beside).map(Path::to_owned).collect(),
         files: paths.iter().map(PathBuf::from).chain(inputs.named.clone()).collect(),
-        fixed: system
-            .chain(toolkit)
-            .chain(plan.options.pinned.iter().map(|(top, _)| top.clone()))
-            .collect(),
+        ownership: Ownership::new(plan, context, inputs.searched.iter(), generated),
+    })
+}
+
+/// Names the first lines of the group's own files that depend on the platform.
+fn platform_warning(group: &str, seen: &Observed, root: &Path) -> Option<String> {
+    const SHOWN: usize = 5;
+    let mut lines = Vec::new();
+    for file in seen.files.iter().filter(|file| !seen.ownership.is_fixed(file)) {
+        // A library that flags name is no text.
+        let bytes = std::fs::read(root.join(file)).unwrap_or_default();
+        if !bytes.contains(&0) {
+            for (line, name) in platform::uses(&String::from_utf8_lossy(&bytes)) {
+                lines.push(format!("{}:{line} uses {name}", local(root, file).display()));
+            }
+        }
+    }
+    if lines.len() > SHOWN {
+        let more = lines.split_off(SHOWN).len();
+        lines.push(format!("and {more} more"));
+    }
+    (!lines.is_empty()).then(|| {
+        format!(
+            "the group `{group}` was prebuilt for this platform and will serve every other, but \
+             {}; make sure that its device code and types are the same on all",
+            lines.join(", ")
+        )
     })
 }
 

@@ -15,10 +15,18 @@ pub(crate) fn group_include_dirs(
     root: &Path,
     env: &Env,
 ) -> Result<Vec<PathBuf>> {
-    let mut folders = include_dirs(group.include.iter(), root, env)?;
-    for folder in
-        optional_dirs(group, root, env)?.iter().filter(|folder| root.join(folder).is_dir())
-    {
+    group_include_dirs_if(group, root, env, &|path| root.join(path).is_dir())
+}
+
+/// The same, with `exists` to say which folders do.
+pub(crate) fn group_include_dirs_if(
+    group: &GroupKeys,
+    root: &Path,
+    env: &Env,
+    exists: &dyn Fn(&Path) -> bool,
+) -> Result<Vec<PathBuf>> {
+    let mut folders = required_dirs(group.include.iter(), root, env, exists)?;
+    for folder in optional_dirs(group, root, env)?.iter().filter(|folder| exists(folder)) {
         folders.push(include_path(root, folder)?);
     }
     Ok(folders)
@@ -40,11 +48,20 @@ pub(crate) fn include_dirs<'a>(
     root: &Path,
     env: &Env,
 ) -> Result<Vec<PathBuf>> {
+    required_dirs(texts, root, env, &|path| root.join(path).is_dir())
+}
+
+fn required_dirs<'a>(
+    texts: impl Iterator<Item = &'a String>,
+    root: &Path,
+    env: &Env,
+    exists: &dyn Fn(&Path) -> bool,
+) -> Result<Vec<PathBuf>> {
     let mut folders = Vec::new();
     for text in texts {
         for path in paths(text, expand(text, env)?, root) {
             folders.push(include_path(root, &path)?);
-            if !root.join(&path).is_dir() {
+            if !exists(&path) {
                 let message = format!(
                     "the include folder `{text}` does not exist: {}",
                     root.join(&path).display()

@@ -71,6 +71,77 @@ fn a_package_builds_from_its_folder_anywhere_with_no_toolkit() {
 }
 
 #[test]
+fn a_folder_covers_all_that_the_release_settings_name_and_travels() {
+    let mut sandbox = Sandbox::new("prebuilt-settings");
+    let metadata = r#"prebuilt = "prebuilt"
+        archs = "80"
+        include = ["empty", "me/include/keyed"]
+        optional-include = "spare"
+        flags = ["-I", "${CARGO_MANIFEST_DIR}/inc", "-isystem", "${OUT_DIR}", "-isystem=me/flagged"]
+        host-flags = "-I${CARGO_MANIFEST_DIR}/me/hosted""#;
+    let script = r##"fn main() {
+        std::fs::write(std::env::var("OUT_DIR").unwrap() + "/made.h", "#define V 1").unwrap();
+        let is_release = std::env::var("PROFILE").unwrap() == "release";
+        gpu_build::Build::new().define(if is_release { "NDEBUG" } else { "CHECKED" }, None).run();
+    }"##;
+    // `cargo package` would choose the default member.
+    let workspace = "[workspace]\ndefault-members = [\"other\"]\nmembers = [\"other\"]";
+    sandbox.member("other", "other", "", "").write("other/src/lib.rs", "");
+    sandbox.member("", "prebuilt-settings", workspace, metadata).write("build.rs", script);
+    let headers = ["me/include/keyed/a.h", "me/flagged/b.h", "me/hosted/c.h"];
+    for header in headers {
+        sandbox.write(header, "");
+    }
+    let includes = ["a", "b", "c", "made", "host"].map(|name| format!("#include <{name}.h>\n"));
+    sandbox.write("src/main.rs", "fn main() {}").write("kernels/k.cu", includes.concat() + USE);
+    sandbox.write("inc/host.h", "\n#ifdef __aarch64__\n#endif");
+    for folder in ["empty", "spare"] {
+        fs::create_dir(sandbox.path(folder)).unwrap();
+    }
+    sandbox.set("CXX", sandbox.script("me/bin/g++", "exec g++ \"$@\""));
+    let prebuild = ["prebuild", "-p", "prebuilt-settings"];
+    sandbox
+        .cli(&prebuild)
+        .ok()
+        .says(&["but inc/host.h:2 uses __aarch64__;"])
+        .never_says("cargo package");
+    assert!(!sandbox.text(RECORD).contains(sandbox.top.to_str().unwrap()));
+
+    let build = ["--release", "-p", "prebuilt-settings", "--compile-commands"];
+    sandbox.cli(&build).ok().says(&["prebuilt with CUDA"]);
+    let commands = sandbox.text("compile_commands.json");
+    assert!(["k.cu", "include/keyed", "-DNDEBUG"].iter().all(|word| commands.contains(word)));
+
+    fs::rename(&sandbox.dir, sandbox.top.join("moved")).unwrap();
+    sandbox.dir = sandbox.top.join("moved");
+    for folder in ["empty", "spare"] {
+        fs::remove_dir(sandbox.path(folder)).unwrap();
+    }
+    // Another target gives it another OUT_DIR.
+    let target = "--target=x86_64-unknown-linux-gnu";
+    without_tools(&sandbox).cargo(&["check", "--release", "-p", "prebuilt-settings", target]).ok();
+    for header in headers {
+        sandbox.write(header, "// edited");
+    }
+    sandbox.write("empty/made.h", "");
+    sandbox
+        .cli(&[&prebuild[..], &["--check"]].concat())
+        .exits(1)
+        .says(&headers)
+        .says(&["empty/made.h is new"]);
+}
+
+/// Rewrites the record's text, and gives it the checksum that goes with that.
+fn rewrite_record(sandbox: &Sandbox, old: &str, new: &str) {
+    sandbox.replace(RECORD, old, new);
+    let text = sandbox.text(RECORD);
+    let record: serde_json::Value = serde_json::from_str(&text).unwrap();
+    let checksum = record["checksum"].as_str().unwrap();
+    let hash = blake3::hash(text.replace(checksum, "").trim().as_bytes());
+    sandbox.replace(RECORD, checksum, &hash.to_hex());
+}
+
+#[test]
 fn any_difference_is_named_and_then_compiled_or_refused() {
     let sandbox = prebuilt("differs", "");
     let (clean, manifest) = (snapshot(&sandbox.dir), sandbox.text("Cargo.toml"));
@@ -144,7 +215,13 @@ fn any_difference_is_named_and_then_compiled_or_refused() {
 
 #[test]
 fn a_file_that_would_shadow_a_forced_header_is_noticed() {
-    let sandbox = prebuilt("forced", "flags = \"-include v.h\"");
+    let flags = r#"flags = ["-include v.h", "-I", "${CARGO_MANIFEST_DIR}/first"]"#;
+    let sandbox = prebuilt("forced", flags);
+    // The first records hold such a path as it is, and must go on serving in that place.
+    rewrite_record(&sandbox, "./first", sandbox.path("first").to_str().unwrap());
+    // They may also lack a folder that lay near the host compiler.
+    rewrite_record(&sandbox, "\"kernels\",\n      \"second\"", "\"kernels\"");
+    sandbox.cli(&["prebuild", "--check"]).ok().says(&["does not cover the headers in second"]);
     sandbox.cargo(&["check"]).ok().never_says("compiling it");
     sandbox.write("v.h", "").cargo(&["check"]).ok().says(&["v.h has changed; compiling it"]);
     std::fs::remove_file(sandbox.path("v.h")).unwrap();

@@ -1,0 +1,112 @@
+//! Tells the files that a record covers from those of the toolkit and the system.
+
+use std::path::{Path, PathBuf};
+
+use crate::plan::flags::Flag;
+use crate::plan::{Context, GroupPlan, Options};
+use crate::sys::files::resolve;
+use crate::toolkit::grammar::{split_list, split_words};
+
+const SYSTEM: [&str; 3] = ["/usr/include", "/usr/lib", "/usr/local/include"];
+/// The folders beside its `bin` in which a compiler keeps its own files.
+const COMPILER_PARTS: [&str; 5] = ["bin", "include", "lib", "lib64", "libexec"];
+const NVCC_OPTIONS: [&str; 3] = ["--include-path", "--system-include", "--pre-include"];
+const HOST_OPTIONS: [&str; 6] = ["-I", "-isystem", "-iquote", "-idirafter", "-include", "-imacros"];
+
+/// Either kind of folder may lie inside the other, and the innermost decides.
+pub(crate) struct Ownership {
+    root: PathBuf,
+    /// Those of the toolkit, the host compiler, the system and pinned headers.
+    fixed: Vec<PathBuf>,
+    /// The package's own, and those that its settings name.
+    named: Vec<PathBuf>,
+}
+
+impl Ownership {
+    /// `searched` is the whole include path, and `generated` the folder of generated sources.
+    pub fn new<'a>(
+        plan: &GroupPlan,
+        context: &Context<'_>,
+        searched: impl Iterator<Item = &'a String>,
+        generated: Option<&Path>,
+    ) -> Self {
+        let Context { root, toolkit, .. } = *context;
+        let real = |path: &Path| resolve(&root.join(path));
+        let pinned = Vec::from_iter(plan.options.pinned.iter().map(|(top, _)| real(top)));
+        let mut toolkit_headers = Vec::new();
+        for folder in toolkit.include_dir().into_iter().chain(toolkit.extra_include_dirs()) {
+            toolkit_headers.extend([real(&folder.join("cccl")), real(&folder)]);
+        }
+
+        let mut named = vec![root.to_owned()];
+        named.extend(generated.map(Path::to_owned));
+        for module in &plan.modules {
+            named.extend(module.source.parent().map(Path::to_owned));
+            named.extend(named_paths(&module.options, context));
+        }
+        let mut named = Vec::from_iter(named.iter().map(|path| real(path)));
+        // The record has the toolkit's version and the pinned commits, which stand for these.
+        named.retain(|path| {
+            !toolkit_headers.contains(path) && !pinned.iter().any(|top| path.starts_with(top))
+        });
+        named.sort();
+        named.dedup();
+
+        let mut fixed = Vec::from_iter(SYSTEM.iter().map(|folder| real(folder.as_ref())));
+        let compiler = resolve(&context.host.path);
+        if let Some(prefix) = compiler.ancestors().nth(2).filter(|path| path.iter().count() > 2) {
+            fixed.extend(COMPILER_PARTS.map(|part| prefix.join(part)));
+            let searched = searched.map(|folder| real(folder.as_ref()));
+            fixed.extend(searched.filter(|folder| folder.starts_with(prefix)));
+        }
+        fixed.push(real(toolkit.root()));
+        fixed.extend(toolkit_headers.into_iter().chain(pinned));
+        Self { root: root.to_owned(), fixed, named }
+    }
+
+    /// Whether a record leaves it out. A relative path starts at the package.
+    pub fn is_fixed(&self, path: &Path) -> bool {
+        let path = resolve(&self.root.join(path));
+        let depth = |folders: &[PathBuf]| {
+            let around = folders.iter().filter(|folder| path.starts_with(folder));
+            around.map(|folder| folder.iter().count()).max()
+        };
+        depth(&self.fixed) > depth(&self.named)
+    }
+}
+
+/// The include folders and forced headers of the keys, the flags and the tools' variables.
+fn named_paths(options: &Options, context: &Context<'_>) -> Vec<PathBuf> {
+    let Context { root, env, toolkit, .. } = *context;
+    let mut paths = Vec::from_iter(options.include_folders().cloned());
+    paths.extend(super::fingerprint::SEARCH_VARIABLES.iter().flat_map(|name| env.paths(name)));
+
+    let mut host_words = options.host_flags.clone();
+    for flag in &options.flags {
+        if let Flag::Host(word) = flag {
+            host_words.push(word.clone());
+        }
+    }
+    for name in ["INCLUDES", "SYSTEM_INCLUDES"] {
+        host_words.extend(split_words(&env.get(name).unwrap_or_default()));
+    }
+    let own = toolkit.grammar.parse(&Vec::from_iter(options.other_flags().map(String::from)));
+    for argument in toolkit.grammar.effective(&own.unwrap_or_default(), root, env) {
+        let items = split_list(argument.value.as_deref().unwrap_or_default());
+        if argument.is("--compiler-options") {
+            host_words.extend(items.iter().flat_map(|item| split_words(item)));
+        } else if NVCC_OPTIONS.iter().any(|option| argument.is(option)) {
+            paths.extend(items.iter().map(|item| PathBuf::from(item.trim_matches('"'))));
+        }
+    }
+
+    let mut words = host_words.iter().map(|word| word.trim_matches('"'));
+    while let Some(word) = words.next() {
+        match HOST_OPTIONS.iter().find_map(|option| word.strip_prefix(option)) {
+            Some("") => paths.extend(words.next().map(PathBuf::from)),
+            Some(joined) => paths.push(joined.trim_start().trim_matches('"').into()),
+            None => {}
+        }
+    }
+    paths
+}
