@@ -118,7 +118,7 @@ fn a_stack_is_unbounded_for_recursion_and_alloca_alone() {
     let sandbox = Sandbox::new("figures-stacks");
     sandbox.write("k.cu", include_str!("../e2e/diff/stacks.cu"));
     let targets =
-        [("12.2", "60 90"), ("12.9", "80 120"), ("13.0", "75 86 90 100 120"), ("13.5", "80 121")];
+        [("12.2", "70 90"), ("12.9", "80 120"), ("13.0", "75 86 90 100 120"), ("13.5", "80 121")];
     for (release, archs) in targets {
         for flags in [&[][..], &["--rdc"], &["--", "-Xptxas=-O0"], &["--", "-G"]] {
             let built = sandbox.cuda(release).compile(archs, &[&["k.cu"], flags].concat()).ok();
@@ -131,7 +131,7 @@ fn a_stack_is_unbounded_for_recursion_and_alloca_alone() {
             for cubin in cubins {
                 for kernel in cubin["kernels"].as_array().unwrap() {
                     let name = kernel["name"].as_str().unwrap();
-                    let place = format!("{name} on {release} with {flags:?} for {}", cubin["name"]);
+                    let place = format!("{name} on {release} with {flags:?} for {}", cubin["arch"]);
                     assert_eq!(kernel["stack"].is_null(), name.starts_with("open"), "{place}");
                 }
             }

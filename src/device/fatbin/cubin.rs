@@ -183,8 +183,9 @@ pub fn kernels(data: &[u8]) -> Result<Vec<KernelInfo>> {
 
 /// Corrects the stack of those of the cubin's `kernels` for which ptxas recorded only a part.
 pub(super) fn find_unbounded_stacks(data: &[u8], kernels: &mut [KernelInfo]) -> Result<()> {
-    // Cubins of the older layout say so themselves, and may have other instructions.
-    if number::<1>(data, 8) < Some(8) {
+    // Targets before 70 have other instructions. Only the older layout has them, in its flags' low byte.
+    let is_older_layout = number::<1>(data, 8) < Some(8);
+    if is_older_layout && number::<1>(data, 48) < Some(70) {
         return Ok(());
     }
     let sections = sections(data)?;

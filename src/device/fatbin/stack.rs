@@ -1,5 +1,5 @@
-//! Finds the kernels whose stack has no bound. Some releases of ptxas, such as CUDA 13.0's, record
-//! only the fixed part of such a stack, so the instructions have to tell.
+//! Finds the kernels whose stack has no bound. Some releases of ptxas, such as CUDA 12.9's and
+//! 13.0's, record only the fixed part of such a stack, so the instructions have to tell.
 //!
 //! This knows the 128-bit instructions of target 70 and later.
 
