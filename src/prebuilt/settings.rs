@@ -113,6 +113,9 @@ fn of_keys(keys: &GroupKeys, package: &Package<'_>, style: Style<'_>) -> Result<
         let include = ["-I", "-isystem=", "--include-path="]
             .iter()
             .find_map(|option| Some((option, flag.strip_prefix(option)?)));
+        // The first records have `-I.` for a `-I` whose folder is the next item.
+        let include =
+            include.filter(|(_, path)| !path.is_empty() || style.spelling == Spelling::First);
         include.map_or(flag.clone(), |(option, path)| {
             format!("{option}{}", portable.name_or_path(path.as_ref()))
         })

@@ -218,6 +218,7 @@ fn a_file_that_would_shadow_a_forced_header_is_noticed() {
     let flags = r#"flags = ["-include v.h", "-I", "${CARGO_MANIFEST_DIR}/first"]"#;
     let sandbox = prebuilt("forced", flags);
     // The first records hold such a path as it is, and must go on serving in that place.
+    rewrite_record(&sandbox, "\"-I\"", "\"-I.\"");
     rewrite_record(&sandbox, "./first", sandbox.path("first").to_str().unwrap());
     // They may also lack a folder that lay near the host compiler.
     rewrite_record(&sandbox, "\"kernels\",\n      \"second\"", "\"kernels\"");
