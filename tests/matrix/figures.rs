@@ -138,3 +138,16 @@ fn a_stack_is_unbounded_for_recursion_and_alloca_alone() {
         }
     }
 }
+
+#[test]
+fn diff_says_that_an_early_target_may_hide_recursion() {
+    let sandbox = Sandbox::new("figures-early");
+    sandbox.cuda("12.9").write("k.cu", include_str!("../e2e/diff/stacks.cu"));
+    for (folder, define) in [("old", "-DFLAT"), ("new", "-DDEEP")] {
+        sandbox.cli(&["compile", "k.cu", "--arch=sm_60", "--out-dir", folder, "--", define]).ok();
+    }
+    sandbox
+        .cli(&["diff", "old/k.fatbin", "new/k.fatbin", "--deny=stack,occupancy"])
+        .says(&["--deny stack could not be checked", "before target 70"])
+        .never_says("--deny occupancy could not");
+}

@@ -75,6 +75,8 @@ pub struct KernelChange {
 pub enum BlindSpot {
     Ptx,
     Unlinked,
+    /// Before target 70, the code does not show whether a stack has a bound.
+    EarlyTarget,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -242,7 +244,13 @@ fn blind_spot(pair: &Match<'_>, images: &ImagePair<'_>, is_new: bool) -> Option<
     };
     let is_old_seen = |old: &Code| old.is_cubin() == new.is_cubin() && is_seen(pair.old, old);
     let is_blind = !is_seen(pair.new, new) || !images.old.is_none_or(is_old_seen);
-    is_blind.then_some(BlindSpot::Ptx)
+    if is_blind {
+        return Some(BlindSpot::Ptx);
+    }
+    // A later target's cubin of the same kernel would show it.
+    let mut cubins = pair.new?.images.values().filter(|code| code.is_cubin());
+    let is_early = |code: &Code| code.target.1.capability() < Capability::new(7, 0);
+    (new.is_cubin() && cubins.all(is_early)).then_some(BlindSpot::EarlyTarget)
 }
 
 impl Figures {

@@ -121,6 +121,9 @@ impl Rule {
             (_, Some(BlindSpot::Unlinked)) => {
                 Some("a device link will add what its callees use; compare the linked files")
             }
+            (Self::Stack, Some(BlindSpot::EarlyTarget)) => {
+                Some("before target 70, recursion and alloca may not show; add a later target")
+            }
             (Self::Stack, _) if has_no_stack => None,
             (_, Some(BlindSpot::Ptx)) => {
                 Some("PTX has no figures until it is compiled; compare builds that have cubins")
@@ -130,7 +133,7 @@ impl Rule {
                 let is_unbounded = old.stack.is_none() && new.stack.is_none();
                 is_unbounded.then_some("its stack has no bound in either file")
             }
-            (_, None) => {
+            (_, None | Some(BlindSpot::EarlyTarget)) => {
                 let (_, new) = kernel.both()?;
                 new.occupancy.is_none().then_some("that GPU's limits are not in the tables")
             }
