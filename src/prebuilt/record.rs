@@ -235,7 +235,8 @@ mod tests {
             value.to_string()
         };
         let edited = |text: &str| sorted(text).replace("saxpy", "sax py");
-        let formatters: [(&dyn Fn(&str) -> String, bool); 3] =
+        type Formatter<'a> = &'a dyn Fn(&str) -> String;
+        let formatters: [(Formatter<'_>, bool); 3] =
             [(&indented, true), (&sorted, true), (&edited, false)];
         for (format, is_same) in formatters {
             let copy = tempfile::tempdir().unwrap();
