@@ -1,4 +1,4 @@
-//! Symbols, without the parts that differ between two builds of the same code.
+//! Symbols: without what differs between two builds of the same code, and in readable parts.
 
 /// `symbol` with no hash of its file, and without the list of targets that CUB and Thrust put in
 /// their namespaces. A mangled name stays one.
@@ -40,6 +40,79 @@ pub fn stable(symbol: &str) -> String {
         rest = &after[name.len()..];
     }
     stable + rest
+}
+
+/// Where a reader is in a template's value, which is mangled as `L`, its type, its digits and `E`.
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Outside,
+    Type,
+    NestedType,
+    Digits,
+}
+
+/// The parts of a mangled name that a reader needs: `_Z3ArrI6__halfLi3EE` gives `Arr`, `half`, `3`.
+pub fn parts(symbol: &str) -> Vec<String> {
+    const BUILT_IN: &str = "b:bool c:char a:i8 h:u8 s:i16 t:u16 i:i32 j:u32 l:i64 m:u64 x:i64 \
+                            y:u64 n:i128 o:u128 f:f32 d:f64 v:void P:ptr K:const";
+    let (symbol, suffix) =
+        symbol.split_once('@').map_or((symbol, None), |(symbol, suffix)| (symbol, Some(suffix)));
+    let (mut parts, mut rest, mut place) =
+        (Vec::<String>::new(), symbol.strip_prefix("_Z").unwrap_or_default(), Place::Outside);
+    while let Some(letter) = rest.chars().next() {
+        let (digits, after) = rest.split_at(rest.bytes().take_while(u8::is_ascii_digit).count());
+        let mut length = letter.len_utf8();
+        match letter {
+            '0'..='9' if place == Place::Digits => {
+                parts.push(digits.into());
+                length = digits.len();
+            }
+            '0'..='9' => {
+                let name = digits
+                    .parse()
+                    .ok()
+                    .and_then(|length: usize| after.get(..length))
+                    .unwrap_or_default();
+                let is_shown = place == Place::Outside
+                    && !name.starts_with("_GLOBAL__N")
+                    && !name.starts_with("_INTERNAL_");
+                parts.extend(is_shown.then(|| {
+                    if parts.is_empty() { name } else { name.trim_start_matches('_') }.to_owned()
+                }));
+                length = digits.len() + name.len();
+            }
+            'n' if place == Place::Digits => parts.push("neg".into()),
+            'S' if rest.starts_with("St") => {
+                parts.push("std".into());
+                length = 2;
+            }
+            // An earlier part again, or a type with no name.
+            'S' | 'U' => {
+                length = rest.find('_').map_or(rest.len(), |end| end + 1);
+                parts.extend((letter == 'U').then(|| {
+                    format!("unnamed{}", rest[..length].trim_matches(|c: char| !c.is_ascii_digit()))
+                }));
+            }
+            _ if place == Place::Outside => parts.extend(
+                BUILT_IN
+                    .split(' ')
+                    .find_map(|pair| pair.strip_prefix(letter)?.strip_prefix(':'))
+                    .map(String::from),
+            ),
+            _ => {}
+        }
+        place = match (place, letter) {
+            (Place::Outside, 'L') => Place::Type,
+            (Place::Type, 'N') => Place::NestedType,
+            (Place::Type, _) | (Place::NestedType, 'E') => Place::Digits,
+            (Place::Digits, 'E') => Place::Outside,
+            _ => place,
+        };
+        rest = &rest[length..];
+    }
+    parts.extend(parts.is_empty().then(|| symbol.to_owned()));
+    parts.extend(suffix.map(String::from));
+    parts
 }
 
 #[cfg(test)]

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use proc_macro2::{Ident, Literal, TokenStream};
 use quote::{format_ident, quote};
 
-use super::names::{self, Scope, code};
+use super::names::{Scope, code};
+use crate::device::symbol::parts;
 use crate::interface::arrange::{Arranged, Slot, arrange};
 use crate::interface::{self, Definition, Layout, Scalar, Shape, Type};
 use crate::sys::text::join;
@@ -34,7 +35,7 @@ impl Types {
         order.sort_by_key(|name| name.starts_with("_Z") || name.contains('@'));
         let names = order
             .into_iter()
-            .map(|name| (name.clone(), scope.take(&names::parts(name).join("_"))))
+            .map(|name| (name.clone(), scope.take(&parts(name).join("_"))))
             .collect();
         Self { definitions, names }
     }
@@ -78,7 +79,7 @@ impl Types {
 
     fn item(&self, symbol: &str, definition: &Definition) -> TokenStream {
         let name = &self.names[symbol];
-        let origin = code(&names::parts(symbol.split('@').next().unwrap_or(symbol)).join(" "));
+        let origin = code(&parts(symbol.split('@').next().unwrap_or(symbol)).join(" "));
         let reason = if let Shape::Opaque(reason) = &definition.shape {
             reason
         } else {
@@ -207,7 +208,7 @@ impl Types {
 fn enumeration(name: &Ident, origin: &str, repr: Scalar, values: &[(String, i128)]) -> TokenStream {
     let (mut scope, repr, doc) = (Scope::default(), scalar(repr), format!(" The enum {origin}."));
     let values = values.iter().map(|(symbol, value)| {
-        let own = scope.take(&names::parts(symbol).pop().unwrap_or_default());
+        let own = scope.take(&parts(symbol).pop().unwrap_or_default());
         let (doc, value) = (format!(" {value}."), Literal::i128_unsuffixed(*value));
         quote!(#[doc = #doc] pub const #own: Self = Self(#value);)
     });

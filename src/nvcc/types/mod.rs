@@ -3,13 +3,16 @@
 //! It has a graph of its own, since the API follows the manifest's targets and not those that are
 //! built. The source is preprocessed for each, and one step then questions the front end.
 
+mod constants;
 mod cuda;
 mod describe;
+mod host;
 mod lowered;
 mod plain;
 pub(super) mod probe;
 mod read;
 mod source;
+mod values;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

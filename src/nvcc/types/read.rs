@@ -7,15 +7,14 @@ use serde::{Deserialize, Serialize};
 
 use super::describe::Describer;
 use super::lowered::Lowered;
-use super::probe::{BY_PLACE, FrontEnd, Stub};
-use super::source::{self, Source, TWIN};
+use super::probe::{FrontEnd, Stub};
+use super::source::{self, Source};
+use super::{constants, host};
 use crate::arch::Arch;
 use crate::cpp::regions::Regions;
-use crate::cpp::tokens;
 use crate::engine::graph::{Folder, Step};
 use crate::error::{Error, IoContext, Result};
-use crate::interface::arrange::passes_as_c;
-use crate::interface::{self, Bindable, Interface, Kernel, Role, Signature, Type, Variable};
+use crate::interface::{self, Interface, Kernel, Role, Variable};
 use crate::sys::text::find;
 
 /// Each round reaches the types behind one more pointer.
@@ -70,7 +69,7 @@ pub(super) fn run(step: &Step, folder: &Folder) -> Result<()> {
             answers,
         };
         each.push(match pass.is_host {
-            true => ("the host".to_owned(), pass.role, host(&source, &mut front_end)?),
+            true => ("the host".to_owned(), pass.role, host::functions(&source, &mut front_end)?),
             false => (
                 format!("compute_{}", pass.arch),
                 pass.role,
@@ -86,7 +85,7 @@ pub(super) fn run(step: &Step, folder: &Folder) -> Result<()> {
 }
 
 /// Calls `describe` until it asks nothing new.
-fn settle(
+pub(super) fn settle(
     source: &Source<'_>,
     front_end: &mut FrontEnd<'_>,
     stub: &Stub,
@@ -116,7 +115,7 @@ fn device(
 ) -> Result<Interface> {
     let stub =
         front_end.lower(&source.text(false, Vec::new()))?.map_err(|log| front_end.fault(log))?;
-    let constants = constants(source, front_end, patterns)?;
+    let constants = constants::find(source, front_end, patterns)?;
     settle(source, front_end, &stub, |describer, lowered| {
         let mut found = Interface::default();
         for (symbol, (name, spellings)) in &stub.kernels {
@@ -155,119 +154,5 @@ fn device(
             })
             .collect();
         found
-    })
-}
-
-/// The constants that `patterns` match, each with the C++ that gives its value.
-fn constants(
-    source: &Source<'_>,
-    front_end: &FrontEnd<'_>,
-    patterns: &[String],
-) -> Result<BTreeMap<String, Bindable<String>>> {
-    if patterns.is_empty() {
-        return Ok(BTreeMap::new());
-    }
-    let is_named = |name: &str| patterns.iter().any(|pattern| pattern == name);
-    let globs = Vec::from_iter(patterns.iter().flat_map(|pattern| glob::Pattern::new(pattern)));
-    let fits = |name: &str| {
-        globs.iter().any(|glob| {
-            glob.matches(name) || name.rsplit("::").next().is_some_and(|last| glob.matches(last))
-        })
-    };
-    let variables = source.constants();
-    let is_other = |name: &&String| {
-        source.mentions(name)
-            && !variables.iter().any(|known| known.ends_with(&format!("::{name}")))
-    };
-    let names = variables.iter().filter(|name| fits(name)).chain(patterns.iter().filter(is_other));
-    let mut all = BTreeMap::from_iter(names.map(|name| (name.clone(), Ok(name.clone()))));
-
-    let (defines, macros) = source.macros();
-    let macros = Vec::from_iter(
-        macros
-            .into_iter()
-            .filter(|&(name, is_own)| is_named(name) || (is_own && fits(name)))
-            .map(|(name, _)| name),
-    );
-    let values =
-        if macros.is_empty() { Vec::new() } else { front_end.expand(&defines, &macros)? };
-    for (name, value) in macros.into_iter().zip(values) {
-        // Anything but one whole expression could derail the questions after it.
-        let wrapped = format!("({value}) end");
-        let tokens = tokens::all(&wrapped);
-        let is_whole = tokens.len() > 3
-            && tokens::after_group(&tokens, 0) == tokens.len() - 1
-            && tokens::split_commas(tokens::inside(&tokens, 0)).len() == 1
-            && !tokens.iter().any(|token| token.text == ";");
-        all.insert(
-            name.to_owned(),
-            match is_whole {
-                _ if value.contains(BY_PLACE) => {
-                    Err("its value depends on where or when it is used".into())
-                }
-                true => Ok(value),
-                false => Err("it is not one expression".into()),
-            },
-        );
-    }
-    Ok(all)
-}
-
-/// The front end describes only device code, so each host function gets a kernel as its twin.
-fn host(source: &Source<'_>, front_end: &mut FrontEnd<'_>) -> Result<Interface> {
-    let mut twins = source.host_functions();
-    let mut stub = Stub::default();
-    let mut why_none = "it takes `...`, or a type that CUDA's front end cannot describe";
-    while twins.values().any(Option::is_some) {
-        match front_end.lower(&source.text(true, twins.values().flatten().cloned().collect()))? {
-            Ok(lowered) => {
-                stub = lowered;
-                break;
-            }
-            Err(log) => {
-                // A message quotes its line. If it blames no twin, the text is not for this front end.
-                let blamed = Vec::from_iter(
-                    twins.keys().copied().filter(|name| log.contains(&format!("{TWIN}{name}("))),
-                );
-                if blamed.is_empty() {
-                    why_none = "CUDA's front end cannot read the host code of its file";
-                }
-                twins
-                    .iter_mut()
-                    .filter(|(name, _)| blamed.is_empty() || blamed.contains(name))
-                    .for_each(|(_, twin)| *twin = None);
-            }
-        }
-    }
-    settle(source, front_end, &stub, |describer, lowered| {
-        let mut describe = |name: &str| {
-            let twin = stub
-                .kernels
-                .iter()
-                .find(|(_, (twin, _))| twin.rsplit_once(TWIN).is_some_and(|(_, own)| own == name));
-            let (symbol, (_, spellings)) = twin.ok_or(why_none)?;
-            let parameters =
-                lowered.kernels.get(symbol).and_then(|function| function.parameters.as_deref());
-            let mut parameters = describer.signature(parameters, spellings)?.parameters;
-            let result = match parameters.remove(0) {
-                (_, Type::Pointer { to, .. })
-                    if *to != Type::Void || spellings[0].starts_with("void") =>
-                {
-                    *to
-                }
-                _ => return Err("its result could not be read".to_owned()),
-            };
-            let passes = |ty: &Type| passes_as_c(ty, &describer.types);
-            match parameters.iter().all(|(_, ty)| passes(ty)) && passes(&result) {
-                true => Ok(Signature { parameters, result }),
-                false => Err("it takes or returns by value a type that Rust cannot pass as C++ \
-                              does"
-                    .into()),
-            }
-        };
-        Interface {
-            functions: twins.keys().map(|name| (name.to_string(), describe(name))).collect(),
-            ..Interface::default()
-        }
     })
 }
