@@ -11,13 +11,16 @@ use crate::device::symbol::stable;
 use crate::engine::graph::Step;
 use crate::error::{Error, IoContext, Result};
 use crate::sys::files::write_if_changed;
-use crate::sys::process;
+use crate::sys::process::{self, Exit};
 use crate::sys::template::fill;
 
 /// The file name that the questions' lines have in messages.
 const MARKER: &str = "gpu-build-questions";
 /// The stub writes this for the anonymous namespace, which C++ cannot name.
 const ANONYMOUS: &str = "_NV_ANON_NAMESPACE::";
+
+/// The front end would stop after 100 errors, and have to be run again for each 100 refusals.
+const NO_ERROR_LIMIT: &str = "-Xcudafe=--error_limit=1000000";
 
 /// What `expand` puts for `__LINE__` and its kin.
 pub(super) const BY_PLACE: &str = "gpu_build_by_place";
@@ -70,27 +73,23 @@ pub(super) struct FrontEnd<'a> {
 }
 
 impl FrontEnd<'_> {
-    /// `Err` has nvcc's messages.
-    fn nvcc(&self, args: &[&str], input: &str, text: &str) -> Result<Result<(), String>> {
+    /// Runs nvcc on `text`, as the file `input`.
+    pub fn nvcc(&self, args: &[&str], input: &str, text: &str) -> Result<Exit> {
         write_if_changed(&self.folder.join(input), text)?;
         let mut command = Command::new(&self.step.tools[0]);
         command
             .args(&self.step.args[1..])
-            .arg(format!("-gencode=arch=compute_{0},code=compute_{0}", self.arch));
-        command
+            .arg(format!("-gencode=arch=compute_{0},code=compute_{0}", self.arch))
             .args(args)
             .arg("-w")
             .arg(self.folder.join(input))
             .arg("-o")
             .arg(self.folder.join("out"))
             .envs(self.step.env.iter().cloned());
-        self.step
-            .env
-            .iter()
-            .filter(|(name, _)| name == "PWD")
-            .for_each(|(_, root)| _ = command.current_dir(root));
-        let exit = process::run(command)?;
-        Ok(if exit.status.success() { Ok(()) } else { Err(exit.log) })
+        if let Some((_, root)) = self.step.env.iter().rfind(|(name, _)| name == "PWD") {
+            command.current_dir(root);
+        }
+        process::run(command)
     }
 
     fn output(&self, name: &str) -> Result<String> {
@@ -116,7 +115,10 @@ impl FrontEnd<'_> {
         let text = by_place.concat()
             + defines
             + &String::from_iter(names.iter().map(|name| format!("\n{LINE} {name} {LINE}_end")));
-        self.nvcc(&["-E"], "macros.cu", &text)?.map_err(|log| self.fault(log))?;
+        let exit = self.nvcc(&["-E"], "macros.cu", &text)?;
+        if !exit.status.success() {
+            return Err(self.failure(exit));
+        }
         let expanded = self.output("out")?;
         let tail = tokens::all(&expanded[expanded.find(LINE).unwrap_or(0)..]);
         let value = |tokens: &[Token<'_>]| {
@@ -125,13 +127,16 @@ impl FrontEnd<'_> {
         Ok(tail.split(|token| token.text == LINE).skip(1).map(value).collect())
     }
 
-    /// Learns what `text` declares. `Err` has nvcc's messages.
+    /// Learns what `text` declares. The inner `Err` has the faults that the front end found in it.
     pub fn lower(&mut self, text: &str) -> Result<Result<Stub, String>> {
         let keep = self.folder.display().to_string();
-        if let Err(log) =
-            self.nvcc(&["-fatbin", "--keep", "--keep-dir", &keep], "source.cup", text)?
-        {
-            return Ok(Err(log));
+        let args = ["-fatbin", "--keep", "--keep-dir", &keep, NO_ERROR_LIMIT];
+        let exit = self.nvcc(&args, "source.cup", text)?;
+        if is_refusal(&exit) {
+            return Ok(Err(exit.log));
+        }
+        if !exit.status.success() {
+            return Err(self.failure(exit));
         }
         self.lowered.read(&self.output("source.cudafe1.gpu")?, self.system);
         Ok(Ok(Stub::read(&self.output("source.cudafe1.stub.c")?)))
@@ -179,13 +184,9 @@ impl FrontEnd<'_> {
                 }
                 Err(log) => log,
             };
-            let blamed = |line: usize| {
-                log.contains(&format!("{MARKER}({line})"))
-                    || log.contains(&format!("line {line} of {MARKER}"))
-                    || log.contains(&format!("line {line} of \"{MARKER}"))
-            };
+            let blamed = blamed_lines(&log);
             let (refused, rest): (Vec<_>, Vec<_>) =
-                open.into_iter().enumerate().partition(|(index, _)| blamed(index + 1));
+                open.into_iter().enumerate().partition(|(index, _)| blamed.contains(&(index + 1)));
             if refused.is_empty() {
                 return Err(self.fault(log));
             }
@@ -224,6 +225,47 @@ impl FrontEnd<'_> {
         ))
         .with_diagnostics(log)
     }
+
+    /// The error for a tool that did not get as far as an answer.
+    pub fn failure(&self, exit: Exit) -> Error {
+        let how = if exit.ran_out_of_memory() {
+            "was killed, or ran out of memory".to_owned()
+        } else {
+            format!("failed ({})", exit.status)
+        };
+        let source = &self.step.label.subject;
+        Error::compile(format!("the types of {source} cannot be read: the compiler {how}"))
+            .with_diagnostics(exit.log)
+    }
+}
+
+/// Whether the compiler read its input to the end, and found fault with it. Any other failure
+/// says nothing about the input, so it must not become an answer, which would be cached.
+fn is_refusal(exit: &Exit) -> bool {
+    let is_verdict = |line: &str| {
+        let after_count = line.trim_start_matches(|c: char| c.is_ascii_digit());
+        // A crash or a full disk is counted too, but as a "catastrophic error".
+        after_count.starts_with(" error detected in the compilation of")
+            || after_count.starts_with(" errors detected in the compilation of")
+            || line.contains("Formal parameter space overflowed")
+    };
+    exit.status.code().is_some_and(|code| code != 0)
+        && !exit.ran_out_of_memory()
+        && !exit.log.contains("died due to signal")
+        && exit.log.lines().any(is_verdict)
+}
+
+/// The lines of the questions that `log` points to, from 1.
+fn blamed_lines(log: &str) -> BTreeSet<usize> {
+    let number = |(at, _): (usize, &str)| {
+        let digits = match log[at + MARKER.len()..].strip_prefix('(') {
+            Some(rest) => rest.split(')').next()?,
+            // An error inside a template says `at line 7 of FILE`.
+            None => log[..at].trim_end_matches('"').strip_suffix(" of ")?.rsplit(' ').next()?,
+        };
+        digits.parse().ok()
+    };
+    log.match_indices(MARKER).filter_map(number).collect()
 }
 
 impl Stub {
@@ -284,5 +326,39 @@ impl Stub {
             Some((number(id)?, Answer::Name(name)))
         };
         self.kernels.keys().filter_map(answer).collect()
+    }
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use std::os::unix::process::ExitStatusExt;
+    use std::process::ExitStatus;
+
+    use super::*;
+
+    #[test]
+    fn only_a_verdict_on_the_text_is_a_refusal() {
+        let verdict = "a.cu(1): error: no\n\n2 errors detected in the compilation of \"a.cup\".\n";
+        let crash = "1 catastrophic error detected in the compilation of \"a.cup\".";
+        let (failed, killed) = (ExitStatus::from_raw(1 << 8), ExitStatus::from_raw(9));
+        for (status, log, expected) in [
+            (failed, verdict, true),
+            (killed, verdict, false),
+            (failed, "", false),
+            (failed, "a.cu(1): error: no\nKilled\n", false),
+            (failed, "a.cu(1): error: no\nSegmentation fault\n", false),
+            (failed, "nvcc error   : 'cicc' died due to signal 11", false),
+            (failed, crash, false),
+        ] {
+            assert_eq!(is_refusal(&Exit { status, log: log.into() }), expected, "{log}");
+        }
+    }
+
+    #[test]
+    fn each_form_of_message_blames_its_line() {
+        let log = format!(
+            "{MARKER}(12): error\n at line 3 of {MARKER}\n at line 40 of \"{MARKER}\"\na.cu(5): error"
+        );
+        assert_eq!(Vec::from_iter(blamed_lines(&log)), [3, 12, 40]);
     }
 }
