@@ -19,16 +19,32 @@ template <class T> struct gpu_build_strip : gpu_build_inner<typename decltype(gp
 template <class T> struct gpu_build_strip<T &> : gpu_build_strip<T> {};
 template <class T> using gpu_build_leaf = typename gpu_build_strip<T>::type;
 
-template <class T, bool = __is_enum(T)> struct gpu_build_sign { static const bool is_signed = false; };
-template <class T> struct gpu_build_sign<T, true> { static const bool is_signed = (__underlying_type(T))-1 < 0; };
+// The kinds are those of `Kind` in describe.rs. Only a number can be made from 0.5 and compared.
+template <class T, bool = __is_class(T) || __is_union(T), bool = __is_enum(T), class = void> struct gpu_build_number {
+    static const int kind = 0, is_signed = 0;
+};
+template <class T> struct gpu_build_number<T, false, true, void> {
+    static const int kind = 1, is_signed = (__underlying_type(T))-1 < 0;
+};
+template <class T> struct gpu_build_number<T, false, false, decltype(void((T)0.5f < 1))> {
+    static const int kind = (T)0.5f == 0 ? 2 : (T)0.5f == 1 ? 3 : 4, is_signed = (T)-1 < 0;
+};
+
+// A type whose copy and move constructors are all deleted is "trivially copyable" too, but it is
+// passed by its address.
+template <class T> struct gpu_build_passing {
+    static const bool is_trivial = __is_trivially_copyable(T) &&
+        (__is_trivially_constructible(T, const T &) || __is_trivially_constructible(T, T &&));
+};
 
 // A type that is only declared has the size 0.
 template <class T, class = void> struct gpu_build_facts {
     typedef char complete;
-    static const unsigned long long size = 0, align = 0, is_enum = 0, is_signed = 0, is_trivial = 0;
+    static const unsigned long long size = 0, align = 0, kind = 0, is_signed = 0, is_trivial = 0;
 };
 template <class T> struct gpu_build_facts<T, decltype(void(sizeof(T)))> {
     typedef T complete;
-    static const unsigned long long size = sizeof(T), align = alignof(T), is_enum = __is_enum(T),
-                                    is_signed = gpu_build_sign<T>::is_signed, is_trivial = __is_trivially_copyable(T);
+    static const unsigned long long size = sizeof(T), align = alignof(T), kind = gpu_build_number<T>::kind,
+                                    is_signed = gpu_build_number<T>::is_signed,
+                                    is_trivial = gpu_build_passing<T>::is_trivial;
 };

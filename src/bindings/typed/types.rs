@@ -177,8 +177,9 @@ impl Types {
                 #[doc = #doc] #repr #[derive(Clone, Copy)]
                 pub union #name { #(#fields),* }
                 impl ::core::fmt::Debug for #name {
-                    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
-                        f.write_str(#shown)
+                    // An enum of the source could have any plainer name, and would then be a pattern.
+                    fn fmt(&self, __formatter: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+                        __formatter.write_str(#shown)
                     }
                 }
             };

@@ -8,14 +8,14 @@ const NUMBERS: [(&str, u8); 4] =
     [("__half", 2), ("__nv_bfloat16", 2), ("__nv_fp8_e4m3", 1), ("__nv_fp8_e5m2", 1)];
 const HANDLES: [&str; 2] = ["CUstream_st", "CUevent_st"];
 
-/// The words that a type may have and still need no question. `long` is not one: its size varies.
-const PLAIN: &str = "const volatile __restrict__ * :: struct void bool char short int signed \
-                     unsigned float double half nv_bfloat16 cudaStream_t cudaEvent_t";
+/// The words that a number's type may have and still need no question. `long` is not one: its size
+/// varies.
+const PLAIN: &str = "const volatile __restrict__ * :: bool char short int signed unsigned float \
+                     double int8_t int16_t int32_t int64_t uint8_t uint16_t uint32_t uint64_t \
+                     size_t ssize_t ptrdiff_t intptr_t uintptr_t";
 
 pub(super) fn is_plain(word: &str) -> bool {
     PLAIN.split_whitespace().any(|plain| plain == word)
-        || fixed(word).is_some()
-        || super::lowered::standard(word).is_some()
 }
 
 pub(super) fn fixed(name: &str) -> Option<Definition> {
@@ -51,14 +51,14 @@ pub(super) fn vector(name: &str) -> Option<Record> {
     let scalar = match element {
         "float" => Scalar::Float(4),
         "double" => Scalar::Float(8),
-        "dim" => Scalar::Unsigned(4),
+        "dim" if count == "3" => Scalar::Unsigned(4),
         _ => element
             .strip_prefix('u')
             .and_then(size)
             .map(Scalar::Unsigned)
             .or(size(element).map(Scalar::Signed))?,
     };
-    let names = ["x", "y", "z", "w"].get(..count.parse().ok()?)?;
+    let names = ["x", "y", "z", "w"].get(..count.parse().ok().filter(|count| *count > 0)?)?;
     Some(Record {
         is_union: false,
         members: names

@@ -22,9 +22,39 @@ pub(super) struct Describer<'a> {
 
 pub(super) struct Facts {
     pub layout: Option<Layout>,
-    pub is_enum: bool,
+    pub kind: Kind,
     pub is_signed: bool,
     pub is_trivial: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    Other,
+    Enum,
+    Integer,
+    Bool,
+    Float,
+}
+
+impl Facts {
+    /// The number that the type is, or that an enum is stored as. `lowered` is the front end's
+    /// word for it, which tells `char` and `size_t` from other integers.
+    pub fn scalar(&self, lowered: &Type) -> Option<Scalar> {
+        let size = u8::try_from(self.layout?.size).ok()?;
+        let integer = if self.is_signed { Scalar::Signed(size) } else { Scalar::Unsigned(size) };
+        let same_size = match lowered {
+            Type::Scalar(scalar) if scalar.size() == u64::from(size) => Some(*scalar),
+            _ => None,
+        };
+        match (self.kind, same_size) {
+            (Kind::Bool, _) => Some(Scalar::Bool),
+            (Kind::Float, _) => matches!(size, 4 | 8).then_some(Scalar::Float(size)),
+            (Kind::Integer, Some(Scalar::Char | Scalar::Usize | Scalar::Isize)) => same_size,
+            (Kind::Integer | Kind::Enum, _) => Some(integer),
+            // A pointer to a member is lowered to an integer.
+            (Kind::Other, _) => same_size,
+        }
+    }
 }
 
 impl<'a> Describer<'a> {
@@ -45,14 +75,18 @@ impl<'a> Describer<'a> {
     }
 
     pub fn facts(&mut self, cpp: &str) -> Option<Facts> {
-        let &[size, align, is_enum, is_signed, is_trivial] =
+        let &[size, align, kind, is_signed, is_trivial] =
             self.numbers(Question::Facts(cpp.into()))?
         else {
             return None;
         };
+        let kinds = [Kind::Other, Kind::Enum, Kind::Integer, Kind::Bool, Kind::Float];
+        // A typedef may be aligned beyond its size, which no Rust type can be. What holds such a
+        // type still gets its offsets and alignment from the compiler.
+        let align = align.min(1 << size.trailing_zeros().min(63));
         Some(Facts {
             layout: (align > 0).then_some(Layout { size, align }),
-            is_enum: is_enum > 0,
+            kind: *kinds.get(kind as usize)?,
             is_signed: is_signed > 0,
             is_trivial: is_trivial > 0,
         })
@@ -81,8 +115,7 @@ impl<'a> Describer<'a> {
     /// The true type of something that is lowered to `ty`, and whose type C++ spells `cpp`.
     pub fn value(&mut self, ty: &Type, cpp: &str) -> Bindable<Type> {
         let mut ty = ty.clone();
-        let is_plain = tokens::all(cpp).iter().all(|token| cuda::is_plain(token.text))
-            && ty.leaf() != &Type::Named("long double".into());
+        let is_plain = tokens::all(cpp).iter().all(|token| cuda::is_plain(token.text));
         let leaf = match ty.leaf() {
             Type::Void => Some(Type::Void),
             Type::Scalar(scalar) if is_plain => Some(Type::Scalar(*scalar)),
@@ -96,26 +129,13 @@ impl<'a> Describer<'a> {
 
     fn scalar(&mut self, lowered: Scalar, cpp: &str) -> Option<Type> {
         let facts = self.facts(cpp)?;
-        let size = u8::try_from(facts.layout?.size).ok()?;
-        if facts.is_enum {
-            if let Some(Answer::Name(name)) = self.ask(Question::Name(cpp.into()))
-                && self.lowered.enums.contains_key(name)
-            {
-                return Some(self.named(name, cpp));
-            }
-            return Some(Type::Scalar(if facts.is_signed {
-                Scalar::Signed(size)
-            } else {
-                Scalar::Unsigned(size)
-            }));
+        if facts.kind == Kind::Enum
+            && let Some(Answer::Name(name)) = self.ask(Question::Name(cpp.into()))
+            && self.lowered.enums.contains_key(name)
+        {
+            return Some(self.named(name, cpp));
         }
-        match lowered {
-            _ if lowered.size() == u64::from(size) => Some(lowered),
-            Scalar::Signed(_) => Some(Scalar::Signed(size)),
-            Scalar::Unsigned(_) => Some(Scalar::Unsigned(size)),
-            _ => None,
-        }
-        .map(Type::Scalar)
+        facts.scalar(&Type::Scalar(lowered)).map(Type::Scalar)
     }
 
     fn named(&mut self, name: &str, cpp: &str) -> Type {
@@ -137,7 +157,9 @@ impl<'a> Describer<'a> {
             (
                 _,
                 values,
-                Some(Facts { layout: Some(Layout { size, .. }), is_signed, is_enum: true, .. }),
+                Some(Facts {
+                    layout: Some(Layout { size, .. }), is_signed, kind: Kind::Enum, ..
+                }),
             ) if values.is_some() || name.starts_with("cuda") => {
                 let repr = if *is_signed {
                     Scalar::Signed(*size as u8)

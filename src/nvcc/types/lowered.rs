@@ -113,6 +113,7 @@ impl Lowered {
                 .insert(name, Function { parameters, launch_bounds: specifiers.launch_bounds });
         } else if let Some(Declared { name, ty, is_const, parameters }) = declared {
             if has("typedef") {
+                let ty = rust_equivalent(&name, &ty).map_or(ty, Type::Scalar);
                 self.typedefs.insert(name, (ty, is_const));
             } else if parameters.is_none() && is_own && (has("__device__") || has("__constant__")) {
                 let value = spelled(value.get(1..).unwrap_or_default());
@@ -151,9 +152,8 @@ impl Lowered {
                     break;
                 }
                 _ => {
-                    let known = standard(word)
-                        .map(|scalar| (Type::Scalar(scalar), false))
-                        .or_else(|| self.typedefs.get(word).cloned());
+                    let known = self.typedefs.get(word).cloned();
+                    let known = known.or_else(|| Some((Type::Scalar(built_in(word)?), false)));
                     let (ty, is_const) = known.unwrap_or((Type::Named(word.to_owned()), false));
                     (found.ty, found.is_const) = (Some(ty), found.is_const || is_const);
                 }
@@ -204,10 +204,13 @@ impl Lowered {
                 let (mut specifiers, rest) = self.specifiers(&tokens[start..at]);
                 members.push(match specifiers.anonymous.take() {
                     Some(record) if rest.is_empty() => Member::Anonymous(record),
-                    _ if rest.iter().any(|token| token.text == ":") => Member::Bits(spelled(rest)),
-                    _ => self
-                        .declarator(rest, &specifiers)
-                        .map(|declared| Member::Field(declared.name, declared.ty))?,
+                    _ if rest.iter().any(|token| token.text == ":") => {
+                        Member::Bits(self.member_name(&spelled(rest)))
+                    }
+                    _ => {
+                        let declared = self.declarator(rest, &specifiers)?;
+                        Member::Field(self.member_name(&declared.name), declared.ty)
+                    }
                 });
                 start = at + 1;
             }
@@ -217,6 +220,17 @@ impl Lowered {
             |name: &str| name.starts_with("__nv_no_debug_dummy") || name.starts_with("__dummy");
         members.retain(|member| !matches!(member, Member::Field(name, _) | Member::Bits(name) if is_dummy(name)));
         Some(members)
+    }
+
+    /// A member's name in C++. Where a class uses the padding at the end of its base, the front end
+    /// copies the base's members into it as `__b_BASE_NAME`, and defines a struct `__SO__BASE`.
+    fn member_name(&self, lowered: &str) -> String {
+        let Some(rest) = lowered.strip_prefix("__b_") else { return lowered.to_owned() };
+        let mut ends = rest.match_indices('_').map(|(at, _)| at);
+        match ends.find(|&end| self.records.contains_key(&format!("__SO__{}", &rest[..end]))) {
+            Some(end) => self.member_name(&rest[end + 1..]),
+            None => lowered.to_owned(),
+        }
     }
 
     fn declarator(
@@ -300,19 +314,22 @@ fn is_attribute(word: &str) -> bool {
     word.starts_with("__") && word.ends_with("__")
 }
 
-/// The typedefs that Rust has a type of its own for.
-pub(super) fn standard(name: &str) -> Option<Scalar> {
-    let bytes = |bits: &str| Some(bits.strip_suffix("_t")?.parse::<u8>().ok()? / 8);
-    match name {
-        "__nv_bool" => Some(Scalar::Bool),
-        "size_t" | "_ZSt6size_t" | "uintptr_t" => Some(Scalar::Usize),
-        "ssize_t" | "ptrdiff_t" | "_ZSt9ptrdiff_t" | "intptr_t" => Some(Scalar::Isize),
-        _ => name
-            .strip_prefix("uint")
-            .and_then(bytes)
-            .map(Scalar::Unsigned)
-            .or(name.strip_prefix("int").and_then(bytes).map(Scalar::Signed)),
+/// The type that Rust has for a standard typedef, if this one stands for what it should.
+fn rust_equivalent(name: &str, ty: &Type) -> Option<Scalar> {
+    let Type::Scalar(scalar) = ty else { return None };
+    match (name, scalar) {
+        ("__nv_bool", _) => Some(Scalar::Bool),
+        ("size_t" | "_ZSt6size_t" | "uintptr_t", Scalar::Unsigned(8)) => Some(Scalar::Usize),
+        ("ssize_t" | "ptrdiff_t" | "_ZSt9ptrdiff_t" | "intptr_t", Scalar::Signed(8)) => {
+            Some(Scalar::Isize)
+        }
+        _ => None,
     }
+}
+
+/// The numbers that the front end uses with no typedef. The compiler is asked for their true size.
+fn built_in(name: &str) -> Option<Scalar> {
+    matches!(name, "wchar_t" | "char8_t" | "char16_t" | "char32_t").then_some(Scalar::Signed(4))
 }
 
 fn arithmetic_type(words: &[&str]) -> Option<Type> {

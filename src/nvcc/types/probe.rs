@@ -30,7 +30,7 @@ pub(super) const BY_PLACE: &str = "gpu_build_by_place";
 pub(super) enum Question {
     /// A line that later ones need: a typedef.
     Preamble(String),
-    /// The size, alignment, and whether it is an enum, signed, and trivial to copy.
+    /// The size, alignment, kind, and whether it is signed, and trivial to copy.
     Facts(String),
     /// The type's mangled name. Asking also adds its definition to what is known.
     Name(String),
@@ -203,7 +203,7 @@ impl FrontEnd<'_> {
         match question {
             Question::Preamble(line) => line.clone(),
             Question::Facts(ty) => numbers(
-                ["size", "align", "is_enum", "is_signed", "is_trivial"]
+                ["size", "align", "kind", "is_signed", "is_trivial"]
                     .map(|fact| format!("gpu_build_facts<{ty} >::{fact}"))
                     .join(", "),
             ),
@@ -296,6 +296,9 @@ impl Stub {
                 // The second argument is `__shadow_var(SYMBOL, NAME)`.
                 ("__cudaRegisterVariable" | "__cudaRegisterManagedVariable", [_, shadow, ..]) => {
                     if let [symbol, name] = split_commas(inside(shadow, 1))[..] {
+                        // An instance of a variable template is in brackets.
+                        let is_enclosed = name.first().is_some_and(|token| token.text == "(");
+                        let name = if is_enclosed { inside(name, 0) } else { name };
                         stub.variables.insert(stable(&spelled(symbol)), cpp(name));
                     }
                 }

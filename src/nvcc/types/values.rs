@@ -21,23 +21,9 @@ impl Describer<'_> {
             }
             (Type::Scalar(_) | Type::Named(_), lowered) => {
                 let facts = self.facts(&format!("gpu_build_leaf<decltype({expression})>"));
-                let scalar = facts.and_then(|facts| {
-                    match (
-                        lowered,
-                        u8::try_from(facts.layout?.size).ok().filter(|size| *size <= 8)?,
-                    ) {
-                        (_, size) if facts.is_enum => Some(if facts.is_signed {
-                            Scalar::Signed(size)
-                        } else {
-                            Scalar::Unsigned(size)
-                        }),
-                        (Type::Scalar(Scalar::Signed(_)), size) => Some(Scalar::Signed(size)),
-                        (Type::Scalar(Scalar::Unsigned(_)), size) => Some(Scalar::Unsigned(size)),
-                        (Type::Scalar(scalar), _) => Some(*scalar),
-                        _ => None,
-                    }
-                });
+                let scalar = facts.and_then(|facts| facts.scalar(lowered));
                 scalar
+                    .filter(|scalar| scalar.size() <= 8 && !matches!(scalar, Scalar::Float(_)))
                     .zip(bits.and_then(|bits| bits.first()))
                     .map(|(scalar, &bits)| Constant::Integer(scalar, scalar.value(bits)))
             }
