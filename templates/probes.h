@@ -5,6 +5,9 @@ template <unsigned long long...> {{global}} void gpu_build_numbers() {}
 // Makes the front end write out the name and the definition of T.
 template <int, class T> {{global}} void gpu_build_name(T *p) { *(char *)(p + 1) = 0; }
 
+// Its code shows how large the code generator takes T to be.
+template <int, class T> {{global}} void gpu_build_stride(T *p, T **next) { *next = p + 1; }
+
 // T without references, pointers, arrays and qualifiers. An overload on `const volatile` takes
 // any qualifiers at once, where specialisations would be ambiguous for a const array.
 template <class T> struct gpu_build_box { typedef T type; };

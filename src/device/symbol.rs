@@ -115,6 +115,18 @@ pub fn parts(symbol: &str) -> Vec<String> {
     parts
 }
 
+/// A message with each mangled name as Rust has it: `_ZN2ns2InE` becomes `ns_In`.
+pub fn readable(message: &str) -> String {
+    let is_gap = |c: char| !c.is_ascii_alphanumeric() && c != '_';
+    let mut text = String::new();
+    for piece in message.split_inclusive(is_gap) {
+        let word = piece.trim_end_matches(is_gap);
+        text += &parts(word).join("_");
+        text += &piece[word.len()..];
+    }
+    text
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

@@ -1,12 +1,14 @@
 //! Joins interfaces: those of one source for several targets, then those of a group's sources.
 
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display};
 
 use super::{
-    Bindable, Constant, Definition, Interface, Interfaces, Scalar, Shape, Signature, Type, Variable,
+    Bindable, Constant, Definition, Interface, Interfaces, Scalar, Shape, Signature, Type,
+    Variable, held_by,
 };
+use crate::device::symbol::readable;
 use crate::error::{Error, Result};
 use crate::sys::text::join;
 
@@ -21,24 +23,16 @@ pub(crate) enum Role {
 
 /// The union over targets. `is_named` says whether a constant was asked for by its own name.
 pub(crate) fn across_targets(
-    each: Vec<(String, Role, Interface)>,
+    mut each: Vec<(String, Role, Interface)>,
     is_named: impl Fn(&str) -> bool,
 ) -> Result<Interface> {
-    let (mut all, mut origins) = (Interface::default(), BTreeMap::new());
+    let mut all = Interface { warnings: unsettle(&mut each)?, ..Interface::default() };
+    let mut origins = BTreeMap::new();
     for (target, role, one) in each {
         let mut merge = Merge { target, role, origins: &mut origins };
-        // One target may only declare a type that another defines.
-        all.types.retain(|name, known| {
-            known.layout.is_some() || role == Role::Agrees || !one.types.contains_key(name)
-        });
-        let types = one
-            .types
-            .into_iter()
-            .filter(|(name, new)| new.layout.is_some() || !all.types.contains_key(name));
-        for (name, new) in Vec::from_iter(types) {
-            if all.types.get(&name).is_none_or(|known| known.layout.is_some()) {
-                merge.add("type", &mut all.types, name, new, ToString::to_string)?;
-            }
+        if role == Role::Adds {
+            add_types(&mut all.types, one.types);
+            all.warnings.extend(one.warnings);
         }
         for (symbol, new) in one.kernels {
             if let Some(known) = all.kernels.get_mut(&symbol).filter(|_| role == Role::Adds) {
@@ -70,6 +64,91 @@ pub(crate) fn across_targets(
     Ok(all)
 }
 
+/// Adds types that agree with those in `all`, where a definition replaces a mere declaration.
+fn add_types(all: &mut BTreeMap<String, Definition>, new: BTreeMap<String, Definition>) {
+    for (name, definition) in new {
+        if all.get(&name).is_none_or(Definition::is_declaration) {
+            all.insert(name, definition);
+        }
+    }
+}
+
+/// Makes each type opaque that differs between targets, and returns a warning for each. It is an
+/// error to take such a type by value.
+fn unsettle(each: &mut [(String, Role, Interface)]) -> Result<BTreeSet<String>> {
+    let by_value = BTreeSet::from_iter(each.iter().flat_map(|(.., one)| one.types_by_value()));
+    let mut first: BTreeMap<&String, (&String, &Definition)> = BTreeMap::new();
+    let mut unsettled = BTreeMap::new();
+    let mut warnings = BTreeSet::new();
+    for (target, _, one) in &*each {
+        for (name, new) in one.types.iter().filter(|(_, new)| !new.is_declaration()) {
+            let (origin, known) = *first.entry(name).or_insert((target, new));
+            if let Shape::Unsettled(why) = &new.shape {
+                unsettled.insert(name.clone(), why.clone());
+            }
+            if known.to_string() == new.to_string() || unsettled.contains_key(name) {
+                continue;
+            }
+            let both = format!("{origin}: {known}\n  {target}: {new}");
+            if by_value.contains(name) {
+                return Err(conflict("type", name, &both));
+            }
+            unsettled.insert(name.clone(), "it differs between targets".to_owned());
+            warnings.insert(readable(&format!(
+                "the type `{name}` is opaque, since it differs between targets:\n  {both}"
+            )));
+        }
+    }
+    for (.., one) in each {
+        one.unsettle(&unsettled);
+    }
+    Ok(warnings)
+}
+
+impl Interface {
+    /// The types that its kernels, functions and variables hold, as opposed to point to.
+    fn types_by_value(&self) -> BTreeSet<&String> {
+        let kernels = self.kernels.values().map(|kernel| &kernel.signature);
+        let passed = kernels.chain(self.functions.values()).flatten().flat_map(Signature::types);
+        let variables = self.variables.values().flat_map(|variable| &variable.ty);
+        held_by(passed.chain(variables).filter_map(Type::held), &self.types)
+    }
+
+    /// Takes the layout from the types in `reasons`, and from every type that holds one.
+    fn unsettle(&mut self, reasons: &BTreeMap<String, String>) {
+        if reasons.is_empty() {
+            return;
+        }
+        let reason = |name: &String| {
+            reasons.get(name).cloned().or_else(|| {
+                let mut held = held_by([name], &self.types).into_iter();
+                let inner = held.find(|inner| reasons.contains_key(*inner))?;
+                Some(format!("it holds `{}`, which has no one layout", readable(inner)))
+            })
+        };
+        let affected = self.types.keys().filter_map(|name| Some((name.clone(), reason(name)?)));
+        for (name, why) in Vec::from_iter(affected) {
+            self.types.insert(name, Definition::unsettled(why));
+        }
+        // The host compiler may have a layout for a type that device code has none for.
+        for function in self.functions.values_mut() {
+            let why =
+                function.iter().flat_map(Signature::types).find_map(|ty| ty.unsettled(&self.types));
+            if let Some(why) = why {
+                *function = Err(why);
+            }
+        }
+    }
+}
+
+/// `both` shows the item for each of two targets.
+fn conflict(kind: &str, name: &str, both: &str) -> Error {
+    Error::compile(readable(&format!(
+        "the {kind} `{name}` differs between targets, and Rust can have only one:\n  {both}"
+    )))
+    .help("make it the same for every target, or put the targets in groups of their own")
+}
+
 struct Merge<'a> {
     target: String,
     role: Role,
@@ -91,17 +170,9 @@ impl Merge<'_> {
         match all.entry(name) {
             Entry::Vacant(place) if self.role == Role::Adds => _ = place.insert(new),
             Entry::Occupied(known) if show(known.get()) != show(&new) => {
-                let message = format!(
-                    "the {kind} `{}` differs between targets, and Rust can have only one:\n  \
-                     {first}: {}\n  {}: {}",
-                    known.key(),
-                    show(known.get()),
-                    self.target,
-                    show(&new)
-                );
-                return Err(Error::compile(message).help(
-                    "make it the same for every target, or put the targets in groups of their own",
-                ));
+                let both =
+                    format!("{first}: {}\n  {}: {}", show(known.get()), self.target, show(&new));
+                return Err(conflict(kind, known.key(), &both));
             }
             _ => {}
         }
@@ -116,7 +187,7 @@ pub(crate) fn across_sources(sources: &mut Interfaces) -> BTreeMap<String, Defin
     for (stem, source) in sources {
         let differs = |(name, new): &(&String, &Definition)| {
             all.get(*name).is_some_and(|known| {
-                known != *new && known.layout.is_some() && new.layout.is_some()
+                known != *new && !known.is_declaration() && !new.is_declaration()
             })
         };
         // A new name changes the types that use it, so this goes on until none differs.
@@ -128,11 +199,7 @@ pub(crate) fn across_sources(sources: &mut Interfaces) -> BTreeMap<String, Defin
             let definition = source.types.remove(&old);
             source.types.extend(definition.map(|definition| (new, definition)));
         }
-        for (name, definition) in std::mem::take(&mut source.types) {
-            if all.get(&name).is_none_or(|known| known.layout.is_none()) {
-                all.insert(name, definition);
-            }
-        }
+        add_types(&mut all, std::mem::take(&mut source.types));
     }
     all
 }
@@ -192,7 +259,7 @@ impl Display for Definition {
                 "{repr} {{ {} }}",
                 join(values.iter().map(|(name, value)| format!("{name} = {value}")), ", ")
             ),
-            Shape::Opaque(reason) => f.write_str(reason),
+            Shape::Opaque(reason) | Shape::Unsettled(reason) => f.write_str(reason),
         }
     }
 }

@@ -10,6 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::merge::{Role, across_sources, across_targets};
+use crate::device::symbol::readable;
 
 /// Each source's interface, by its stem.
 pub(crate) type Interfaces = BTreeMap<String, Interface>;
@@ -23,6 +24,9 @@ pub(crate) struct Interface {
     pub functions: BTreeMap<String, Bindable<Signature>>,
     pub variables: BTreeMap<String, Variable>,
     pub constants: BTreeMap<String, Bindable<Constant>>,
+    /// What a user should know about items that are bound all the same.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub warnings: BTreeSet<String>,
 }
 
 /// `Err` says why Rust cannot have it.
@@ -77,6 +81,8 @@ pub(crate) enum Shape {
     },
     /// With the reason.
     Opaque(String),
+    /// It has no one layout, for this reason, so it can only be pointed to.
+    Unsettled(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -163,6 +169,13 @@ impl Type {
         }
     }
 
+    /// Why nothing can hold a value of this type, if it has no one layout.
+    pub fn unsettled(&self, types: &BTreeMap<String, Definition>) -> Option<String> {
+        let name = self.held()?;
+        let Shape::Unsettled(why) = &types.get(name)?.shape else { return None };
+        Some(format!("`{}` has no one layout: {why}", readable(name)))
+    }
+
     pub fn layout(&self, types: &BTreeMap<String, Definition>) -> Option<Layout> {
         match self {
             Self::Void => None,
@@ -176,7 +189,23 @@ impl Type {
     }
 }
 
+impl Signature {
+    /// Those of its parameters, then that of its result.
+    pub fn types(&self) -> impl Iterator<Item = &Type> {
+        self.parameters.iter().map(|(_, ty)| ty).chain([&self.result])
+    }
+}
+
 impl Definition {
+    pub fn unsettled(why: String) -> Self {
+        Self { layout: None, is_trivial: false, shape: Shape::Unsettled(why) }
+    }
+
+    /// Whether it only stands in for a definition that another target or source may have.
+    pub fn is_declaration(&self) -> bool {
+        self.layout.is_none() && !matches!(self.shape, Shape::Unsettled(_))
+    }
+
     pub fn fields(&self) -> &[Field] {
         if let Shape::Record { fields, .. } = &self.shape { fields } else { &[] }
     }

@@ -80,10 +80,9 @@ impl Types {
     fn item(&self, symbol: &str, definition: &Definition) -> TokenStream {
         let name = &self.names[symbol];
         let origin = code(&parts(symbol.split('@').next().unwrap_or(symbol)).join(" "));
-        let reason = if let Shape::Opaque(reason) = &definition.shape {
-            reason
-        } else {
-            "its members overlap"
+        let reason = match &definition.shape {
+            Shape::Opaque(reason) | Shape::Unsettled(reason) => reason,
+            _ => "its members overlap",
         };
         let opaque = format!(" {origin}, which is opaque: {reason}.");
         let Some(Layout { size, align }) = definition.layout else {

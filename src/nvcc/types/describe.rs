@@ -16,6 +16,8 @@ const UNANSWERED: &str =
 pub(super) struct Describer<'a> {
     pub lowered: &'a Lowered,
     answers: &'a BTreeMap<Question, Answer>,
+    /// Whether device code uses the types, so that the code generator has the last word.
+    is_device: bool,
     pub types: BTreeMap<String, Definition>,
     pub questions: BTreeSet<Question>,
 }
@@ -58,8 +60,12 @@ impl Facts {
 }
 
 impl<'a> Describer<'a> {
-    pub fn new(lowered: &'a Lowered, answers: &'a BTreeMap<Question, Answer>) -> Self {
-        Self { lowered, answers, types: BTreeMap::new(), questions: BTreeSet::new() }
+    pub fn new(
+        lowered: &'a Lowered,
+        answers: &'a BTreeMap<Question, Answer>,
+        is_device: bool,
+    ) -> Self {
+        Self { lowered, answers, is_device, types: BTreeMap::new(), questions: BTreeSet::new() }
     }
 
     fn ask(&mut self, question: Question) -> Option<&'a Answer> {
@@ -124,6 +130,9 @@ impl<'a> Describer<'a> {
             other => Some(other.clone()),
         };
         *ty.leaf_mut() = leaf.unwrap_or(Type::Void);
+        if let Some(why) = ty.unsettled(&self.types) {
+            return Err(why);
+        }
         ty.layout(&self.types).map(|_| ty).ok_or(UNANSWERED.into())
     }
 
@@ -180,6 +189,15 @@ impl<'a> Describer<'a> {
                 Err("Rust has no such type".into())
             }
         };
+        if let Some(layout) = facts.as_ref().and_then(|facts| facts.layout)
+            && let Some(stride) = self.stride(cpp).filter(|stride| *stride != layout.size)
+        {
+            return Definition::unsettled(format!(
+                "nvcc's front end gives it {} bytes and its code generator {stride}, as happens \
+                 when a typedef lowers a member's alignment",
+                layout.size
+            ));
+        }
         match facts {
             Some(Facts { layout: None, .. }) => cuda::incomplete(),
             Some(Facts { layout, is_trivial, .. }) => {
@@ -187,6 +205,14 @@ impl<'a> Describer<'a> {
             }
             None => Definition { shape: Shape::Opaque(UNANSWERED.into()), ..cuda::incomplete() },
         }
+    }
+
+    /// The size that the code generator gives a type, if there is reason to doubt the front end's.
+    fn stride(&mut self, cpp: &str) -> Option<u64> {
+        if !(self.is_device && self.lowered.has_aligned_typedef) {
+            return None;
+        }
+        self.numbers(Question::Stride(cpp.into()))?.first().copied()
     }
 
     /// Members of bases and of anonymous structs are all asked about as members of `cpp`.
@@ -219,7 +245,9 @@ impl<'a> Describer<'a> {
                     let ty = self.value(ty, &format!("decltype({cpp}::{field})"));
                     fields.push(
                         offset
-                            .ok_or(UNANSWERED.to_owned())
+                            .ok_or_else(|| {
+                                format!("the compiler gives no offset for its member `{field}`")
+                            })
                             .and_then(|&offset| Ok(Field { name: field.clone(), ty: ty?, offset })),
                     );
                 }

@@ -1,6 +1,6 @@
 //! The `extern "C"` host functions of a source.
 
-use super::probe::{FrontEnd, Stub};
+use super::probe::{Depth, FrontEnd, Stub};
 use super::read::settle;
 use super::source::{Source, TWIN};
 use crate::error::Result;
@@ -13,7 +13,10 @@ pub(super) fn functions(source: &Source<'_>, front_end: &mut FrontEnd<'_>) -> Re
     let mut stub = Stub::default();
     let mut why_none = "it takes `...`, or a type that CUDA's front end cannot describe";
     while twins.values().any(Option::is_some) {
-        match front_end.lower(&source.text(true, twins.values().flatten().cloned().collect()))? {
+        match front_end.lower(
+            &source.text(true, twins.values().flatten().cloned().collect()),
+            Depth::FrontEnd,
+        )? {
             Ok(lowered) => {
                 stub = lowered;
                 break;

@@ -18,6 +18,8 @@ pub(super) struct Lowered {
     /// Those of the user's own files.
     pub kernels: BTreeMap<String, Function>,
     pub variables: BTreeMap<String, Variable>,
+    /// Whether any typedef sets an alignment of its own.
+    pub has_aligned_typedef: bool,
     typedefs: BTreeMap<String, (Type, bool)>,
 }
 
@@ -113,6 +115,7 @@ impl Lowered {
                 .insert(name, Function { parameters, launch_bounds: specifiers.launch_bounds });
         } else if let Some(Declared { name, ty, is_const, parameters }) = declared {
             if has("typedef") {
+                self.has_aligned_typedef |= tokens.iter().any(|token| token.text == "__aligned__");
                 let ty = rust_equivalent(&name, &ty).map_or(ty, Type::Scalar);
                 self.typedefs.insert(name, (ty, is_const));
             } else if parameters.is_none() && is_own && (has("__device__") || has("__constant__")) {

@@ -6,6 +6,7 @@
 mod constants;
 mod cuda;
 mod describe;
+mod entries;
 mod host;
 mod lowered;
 mod plain;
@@ -99,12 +100,14 @@ impl Nvcc<'_> {
             graph.steps.push(step);
         }
 
-        let order = serde_json::to_string(&Order { passes, constants: typing.constants.clone() })
-            .map_err(|cause| Error::io(cause.to_string()))?;
-        let quick = Some("--fdevice-syntax-only")
-            .filter(|option| self.context.toolkit.grammar.knows(option));
+        let order = Order {
+            passes,
+            constants: typing.constants.clone(),
+            has_syntax_only: self.context.toolkit.grammar.knows(probe::SYNTAX_ONLY),
+        };
+        let order = serde_json::to_string(&order).map_err(|cause| Error::io(cause.to_string()))?;
         let mut step = template.step(Tool::ReadTypes, Program::Builtin(read::run), None);
-        step.args = [order].into_iter().chain(shared).chain(quick.map(String::from)).collect();
+        step.args = [order].into_iter().chain(shared).collect();
         step.inputs = graph.steps.iter().flat_map(|step| step.outputs.clone()).collect();
         step.env = Arc::new([&step.env[..], &[("PWD".into(), self.context.root.into())]].concat());
         step.tools = [self.program.clone()].into_iter().chain(nvcc.tools).collect();

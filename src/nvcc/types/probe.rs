@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::process::Command;
 
+use super::entries::{self, Entry};
 use super::lowered::Lowered;
 use crate::arch::Arch;
 use crate::cpp::tokens::{self, Token, after_group, inside, spelled, split_commas};
@@ -13,6 +14,7 @@ use crate::error::{Error, IoContext, Result};
 use crate::sys::files::write_if_changed;
 use crate::sys::process::{self, Exit};
 use crate::sys::template::fill;
+use crate::sys::text::join;
 
 /// The file name that the questions' lines have in messages.
 const MARKER: &str = "gpu-build-questions";
@@ -21,6 +23,9 @@ const ANONYMOUS: &str = "_NV_ANON_NAMESPACE::";
 
 /// The front end would stop after 100 errors, and have to be run again for each 100 refusals.
 const NO_ERROR_LIMIT: &str = "-Xcudafe=--error_limit=1000000";
+
+/// nvcc's option to stop after the front end.
+pub(super) const SYNTAX_ONLY: &str = "--fdevice-syntax-only";
 
 /// What `expand` puts for `__LINE__` and its kin.
 pub(super) const BY_PLACE: &str = "gpu_build_by_place";
@@ -35,6 +40,8 @@ pub(super) enum Question {
     /// The type's mangled name. Asking also adds its definition to what is known.
     Name(String),
     Offset(String, String),
+    /// The size that the code generator gives the type.
+    Stride(String),
     /// An expression's bits as an integer.
     Integer(String),
     /// An expression's type and value, as the variable `gpu_build_value_<answer>`.
@@ -48,6 +55,13 @@ pub(super) enum Answer {
     Refused,
 }
 
+/// How far a text is compiled.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Depth {
+    FrontEnd,
+    Ptx,
+}
+
 /// What the host stub says of the kernels and variables, in C++.
 #[derive(Default)]
 pub(super) struct Stub {
@@ -56,6 +70,8 @@ pub(super) struct Stub {
     pub variables: BTreeMap<String, String>,
     /// These give names to some of those types.
     pub typedefs: Vec<String>,
+    /// The same kernels in the PTX; empty if none was made.
+    pub entries: BTreeMap<String, Entry>,
 }
 
 /// The front end, set up for one source and target.
@@ -68,6 +84,7 @@ pub(super) struct FrontEnd<'a> {
     pub system: &'a BTreeSet<&'a str>,
     /// How the text spells `__global__`.
     pub global: &'static str,
+    pub has_syntax_only: bool,
     pub lowered: Lowered,
     pub answers: BTreeMap<Question, Answer>,
 }
@@ -128,9 +145,12 @@ impl FrontEnd<'_> {
     }
 
     /// Learns what `text` declares. The inner `Err` has the faults that the front end found in it.
-    pub fn lower(&mut self, text: &str) -> Result<Result<Stub, String>> {
+    pub fn lower(&mut self, text: &str, depth: Depth) -> Result<Result<Stub, String>> {
         let keep = self.folder.display().to_string();
-        let args = ["-fatbin", "--keep", "--keep-dir", &keep, NO_ERROR_LIMIT];
+        let mut args = vec!["-fatbin", "--keep", "--keep-dir", &keep, NO_ERROR_LIMIT];
+        if depth == Depth::FrontEnd && self.has_syntax_only {
+            args.push(SYNTAX_ONLY);
+        }
         let exit = self.nvcc(&args, "source.cup", text)?;
         if is_refusal(&exit) {
             return Ok(Err(exit.log));
@@ -139,7 +159,11 @@ impl FrontEnd<'_> {
             return Err(self.failure(exit));
         }
         self.lowered.read(&self.output("source.cudafe1.gpu")?, self.system);
-        Ok(Ok(Stub::read(&self.output("source.cudafe1.stub.c")?)))
+        let mut stub = Stub::read(&self.output("source.cudafe1.stub.c")?);
+        if depth == Depth::Ptx {
+            stub.entries = entries::all(&self.output("source.ptx")?);
+        }
+        Ok(Ok(stub))
     }
 
     /// Gets an answer to each question. One that does not compile is refused, and the rest are asked again.
@@ -152,23 +176,15 @@ impl FrontEnd<'_> {
         let first = self.answers.len();
         let mut open =
             Vec::from_iter(preamble.iter().cloned().map(Question::Preamble).chain(questions));
+        let needs_code = open.iter().any(|question| matches!(question, Question::Stride(_)));
+        let depth = if needs_code { Depth::Ptx } else { Depth::FrontEnd };
         loop {
-            let helpers =
-                fill(include_str!("../../../templates/probes.h"), &[("global", self.global)]);
-            let helpers = String::from_iter(
-                helpers
-                    .lines()
-                    .filter(|line| !line.starts_with("//"))
-                    .map(|line| format!("{line}\n")),
-            );
             let lines = String::from_iter(
                 open.iter()
                     .enumerate()
                     .map(|(index, question)| self.line(first + index, question) + "\n"),
             );
-            let log = match self.lower(&format!(
-                "{text}\n# 1 \"gpu-build-helpers\"\n{helpers}# 1 \"{MARKER}\"\n{lines}"
-            ))? {
+            let log = match self.lower(&self.with_questions(text, &lines), depth)? {
                 Ok(stub) => {
                     let mut answers = stub.answers();
                     for (index, question) in open.into_iter().enumerate() {
@@ -196,6 +212,14 @@ impl FrontEnd<'_> {
         }
     }
 
+    /// `text`, then the templates of `probes.h`, then `lines`.
+    pub fn with_questions(&self, text: &str, lines: &str) -> String {
+        let helpers = fill(include_str!("../../../templates/probes.h"), &[("global", self.global)]);
+        // No preprocessor will see them.
+        let helpers = join(helpers.lines().filter(|line| !line.starts_with("//")), "\n");
+        format!("{text}\n# 1 \"gpu-build-helpers\"\n{helpers}\n# 1 \"{MARKER}\"\n{lines}")
+    }
+
     fn line(&self, id: usize, question: &Question) -> String {
         let (global, device) = (self.global, self.global.replace("global", "device"));
         let numbers =
@@ -210,6 +234,9 @@ impl FrontEnd<'_> {
             Question::Name(ty) => format!(
                 "template {global} void gpu_build_name<{id}>(gpu_build_facts<{ty} >::complete *);"
             ),
+            Question::Stride(ty) => {
+                format!("template {global} void gpu_build_stride<{id}>({ty} *, {ty} **);")
+            }
             Question::Offset(ty, field) => numbers(format!("__builtin_offsetof({ty}, {field})")),
             Question::Integer(expression) => numbers(format!("(unsigned long long)({expression})")),
             Question::Value(expression) => {
@@ -315,6 +342,10 @@ impl Stub {
             if let Some(rest) = symbol.strip_prefix("_Z17gpu_build_numbersIJ") {
                 let numbers = Vec::from_iter(rest.split("Ly").filter_map(number));
                 return Some((*numbers.first()?, Answer::Numbers(numbers[1..].to_vec())));
+            }
+            if let Some(rest) = symbol.strip_prefix("_Z16gpu_build_strideILi") {
+                let stride = self.entries.get(symbol)?.stride?;
+                return Some((number(rest)?, Answer::Numbers(vec![stride])));
             }
             let (id, ty) = symbol
                 .strip_prefix("_Z14gpu_build_nameILi")?

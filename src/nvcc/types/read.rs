@@ -6,15 +6,17 @@ use std::fs;
 use serde::{Deserialize, Serialize};
 
 use super::describe::Describer;
+use super::entries::Entry;
 use super::lowered::Lowered;
-use super::probe::{FrontEnd, Stub};
+use super::probe::{Depth, FrontEnd, Stub};
 use super::source::{self, Source};
 use super::{constants, host};
 use crate::arch::Arch;
 use crate::cpp::regions::Regions;
+use crate::device::symbol::readable;
 use crate::engine::graph::{Folder, Step};
 use crate::error::{Error, IoContext, Result};
-use crate::interface::{self, Interface, Kernel, Role, Variable};
+use crate::interface::{self, Bindable, Interface, Kernel, Role, Signature, Variable};
 use crate::sys::text::find;
 
 /// Each round reaches the types behind one more pointer.
@@ -27,6 +29,8 @@ pub(super) struct Order {
     pub passes: Vec<Pass>,
     /// Names and globs.
     pub constants: Vec<String>,
+    /// Whether nvcc can stop after its front end.
+    pub has_syntax_only: bool,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -65,6 +69,7 @@ pub(super) fn run(step: &Step, folder: &Folder) -> Result<()> {
             arch: pass.arch,
             system,
             global: source.global(),
+            has_syntax_only: order.has_syntax_only,
             lowered,
             answers,
         };
@@ -93,7 +98,7 @@ pub(super) fn settle(
 ) -> Result<Interface> {
     let mut text = None;
     for round in 0.. {
-        let mut describer = Describer::new(&front_end.lowered, &front_end.answers);
+        let mut describer = Describer::new(&front_end.lowered, &front_end.answers, !source.is_host);
         let described = describe(&mut describer, &front_end.lowered);
         let Describer { types, questions, .. } = describer;
         if questions.is_empty() || round == MAX_ROUNDS {
@@ -113,15 +118,17 @@ fn device(
     front_end: &mut FrontEnd<'_>,
     patterns: &[String],
 ) -> Result<Interface> {
-    let stub =
-        front_end.lower(&source.text(false, Vec::new()))?.map_err(|log| front_end.fault(log))?;
+    let text = source.text(false, Vec::new());
+    let stub = front_end.lower(&text, Depth::Ptx)?.map_err(|log| front_end.fault(log))?;
     let constants = constants::find(source, front_end, patterns)?;
     settle(source, front_end, &stub, |describer, lowered| {
         let mut found = Interface::default();
         for (symbol, (name, spellings)) in &stub.kernels {
             // A library's kernels are launched by its own host code.
             let Some(function) = lowered.kernels.get(symbol) else { continue };
-            let signature = describer.signature(function.parameters.as_deref(), spellings);
+            let signature = describer
+                .signature(function.parameters.as_deref(), spellings)
+                .and_then(|signature| checked(signature, stub.entries.get(symbol), describer));
             let [max_threads, min_blocks] =
                 [0, 1].map(|at| function.launch_bounds.get(at).copied());
             found.kernels.insert(
@@ -155,4 +162,28 @@ fn device(
             .collect();
         found
     })
+}
+
+/// `signature`, if the kernel's code takes as many bytes for each parameter as Rust would pass.
+/// A kernel has no `entry` if the compiler dropped it as unused.
+fn checked(
+    signature: Signature,
+    entry: Option<&Entry>,
+    describer: &Describer<'_>,
+) -> Bindable<Signature> {
+    let Some(Entry { parameters: sizes, .. }) = entry else { return Ok(signature) };
+    if sizes.len() != signature.parameters.len() {
+        return Err(format!("its compiled code takes {} parameters", sizes.len()));
+    }
+    for (index, ((_, ty), &compiled)) in signature.parameters.iter().zip(sizes).enumerate() {
+        let declared = ty.layout(&describer.types).map_or(0, |layout| layout.size);
+        if declared != compiled {
+            return Err(readable(&format!(
+                "its parameter {} is a `{ty}` of {declared} bytes, but its compiled code takes \
+                 {compiled}",
+                index + 1
+            )));
+        }
+    }
+    Ok(signature)
 }

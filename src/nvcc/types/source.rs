@@ -16,6 +16,8 @@ pub(super) const TWIN: &str = "gpu_build_function_";
 
 pub(super) struct Source<'a> {
     pub regions: &'a Regions<'a>,
+    /// Whether it is the text that the host compiler would get.
+    pub is_host: bool,
     /// What the front end is to get, before any edit. Its offsets are those of `regions`.
     base: Cow<'a, str>,
     tokens: Vec<Token<'a>>,
@@ -32,7 +34,7 @@ impl<'a> Source<'a> {
         let tokens = regions.tokens();
         let base =
             if is_host { plain::without_cuda(regions.text).into() } else { regions.text.into() };
-        Self { regions, base, items: items::all(&tokens), tokens }
+        Self { regions, is_host, base, items: items::all(&tokens), tokens }
     }
 
     /// How the text spells `__global__`.
