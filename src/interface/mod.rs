@@ -160,6 +160,10 @@ impl Type {
         }
     }
 
+    pub fn name(&self) -> Option<&String> {
+        if let Self::Named(name) = self { Some(name) } else { None }
+    }
+
     /// The named type that a value of this type holds, as opposed to points to.
     pub fn held(&self) -> Option<&String> {
         match self {

@@ -8,6 +8,7 @@ mod cuda;
 mod describe;
 mod entries;
 mod host;
+mod host_compiler;
 mod lowered;
 mod plain;
 pub(super) mod probe;
@@ -18,6 +19,7 @@ mod values;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use self::host_compiler::HostCompiler;
 use self::read::{Order, Pass};
 use super::compile::Remarks;
 use super::lower::Tool;
@@ -30,8 +32,10 @@ use crate::error::{Error, IoContext, Result};
 use crate::interface::{Interface, Role};
 use crate::plan::typing::Typing;
 use crate::plan::{GroupPlan, ModulePlan, Product};
+use crate::settings::sources;
 
 const FILE: &str = "interface.json";
+const HOST_TEXT: &str = "host.i";
 
 impl Nvcc<'_> {
     /// The steps that write the interface of `module` in `folder`.
@@ -66,20 +70,8 @@ impl Nvcc<'_> {
             role: Role::Adds,
             is_host: true,
         }));
-        let is_msvc = self.context.platform.is_msvc();
-        for (index, pass) in passes.iter().enumerate() {
-            let (output, target) = (
-                format!("{index}.i"),
-                if pass.is_host { "the host".into() } else { pass.arch.image(ImageKind::Ptx) },
-            );
-            let mut args = [&["-E".into(), "-x=cu".into()], &shared[..]].concat();
-            args.extend(invocation::gencode(&[(ImageKind::Ptx, pass.arch)]));
-            args.extend(pass.is_host.then(|| "-Xcompiler=-U__CUDA_ARCH__".into()));
-            args.extend(
-                (!typing.constants.is_empty())
-                    .then(|| if is_msvc { "-Xcompiler=/d1PP" } else { "-Xcompiler=-dD" }.into()),
-            );
-            args.extend([source.clone(), "-o".into(), graph.folder.arg(&output)]);
+        let preprocess = |mut args: Vec<String>, output: String, target: String| {
+            args.extend(["-E".into(), "-o".into(), graph.folder.arg(&output)]);
             let label = template.step(Tool::TypesPreprocessor, nvcc.program.clone(), Some(target));
             let mut step = Step {
                 label: label.label,
@@ -97,13 +89,39 @@ impl Nvcc<'_> {
                 scope: Arc::clone(&inputs.scope),
             });
             step.facts.extend(inputs.host.map(|host| (Cause::HostCompiler, host)));
-            graph.steps.push(step);
+            step
+        };
+        let is_msvc = self.context.platform.is_msvc();
+        let mut steps = Vec::new();
+        for (index, pass) in passes.iter().enumerate() {
+            let mut args = [&["-x=cu".into()], &shared[..]].concat();
+            args.extend(invocation::gencode(&[(ImageKind::Ptx, pass.arch)]));
+            args.extend(pass.is_host.then(|| "-Xcompiler=-U__CUDA_ARCH__".into()));
+            args.extend(
+                (!typing.constants.is_empty())
+                    .then(|| if is_msvc { "-Xcompiler=/d1PP" } else { "-Xcompiler=-dD" }.into()),
+            );
+            args.push(source.clone());
+            let target =
+                if pass.is_host { "the host".into() } else { pass.arch.image(ImageKind::Ptx) };
+            steps.push(preprocess(args, format!("{index}.i"), target));
         }
+        let host_compiler = HostCompiler::new(self.context.host.family, self.context.platform);
+        let has_host_text =
+            typing.has_host_code && host_compiler.is_some() && sources::is_host(&module.source);
+        if has_host_text {
+            let (_, mut args) = self.compile_args(&Job { product: Product::HostObject, ..job })?;
+            args.retain(|arg| arg != "-c");
+            steps.push(preprocess(args, HOST_TEXT.into(), "the host compiler".into()));
+        }
+        graph.steps = steps;
 
         let order = Order {
             passes,
             constants: typing.constants.clone(),
             has_syntax_only: self.context.toolkit.grammar.knows(probe::SYNTAX_ONLY),
+            host_compiler,
+            host_text: has_host_text.then(|| HOST_TEXT.into()),
         };
         let order = serde_json::to_string(&order).map_err(|cause| Error::io(cause.to_string()))?;
         let mut step = template.step(Tool::ReadTypes, Program::Builtin(read::run), None);
@@ -111,13 +129,10 @@ impl Nvcc<'_> {
         step.inputs = graph.steps.iter().flat_map(|step| step.outputs.clone()).collect();
         step.env = Arc::new([&step.env[..], &[("PWD".into(), self.context.root.into())]].concat());
         step.tools = [self.program.clone()].into_iter().chain(nvcc.tools).collect();
+        step.facts = nvcc.facts;
+        step.facts.extend(inputs.host.map(|host| (Cause::HostCompiler, host)));
         let remarks = Remarks { files: nvcc.files.clone(), ..Remarks::default() };
-        graph.steps.push(Step {
-            outputs: vec![FILE.into()],
-            files: nvcc.files,
-            facts: nvcc.facts,
-            ..step
-        });
+        graph.steps.push(Step { outputs: vec![FILE.into()], files: nvcc.files, ..step });
         Ok((graph, remarks))
     }
 }

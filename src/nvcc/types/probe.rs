@@ -48,6 +48,21 @@ pub(super) enum Question {
     Value(String),
 }
 
+impl Question {
+    /// The expressions whose values are the answer, if it is one that any compiler can give.
+    pub fn numbers(&self) -> Option<String> {
+        match self {
+            Self::Facts(ty) => {
+                let facts = ["size", "align", "kind", "is_signed", "is_trivial"];
+                Some(facts.map(|fact| format!("gpu_build_facts<{ty} >::{fact}")).join(", "))
+            }
+            Self::Offset(ty, field) => Some(format!("__builtin_offsetof({ty}, {field})")),
+            Self::Integer(expression) => Some(format!("(unsigned long long)({expression})")),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Clone)]
 pub(super) enum Answer {
     Numbers(Vec<u64>),
@@ -222,23 +237,18 @@ impl FrontEnd<'_> {
 
     fn line(&self, id: usize, question: &Question) -> String {
         let (global, device) = (self.global, self.global.replace("global", "device"));
-        let numbers =
-            |values: String| format!("template {global} void gpu_build_numbers<{id}, {values}>();");
         match question {
             Question::Preamble(line) => line.clone(),
-            Question::Facts(ty) => numbers(
-                ["size", "align", "kind", "is_signed", "is_trivial"]
-                    .map(|fact| format!("gpu_build_facts<{ty} >::{fact}"))
-                    .join(", "),
-            ),
+            Question::Facts(_) | Question::Offset(..) | Question::Integer(_) => {
+                let numbers = question.numbers().unwrap_or_default();
+                format!("template {global} void gpu_build_numbers<{id}, {numbers}>();")
+            }
             Question::Name(ty) => format!(
                 "template {global} void gpu_build_name<{id}>(gpu_build_facts<{ty} >::complete *);"
             ),
             Question::Stride(ty) => {
                 format!("template {global} void gpu_build_stride<{id}>({ty} *, {ty} **);")
             }
-            Question::Offset(ty, field) => numbers(format!("__builtin_offsetof({ty}, {field})")),
-            Question::Integer(expression) => numbers(format!("(unsigned long long)({expression})")),
             Question::Value(expression) => {
                 format!("{device} auto gpu_build_value_{id} = ({expression});")
             }

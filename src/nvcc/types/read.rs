@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::describe::Describer;
 use super::entries::Entry;
+use super::host_compiler::HostCompiler;
 use super::lowered::Lowered;
 use super::probe::{Depth, FrontEnd, Stub};
 use super::source::{self, Source};
@@ -31,6 +32,9 @@ pub(super) struct Order {
     pub constants: Vec<String>,
     /// Whether nvcc can stop after its front end.
     pub has_syntax_only: bool,
+    pub host_compiler: Option<HostCompiler>,
+    /// For a C++ source, one more input: its text as it is compiled, which is not as CUDA.
+    pub host_text: Option<String>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -45,9 +49,12 @@ pub(super) fn run(step: &Step, folder: &Folder) -> Result<()> {
     let bug = |cause: serde_json::Error| Error::io(cause.to_string());
     let order: Order = serde_json::from_str(&step.args[0]).map_err(bug)?;
     let (mut each, mut seen) = (Vec::new(), BTreeSet::new());
-    for (pass, input) in order.passes.iter().zip(&step.inputs) {
+    let read = |input: &String| -> Result<String> {
         let bytes = fs::read(folder.join(input)).cannot("read", input.as_ref())?;
-        let text = String::from_utf8_lossy(&bytes);
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    };
+    for (pass, input) in order.passes.iter().zip(&step.inputs) {
+        let text = read(input)?;
         let regions = Regions::new(&text);
         // A macro that is defined as the target shows that in no text.
         let is_by_target = !order.constants.is_empty()
@@ -73,14 +80,15 @@ pub(super) fn run(step: &Step, folder: &Folder) -> Result<()> {
             lowered,
             answers,
         };
-        each.push(match pass.is_host {
-            true => ("the host".to_owned(), pass.role, host::functions(&source, &mut front_end)?),
-            false => (
-                format!("compute_{}", pass.arch),
-                pass.role,
-                device(&source, &mut front_end, &order.constants)?,
-            ),
-        });
+        if pass.is_host {
+            let real_text = order.host_text.as_ref().map(read).transpose()?;
+            let compiler = order.host_compiler.as_ref();
+            let found = host::functions(&source, &mut front_end, compiler, real_text)?;
+            each.push(("the host".to_owned(), pass.role, found));
+        } else {
+            let found = device(&source, &mut front_end, &order.constants)?;
+            each.push((format!("compute_{}", pass.arch), pass.role, found));
+        }
     }
     let merged =
         interface::across_targets(each, |name| order.constants.iter().any(|named| named == name))
@@ -94,12 +102,12 @@ pub(super) fn settle(
     source: &Source<'_>,
     front_end: &mut FrontEnd<'_>,
     stub: &Stub,
-    describe: impl Fn(&mut Describer<'_>, &Lowered) -> Interface,
+    describe: impl Fn(&mut Describer<'_>) -> Interface,
 ) -> Result<Interface> {
     let mut text = None;
     for round in 0.. {
         let mut describer = Describer::new(&front_end.lowered, &front_end.answers, !source.is_host);
-        let described = describe(&mut describer, &front_end.lowered);
+        let described = describe(&mut describer);
         let Describer { types, questions, .. } = describer;
         if questions.is_empty() || round == MAX_ROUNDS {
             return Ok(Interface { types, ..described });
@@ -121,7 +129,8 @@ fn device(
     let text = source.text(false, Vec::new());
     let stub = front_end.lower(&text, Depth::Ptx)?.map_err(|log| front_end.fault(log))?;
     let constants = constants::find(source, front_end, patterns)?;
-    settle(source, front_end, &stub, |describer, lowered| {
+    settle(source, front_end, &stub, |describer| {
+        let lowered = describer.lowered;
         let mut found = Interface::default();
         for (symbol, (name, spellings)) in &stub.kernels {
             // A library's kernels are launched by its own host code.

@@ -8,7 +8,8 @@ use super::plain;
 use crate::cpp;
 use crate::cpp::items::{self, Item};
 use crate::cpp::regions::Regions;
-use crate::cpp::tokens::{Token, after_group, spelled};
+use crate::cpp::tokens::{Token, after_group, inside, spelled};
+use crate::interface::Bindable;
 use crate::sys::digest::Digest;
 
 /// A kernel of this name takes a pointer to a host function's result, and then its parameters.
@@ -22,6 +23,14 @@ pub(super) struct Source<'a> {
     base: Cow<'a, str>,
     tokens: Vec<Token<'a>>,
     items: Vec<Item<'a>>,
+}
+
+/// An `extern "C"` host function.
+pub(super) struct HostFunction {
+    /// Its name, with its namespaces.
+    pub path: String,
+    /// The edit that puts a kernel with the same types before it.
+    pub twin: Bindable<(Range<usize>, String)>,
 }
 
 /// A hash of all text but the toolkit's. Targets for which it is the same have the same interface.
@@ -79,9 +88,8 @@ impl<'a> Source<'a> {
         cpp::rewrite(&self.base, edits)
     }
 
-    /// The `extern "C"` host functions that it defines, each with a kernel to put before it that
-    /// has the same types. `None` for one with `...`.
-    pub fn host_functions(&self) -> BTreeMap<&'a str, Option<(Range<usize>, String)>> {
+    /// The `extern "C"` host functions that it defines, by name.
+    pub fn host_functions(&self) -> BTreeMap<&'a str, HostFunction> {
         let is_local = |item: &Item<'_>| {
             ["static", "inline", "__inline__", "__inline", "constexpr", "template", "operator"]
                 .iter()
@@ -110,7 +118,7 @@ impl<'a> Source<'a> {
                     None => continue,
                 },
             };
-            let parameters = spelled(&self.tokens[parameters.start + 1..parameters.end - 1]);
+            let parameters = spelled(inside(&self.tokens, parameters.start));
             let rest = if ["", "void"].contains(&&*parameters) {
                 String::new()
             } else {
@@ -124,7 +132,12 @@ impl<'a> Source<'a> {
                 self.global(),
                 self.result(item, at)
             );
-            functions.insert(name, (!parameters.ends_with("...")).then_some((start..start, twin)));
+            let twin = if parameters.ends_with("...") {
+                Err("it takes `...`".into())
+            } else {
+                Ok((start..start, twin))
+            };
+            functions.insert(name, HostFunction { path: path.join("::"), twin });
         }
         functions
     }
@@ -223,5 +236,35 @@ impl<'a> Source<'a> {
     /// Whether the last part of `name` is a word of the user's text, as an enumerator's would be.
     pub fn mentions(&self, name: &str) -> bool {
         self.tokens.iter().any(|token| Some(token.text) == name.rsplit("::").next())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A system header may hold any part of a declaration, so the user's text may end anywhere.
+    #[test]
+    fn no_cut_through_a_text_panics() {
+        let text = r#"namespace n { extern "C" { int (*f(int a[2]))(int) { return {}; } } }
+            extern "C" auto g(int, ...) -> int; int g(int, ...) {} constexpr int A[] = {1}, B = 2;
+            enum class E : int { X = 1 << 2, Y }; typedef enum { Z } T; void h() { k<<<1, 1>>>(); }
+            template <class T> constexpr int v = 1; extern "C" int a::b(int) {} extern "C" int i("#;
+        let marked = |own: &str| format!("# 1 \"a.cu\"\n{own}");
+        for cut in 0..=text.len() {
+            let (before, after) = text.split_at(cut);
+            for own in [before, after, &format!("int i() {{}} {after}")] {
+                let text = marked(own);
+                let regions = Regions::new(&text);
+                let source = Source::new(&regions, true);
+                let twins = source.host_functions().into_values().flat_map(|own| own.twin);
+                source.text(true, twins.collect());
+                source.constants();
+            }
+        }
+        let text = marked(text);
+        let regions = Regions::new(&text);
+        let functions = Source::new(&regions, true).host_functions();
+        assert_eq!(Vec::from_iter(functions.values().map(|own| &*own.path)), ["n::f", "g", "a::b"]);
     }
 }
