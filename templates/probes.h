@@ -8,6 +8,10 @@ template <int, class T> {{global}} void gpu_build_name(T *p) { *(char *)(p + 1) 
 // Its code shows how large the code generator takes T to be.
 template <int, class T> {{global}} void gpu_build_stride(T *p, T **next) { *next = p + 1; }
 
+// The length of an array of `char`, and 0 for any other type.
+template <class T> struct gpu_build_text { static const unsigned long long length = 0; };
+template <decltype(sizeof 0) N> struct gpu_build_text<const char (&)[N]> { static const unsigned long long length = N; };
+
 // T without references, pointers, arrays and qualifiers. An overload on `const volatile` takes
 // any qualifiers at once, where specialisations would be ambiguous for a const array.
 template <class T> struct gpu_build_box { typedef T type; };

@@ -3,6 +3,7 @@
 //! Prebuilt folders store this, so a new field needs `#[serde(default)]`.
 
 pub mod arrange;
+pub mod constants;
 mod merge;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -1,36 +1,17 @@
 //! The module `constants`.
 
-use std::collections::BTreeMap;
-
 use proc_macro2::{Literal, TokenStream};
 use quote::quote;
 
 use super::names::{Scope, code};
 use super::{left_out, types};
 use crate::error::{Error, Result};
-use crate::interface::{Bindable, Constant, Interfaces, Scalar};
+use crate::interface::constants::{across_sources, last_part};
+use crate::interface::{Constant, Interfaces, Scalar};
 use crate::settings::Group;
 
 pub(super) fn module(group: &Group, interfaces: &Interfaces) -> Result<TokenStream> {
-    let mut all: BTreeMap<&String, Bindable<(&Constant, &String)>> = BTreeMap::new();
-    let mut differing = BTreeMap::new();
-    for (stem, (name, value)) in interfaces
-        .iter()
-        .flat_map(|(stem, one)| one.constants.iter().map(move |entry| (stem, entry)))
-    {
-        match (all.get(name), value) {
-            (Some(Ok((known, first))), Ok(value)) if *known != value => {
-                _ = differing
-                    .insert(name, format!("it is {known} in {first}, and {value} in {stem}"))
-            }
-            (Some(Ok(_)), _) => {}
-            _ => {
-                _ = all
-                    .insert(name, value.as_ref().map(|value| (value, stem)).map_err(Clone::clone))
-            }
-        }
-    }
-    all.extend(differing.into_iter().map(|(name, why)| (name, Err(why))));
+    let all = across_sources(interfaces);
     let is_whole = group.sources.iter().all(|source| interfaces.contains_key(&source.stem));
     for pattern in group.keys.constants.iter() {
         let glob = glob::Pattern::new(pattern).map_err(|cause| {
@@ -39,9 +20,7 @@ pub(super) fn module(group: &Group, interfaces: &Interfaces) -> Result<TokenStre
                 cause.msg
             ))
         })?;
-        let matches = |name: &&String| {
-            glob.matches(name) || name.rsplit("::").next().is_some_and(|last| glob.matches(last))
-        };
+        let matches = |name: &&String| glob.matches(name) || glob.matches(last_part(name));
         let why = match all.get(pattern) {
             Some(Err(why)) => why,
             None if is_whole && !all.keys().any(matches) => {
@@ -53,9 +32,9 @@ pub(super) fn module(group: &Group, interfaces: &Interfaces) -> Result<TokenStre
             .help("correct the source, or remove it from `constants`"));
     }
     let mut scope = Scope::default();
-    let item = |(name, (value, _)): (&String, &(&Constant, &String))| {
+    let item = |(name, value): (&String, &&Constant)| {
         // One that was asked for without its namespace keeps that name.
-        let last = name.rsplit("::").next().unwrap_or(name);
+        let last = last_part(name);
         let own = scope.take(&if group.keys.constants.iter().any(|named| named == last) {
             last.to_owned()
         } else {

@@ -1,64 +1,135 @@
 //! Finds the constants that the key `constants` asks for.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use super::describe::Describer;
+use super::macros::Macros;
 use super::probe::{BY_PLACE, FrontEnd};
-use super::source::Source;
+use super::source::{Named, Origin, Source};
 use crate::cpp::tokens;
 use crate::error::Result;
-use crate::interface::Bindable;
+use crate::interface::constants::last_part;
+use crate::interface::{Bindable, Interface};
 
-/// The constants that `patterns` match, each with the C++ that gives its value.
+/// A name that a pattern matches.
+pub(super) struct Candidate {
+    /// The C++ that gives its value.
+    expression: Bindable<String>,
+    /// It is dropped if it has no value, since the pattern matches a name in a namespace too.
+    is_optional: bool,
+    /// Why its value may not be the one that a kernel sees.
+    doubt: Option<String>,
+}
+
+pub(super) type Candidates = BTreeMap<String, Candidate>;
+
+impl Candidate {
+    fn new(expression: Bindable<String>) -> Self {
+        Self { expression, is_optional: false, doubt: None }
+    }
+}
+
+/// All that `patterns` match. A macro hides anything else of its name, as it does in C++.
 pub(super) fn find(
     source: &Source<'_>,
     front_end: &FrontEnd<'_>,
     patterns: &[String],
-) -> Result<BTreeMap<String, Bindable<String>>> {
+) -> Result<Candidates> {
     if patterns.is_empty() {
-        return Ok(BTreeMap::new());
+        return Ok(Candidates::new());
     }
-    let is_named = |name: &str| patterns.iter().any(|pattern| pattern == name);
-    let globs = Vec::from_iter(patterns.iter().flat_map(|pattern| glob::Pattern::new(pattern)));
-    let fits = |name: &str| {
-        globs.iter().any(|glob| {
-            glob.matches(name) || name.rsplit("::").next().is_some_and(|last| glob.matches(last))
-        })
-    };
-    let variables = source.constants();
-    let is_other = |name: &&String| {
-        source.mentions(name)
-            && !variables.iter().any(|known| known.ends_with(&format!("::{name}")))
-    };
-    let names = variables.iter().filter(|name| fits(name)).chain(patterns.iter().filter(is_other));
-    let mut all = BTreeMap::from_iter(names.map(|name| (name.clone(), Ok(name.clone()))));
+    let declared = source.constants();
+    let mut all = Candidates::new();
+    let mut globs = Vec::new();
+    for pattern in patterns {
+        let Ok(glob) = glob::Pattern::new(pattern) else { continue };
+        let matched = matching(&glob, &declared);
+        // The compiler may know it as a member, a template's instance, or through `using`.
+        let word = last_part(pattern.split('<').next().unwrap_or(pattern)).trim();
+        if source.mentions(word) && !matched.iter().any(|named| named.path == *pattern) {
+            let is_optional = !matched.is_empty();
+            let candidate = Candidate { is_optional, ..Candidate::new(whole(pattern.clone())) };
+            all.insert(pattern.clone(), candidate);
+        }
+        for Named { path, origin } in matched {
+            let expression = match origin {
+                Origin::Template => Err("it is a template, so name an instance of it".into()),
+                _ => Ok(path.clone()),
+            };
+            all.insert(path.clone(), Candidate::new(expression));
+        }
+        globs.push(glob);
+    }
 
-    let (defines, macros) = source.macros();
-    let macros = Vec::from_iter(
-        macros
-            .into_iter()
-            .filter(|&(name, is_own)| is_named(name) || (is_own && fits(name)))
-            .map(|(name, _)| name),
-    );
-    let values =
-        if macros.is_empty() { Vec::new() } else { front_end.expand(&defines, &macros)? };
-    for (name, value) in macros.into_iter().zip(values) {
-        // Anything but one whole expression could derail the questions after it.
-        let wrapped = format!("({value}) end");
-        let tokens = tokens::all(&wrapped);
-        let is_whole = tokens.len() > 3
-            && tokens::after_group(&tokens, 0) == tokens.len() - 1
-            && tokens::split_commas(tokens::inside(&tokens, 0)).len() == 1
-            && !tokens.iter().any(|token| token.text == ";");
-        all.insert(
-            name.to_owned(),
-            match is_whole {
-                _ if value.contains(BY_PLACE) => {
-                    Err("its value depends on where or when it is used".into())
-                }
-                true => Ok(value),
-                false => Err("it is not one expression".into()),
-            },
-        );
+    let macros = Macros::new(source);
+    let is_wanted = |&(name, is_own): &(&str, bool)| {
+        globs.iter().any(|glob| glob.as_str() == name || (is_own && glob.matches(name)))
+    };
+    let names = Vec::from_iter(macros.names().filter(is_wanted).map(|(name, _)| name));
+    if names.is_empty() {
+        return Ok(all);
+    }
+    for (name, value) in names.iter().zip(front_end.expand(&macros.lines, &names)?) {
+        let expression = if value.contains(BY_PLACE) {
+            Err("its value depends on where or when it is used".into())
+        } else {
+            whole(value)
+        };
+        let doubt = macros.redefinition(name);
+        all.insert(name.to_string(), Candidate { doubt, ..Candidate::new(expression) });
     }
     Ok(all)
+}
+
+/// What `glob` matches, with or without its namespaces.
+fn matching<'a>(glob: &glob::Pattern, declared: &'a [Named]) -> Vec<&'a Named> {
+    let fits = |named: &&Named| {
+        let fits_last = glob.matches(last_part(&named.path));
+        match named.origin {
+            Origin::Synonym => glob.as_str().contains("::") && glob.matches(&named.path),
+            _ => fits_last || glob.matches(&named.path),
+        }
+    };
+    let mut matched = Vec::from_iter(declared.iter().filter(fits));
+    // A name that fits a variable does not also mean every enumerator that is called so.
+    let is_variable_of_that_name = |named: &&Named| {
+        named.origin == Origin::Variable && last_part(&named.path) == glob.as_str()
+    };
+    if matched.iter().any(is_variable_of_that_name) {
+        matched.retain(|named| named.origin == Origin::Variable);
+    }
+    // `ns::*` fits both `ns::A` and its synonym `ns::E::A`.
+    let enumerators = matched.iter().filter(|named| named.origin == Origin::Enumerator);
+    let found = BTreeSet::from_iter(enumerators.map(|named| last_part(&named.path)));
+    let is_new =
+        |named: &&Named| named.origin != Origin::Synonym || !found.contains(last_part(&named.path));
+    matched.iter().copied().filter(is_new).collect()
+}
+
+/// `text`, if it is one whole expression. Anything else could derail the questions after it.
+fn whole(text: String) -> Bindable<String> {
+    let wrapped = format!("({text}) end");
+    let tokens = tokens::all(&wrapped);
+    let is_whole = tokens.len() > 3
+        && tokens::after_group(&tokens, 0) == tokens.len() - 1
+        && tokens::split_commas(tokens::inside(&tokens, 0)).len() == 1
+        && !tokens.iter().any(|token| token.text == ";")
+        && !text.contains('\n');
+    if is_whole { Ok(text) } else { Err("it is not one expression".into()) }
+}
+
+/// Adds the value of each candidate to `found`.
+pub(super) fn describe(all: &Candidates, describer: &mut Describer<'_>, found: &mut Interface) {
+    for (name, candidate) in all {
+        let value = candidate.expression.clone().and_then(|text| describer.constant(&text));
+        if let (Ok(value), Some(doubt)) = (&value, &candidate.doubt) {
+            found.warnings.insert(format!(
+                "the constant `{name}` has its last value, {value}, but {doubt}. Give each value \
+                 a name of its own"
+            ));
+        }
+        if value.is_ok() || !candidate.is_optional {
+            found.constants.insert(name.clone(), value);
+        }
+    }
 }

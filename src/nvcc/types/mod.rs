@@ -10,6 +10,7 @@ mod entries;
 mod host;
 mod host_compiler;
 mod lowered;
+mod macros;
 mod plain;
 pub(super) mod probe;
 mod read;

@@ -44,6 +44,8 @@ pub(super) enum Question {
     Stride(String),
     /// An expression's bits as an integer.
     Integer(String),
+    /// The bytes of an array of `char` with this length.
+    Bytes(String, u64),
     /// An expression's type and value, as the variable `gpu_build_value_<answer>`.
     Value(String),
 }
@@ -58,6 +60,9 @@ impl Question {
             }
             Self::Offset(ty, field) => Some(format!("__builtin_offsetof({ty}, {field})")),
             Self::Integer(expression) => Some(format!("(unsigned long long)({expression})")),
+            Self::Bytes(array, length) => {
+                Some(join((0..*length).map(|at| format!("(unsigned char)({array})[{at}]")), ", "))
+            }
             _ => None,
         }
     }
@@ -239,7 +244,10 @@ impl FrontEnd<'_> {
         let (global, device) = (self.global, self.global.replace("global", "device"));
         match question {
             Question::Preamble(line) => line.clone(),
-            Question::Facts(_) | Question::Offset(..) | Question::Integer(_) => {
+            Question::Facts(_)
+            | Question::Offset(..)
+            | Question::Integer(_)
+            | Question::Bytes(..) => {
                 let numbers = question.numbers().unwrap_or_default();
                 format!("template {global} void gpu_build_numbers<{id}, {numbers}>();")
             }

@@ -163,12 +163,7 @@ fn device(
                 },
             );
         }
-        found.constants = constants
-            .iter()
-            .map(|(name, expression)| {
-                (name.clone(), expression.clone().and_then(|text| describer.constant(&text)))
-            })
-            .collect();
+        constants::describe(&constants, describer, &mut found);
         found
     })
 }

@@ -8,7 +8,7 @@ use super::plain;
 use crate::cpp;
 use crate::cpp::items::{self, Item};
 use crate::cpp::regions::Regions;
-use crate::cpp::tokens::{Token, after_group, inside, spelled};
+use crate::cpp::tokens::{Token, after_group, inside, spelled, split_commas};
 use crate::interface::Bindable;
 use crate::sys::digest::Digest;
 
@@ -31,6 +31,29 @@ pub(super) struct HostFunction {
     pub path: String,
     /// The edit that puts a kernel with the same types before it.
     pub twin: Bindable<(Range<usize>, String)>,
+}
+
+/// Something that may be a constant.
+pub(super) struct Named {
+    /// With its namespaces.
+    pub path: String,
+    pub origin: Origin,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Origin {
+    Variable,
+    /// A variable template.
+    Template,
+    Enumerator,
+    /// `E::A`, where `A` alone names it too.
+    Synonym,
+}
+
+impl Named {
+    fn new(scope: &[&str], own: &[&str], origin: Origin) -> Self {
+        Self { path: [scope, own].concat().join("::"), origin }
+    }
 }
 
 /// A hash of all text but the toolkit's. Targets for which it is the same have the same interface.
@@ -182,60 +205,65 @@ impl<'a> Source<'a> {
         }
     }
 
-    /// The `#define` and `#undef` lines, and each macro without parameters: whether it is the user's.
-    pub fn macros(&self) -> (String, BTreeMap<&'a str, bool>) {
-        let (mut lines, mut names, mut file) = (String::new(), BTreeMap::new(), "");
-        for line in &self.regions.directives {
-            file = line.file().map_or(file, |(name, _)| name);
-            let Some((verb @ ("define" | "undef"), rest)) = line.text.split_once(' ') else {
+    /// The names at namespace scope that may be constants.
+    pub fn constants(&self) -> Vec<Named> {
+        let mut all = Vec::new();
+        for item in self.items.iter().filter(|item| item.parameters.is_none()) {
+            if item.has("enum") {
+                all.extend(self.enumerators(item));
                 continue;
-            };
-            let name = rest.split(' ').next().unwrap_or(rest);
-            // nvcc's own macros are on the command line too.
-            let is_given = file.starts_with("<command")
-                && !name.starts_with('_')
-                && !name.starts_with("CUDA_");
-            if verb == "define" && !name.contains('(') {
-                names.insert(name, is_given || self.regions.is_own(line.range.start));
-            } else {
-                names.remove(name);
             }
-            if file != "<built-in>" {
-                lines +=
-                    &format!("#undef {}\n#{}\n", name.split('(').next().unwrap_or(name), line.text);
-            }
-        }
-        (lines, names)
-    }
-
-    /// The user's `constexpr` and `const` variables at namespace scope, by their full names.
-    pub fn constants(&self) -> Vec<String> {
-        let is_constant = |item: &&Item<'_>| {
-            item.parameters.is_none()
-                && (item.has("constexpr") || item.has("const"))
-                && !["template", "typedef", "using", "struct", "class", "enum"]
-                    .iter()
-                    .any(|word| item.has(word))
-        };
-        let mut names = Vec::new();
-        for item in self.items.iter().filter(is_constant) {
+            let is_type = ["typedef", "using", "struct", "class"].iter().any(|word| item.has(word));
+            let is_constant = item.has("constexpr") || item.has("const");
+            let Some(first) = item.name.filter(|_| is_constant && !is_type) else { continue };
+            let origin = if item.has("template") { Origin::Template } else { Origin::Variable };
             // One declaration may have several: `constexpr int A = 1, B = 2;`.
-            let others = cpp::tokens::split_commas(
-                &self.tokens[item.name.unwrap_or(item.range.end)..item.range.end],
-            );
-            names.extend(
-                others
-                    .iter()
-                    .filter_map(|part| part.first())
-                    .map(|name| [&item.scope[..], &[name.text]].concat().join("::")),
-            );
+            for part in split_commas(&self.tokens[first..item.range.end]) {
+                all.extend(part.first().map(|name| Named::new(&item.scope, &[name.text], origin)));
+            }
         }
-        names
+        all
     }
 
-    /// Whether the last part of `name` is a word of the user's text, as an enumerator's would be.
-    pub fn mentions(&self, name: &str) -> bool {
-        self.tokens.iter().any(|token| Some(token.text) == name.rsplit("::").next())
+    fn enumerators(&self, item: &Item<'_>) -> Vec<Named> {
+        let tokens = &self.tokens[item.range.clone()];
+        let Some(open) = tokens.iter().position(|token| token.text == "{") else {
+            return Vec::new();
+        };
+        let is_scoped = item.has("class") || item.has("struct");
+        // Its own name is the last word before its underlying type.
+        let head = tokens[..open].split(|token| token.text == ":").next().unwrap_or_default();
+        let own = head.last().filter(|last| last.is_word() && last.text != "enum");
+        let mut all = Vec::new();
+        let mut at = open + 1;
+        let end = after_group(tokens, open) - 1;
+        // `split_commas` would take `A = 1 << 2, B = 8 >> 1` for a template's arguments.
+        while at < end {
+            let name = tokens[at];
+            let is_first = at == open + 1 || tokens[at - 1].text == ",";
+            let next = tokens[at + 1].text;
+            if is_first && name.is_word() && matches!(next, "," | "=" | "}" | "[" | "__attribute__")
+            {
+                if !is_scoped {
+                    all.push(Named::new(&item.scope, &[name.text], Origin::Enumerator));
+                }
+                let origin = if is_scoped { Origin::Enumerator } else { Origin::Synonym };
+                all.extend(own.map(|own| Named::new(&item.scope, &[own.text, name.text], origin)));
+            }
+            at = after_group(tokens, at);
+        }
+        all
+    }
+
+    /// Whether `word` is in the user's text.
+    pub fn mentions(&self, word: &str) -> bool {
+        self.tokens.iter().any(|token| token.text == word)
+    }
+
+    /// Whether any of the user's text lies in `range`.
+    pub fn has_text(&self, range: Range<usize>) -> bool {
+        let next = self.tokens.partition_point(|token| token.at < range.start);
+        self.tokens.get(next).is_some_and(|token| token.at < range.end)
     }
 }
 

@@ -7,12 +7,30 @@ use crate::interface::{Bindable, Constant, Scalar, Type};
 
 impl Describer<'_> {
     pub fn constant(&mut self, expression: &str) -> Bindable<Constant> {
-        const NO_VALUE: &str = "it is not a constant number or string";
+        // Both get to ask their questions before either is looked at.
+        let array = self.char_array(expression);
+        let value = self.number_or_string(expression);
+        value.or(array).ok_or("it is not a constant number or string".into())
+    }
+
+    /// Device code cannot take the address of `constexpr char S[]`, but it can read each element.
+    fn char_array(&mut self, expression: &str) -> Option<Constant> {
+        // A literal is read whole, which is much quicker.
+        if expression.contains('"') {
+            return None;
+        }
+        let length = format!("gpu_build_text<decltype(({expression}))>::length");
+        let length = *self.numbers(Question::Integer(length))?.first().filter(|n| **n > 0)?;
+        let bytes = self.numbers(Question::Bytes(expression.into(), length))?;
+        let text = String::from_utf8(bytes.iter().map(|&byte| byte as u8).collect()).ok()?;
+        Some(Constant::Text(text.trim_end_matches('\0').to_owned()))
+    }
+
+    fn number_or_string(&mut self, expression: &str) -> Option<Constant> {
         let bits = self.numbers(Question::Integer(expression.into()));
-        let id = self.numbers(Question::Value(expression.into())).ok_or(NO_VALUE)?[0];
-        let variable =
-            self.lowered.variables.get(&format!("gpu_build_value_{id}")).ok_or(NO_VALUE)?;
-        let value = match (&variable.ty, variable.ty.leaf()) {
+        let id = self.numbers(Question::Value(expression.into()))?.first()?;
+        let variable = self.lowered.variables.get(&format!("gpu_build_value_{id}"))?;
+        match (&variable.ty, variable.ty.leaf()) {
             (Type::Scalar(Scalar::Float(size)), _) => {
                 float(&variable.value).map(|value| Constant::Float(*size, value.to_bits()))
             }
@@ -28,8 +46,7 @@ impl Describer<'_> {
                     .map(|(scalar, &bits)| Constant::Integer(scalar, scalar.value(bits)))
             }
             _ => None,
-        };
-        value.ok_or(NO_VALUE.into())
+        }
     }
 }
 

@@ -1,0 +1,109 @@
+//! Follows the `#define` and `#undef` lines of a preprocessed source.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::source::Source;
+use crate::cpp::tokens;
+use crate::sys::text::join;
+
+#[derive(Default)]
+pub(super) struct Macros<'a> {
+    /// The lines themselves, for a preprocessor to read again.
+    pub lines: String,
+    all: BTreeMap<&'a str, Macro<'a>>,
+}
+
+#[derive(Default)]
+struct Macro<'a> {
+    /// Its definition at the end of the source.
+    last: Option<Definition<'a>>,
+    /// The bodies of its earlier definitions under which the user's text had a chance to use it.
+    earlier: Vec<&'a str>,
+}
+
+struct Definition<'a> {
+    /// All that follows its name.
+    body: &'a str,
+    has_parameters: bool,
+    is_own: bool,
+    at: usize,
+}
+
+impl<'a> Macros<'a> {
+    pub fn new(source: &Source<'a>) -> Self {
+        let mut macros = Self::default();
+        let mut file = "";
+        for line in &source.regions.directives {
+            file = line.file().map_or(file, |(name, _)| name);
+            let Some((verb @ ("define" | "undef"), rest)) = line.text.split_once(' ') else {
+                continue;
+            };
+            let (name, body) = rest.split_at(rest.find([' ', '(']).unwrap_or(rest.len()));
+            let at = line.range.start;
+            let history = macros.all.entry(name).or_default();
+            if let Some(old) = history.last.take().filter(|old| source.has_text(old.at..at)) {
+                history.earlier.push(old.body);
+            }
+            // nvcc's own macros are on the command line too.
+            let is_given = file.starts_with("<command")
+                && !name.starts_with('_')
+                && !name.starts_with("CUDA_");
+            history.last = (verb == "define").then(|| Definition {
+                body: body.trim(),
+                has_parameters: body.starts_with('('),
+                is_own: is_given || source.regions.is_own(at),
+                at,
+            });
+            if file != "<built-in>" {
+                macros.lines += &format!("#undef {name}\n#{}\n", line.text);
+            }
+        }
+        macros
+    }
+
+    /// Each that has no parameters and lasts to the end, and whether it is the user's.
+    pub fn names(&self) -> impl Iterator<Item = (&'a str, bool)> {
+        self.all.iter().filter_map(|(&name, history)| {
+            let last = history.last.as_ref().filter(|last| !last.has_parameters)?;
+            Some((name, last.is_own))
+        })
+    }
+
+    /// Says how `name`, or a macro that it uses, changes in the course of the source.
+    pub fn redefinition(&self, name: &'a str) -> Option<String> {
+        let mut seen = BTreeSet::from([name]);
+        let mut next = vec![name];
+        while let Some(name) = next.pop() {
+            let Some(Macro { last: Some(last), earlier }) = self.all.get(name) else { continue };
+            if earlier.iter().any(|body| *body != last.body) {
+                let mut bodies = [earlier, &[last.body][..]].concat();
+                bodies.dedup();
+                let bodies = join(bodies.iter().map(|body| format!("`{body}`")), ", then ");
+                return Some(format!("`{name}` is redefined: it is {bodies}"));
+            }
+            let words = tokens::all(last.body).into_iter().map(|token| token.text);
+            next.extend(words.filter(|word| seen.insert(word)));
+        }
+        None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cpp::regions::Regions;
+
+    #[test]
+    fn only_a_change_after_some_text_is_a_redefinition() {
+        let text = "# 1 \"a.cu\"\n#define EARLY 1\n#undef EARLY\n#define EARLY 2\n#define SAME 1\n\
+            #define N 32\n#define F(x) (x * N)\n#define TWICE F(2)\n#define GONE 1\nint a;\n\
+            #undef N\n#define N 64\n#define SAME 1\n#undef GONE\n";
+        let regions = Regions::new(text);
+        let macros = Macros::new(&Source::new(&regions, false));
+        let changed = Some("`N` is redefined: it is `32`, then `64`".to_owned());
+        assert_eq!(
+            Vec::from_iter(macros.names().map(|(name, _)| (name, macros.redefinition(name)))),
+            [("EARLY", None), ("N", changed.clone()), ("SAME", None), ("TWICE", changed)]
+        );
+    }
+}
