@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::compile::Verified;
 use crate::device::fatbin::objects::{strong_functions, strong_symbols};
-use crate::interface::Interfaces;
+use crate::interface::{Interfaces, warnings};
 use crate::settings::{Group, Output};
 use crate::sys::text::join;
 
@@ -42,28 +42,36 @@ pub(super) fn add(known: &mut Symbols, files: &[Verified<'_>]) -> Vec<String> {
     clashes.into_iter().map(warning).collect()
 }
 
-/// A warning if a typed static library exports C names that its bindings do not declare.
+/// Warnings about all that a typed group's bindings lack.
 pub(super) fn unbound(
     group: &Group,
     interfaces: &Interfaces,
     files: &[Verified<'_>],
-) -> Option<String> {
-    let own = files.iter().filter(|file| {
-        file.group.name == group.name && group.is_typed() && group.output == Output::StaticLib
-    });
-    let symbols =
-        own.filter_map(|file| strong_functions(&std::fs::read(&file.file).ok()?)).flatten();
-    let is_bound = |symbol: &String| {
-        interfaces.values().any(|one| {
-            one.functions.get(symbol).is_some_and(Result::is_ok) || one.kernels.contains_key(symbol)
-        })
+) -> Vec<String> {
+    let name = &group.name;
+    let mut warnings = warnings::all(name, interfaces, &group.keys.constants);
+    let own = Vec::from_iter(files.iter().filter(|file| file.group.name == *name));
+    if !group.is_typed() || group.output != Output::StaticLib || own.is_empty() {
+        return warnings;
+    }
+    let exported =
+        own.iter().filter_map(|file| strong_functions(&std::fs::read(&file.file).ok()?)).flatten();
+    let is_known = |symbol: &String| {
+        let mut each = interfaces.values();
+        each.any(|one| one.functions.contains_key(symbol) || one.kernels.contains_key(symbol))
     };
-    let names = join(symbols.filter(|symbol| !symbol.starts_with('_') && !is_bound(symbol)), ", ");
-    (!names.is_empty()).then(|| {
-        format!(
-            "`{}::ffi` lacks {names}: they are in a C file, or take types that Rust cannot pass. \
-             Declare them by hand",
-            group.name
-        )
-    })
+    // C++ functions start with `_Z`, and those of the compilers with `__`.
+    let is_c = |symbol: &String| !symbol.starts_with("_Z") && !symbol.starts_with("__");
+    let unknown = join(exported.filter(|symbol| is_c(symbol) && !is_known(symbol)), ", ");
+    if !unknown.is_empty() {
+        warnings.push(format!(
+            "`{name}::ffi` lacks {unknown}: no definition was found in C++ text of your own, as \
+             happens with a C file, a system header or `#ifndef __CUDACC__`. Declare them by hand"
+        ));
+    } else if interfaces.values().all(|one| one.functions.is_empty()) {
+        warnings.push(format!(
+            "`{name}::ffi` is empty, since no source defines an `extern \"C\"` host function"
+        ));
+    }
+    warnings
 }

@@ -26,7 +26,8 @@ pub(crate) fn across_targets(
     mut each: Vec<(String, Role, Interface)>,
     is_named: impl Fn(&str) -> bool,
 ) -> Result<Interface> {
-    let mut all = Interface { warnings: unsettle(&mut each)?, ..Interface::default() };
+    unsettle(&mut each)?;
+    let mut all = Interface::default();
     let mut origins = BTreeMap::new();
     for (target, role, one) in each {
         let mut merge = Merge { target, role, origins: &mut origins };
@@ -73,13 +74,11 @@ fn add_types(all: &mut BTreeMap<String, Definition>, new: BTreeMap<String, Defin
     }
 }
 
-/// Makes each type opaque that differs between targets, and returns a warning for each. It is an
-/// error to take such a type by value.
-fn unsettle(each: &mut [(String, Role, Interface)]) -> Result<BTreeSet<String>> {
+/// Makes each type opaque that differs between targets. It is an error to take one by value.
+fn unsettle(each: &mut [(String, Role, Interface)]) -> Result<()> {
     let by_value = BTreeSet::from_iter(each.iter().flat_map(|(.., one)| one.types_by_value()));
     let mut first: BTreeMap<&String, (&String, &Definition)> = BTreeMap::new();
     let mut unsettled = BTreeMap::new();
-    let mut warnings = BTreeSet::new();
     for (target, _, one) in &*each {
         for (name, new) in one.types.iter().filter(|(_, new)| !new.is_declaration()) {
             let (origin, known) = *first.entry(name).or_insert((target, new));
@@ -89,20 +88,18 @@ fn unsettle(each: &mut [(String, Role, Interface)]) -> Result<BTreeSet<String>> 
             if known.to_string() == new.to_string() || unsettled.contains_key(name) {
                 continue;
             }
-            let both = format!("{origin}: {known}\n  {target}: {new}");
             if by_value.contains(name) {
+                let both = format!("{origin}: {known}\n  {target}: {new}");
                 return Err(conflict("type", name, &both));
             }
-            unsettled.insert(name.clone(), "it differs between targets".to_owned());
-            warnings.insert(readable(&format!(
-                "the type `{name}` is opaque, since it differs between targets:\n  {both}"
-            )));
+            let why = format!("it differs between targets ({origin}: {known}; {target}: {new})");
+            unsettled.insert(name.clone(), readable(&why));
         }
     }
     for (.., one) in each {
         one.unsettle(&unsettled);
     }
-    Ok(warnings)
+    Ok(())
 }
 
 impl Interface {
@@ -187,7 +184,8 @@ pub(crate) fn across_sources(sources: &mut Interfaces) -> BTreeMap<String, Defin
     for (stem, source) in sources {
         let differs = |(name, new): &(&String, &Definition)| {
             all.get(*name).is_some_and(|known| {
-                known != *new && !known.is_declaration() && !new.is_declaration()
+                let both_opaque = known.layout.is_none() && new.layout.is_none();
+                known != *new && !known.is_declaration() && !new.is_declaration() && !both_opaque
             })
         };
         // A new name changes the types that use it, so this goes on until none differs.

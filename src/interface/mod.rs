@@ -5,6 +5,7 @@
 pub mod arrange;
 pub mod constants;
 mod merge;
+pub mod warnings;
 
 use std::collections::{BTreeMap, BTreeSet};
 

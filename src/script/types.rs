@@ -8,7 +8,7 @@ use super::watch::Watch;
 use crate::build::install::Layout;
 use crate::build::{Controls, Destination, Request};
 use crate::error::{ErrorKind, Result};
-use crate::interface::Interfaces;
+use crate::interface::{self, Interfaces};
 use crate::prebuilt::{Policy, Records};
 use crate::settings::Group;
 
@@ -35,7 +35,10 @@ pub(super) fn without_compiling(
             .for_each(|watched| watch.add_record(&group.name, watched, request.root));
         group.keys.fallback_for = None;
         match records.types(&group) {
-            Some(recorded) => _ = types.insert(group.name, recorded),
+            Some(recorded) => {
+                warnings.extend(lacking(&group, &recorded));
+                types.insert(group.name, recorded);
+            }
             None if group.is_off() => {}
             None => missing.push(group),
         }
@@ -57,12 +60,10 @@ pub(super) fn without_compiling(
             if let Some(context) = planned.context() {
                 watch.add_build(&planned.plan, &context, output.inputs.into_values())?;
             }
-            types.extend(
-                missing
-                    .iter()
-                    .zip(output.groups)
-                    .map(|(group, output)| (group.name.clone(), output.interfaces)),
-            );
+            for (group, output) in missing.iter().zip(output.groups) {
+                warnings.extend(lacking(group, &output.interfaces));
+                types.insert(group.name.clone(), output.interfaces);
+            }
         }
         Err(error) if error.kind() == ErrorKind::Toolkit => {
             for group @ Group { name, .. } in &missing {
@@ -79,4 +80,8 @@ pub(super) fn without_compiling(
         Err(error) => return Err(error),
     }
     Ok((types, warnings))
+}
+
+fn lacking(group: &Group, interfaces: &Interfaces) -> Vec<String> {
+    interface::warnings::all(&group.name, interfaces, &group.keys.constants)
 }

@@ -81,7 +81,9 @@ impl Types {
         let name = &self.names[symbol];
         let origin = code(&parts(symbol.split('@').next().unwrap_or(symbol)).join(" "));
         let reason = match &definition.shape {
-            Shape::Opaque(reason) | Shape::Unsettled(reason) => reason,
+            Shape::Opaque(reason) => reason,
+            // The build's warning has the reason, which quotes the source.
+            Shape::Unsettled(_) => "it has no one layout",
             _ => "its members overlap",
         };
         let opaque = format!(" {origin}, which is opaque: {reason}.");

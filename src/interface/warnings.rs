@@ -1,0 +1,81 @@
+//! What a group's bindings lack or may get wrong, in words.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::constants::{self, last_part};
+use super::{Interfaces, Shape};
+use crate::device::symbol::readable;
+use crate::sys::text::join;
+
+/// A glob may match thousands of macros. The bindings' documentation lists them all.
+const MAX_NAMES: usize = 40;
+
+/// `patterns` are the group's `constants`.
+pub(crate) fn all(group: &str, interfaces: &Interfaces, patterns: &[String]) -> Vec<String> {
+    let mut warnings = Vec::new();
+    let mut functions = Vec::new();
+    for (stem, interface) in interfaces {
+        let place = format!("the typed bindings of `{stem}` in `{group}`");
+        warnings.extend(interface.warnings.iter().map(|warning| format!("{place}: {warning}")));
+        let kernels = interface.kernels.values();
+        let kernels = kernels.filter_map(|one| Some((&*one.name, one.signature.as_ref().err()?)));
+        for (names, why) in by_reason(kernels) {
+            warnings.push(format!("{place} lack the arguments of {names}: {why}"));
+        }
+        let variables = interface.variables.values();
+        let variables = variables.filter_map(|one| Some((&*one.name, one.ty.as_ref().err()?)));
+        for (names, why) in by_reason(variables) {
+            warnings.push(format!("{place} lack the variable {names}: {why}"));
+        }
+        for (name, definition) in &interface.types {
+            if let Shape::Unsettled(why) = &definition.shape {
+                warnings.push(format!("{place}: the type `{}` is opaque: {why}", readable(name)));
+            }
+        }
+        let own = interface.functions.iter();
+        functions.extend(own.filter_map(|(name, one)| Some((&**name, one.as_ref().err()?))));
+    }
+    for (names, why) in by_reason(functions) {
+        warnings.push(format!("`{group}::ffi` lacks {names}: {why}. Declare them by hand"));
+    }
+
+    let constants = constants::across_sources(interfaces);
+    let left_out = constants.iter().filter_map(|(name, one)| Some((&***name, one.as_ref().err()?)));
+    for (names, why) in by_reason(left_out) {
+        warnings.push(format!("`{group}::constants` lacks {names}: {why}"));
+    }
+    // A name that is a constant's whole name means that one.
+    for pattern in patterns.iter().filter(|pattern| !constants.contains_key(pattern)) {
+        let matches = constants.iter().filter(|(name, _)| last_part(name) == pattern);
+        let shown = Vec::from_iter(matches.map(|(name, value)| match value {
+            Ok(value) => format!("`{name}`, which is {value}"),
+            Err(_) => format!("`{name}`, which is left out"),
+        }));
+        if shown.len() > 1 {
+            warnings.push(format!(
+                "`{group}::constants::{pattern}` is ambiguous: it matches {}. Give `constants` the \
+                 whole name",
+                shown.join(", and ")
+            ));
+        }
+    }
+    warnings
+}
+
+/// For each reason, the list of the items that are left out for it.
+fn by_reason<'a>(
+    items: impl IntoIterator<Item = (&'a str, &'a String)>,
+) -> Vec<(String, &'a String)> {
+    let mut all: BTreeMap<&String, BTreeSet<&str>> = BTreeMap::new();
+    for (name, why) in items {
+        all.entry(why).or_default().insert(name.trim());
+    }
+    let list = |names: BTreeSet<&str>| {
+        let first = join(names.iter().take(MAX_NAMES), ", ");
+        match names.len().saturating_sub(MAX_NAMES) {
+            0 => first,
+            more => format!("{first} and {more} more"),
+        }
+    };
+    all.into_iter().map(|(why, names)| (list(names), why)).collect()
+}
