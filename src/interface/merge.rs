@@ -177,7 +177,7 @@ impl Merge<'_> {
     }
 }
 
-/// Moves every source's types into one table, in which equal types are one. A type whose name
+/// Gathers every source's types in one table, in which equal types are one. A type whose name
 /// means something else in an earlier source gets `@` and its own source's stem after it.
 pub(crate) fn across_sources(sources: &mut Interfaces) -> BTreeMap<String, Definition> {
     let mut all: BTreeMap<String, Definition> = BTreeMap::new();
@@ -197,7 +197,7 @@ pub(crate) fn across_sources(sources: &mut Interfaces) -> BTreeMap<String, Defin
             let definition = source.types.remove(&old);
             source.types.extend(definition.map(|definition| (new, definition)));
         }
-        add_types(&mut all, std::mem::take(&mut source.types));
+        add_types(&mut all, source.types.clone());
     }
     all
 }

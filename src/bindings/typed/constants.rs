@@ -1,12 +1,14 @@
 //! The module `constants`.
 
+use std::collections::BTreeSet;
+
 use proc_macro2::{Literal, TokenStream};
 use quote::quote;
 
-use super::names::{Scope, code};
+use super::names::{self, Scope, code};
 use super::{left_out, types};
 use crate::error::{Error, Result};
-use crate::interface::constants::{across_sources, last_part};
+use crate::interface::constants::{Constants, across_sources, last_part};
 use crate::interface::{Constant, Interfaces, Scalar};
 use crate::settings::Group;
 
@@ -31,27 +33,64 @@ pub(super) fn module(group: &Group, interfaces: &Interfaces) -> Result<TokenStre
         return Err(Error::config(format!("`constants` has `{pattern}`, but {why}"))
             .help("correct the source, or remove it from `constants`"));
     }
-    let mut scope = Scope::default();
-    let item = |(name, value): (&String, &&Constant)| {
-        // One that was asked for without its namespace keeps that name.
-        let last = last_part(name);
-        let own = scope.take(&if group.keys.constants.iter().any(|named| named == last) {
-            last.to_owned()
-        } else {
-            name.replace("::", "_")
-        });
-        let ((ty, value), doc) = (constant(value), format!(" {} in the CUDA source.", code(name)));
-        quote!(#[doc = #doc] pub const #own: #ty = #value;)
-    };
-    let items = Vec::from_iter(
-        all.iter().filter_map(|(name, value)| Some((*name, value.as_ref().ok()?))).map(item),
-    );
+    let items = items(&all, &group.keys.constants);
     let notes = left_out(&all);
     Ok(quote! {
         /// The values that `constants` names, as the compiler worked them out.
         #notes
         pub mod constants { #(#items)* }
     })
+}
+
+/// Each constant, under each of its names.
+fn items(all: &Constants<'_>, patterns: &[String]) -> Vec<TokenStream> {
+    let is_asked_for = |name: &str| patterns.iter().any(|pattern| pattern == name);
+    let mut scope = Scope::default();
+    let mut bound = Vec::new();
+    for (&name, value) in all {
+        let Ok(value) = value else { continue };
+        let whole = if name.contains('<') { names::of_cpp(name) } else { name.replace("::", "_") };
+        // One that was asked for without its namespace keeps that name.
+        let wanted = if is_asked_for(last_part(name)) && !name.contains('<') {
+            last_part(name)
+        } else {
+            &whole
+        };
+        let short = scope.take_for(name, wanted);
+        bound.push((name, *value, whole, short));
+    }
+    // A global one that was asked for by its own name has that name, whatever else wants it.
+    let is_exact = |name: &str| {
+        is_asked_for(name) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    };
+    let exact = bound.iter().filter(|(name, ..)| is_exact(name));
+    let exact = BTreeSet::from_iter(exact.map(|(name, ..)| Scope::default().take(name)));
+
+    let mut items = Vec::new();
+    for (name, value, whole, short) in bound {
+        let (ty, value) = constant(value);
+        let lasting = scope.take(&names::lasting(&whole, &[name]));
+        let is_contested = scope.is_contested(&short);
+        let own = if is_exact(name) {
+            Scope::default().take(name)
+        } else if !is_contested {
+            short.clone()
+        } else if scope.is_free(&whole) {
+            scope.take(&whole)
+        } else {
+            lasting.clone()
+        };
+        let doc = format!(" {} in the CUDA source. Its lasting name is `{lasting}`.", code(name));
+        items.push(quote!(#[doc = #doc] pub const #own: #ty = #value;));
+        if own != lasting {
+            items.push(quote!(#[doc(hidden)] pub const #lasting: #ty = #own;));
+        }
+        if own != short && !exact.contains(&short) {
+            let deprecation = names::deprecation(name, &own);
+            items.push(quote!(#deprecation pub const #short: #ty = #own;));
+        }
+    }
+    items
 }
 
 /// Its Rust type and value.

@@ -1,11 +1,13 @@
 //! The part of a group's module that `typed` adds.
 
 mod constants;
+mod members;
 mod names;
 mod source;
 mod types;
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use proc_macro2::TokenStream;
 use quote::quote;
@@ -16,7 +18,7 @@ use self::types::Types;
 use super::model::GroupModel;
 use crate::error::{Error, Result};
 use crate::interface::{self, Bindable, Interfaces, Signature, Type};
-use crate::settings::{Group, Output, Typed};
+use crate::settings::{Group, Output, Source, Typed};
 
 pub(super) fn items(
     group: &Group,
@@ -24,23 +26,28 @@ pub(super) fn items(
     interfaces: &Interfaces,
 ) -> Result<TokenStream> {
     let mut interfaces = interfaces.clone();
-    let types = &Types::new(interface::across_sources(&mut interfaces));
+    let definitions = interface::across_sources(&mut interfaces);
+    let types = &Types::new(definitions, &interfaces);
     let for_cudarc = group.keys.typed == Some(Typed::Cudarc);
     let launches = for_cudarc && group.output != Output::StaticLib;
-    let (mut type_names, mut pack_names, mut sources) =
-        (Scope::default(), Scope::default(), Vec::new());
-    for module in &model.modules {
-        // The names are taken either way, so that they do not depend on which sources are on.
-        let constant = &module.source.constant;
-        let (name, packs) = (
-            type_names.take(&names::camel_case(constant)),
-            pack_names.take(&constant.to_lowercase()),
-        );
-        sources.extend(
-            interfaces.get(&module.source.stem).map(|interface| {
-                Emitter { module, interface, types, name, packs, launches }.emit()
-            }),
-        );
+    let mut type_names = Scope::default();
+    let mut pack_names = Scope::default();
+    // The names are taken either way, so that they do not depend on which sources are on.
+    let short_names = Vec::from_iter(model.modules.iter().map(|module| {
+        type_names.take_for(&module.source.stem, &names::camel_case(&module.source.constant))
+    }));
+    let mut sources = Vec::new();
+    for (module, short) in model.modules.iter().zip(short_names) {
+        let Source { stem, constant, .. } = module.source;
+        // The same on Windows, and when another source comes to have this one's stem.
+        let path = module.path.replace('\\', "/");
+        let own_stem = Path::new(&path).file_stem().unwrap_or_default().to_string_lossy();
+        let lasting = names::lasting(&names::camel_case(&names::valid(&own_stem)), &[&path]);
+        let name = type_names.name(short, &lasting);
+        let packs = pack_names.take(&constant.to_lowercase());
+        if let Some(interface) = interfaces.get(stem) {
+            sources.push(Emitter { module, interface, types, name, packs, launches }.emit());
+        }
     }
     let (items, methods, packs) = (
         sources.iter().map(|s| &s.item),

@@ -1,33 +1,58 @@
 //! Rust names for C++ ones: readable, valid, and unique where they stand.
+//!
+//! A short name is easy to read, but two items may want the same one, and a new item may then take
+//! it from an old one. So each item also has a lasting name, which depends on nothing but itself.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use proc_macro2::{Ident, Span};
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::quote;
 
 use crate::cpp::tokens;
+use crate::sys::digest::Digest;
 
 /// The names that are taken in one module, struct or list of parameters.
 #[derive(Default)]
-pub(super) struct Scope(BTreeSet<String>);
+pub(super) struct Scope {
+    /// Each name, and the item that has it. Those that we use ourselves have none.
+    owners: BTreeMap<String, Option<String>>,
+    /// The names that depend on which of two items came first.
+    contested: BTreeSet<String>,
+}
 
 impl Scope {
     /// `reserved` has spaces between the names that we use there ourselves.
     pub fn new(reserved: &str) -> Self {
-        Self(reserved.split_whitespace().map(String::from).collect())
+        let owners = reserved.split_whitespace().map(|name| (name.to_owned(), None)).collect();
+        Self { owners, contested: BTreeSet::new() }
     }
 
     /// `name` as an identifier, with `_` after it for as long as it is taken.
     pub fn take(&mut self, name: &str) -> Ident {
-        let mut name = name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-        if name.starts_with(|c: char| c.is_ascii_digit()) {
-            name.insert(0, '_');
-        }
-        // These cannot be raw identifiers.
-        while ["", "_", "self", "Self", "super", "crate"].contains(&&*name)
-            || !self.0.insert(name.clone())
-        {
+        self.take_for(name, name)
+    }
+
+    /// The same, for an item that `owner` tells from all others.
+    pub fn take_for(&mut self, owner: &str, name: &str) -> Ident {
+        let mut name = valid(name);
+        let mut is_displaced = false;
+        loop {
+            // These cannot be raw identifiers.
+            let is_special = ["", "_", "self", "Self", "super", "crate"].contains(&&*name);
+            match self.owners.get(&name) {
+                None if !is_special => break,
+                Some(Some(other)) if other != owner => {
+                    is_displaced = true;
+                    self.contested.insert(name.clone());
+                }
+                _ => {}
+            }
             name.push('_');
         }
+        if is_displaced {
+            self.contested.insert(name.clone());
+        }
+        self.owners.insert(name.clone(), Some(owner.to_owned()));
         let is_keyword =
             name.len() <= 8 && (name == "gen" || syn::parse_str::<Ident>(&name).is_err());
         if is_keyword {
@@ -36,6 +61,85 @@ impl Scope {
             Ident::new(&name, Span::call_site())
         }
     }
+
+    pub fn is_free(&self, name: &str) -> bool {
+        !self.owners.contains_key(&valid(name))
+    }
+
+    /// Whether two items have wanted this name, so far.
+    pub fn is_contested(&self, name: &Ident) -> bool {
+        self.contested.contains(name.to_string().trim_start_matches("r#"))
+    }
+
+    /// Both names of an item. Ask once every item has its short one.
+    pub fn name(&mut self, short: Ident, lasting: &str) -> Name {
+        Name { is_ambiguous: self.is_contested(&short), short, lasting: self.take(lasting) }
+    }
+}
+
+pub(super) fn valid(name: &str) -> String {
+    let name = name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+    if name.starts_with(|c: char| c.is_ascii_digit()) { format!("_{name}") } else { name }
+}
+
+/// A name that no other item can come to have: `readable`, and a hash of what tells it from them.
+pub(super) fn lasting(readable: &str, identity: &[&str]) -> String {
+    format!("{readable}_h{}", &Digest::of_all(identity).short()[..8])
+}
+
+/// An item is defined under one of its two names, and the other is an alias.
+pub(super) struct Name {
+    pub short: Ident,
+    pub lasting: Ident,
+    /// Whether another item could be meant by the short name, which is then deprecated.
+    pub is_ambiguous: bool,
+}
+
+impl Name {
+    /// The one that it is defined under, and that generated code refers to.
+    pub fn own(&self) -> &Ident {
+        if self.is_ambiguous { &self.lasting } else { &self.short }
+    }
+
+    pub fn alias(&self) -> &Ident {
+        if self.is_ambiguous { &self.short } else { &self.lasting }
+    }
+
+    /// The attribute of the alias. `origin` is the item's name in C++.
+    pub fn alias_attribute(&self, origin: &str) -> TokenStream {
+        if self.is_ambiguous { deprecation(origin, &self.lasting) } else { quote!(#[doc(hidden)]) }
+    }
+
+    /// The alias of a type.
+    pub fn type_alias(&self, origin: &str) -> TokenStream {
+        let own = self.own();
+        let alias = self.alias();
+        let attribute = self.alias_attribute(origin);
+        // rustc ignores the deprecation of a `use`.
+        if self.is_ambiguous {
+            quote!(#attribute pub type #alias = #own;)
+        } else {
+            quote!(#attribute pub use self::#own as #alias;)
+        }
+    }
+
+    /// A sentence for the item's documentation.
+    pub fn note(&self) -> String {
+        if self.is_ambiguous {
+            String::new()
+        } else {
+            format!(" Its lasting name is `{}`.", self.lasting)
+        }
+    }
+}
+
+/// The attribute of a name that means `origin` only by chance.
+pub(super) fn deprecation(origin: &str, better: &Ident) -> TokenStream {
+    let note = format!(
+        "this name fits several items, and now means {}; use `{better}`",
+        code(origin.trim())
+    );
+    quote!(#[deprecated(note = #note)])
 }
 
 /// `A_OP` and `a_op` give `AOp`.
@@ -107,5 +211,13 @@ mod tests {
             ["type", "self", "load", "a$b", "a_b", "2d"].map(|name| scope.take(name).to_string()),
             ["r#type", "self_", "load_", "a_b", "a_b_", "_2d"]
         );
+    }
+
+    #[test]
+    fn only_a_name_that_two_items_want_is_contested() {
+        let mut scope = Scope::new("load");
+        let wishes = [("a", "K"), ("a", "K"), ("b", "load"), ("c", "type"), ("d", "type")];
+        let names = wishes.map(|(owner, name)| scope.take_for(owner, name));
+        assert_eq!(names.map(|name| scope.is_contested(&name)), [false, false, false, true, true]);
     }
 }

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use proc_macro2::{Ident, Literal, TokenStream};
 use quote::{format_ident, quote};
 
-use super::names::{self, Scope, code};
+use super::members::{self, NamedKernel, NamedVariable};
+use super::names::{Name, Scope, code};
 use super::types::{Types, number};
 use crate::bindings::emit::option;
 use crate::bindings::model::ModuleModel;
 use crate::device::symbol::stable;
-use crate::interface::{Interface, Kernel, Signature, Type};
-use crate::sys::text::join;
+use crate::interface::{Interface, Signature, Type};
 
 /// What a source adds to its group's module, to the private module of impls, and to `args`.
 pub(super) struct Emitted {
@@ -25,7 +25,7 @@ pub(super) struct Emitter<'a> {
     pub interface: &'a Interface,
     pub types: &'a Types,
     /// The names of its type, and of its module in `args`.
-    pub name: Ident,
+    pub name: Name,
     pub packs: Ident,
     /// Whether it is loaded and launched with cudarc.
     pub launches: bool,
@@ -33,69 +33,33 @@ pub(super) struct Emitter<'a> {
 
 impl Emitter<'_> {
     pub fn emit(&self) -> Emitted {
-        let Self { name, packs: pack_module, interface, .. } = self;
+        let Self { packs: pack_module, interface, .. } = self;
+        let name = self.name.own();
         let module = format_ident!("{}", self.module.source.constant);
-        let built = BTreeMap::from_iter(
-            self.module
-                .kernels
-                .iter()
-                .enumerate()
-                .map(|(index, (symbol, _))| (stable(symbol), index)),
-        );
-        let (mut members, mut pack_names) = (Scope::new("load module function"), Scope::new("u8"));
-        let (mut items, mut packs) = (Vec::new(), Vec::new());
-        for (index, (symbol, kernel, base)) in self.kernels().into_iter().enumerate() {
-            let method = members.take(&base);
-            let constant = members.take(&base.to_uppercase());
-            let value = match built.get(symbol) {
-                Some(&at) => {
-                    let at = number(at as u64);
-                    quote!(super::#module.kernels()[#at])
-                }
-                None => {
-                    let absent = self.module.images.iter().map(|_| false);
-                    quote!(gpu_info::Kernel {
-                        name: #symbol, images: super::#module.images, present: &[#(#absent),*]
-                    })
-                }
+        let built = self.module.kernels.iter().map(|built| (stable(&built.0), built));
+        let built = BTreeMap::from_iter(built);
+        let (kernels, variables) = members::all(interface, self.types);
+        let mut items = Vec::new();
+        let mut packs = Vec::new();
+        for (index, named) in kernels.iter().enumerate() {
+            items.push(self.constant(named, built.get(named.symbol).copied()));
+            let (Ok(signature), Some(pack)) = (&named.kernel.signature, &named.pack) else {
+                continue;
             };
-            let unbound = kernel
-                .signature
-                .as_ref()
-                .err()
-                .map(|why| format!(" It has no argument pack: {why}."))
-                .unwrap_or_default();
-            let doc = format!(" The kernel {}.{unbound}", code(&kernel.name));
-            items.push(quote!(#[doc = #doc] pub const #constant: gpu_info::Kernel = #value;));
-            let Ok(signature) = &kernel.signature else { continue };
-            packs.push(self.pack(
-                &pack_names.take(&names::camel_case(&base)),
-                &constant,
-                kernel,
-                signature,
-            ));
-            items.extend(
-                self.launches.then(|| self.launcher(&method, &constant, index, kernel, signature)),
-            );
+            packs.push(self.pack(pack, named, signature));
+            items.extend(self.launches.then(|| self.launcher(named, index, signature)));
         }
-        let mut notes = Vec::new();
-        for (symbol, variable) in &interface.variables {
-            let (base, space) = (
-                names::of_cpp(&variable.name),
-                if variable.is_constant { "__constant__" } else { "__device__" },
-            );
-            match &variable.ty {
-                Ok(ty) => items.push(self.variable(
-                    symbol,
-                    &format!("The `{space}` variable {}", code(&variable.name)),
-                    ty,
-                    [&base, &base.to_uppercase()].map(|name| members.take(name)),
-                )),
-                Err(why) => notes
-                    .push(format!(" The variable {} has no binding: {why}.", code(&variable.name))),
-            }
-        }
-        let doc = format!(" The kernels and variables of {}.", code(&self.module.path));
+        items.extend(variables.iter().map(|named| self.variable(named)));
+        let notes = interface.variables.values().filter_map(|variable| {
+            let why = variable.ty.as_ref().err()?;
+            Some(format!(" The variable {} has no binding: {why}.", code(&variable.name)))
+        });
+        let doc = format!(
+            " The kernels and variables of {}.{}",
+            code(&self.module.path),
+            self.name.note()
+        );
+        let alias = self.name.type_alias(&self.module.path);
         let count = number(interface.kernels.len() as u64);
         let (item, loading) = match self.launches {
             false => (quote!(pub enum #name {}), quote!()),
@@ -112,54 +76,58 @@ impl Emitter<'_> {
                     pub fn function(&self, kernel: gpu_info::Kernel)
                         -> Result<driver::CudaFunction, driver::DriverError>
                     {
-                        self.loaded.module.load_function(kernel.name())
+                        self.loaded.look_up(kernel)
                     }
                 },
             ),
         };
         let packs_doc = format!(" The arguments of each kernel of {}.", code(&self.module.path));
         Emitted {
-            item: quote!(#[doc = #doc] #(#[doc = ""] #[doc = #notes])* #item),
-            methods: quote!(impl super::#name { #loading #(#items)* }),
+            item: quote!(#[doc = #doc] #(#[doc = ""] #[doc = #notes])* #item #alias),
+            methods: quote! {
+                impl super::#name {
+                    const __IMAGES: &'static [gpu_info::Image] = super::#module.images;
+                    #loading
+                    #(#items)*
+                }
+            },
             packs: quote!(#[doc = #packs_doc] pub mod #pack_module { #(#packs)* }),
         }
     }
 
-    /// Each kernel with its symbol and a name of its own. Overloads get their parameters' types.
-    fn kernels(&self) -> Vec<(&String, &Kernel, String)> {
-        let mut all = Vec::from_iter(
-            self.interface
-                .kernels
-                .iter()
-                .map(|(symbol, kernel)| (symbol, kernel, names::of_cpp(&kernel.name))),
-        );
-        let mut counts: BTreeMap<String, usize> = BTreeMap::new();
-        all.iter().for_each(|(_, kernel, _)| *counts.entry(kernel.name.clone()).or_default() += 1);
-        for (_, kernel, base) in all.iter_mut().filter(|(_, kernel, _)| counts[&kernel.name] > 1) {
-            let types = kernel
-                .signature
-                .iter()
-                .flat_map(|signature| &signature.parameters)
-                .map(|(_, ty)| self.types.rust(ty, &quote!()));
-            let words = join(types, " ")
-                .replace("* mut", "ptr")
-                .replace("* const", "const ptr")
-                .replace(":: core :: ffi :: c_", "");
-            *base = names::of_cpp(&format!("{base} {words}"));
+    /// `built` is the kernel's symbol in this build, and whether each image has it.
+    fn constant(
+        &self,
+        named: &NamedKernel<'_>,
+        built: Option<&(String, Vec<bool>)>,
+    ) -> TokenStream {
+        let NamedKernel { kernel, constant, .. } = named;
+        let absent = (named.symbol.to_owned(), vec![false; self.module.images.len()]);
+        let (symbol, present) = built.unwrap_or(&absent);
+        let unbound = match &kernel.signature {
+            Ok(_) => String::new(),
+            Err(why) => format!(" It has no argument pack: {why}."),
+        };
+        let doc = format!(" The kernel {}.{unbound}{}", code(&kernel.name), constant.note());
+        let own = constant.own();
+        let alias = constant.alias();
+        let attribute = constant.alias_attribute(&kernel.name);
+        // rustc would go through all of the module's kernels for each constant that named them.
+        quote! {
+            #[doc = #doc]
+            pub const #own: gpu_info::Kernel =
+                gpu_info::Kernel { name: #symbol, images: Self::__IMAGES, present: &[#(#present),*] };
+            #attribute pub const #alias: gpu_info::Kernel = Self::#own;
         }
-        // An `extern "C"` kernel keeps its name even if another would be given the same.
-        all.sort_by_key(|(symbol, _, base)| (symbol.starts_with("_Z"), base.clone()));
-        all
     }
 
-    fn pack(
-        &self,
-        pack: &Ident,
-        constant: &Ident,
-        kernel: &Kernel,
-        signature: &Signature,
-    ) -> TokenStream {
-        let (source, fields) = (&self.name, parameter_names(signature, ""));
+    fn pack(&self, name: &Name, named: &NamedKernel<'_>, signature: &Signature) -> TokenStream {
+        let kernel = named.kernel;
+        let pack = name.own();
+        let alias = name.type_alias(&kernel.name);
+        let constant = named.constant.own();
+        let source = self.name.own();
+        let fields = parameter_names(signature, "");
         let types = signature
             .parameters
             .iter()
@@ -170,13 +138,16 @@ impl Emitter<'_> {
                 quote!(#bound)
             }))
         });
-        let (doc, count) = (
-            format!(" The arguments of {}. Its pointers are device addresses.", code(&kernel.name)),
-            number(fields.len() as u64),
+        let doc = format!(
+            " The arguments of {}. Its pointers are device addresses.{}",
+            code(&kernel.name),
+            name.note()
         );
+        let count = number(fields.len() as u64);
         quote! {
             #[doc = #doc] #[derive(Clone, Copy, Debug)]
             pub struct #pack { #(pub #fields: #types),* }
+            #alias
             impl #pack {
                 /// The kernel that takes them.
                 pub const KERNEL: super::super::gpu_info::Kernel = super::super::#source::#constant;
@@ -194,12 +165,15 @@ impl Emitter<'_> {
 
     fn launcher(
         &self,
-        method: &Ident,
-        constant: &Ident,
+        named: &NamedKernel<'_>,
         index: usize,
-        kernel: &Kernel,
         signature: &Signature,
     ) -> TokenStream {
+        let kernel = named.kernel;
+        let method = named.method.own();
+        let alias = named.method.alias();
+        let attribute = named.method.alias_attribute(&kernel.name);
+        let constant = named.constant.own();
         let names = parameter_names(signature, "stream config None Some Ok Err");
         let (mut types, mut values) = (Vec::new(), Vec::new());
         for (name, (_, ty)) in names.iter().zip(&signature.parameters) {
@@ -225,17 +199,17 @@ impl Emitter<'_> {
             .max_threads
             .map(|threads| format!(", in blocks of at most {threads} threads"))
             .unwrap_or_default();
-        let (doc, index) =
-            (format!(" Launches {}{bounds}.", code(&kernel.name)), number(index as u64));
+        let doc = format!(" Launches {}{bounds}.{}", code(&kernel.name), named.method.note());
+        let index = number(index as u64);
+        let parameters = quote! {
+            &self, stream: &'a driver::CudaStream, config: driver::LaunchConfig, #(#names: #types),*
+        };
         quote! {
             #[doc = #doc]
             ///
             /// # Safety
             /// The kernel must stay within its buffers, given `config` and these arguments.
-            pub unsafe fn #method<'a>(
-                &self, stream: &'a driver::CudaStream, config: driver::LaunchConfig,
-                #(#names: #types),*
-            ) -> Result<(), driver::DriverError> {
+            pub unsafe fn #method<'a>(#parameters) -> Result<(), driver::DriverError> {
                 #(#values)*
                 unsafe {
                     stream.launch_builder(self.loaded.function(#index, Self::#constant)?)
@@ -243,6 +217,10 @@ impl Emitter<'_> {
                         .launch(config)
                 }?;
                 Ok(())
+            }
+            #attribute
+            pub unsafe fn #alias<'a>(#parameters) -> Result<(), driver::DriverError> {
+                unsafe { self.#method(stream, config, #(#names),*) }
             }
         }
     }
@@ -256,31 +234,40 @@ impl Emitter<'_> {
         }
     }
 
-    fn variable(
-        &self,
-        symbol: &str,
-        what: &str,
-        ty: &Type,
-        [method, constant]: [Ident; 2],
-    ) -> TokenStream {
-        let (whole, doc) = (self.types.rust(ty, &quote!(super::types::)), format!(" {what}."));
+    fn variable(&self, named: &NamedVariable<'_>) -> TokenStream {
+        let NamedVariable { symbol, variable, ty, .. } = named;
+        let space = if variable.is_constant { "__constant__" } else { "__device__" };
+        let what = format!(" The `{space}` variable {}.", code(&variable.name));
+        let whole = self.types.rust(ty, &quote!(super::types::));
+        let constant = named.constant.own();
+        let alias = named.constant.alias();
+        let attribute = named.constant.alias_attribute(&variable.name);
+        let doc = format!("{what}{}", named.constant.note());
+        let mut tokens = quote! {
+            #[doc = #doc]
+            pub const #constant: gpu_info::Variable<#whole> =
+                gpu_info::Variable { name: #symbol, ty: ::core::marker::PhantomData };
+            #attribute pub const #alias: gpu_info::Variable<#whole> = Self::#constant;
+        };
+        if !self.launches {
+            return tokens;
+        }
         let element = self.element(if let Type::Array(inner, _) = ty { inner } else { ty });
-        let view = self.launches.then(|| {
-            quote! {
-                #[doc = #doc]
+        let doc = format!("{what}{}", named.method.note());
+        for (attribute, method) in [
+            (quote!(#[doc = #doc]), named.method.own()),
+            (named.method.alias_attribute(&variable.name), named.method.alias()),
+        ] {
+            tokens.extend(quote! {
+                #attribute
                 pub fn #method<'a>(&'a self, stream: &'a Arc<driver::CudaStream>)
                     -> Result<driver::CudaViewMut<'a, #element>, driver::DriverError>
                 {
                     self.loaded.variable(Self::#constant.name(), stream)
                 }
-            }
-        });
-        quote! {
-            #[doc = #doc]
-            pub const #constant: gpu_info::Variable<#whole> =
-                gpu_info::Variable { name: #symbol, ty: ::core::marker::PhantomData };
-            #view
+            });
         }
+        tokens
     }
 }
 

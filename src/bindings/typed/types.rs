@@ -5,16 +5,18 @@ use std::collections::BTreeMap;
 use proc_macro2::{Ident, Literal, TokenStream};
 use quote::{format_ident, quote};
 
-use super::names::{Scope, code};
+use super::names::{self, Name, Scope, code};
 use crate::device::symbol::parts;
 use crate::interface::arrange::{Arranged, Slot, arrange};
-use crate::interface::{self, Definition, Layout, Scalar, Shape, Type};
+use crate::interface::{self, Definition, Interfaces, Layout, Scalar, Shape, Type};
 use crate::sys::text::join;
 
 /// A group's types, with their Rust names.
 pub(super) struct Types {
     pub definitions: BTreeMap<String, Definition>,
-    names: BTreeMap<String, Ident>,
+    names: BTreeMap<String, Name>,
+    /// A type has a lasting name for each source that uses it. These are all but the first.
+    aliases: Vec<(String, Ident)>,
 }
 
 pub(super) fn number(value: u64) -> Literal {
@@ -27,17 +29,49 @@ pub(super) fn scalar(scalar: Scalar) -> TokenStream {
 }
 
 impl Types {
-    pub fn new(definitions: BTreeMap<String, Definition>) -> Self {
+    /// `interfaces` are those that `definitions` were gathered from.
+    pub fn new(definitions: BTreeMap<String, Definition>, interfaces: &Interfaces) -> Self {
         let mut scope =
             Scope::new("bool str usize isize f32 f64 i8 i16 i32 i64 i128 u8 u16 u32 u64 u128");
         // A global type keeps its name even if another would be given the same.
         let mut order = Vec::from_iter(definitions.keys());
         order.sort_by_key(|name| name.starts_with("_Z") || name.contains('@'));
-        let names = order
-            .into_iter()
-            .map(|name| (name.clone(), scope.take(&parts(name).join("_"))))
-            .collect();
-        Self { definitions, names }
+        let mut short = BTreeMap::new();
+        for key in order {
+            short.insert(key, scope.take_for(key, &parts(key).join("_")));
+        }
+        let mut names: BTreeMap<String, Name> = BTreeMap::new();
+        let mut aliases = Vec::new();
+        for (stem, interface) in interfaces {
+            for key in interface.types.keys() {
+                let symbol = key.trim_end_matches(&format!("@{stem}"));
+                let lasting = names::lasting(&parts(symbol).join("_"), &[stem, symbol]);
+                match short.remove(key) {
+                    Some(short) => _ = names.insert(key.clone(), scope.name(short, &lasting)),
+                    None => aliases.push((key.clone(), scope.take(&lasting))),
+                }
+                // An earlier source has another type of this name.
+                if let Some(other) = names.get_mut(symbol).filter(|_| symbol != key) {
+                    other.is_ambiguous = true;
+                }
+            }
+        }
+        Self { definitions, names, aliases }
+    }
+
+    /// `ty` in words, as part of another item's short name.
+    pub fn words(&self, ty: &Type) -> String {
+        match ty {
+            Type::Void => "void".into(),
+            Type::Scalar(Scalar::Char) => "char".into(),
+            Type::Scalar(scalar) => scalar.to_string(),
+            Type::Pointer { to, is_const: true } => format!("const ptr {}", self.words(to)),
+            Type::Pointer { to, .. } => format!("ptr {}", self.words(to)),
+            Type::Array(inner, length) => format!("{} {length}", self.words(inner)),
+            Type::Named(key) => {
+                self.names.get(key).map_or("void".into(), |name| name.short.to_string())
+            }
+        }
     }
 
     /// `ty` as seen from where `path` leads to the module `types`.
@@ -54,31 +88,57 @@ impl Types {
                 let (inner, length) = (self.rust(inner, path), number(*length));
                 quote!([#inner; #length])
             }
-            Type::Named(name) => {
-                self.names.get(name).map_or(quote!(::core::ffi::c_void), |name| quote!(#path #name))
-            }
+            Type::Named(key) => match self.names.get(key).map(Name::own) {
+                Some(name) => quote!(#path #name),
+                None => quote!(::core::ffi::c_void),
+            },
         }
     }
 
     pub fn module(&self, for_cudarc: bool) -> TokenStream {
         let items = self.definitions.iter().map(|(symbol, definition)| {
-            let (name, item) = (&self.names[symbol], self.item(symbol, definition));
+            let name = self.names[symbol].own();
+            let item = self.item(symbol, definition);
+            let alias = self.alias(symbol, definition);
             let traits = (for_cudarc && definition.layout.is_some()).then(|| {
                 quote! {
                     unsafe impl ::cudarc::driver::DeviceRepr for #name {}
                     unsafe impl ::cudarc::driver::ValidAsZeroBits for #name {}
                 }
             });
-            quote!(#item #traits)
+            quote!(#item #traits #alias)
+        });
+        let aliases = self.aliases.iter().map(|(key, alias)| {
+            let own = self.names[key].own();
+            quote!(#[doc(hidden)] pub use self::#own as #alias;)
         });
         quote! {
             /// The structs, unions and enums that the group's kernels and functions take or point to.
-            pub mod types { #(#items)* }
+            pub mod types { #(#items)* #(#aliases)* }
         }
     }
 
-    fn item(&self, symbol: &str, definition: &Definition) -> TokenStream {
+    fn alias(&self, symbol: &str, definition: &Definition) -> TokenStream {
         let name = &self.names[symbol];
+        let origin = parts(symbol).join(" ");
+        let mut tokens = name.type_alias(&origin);
+        // A type's alias is no constructor.
+        if let Shape::Enum { repr, .. } = definition.shape
+            && name.is_ambiguous
+        {
+            let Name { short, lasting, .. } = name;
+            let attribute = name.alias_attribute(&origin);
+            let repr = scalar(repr);
+            tokens.extend(quote! {
+                #attribute pub const fn #short(__value: #repr) -> #lasting { #lasting(__value) }
+            });
+        }
+        tokens
+    }
+
+    fn item(&self, symbol: &str, definition: &Definition) -> TokenStream {
+        let name = self.names[symbol].own();
+        let note = self.names[symbol].note();
         let origin = code(&parts(symbol.split('@').next().unwrap_or(symbol)).join(" "));
         let reason = match &definition.shape {
             Shape::Opaque(reason) => reason,
@@ -86,14 +146,14 @@ impl Types {
             Shape::Unsettled(_) => "it has no one layout",
             _ => "its members overlap",
         };
-        let opaque = format!(" {origin}, which is opaque: {reason}.");
+        let opaque = format!(" {origin}, which is opaque: {reason}.{note}");
         let Some(Layout { size, align }) = definition.layout else {
             return quote!(#[doc = #opaque] #[repr(C)] pub struct #name { _opaque: [u8; 0] });
         };
         let (size, align) = (number(size), number(align));
         let (item, offsets) = match (&definition.shape, arrange(definition, &self.definitions)) {
             (Shape::Enum { repr, values }, _) => {
-                (enumeration(name, &origin, *repr, values), Vec::new())
+                (enumeration(&self.names[symbol], &origin, *repr, values), Vec::new())
             }
             (Shape::Record { bit_fields, .. }, Some(arranged)) => {
                 self.record(symbol, &origin, &arranged, bit_fields)
@@ -133,8 +193,11 @@ impl Types {
         arranged: &Arranged<'_>,
         bit_fields: &[String],
     ) -> (TokenStream, Vec<TokenStream>) {
-        let (name, mut scope, mut fields, mut offsets) =
-            (&self.names[symbol], Scope::default(), Vec::new(), Vec::new());
+        let name = self.names[symbol].own();
+        let note = self.names[symbol].note();
+        let mut scope = Scope::default();
+        let mut fields = Vec::new();
+        let mut offsets = Vec::new();
         for (index, slot) in arranged.slots.iter().enumerate() {
             let bytes = |count: u64| {
                 self.rust(&Type::Array(Type::Scalar(Scalar::Unsigned(1)).into(), count), &quote!())
@@ -173,7 +236,7 @@ impl Types {
             (arranged.packed.map(number).into_iter(), arranged.aligned.map(number).into_iter());
         let repr = quote!(#[repr(C #(, packed(#packed))* #(, align(#aligned))*)]);
         if arranged.is_union {
-            let (doc, shown) = (format!(" The union {origin}."), format!("{name} {{ .. }}"));
+            let (doc, shown) = (format!(" The union {origin}.{note}"), format!("{name} {{ .. }}"));
             let item = quote! {
                 #[doc = #doc] #repr #[derive(Clone, Copy)]
                 pub union #name { #(#fields),* }
@@ -195,7 +258,7 @@ impl Types {
             .into_iter()
             .all(is_comparable)
             .then(|| quote!(, PartialEq));
-        let doc = format!(" The struct {origin}.");
+        let doc = format!(" The struct {origin}.{note}");
         (
             quote! {
                 #[doc = #doc] #repr #[derive(Clone, Copy, Debug #compares)]
@@ -207,8 +270,11 @@ impl Types {
 }
 
 /// Device code may store any number in an enum, which a Rust enum could not hold.
-fn enumeration(name: &Ident, origin: &str, repr: Scalar, values: &[(String, i128)]) -> TokenStream {
-    let (mut scope, repr, doc) = (Scope::default(), scalar(repr), format!(" The enum {origin}."));
+fn enumeration(name: &Name, origin: &str, repr: Scalar, values: &[(String, i128)]) -> TokenStream {
+    let doc = format!(" The enum {origin}.{}", name.note());
+    let name = name.own();
+    let repr = scalar(repr);
+    let mut scope = Scope::default();
     let values = values.iter().map(|(symbol, value)| {
         let own = scope.take(&parts(symbol).pop().unwrap_or_default());
         let (doc, value) = (format!(" {value}."), Literal::i128_unsuffixed(*value));
