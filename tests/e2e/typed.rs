@@ -111,11 +111,11 @@ fn a_change_on_the_cuda_side_alone_stops_the_rust() {
 #[test]
 fn what_differs_between_targets_or_is_missing_is_an_error() {
     let sandbox = Sandbox::new("typed-wrong");
-    let source = "struct S {\n#if __CUDA_ARCH__ < 800\nchar old;\n#endif\nint a; };\n#define ARCH __CUDA_ARCH__\n__global__ void k(S *s) {}";
-    let more = "#define PAIR 1, 2\n#define HERE (__LINE__ + 1)\n#define TAIL \"hello\" + 2\n__global__ void l(struct L *) {}";
+    let source = "struct S {\n#if __CUDA_ARCH__ < 800\nchar old;\n#endif\nint a; };\n#define ARCH __CUDA_ARCH__\n__global__ void k(S s) {}";
+    let more = "#define PAIR 1, 2\n#define HERE (__LINE__ + 1)\n#define TAIL \"hello\" + 2\n#ifdef HAS_L\n__global__ void l(L) {}\n#endif";
     sandbox
         .write("kernels/k.cu", format!("{source}\n{more}"))
-        .write("library/l.h", "struct L { char a[__CUDA_ARCH__]; };");
+        .write("library/l.h", "#define HAS_L\nstruct L { char a[__CUDA_ARCH__]; };");
     for (metadata, archs, says) in [
         (
             "archs = \"75 80\"",
@@ -207,6 +207,15 @@ fn launcher() -> Sandbox {
 #[test]
 fn launch_methods_take_slices_views_and_raw_pointers() {
     launcher().cargo(&["clippy", "--", "-Dwarnings"]).ok();
+}
+
+#[test]
+fn the_crate_that_init_writes_combines_with_candles_features() {
+    let sandbox = with_cudarc("typed-candle", "archs = \"80\"\ntyped = \"cudarc\"", "");
+    sandbox.write("src/main.rs", include_str!("../../templates/init/fatbin/main.rs.in"));
+    sandbox.write("kernels/saxpy.cu", include_str!("../../templates/init/fatbin/saxpy.cu"));
+    let features = "--features=cudarc/dynamic-linking,cudarc/cuda-version-from-build-system";
+    sandbox.set("CUDA_HOME", toolkit("13.0").root()).cargo(&["check", features]).ok();
 }
 
 #[test]
