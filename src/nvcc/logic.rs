@@ -11,17 +11,20 @@ macro_rules! sources {
 /// The files that make something that is cached, or that work out what a step read.
 const SOURCES: &[&str] = sources!(
     "bindings/emit" "bindings/mod" "bindings/typed/mod" "bindings/typed/names"
-    "bindings/typed/source" "bindings/typed/types"
+    "bindings/typed/constants" "bindings/typed/members" "bindings/typed/source"
+    "bindings/typed/types"
     "cpp/declared" "cpp/items" "cpp/lowered" "cpp/mod" "cpp/regions" "cpp/tokens"
     "device/fatbin/cubin" "device/fatbin/ptx" "device/fatbin/spills" "device/symbol"
     "engine/headers/audit" "engine/headers/mod" "engine/headers/scan" "engine/resolve"
-    "interface/arrange" "interface/merge" "interface/mod"
+    "interface/arrange" "interface/constants" "interface/merge" "interface/mod"
     "nvcc/depfile" "nvcc/diagnostics" "nvcc/kernels" "nvcc/lower" "nvcc/passes" "nvcc/spills"
     "nvcc/parts/assemble" "nvcc/parts/bare" "nvcc/parts/compile" "nvcc/parts/cubin"
     "nvcc/parts/cut" "nvcc/parts/deal" "nvcc/parts/judge" "nvcc/parts/merge" "nvcc/parts/mod"
     "nvcc/parts/original" "nvcc/parts/pieces" "nvcc/parts/prune" "nvcc/parts/statements"
     "nvcc/types/cuda" "nvcc/types/describe" "nvcc/types/lowered" "nvcc/types/mod" "nvcc/types/plain"
     "nvcc/types/probe" "nvcc/types/read" "nvcc/types/source"
+    "nvcc/types/constants" "nvcc/types/entries" "nvcc/types/host" "nvcc/types/host_compiler"
+    "nvcc/types/macros" "nvcc/types/values"
 );
 
 const DATA: [&str; 4] = [

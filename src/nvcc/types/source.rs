@@ -81,12 +81,14 @@ impl<'a> Source<'a> {
     /// The text with its kernels' bodies emptied, which makes the front end quick. What is left
     /// still launches, and so instantiates, every kernel; unless `all_bodies` are to go.
     pub fn text(&self, all_bodies: bool, mut edits: Vec<(Range<usize>, String)>) -> String {
+        // Any kernel may be what instantiates such a variable.
+        let keeps_kernels = self.items.iter().any(|item| self.is_device_variable_template(item));
         for item in &self.items {
             let Some(body) = item.body.as_ref().map(|body| &self.tokens[body.clone()]) else {
                 continue;
             };
-            let is_needed =
-                !all_bodies && (!item.is_kernel() || body.iter().any(|token| token.text == "<<<"));
+            let launches = || body.iter().any(|token| token.text == "<<<");
+            let is_needed = !all_bodies && (keeps_kernels || !item.is_kernel() || launches());
             if !is_needed && !item.needs_body() {
                 // The markers inside stay, since they say which file comes next.
                 let (start, end) = (body[0].end(), body[body.len() - 1].at);
@@ -109,6 +111,15 @@ impl<'a> Source<'a> {
             .filter(|line| line.text.starts_with("define") || line.text.starts_with("undef"));
         edits.extend(macros.map(|line| (line.range.clone(), "\n".to_owned())));
         cpp::rewrite(&self.base, edits)
+    }
+
+    fn is_device_variable_template(&self, item: &Item<'_>) -> bool {
+        let tokens = self.tokens[item.range.clone()].iter();
+        let mut head = tokens.take_while(|token| token.text != "{");
+        let is_space = |token: &Token<'_>| {
+            matches!(token.text.trim_matches('_'), "device" | "constant" | "managed")
+        };
+        item.has("template") && item.parameters.is_none() && head.any(is_space)
     }
 
     /// The `extern "C"` host functions that it defines, by name.
