@@ -32,4 +32,5 @@ mod stale;
 mod text;
 mod toolkits;
 mod typed;
+mod typed_unusual;
 mod verdicts;

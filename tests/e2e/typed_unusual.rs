@@ -1,0 +1,76 @@
+//! Valid but unusual C++: its binding is right, or is left out with a warning that says why.
+
+use crate::support::*;
+
+const CONSTANTS: &str = r#"["kBlock", "kWarp", "WIDTH", "S", "E_*", "bytes<double>"]"#;
+
+#[test]
+fn device_code_keeps_its_meaning() {
+    let sandbox = Sandbox::new("typed-device");
+    let main = include_str!("../data/typed/unusual/device.rs.in");
+    sandbox.package(&format!("archs = \"80 90\"\ntyped = true\nconstants = {CONSTANTS}"), "");
+    sandbox.write("src/main.rs", main);
+    sandbox.write("kernels/device.cu", include_str!("../data/typed/unusual/device.cu"));
+    sandbox.set("GPU_BUILD_ARCHS", "80").cargo(&["run"]).ok().says(&[
+        "short _Z4tileILi1ELi64EEvPi",
+        "`left::kWarp`, which is 1 (i32), and `right::kWarp`, which is 2 (i32)",
+        "`WIDTH` is redefined: it is `8`, then `16`",
+        "lack the arguments of lowered",
+        "16 bytes and its code generator 24",
+        "`ByTarget` is opaque: it differs between targets",
+    ]);
+
+    // A second instance wants the same short name. The lasting one stays, and is the same anywhere.
+    sandbox.replace("kernels/device.cu", "#ifdef LATER", "#if 1");
+    sandbox.cargo(&["check"]).exits(101).says(&["deprecated", "Tile164", "fits several items"]);
+    sandbox.write("src/main.rs", main.replace("Tile164", "tile_1_64_h1ee153f8"));
+    sandbox.cargo(&["run"]).ok().says(&["short _Z4tileILi1ELi64EEvPi"]);
+}
+
+#[test]
+fn a_host_function_is_bound_only_as_the_host_compiler_builds_it() {
+    let sandbox = Sandbox::new("typed-host");
+    let metadata = "archs = \"80\"\ntyped = true\nhost-flags = \"-fshort-enums\"\n\
+        [kernels.kernels]\noutput = \"static-lib\"\nsources = \"kernels/*.cpp\"";
+    let main = r#"fn main() { unsafe {
+        println!("{:?} {}", kernels::ffi::pair(3), kernels::ffi::peek(std::ptr::null()));
+    } }"#;
+    sandbox.package(metadata, main);
+    sandbox.write("kernels/host.cpp", include_str!("../data/typed/unusual/host.cpp"));
+    let ran = sandbox.cargo(&["run"]).ok().says(&[
+        "Pair { a: 3, b: 0.5 } -1",
+        "lacks height: the host compiler lays",
+        "lacks level: the host compiler lays",
+        "lacks pinned: it takes or returns `Pinned` by value",
+        "lacks counter: it takes or returns `Counter` by value",
+    ]);
+    if cfg!(target_arch = "x86_64") {
+        ran.says(&["lacks windows:", "calling convention"]);
+    }
+}
+
+#[test]
+fn a_killed_front_end_is_an_error_and_is_not_cached() {
+    let sandbox = Sandbox::new("typed-killed");
+    // nvcc finds cicc from its own place, so this is a toolkit of links with a real copy of nvcc.
+    let real = toolkit("13.0");
+    let root = real.root().display();
+    let copy = format!(
+        "cp -as '{root}' kit && rm kit/bin/nvcc kit/nvvm/bin/cicc && cp '{root}/bin/nvcc' kit/bin"
+    );
+    sandbox.run("sh", &["-c", &copy]).ok();
+    let armed = sandbox.write("armed", "").path("armed");
+    let cicc = format!(
+        "for word; do case $word in *.cup|*.ii)\n\
+         [ -e {armed:?} ] && grep -qs gpu_build_function_ \"$word\" && kill -9 $$;; esac; done\n\
+         exec '{root}/nvvm/bin/cicc' \"$@\""
+    );
+    sandbox.script("kit/nvvm/bin/cicc", &cicc);
+    let main = "fn main() { println!(\"got {}\", unsafe { kernels::ffi::seven() }); }";
+    sandbox.package("archs = \"80\"\ntyped = true\noutput = \"static-lib\"", main);
+    sandbox.write("kernels/k.cu", "extern \"C\" int seven() { return 7; }");
+    sandbox.set("NVCC", sandbox.path("kit/bin/nvcc"));
+    sandbox.cargo(&["run"]).exits(101).says(&["types of kernels/k.cu cannot be read", "killed"]);
+    std::fs::remove_file(armed).unwrap();
+    sandbox.cargo(&["run"]).ok().says(&["got 7"]);
+}
