@@ -47,6 +47,8 @@ fn a_host_function_is_bound_only_as_the_host_compiler_builds_it() {
     if cfg!(target_arch = "x86_64") {
         ran.says(&["lacks windows:", "calling convention"]);
     }
+    let unfinished = sandbox.write("kernels/host.cpp", "int f() {}\nextern \"C\" int f(");
+    unfinished.cargo(&["check"]).exits(101).says(&["host.cpp", "error"]).never_says("panicked");
 }
 
 #[test]
