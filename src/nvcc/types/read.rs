@@ -14,7 +14,7 @@ use super::source::{self, Source};
 use super::{constants, host};
 use crate::arch::Arch;
 use crate::cpp::regions::Regions;
-use crate::device::symbol::readable;
+use crate::device::symbol::{parts, readable};
 use crate::engine::graph::{Folder, Step};
 use crate::error::{Error, IoContext, Result};
 use crate::interface::{self, Bindable, Interface, Kernel, Role, Signature, Variable};
@@ -129,9 +129,10 @@ fn device(
     let text = source.text(false, Vec::new());
     let stub = front_end.lower(&text, Depth::Ptx)?.map_err(|log| front_end.fault(log))?;
     let constants = constants::find(source, front_end, patterns)?;
+    let variables = unregistered(source, &front_end.lowered, &stub);
     settle(source, front_end, &stub, |describer| {
         let lowered = describer.lowered;
-        let mut found = Interface::default();
+        let mut found = Interface { variables: variables.clone(), ..Interface::default() };
         for (symbol, (name, spellings)) in &stub.kernels {
             // A library's kernels are launched by its own host code.
             let Some(function) = lowered.kernels.get(symbol) else { continue };
@@ -166,6 +167,24 @@ fn device(
         constants::describe(&constants, describer, &mut found);
         found
     })
+}
+
+/// The instances of variable templates that the stub lacks, as CUDA 12.9's does some.
+fn unregistered(source: &Source<'_>, lowered: &Lowered, stub: &Stub) -> BTreeMap<String, Variable> {
+    const WHY: &str = "this toolkit does not tell the host about it; instantiate it explicitly";
+    let templates = source.variable_templates();
+    let mut all = BTreeMap::new();
+    for (symbol, variable) in &lowered.variables {
+        let words = parts(symbol);
+        let is_instance = templates.iter().any(|item| words.iter().any(|word| item.has(word)));
+        // `_ZZ` starts a function's own variable.
+        if is_instance && !symbol.starts_with("_ZZ") && !stub.variables.contains_key(symbol) {
+            let name = readable(symbol);
+            let is_constant = variable.is_constant;
+            all.insert(symbol.clone(), Variable { name, ty: Err(WHY.into()), is_constant });
+        }
+    }
+    all
 }
 
 /// `signature`, if the kernel's code takes as many bytes for each parameter as Rust would pass.

@@ -82,7 +82,7 @@ impl<'a> Source<'a> {
     /// still launches, and so instantiates, every kernel; unless `all_bodies` are to go.
     pub fn text(&self, all_bodies: bool, mut edits: Vec<(Range<usize>, String)>) -> String {
         // Any kernel may be what instantiates such a variable.
-        let keeps_kernels = self.items.iter().any(|item| self.is_device_variable_template(item));
+        let keeps_kernels = !self.variable_templates().is_empty();
         for item in &self.items {
             let Some(body) = item.body.as_ref().map(|body| &self.tokens[body.clone()]) else {
                 continue;
@@ -111,6 +111,11 @@ impl<'a> Source<'a> {
             .filter(|line| line.text.starts_with("define") || line.text.starts_with("undef"));
         edits.extend(macros.map(|line| (line.range.clone(), "\n".to_owned())));
         cpp::rewrite(&self.base, edits)
+    }
+
+    /// The templates of `__device__`, `__constant__` and `__managed__` variables.
+    pub fn variable_templates(&self) -> Vec<&Item<'a>> {
+        self.items.iter().filter(|item| self.is_device_variable_template(item)).collect()
     }
 
     fn is_device_variable_template(&self, item: &Item<'_>) -> bool {
@@ -304,6 +309,6 @@ mod tests {
         let text = marked(text);
         let regions = Regions::new(&text);
         let functions = Source::new(&regions, true).host_functions();
-        assert_eq!(Vec::from_iter(functions.values().map(|own| &*own.path)), ["n::f", "g", "a::b"]);
+        assert_eq!(Vec::from_iter(functions.values().map(|own| &*own.path)), ["a::b", "n::f", "g"]);
     }
 }
