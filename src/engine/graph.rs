@@ -6,8 +6,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::cause::Cause;
 use super::headers::HeaderScope;
-use super::key::Cause;
 use crate::error::{IoContext, Result};
 use crate::sys::digest::Digest;
 

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use super::cause::Cause;
 use super::graph::Label;
-use super::key::{Cause, Fingerprint};
+use super::key::Fingerprint;
 use super::store::Store;
 use crate::sys::digest::Digest;
 use crate::sys::text::join;

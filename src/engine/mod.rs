@@ -1,17 +1,20 @@
 //! Runs graphs of steps through the cache. It knows nothing of CUDA.
 
+pub mod cause;
 mod coordinate;
 pub mod graph;
 pub mod headers;
 mod history;
-pub mod key;
+mod key;
 pub mod launch;
+mod queue;
 mod resolve;
 pub mod schedule;
 mod state;
 pub mod store;
 #[cfg(test)]
 mod tests;
+mod tokens;
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};

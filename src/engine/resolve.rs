@@ -4,9 +4,10 @@ use std::fs;
 use std::path::Path;
 use std::time::SystemTime;
 
+use super::cause::Cause;
 use super::graph::{Folder, Program, Shortcut, Step, StepId};
 use super::headers::{Doubt, HeaderTracker, Reads};
-use super::key::{Cause, Fingerprint};
+use super::key::Fingerprint;
 use super::launch::Runner;
 use super::store::{Outputs, Store};
 use crate::error::{Error, IoContext, Result};

@@ -14,9 +14,6 @@ use crate::sys::{machine, process, signal};
 /// How often signals and memory are looked at while nothing else happens.
 const POLL: Duration = Duration::from_millis(40);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct TaskId(usize);
-
 /// The part of a task that runs on a worker thread.
 pub(super) type Job<'a, T> = Box<dyn FnOnce() -> Result<T> + Send + 'a>;
 
@@ -35,33 +32,6 @@ pub(crate) struct Pool {
     jobserver: Option<Jobserver>,
     limit: usize,
     memory_is_short: fn() -> bool,
-}
-
-#[derive(Clone)]
-struct Jobserver {
-    client: jobserver::Client,
-    /// Whether a pool is using the one token that the process was started with.
-    implicit_in_use: Arc<AtomicBool>,
-}
-
-enum Token {
-    Implicit(Arc<AtomicBool>),
-    Acquired { _token: jobserver::Acquired },
-}
-
-impl Jobserver {
-    fn implicit_token(&self) -> Option<Token> {
-        let was_free = !self.implicit_in_use.swap(true, Ordering::SeqCst);
-        was_free.then(|| Token::Implicit(Arc::clone(&self.implicit_in_use)))
-    }
-}
-
-impl Drop for Token {
-    fn drop(&mut self) {
-        if let Self::Implicit(in_use) = self {
-            in_use.store(false, Ordering::SeqCst);
-        }
-    }
 }
 
 enum Event {
@@ -186,90 +156,6 @@ impl<'a, R: Send> Work<'a> for Map<'a, R> {
     fn end(&mut self, task: TaskId, result: R, queue: &mut Queue) {
         self.results.insert(task, result);
         queue.finish(task);
-    }
-}
-
-/// Which tasks may start.
-#[derive(Default)]
-pub(super) struct Queue {
-    tasks: Vec<Task>,
-    /// Tasks that may start, but whose chains may still grow as more tasks are added.
-    unblocked: Vec<TaskId>,
-    /// By `(alone, chain, earliest first)`.
-    ready: BinaryHeap<(bool, u64, Reverse<TaskId>)>,
-}
-
-#[derive(Default)]
-struct Task {
-    cost: u64,
-    /// The cost of the longest chain that starts here.
-    chain: u64,
-    needs: Vec<TaskId>,
-    dependants: Vec<TaskId>,
-    finished: bool,
-}
-
-impl Queue {
-    pub fn add(&mut self, cost: u64, mut needs: Vec<TaskId>) -> TaskId {
-        let id = TaskId(self.tasks.len());
-        needs.retain(|need| !self.tasks[need.0].finished);
-        needs.iter().for_each(|need| self.tasks[need.0].dependants.push(id));
-        self.unblocked.extend(needs.is_empty().then_some(id));
-        self.tasks.push(Task { cost, needs, ..Task::default() });
-        self.lengthen(id, 0);
-        id
-    }
-
-    /// Notes that a chain of this cost waits for the task.
-    fn lengthen(&mut self, id: TaskId, waiting: u64) {
-        let task = &mut self.tasks[id.0];
-        let chain = task.cost + waiting;
-        if chain > task.chain {
-            task.chain = chain;
-            task.needs.clone().into_iter().for_each(|need| self.lengthen(need, chain));
-        }
-    }
-
-    pub fn finish(&mut self, id: TaskId) {
-        self.tasks[id.0].finished = true;
-        for dependant in std::mem::take(&mut self.tasks[id.0].dependants) {
-            let needs = &mut self.tasks[dependant.0].needs;
-            if let Some(at) = needs.iter().position(|&need| need == id) {
-                needs.swap_remove(at);
-            }
-            self.unblocked.extend(needs.is_empty().then_some(dependant));
-        }
-    }
-
-    pub fn retry_after(&mut self, id: TaskId, other: TaskId) {
-        if self.tasks[other.0].finished {
-            return self.unblocked.push(id);
-        }
-        self.tasks[id.0].needs.push(other);
-        self.tasks[other.0].dependants.push(id);
-    }
-
-    /// Runs the task again while nothing else runs.
-    pub fn retry_alone(&mut self, id: TaskId) {
-        self.ready.push((true, 0, Reverse(id)));
-    }
-
-    fn check_finished(&self) -> Result<()> {
-        match self.tasks.iter().filter(|task| !task.finished).count() {
-            0 => Ok(()),
-            count => Err(Error::io(format!("{count} steps wait for each other, and never ran"))
-                .help(
-                    "this is a fault in gpu-build: please report it, and set \
-                     GPU_BUILD_ENGINE=nvcc meanwhile",
-                )),
-        }
-    }
-
-    fn peek(&mut self) -> Option<(TaskId, bool)> {
-        let ranked =
-            self.unblocked.drain(..).map(|id| (false, self.tasks[id.0].chain, Reverse(id)));
-        self.ready.extend(ranked);
-        self.ready.peek().map(|&(alone, _, Reverse(id))| (id, alone))
     }
 }
 

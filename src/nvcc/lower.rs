@@ -8,9 +8,9 @@ use super::depfile;
 use super::dryrun::{Transcript, unknown, value};
 use super::inputs::named_files;
 use crate::arch::{Arch, ImageKind};
+use crate::engine::cause::Cause;
 use crate::engine::graph::{Folder, HeaderSearch, Label, Program, Step};
 use crate::engine::headers::HeaderScope;
-use crate::engine::key::Cause;
 use crate::sys::digest::Digest;
 
 /// cicc's options for the module id, a hash that makes a file's internal symbols unique.

@@ -16,7 +16,7 @@ use std::time::SystemTime;
 
 pub(crate) use self::audit::{Doubt, HeaderScope};
 use self::scan::Content;
-use super::key::Cause;
+use super::cause::Cause;
 use super::store::Store;
 use crate::sys::digest::Digest;
 use crate::sys::files::resolve;

@@ -25,8 +25,8 @@ use super::dryrun::value;
 use super::lower::{StepTemplate, Tool};
 use super::spills;
 use crate::arch::CudaVersion;
+use crate::engine::cause::Cause;
 use crate::engine::graph::{Folder, FollowUp, Program, Step, Task};
-use crate::engine::key::Cause;
 use crate::error::Result;
 use crate::sys::digest::Digest;
 
