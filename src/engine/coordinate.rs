@@ -1,40 +1,43 @@
-//! Turns the steps of several graphs into the scheduler's tasks, and takes in their results.
+//! Turns the steps of several graphs into the scheduler's jobs, and takes in their results.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::graph::{Program, Step, StepId};
+use super::graph::{Folder, Program, Step, StepId};
 use super::history::History;
+use super::queue::{JobId, Queue};
 use super::resolve::{Attempt, Attempted, Made, Origin, Resolved, Resolver};
-use super::schedule::{Job, Queue, TaskId, Work};
+use super::schedule::{Job, Work};
 use super::state::GraphState;
-use super::{Finished, Outcome, Progress, StepRecord};
+use super::{Finished, Progress, Provenance, StepRecord};
+use crate::error::Result;
 
+/// A step of one of the graphs.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct GraphId(usize);
+struct Place {
+    graph: usize,
+    step: StepId,
+}
 
 /// When a step ran, since the engine was made.
 type Span = Range<Duration>;
 
 pub(super) struct Coordinator<'a> {
-    pub resolver: &'a Resolver<'a>,
-    pub history: &'a mut History,
-    pub progress: Option<&'a Progress>,
-    pub epoch: Instant,
-    pub graphs: Graphs,
-}
-
-#[derive(Default)]
-pub(super) struct Graphs {
-    states: Vec<GraphState>,
-    records: BTreeMap<(GraphId, StepId), StepRecord>,
-    tasks: BTreeMap<(GraphId, StepId), TaskId>,
-    steps: BTreeMap<TaskId, (GraphId, StepId)>,
-    /// Tasks that only put a finished step in the cache.
-    saves: BTreeMap<TaskId, (Made, Span)>,
-    finished_tasks: usize,
+    resolver: &'a Resolver<'a>,
+    history: &'a mut History,
+    progress: Option<&'a Progress>,
+    epoch: Instant,
+    graphs: Vec<GraphState>,
+    records: BTreeMap<Place, StepRecord>,
+    /// The job that makes each step's outputs.
+    jobs: BTreeMap<Place, JobId>,
+    /// The step that each job works on.
+    places: BTreeMap<JobId, Place>,
+    /// Jobs that only put a finished step in the cache.
+    saves: BTreeMap<JobId, (Made, Span)>,
+    finished_steps: usize,
 }
 
 /// How a worker left a step.
@@ -45,139 +48,193 @@ pub(super) enum Turn {
         follow_ups: Vec<Step>,
         alone: bool,
     },
-    /// Hashing a preprocessor's headers takes as long as it does, so later steps start first.
+    /// Its outputs are there, but not yet cached. Hashing a preprocessor's headers takes as long
+    /// as running it, so the steps that wait for it start first.
     SaveLater(Made, Span),
     WaitFor(StepId),
     OutOfMemory,
 }
 
-impl Coordinator<'_> {
+impl<'a> Coordinator<'a> {
+    pub fn new(
+        resolver: &'a Resolver<'a>,
+        history: &'a mut History,
+        progress: Option<&'a Progress>,
+        epoch: Instant,
+    ) -> Self {
+        Self {
+            resolver,
+            history,
+            progress,
+            epoch,
+            graphs: Vec::new(),
+            records: BTreeMap::new(),
+            jobs: BTreeMap::new(),
+            places: BTreeMap::new(),
+            saves: BTreeMap::new(),
+            finished_steps: 0,
+        }
+    }
+
     /// Adds a graph that the cache had whole.
     pub fn add_recalled(&mut self, state: GraphState, hits: Vec<(StepId, Resolved)>) {
-        let (graph, now) = (GraphId(self.graphs.states.len()), self.epoch.elapsed());
-        self.graphs.states.push(state);
-        hits.into_iter().for_each(|(id, hit)| self.record(graph, id, hit, now..now, false));
+        let graph = self.graphs.len();
+        let now = self.epoch.elapsed();
+        self.graphs.push(state);
+        for (step, hit) in hits {
+            self.record(Place { graph, step }, hit, now..now, false);
+        }
     }
 
     pub fn add(&mut self, state: GraphState, queue: &mut Queue) {
-        let (graph, ids) = (GraphId(self.graphs.states.len()), state.ids());
-        self.graphs.states.push(state);
-        self.enqueue(graph, ids, queue);
+        let steps = state.ids();
+        self.graphs.push(state);
+        self.enqueue(self.graphs.len() - 1, steps, queue);
     }
 
     pub fn finish(self) -> Vec<Finished> {
-        let mut finished = Vec::from_iter(self.graphs.states.iter().map(|state| Finished {
-            product: state.folder.join(&state.products[0]),
-            steps: Vec::new(),
-        }));
-        for ((graph, id), record) in self.graphs.records {
-            let step = self.graphs.states[graph.0].step(id);
-            let is_of_interest = match step.program {
-                Program::External(_) => matches!(record.outcome, Outcome::Ran(_)),
-                Program::Builtin(_) => false,
-                Program::Report(_) | Program::Task(_) => !record.log.is_empty(),
-            };
-            finished[graph.0].steps.extend((is_of_interest || !step.quiet).then_some(record));
+        let mut finished = Vec::new();
+        for state in &self.graphs {
+            let product = state.folder.join(&state.products[0]);
+            finished.push(Finished { product, steps: Vec::new() });
+        }
+        for (place, record) in self.records {
+            if is_reported(&record) {
+                finished[place.graph].steps.push(record);
+            }
         }
         finished
     }
 
-    fn enqueue(&mut self, graph: GraphId, ids: Vec<StepId>, queue: &mut Queue) {
-        for id in ids {
-            let task =
-                queue.add(self.graphs.states[graph.0].step(id).cost, self.blockers(graph, id));
-            self.graphs.tasks.insert((graph, id), task);
-            self.graphs.steps.insert(task, (graph, id));
+    fn enqueue(&mut self, graph: usize, steps: Vec<StepId>, queue: &mut Queue) {
+        let state = &self.graphs[graph];
+        for step in steps {
+            let job_of = |step| self.jobs.get(&Place { graph, step }).copied();
+            let needs = state.blockers(step).into_iter().filter_map(job_of).collect();
+            let job = queue.add(state.step(step).cost, needs);
+            self.jobs.insert(Place { graph, step }, job);
+            self.places.insert(job, Place { graph, step });
         }
     }
 
-    fn blockers(&self, graph: GraphId, id: StepId) -> Vec<TaskId> {
-        let steps = self.graphs.states[graph.0].blockers(id).into_iter();
-        steps.filter_map(|step| self.graphs.tasks.get(&(graph, step)).copied()).collect()
-    }
-
-    fn record(&mut self, graph: GraphId, id: StepId, resolved: Resolved, span: Span, alone: bool) {
-        let state = &self.graphs.states[graph.0];
+    fn record(&mut self, place: Place, resolved: Resolved, span: Span, alone: bool) {
+        let state = &self.graphs[place.graph];
+        let step = Arc::clone(state.step(place.step));
         let Resolved { fingerprint, outputs, reads, doubt, origin } = resolved;
-        let (step, log) = (state.step(id), outputs.log);
         let outcome = match origin {
-            Origin::Cache => Outcome::Cached,
-            Origin::Copied(donor) => Outcome::Shared(state.step(donor).label.clone()),
-            Origin::Remade => Outcome::Ran("a later step needs its text".into()),
-            Origin::Ran => Outcome::Ran(self.history.explain(&step.label, &fingerprint)),
+            Origin::Cache => Provenance::Cached,
+            Origin::Copied(donor) => Provenance::Shared(state.step(donor).label.clone()),
+            Origin::Remade => Provenance::Ran("a later step needs its text".into()),
+            Origin::Ran => Provenance::Ran(self.history.explain(&step.label, &fingerprint)),
         };
         if !step.quiet {
             self.history.note(&step.label, &fingerprint);
         }
-        let record = StepRecord { step: Arc::clone(step), outcome, span, log, reads, doubt, alone };
-        self.graphs.records.insert((graph, id), record);
+        let record = StepRecord { step, outcome, span, log: outputs.log, reads, doubt, alone };
+        self.records.insert(place, record);
     }
+}
+
+fn is_reported(record: &StepRecord) -> bool {
+    let is_of_interest = match record.step.program {
+        Program::External(_) => matches!(record.outcome, Provenance::Ran(_)),
+        Program::Task(_) => !record.log.is_empty(),
+    };
+    is_of_interest || !record.step.quiet
 }
 
 impl<'a> Work<'a> for Coordinator<'a> {
     type Output = Turn;
 
-    fn start(&mut self, task: TaskId, alone: bool) -> Job<'a, Turn> {
-        let (graph, id) = self.graphs.steps[&task];
-        let state = &self.graphs.states[graph.0];
-        let (step, folder) = (Arc::clone(state.step(id)), Arc::clone(&state.folder));
+    fn start(&mut self, job: JobId, alone: bool) -> Job<'a, Turn> {
+        let place = self.places[&job];
+        let state = &self.graphs[place.graph];
+        let step = Arc::clone(state.step(place.step));
+        let folder = Arc::clone(&state.folder);
         let Self { resolver, progress, epoch, .. } = *self;
-        if let Some((made, span)) = self.graphs.saves.remove(&task) {
+        if let Some((made, span)) = self.saves.remove(&job) {
             return Box::new(move || {
                 let resolved = resolver.save(&step, &folder, made)?;
                 Ok(Turn::Resolved { resolved, span, follow_ups: Vec::new(), alone })
             });
         }
         // A follow-up may have taken over the file that this step was waiting for.
-        if let Some(&blocker) = state.blockers(id).first() {
+        if let Some(&blocker) = state.blockers(place.step).first() {
             return Box::new(move || Ok(Turn::WaitFor(blocker)));
         }
-        let log = |donor| self.graphs.records.get(&(graph, donor)).map(|record| record.log.clone());
-        let (inputs, donors) = (state.inputs(id), state.donors(id, log));
-        let (done, total) = (self.graphs.finished_tasks, self.graphs.tasks.len());
+        let log_of = |step| Some(self.records.get(&Place { step, ..place })?.log.clone());
+        let donors = state.donors(place.step, log_of);
+        let inputs = state.inputs(place.step);
+        let done = self.finished_steps;
+        let total = self.jobs.len();
         Box::new(move || {
-            let (start, step, folder) = (epoch.elapsed(), &*step, &*folder);
-            let announce =
-                || progress.into_iter().for_each(|f| f(done, total, &step.label.to_string()));
-            let attempt = Attempt { step, folder, inputs, donors, alone };
-            let (attempted, span) = (resolver.attempt(attempt, &announce)?, start..epoch.elapsed());
-            let resolved = match attempted {
-                Attempted::WaitFor(other) => return Ok(Turn::WaitFor(other)),
-                Attempted::OutOfMemory => return Ok(Turn::OutOfMemory),
-                Attempted::Made(made) if step.transient && !folder.records_location && !alone => {
-                    return Ok(Turn::SaveLater(made, span));
+            let announce = || {
+                if let Some(tell) = progress {
+                    tell(done, total, &step.label.to_string());
                 }
-                Attempted::Made(made) => resolver.save(step, folder, made)?,
-                Attempted::Cached(hit) => hit,
             };
-            let planned = step.follow_up.as_ref().map(|follow_up| (follow_up.plan)(folder));
-            let follow_ups = planned.transpose()?.unwrap_or_default();
-            Ok(Turn::Resolved { resolved, span, follow_ups, alone })
+            let attempt = Attempt { step: &step, folder: &folder, inputs, donors, alone };
+            take_turn(resolver, attempt, &announce, epoch)
         })
     }
 
-    fn end(&mut self, task: TaskId, turn: Turn, queue: &mut Queue) {
-        let (graph, id) = self.graphs.steps[&task];
-        let state = &mut self.graphs.states[graph.0];
+    fn end(&mut self, job: JobId, turn: Turn, queue: &mut Queue) {
+        let place = self.places[&job];
+        let state = &mut self.graphs[place.graph];
         match turn {
-            Turn::WaitFor(other) => {
-                return queue.retry_after(task, self.graphs.tasks[&(graph, other)]);
+            Turn::WaitFor(step) => {
+                return queue.retry_after(job, self.jobs[&Place { step, ..place }]);
             }
-            Turn::OutOfMemory => return queue.retry_alone(task),
+            Turn::OutOfMemory => return queue.retry_alone(job),
             Turn::SaveLater(made, span) => {
-                state.publish(id, &made.outputs, None);
+                state.publish(place.step, &made.outputs, None);
                 let save = queue.add(0, Vec::new());
-                self.graphs.steps.insert(save, (graph, id));
-                self.graphs.saves.insert(save, (made, span));
+                self.places.insert(save, place);
+                self.saves.insert(save, (made, span));
             }
             Turn::Resolved { resolved, span, follow_ups, alone } => {
-                state.publish(id, &resolved.outputs, Some(resolved.fingerprint.key()));
+                state.publish(place.step, &resolved.outputs, Some(resolved.fingerprint.key()));
                 let added = state.add(follow_ups);
-                self.enqueue(graph, added, queue);
-                self.record(graph, id, resolved, span, alone);
+                self.enqueue(place.graph, added, queue);
+                self.record(place, resolved, span, alone);
             }
         }
-        self.graphs.finished_tasks += usize::from(self.graphs.tasks[&(graph, id)] == task);
-        queue.finish(task);
+        let was_a_save = self.jobs[&place] != job;
+        if !was_a_save {
+            self.finished_steps += 1;
+        }
+        queue.finish(job);
     }
+}
+
+/// A worker's part: gets a step's outputs, and plans its follow-up.
+fn take_turn(
+    resolver: &Resolver<'_>,
+    attempt: Attempt<'_>,
+    announce: &dyn Fn(),
+    epoch: Instant,
+) -> Result<Turn> {
+    let Attempt { step, folder, alone, .. } = attempt;
+    let start = epoch.elapsed();
+    let attempted = resolver.attempt(attempt, announce)?;
+    let span = start..epoch.elapsed();
+    let resolved = match attempted {
+        Attempted::WaitFor(other) => return Ok(Turn::WaitFor(other)),
+        Attempted::OutOfMemory => return Ok(Turn::OutOfMemory),
+        Attempted::Made(made) if can_save_later(step, folder) && !alone => {
+            return Ok(Turn::SaveLater(made, span));
+        }
+        Attempted::Made(made) => resolver.save(step, folder, made)?,
+        Attempted::Cached(hit) => hit,
+    };
+    let follow_ups = match &step.follow_up {
+        Some(follow_up) => (follow_up.plan)(folder)?,
+        None => Vec::new(),
+    };
+    Ok(Turn::Resolved { resolved, span, follow_ups, alone })
+}
+
+/// Where outputs record their sources' places, later keys hold this step's, so it cannot wait.
+fn can_save_later(step: &Step, folder: &Folder) -> bool {
+    step.transient && !folder.records_location
 }

@@ -17,7 +17,7 @@ mod tests;
 mod tokens;
 
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -26,8 +26,9 @@ use self::graph::{Graph, Label, Step};
 use self::headers::{Doubt, HeaderTracker, Reads};
 use self::history::History;
 use self::launch::Runner;
+use self::queue::Queue;
 use self::resolve::Resolver;
-use self::schedule::{Pool, Queue};
+use self::schedule::Pool;
 use self::state::GraphState;
 use self::store::Store;
 use crate::error::{IoContext, Result};
@@ -54,7 +55,7 @@ pub(crate) struct Finished {
 #[derive(Debug)]
 pub(crate) struct StepRecord {
     pub step: Arc<Step>,
-    pub outcome: Outcome,
+    pub outcome: Provenance,
     /// When it ran, since the engine was made.
     pub span: Range<Duration>,
     pub log: String,
@@ -65,8 +66,9 @@ pub(crate) struct StepRecord {
     pub alone: bool,
 }
 
+/// Where a step's outputs came from.
 #[derive(Debug, PartialEq)]
-pub(crate) enum Outcome {
+pub(crate) enum Provenance {
     Cached,
     /// Taken from this other step.
     Shared(Label),
@@ -82,38 +84,42 @@ impl<'a> Engine<'a> {
         Self { progress: None, pool, resolver, history, epoch: Instant::now() }
     }
 
-    /// Makes a graph for each job, and runs them all as one. Each graph comes with a value for the
+    /// Makes a graph for each item, and runs them all as one. Each graph comes with a value for the
     /// caller. The `large_tools` are hashed meanwhile, since the first steps will need that.
-    pub fn run<J: Sync, T: Send>(
+    pub fn run<I: Sync, T: Send>(
         &mut self,
-        jobs: &[J],
+        items: &[I],
         large_tools: &[PathBuf],
-        graph: impl Fn(usize, &J) -> Result<(Graph, T)> + Sync,
+        make_graph: impl Fn(usize, &I) -> Result<(Graph, T)> + Sync,
     ) -> Result<Vec<(Finished, T)>> {
-        let Self { resolver: ref resolver @ Resolver { store, .. }, pool, progress, epoch, .. } =
-            *self;
-        let hash = |tool: &Path| resolver.headers.tool(tool, store);
+        let resolver = &self.resolver;
         std::thread::scope(|scope| {
-            scope.spawn(move || large_tools.iter().for_each(|tool| _ = hash(tool)));
-            let prepared = pool.map(jobs, |index, job| {
-                let (graph, value) = graph(index, job)?;
+            scope.spawn(move || {
+                for tool in large_tools {
+                    resolver.headers.tool(tool, resolver.store);
+                }
+            });
+            let prepared = self.pool.map(items, |index, item| {
+                let (graph, value) = make_graph(index, item)?;
                 let state = GraphState::new(graph)?;
                 Ok((state.recall(resolver), state, value))
             })?;
-            let (history, graphs) = (&mut self.history, Default::default());
-            let mut coordinator = Coordinator { resolver, history, progress, epoch, graphs };
-            let (mut queue, mut values) = (Queue::default(), Vec::new());
+
+            let mut coordinator =
+                Coordinator::new(resolver, &mut self.history, self.progress, self.epoch);
+            let mut queue = Queue::default();
+            let mut values = Vec::new();
             for (recalled, state, value) in prepared {
                 values.push(value);
                 if let Some((state, hits)) = recalled {
                     coordinator.add_recalled(state, hits);
                 } else {
-                    std::fs::create_dir_all(&state.folder.path)
-                        .cannot("create", &state.folder.path)?;
+                    let folder = &state.folder.path;
+                    std::fs::create_dir_all(folder).cannot("create", folder)?;
                     coordinator.add(state, &mut queue);
                 }
             }
-            pool.run(&mut queue, &mut coordinator)?;
+            self.pool.run(&mut queue, &mut coordinator)?;
             Ok(coordinator.finish().into_iter().zip(values).collect())
         })
     }

@@ -18,7 +18,8 @@ pub fn shell(script: &str, inputs: &[&str], outputs: &[&str]) -> Step {
 /// One step for each word that the first step wrote, and one that joins their outputs.
 fn parts(folder: &Folder) -> Result<Vec<Step>> {
     let text = std::fs::read_to_string(folder.join("list")).unwrap();
-    let (words, cd) = (Vec::from_iter(text.split_whitespace()), format!("cd {}", folder.arg("")));
+    let words = Vec::from_iter(text.split_whitespace());
+    let cd = format!("cd {}", folder.arg(""));
     let parts = words.iter().map(|word| shell(&format!("{cd}; echo {word} >{word}"), &[], &[word]));
     let join = shell(&format!("{cd}; cat {} >joined", words.join(" ")), &words, &["joined"]);
     Ok(parts.chain([join]).collect())
@@ -27,7 +28,8 @@ fn parts(folder: &Folder) -> Result<Vec<Step>> {
 #[test]
 fn a_finished_step_adds_steps_which_are_cached_one_by_one() {
     let top = tempfile::tempdir().unwrap();
-    let (pool, store) = (Pool::new(Some(2), &Env::current()), Store::new(top.path(), u64::MAX));
+    let pool = Pool::new(Some(2), &Env::current());
+    let store = Store::new(top.path(), u64::MAX);
     for (list, expected) in
         [("a b", "list out a b joined"), ("a b", ""), ("a c", "list out c joined")]
     {
@@ -45,7 +47,7 @@ fn a_finished_step_adds_steps_which_are_cached_one_by_one() {
         let runner = Runner { root: top.path(), launcher: None, hidden_env: Vec::new() };
         let (finished, ()) =
             &Engine::new(&pool, &store, runner, "").run(&[()], &[], graph).unwrap()[0];
-        let ran = finished.steps.iter().filter(|record| record.outcome != Outcome::Cached);
+        let ran = finished.steps.iter().filter(|record| record.outcome != Provenance::Cached);
         assert_eq!(Vec::from_iter(ran.map(|r| r.step.label.subject.as_str())).join(" "), expected);
         assert_eq!(std::fs::read_to_string(&finished.product).unwrap().trim(), list);
     }
