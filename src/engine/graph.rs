@@ -75,22 +75,27 @@ pub(crate) struct Step {
 #[derive(Clone, Debug)]
 pub(crate) enum Program {
     External(PathBuf),
-    /// A function of ours, which the step's `label.action` names.
-    Builtin(fn(&Step, &Folder) -> Result<()>),
-    /// The same, for one whose result is a log.
-    Report(fn(&Step, &Folder) -> Result<String>),
     Task(Arc<dyn Task>),
 }
 
 /// A step that our own code carries out, with no program.
 pub(crate) trait Task: fmt::Debug + Send + Sync {
+    /// What reports call it.
+    fn name(&self) -> &'static str;
+
+    /// Roughly how many milliseconds it takes, for ordering only.
+    fn cost(&self) -> u64 {
+        20
+    }
+
     /// The files in the folder that it reads.
     fn inputs(&self) -> Vec<String>;
 
     /// The files in the folder that it writes.
     fn outputs(&self) -> Vec<String>;
 
-    /// Stands for all that decides its outputs, apart from the content of its inputs.
+    /// Stands for all that decides its outputs, apart from the content of its inputs: its own code
+    /// (see `logic.rs`), and any of its fields that is not a file's name.
     fn key(&self) -> Digest;
 
     /// Returns its log, which is cached and reported as a program's is.
@@ -172,7 +177,7 @@ impl Step {
     pub fn new(label: Label, program: Program) -> Self {
         let (inputs, outputs) = match &program {
             Program::Task(task) => (task.inputs(), task.outputs()),
-            _ => Default::default(),
+            Program::External(_) => Default::default(),
         };
         Self {
             label,
@@ -208,17 +213,16 @@ impl Step {
         self.args.iter().map(stable).collect()
     }
 
-    /// The same step in a graph whose folder is one above its own. `subfolder` ends with a slash.
+    /// The same program's step in a graph whose folder is one above its own. `subfolder` ends with a slash.
     pub fn moved_into(mut self, subfolder: &str) -> Self {
-        let search = self
-            .headers
-            .iter_mut()
-            .flat_map(|search| search.texts.iter_mut().chain([&mut search.depfile]));
-        self.inputs
-            .iter_mut()
-            .chain(&mut self.outputs)
-            .chain(search)
-            .for_each(|file| file.insert_str(0, subfolder));
+        let mut files = Vec::from_iter(self.inputs.iter_mut().chain(&mut self.outputs));
+        if let Some(search) = &mut self.headers {
+            files.extend(&mut search.texts);
+            files.push(&mut search.depfile);
+        }
+        for file in files {
+            file.insert_str(0, subfolder);
+        }
         self
     }
 
@@ -232,8 +236,13 @@ impl Step {
 impl fmt::Display for Label {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.action, self.subject)?;
-        self.part.iter().try_for_each(|part| write!(f, " (part {part})"))?;
-        self.target.iter().try_for_each(|target| write!(f, " for {target}"))
+        if let Some(part) = self.part {
+            write!(f, " (part {part})")?;
+        }
+        if let Some(target) = &self.target {
+            write!(f, " for {target}")?;
+        }
+        Ok(())
     }
 }
 

@@ -23,8 +23,7 @@ impl Fingerprint {
         let tool = |path: &Path| hash_tool(path).unwrap_or(absent);
         let program = match &step.program {
             Program::External(path) => tool(path),
-            Program::Builtin(_) | Program::Report(_) => Digest::of(step.label.action),
-            Program::Task(task) => Digest::of_all([Digest::of(step.label.action), task.key()]),
+            Program::Task(task) => Digest::of_all([Digest::of(task.name()), task.key()]),
         };
         let tools = Digest::of_all(step.tools.iter().map(|path| tool(path)).chain([program]));
         let command = step.stable_args(folder).into_iter().chain([step.outputs.len().to_string()]);

@@ -7,7 +7,6 @@ use std::sync::OnceLock;
 use super::graph::{Folder, Step};
 use crate::error::{Error, Result};
 use crate::sys::env::Env;
-use crate::sys::files::write_if_changed;
 use crate::sys::machine;
 use crate::sys::process::{self, Exit};
 
@@ -24,20 +23,29 @@ impl Launcher {
     pub fn from_env(env: &Env) -> Option<Result<Self, String>> {
         let is_sccache = |path: &String| Path::new(path).file_stem() == Some("sccache".as_ref());
         let wrapper = || env.untracked_text("RUSTC_WRAPPER").filter(is_sccache);
-        let text = env.untracked_text("GPU_BUILD_LAUNCHER").or_else(wrapper);
-        let text = text.filter(|text| text != "off")?;
-        let found = env.program(&text).map(|program| (program, Vec::new())).or_else(|| {
-            let words = shlex::split(&text)?;
-            Some((env.program(words.first()?)?, words[1..].to_vec()))
-        });
-        let found = found.map(|(program, args)| Self { program, args, failure: OnceLock::new() });
-        Some(found.ok_or(format!(
-            "the launcher `{text}` is not a program, so the build went on without it"
-        )))
+        let text = env.untracked_text("GPU_BUILD_LAUNCHER").or_else(wrapper)?;
+        if text == "off" {
+            return None;
+        }
+        Some(Self::find(&text, env).ok_or_else(|| {
+            format!("the launcher `{text}` is not a program, so the build went on without it")
+        }))
+    }
+
+    /// `text` is a program, which may have spaces in its path, or else a command line.
+    fn find(text: &str, env: &Env) -> Option<Self> {
+        let failure = OnceLock::new();
+        if let Some(program) = env.program(text) {
+            return Some(Self { program, args: Vec::new(), failure });
+        }
+        let words = shlex::split(text)?;
+        let (program, args) = words.split_first()?;
+        Some(Self { program: env.program(program)?, args: args.to_vec(), failure })
     }
 
     pub fn warning(&self) -> Option<String> {
-        let (program, cause) = (self.program.display(), self.failure.get()?);
+        let cause = self.failure.get()?;
+        let program = self.program.display();
         Some(format!("the launcher {program} failed, so the build went on without it ({cause})"))
     }
 }
@@ -65,56 +73,69 @@ impl Runner<'_> {
             let message = format!("the disk that holds {} is full", folder.path.display());
             return Err(Error::io(message).help("free some space; finished steps are kept"));
         }
-        let (label, log) = (&step.label, exit.log.replace(&folder.arg(""), ""));
-        let succeeded =
-            exit.status.success() && step.accepts_log.is_none_or(|accepts| accepts(&log));
-        let error = match (succeeded, exit.ran_out_of_memory()) {
-            (true, _) if step.accepts_log.is_some() => return Ok(Some(String::new())),
-            (true, _) => return Ok(Some(log)),
-            (_, true) if !alone => return Ok(None),
-            (_, true) => Error::compile(format!("{label} ran out of memory, even when run alone"))
-                .help("split the file, or give the machine more memory"),
-            // A signal says nothing about its input, so that is never a result to keep.
-            _ if step.may_fail && exit.status.code().is_some() => {
-                step.outputs
-                    .iter()
-                    .try_for_each(|name| write_if_changed(&folder.join(name), ""))?;
-                return Ok(Some(String::new()));
+        let label = &step.label;
+        let log = exit.log.replace(&folder.arg(""), "");
+        if exit.status.success() {
+            match step.accepts_log {
+                None => return Ok(Some(log)),
+                Some(accepts) if accepts(&log) => return Ok(Some(String::new())),
+                Some(_) => {}
             }
-            _ => Error::compile(format!("{label} failed ({})", exit.status)),
-        };
-        Err(error.with_diagnostics(log))
+        }
+        if exit.ran_out_of_memory() {
+            if !alone {
+                return Ok(None);
+            }
+            return Err(Error::compile(format!("{label} ran out of memory, even when run alone"))
+                .help("split the file, or give the machine more memory")
+                .with_diagnostics(log));
+        }
+        // A signal says nothing about the input, so that is never a result to keep.
+        let was_killed = exit.status.code().is_none();
+        if !step.may_fail || was_killed {
+            let message = format!("{label} failed ({})", exit.status);
+            return Err(Error::compile(message).with_diagnostics(log));
+        }
+        for name in &step.outputs {
+            folder.write(name, "")?;
+        }
+        Ok(Some(String::new()))
     }
 
     fn launch(&self, program: &Path, step: &Step, folder: &Folder) -> Result<Exit> {
-        let spawn = |mut command: Command, cwd: &Path| {
-            command.current_dir(cwd).envs(step.env.iter().cloned());
-            self.hidden_env.iter().for_each(|name| _ = command.env_remove(name));
-            process::run(command)
-        };
-        let directly = || {
-            let mut command = Command::new(program);
-            command.args(&step.args);
-            spawn(command, self.root)
-        };
-        let Some(launcher) = self.launcher.filter(|l| step.portable && l.failure.get().is_none())
-        else {
-            return directly();
+        let works = |launcher: &&Launcher| launcher.failure.get().is_none();
+        let Some(launcher) = self.launcher.filter(works).filter(|_| step.portable) else {
+            return self.run_directly(program, step);
         };
         // A launcher's own cache can match only arguments that are alike in every checkout.
         let relative = step.args.iter().map(|arg| arg.replace(&folder.arg(""), "./"));
         let mut command = Command::new(&launcher.program);
-        command.args(&launcher.args).arg(program).args(relative);
+        command.args(&launcher.args).arg(program).args(relative).current_dir(&folder.path);
         let has_outputs = || step.outputs.iter().all(|name| folder.join(name).is_file());
-        let cause = match spawn(command, &folder.path) {
+        let cause = match self.spawn(command, step) {
             Ok(exit) if exit.status.success() && has_outputs() => return Ok(exit),
             Ok(exit) => format!("{}: {}", exit.status, exit.log.trim()),
             Err(error) => error.to_string(),
         };
-        let exit = directly()?;
+        // The fault is the launcher's only if the tool works without it.
+        let exit = self.run_directly(program, step)?;
         if exit.status.success() {
             launcher.failure.get_or_init(|| cause);
         }
         Ok(exit)
+    }
+
+    fn run_directly(&self, program: &Path, step: &Step) -> Result<Exit> {
+        let mut command = Command::new(program);
+        command.args(&step.args).current_dir(self.root);
+        self.spawn(command, step)
+    }
+
+    fn spawn(&self, mut command: Command, step: &Step) -> Result<Exit> {
+        command.envs(step.env.iter().cloned());
+        for name in &self.hidden_env {
+            command.env_remove(name);
+        }
+        process::run(command)
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use super::cause::Cause;
-use super::graph::{Folder, Program, Shortcut, Step, StepId};
+use super::graph::{Folder, HeaderSearch, Program, Shortcut, Step, StepId};
 use super::headers::{Doubt, HeaderTracker, Reads};
 use super::key::Fingerprint;
 use super::launch::Runner;
@@ -104,33 +104,26 @@ impl Resolver<'_> {
     /// `announce` is called if a program has to run.
     pub fn attempt(&self, attempt: Attempt<'_>, announce: &dyn Fn()) -> Result<Attempted> {
         let Attempt { step, folder, inputs, donors, alone } = attempt;
-        let root = self.runner.root;
-        let stamps = || Vec::from_iter(step.files.iter().map(|file| Stamp::of(&root.join(file))));
-        let (stamps_before, command) = (stamps(), self.fingerprint(step, folder, inputs));
-        let mut origin = match self.look_up(step, folder, &command) {
-            Some(_) if step.transient => Origin::Remade,
-            Some(hit) if self.fetch(step, folder, &hit.outputs) => {
+        let stamps_before = self.stamps(step);
+        let command = self.fingerprint(step, folder, inputs);
+        let mut origin = Origin::Ran;
+        if let Some(hit) = self.look_up(step, folder, &command) {
+            if step.transient {
+                origin = Origin::Remade;
+            } else if self.fetch(step, folder, &hit.outputs) {
                 return Ok(Attempted::Cached(hit));
             }
-            _ => Origin::Ran,
-        };
+        }
 
         let began = SystemTime::now();
-        let lacks = |file: &String, text: &str| {
-            fs::read(folder.join(file)).is_ok_and(|bytes| find(&bytes, text.as_bytes()).is_none())
-        };
-        let is_allowed = |Donor { shortcut, .. }: &Donor| {
-            shortcut.unless.is_none_or(|text| shortcut.when_equal.iter().all(|p| lacks(&p.0, text)))
-        };
-        let log = match (donors.into_iter().find(is_allowed), &step.program) {
+        let donor = donors.into_iter().find(|donor| is_allowed(&donor.shortcut, folder));
+        let log = match (donor, &step.program) {
             (Some(Donor { id, result: None, .. }), _) => return Ok(Attempted::WaitFor(id)),
             (Some(Donor { id, result: Some((files, log)), shortcut }), _) => {
                 copy_outputs(&files, step, folder, &shortcut)?;
                 origin = Origin::Copied(id);
                 log
             }
-            (None, Program::Builtin(run)) => run(step, folder).map(|()| String::new())?,
-            (None, Program::Report(run)) => run(step, folder)?,
             (None, Program::Task(task)) => task.run(folder)?,
             (None, Program::External(program)) => {
                 announce();
@@ -143,61 +136,95 @@ impl Resolver<'_> {
         let hash = |name: &String| {
             Digest::of_file(&folder.join(name)).cannot("read the compiler's output", name.as_ref())
         };
-        let digests = step.outputs.iter().map(hash).collect::<Result<_>>()?;
-        let cacheable = stamps() == stamps_before;
-        let outputs = Outputs { digests, log };
+        let outputs =
+            Outputs { digests: step.outputs.iter().map(hash).collect::<Result<_>>()?, log };
+        let cacheable = self.stamps(step) == stamps_before;
         Ok(Attempted::Made(Made { outputs, origin, command, began, cacheable }))
+    }
+
+    /// How the files that a step names stand now.
+    fn stamps(&self, step: &Step) -> Vec<Option<Stamp>> {
+        step.files.iter().map(|file| Stamp::of(&self.runner.root.join(file))).collect()
     }
 
     /// Completes the key with the headers that the step read, and stores its outputs.
     pub fn save(&self, step: &Step, folder: &Folder, made: Made) -> Result<Resolved> {
         let Made { outputs, origin, command, began, mut cacheable } = made;
-        let (mut fingerprint, mut reads, mut doubt) = (command.clone(), None, None);
+        let mut resolved =
+            Resolved { fingerprint: command.clone(), outputs, reads: None, doubt: None, origin };
         if let Some(search) = &step.headers {
-            let depfile = folder.join(&search.depfile);
-            let text = fs::read(&depfile).cannot("read", &depfile)?;
-            let mut listed = (search.parse)(&String::from_utf8_lossy(&text));
-            listed.retain(|path| !Path::new(path).starts_with(&folder.path));
-            doubt = self.headers.audit(&mut listed, &search.scope);
-            let texts = search.texts.iter().chain(step.inputs.iter().filter(|_| !step.transient));
-            for text in texts.filter_map(|name| fs::read(folder.join(name)).ok()) {
-                doubt = doubt.max(search.scope.audit_output(&text, began));
-            }
-            let reads = reads.insert(Reads::new(listed, &search.scope.source));
-            let state = || self.headers.state(reads, &search.scope.folders, Some(began));
-            let parts = match doubt.map_or_else(state, |_| None) {
-                Some(state) => {
-                    self.store.put_read_set(command.key(), reads);
-                    state.parts(folder.records_location)
-                }
-                None => {
-                    cacheable = false;
-                    // The time keeps any later build from matching a key that is made from this one.
-                    vec![(Cause::Unpredictable, Digest::of(format!("{began:?}")))]
-                }
+            let (reads, doubt) = self.audited_reads(step, search, folder, began)?;
+            let state = match doubt {
+                None => self.headers.state(&reads, &search.scope.folders, Some(began)),
+                Some(_) => None,
             };
-            fingerprint = command.with(&parts);
+            if let Some(state) = state {
+                self.store.put_read_set(command.key(), &reads);
+                resolved.fingerprint = command.with(&state.parts(folder.records_location));
+            } else {
+                cacheable = false;
+                // The time keeps any later build from matching a key that is made from this one.
+                let unique = Digest::of(format!("{began:?}"));
+                resolved.fingerprint = command.with(&[(Cause::Unpredictable, unique)]);
+            }
+            resolved.reads = Some(reads);
+            resolved.doubt = doubt;
         }
         if cacheable {
-            let files = step.outputs.iter().zip(&outputs.digests).filter(|_| !step.transient);
-            files.for_each(|(name, digest)| self.store.put_file(*digest, &folder.join(name)));
-            self.store.put_outputs(fingerprint.key(), &outputs);
+            if !step.transient {
+                for (name, digest) in step.outputs.iter().zip(&resolved.outputs.digests) {
+                    self.store.put_file(*digest, &folder.join(name));
+                }
+            }
+            self.store.put_outputs(resolved.fingerprint.key(), &resolved.outputs);
         }
-        Ok(Resolved { fingerprint, outputs, reads, doubt, origin })
+        Ok(resolved)
+    }
+
+    /// The files that a step read, and any reason to think that more than those decide its outputs.
+    fn audited_reads(
+        &self,
+        step: &Step,
+        search: &HeaderSearch,
+        folder: &Folder,
+        began: SystemTime,
+    ) -> Result<(Reads, Option<Doubt>)> {
+        let depfile = folder.join(&search.depfile);
+        let text = fs::read(&depfile).cannot("read", &depfile)?;
+        let mut listed = (search.parse)(&String::from_utf8_lossy(&text));
+        listed.retain(|path| !Path::new(path).starts_with(&folder.path));
+        let mut doubt = self.headers.audit(&mut listed, &search.scope);
+
+        // The host compiler's text with its macros expanded is among its inputs.
+        let inputs = if step.transient { &[][..] } else { &step.inputs };
+        for name in search.texts.iter().chain(inputs) {
+            if let Ok(text) = folder.read(name) {
+                doubt = doubt.max(search.scope.audit_output(&text, began));
+            }
+        }
+        Ok((Reads::new(listed, &search.scope.source), doubt))
     }
 }
 
+/// Whether the compared files lack the text that would rule the shortcut out.
+fn is_allowed(shortcut: &Shortcut, folder: &Folder) -> bool {
+    let Some(text) = shortcut.unless else { return true };
+    let lacks_it =
+        |file: &str| folder.read(file).is_ok_and(|bytes| find(&bytes, text.as_bytes()).is_none());
+    shortcut.when_equal.iter().all(|(own, _)| lacks_it(own))
+}
+
 fn copy_outputs(from: &[String], step: &Step, folder: &Folder, shortcut: &Shortcut) -> Result<()> {
-    let mut rewrite = shortcut.rewrite.as_ref();
-    for (from, to) in from.iter().zip(&step.outputs) {
-        let (from, to) = (folder.join(from), folder.join(to));
-        let mut content = fs::read(&from).cannot("read", &from)?;
-        if let Some((old, new)) = rewrite.take() {
+    for (index, (from, to)) in from.iter().zip(&step.outputs).enumerate() {
+        let mut content = folder.read(from)?;
+        if index == 0
+            && let Some((old, new)) = &shortcut.rewrite
+        {
             let fault = || Error::compile(format!("{}: its input lacks {old:?}", step.label));
             let at = find(&content, old.as_bytes()).ok_or_else(fault)?;
             content = [&content[..at], new.as_bytes(), &content[at + old.len()..]].concat();
         }
-        fs::write(&to, content).cannot("write", &to)?;
+        folder.write(to, content)?;
     }
     Ok(())
 }

@@ -29,13 +29,18 @@ struct FileState {
 impl GraphState {
     pub fn new(graph: Graph) -> Result<Self> {
         let Graph { folder, given, steps, products } = graph;
-        let (producers, mut files) = (BTreeMap::new(), BTreeMap::new());
+        let mut files = BTreeMap::new();
         for name in given {
             let content = Digest::of_file(&folder.join(&name)).cannot("read", name.as_ref())?;
             files.insert(name, FileState { content, identity: content });
         }
-        let mut state =
-            Self { folder: folder.into(), products, steps: Vec::new(), producers, files };
+        let mut state = Self {
+            folder: folder.into(),
+            products,
+            steps: Vec::new(),
+            producers: BTreeMap::new(),
+            files,
+        };
         state.add(steps);
         Ok(state)
     }
@@ -100,28 +105,36 @@ impl GraphState {
 
     /// The finished graph, if the cache has all of it. No intermediate file is fetched.
     pub fn recall(&self, resolver: &Resolver<'_>) -> Option<(Self, Vec<(StepId, Resolved)>)> {
-        let (mut state, mut hits, folder) = (self.clone(), Vec::new(), &self.folder);
+        let folder = &self.folder;
+        let mut state = self.clone();
+        let mut hits = Vec::new();
         let mut stack = Vec::from_iter(self.ids().into_iter().rev());
-        // A follow-up may need what a later step makes.
-        let is_ready = |state: &Self, id: &StepId| {
-            state.step(*id).inputs.iter().all(|file| state.files.contains_key(file))
-        };
         while !stack.is_empty() {
-            let id = stack.remove(stack.iter().rposition(|id| is_ready(&state, id))?);
+            // It is not always the top one: a follow-up may need what a later step makes.
+            let next = stack.iter().rposition(|&id| state.has_inputs_of(id))?;
+            let id = stack.remove(next);
             let step = Arc::clone(state.step(id));
             let command = resolver.fingerprint(&step, folder, state.inputs(id));
             let hit = resolver.look_up(&step, folder, &command)?;
             if let Some(follow_up) = &step.follow_up {
-                resolver.fetch(&step, folder, &hit.outputs).then_some(())?;
-                stack.extend(state.add((follow_up.plan)(folder).ok()?).into_iter().rev());
+                if !resolver.fetch(&step, folder, &hit.outputs) {
+                    return None;
+                }
+                let added = state.add((follow_up.plan)(folder).ok()?);
+                stack.extend(added.into_iter().rev());
             }
             state.publish(id, &hit.outputs, Some(hit.fingerprint.key()));
             hits.push((id, hit));
         }
-        let fetch = |name: &String| {
-            let file = state.files.get(name);
-            file.is_some_and(|file| resolver.store.fetch(file.content, &folder.join(name)))
-        };
-        self.products.iter().all(fetch).then_some((state, hits))
+        for name in &self.products {
+            if !resolver.store.fetch(state.files.get(name)?.content, &folder.join(name)) {
+                return None;
+            }
+        }
+        Some((state, hits))
+    }
+
+    fn has_inputs_of(&self, id: StepId) -> bool {
+        self.step(id).inputs.iter().all(|file| self.files.contains_key(file))
     }
 }
