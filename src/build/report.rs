@@ -10,7 +10,7 @@ use super::verify::Checker;
 use crate::arch::{Arch, Capability, ImageKind};
 use crate::device::fatbin::Inventory;
 use crate::device::fatbin::spills::Spill;
-use crate::engine::{Outcome, StepRecord};
+use crate::engine::{Provenance, StepRecord};
 use crate::nvcc::spills;
 use crate::settings::Output;
 
@@ -212,12 +212,12 @@ impl SpillReport {
 impl StepReport {
     pub fn new(record: &StepRecord) -> Self {
         let (outcome, reason) = match &record.outcome {
-            Outcome::Cached => (StepOutcome::Cached, None),
-            Outcome::Shared(donor) => {
+            Provenance::Cached => (StepOutcome::Cached, None),
+            Provenance::Shared(donor) => {
                 let other = donor.target.as_deref().unwrap_or("another step");
                 (StepOutcome::Shared, Some(format!("its text equals that of {other}")))
             }
-            Outcome::Ran(reason) => (
+            Provenance::Ran(reason) => (
                 StepOutcome::Ran,
                 Some(crate::sys::text::join([reason].into_iter().chain(&record.step.note), "; ")),
             ),

@@ -3,7 +3,7 @@
 //! Lowered code is the plain C to which nvcc's front end turns device code, in `*.cudafe1.gpu`.
 //! Templates are instantiated, overloads are resolved, and everything has its mangled name.
 
-use super::tokens::{Token, after_group, inside, split_commas};
+use super::tokens::{Token, after_group, inside, split_commas, text_at};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -81,7 +81,7 @@ pub fn is_attribute(word: &str) -> bool {
 }
 
 fn identify<'a>(head: &[Token<'a>]) -> (Kind, &'a str) {
-    let text = |at: usize| head.get(at).map_or("", |token| token.text);
+    let text = |at: usize| text_at(head, at);
     let is_only_a_tag = matches!(text(2), "{" | "");
     match text(0) {
         "struct" | "union" if is_only_a_tag => (Kind::Record, text(1)),
@@ -94,7 +94,7 @@ fn identify<'a>(head: &[Token<'a>]) -> (Kind, &'a str) {
 
 /// The name that a declaration declares, and whether parameters follow it.
 fn declarator<'a>(head: &[Token<'a>]) -> (Kind, &'a str) {
-    let text = |at: usize| head.get(at).map_or("", |token| token.text);
+    let text = |at: usize| text_at(head, at);
     let mut name = "";
     let mut at = 0;
     while at < head.len() {

@@ -36,7 +36,8 @@ impl<'a> Directive<'a> {
 }
 
 pub fn directives(text: &str) -> Vec<Directive<'_>> {
-    let (bytes, mut all) = (text.as_bytes(), Vec::new());
+    let bytes = text.as_bytes();
+    let mut all = Vec::new();
     let next = |from: usize| find(&bytes[from..], b"\n#").map(|found| from + found + 1);
     let mut start = if text.starts_with('#') { Some(0) } else { next(0) };
     while let Some(at) = start {
@@ -49,13 +50,18 @@ pub fn directives(text: &str) -> Vec<Directive<'_>> {
 
 /// The files that a preprocessor entered while it wrote `text`.
 pub fn files(text: &str) -> Vec<String> {
-    let firsts = directives(text)
-        .into_iter()
-        .filter(|line| line.text.starts_with(" 1 \"") || line.text.starts_with("line 1 \""));
-    let names = firsts
-        .filter_map(|line| line.file())
-        .filter(|(name, _)| !name.starts_with('<') && !name.ends_with("//"));
-    names.map(|(name, _)| name.replace("\\\\", "\\").replace("\\\"", "\"")).collect()
+    let mut files = Vec::new();
+    for marker in directives(text) {
+        // gcc also names its working folder, with two slashes at the end.
+        if marker.operands().starts_with("1 \"")
+            && let Some((name, _)) = marker.file()
+            && !is_built_in(name)
+            && !name.ends_with("//")
+        {
+            files.push(name.replace("\\\\", "\\").replace("\\\"", "\""));
+        }
+    }
+    files
 }
 
 /// A preprocessed file.
@@ -78,50 +84,84 @@ impl<'a> Regions<'a> {
             .iter()
             .find_map(|line| line.file()?.0.strip_suffix("cuda_runtime.h"))
             .filter(|folder| !folder.is_empty());
-        let (mut system, mut own, mut is_own, mut start) = (BTreeSet::new(), Vec::new(), false, 0);
-        for line in directives.iter().filter(|line| line.is_marker()) {
-            own.extend((is_own && start < line.range.start).then_some(start..line.range.start));
-            start = line.range.end;
-            if let Some((file, flags)) = line.file() {
-                // Flag 3 without 1 also marks a system macro that is expanded in the user's text.
-                if file.starts_with('<')
-                    || flags.starts_with(" 1 3")
-                    || toolkit.is_some_and(|folder| file.starts_with(folder))
-                {
+        let mut system = BTreeSet::new();
+        let mut own = Vec::new();
+        // Where the present stretch of the user's text starts, if it is the user's.
+        let mut own_start = None;
+        for marker in directives.iter().filter(|line| line.is_marker()) {
+            if let Some(start) = own_start.filter(|&start| start < marker.range.start) {
+                own.push(start..marker.range.start);
+            }
+            let mut is_own = own_start.is_some();
+            if let Some((file, flags)) = marker.file() {
+                // Flag 1 enters a file, and 3 says that it is the system's. 3 without 1 also marks
+                // a system macro that is expanded in the user's text.
+                let enters_system_file = flags.starts_with(" 1 3");
+                if enters_system_file || is_built_in(file) || is_in(toolkit, file) {
                     system.insert(file);
                 }
                 is_own = !system.contains(file);
             }
+            own_start = is_own.then_some(marker.range.end);
         }
-        own.extend(is_own.then_some(start..text.len()));
+        if let Some(start) = own_start {
+            own.push(start..text.len());
+        }
         Self { text, directives, system, toolkit, own }
     }
 
     /// The tokens of the user's text.
     pub fn tokens(&self) -> Vec<Token<'a>> {
         let mut all = Vec::new();
-        self.own.iter().for_each(|part| tokens::add(self.text, part.clone(), &mut all));
+        for stretch in &self.own {
+            tokens::add(self.text, stretch.clone(), &mut all);
+        }
         all
     }
 
     /// Each stretch of text that is from a file, but not one of the toolkit's, with that file.
-    pub fn outside_toolkit(&self) -> impl Iterator<Item = (&'a str, &'a str)> {
-        let markers = self.directives.iter().filter(|line| line.is_marker());
-        let ends = markers.clone().skip(1).map(|next| next.range.start).chain([self.text.len()]);
-        let stretches = markers.zip(ends).scan("<", |file, (marker, end)| {
-            *file = marker.file().map_or(*file, |(name, _)| name);
-            Some((*file, self.text[marker.range.end..end].trim()))
-        });
-        stretches.filter(|(file, text)| {
-            !text.is_empty()
-                && !file.starts_with('<')
-                && self.toolkit.is_none_or(|folder| !file.starts_with(folder))
-        })
+    pub fn outside_toolkit(&self) -> Vec<(&'a str, &'a str)> {
+        let mut found = Vec::new();
+        let mut file = "<none>";
+        for (marker, text) in self.stretches() {
+            if let Some((name, _)) = marker.file() {
+                file = name;
+            }
+            let text = text.trim();
+            if !text.is_empty() && !is_built_in(file) && !is_in(self.toolkit, file) {
+                found.push((file, text));
+            }
+        }
+        found
+    }
+
+    /// Each line marker, with the text from there to the next.
+    pub fn stretches(&self) -> Vec<(&Directive<'a>, &'a str)> {
+        let markers = Vec::from_iter(self.directives.iter().filter(|line| line.is_marker()));
+        let mut stretches = Vec::new();
+        for (index, &marker) in markers.iter().enumerate() {
+            let end = markers.get(index + 1).map_or(self.text.len(), |next| next.range.start);
+            stretches.push((marker, &self.text[marker.range.end..end]));
+        }
+        stretches
     }
 
     pub fn is_own(&self, at: usize) -> bool {
-        self.own
-            .get(self.own.partition_point(|part| part.end <= at))
-            .is_some_and(|part| part.contains(&at))
+        is_inside(&self.own, at)
     }
+}
+
+/// Whether one of these sorted ranges holds a position.
+pub fn is_inside(ranges: &[Range<usize>], at: usize) -> bool {
+    let first_not_before = ranges.partition_point(|range| range.end <= at);
+    ranges.get(first_not_before).is_some_and(|range| range.contains(&at))
+}
+
+/// Whether it is a name such as `<command-line>`.
+fn is_built_in(file: &str) -> bool {
+    file.starts_with('<')
+}
+
+fn is_in(folder: Option<&str>, file: &str) -> bool {
+    folder.is_some_and(|folder| file.starts_with(folder))
 }

@@ -35,68 +35,91 @@ pub fn all(text: &str) -> Vec<Token<'_>> {
 
 /// Adds the tokens of a part of `text`.
 pub fn add<'a>(text: &'a str, part: Range<usize>, tokens: &mut Vec<Token<'a>>) {
-    let (bytes, mut at) = (&text.as_bytes()[..part.end], part.start);
-    let past = |from: usize, end: &[u8]| {
-        find(&bytes[from..], end).map_or(bytes.len(), |found| from + found + end.len())
-    };
+    let bytes = &text.as_bytes()[..part.end];
+    let mut at = part.start;
     while at < bytes.len() {
         let start = at;
-        at += 1;
-        match bytes[start] {
-            b' ' | b'\t' | b'\r' | b'\n' | 0x0c => continue,
-            b'#' => {
-                at = past(at, b"\n");
-                continue;
+        let next = if start + 1 < bytes.len() { bytes[start + 1] } else { 0 };
+        let mut is_token = true;
+        at = match (bytes[start], next) {
+            (b' ' | b'\t' | b'\r' | b'\n' | 0x0c, _) => {
+                is_token = false;
+                start + 1
             }
-            b'/' if bytes.get(at) == Some(&b'/') => {
-                at = past(at, b"\n");
-                continue;
+            (b'#', _) | (b'/', b'/') => {
+                is_token = false;
+                past(bytes, start + 1, b"\n")
             }
-            b'/' if bytes.get(at) == Some(&b'*') => {
-                at = past(at + 1, b"*/");
-                continue;
+            (b'/', b'*') => {
+                is_token = false;
+                past(bytes, start + 2, b"*/")
             }
-            quote @ (b'"' | b'\'') => {
-                while at < bytes.len() && bytes[at] != quote && bytes[at] != b'\n' {
-                    at += if bytes[at] == b'\\' { 2 } else { 1 };
-                }
-                at = bytes.len().min(at + 1);
-            }
-            b'0'..=b'9' => {
-                let goes_on = |at: usize| {
-                    is_word_byte(bytes[at])
-                        || matches!(bytes[at], b'.' | b'\'')
-                        || (matches!(bytes[at], b'+' | b'-')
-                            && matches!(bytes[at - 1], b'e' | b'E' | b'p' | b'P'))
-                };
-                while at < bytes.len() && goes_on(at) {
-                    at += 1;
-                }
-            }
-            byte if is_word_byte(byte) => {
-                while at < bytes.len() && is_word_byte(bytes[at]) {
-                    at += 1;
-                }
-                if at < bytes.len()
-                    && bytes[at] == b'"'
-                    && matches!(&bytes[start..at], b"R" | b"LR" | b"uR" | b"UR" | b"u8R")
-                {
-                    let open = past(at, b"(");
-                    at = past(open, &[b")", &bytes[at + 1..open.max(at + 2) - 1], b"\""].concat());
-                }
-            }
-            b':' if bytes.get(at) == Some(&b':') => at += 1,
-            b'-' if bytes.get(at) == Some(&b'>') => at += 1,
-            b'<' if bytes[at..].starts_with(b"<<") => at += 2,
-            _ => {}
+            (b'"' | b'\'', _) => after_quoted(bytes, start),
+            (b'0'..=b'9', _) => after_number(bytes, start),
+            (byte, _) if is_word_byte(byte) => after_word(bytes, start),
+            (b':', b':') | (b'-', b'>') => start + 2,
+            (b'<', b'<') if bytes[start..].starts_with(b"<<<") => start + 3,
+            _ => start + 1,
+        };
+        if is_token {
+            tokens.push(Token { text: &text[start..at], at: start });
         }
-        tokens.push(Token { text: &text[start..at], at: start });
     }
+}
+
+/// The position after the first `end` from `from` on, or else the end of the text.
+fn past(bytes: &[u8], from: usize, end: &[u8]) -> usize {
+    find(&bytes[from..], end).map_or(bytes.len(), |found| from + found + end.len())
+}
+
+/// The end of a string or a character. One that is not closed ends with its line.
+fn after_quoted(bytes: &[u8], start: usize) -> usize {
+    let mut at = start + 1;
+    while at < bytes.len() && bytes[at] != bytes[start] && bytes[at] != b'\n' {
+        at += if bytes[at] == b'\\' { 2 } else { 1 };
+    }
+    bytes.len().min(at + 1)
+}
+
+fn after_number(bytes: &[u8], start: usize) -> usize {
+    let mut at = start + 1;
+    while at < bytes.len() {
+        match (bytes[at - 1], bytes[at]) {
+            (b'e' | b'E' | b'p' | b'P', b'+' | b'-') | (_, b'.' | b'\'') => at += 1,
+            (_, byte) if is_word_byte(byte) => at += 1,
+            _ => break,
+        }
+    }
+    at
+}
+
+/// The end of a word, or of the raw string that it starts, as in `R"x(text)x"`.
+fn after_word(bytes: &[u8], start: usize) -> usize {
+    let mut end = start + 1;
+    while end < bytes.len() && is_word_byte(bytes[end]) {
+        end += 1;
+    }
+    let is_raw_string = end < bytes.len()
+        && bytes[end] == b'"'
+        && matches!(&bytes[start..end], b"R" | b"LR" | b"uR" | b"UR" | b"u8R");
+    if !is_raw_string {
+        return end;
+    }
+    let after_quote = &bytes[end + 1..];
+    let Some(length) = find(after_quote, b"(") else { return bytes.len() };
+    let closing = [b")", &after_quote[..length], b"\""].concat();
+    past(bytes, end + 1 + length, &closing)
+}
+
+/// The text of the token at `at`; empty if there is none.
+pub fn text_at<'a>(tokens: &[Token<'a>], at: usize) -> &'a str {
+    if at < tokens.len() { tokens[at].text } else { "" }
 }
 
 /// The position after the bracket that closes the `(`, `[` or `{` at `open`.
 pub fn after_group(tokens: &[Token<'_>], open: usize) -> usize {
-    let (mut depth, mut at) = (0, open);
+    let mut depth = 0;
+    let mut at = open;
     while at < tokens.len() {
         match tokens[at].text.as_bytes()[0] {
             b'(' | b'[' | b'{' => depth += 1,
@@ -113,7 +136,8 @@ pub fn after_group(tokens: &[Token<'_>], open: usize) -> usize {
 
 /// The same for the `<` of a template's arguments; `None` if it turns out to be "less than".
 pub fn after_angles(tokens: &[Token<'_>], open: usize) -> Option<usize> {
-    let (mut depth, mut at) = (0, open);
+    let mut depth = 0;
+    let mut at = open;
     loop {
         match tokens.get(at)?.text {
             "<" => depth += 1,
@@ -129,7 +153,9 @@ pub fn after_angles(tokens: &[Token<'_>], open: usize) -> Option<usize> {
 
 /// The parts between commas that lie outside any brackets. An empty list has none.
 pub fn split_commas<'t, 'a>(tokens: &'t [Token<'a>]) -> Vec<&'t [Token<'a>]> {
-    let (mut parts, mut start, mut at) = (Vec::new(), 0, 0);
+    let mut parts = Vec::new();
+    let mut start = 0;
+    let mut at = 0;
     while at < tokens.len() {
         at = match tokens[at].text {
             "(" | "[" | "{" => after_group(tokens, at),
@@ -142,7 +168,9 @@ pub fn split_commas<'t, 'a>(tokens: &'t [Token<'a>]) -> Vec<&'t [Token<'a>]> {
             _ => at + 1,
         };
     }
-    parts.extend((!tokens.is_empty()).then(|| &tokens[start..]));
+    if !tokens.is_empty() {
+        parts.push(&tokens[start..]);
+    }
     parts
 }
 
@@ -153,9 +181,12 @@ pub fn inside<'t, 'a>(tokens: &'t [Token<'a>], open: usize) -> &'t [Token<'a>] {
 
 /// The tokens on one line, with a space wherever the text had a gap.
 pub fn spelled(tokens: &[Token<'_>]) -> String {
-    let (mut text, mut end) = (String::new(), tokens.first().map_or(0, |first| first.at));
+    let mut text = String::new();
+    let mut end = tokens.first().map_or(0, |first| first.at);
     for token in tokens {
-        text += if token.at == end { "" } else { " " };
+        if token.at != end {
+            text.push(' ');
+        }
         text += token.text;
         end = token.end();
     }

@@ -60,9 +60,11 @@ impl Store {
         // Leaves some room, so that the next build need not scan again.
         let goal = if total > self.limit { self.limit / 10 * 9 } else { total };
         for (used, size, path) in entries {
-            let evict = match file_name(&path).starts_with('.') {
-                true => used.elapsed().is_ok_and(|age| age > ABANDONED),
-                false => total > goal,
+            let is_temporary = file_name(&path).starts_with('.');
+            let evict = if is_temporary {
+                used.elapsed().is_ok_and(|age| age > ABANDONED)
+            } else {
+                total > goal
             };
             if evict && fs::remove_file(&path).is_ok() {
                 total -= size;
@@ -92,7 +94,9 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let store = Store::new(folder.path(), 4000);
         let key = |n: u8| Digest::of([n]);
-        (0..6).for_each(|n| store.put_record(key(n), &"x".repeat(1000)));
+        for n in 0..6 {
+            store.put_record(key(n), &"x".repeat(1000));
+        }
         for n in [1, 2, 3, 0, 4, 5] {
             assert!(store.record(key(n)).is_some());
         }

@@ -85,7 +85,10 @@ pub(super) fn parts(bare: &Bare) -> Result<Vec<Edits>, &'static str> {
     }
     let items = items::all(&tokens);
     // Its symbol must stay, and merging renames each part's functions.
-    if items.iter().any(|item| item.has("used") && item.is_device() && item.body.is_some()) {
+    if items
+        .iter()
+        .any(|item| item.has_attribute("used") && item.is_device() && item.body.is_some())
+    {
         return Err("it has a device function that is marked `used`");
     }
     let file = File::new(&bare.text, &tokens, &items);

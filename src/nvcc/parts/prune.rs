@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use super::bare::Bare;
-use super::deal::Edits;
-use crate::cpp::declared;
-use crate::cpp::regions::directives;
+use super::blanks::Blanks;
+use crate::cpp::items::{self, Item};
+use crate::cpp::regions::{Directive, directives, is_inside};
 use crate::cpp::tokens::{self, Token};
 use crate::sys::text::after_each;
 
@@ -47,71 +47,59 @@ pub(super) struct Libraries<'a> {
 
 impl<'a> Libraries<'a> {
     pub fn new(bare: &'a Bare) -> Self {
-        let (text, tokens) = (&*bare.text, tokens::all(&bare.text));
-        let (lines, mut optional, mut declaring) =
-            (directives(text), Vec::new(), HashMap::<_, Vec<_>>::new());
-        let (mut lines, mut fixed, mut have_symbols) = (lines.iter().peekable(), Vec::new(), false);
-        for declared::Declaration { range: span, names, is_function } in declared::all(&tokens) {
-            let (first, end) = (tokens[span.start].at, tokens[span.end - 1].end());
-            let (before, after) =
-                bare.own.split_at(bare.own.partition_point(|own| own.end <= first));
-            if names.is_empty() || after.first().is_some_and(|own| own.start < end) {
-                fixed.extend_from_slice(&tokens[span]);
+        let text = bare.text.as_str();
+        let tokens = tokens::all(text);
+        let directives = directives(text);
+        let mut optional = Vec::new();
+        let mut declaring: HashMap<&str, Vec<usize>> = HashMap::new();
+        let mut have_symbols = false;
+        for item in items::all(&tokens) {
+            let Some(range) = removable_range(&item, &tokens, &bare.own) else { continue };
+            have_symbols |= is_symbol(&item, &tokens);
+            for name in item.reached_by {
+                declaring.entry(name).or_default().push(optional.len());
+            }
+            optional.push(Optional::new(range, item.range, text, &directives));
+        }
+
+        // What is not optional is in every part, unless it is the user's and is blanked.
+        let mut own_uses = Vec::new();
+        let mut always_named = Vec::from_iter(IMPLICIT.split_whitespace());
+        for token in between(&tokens, &optional) {
+            if !token.is_word() || !declaring.contains_key(token.text) {
                 continue;
             }
-            have_symbols |= is_symbol(&tokens[span.clone()], is_function);
-            let previous = tokens[..span.start].last().map_or(0, Token::end);
-            let start = previous.max(before.last().map_or(0, |own| own.end));
-            let mut one =
-                Optional { range: start..end, span, pragmas: String::new(), marker: None };
-            while let Some(line) = lines.next_if(|line| line.range.start < end) {
-                if line.range.start >= start && line.is_marker() {
-                    one.marker = Some(line.range.clone());
-                } else if line.range.start >= start
-                    && LASTING.iter().any(|word| line.text.contains(word))
-                {
-                    one.pragmas += &text[line.range.clone()];
-                }
+            if is_inside(&bare.own, token.at) {
+                own_uses.push(*token);
+            } else {
+                always_named.push(token.text);
             }
-            names
-                .into_iter()
-                .for_each(|name| declaring.entry(name).or_default().push(optional.len()));
-            optional.push(one);
         }
-        fixed.retain(|token| token.is_word() && declaring.contains_key(token.text));
-        let is_own = |at: usize| {
-            bare.own
-                .get(bare.own.partition_point(|own| own.end <= at))
-                .is_some_and(|own| own.contains(&at))
-        };
-        let (own_uses, common): (Vec<_>, Vec<_>) =
-            fixed.into_iter().partition(|token| is_own(token.at));
-        let mut made = Self {
-            text,
-            tokens,
-            always: vec![false; optional.len()],
-            optional,
-            declaring,
-            own_uses,
-            have_symbols,
-        };
-        let implicit = IMPLICIT
-            .split_whitespace()
-            .chain(FOR_BINDINGS.into_iter().filter(|_| has_structured_binding(text)));
-        made.always = made.needed(common.iter().map(|token| token.text).chain(implicit));
-        made
+        if has_structured_binding(text) {
+            always_named.extend(FOR_BINDINGS);
+        }
+
+        let always = vec![false; optional.len()];
+        let mut libraries =
+            Self { text, tokens, optional, declaring, own_uses, always, have_symbols };
+        libraries.always = libraries.needed(always_named);
+        libraries
     }
 
     /// Which optional declarations are needed, if these are named.
-    fn needed(&self, names: impl Iterator<Item = &'a str>) -> Vec<bool> {
-        let (mut needed, mut next) = (self.always.clone(), Vec::from_iter(names));
-        while let Some(name) = next.pop() {
-            for &index in self.declaring.get(name).map_or(&[][..], Vec::as_slice) {
-                if !std::mem::replace(&mut needed[index], true) {
-                    let words = self.tokens[self.optional[index].span.clone()]
-                        .iter()
-                        .filter(|token| token.is_word());
-                    next.extend(words.map(|token| token.text));
+    fn needed(&self, mut names: Vec<&'a str>) -> Vec<bool> {
+        let mut needed = self.always.clone();
+        while let Some(name) = names.pop() {
+            let Some(declarations) = self.declaring.get(name) else { continue };
+            for &index in declarations {
+                if needed[index] {
+                    continue;
+                }
+                needed[index] = true;
+                for token in &self.tokens[self.optional[index].span.clone()] {
+                    if token.is_word() {
+                        names.push(token.text);
+                    }
                 }
             }
         }
@@ -119,40 +107,87 @@ impl<'a> Libraries<'a> {
     }
 
     /// Further edits for the part that `blanks` make.
-    pub fn unused(&self, blanks: &Edits) -> Vec<(Range<usize>, String)> {
-        let is_kept = |token: &&Token<'_>| {
-            blanks
-                .get(blanks.partition_point(|(range, _)| range.end <= token.at))
-                .is_none_or(|(range, _)| token.at < range.start)
-        };
-        let needed = self.needed(self.own_uses.iter().filter(is_kept).map(|token| token.text));
-        let unused = Vec::from_iter(
-            self.optional.iter().zip(needed).filter(|(_, needed)| !needed).map(|(one, _)| one),
-        );
-        let edit = |run: &[&Optional]| {
-            let pragmas = String::from_iter(run.iter().map(|one| &*one.pragmas));
-            let marker = run.iter().rev().find_map(|one| one.marker.clone()).unwrap_or_default();
-            (
-                run[0].range.start..run[run.len() - 1].range.end,
-                format!("\n{pragmas}{}", &self.text[marker]),
-            )
-        };
-        unused.chunk_by(|a, b| a.range.end == b.range.start).map(edit).collect()
+    pub fn unused(&self, blanks: &Blanks) -> Vec<(Range<usize>, String)> {
+        let blanked = Vec::from_iter(blanks.iter().map(|(range, _)| range.clone()));
+        let kept = self.own_uses.iter().filter(|token| !is_inside(&blanked, token.at));
+        let needed = self.needed(kept.map(|token| token.text).collect());
+        let mut unused = Vec::new();
+        for (declaration, is_needed) in self.optional.iter().zip(needed) {
+            if !is_needed {
+                unused.push(declaration);
+            }
+        }
+        let runs = unused.chunk_by(|first, second| first.range.end == second.range.start);
+        runs.map(|run| self.removal(run)).collect()
+    }
+
+    /// One edit that removes neighbouring declarations.
+    fn removal(&self, run: &[&Optional]) -> (Range<usize>, String) {
+        let range = run[0].range.start..run[run.len() - 1].range.end;
+        let pragmas = String::from_iter(run.iter().map(|one| one.pragmas.as_str()));
+        let marker = run.iter().rev().find_map(|one| one.marker.clone()).unwrap_or_default();
+        (range, format!("\n{pragmas}{}", &self.text[marker]))
     }
 }
 
-fn is_symbol(declaration: &[Token<'_>], is_function: bool) -> bool {
-    let mut head = declaration.iter().take_while(|token| token.text != "{");
+impl Optional {
+    fn new(range: Range<usize>, span: Range<usize>, text: &str, all: &[Directive<'_>]) -> Self {
+        let first = all.partition_point(|line| line.range.start < range.start);
+        let mut pragmas = String::new();
+        let mut marker = None;
+        for line in all[first..].iter().take_while(|line| line.range.start < range.end) {
+            if line.is_marker() {
+                marker = Some(line.range.clone());
+            } else if LASTING.iter().any(|word| line.text.contains(word)) {
+                pragmas += &text[line.range.clone()];
+            }
+        }
+        Self { range, span, pragmas, marker }
+    }
+}
+
+/// The bytes that go with an item. `None` if it is the user's, or may be needed without being named.
+fn removable_range(
+    item: &Item<'_>,
+    tokens: &[Token<'_>],
+    own: &[Range<usize>],
+) -> Option<Range<usize>> {
+    let start = tokens[item.range.start].at;
+    let end = tokens[item.range.end - 1].end();
+    let (own_before, own_after) = own.split_at(own.partition_point(|stretch| stretch.end <= start));
+    let has_own_text = own_after.first().is_some_and(|stretch| stretch.start < end);
+    if has_own_text || item.reached_by.is_empty() {
+        return None;
+    }
+    let after_last_token = tokens[..item.range.start].last().map_or(0, Token::end);
+    let after_own_text = own_before.last().map_or(0, |stretch| stretch.end);
+    Some(after_last_token.max(after_own_text)..end)
+}
+
+/// The tokens that are in no optional declaration.
+fn between<'t, 'a>(tokens: &'t [Token<'a>], optional: &[Optional]) -> Vec<&'t Token<'a>> {
+    let mut found = Vec::new();
+    let mut at = 0;
+    for declaration in optional {
+        found.extend(&tokens[at..declaration.span.start]);
+        at = declaration.span.end;
+    }
+    found.extend(&tokens[at..]);
+    found
+}
+
+/// Whether it declares a kernel or a device variable.
+fn is_symbol(item: &Item<'_>, tokens: &[Token<'_>]) -> bool {
+    let mut head = tokens[item.range.clone()].iter().take_while(|token| token.text != "{");
     head.any(|token| match token.text {
         "global" => true,
-        "device" | "constant" | "managed" => !is_function,
+        "device" | "constant" | "managed" => item.parameters.is_none(),
         _ => false,
     })
 }
 
+/// Whether the text has something like `auto [a, b]`.
 fn has_structured_binding(text: &str) -> bool {
-    after_each(text.as_bytes(), b"auto").any(|rest| {
-        let end = rest.iter().position(|byte| b"[=(;,{".contains(byte)).unwrap_or(rest.len());
-        rest.get(end) == Some(&b'[')
-    })
+    after_each(text.as_bytes(), b"auto")
+        .any(|rest| rest.iter().find(|byte| b"[=(;,{".contains(byte)) == Some(&b'['))
 }

@@ -68,15 +68,12 @@ pub const TRAPS: &[Feature] = &[
             &["x = act@(x);"],
         )
     },
-    Feature {
-        expect: MISREAD,
-        ..plain(
-            "a class that looks like a function",
-            "template <bool> struct Base@ { static constexpr int n = 1; };
-            struct Traits@ : Base@<sizeof(float) < 8> { static constexpr int n = 3; };",
-            &["x *= Traits@::n;"],
-        )
-    },
+    plain(
+        "a class that looks like a function",
+        "template <bool> struct Base@ { static constexpr int n = 1; };
+        struct Traits@ : Base@<sizeof(float) < 8> { static constexpr int n = 3; };",
+        &["x *= Traits@::n;"],
+    ),
     Feature {
         library: "struct Fix@ { float v; }; struct scale@ {};
             inline __device__ float operator*(int a, Fix@ scale@) { return a + scale@.v; }
