@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use crate::cpp::regions::Regions;
-use crate::sys::text::find;
+use crate::cpp::tokens::{self, Token};
+use crate::sys::text::contains;
 
 const LINE_WORDS: [&str; 4] =
     ["__builtin_LINE", "__builtin_FILE", "__builtin_COLUMN", "source_location"];
@@ -23,48 +24,64 @@ pub(super) struct Bare {
 impl Bare {
     pub fn new(preprocessed: &str) -> Self {
         let regions = Regions::new(preprocessed);
-        // A library's default argument takes the line of its caller, which may be the user.
-        let uses_lines = regions.outside_toolkit().any(|(file, text)| {
-            !file.ends_with("source_location")
-                && LINE_WORDS.iter().any(|word| has(text, word))
-                && text
-                    .split(ASSERT_PLACE)
-                    .any(|rest| LINE_WORDS.iter().any(|word| has(rest, word)))
-        });
-        let mut bare = Self { text: String::new(), own: Vec::new(), uses_lines };
-        let markers = Vec::from_iter(regions.directives.iter().filter(|line| line.is_marker()));
-        let (mut file, mut is_own, mut in_part) = ("", false, false);
-        for (index, marker) in markers.iter().enumerate() {
-            let end = markers.get(index + 1).map_or(preprocessed.len(), |next| next.range.start);
+        let mut bare =
+            Self { text: String::new(), own: Vec::new(), uses_lines: uses_lines(&regions) };
+        let mut file = "";
+        let mut is_own = false;
+        for (marker, text) in regions.stretches() {
             if let Some((name, _)) = marker.file() {
-                (file, is_own) = (name, !regions.system.contains(name));
+                file = name;
+                is_own = !regions.system.contains(name);
             }
             if !is_own {
-                bare.text += &preprocessed[marker.range.start..end];
-                in_part = false;
+                bare.text += &preprocessed[marker.range.clone()];
+                bare.text += text;
                 continue;
             }
-            let lines = preprocessed[marker.range.end..end].split('\n').map(str::trim);
-            let numbered = lines.zip(marker.line().unwrap_or(1)..usize::MAX);
-            for (line, number) in numbered.filter(|(line, _)| !line.is_empty()) {
-                if !std::mem::replace(&mut in_part, true) {
-                    bare.text += "# 1 \"part\"\n";
-                    bare.own.push(bare.text.len()..bare.text.len());
-                }
-                if has(line, ASSERT_PLACE) {
-                    let place = format!("\"{file}\", {number}, __extension__ __PRETTY_FUNCTION__");
-                    bare.text += &line.replace(ASSERT_PLACE, &place);
-                } else {
-                    bare.text += line;
-                }
-                bare.text.push('\n');
-                bare.own.last_mut().into_iter().for_each(|part| part.end = bare.text.len());
+            let first_number = marker.line().unwrap_or(1);
+            for (offset, line) in text.split('\n').enumerate() {
+                bare.add_own_line(line.trim(), file, first_number.saturating_add(offset));
             }
         }
         bare
     }
+
+    /// The tokens of the user's text.
+    pub fn own_tokens(&self) -> Vec<Token<'_>> {
+        let mut all = Vec::new();
+        for stretch in &self.own {
+            tokens::add(&self.text, stretch.clone(), &mut all);
+        }
+        all
+    }
+
+    fn add_own_line(&mut self, line: &str, file: &str, number: usize) {
+        if line.is_empty() {
+            return;
+        }
+        let start = match self.own.pop_if(|last| last.end == self.text.len()) {
+            Some(last) => last.start,
+            None => {
+                self.text += "# 1 \"part\"\n";
+                self.text.len()
+            }
+        };
+        if contains(line, ASSERT_PLACE) {
+            let place = format!("\"{file}\", {number}, __extension__ __PRETTY_FUNCTION__");
+            self.text += &line.replace(ASSERT_PLACE, &place);
+        } else {
+            self.text += line;
+        }
+        self.text.push('\n');
+        self.own.push(start..self.text.len());
+    }
 }
 
-fn has(text: &str, word: &str) -> bool {
-    find(text.as_bytes(), word.as_bytes()).is_some()
+/// Libraries count too: a default argument takes the line of its caller, who may be the user.
+fn uses_lines(regions: &Regions<'_>) -> bool {
+    let asks = |text: &str| LINE_WORDS.iter().any(|word| contains(text, word));
+    regions.outside_toolkit().into_iter().any(|(file, text)| {
+        // The first search is the quick one, and rules out nearly every stretch.
+        !file.ends_with("source_location") && asks(text) && text.split(ASSERT_PLACE).any(asks)
+    })
 }

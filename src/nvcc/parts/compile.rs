@@ -32,7 +32,7 @@ pub(super) fn first_step(cicc: &Original) -> Step {
         text: text.clone(),
         lower_texts: compared.filter(|(own, _)| own == text).map(|pair| pair.1.clone()).collect(),
         decision: cicc.file("decision"),
-        edits: cicc.file("edits"),
+        blanks: cicc.file("blanks"),
     };
     cicc.then(Step { cost: cicc.step.cost, ..cicc.task(Tool::PlanParts, plan) }, carry_out)
 }
@@ -65,7 +65,7 @@ fn whole(cicc: &Original, why: &str) -> Vec<Step> {
 fn in_parts(cicc: &Original, count: usize, folder: &Folder) -> Vec<Step> {
     let texts = cicc.files(count, "ii");
     let cut =
-        Cut { text: preprocessed(cicc).clone(), edits: cicc.file("edits"), parts: texts.clone() };
+        Cut { text: preprocessed(cicc).clone(), blanks: cicc.file("blanks"), parts: texts.clone() };
     let mut steps = vec![Step { transient: true, ..cicc.task(Tool::CutParts, cut) }];
 
     let module_id = module_id(cicc, folder);

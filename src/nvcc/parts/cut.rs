@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::bare::Bare;
-use super::deal::{self, Edits};
+use super::blanks::Blanks;
+use super::deal;
 use super::original::{read_text, task_key};
 use super::prune::Libraries;
 use crate::cpp;
@@ -30,12 +31,12 @@ pub(super) struct Plan {
     pub lower_texts: Vec<String>,
     /// Gets a `Decision`.
     pub decision: String,
-    /// Gets each part's `Edits`.
-    pub edits: String,
+    /// Gets each part's `Blanks`.
+    pub blanks: String,
 }
 
 impl Plan {
-    fn decide(&self, folder: &Folder) -> Result<(Decision, Vec<Edits>)> {
+    fn decide(&self, folder: &Folder) -> Result<(Decision, Vec<Blanks>)> {
         let text = read_text(folder, &self.text)?;
         if text.is_empty() {
             return Ok((Decision::Whole("it is not UTF-8".into()), Vec::new()));
@@ -58,7 +59,7 @@ impl Task for Plan {
     }
 
     fn outputs(&self) -> Vec<String> {
-        vec![self.decision.clone(), self.edits.clone()]
+        vec![self.decision.clone(), self.blanks.clone()]
     }
 
     fn key(&self) -> Digest {
@@ -66,9 +67,9 @@ impl Task for Plan {
     }
 
     fn run(&self, folder: &Folder) -> Result<String> {
-        let (decision, edits) = self.decide(folder)?;
+        let (decision, blanks) = self.decide(folder)?;
         write_json(folder, &self.decision, &decision)?;
-        write_json(folder, &self.edits, &edits)?;
+        write_json(folder, &self.blanks, &blanks)?;
         Ok(String::new())
     }
 }
@@ -76,14 +77,14 @@ impl Task for Plan {
 #[derive(Debug)]
 pub(super) struct Cut {
     pub text: String,
-    pub edits: String,
+    pub blanks: String,
     /// Gets each part's text.
     pub parts: Vec<String>,
 }
 
 impl Task for Cut {
     fn inputs(&self) -> Vec<String> {
-        vec![self.text.clone(), self.edits.clone()]
+        vec![self.text.clone(), self.blanks.clone()]
     }
 
     fn outputs(&self) -> Vec<String> {
@@ -97,16 +98,22 @@ impl Task for Cut {
     fn run(&self, folder: &Folder) -> Result<String> {
         let bare = Bare::new(&read_text(folder, &self.text)?);
         let libraries = Libraries::new(&bare);
-        let all: Vec<Edits> = read_json(folder, &self.edits)?;
+        let all: Vec<Blanks> = read_json(folder, &self.blanks)?;
         for (index, (blanks, file)) in all.into_iter().zip(&self.parts).enumerate() {
             // The libraries' own kernels and variables are left to the first part.
             let keeps_libraries = index == 0 && libraries.have_symbols;
-            let mut edits = if keeps_libraries { Vec::new() } else { libraries.unused(&blanks) };
-            edits.extend(blanks.into_iter().map(|(range, blank)| (range, blank.text())));
-            folder.write(file, cpp::rewrite(&bare.text, edits))?;
+            let pruned = if keeps_libraries { None } else { Some(&libraries) };
+            folder.write(file, part_text(&bare, blanks, pruned))?;
         }
         Ok(String::new())
     }
+}
+
+/// The text with its blanks, and without what it does not use of `libraries`.
+fn part_text(bare: &Bare, blanks: Blanks, libraries: Option<&Libraries<'_>>) -> String {
+    let mut edits = libraries.map(|libraries| libraries.unused(&blanks)).unwrap_or_default();
+    edits.extend(blanks.into_iter().map(|(range, blank)| (range, blank.text())));
+    cpp::rewrite(&bare.text, edits)
 }
 
 fn write_json(folder: &Folder, file: &str, value: &impl Serialize) -> Result<()> {
@@ -116,4 +123,23 @@ fn write_json(folder: &Folder, file: &str, value: &impl Serialize) -> Result<()>
 pub(super) fn read_json<T: for<'de> Deserialize<'de>>(folder: &Folder, file: &str) -> Result<T> {
     serde_json::from_slice(&folder.read(file)?)
         .map_err(|cause| Error::io(format!("cannot read {file}: {cause}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::blanks::{self, HostCode};
+    use super::super::functions::Functions;
+    use super::*;
+    use crate::testing::check_cases;
+
+    #[test]
+    fn the_part_for_a_kernel_has_what_that_names() {
+        check_cases("parts", |preprocessed| {
+            let bare = Bare::new(preprocessed);
+            let tokens = bare.own_tokens();
+            let functions = Functions::new(&bare.text, &tokens, &cpp::items::all(&tokens));
+            let blanks = blanks::for_part(&functions, &["wanted"], HostCode::Launchers);
+            part_text(&bare, blanks, Some(&Libraries::new(&bare)))
+        });
+    }
 }

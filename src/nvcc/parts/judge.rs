@@ -8,7 +8,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::deal::ELSEWHERE;
+use super::blanks::ELSEWHERE;
 use crate::cpp::lowered::{self, Declaration, Kind};
 use crate::cpp::regions::{Directive, directives};
 use crate::cpp::tokens::{self, Token};

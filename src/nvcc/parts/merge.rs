@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use super::deal::ELSEWHERE;
+use super::blanks::ELSEWHERE;
 use super::statements::{Kind, Module, Statement, is_name_byte, positions_of};
 use crate::cpp::rewrite;
 use crate::sys::digest::Digest;

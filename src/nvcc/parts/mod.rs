@@ -6,10 +6,12 @@
 
 mod assemble;
 mod bare;
+mod blanks;
 mod compile;
 mod cubin;
 mod cut;
 mod deal;
+mod functions;
 mod judge;
 mod merge;
 mod original;
