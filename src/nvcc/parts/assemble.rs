@@ -2,7 +2,7 @@
 
 use super::cut::read_json;
 use super::original::{Fallible, Original, read_text, rename, task_key};
-use super::{REVIEW, cubin, pieces};
+use super::{REVIEW, join, pieces};
 use crate::arch::{Arch, CudaVersion};
 use crate::device::fatbin::{cubin_kernels, ptx};
 use crate::engine::graph::{Folder, Step, Task};
@@ -16,7 +16,7 @@ use crate::sys::digest::Digest;
 const HAS_THREADS: CudaVersion = CudaVersion::new(12, 9);
 /// A fixed number, since the cubin records it.
 const THREADS: &str = "--split-compile=8";
-/// Later targets' cubins hold a second form of the code, which `cubin::join` does not know.
+/// Later targets' cubins hold a second form of the code, which `join::join` does not know.
 const LAST_JOINED: u32 = 90;
 
 /// What a ptxas step is for.
@@ -83,8 +83,8 @@ fn in_pieces(ptxas: &Original, count: usize, folder: &Folder) -> Vec<Step> {
         steps.push(step);
     }
     let joined = ptxas.result_or_refusal("joined");
-    let join = JoinCubins { ptx: ptx.clone(), cubins, joined: joined.clone() };
-    steps.push(ptxas.then(ptxas.task(Tool::JoinCubins, join), move |ptxas, folder| {
+    let task = JoinCubins { ptx: ptx.clone(), cubins, joined: joined.clone() };
+    steps.push(ptxas.then(ptxas.task(Tool::JoinCubins, task), move |ptxas, folder| {
         Ok(match joined.read_refusal(folder)? {
             Some(_) => vec![on_whole_module(ptxas)],
             None => vec![ptxas.adopt(vec![joined.result.clone()])],
@@ -182,7 +182,7 @@ impl Task for JoinCubins {
             cubin_kernels(joined)
                 .is_ok_and(|kernels| kernels.iter().map(|kernel| &kernel.name).eq(&expected))
         };
-        let joined = cubin::join(&cubins).filter(has_every_kernel);
+        let joined = join::join(&cubins).filter(has_every_kernel);
         self.joined.write(folder, joined.ok_or("its cubins cannot be joined".into()))?;
         Ok(String::new())
     }
