@@ -1,0 +1,131 @@
+//! Gives a part's sections the new numbers of the sections and symbols that they name.
+
+use object::elf::{Rel64, Rela64};
+use object::pod::{Pod, from_bytes_mut, slice_from_all_bytes_mut};
+use object::{LittleEndian as LE, U16, U32, U64};
+
+use super::SectionNumbers;
+use super::sections::{Part, Section};
+use super::symbols::SymbolNumbers;
+
+/// Attributes whose value starts with a symbol's number, and those with a value that has none.
+const WITH_SYMBOL: [u8; 5] = [0x0a, 0x11, 0x12, 0x23, 0x2f];
+const WITHOUT_SYMBOL: [u8; 22] = [
+    0x05, 0x10, 0x17, 0x1c, 0x1d, 0x1e, 0x25, 0x27, 0x28, 0x29, 0x2e, 0x31, 0x34, 0x36, 0x37, 0x39,
+    0x3d, 0x3f, 0x44, 0x45, 0x55, 0x66,
+];
+
+/// The format of an attribute whose value follows it. Other formats have theirs in the header.
+const HAS_OWN_SIZE: u8 = 4;
+
+/// In the `sh_info` of a kernel's code, these bits name its symbol. The rest count its registers.
+const SYMBOL_BITS: u32 = 0xff_ffff;
+
+pub(super) struct Renumbering<'r, 'a> {
+    pub part: &'r Part<'a>,
+    pub sections: &'r SectionNumbers<'a>,
+    pub symbols: &'r SymbolNumbers,
+    /// Where the part's `.debug_frame` starts in the joined one.
+    pub frames: u64,
+}
+
+impl Renumbering<'_, '_> {
+    /// Adds one of the part's sections to the joined section of its name.
+    pub fn add(&self, section: &Section<'_>, joined: &mut Section<'_>) -> Option<()> {
+        joined.header.sh_link.set(LE, self.section(section.header.sh_link.get(LE))?);
+        let info = section.header.sh_info.get(LE);
+        let info = match section.class {
+            // The symbol table is made anew.
+            ".symtab" => return Some(()),
+            ".text." => (info & !SYMBOL_BITS) | self.symbol(info & SYMBOL_BITS)?,
+            _ => self.section(info)?,
+        };
+        joined.header.sh_info.set(LE, info);
+
+        let mut data = section.data.clone();
+        match section.class {
+            ".strtab" | ".shstrtab" => return Some(()),
+            _ if section.is_common() => return Some(()),
+            ".nv.info" | ".nv.info." => self.attributes(&mut data)?,
+            ".debug_frame" => self.frame_entries(&mut data)?,
+            ".rel.text." => self.relocations(&mut data, 0)?,
+            ".rela.text." => self.relocations_with_addends(&mut data, 0)?,
+            ".rel.debug_frame" => self.relocations(&mut data, self.frames)?,
+            ".rela.debug_frame" => self.relocations_with_addends(&mut data, self.frames)?,
+            _ => {}
+        }
+        joined.data.extend(data);
+        Some(())
+    }
+
+    fn section(&self, old: u32) -> Option<u32> {
+        Some(self.sections[self.part.sections.get(old as usize)?.name] as u32)
+    }
+
+    fn symbol(&self, old: u32) -> Option<u32> {
+        self.symbols.get(&old).copied()
+    }
+
+    /// Each attribute has a format, a kind, and then a value or the size of one.
+    fn attributes(&self, mut rest: &mut [u8]) -> Option<()> {
+        while !rest.is_empty() {
+            let format = *take::<u8>(&mut rest)?;
+            let kind = *take::<u8>(&mut rest)?;
+            let size = take::<U16<LE>>(&mut rest)?.get(LE);
+            if format != HAS_OWN_SIZE {
+                continue;
+            }
+            let mut value = rest.split_off_mut(..usize::from(size))?;
+            if WITH_SYMBOL.contains(&kind) {
+                let symbol = take::<U32<LE>>(&mut value)?;
+                symbol.set(LE, self.symbol(symbol.get(LE))?);
+            } else if !WITHOUT_SYMBOL.contains(&kind) {
+                return None;
+            }
+        }
+        Some(())
+    }
+
+    /// The entries of 64-bit DWARF. Each starts with all ones, or the place of an earlier entry.
+    fn frame_entries(&self, mut rest: &mut [u8]) -> Option<()> {
+        while !rest.is_empty() {
+            let is_64_bit = take::<U32<LE>>(&mut rest)?.get(LE) == u32::MAX;
+            if !is_64_bit {
+                return None;
+            }
+            let length = take::<U64<LE>>(&mut rest)?.get(LE);
+            let mut entry = rest.split_off_mut(..length as usize)?;
+            let earlier = take::<U64<LE>>(&mut entry)?;
+            if earlier.get(LE) != u64::MAX {
+                earlier.set(LE, earlier.get(LE) + self.frames);
+            }
+        }
+        Some(())
+    }
+
+    /// `shift` is how far the bytes that they patch have moved.
+    fn relocations(&self, data: &mut [u8], shift: u64) -> Option<()> {
+        for entry in slice_from_all_bytes_mut::<Rel64<LE>>(data).ok()? {
+            entry.r_offset.set(LE, entry.r_offset.get(LE) + shift);
+            entry.set_r_info(LE, self.symbol(entry.r_sym(LE))?, entry.r_type(LE));
+        }
+        Some(())
+    }
+
+    fn relocations_with_addends(&self, data: &mut [u8], shift: u64) -> Option<()> {
+        const IS_MIPS: bool = false;
+        for entry in slice_from_all_bytes_mut::<Rela64<LE>>(data).ok()? {
+            entry.r_offset.set(LE, entry.r_offset.get(LE) + shift);
+            let symbol = self.symbol(entry.r_sym(LE, IS_MIPS))?;
+            entry.set_r_info(LE, IS_MIPS, symbol, entry.r_type(LE, IS_MIPS));
+        }
+        Some(())
+    }
+}
+
+/// The value at the start of `bytes`, which then start after it.
+fn take<'b, T: Pod>(bytes: &mut &'b mut [u8]) -> Option<&'b mut T> {
+    let (value, rest) = from_bytes_mut(std::mem::take(bytes)).ok()?;
+    *bytes = rest;
+    Some(value)
+}

@@ -1,0 +1,110 @@
+//! One symbol table for all parts.
+
+use std::collections::BTreeMap;
+use std::ffi::CStr;
+
+use object::LittleEndian as LE;
+use object::elf::{STB_LOCAL, Sym64, SymbolSection};
+use object::pod::slice_from_all_bytes;
+
+use super::SectionNumbers;
+use super::sections::{Names, Part};
+
+/// A part's symbols' numbers in the joined table, by their old ones.
+pub(super) type SymbolNumbers = BTreeMap<u32, u32>;
+
+pub(super) struct SymbolTable {
+    pub symbols: Vec<Sym64<LE>>,
+    pub names: Names,
+    /// How many symbols are local. ELF wants those first.
+    pub locals: u32,
+    /// For each part.
+    pub new_numbers: Vec<SymbolNumbers>,
+    /// Each symbol's number, by its old name and its section.
+    known: BTreeMap<(String, usize), u32>,
+}
+
+impl SymbolTable {
+    pub fn new(parts: &[Part<'_>], sections: &SectionNumbers<'_>) -> Option<Self> {
+        let mut table = Self {
+            symbols: Vec::new(),
+            names: Names::new(),
+            locals: 0,
+            new_numbers: vec![SymbolNumbers::new(); parts.len()],
+            known: BTreeMap::new(),
+        };
+        let is_local = |symbol: &Sym64<LE>| symbol.st_bind() == STB_LOCAL;
+        table.add_all(parts, sections, is_local)?;
+        table.locals = table.symbols.len() as u32;
+        table.add_all(parts, sections, |symbol| !is_local(symbol))?;
+        Some(table)
+    }
+
+    fn add_all(
+        &mut self,
+        parts: &[Part<'_>],
+        sections: &SectionNumbers<'_>,
+        is_wanted: impl Fn(&Sym64<LE>) -> bool,
+    ) -> Option<()> {
+        for (index, part) in parts.iter().enumerate() {
+            let symbols: &[Sym64<LE>] = slice_from_all_bytes(part.data_of(".symtab")?).ok()?;
+            let names = part.data_of(".strtab")?;
+            for (old, symbol) in symbols.iter().enumerate().filter(|(_, symbol)| is_wanted(symbol))
+            {
+                let name = names.get(symbol.st_name.get(LE) as usize..)?;
+                let name = CStr::from_bytes_until_nul(name).ok()?.to_str().ok()?;
+                let section = part.sections.get(usize::from(symbol.st_shndx.get(LE).0))?;
+                let new = self.add(*symbol, name, sections[section.name])?;
+                self.new_numbers[index].insert(old as u32, new);
+            }
+        }
+        Some(())
+    }
+
+    /// Returns its number. `None` if an earlier part has it too, with another meaning.
+    fn add(&mut self, mut symbol: Sym64<LE>, name: &str, section: usize) -> Option<u32> {
+        let key = (name.to_owned(), section);
+        if let Some(&number) = self.known.get(&key) {
+            return agree(&self.symbols[number as usize], &symbol).then_some(number);
+        }
+        let number = self.symbols.len() as u32;
+        self.known.insert(key, number);
+        symbol.st_name.set(LE, self.names.add(&unique_name(name, number)));
+        symbol.st_shndx.set(LE, SymbolSection::new(section as u32));
+        self.symbols.push(symbol);
+        Some(number)
+    }
+}
+
+/// Whether two symbols have one type, visibility, value and size.
+fn agree(first: &Sym64<LE>, second: &Sym64<LE>) -> bool {
+    first.st_info == second.st_info
+        && first.st_other == second.st_other
+        && first.st_value.get(LE) == second.st_value.get(LE)
+        && first.st_size.get(LE) == second.st_size.get(LE)
+}
+
+/// ptxas numbers its own subroutines from 0 in each cubin.
+fn unique_name(name: &str, number: u32) -> String {
+    match name.strip_prefix("$__internal_").and_then(|rest| rest.split_once('_')) {
+        Some((_, rest)) => format!("$__internal_{number}_{rest}"),
+        None => name.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use object::elf::SymbolOther;
+
+    use super::*;
+
+    #[test]
+    fn parts_share_a_symbol_only_if_it_is_the_same_in_each() {
+        let mut table = SymbolTable::new(&[], &SectionNumbers::new()).unwrap();
+        let symbol = Sym64::<LE>::default();
+        assert_eq!(table.add(symbol, "a", 1), Some(0));
+        assert_eq!(table.add(symbol, "a", 2), Some(1));
+        assert_eq!(table.add(symbol, "a", 1), Some(0));
+        assert_eq!(table.add(Sym64 { st_other: SymbolOther(0x10), ..symbol }, "a", 1), None);
+    }
+}
