@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::lower::{CompileInputs, StepTemplate, Tool, lower};
+use super::lower::{CompileInputs, lower};
 use super::preprocessor::Preprocessor;
+use super::steps::{StepTemplate, Tool};
 use super::{Call, Job, Mode, Nvcc, depfile, dryrun, invocation, kernels, parts, passes, spills};
 use crate::arch::{Arch, ImageKind};
 use crate::engine::graph::{Folder, Graph, Program, Step};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use super::lower::{StepTemplate, Tool};
+use super::steps::{StepTemplate, Tool};
 use crate::arch::Arch;
 use crate::device::fatbin::ptx;
 use crate::engine::graph::{Folder, Program, Step};

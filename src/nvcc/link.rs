@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::alias::plain_name;
-use super::lower::{StepTemplate, Tool};
+use super::steps::{StepTemplate, Tool};
 use super::{Nvcc, dryrun, invocation};
 use crate::arch::{ImageKind, Targets};
 use crate::engine::graph::Graph;

@@ -9,12 +9,11 @@ mod inputs;
 mod invocation;
 pub mod kernels;
 mod link;
-pub mod logic;
-mod lower;
-mod parts;
+pub mod lower;
 mod passes;
 mod preprocessor;
 pub mod spills;
+pub mod steps;
 #[cfg(test)]
 mod tests;
 pub mod types;
@@ -25,7 +24,7 @@ use std::process::Command;
 use std::sync::Arc;
 
 use self::alias::Aliases;
-use self::lower::{StepTemplate, Tool};
+use self::steps::{StepTemplate, Tool};
 use crate::arch::{Arch, ImageKind};
 use crate::engine::cause::Cause;
 use crate::engine::graph::{Folder, Graph, Program, Step};

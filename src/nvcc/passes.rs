@@ -1,7 +1,8 @@
 //! Two changes to nvcc's own order of work, neither of which changes a byte of its output.
 
 use super::dryrun::value;
-use super::lower::{ID_FILE, MAKE_ID, Tool};
+use super::lower::{ID_FILE, MAKE_ID};
+use super::steps::Tool;
 use crate::arch::{Arch, CudaVersion};
 use crate::engine::graph::{Folder, Shortcut, Step};
 

@@ -6,7 +6,7 @@
 use std::fs;
 
 use super::dryrun::value;
-use super::lower::{StepTemplate, Tool};
+use super::steps::{StepTemplate, Tool};
 use crate::arch::{Arch, CudaVersion};
 use crate::device::fatbin::spills::{self, Spill};
 use crate::engine::graph::{Folder, Program, Step};

@@ -23,7 +23,7 @@ use std::sync::Arc;
 use self::host_compiler::HostCompiler;
 use self::read::{Order, Pass};
 use super::compile::Remarks;
-use super::lower::Tool;
+use super::steps::Tool;
 use super::{Job, Nvcc, invocation};
 use crate::arch::ImageKind;
 use crate::cpp::regions;

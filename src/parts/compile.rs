@@ -13,7 +13,7 @@ use crate::engine::graph::{Folder, Step, Task};
 use crate::error::Result;
 use crate::nvcc::diagnostics;
 use crate::nvcc::dryrun::value;
-use crate::nvcc::lower::{ID_FILE, MAKE_ID, Tool};
+use crate::nvcc::lower::{ID_FILE, MAKE_ID};
 use crate::sys::digest::Digest;
 
 /// From here on cicc can stop after its front end.

@@ -23,13 +23,13 @@ use std::sync::Arc;
 
 use self::assemble::Purpose;
 use self::original::{Original, read_text, task_key};
-use super::dryrun::value;
-use super::lower::{StepTemplate, Tool};
-use super::spills;
 use crate::arch::CudaVersion;
 use crate::engine::cause::Cause;
 use crate::engine::graph::{Folder, FollowUp, Program, Step, Task};
 use crate::error::Result;
+use crate::nvcc::dryrun::value;
+use crate::nvcc::spills;
+use crate::nvcc::steps::{StepTemplate, Tool};
 use crate::sys::digest::Digest;
 
 /// With these options of cicc, a kernel's code depends on the whole file, or on its lines.

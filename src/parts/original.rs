@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::arch::CudaVersion;
 use crate::engine::graph::{Folder, FollowUp, Program, Step, Task};
 use crate::error::{IoContext, Result};
-use crate::nvcc::lower::{StepTemplate, Tool};
+use crate::nvcc::steps::{StepTemplate, Tool};
 use crate::sys::digest::Digest;
 
 #[derive(Clone)]

@@ -8,8 +8,8 @@ use crate::device::fatbin::{cubin_kernels, ptx};
 use crate::engine::graph::{Folder, Step, Task};
 use crate::error::Result;
 use crate::nvcc::dryrun::value;
-use crate::nvcc::lower::Tool;
 use crate::nvcc::spills;
+use crate::nvcc::steps::Tool;
 use crate::sys::digest::Digest;
 
 /// From here on ptxas can use threads.
