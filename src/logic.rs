@@ -1,39 +1,47 @@
-//! A hash of our own code, as far as it decides what steps produce and what is cached.
+//! Hashes of our own source code, for the keys of what that code makes.
+//!
+//! With them, a release never takes a result from the cache that other logic made. Each hash
+//! covers whole folders, so a new file counts without being listed.
 
 use std::sync::LazyLock;
 
+use include_dir::{Dir, DirEntry, include_dir};
+
 use crate::sys::digest::Digest;
 
-macro_rules! sources {
-    ($($path:literal)*) => { &[$(include_str!(concat!("../", $path, ".rs"))),*] };
+static ARCH: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/src/arch");
+static BINDINGS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/src/bindings");
+static CPP: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/src/cpp");
+static DEVICE: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/src/device");
+static ENGINE: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/src/engine");
+static INTERFACE: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/src/interface");
+static NVCC: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/src/nvcc");
+static PARTS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/src/parts");
+static SYS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/src/sys");
+static TEMPLATES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/templates");
+
+/// In every step's key: the code that runs steps, and works out what they read.
+pub static OF_STEPS: LazyLock<Digest> = LazyLock::new(|| digest(&[&ENGINE, &NVCC, &SYS]));
+
+/// For the tasks that read a cubin or PTX.
+pub static OF_READERS: LazyLock<Digest> = LazyLock::new(|| digest(&[&DEVICE, &ARCH]));
+
+pub static OF_PARTS: LazyLock<Digest> = LazyLock::new(|| digest(&[&PARTS, &CPP, &DEVICE]));
+
+pub static OF_TYPES: LazyLock<Digest> =
+    LazyLock::new(|| digest(&[&INTERFACE, &CPP, &DEVICE, &TEMPLATES]));
+
+pub static OF_BINDINGS: LazyLock<Digest> =
+    LazyLock::new(|| digest(&[&BINDINGS, &INTERFACE, &DEVICE, &ARCH, &SYS, &TEMPLATES]));
+
+fn digest(folders: &[&Dir<'static>]) -> Digest {
+    let mut contents = vec![env!("CARGO_PKG_VERSION").as_bytes()];
+    let mut entries = Vec::from_iter(folders.iter().flat_map(|folder| folder.entries()));
+    while let Some(entry) = entries.pop() {
+        match entry {
+            DirEntry::Dir(folder) => entries.extend(folder.entries()),
+            DirEntry::File(file) => contents.push(file.contents()),
+        }
+    }
+    Digest::of_all(contents)
 }
-
-/// The files that make something that is cached, or that work out what a step read.
-const SOURCES: &[&str] = sources!(
-    "bindings/emit" "bindings/mod" "bindings/typed/mod" "bindings/typed/names"
-    "bindings/typed/constants" "bindings/typed/members" "bindings/typed/source"
-    "bindings/typed/types"
-    "cpp/declared" "cpp/items" "cpp/lowered" "cpp/mod" "cpp/regions" "cpp/tokens"
-    "device/fatbin/cubin" "device/fatbin/ptx" "device/fatbin/spills" "device/symbol"
-    "engine/headers/audit" "engine/headers/mod" "engine/headers/scan" "engine/resolve"
-    "interface/arrange" "interface/constants" "interface/merge" "interface/mod"
-    "nvcc/depfile" "nvcc/diagnostics" "nvcc/kernels" "nvcc/lower" "nvcc/passes" "nvcc/spills"
-    "nvcc/parts/assemble" "nvcc/parts/bare" "nvcc/parts/compile" "nvcc/parts/cubin"
-    "nvcc/parts/cut" "nvcc/parts/deal" "nvcc/parts/judge" "nvcc/parts/merge" "nvcc/parts/mod"
-    "nvcc/parts/original" "nvcc/parts/pieces" "nvcc/parts/prune" "nvcc/parts/statements"
-    "nvcc/types/cuda" "nvcc/types/describe" "nvcc/types/lowered" "nvcc/types/mod" "nvcc/types/plain"
-    "nvcc/types/probe" "nvcc/types/read" "nvcc/types/source"
-    "nvcc/types/constants" "nvcc/types/entries" "nvcc/types/host" "nvcc/types/host_compiler"
-    "nvcc/types/macros" "nvcc/types/values"
-);
-
-const DATA: [&str; 4] = [
-    include_str!("../../templates/probes.h"),
-    include_str!("../../templates/bindings/launch.rs.in"),
-    include_str!("../arch/data/capabilities.tsv"),
-    env!("CARGO_PKG_VERSION"),
-];
-
-/// Part of every key, so that a release never takes results from one whose logic differs.
-pub(crate) static DIGEST: LazyLock<Digest> =
-    LazyLock::new(|| Digest::of_all(SOURCES.iter().chain(&DATA)));

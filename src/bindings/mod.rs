@@ -14,7 +14,7 @@ use crate::build::install::GroupOutput;
 use crate::engine::store::Store;
 use crate::error::{Error, Result};
 use crate::interface::Interfaces;
-use crate::nvcc::logic::DIGEST as LOGIC;
+use crate::logic;
 use crate::settings::Group;
 use crate::sys::digest::Digest;
 use crate::sys::template::fill;
@@ -63,7 +63,7 @@ pub(crate) fn group(
         return generate(group, &model, &output.interfaces, places.placement);
     };
     let settings = (&model, &group.keys.typed, &group.keys.constants, places.placement);
-    let key = Digest::of(format!("{} {settings:?} {:?}", *LOGIC, output.interfaces));
+    let key = Digest::of(format!("{} {settings:?} {:?}", *logic::OF_BINDINGS, output.interfaces));
     store.record(key).map_or_else(
         || {
             generate(group, &model, &output.interfaces, places.placement)

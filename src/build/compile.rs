@@ -11,8 +11,9 @@ use crate::engine::{Engine, StepRecord};
 use crate::error::Result;
 use crate::interface::Interfaces;
 use crate::nvcc::compile::{Remarks, product_path};
-use crate::nvcc::kernels::{self, Kernels};
+use crate::nvcc::kernels::{self, KernelsByTarget};
 use crate::nvcc::{Job, Nvcc, types};
+use crate::parts;
 use crate::plan::{Context, GroupPlan, ModulePlan, Product};
 use crate::settings::Output;
 
@@ -25,7 +26,7 @@ pub(crate) struct Verified<'a> {
     pub name: String,
     pub product: Product,
     pub file: PathBuf,
-    pub kernels: Kernels,
+    pub kernels: KernelsByTarget,
     pub inventory: Inventory,
     pub checker: Checker,
 }
@@ -79,7 +80,15 @@ pub(super) fn all<'a>(
     let compiled =
         engine.run(&graphs, &large_tools, |index, (group, module, typing)| match typing {
             Some(typing) => nvcc.types(group, module, typing, folder(index)),
-            None => nvcc.compile(group, module, folder(index)),
+            None => {
+                let (compile, remarks) = nvcc.compile(group, module, folder(index))?;
+                let graph = if module.options.incremental {
+                    parts::graph(compile)
+                } else {
+                    compile.whole()
+                };
+                Ok((graph, remarks))
+            }
         })?;
     let mut interfaces: BTreeMap<String, Interfaces> = BTreeMap::new();
     for ((group, module, _), (finished, _)) in graphs.iter().zip(&compiled).skip(modules.len()) {

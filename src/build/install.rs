@@ -12,7 +12,7 @@ use crate::arch::{Arch, ImageKind, tables};
 use crate::device::fatbin::{Image, Inventory, sizes_by_target};
 use crate::error::{Error, IoContext, Result};
 use crate::interface::Interfaces;
-use crate::nvcc::kernels::Kernels;
+use crate::nvcc::kernels::KernelsByTarget;
 use crate::plan::{Context, GroupPlan, ModulePlan, Plan, Product};
 use crate::settings::Output;
 use crate::sys::digest::Digest;
@@ -45,7 +45,7 @@ pub(crate) struct GroupOutput {
 pub(crate) struct ModuleOutput {
     /// Each image that can run, sorted, and the file that holds it unless it is linked in.
     pub images: Vec<(ImageKind, Arch, Option<PathBuf>)>,
-    pub kernels: Kernels,
+    pub kernels: KernelsByTarget,
 }
 
 pub(super) fn all(
@@ -159,7 +159,7 @@ fn restricted(file: &Verified<'_>) -> Option<Restricted> {
     Some(Restricted { name: file.name.clone(), size: module.size, images, not_for })
 }
 
-fn partial_kernels(kernels: &Kernels) -> impl Iterator<Item = PartialKernel> {
+fn partial_kernels(kernels: &KernelsByTarget) -> impl Iterator<Item = PartialKernel> {
     let all = BTreeSet::from_iter(kernels.values().flatten()).into_iter().map(|name| {
         let having = kernels.iter().filter(|(_, names)| names.binary_search(name).is_ok());
         PartialKernel { name: name.clone(), archs: having.map(|(arch, _)| *arch).collect() }

@@ -164,6 +164,14 @@ impl Folder {
         self.path.join(file)
     }
 
+    /// Replaces one of its files with another, wherever that is an argument.
+    pub fn rename_in(&self, args: &mut [String], old: &str, new: &str) {
+        let old = self.arg(old);
+        for arg in args.iter_mut().filter(|arg| **arg == old) {
+            *arg = self.arg(new);
+        }
+    }
+
     pub fn read(&self, file: &str) -> Result<Vec<u8>> {
         fs::read(self.join(file)).cannot("read", file.as_ref())
     }

@@ -2,19 +2,35 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use super::lower::{CompileInputs, lower};
-use super::preprocessor::Preprocessor;
-use super::steps::{StepTemplate, Tool};
-use super::{Call, Job, Mode, Nvcc, depfile, dryrun, invocation, kernels, parts, passes, spills};
-use crate::arch::{Arch, ImageKind};
-use crate::engine::graph::{Folder, Graph, Program, Step};
-use crate::engine::headers::HeaderScope;
+use super::kernels::{self, ListKernels};
+use super::lower::lower;
+use super::scope::CompileInputs;
+use super::steps::{StepTemplate, Tool, ToolSteps};
+use super::{Call, Job, Mode, Nvcc, depfile, dryrun, invocation, passes, spills};
+use crate::arch::{Arch, CudaVersion, ImageKind};
+use crate::engine::graph::{Folder, Graph, Step};
 use crate::error::{IoContext, Result};
 use crate::plan::{GroupPlan, ModulePlan, Product};
-use crate::sys::files::children;
 use crate::sys::platform::Platform;
+
+/// The steps that make all of a source's products. They share a folder, so that separate PTX or
+/// cubin files can share a front end too.
+pub(crate) struct Compile {
+    pub folder: Folder,
+    pub products: Vec<String>,
+    pub steps: ToolSteps,
+    pub template: StepTemplate,
+    pub release: CudaVersion,
+}
+
+impl Compile {
+    /// The graph that compiles the file whole. `parts::graph` is the other way.
+    pub fn whole(self) -> Graph {
+        let steps = spills::measure_all(self.steps, &self.template, self.release);
+        Graph { folder: self.folder, given: Vec::new(), steps, products: self.products }
+    }
+}
 
 /// What the caller should know about how a file is compiled.
 #[derive(Debug, Default)]
@@ -27,208 +43,153 @@ pub(crate) struct Remarks {
     pub files: Vec<PathBuf>,
 }
 
-/// The steps of one call of nvcc.
-type Steps = Vec<(Tool, Step)>;
-
 /// Where a product lies in its source's folder. Several each have a folder of their own.
 pub(crate) fn product_path(job: &Job<'_>, platform: &Platform) -> String {
     format!("{}{}", subfolder(job), invocation::product_file(job.product, platform))
 }
 
+/// Empty, or a name with a slash after it.
 fn subfolder(job: &Job<'_>) -> String {
-    job.product
-        .arch()
-        .filter(|_| job.module.compiles.len() > 1)
-        .map_or(String::new(), |arch| format!("{arch}/"))
+    match job.product.arch() {
+        Some(arch) if job.module.compiles.len() > 1 => format!("{arch}/"),
+        _ => String::new(),
+    }
 }
 
 impl Nvcc<'_> {
-    /// The steps that make all of a source's products in `folder`. They are one graph, so that
-    /// separate PTX or cubin files can share a front end too.
+    /// Asks nvcc how it would make each product of `module` in `folder`.
     pub fn compile(
         &self,
         group: &GroupPlan,
         module: &ModulePlan,
         folder: PathBuf,
-    ) -> Result<(Graph, Remarks)> {
+    ) -> Result<(Compile, Remarks)> {
         let folder = Folder { path: folder, records_location: false };
-        let mut all = Graph { folder, given: Vec::new(), steps: Vec::new(), products: Vec::new() };
-        let (mut steps, mut remarks) = (Vec::new(), Remarks::default());
-        for job in module.compiles.iter().map(|&product| Job { group, module, product }) {
-            let (inside, product) =
-                (subfolder(&job), invocation::product_file(job.product, self.context.platform));
-            let mut graph = Graph::new(all.folder.join(&inside).components().collect(), product);
-            if !inside.is_empty() {
-                std::fs::create_dir_all(&graph.folder.path).cannot("create", &graph.folder.path)?;
-            }
-            let own = self.call(&job, &mut graph, &mut remarks)?;
-            steps.extend(own.into_iter().map(|(tool, step)| (tool, step.moved_into(&inside))));
-            all.products.extend(graph.products.iter().map(|file| format!("{inside}{file}")));
-            all.folder.records_location |= graph.folder.records_location;
-        }
-        let release = self.context.toolkit.release();
-        let steps = passes::apply(steps, &all.folder, release);
-        let template = self.source_template(group, module, &all);
-        all.steps = if module.options.incremental {
-            parts::apply(steps, &template, &all.folder, release)
-        } else {
-            spills::measure_all(steps, &template, release)
+        let mut compile = Compile {
+            template: self.source_template(group, module, &folder),
+            folder,
+            products: Vec::new(),
+            steps: Vec::new(),
+            release: self.context.toolkit.release(),
         };
-        Ok((all, remarks))
+        let mut remarks = Remarks::default();
+        for &product in &module.compiles {
+            self.add_call(&Job { group, module, product }, &mut compile, &mut remarks)?;
+        }
+        compile.steps = passes::apply(compile.steps, &compile.folder, compile.release);
+        Ok((compile, remarks))
     }
 
     fn source_template(
         &self,
         group: &GroupPlan,
         module: &ModulePlan,
-        graph: &Graph,
+        folder: &Folder,
     ) -> StepTemplate {
-        let source_size =
-            self.context.root.join(&module.source).metadata().map_or(0, |file| file.len());
-        StepTemplate {
-            source_size,
-            ..self.template(group, module.source.display().to_string(), graph)
-        }
+        let metadata = self.context.root.join(&module.source).metadata();
+        let template = self.template(group, module.source.display().to_string(), folder);
+        StepTemplate { source_size: metadata.map_or(0, |file| file.len()), ..template }
     }
 
-    fn call(&self, job: &Job<'_>, graph: &mut Graph, remarks: &mut Remarks) -> Result<Steps> {
-        let template = self.source_template(job.group, job.module, graph);
+    /// Adds the steps of one call of nvcc, which are planned in a folder of their own.
+    fn add_call(&self, job: &Job<'_>, compile: &mut Compile, remarks: &mut Remarks) -> Result<()> {
+        let subfolder = subfolder(job);
+        let product = invocation::product_file(job.product, self.context.platform);
+        // Collecting the components drops the slash at the end.
+        let mut graph = Graph::new(compile.folder.join(&subfolder).components().collect(), product);
+        if !subfolder.is_empty() {
+            std::fs::create_dir_all(&graph.folder.path).cannot("create", &graph.folder.path)?;
+        }
+        let template = self.source_template(job.group, job.module, &graph.folder);
         let (source, args) = self.compile_args(job)?;
-        let call = self.dry_run(args, &template, graph)?;
+        let call = self.dry_run(args, &template, &graph)?;
         remarks.files.extend(self.named_files(&call.args, &graph.folder));
-        graph.folder.records_location = dryrun::command_lines(&call.dry_run)
-            .flat_map(|line| line.split(' '))
-            .any(records_location);
+        let mut words = dryrun::command_lines(&call.dry_run).flat_map(|line| line.split(' '));
+        graph.folder.records_location = words.any(records_location);
+        compile.folder.records_location |= graph.folder.records_location;
 
-        let transcript = dryrun::parse(&call.dry_run);
         let inputs = self.compile_inputs(job, &source, &call);
-        let own = (self.mode == Mode::Graph)
-            .then(|| self.own_steps(transcript, &template, &inputs, graph));
-        let mut steps = match own {
-            Some(Ok((steps, warnings))) => {
-                remarks.warnings += &warnings;
-                steps
+        let mut steps = Vec::new();
+        if self.mode == Mode::Graph {
+            match self.own_steps(&call, &template, &inputs, &graph) {
+                Ok((own, warnings)) => {
+                    steps = own;
+                    remarks.warnings += &warnings;
+                }
+                Err(why) => remarks.fallback = Some(why),
             }
-            other => {
-                remarks.fallback = other.and_then(Result::err);
-                let target = job.product.arch().map(|arch| arch.to_string());
-                let mut step = self.whole(Tool::Nvcc, target, &call, &template, graph);
-                step.tools.extend_from_slice(&inputs.libdevice);
-                let kept = call.dry_run.split(['"', '/']).filter(|name| name.ends_with(".ii"));
-                let texts =
-                    BTreeSet::from_iter(kept.chain([&*graph.products[0]]).map(String::from));
-                inputs.track_headers(
-                    &mut step,
-                    &graph.folder,
-                    "nvcc.d".into(),
-                    depfile::from_nvcc,
-                    Vec::from_iter(texts),
-                );
-                vec![(Tool::Nvcc, step)]
+        }
+        if steps.is_empty() {
+            steps.push((Tool::Nvcc, self.plain_step(job, &call, &template, &inputs, &graph)));
+        }
+
+        let has_device_code = job.product != Product::HostObject;
+        let mut ptx = BTreeMap::new();
+        if has_device_code {
+            ptx = ptx_files(job, &graph, &source, &call.dry_run);
+        }
+        for file in ptx.values() {
+            // Plain nvcc leaves it in the folder.
+            if !steps.iter().any(|(_, step)| step.outputs.contains(file)) {
+                steps[0].1.outputs.push(file.clone());
             }
-        };
-        if job.product != Product::HostObject {
-            let ptx = ptx_files(job, graph, &source, &call.dry_run);
-            let unmade = Vec::from_iter(
-                ptx.values().filter(|f| !steps.iter().any(|(_, s)| s.outputs.contains(f))).cloned(),
-            );
-            // Plain nvcc leaves them in the folder.
-            steps[0].1.outputs.extend(unmade);
-            steps.extend(self.check_ptx(job, &ptx, &template, &graph.folder, remarks));
-            steps.push((Tool::ListKernels, kernels::step(&template, ptx.into_values().collect())));
-            graph.products.push(kernels::FILE.into());
         }
-        Ok(steps)
-    }
+        steps.extend(self.check_ptx(job, &ptx, &template, &graph.folder, remarks));
 
-    pub(super) fn compile_inputs(
-        &self,
-        job: &Job<'_>,
-        source: &str,
-        call: &Call,
-    ) -> CompileInputs<'_> {
-        let (root, transcript) =
-            (self.context.root, dryrun::parse(&call.dry_run).unwrap_or_default());
-        let is_host = |words: &&Vec<String>| {
-            matches!(Tool::of(words), Some(Tool::Preprocessor | Tool::HostCompiler))
-        };
-        let host_command = transcript.commands.iter().find(is_host);
-        let preprocessor =
-            host_command.and_then(|words| self.preprocessors.ask(words, source, root));
-        let libdevice = transcript.variable("NVVMIR_LIBRARY_DIR").map(PathBuf::from);
-        CompileInputs {
-            root,
-            scope: Arc::new(self.header_scope(
-                job,
-                source,
-                host_command.unwrap_or(&call.args),
-                preprocessor.as_ref(),
-            )),
-            host: preprocessor.map(|preprocessor| preprocessor.identity),
-            libdevice: children(
-                &libdevice.unwrap_or(self.context.toolkit.root().join("nvvm/libdevice")),
-            ),
+        for (tool, step) in steps {
+            compile.steps.push((tool, step.moved_into(&subfolder)));
         }
-    }
-
-    /// `command` is the host compiler's, or else nvcc's.
-    fn header_scope(
-        &self,
-        job: &Job<'_>,
-        source: &str,
-        command: &[String],
-        preprocessor: Option<&Preprocessor>,
-    ) -> HeaderScope {
-        let own = || {
-            job.module
-                .options
-                .include_folders()
-                .map(|folder| folder.display().to_string())
-                .collect()
-        };
-        let joined = command.iter().filter_map(|word| word.strip_prefix("-D"));
-        let defines = joined
-            .chain(dryrun::values(command, "-D"))
-            .map(|d| format!("#define {}\n", d.replacen('=', " ", 1)));
-        let toolkit =
-            self.program.ancestors().nth(2).into_iter().chain([self.context.toolkit.root()]);
-        // The toolkit's root may be a whole conda environment, with the user's libraries in it.
-        let toolkit = toolkit.flat_map(|root| ["bin", "targets"].map(|folder| root.join(folder)));
-        HeaderScope {
-            source: source.to_owned(),
-            folders: preprocessor.map_or_else(own, |preprocessor| preprocessor.search.clone()),
-            forced: dryrun::values(command, "-include").map(str::to_owned).collect(),
-            macros: defines
-                .chain(preprocessor.map(|preprocessor| preprocessor.macros.clone()))
-                .collect(),
-            system: toolkit
-                .chain(self.context.toolkit.include_dir())
-                .chain(["/usr/include", "/usr/lib"].map(PathBuf::from))
-                .collect(),
-            clock_is_fixed: self.context.env.get("SOURCE_DATE_EPOCH").is_some(),
+        compile.products.push(format!("{subfolder}{product}"));
+        if has_device_code {
+            let list = format!("{subfolder}{}", kernels::FILE);
+            let ptx_files = ptx.values().map(|file| format!("{subfolder}{file}")).collect();
+            let step = template.task(ListKernels { ptx_files, list: list.clone() }, None);
+            compile.steps.push((Tool::ListKernels, Step { quiet: true, ..step }));
+            compile.products.push(list);
         }
+        Ok(())
     }
 
     /// The steps that nvcc would run and its warnings, or why we cannot run them ourselves.
     fn own_steps(
         &self,
-        transcript: Result<dryrun::Transcript, String>,
+        call: &Call,
         template: &StepTemplate,
         inputs: &CompileInputs<'_>,
         graph: &Graph,
-    ) -> Result<(Steps, String), String> {
+    ) -> Result<(ToolSteps, String), String> {
         if self.context.platform.is_msvc() {
             return Err("the graph engine does not drive MSVC".into());
         }
-        let transcript = transcript?;
+        let transcript = dryrun::parse(&call.dry_run)?;
         inputs.host.ok_or("the host compiler does not list its include folders")?;
         let env = self.step_env(&graph.folder, &transcript.env);
-        let steps =
-            lower(&transcript, &StepTemplate { env, ..template.clone() }, inputs, &graph.folder)?;
+        let template = StepTemplate { env, ..template.clone() };
+        let steps = lower(&transcript, &template, inputs, &graph.folder)?;
         if steps.last().is_none_or(|(_, last)| !last.outputs.contains(&graph.products[0])) {
             return Err("its dry run does not end with the output".into());
         }
         Ok((steps, transcript.remarks))
+    }
+
+    /// The one step in which nvcc itself compiles the file.
+    fn plain_step(
+        &self,
+        job: &Job<'_>,
+        call: &Call,
+        template: &StepTemplate,
+        inputs: &CompileInputs<'_>,
+        graph: &Graph,
+    ) -> Step {
+        let target = job.product.arch().map(|arch| arch.to_string());
+        let mut step = self.whole(Tool::Nvcc, target, call, template, graph);
+        step.tools.extend_from_slice(&inputs.libdevice);
+        // nvcc keeps its preprocessed texts in the folder, under the names in its dry run.
+        let kept = call.dry_run.split(['"', '/']).filter(|name| name.ends_with(".ii"));
+        let texts = BTreeSet::from_iter(kept.chain([graph.products[0].as_str()]));
+        let texts = texts.into_iter().map(String::from).collect();
+        inputs.track_headers(&mut step, &graph.folder, "nvcc.d".into(), depfile::from_nvcc, texts);
+        step
     }
 
     /// Assembles each PTX that no cubin is made from. nvcc would ship it even if no driver could
@@ -240,31 +201,37 @@ impl Nvcc<'_> {
         template: &StepTemplate,
         folder: &Folder,
         remarks: &mut Remarks,
-    ) -> Steps {
-        let (images, options, mut steps) = (job.images(), &job.module.options, Vec::new());
-        let is_alone = |arch: Arch| {
-            !images.iter().any(|&(kind, other)| kind != ImageKind::Ptx && other == arch)
+    ) -> ToolSteps {
+        let options = &job.module.options;
+        let mut unchecked = files.clone();
+        for (kind, arch) in job.images() {
+            if kind != ImageKind::Ptx {
+                unchecked.remove(&arch);
+            }
+        }
+        if !options.check_ptx || unchecked.is_empty() {
+            return Vec::new();
+        }
+        let on_path = || self.context.env.program("ptxas");
+        let Some(ptxas) = self.context.toolkit.tool("ptxas").or_else(on_path) else {
+            remarks.warnings += "the PTX was not checked, since there is no ptxas beside nvcc or on \
+                                 PATH; `check-ptx = false` accepts that\n";
+            return Vec::new();
         };
-        for (&arch, ptx) in files.iter().filter(|(arch, _)| options.check_ptx && is_alone(**arch)) {
-            let Some(ptxas) =
-                self.context.toolkit.tool("ptxas").or_else(|| self.context.env.program("ptxas"))
-            else {
-                remarks.warnings += "the PTX was not checked, since there is no ptxas beside nvcc \
-                                     or on PATH; `check-ptx = false` accepts that\n";
-                break;
-            };
-            let mut args = vec![format!("-arch=sm_{arch}"), "-m64".into()];
-            args.extend(options.rdc.then(|| "--compile-only".into()));
-            args.extend([folder.arg(ptx), "-o".into(), folder.arg(&format!("check-{arch}.cubin"))]);
-            let step = template.step(
-                Tool::Ptxas,
-                Program::External(ptxas),
-                Some(arch.image(ImageKind::Ptx)),
-            );
-            steps.push((
-                Tool::Ptxas,
-                Step { args, inputs: vec![ptx.clone()], ignores_names: true, ..step },
-            ));
+
+        let mut steps = Vec::new();
+        for (arch, ptx) in unchecked {
+            let mut step =
+                template.step(Tool::Ptxas, ptxas.clone(), Some(arch.image(ImageKind::Ptx)));
+            step.args = vec![format!("-arch=sm_{arch}"), "-m64".into()];
+            if options.rdc {
+                step.args.push("--compile-only".into());
+            }
+            let cubin = folder.arg(&format!("check-{arch}.cubin"));
+            step.args.extend([folder.arg(&ptx), "-o".into(), cubin]);
+            step.inputs = vec![ptx];
+            step.ignores_names = true;
+            steps.push((Tool::Ptxas, step));
         }
         steps
     }

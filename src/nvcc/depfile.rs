@@ -5,7 +5,9 @@ pub fn from_compiler(text: &str) -> Vec<String> {
     let rules = text.replace("\\\r\n", " ").replace("\\\n", " ");
     let line =
         rules.lines().next().and_then(|rule| rule.split_once(':')).map_or("", |(_, files)| files);
-    let (mut files, mut file, mut chars) = (Vec::new(), String::new(), line.chars().peekable());
+    let mut files = Vec::new();
+    let mut file = String::new();
+    let mut chars = line.chars().peekable();
     while let Some(c) = chars.next() {
         match c {
             '\\' => {
@@ -21,11 +23,12 @@ pub fn from_compiler(text: &str) -> Vec<String> {
                 }
             }
             '$' => file.push(chars.next_if_eq(&'$').unwrap_or(c)),
-            ' ' | '\t' => files.extend((!file.is_empty()).then(|| std::mem::take(&mut file))),
+            ' ' | '\t' => files.push(std::mem::take(&mut file)),
             _ => file.push(c),
         }
     }
-    files.extend((!file.is_empty()).then_some(file));
+    files.push(file);
+    files.retain(|file| !file.is_empty());
     files
 }
 

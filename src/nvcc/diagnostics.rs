@@ -24,7 +24,7 @@ pub(crate) fn distinct<'a>(logs: impl Iterator<Item = &'a str>) -> Vec<String> {
 
 /// Whether cicc would have given all of `log` when stopped after its front end. Only those
 /// messages quote a line of the source.
-pub(super) fn are_all_early(log: &str) -> bool {
+pub(crate) fn are_all_early(log: &str) -> bool {
     split(log).iter().all(|message| message.contains('\n'))
 }
 

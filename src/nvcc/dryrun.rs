@@ -30,22 +30,22 @@ pub fn parse(text: &str) -> Result<Transcript, String> {
             transcript.env.push((name.to_owned(), value.to_owned()));
             continue;
         }
-        let (program, rest) = match line.strip_prefix("\"$CICC_PATH/cicc\" ") {
-            Some(rest) => (
-                Some(format!(
-                    "{}/cicc",
-                    transcript.variable("CICC_PATH").ok_or_else(|| unknown(line))?
-                )),
-                rest,
-            ),
-            None => (None, line),
-        };
-        let words = shlex::split(rest)
-            .filter(|words| !words.is_empty() && is_literal(rest))
-            .ok_or_else(|| unknown(line))?;
-        transcript.commands.push(program.into_iter().chain(words).collect());
+        let words = command_words(line, &transcript).ok_or_else(|| unknown(line))?;
+        transcript.commands.push(words);
     }
     Ok(transcript)
+}
+
+fn command_words(line: &str, transcript: &Transcript) -> Option<Vec<String>> {
+    let mut words = Vec::new();
+    let mut rest = line;
+    // This is the one variable that nvcc leaves to the shell.
+    if let Some(arguments) = line.strip_prefix("\"$CICC_PATH/cicc\" ") {
+        words.push(format!("{}/cicc", transcript.variable("CICC_PATH")?));
+        rest = arguments;
+    }
+    words.extend(shlex::split(rest).filter(|words| !words.is_empty() && is_literal(rest))?);
+    Some(words)
 }
 
 impl Transcript {
@@ -78,18 +78,16 @@ fn assignment(line: &str) -> Option<(&str, &str)> {
 
 /// Whether a shell would do nothing to `line` but split it and remove its quotes.
 fn is_literal(line: &str) -> bool {
-    let (mut quote, mut bytes) = (0, line.bytes());
+    let mut quote = None;
+    let mut bytes = line.bytes();
     while let Some(byte) = bytes.next() {
         match (quote, byte) {
-            (b'\'', b'\'') | (b'"', b'"') => quote = 0,
-            (b'\'', _) => {}
+            (Some(open), _) if byte == open => quote = None,
+            (Some(b'\''), _) => {}
             (_, b'\\') => _ = bytes.next(),
             (_, b'$' | b'`' | 0) => return false,
-            (0, b'\'' | b'"') => quote = byte,
-            (
-                0,
-                b';' | b'&' | b'|' | b'<' | b'>' | b'(' | b')' | b'*' | b'?' | b'[' | b'~' | b'#',
-            ) => return false,
+            (None, b'\'' | b'"') => quote = Some(byte),
+            (None, _) if b";&|<>()*?[~#".contains(&byte) => return false,
             _ => {}
         }
     }
@@ -104,6 +102,6 @@ pub(super) fn values<'a>(args: &'a [String], option: &'a str) -> impl Iterator<I
     })
 }
 
-pub(super) fn value<'a>(args: &'a [String], option: &'a str) -> Option<&'a str> {
+pub(crate) fn value<'a>(args: &'a [String], option: &'a str) -> Option<&'a str> {
     values(args, option).next()
 }

@@ -10,7 +10,9 @@ use crate::toolkit::grammar::{MAX_NESTING, file_words};
 /// if they are absent.
 pub(super) fn named_files(args: &[String], prefix: &str, root: &Path) -> Vec<PathBuf> {
     let mut words = Vec::from_iter(args.iter().filter(|arg| !arg.contains(prefix)).cloned());
-    let (mut files, mut start) = (Vec::new(), 0);
+    let mut files = Vec::new();
+    // Each round looks at the words that the last one found in options files.
+    let mut start = 0;
     for _ in 0..MAX_NESTING {
         let mut inner = Vec::new();
         for (index, word) in words.iter().enumerate().skip(start) {
@@ -19,19 +21,13 @@ pub(super) fn named_files(args: &[String], prefix: &str, root: &Path) -> Vec<Pat
             if before.ends_with("_name") || before == "-D" || word.starts_with("-D") {
                 continue;
             }
-            let holds_options = word.contains('@')
-                || [word, before]
-                    .iter()
-                    .any(|w| w.contains("-optf") || w.contains("--options-file"));
-            for path in
-                possible_paths(word).map(PathBuf::from).filter(|path| root.join(path).is_file())
-            {
-                inner.extend(if holds_options {
-                    file_words(&root.join(&path))
-                } else {
-                    Vec::new()
-                });
-                files.push(path);
+            let holds_options =
+                word.contains('@') || asks_for_options(word) || asks_for_options(before);
+            for path in possible_paths(word).filter(|path| root.join(path).is_file()) {
+                if holds_options {
+                    inner.extend(file_words(&root.join(path)));
+                }
+                files.push(PathBuf::from(path));
             }
         }
         start = words.len();
@@ -48,6 +44,10 @@ pub(super) fn named_files(args: &[String], prefix: &str, root: &Path) -> Vec<Pat
     files
 }
 
+fn asks_for_options(word: &str) -> bool {
+    word.contains("-optf") || word.contains("--options-file")
+}
+
 /// Every stretch of `word` that could be a path. A path may itself hold any of the separators.
 fn possible_paths(word: &str) -> impl Iterator<Item = &str> {
     let starts = word.match_indices(['=', '@', ',', ' ']).map(|(at, _)| at + 1).chain([0]);
@@ -60,30 +60,32 @@ fn possible_paths(word: &str) -> impl Iterator<Item = &str> {
 
 /// The archives that `-l` could find under `-L`.
 fn libraries(words: &[String]) -> Vec<PathBuf> {
-    // `-Xnvlink=-Lfolder,-lname` holds such options too.
-    let inner = |word: &String| match word.split_once('=') {
-        Some(("-Xnvlink" | "--nvlink-options", rest)) => {
-            Vec::from_iter(rest.split([',', ' ']).map(String::from))
+    let words = Vec::from_iter(words.iter().flat_map(|word| inner_options(word)));
+    let folders = listed(&words, "-L", "--library-path");
+    let mut files = Vec::new();
+    for name in listed(&words, "-l", "--library") {
+        for file in [format!("lib{name}.a"), format!("{name}.lib")] {
+            files.extend(folders.iter().map(|folder| Path::new(folder).join(&file)));
         }
-        _ if word.starts_with('-') && word.contains(",-") => {
-            word.split(',').map(String::from).collect()
-        }
-        _ => vec![word.trim_matches('"').to_owned()],
-    };
-    let words = Vec::from_iter(words.iter().flat_map(inner));
-    let items = |short: &'static str, long: &'static str| {
-        let joined = words.iter().filter_map(move |word| word.strip_prefix(short));
-        let joined = joined.filter(|rest| !rest.is_empty() && !rest.starts_with('='));
-        joined
-            .chain(values(&words, short))
-            .chain(values(&words, long))
-            .flat_map(|list| list.split(','))
-    };
-    let files =
-        items("-l", "--library").flat_map(|name| [format!("lib{name}.a"), format!("{name}.lib")]);
+    }
     files
-        .flat_map(|file| {
-            items("-L", "--library-path").map(move |folder| Path::new(folder).join(&file))
-        })
-        .collect()
+}
+
+/// The options in a word such as `-Xnvlink=-Lfolder,-lname`, or else the word itself.
+fn inner_options(word: &str) -> Vec<String> {
+    if let Some(("-Xnvlink" | "--nvlink-options", rest)) = word.split_once('=') {
+        rest.split([',', ' ']).map(String::from).collect()
+    } else if word.starts_with('-') && word.contains(",-") {
+        word.split(',').map(String::from).collect()
+    } else {
+        vec![word.trim_matches('"').to_owned()]
+    }
+}
+
+/// All that an option lists, however it is written: `-la`, `-l a,b` or `--library=a`.
+fn listed<'a>(words: &'a [String], short: &'a str, long: &'a str) -> Vec<&'a str> {
+    let joined = words.iter().filter_map(|word| word.strip_prefix(short));
+    let joined = joined.filter(|rest| !rest.is_empty() && !rest.starts_with('='));
+    let lists = joined.chain(values(words, short)).chain(values(words, long));
+    lists.flat_map(|list| list.split(',')).collect()
 }

@@ -4,36 +4,57 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use super::steps::{StepTemplate, Tool};
+use super::steps::Tool;
 use crate::arch::Arch;
 use crate::device::fatbin::ptx;
-use crate::engine::graph::{Folder, Program, Step};
-use crate::error::{IoContext, Result};
+use crate::engine::graph::{Folder, Task};
+use crate::error::Result;
+use crate::logic;
+use crate::sys::digest::Digest;
 
 /// One line for each target: its name, then its kernels.
 pub(super) const FILE: &str = "kernels.txt";
 
-pub(crate) type Kernels = BTreeMap<Arch, Vec<String>>;
+pub(crate) type KernelsByTarget = BTreeMap<Arch, Vec<String>>;
 
-/// The step that lists the kernels of these PTX files.
-pub(super) fn step(template: &StepTemplate, inputs: Vec<String>) -> Step {
-    let step = template.step(Tool::ListKernels, Program::Builtin(write), None);
-    Step { inputs, outputs: vec![FILE.into()], quiet: true, ..step }
+#[derive(Debug)]
+pub(super) struct ListKernels {
+    pub ptx_files: Vec<String>,
+    pub list: String,
 }
 
-fn write(step: &Step, folder: &Folder) -> Result<()> {
-    let mut lines = String::new();
-    for file in step.inputs.iter().map(|file| folder.join(file)) {
-        let text = fs::read(&file).cannot("read", &file)?;
-        let line = |(_, arch)| format!("{arch} {}\n", ptx::kernels(&text).join(" "));
-        lines.extend(ptx::header(&text).map(line));
+impl Task for ListKernels {
+    fn name(&self) -> &'static str {
+        Tool::ListKernels.name()
     }
-    let list = folder.join(&step.outputs[0]);
-    fs::write(&list, lines).cannot("write", &list)
+
+    fn inputs(&self) -> Vec<String> {
+        self.ptx_files.clone()
+    }
+
+    fn outputs(&self) -> Vec<String> {
+        vec![self.list.clone()]
+    }
+
+    fn key(&self) -> Digest {
+        *logic::OF_READERS
+    }
+
+    fn run(&self, folder: &Folder) -> Result<String> {
+        let mut lines = String::new();
+        for file in &self.ptx_files {
+            let text = folder.read(file)?;
+            if let Some((_, arch)) = ptx::header(&text) {
+                lines += &format!("{arch} {}\n", ptx::kernels(&text).join(" "));
+            }
+        }
+        folder.write(&self.list, lines)?;
+        Ok(String::new())
+    }
 }
 
 /// The list beside a compile's product.
-pub(crate) fn read(product: &Path) -> Kernels {
+pub(crate) fn read(product: &Path) -> KernelsByTarget {
     let text = fs::read_to_string(product.with_file_name(FILE)).unwrap_or_default();
     let entry = |line: &str| {
         let mut words = line.split_whitespace();

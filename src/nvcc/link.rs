@@ -54,7 +54,7 @@ impl Nvcc<'_> {
             args.push(graph.folder.arg(&name));
             graph.given.push(name);
         }
-        let template = self.template(group, format!("group `{}`", group.name), &graph);
+        let template = self.template(group, format!("group `{}`", group.name), &graph.folder);
         if group.options.lto {
             args.extend(self.lto_args(&args, &template, &graph)?);
         }

@@ -1,47 +1,18 @@
 //! Turns the commands of nvcc's dry run into steps, with edges from the files that they name.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use super::depfile;
 use super::dryrun::{Transcript, unknown, value};
 use super::inputs::named_files;
-use super::steps::{StepTemplate, Tool};
+use super::scope::CompileInputs;
+use super::steps::{StepTemplate, Tool, ToolSteps};
 use crate::arch::{Arch, ImageKind};
-use crate::engine::cause::Cause;
-use crate::engine::graph::{Folder, HeaderSearch, Program, Step};
-use crate::engine::headers::HeaderScope;
-use crate::sys::digest::Digest;
+use crate::engine::graph::{Folder, Step};
 
 /// cicc's options for the module id, a hash that makes a file's internal symbols unique.
-pub(super) const MAKE_ID: &str = "--gen_module_id_file";
-pub(super) const ID_FILE: &str = "--module_id_file_name";
-
-/// Where one compile's inputs come from.
-pub(super) struct CompileInputs<'a> {
-    pub root: &'a Path,
-    pub scope: Arc<HeaderScope>,
-    /// A hash of the host compiler's version and macros, if it told us them.
-    pub host: Option<Digest>,
-    pub libdevice: Vec<PathBuf>,
-}
-
-impl CompileInputs<'_> {
-    /// Has `step` list the headers that it reads in `depfile`, whose dialect `parse` reads.
-    /// `texts` are the files in which its macros end up expanded.
-    pub fn track_headers(
-        &self,
-        step: &mut Step,
-        folder: &Folder,
-        depfile: String,
-        parse: fn(&str) -> Vec<String>,
-        texts: Vec<String>,
-    ) {
-        step.args.extend(["-MD", "-MT", "out", "-MF", &folder.arg(&depfile)].map(String::from));
-        step.headers = Some(HeaderSearch { depfile, parse, texts, scope: Arc::clone(&self.scope) });
-        step.facts.extend(self.host.map(|host| (Cause::HostCompiler, host)));
-    }
-}
+pub(crate) const MAKE_ID: &str = "--gen_module_id_file";
+pub(crate) const ID_FILE: &str = "--module_id_file_name";
 
 /// A step for each command, or why there is none.
 pub(super) fn lower(
@@ -49,11 +20,10 @@ pub(super) fn lower(
     template: &StepTemplate,
     inputs: &CompileInputs<'_>,
     folder: &Folder,
-) -> Result<Vec<(Tool, Step)>, String> {
-    let (prefix, root) = (folder.arg(""), inputs.root);
+) -> Result<ToolSteps, String> {
     let has_host_code =
         transcript.commands.iter().any(|words| Tool::of(words) == Some(Tool::Cudafe));
-    let mut steps: Vec<(Tool, Step)> = Vec::new();
+    let mut steps = ToolSteps::new();
     for words in transcript.commands.iter().filter(|words| words[0] != "rm") {
         let fault = || unknown(&words.join(" "));
         let tool = Tool::of(words).ok_or_else(fault)?;
@@ -61,38 +31,11 @@ pub(super) fn lower(
         if tool == Tool::Ptxas && value(words, "-o").is_none() {
             continue;
         }
-        let program = match words[0].contains('/') {
-            true => root.join(&words[0]),
-            false => which::which_in(&words[0], transcript.variable("PATH"), root)
-                .map_err(|_| fault())?,
-        };
+        let program = find_program(&words[0], transcript, inputs.root).ok_or_else(fault)?;
         let args = tidy(tool, &words[1..]);
-        let mut step = template.step(tool, Program::External(program), target(tool, &args));
-        let named = |option: &str| Some(value(&args, option)?.strip_prefix(&prefix)?.to_owned());
-
-        // The options that name its outputs, and those that name files which nothing reads.
-        let (mut made, mut unused) = (vec!["-o"], Vec::new());
-        match tool {
-            Tool::Cicc => {
-                made.push("-olto");
-                unused.extend(["--gen_c_file_name", "--gen_device_file_name"]);
-                (if has_host_code { &mut made } else { &mut unused }).push("--stub_file_name");
-                step.tools.clone_from(&inputs.libdevice);
-            }
-            Tool::Cudafe => made = vec!["--gen_c_file_name"],
-            Tool::Fatbinary => made = vec!["--create", "--embedded-fatbin"],
-            _ => {}
-        }
-        if args.iter().any(|arg| arg == MAKE_ID) {
-            // With `-ptx` there is no generated C, and the id is not written.
-            let is_written = named("--gen_c_file_name").is_some();
-            (if is_written { &mut made } else { &mut unused }).push(ID_FILE);
-        }
-        step.outputs = made.into_iter().filter_map(named).collect();
-        let unused: Vec<String> = unused.into_iter().filter_map(named).collect();
-        step.inputs
-            .extend(args.iter().filter_map(|arg| Some(arg.split_once(&prefix)?.1.to_owned())));
-        step.inputs.retain(|file| !step.outputs.contains(file) && !unused.contains(file));
+        let mut step =
+            Step { args: args.clone(), ..template.step(tool, program, target(tool, &args)) };
+        set_files(&mut step, tool, has_host_code, folder);
         if tool == Tool::HostCompiler {
             step.inputs.extend(steps.iter().flat_map(included_by_host_code));
         }
@@ -101,23 +44,74 @@ pub(super) fn lower(
         if !is_new || !step.inputs.iter().all(is_made) {
             return Err(fault());
         }
-
-        // Debug information names the files.
-        step.ignores_names = matches!(tool, Tool::Preprocessor | Tool::Cicc | Tool::Ptxas)
-            && !args.iter().any(|arg| arg == "-g");
-        step.transient = tool == Tool::Preprocessor;
-        step.files = named_files(&args, &prefix, root);
-        step.portable = matches!(tool, Tool::Cicc | Tool::Ptxas)
-            && !folder.records_location
-            && step.files.is_empty();
-        step.args = args;
-        if matches!(tool, Tool::Preprocessor | Tool::HostCompiler) {
-            let (depfile, texts) = (format!("{}.d", step.outputs[0]), step.outputs.clone());
-            inputs.track_headers(&mut step, folder, depfile, depfile::from_compiler, texts);
-        }
+        set_caching(&mut step, tool, inputs, folder);
         steps.push((tool, step));
     }
     Ok(steps)
+}
+
+fn find_program(word: &str, transcript: &Transcript, root: &Path) -> Option<PathBuf> {
+    if word.contains('/') {
+        return Some(root.join(word));
+    }
+    which::which_in(word, transcript.variable("PATH"), root).ok()
+}
+
+/// Sorts the files of the folder that a step's arguments name into its inputs and its outputs.
+fn set_files(step: &mut Step, tool: Tool, has_host_code: bool, folder: &Folder) {
+    let prefix = folder.arg("");
+    let named = |option: &str| Some(value(&step.args, option)?.strip_prefix(&prefix)?.to_owned());
+
+    // The options that name its outputs, and those that name files which nothing reads.
+    let mut made = match tool {
+        Tool::Cicc => vec!["-o", "-olto"],
+        Tool::Cudafe => vec!["--gen_c_file_name"],
+        Tool::Fatbinary => vec!["--create", "--embedded-fatbin"],
+        _ => vec!["-o"],
+    };
+    let mut unused = Vec::new();
+    if tool == Tool::Cicc {
+        unused.extend(["--gen_c_file_name", "--gen_device_file_name"]);
+        if has_host_code {
+            made.push("--stub_file_name");
+        } else {
+            unused.push("--stub_file_name");
+        }
+    }
+    if step.args.iter().any(|arg| arg == MAKE_ID) {
+        // With `-ptx` there is no generated C, and the id is not written.
+        if named("--gen_c_file_name").is_some() {
+            made.push(ID_FILE);
+        } else {
+            unused.push(ID_FILE);
+        }
+    }
+
+    let outputs = Vec::from_iter(made.into_iter().filter_map(named));
+    let unused = Vec::from_iter(unused.into_iter().filter_map(named));
+    let all = step.args.iter().filter_map(|arg| Some(arg.split_once(&prefix)?.1.to_owned()));
+    step.inputs = all.filter(|file| !outputs.contains(file) && !unused.contains(file)).collect();
+    step.outputs = outputs;
+}
+
+/// Says what else goes into a step's key, and how its outputs may be kept.
+fn set_caching(step: &mut Step, tool: Tool, inputs: &CompileInputs<'_>, folder: &Folder) {
+    let is_device_compiler = matches!(tool, Tool::Cicc | Tool::Ptxas);
+    // Debug information names the files.
+    let has_debug_information = step.args.iter().any(|arg| arg == "-g");
+    step.ignores_names =
+        (is_device_compiler || tool == Tool::Preprocessor) && !has_debug_information;
+    step.transient = tool == Tool::Preprocessor;
+    step.files = named_files(&step.args, &folder.arg(""), inputs.root);
+    step.portable = is_device_compiler && !folder.records_location && step.files.is_empty();
+    if tool == Tool::Cicc {
+        step.tools.clone_from(&inputs.libdevice);
+    }
+    if matches!(tool, Tool::Preprocessor | Tool::HostCompiler) {
+        let depfile = format!("{}.d", step.outputs[0]);
+        let texts = step.outputs.clone();
+        inputs.track_headers(step, folder, depfile, depfile::from_compiler, texts);
+    }
 }
 
 /// The same command, in a form that is alike in every checkout.

@@ -12,6 +12,7 @@ mod link;
 pub mod lower;
 mod passes;
 mod preprocessor;
+pub mod scope;
 pub mod spills;
 pub mod steps;
 #[cfg(test)]
@@ -27,7 +28,7 @@ use self::alias::Aliases;
 use self::steps::{StepTemplate, Tool};
 use crate::arch::{Arch, ImageKind};
 use crate::engine::cause::Cause;
-use crate::engine::graph::{Folder, Graph, Program, Step};
+use crate::engine::graph::{Folder, Graph, Step};
 use crate::error::{Error, Result};
 use crate::plan::{Context, GroupPlan, ModulePlan, Product};
 use crate::sys::digest::Digest;
@@ -123,7 +124,7 @@ pub(crate) struct Nvcc<'a> {
 }
 
 /// nvcc's arguments, and what it says that it would do with them.
-struct Call {
+pub(crate) struct Call {
     args: Vec<String>,
     dry_run: String,
 }
@@ -136,16 +137,24 @@ impl<'a> Nvcc<'a> {
         package: &'a str,
         generated: Option<&'a Path>,
     ) -> Result<Self> {
-        SEEN_IN_DRY_RUN.iter().chain(&READ_BY_TOOLS).for_each(|name| context.env.track(name));
+        for name in SEEN_IN_DRY_RUN.iter().chain(&READ_BY_TOOLS) {
+            context.env.track(name);
+        }
         let program = aliases.program(&context.toolkit.nvcc)?;
-        let (host, preprocessors) = (aliases.program(&context.host.path)?, Default::default());
+        let host = aliases.program(&context.host.path)?;
+        let preprocessors = Default::default();
         Ok(Self { context, aliases, mode, program, host, package, generated, preprocessors })
     }
 
-    fn template(&self, group: &GroupPlan, subject: String, graph: &Graph) -> StepTemplate {
+    fn template(&self, group: &GroupPlan, subject: String, folder: &Folder) -> StepTemplate {
         let variables = READ_BY_TOOLS.map(|name| self.context.env.get(name).unwrap_or_default());
-        let (env, variables) = (self.step_env(&graph.folder, &[]), Digest::of_all(variables));
-        StepTemplate { group: group.name.clone(), subject, source_size: 0, env, variables }
+        StepTemplate {
+            group: group.name.clone(),
+            subject,
+            source_size: 0,
+            env: self.step_env(folder, &[]),
+            variables: Digest::of_all(variables),
+        }
     }
 
     /// The environment of a step in `folder`; tools put their own temporary files beside it.
@@ -167,10 +176,9 @@ impl<'a> Nvcc<'a> {
         graph: &Graph,
     ) -> Result<Call> {
         // Everything goes into the folder, under names that are the same on every run.
-        let (folder, product) = (graph.folder.path.display(), graph.folder.arg(&graph.products[0]));
-        args.extend(
-            ["--keep", "--keep-dir", &folder.to_string(), "-o", &product].map(String::from),
-        );
+        let folder = graph.folder.path.display().to_string();
+        let product = graph.folder.arg(&graph.products[0]);
+        args.extend(["--keep", "--keep-dir", &folder, "-o", &product].map(String::from));
         if let Some(text) = invocation::options_file(&args, self.context.platform) {
             args = vec!["--options-file".into(), graph.folder.arg("nvcc-options.txt")];
             write_if_changed(args[1].as_ref(), text)?;
@@ -181,7 +189,9 @@ impl<'a> Nvcc<'a> {
             .args(&args)
             .current_dir(self.context.root)
             .envs(template.env.iter().cloned());
-        self.context.env.blank().iter().for_each(|name| _ = command.env_remove(name));
+        for name in self.context.env.blank() {
+            command.env_remove(name);
+        }
         let exit = process::run(command)?;
         if exit.status.success() {
             return Ok(Call { args, dry_run: exit.log });
@@ -212,9 +222,9 @@ impl<'a> Nvcc<'a> {
         template: &StepTemplate,
         graph: &Graph,
     ) -> Step {
-        let mut step = template.step(tool, Program::External(self.program.clone()), target);
-        let (root, folder) = (self.context.root, graph.folder.path.display().to_string());
-        let in_package = format!("\"{}/", root.display());
+        let mut step = template.step(tool, self.program.clone(), target);
+        let folder = graph.folder.path.display().to_string();
+        let in_package = format!("\"{}/", self.context.root.display());
         let anywhere = |line: &str| line.replace(&folder, "@").replace(&in_package, "\"");
         let commands = dryrun::command_lines(&call.dry_run).map(anywhere);
         step.facts.push((Cause::Subcommands, Digest::of_all(commands)));
@@ -222,7 +232,9 @@ impl<'a> Nvcc<'a> {
             self.context.toolkit.tools(&["nvcc", "cicc", "ptxas", "fatbinary", "cudafe++"]);
         step.tools.push(self.host.clone());
         step.files = self.named_files(&call.args, &graph.folder);
-        (step.inputs, step.outputs) = (graph.given.clone(), graph.products.clone());
-        Step { args: call.args.clone(), ..step }
+        step.args.clone_from(&call.args);
+        step.inputs.clone_from(&graph.given);
+        step.outputs.clone_from(&graph.products);
+        step
     }
 }

@@ -2,7 +2,7 @@
 
 use super::dryrun::value;
 use super::lower::{ID_FILE, MAKE_ID};
-use super::steps::Tool;
+use super::steps::{Tool, ToolSteps};
 use crate::arch::{Arch, CudaVersion};
 use crate::engine::graph::{Folder, Shortcut, Step};
 
@@ -15,82 +15,115 @@ const CLASSES: [(&[u32], CudaVersion, CudaVersion); 2] = [
     (&[100, 120], CudaVersion::new(12, 8), CudaVersion::new(13, 0)),
 ];
 
-pub(super) fn apply(
-    steps: Vec<(Tool, Step)>,
-    folder: &Folder,
-    release: CudaVersion,
-) -> Vec<(Tool, Step)> {
+/// cicc's options with which PTX is not shared. LTO input names its target in a form that cannot
+/// be rewritten, and the others are untested.
+const NOT_SHARED: [&str; 5] = ["-olto", "-lto", "-split-compile", "-Ofast-compile", "-Ofc"];
+
+pub(super) fn apply(steps: ToolSteps, folder: &Folder, release: CudaVersion) -> ToolSteps {
     let mut steps = start_front_ends_together(steps, folder);
     share_front_ends(&mut steps, folder, release);
     steps
 }
 
 /// Whether this is a cicc whose outputs may be copied to other names.
-fn is_copyable((tool, step): &(Tool, Step)) -> bool {
-    *tool == Tool::Cicc && step.ignores_names
+fn is_copyable(tool: Tool, step: &Step) -> bool {
+    tool == Tool::Cicc && step.ignores_names
 }
 
 /// Without a host pass, the first cicc writes a module id that the others read, so they would wait
 /// for all of it. Each of those gets a twin that works out the id itself. The id nearly always
 /// comes out the same, and the twin's PTX is then copied. If not, nvcc's own command runs after all.
-fn start_front_ends_together(steps: Vec<(Tool, Step)>, folder: &Folder) -> Vec<(Tool, Step)> {
-    let mut cicc = steps.iter().filter(|step| is_copyable(step)).map(|(_, step)| step);
-    let first = cicc.find(|step| step.outputs.len() > 1 && step.args.contains(&MAKE_ID.into()));
-    let Some(id) = first.and_then(|step| step.outputs.last()).cloned() else { return steps };
+fn start_front_ends_together(steps: ToolSteps, folder: &Folder) -> ToolSteps {
+    let writes_id = |(tool, step): &&(Tool, Step)| {
+        is_copyable(*tool, step) && step.outputs.len() > 1 && step.args.contains(&MAKE_ID.into())
+    };
+    let Some(id) = steps.iter().find(writes_id).and_then(|(_, step)| step.outputs.last()).cloned()
+    else {
+        return steps;
+    };
     let mut all = Vec::new();
-    for mut entry in steps {
-        let waits = is_copyable(&entry) && entry.1.inputs.contains(&id);
-        let step = &mut entry.1;
-        if let Some(at) = step.args.iter().position(|arg| arg == ID_FILE).filter(|_| waits) {
-            let own = |file: &String| format!("own~{file}");
-            let (mut twin, own_id) = (step.clone(), own(&step.outputs[0]) + ".id");
-            twin.inputs.retain(|file| *file != id);
-            twin.outputs = step.outputs.iter().map(own).chain([own_id.clone()]).collect();
-            for (old, new) in step.outputs.iter().chain([&id]).zip(&twin.outputs) {
-                let uses = twin.args.iter_mut().filter(|arg| **arg == folder.arg(old));
-                uses.for_each(|arg| *arg = folder.arg(new));
-            }
-            twin.args.insert(at, MAKE_ID.into());
-            let (from, when_equal) = (own_id.clone(), vec![(own_id, id.clone())]);
-            step.shortcuts.push(Shortcut { from, when_equal, unless: None, rewrite: None });
-            (step.quiet, step.cost) = (true, 0);
+    for (tool, mut step) in steps {
+        let waits = is_copyable(tool, &step) && step.inputs.contains(&id);
+        if waits && let Some((twin, own_id)) = twin(&step, &id, folder) {
+            let when_equal = vec![(own_id.clone(), id.clone())];
+            step.shortcuts.push(Shortcut { from: own_id, when_equal, unless: None, rewrite: None });
+            step.quiet = true;
+            step.cost = 0;
             all.push((Tool::Cicc, twin));
         }
-        all.push(entry);
+        all.push((tool, step));
     }
     all
 }
 
-/// Lets a cicc take its PTX from a lower target's, if their text turns out to be equal.
-fn share_front_ends(steps: &mut [(Tool, Step)], folder: &Folder, release: CudaVersion) {
-    let shareable = |(index, entry @ (_, step)): (usize, &(Tool, Step))| {
-        let name = value(&step.args, "-arch").filter(|_| is_copyable(entry) && !step.quiet)?;
+/// The same cicc, writing a module id in place of reading `id`; and the file that gets it.
+fn twin(cicc: &Step, id: &String, folder: &Folder) -> Option<(Step, String)> {
+    let id_option = cicc.args.iter().position(|arg| arg == ID_FILE)?;
+    let mut twin = cicc.clone();
+    twin.inputs.retain(|file| file != id);
+    twin.outputs = cicc.outputs.iter().map(|file| format!("own~{file}")).collect();
+    let own_id = format!("{}.id", twin.outputs[0]);
+    twin.outputs.push(own_id.clone());
+    for (old, new) in cicc.outputs.iter().chain([id]).zip(&twin.outputs) {
+        folder.rename_in(&mut twin.args, old, new);
+    }
+    twin.args.insert(id_option, MAKE_ID.into());
+    Some((twin, own_id))
+}
+
+/// A cicc that may give or take PTX.
+struct Sharer {
+    arch: Arch,
+    /// Its place among the steps.
+    index: usize,
+    /// Its place in `CLASSES`.
+    class: usize,
+    /// Its arguments, apart from the target.
+    command: Vec<String>,
+}
+
+impl Sharer {
+    fn new(index: usize, step: &Step, folder: &Folder, release: CudaVersion) -> Option<Self> {
+        let name = value(&step.args, "-arch")?;
         let arch = name.parse::<Arch>().ok().filter(|arch| arch.is_plain())?;
         let class = CLASSES.iter().position(|(members, first, last)| {
             members.contains(&arch.number()) && (*first..=*last).contains(&release)
         })?;
-        let rest = Vec::from_iter(step.stable_args(folder).into_iter().filter(|arg| arg != name));
-        // LTO input names its target in a form that cannot be rewritten; the others are untested.
-        let untested = ["-olto", "-lto", "-split-compile", "-Ofast-compile", "-Ofc"];
-        let is_tested = !rest.iter().any(|arg| untested.iter().any(|flag| arg.starts_with(flag)));
-        is_tested.then_some((arch, index, (class, rest)))
-    };
-    let mut candidates = Vec::from_iter(steps.iter().enumerate().filter_map(shareable));
-    candidates.sort();
-    for (position, (arch, index, command)) in candidates.iter().enumerate() {
-        for (lower, donor, _) in candidates[..position].iter().filter(|other| other.2 == *command) {
-            let (own, donor) = (&steps[*index].1, &steps[*donor].1);
+        let mut command = step.stable_args(folder);
+        command.retain(|arg| arg != name);
+        if command.iter().any(|arg| NOT_SHARED.iter().any(|option| arg.starts_with(option))) {
+            return None;
+        }
+        Some(Self { arch, index, class, command })
+    }
+}
+
+/// Lets a cicc take its PTX from a lower target's, if their text turns out to be equal.
+fn share_front_ends(steps: &mut [(Tool, Step)], folder: &Folder, release: CudaVersion) {
+    let mut sharers = Vec::new();
+    for (index, (tool, step)) in steps.iter().enumerate() {
+        // A quiet one copies from its twin, which is the one that shares.
+        if is_copyable(*tool, step) && !step.quiet {
+            sharers.extend(Sharer::new(index, step, folder, release));
+        }
+    }
+    sharers.sort_by_key(|sharer| sharer.arch);
+    for (position, own) in sharers.iter().enumerate() {
+        for lower in &sharers[..position] {
+            if lower.class != own.class || lower.command != own.command {
+                continue;
+            }
+            let donor = &steps[lower.index].1;
+            let own_inputs = steps[own.index].1.inputs.iter().cloned();
+            let target_line = |arch: Arch| format!("\n.target sm_{arch}\n");
             let shortcut = Shortcut {
                 from: donor.outputs[0].clone(),
-                when_equal: own.inputs.iter().cloned().zip(donor.inputs.clone()).collect(),
+                when_equal: own_inputs.zip(donor.inputs.clone()).collect(),
                 // This asks the optimiser for the target, where no preprocessor sees it.
                 unless: Some("__nvvm_reflect"),
-                rewrite: Some((
-                    format!("\n.target sm_{lower}\n"),
-                    format!("\n.target sm_{arch}\n"),
-                )),
+                rewrite: Some((target_line(lower.arch), target_line(own.arch))),
             };
-            steps[*index].1.shortcuts.push(shortcut);
+            steps[own.index].1.shortcuts.push(shortcut);
         }
     }
 }

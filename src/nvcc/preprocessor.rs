@@ -25,48 +25,54 @@ pub(super) struct Preprocessors(Memo<Vec<String>, Option<Preprocessor>>);
 impl Preprocessors {
     /// `words` is a real preprocessing or compiling command for `source`.
     pub fn ask(&self, words: &[String], source: &str, root: &Path) -> Option<Preprocessor> {
-        // Drops what differs between files and targets, so that one answer serves them all.
-        let mut kept = Vec::new();
-        let mut words = words.iter();
-        while let Some(word) = words.next() {
-            match word.as_str() {
-                "-o" | "-include" | "-D" => drop(words.next()),
-                "-c" | "-E" => {}
-                _ if word == source
-                    || ["-D", "-frandom-seed", "-fmacro-prefix-map"]
-                        .iter()
-                        .any(|flag| word.starts_with(flag)) => {}
-                _ => kept.push(word.clone()),
-            }
+        let common = common_words(words, source);
+        self.0.get(common.clone(), || {
+            let (program, args) = common.split_first()?;
+            let mut command = Command::new(program);
+            command.args(args).args(["-E", "-dM", "-v", "-"]).current_dir(root);
+            Preprocessor::from_answer(&ask(&mut command).ok()?)
+        })
+    }
+}
+
+/// A command without what differs between files and targets, so that one answer serves them all.
+fn common_words(words: &[String], source: &str) -> Vec<String> {
+    const OWN_FLAGS: [&str; 3] = ["-D", "-frandom-seed", "-fmacro-prefix-map"];
+    let mut kept = Vec::new();
+    let mut words = words.iter();
+    while let Some(word) = words.next() {
+        match word.as_str() {
+            "-o" | "-include" | "-D" => drop(words.next()),
+            "-c" | "-E" => {}
+            _ if word == source || OWN_FLAGS.iter().any(|flag| word.starts_with(flag)) => {}
+            _ => kept.push(word.clone()),
         }
-        self.0.get(kept.clone(), || {
-            let (program, args) = kept.split_first()?;
-            let answer = ask(Command::new(program)
-                .args(args)
-                .args(["-E", "-dM", "-v", "-"])
-                .current_dir(root))
-            .ok()?;
-            let listed =
-                answer.split_once("search starts here:\n")?.1.split_once("End of search list.")?.0;
-            let absent = answer.lines().filter_map(|line| {
-                line.strip_prefix("ignoring nonexistent directory \"")?.strip_suffix('"')
-            });
-            let search = listed.lines().filter_map(|line| line.strip_prefix(' ')).chain(absent);
-            let mut macros =
-                Vec::from_iter(answer.lines().filter(|line| line.starts_with("#define ")));
-            macros.retain(|line| {
-                !line.starts_with("#define __has_include")
-                    && (line.contains("has_") || line.contains("_include"))
-            });
-            let facts = answer.lines().filter(|line| {
-                line.starts_with("#define ")
-                    || (line.contains(" version ") && !line.starts_with(' '))
-            });
-            Some(Preprocessor {
-                identity: Digest::of_all(facts.chain([listed])),
-                search: search.map(str::to_owned).collect(),
-                macros: macros.join("\n"),
-            })
+    }
+    kept
+}
+
+impl Preprocessor {
+    /// `answer` is what `-E -dM -v` prints.
+    fn from_answer(answer: &str) -> Option<Self> {
+        let (_, from_list) = answer.split_once("search starts here:\n")?;
+        let (list, _) = from_list.split_once("End of search list.")?;
+        let present = list.lines().filter_map(|line| line.strip_prefix(' '));
+        let absent = answer.lines().filter_map(|line| {
+            line.strip_prefix("ignoring nonexistent directory \"")?.strip_suffix('"')
+        });
+
+        let is_define = |line: &str| line.starts_with("#define ");
+        let could_hide_input = |line: &&str| {
+            is_define(line)
+                && !line.starts_with("#define __has_include")
+                && (line.contains("has_") || line.contains("_include"))
+        };
+        let is_version = |line: &str| line.contains(" version ") && !line.starts_with(' ');
+        let facts = answer.lines().filter(|line| is_define(line) || is_version(line));
+        Some(Self {
+            search: present.chain(absent).map(str::to_owned).collect(),
+            macros: Vec::from_iter(answer.lines().filter(could_hide_input)).join("\n"),
+            identity: Digest::of_all(facts.chain([list])),
         })
     }
 }

@@ -1,16 +1,17 @@
 //! The kinds of step that nvcc runs, and what all steps of one source have in common.
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::engine::cause::Cause;
-use crate::engine::graph::{Label, Program, Step};
+use crate::engine::graph::{Label, Program, Step, Task};
+use crate::logic;
 use crate::sys::digest::Digest;
 
 /// What a step runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Tool {
+pub(crate) enum Tool {
     Preprocessor,
     /// The device front end and optimiser, which writes PTX.
     Cicc,
@@ -23,22 +24,10 @@ pub(super) enum Tool {
     Nvcc,
     /// nvcc itself, for a device link.
     Link,
-    ListKernels,
-    /// nvcc itself, to preprocess a source for `ReadTypes`.
+    /// nvcc itself, to preprocess a source for typed bindings.
     TypesPreprocessor,
-    ReadTypes,
-    /// cicc, stopped after it has read the whole file.
-    FrontEnd,
-    PlanParts,
-    CutParts,
-    Summarise,
-    MergeParts,
-    CountPieces,
-    CutPieces,
-    JoinCubins,
-    Adopt,
-    ReviewParts,
-    CountSpills,
+    /// Not nvcc's: our own task that lists the kernels in the PTX.
+    ListKernels,
 }
 
 impl Tool {
@@ -55,43 +44,39 @@ impl Tool {
         }
     }
 
+    /// What reports call it.
     pub fn name(self) -> &'static str {
-        self.name_and_cost(0).0
+        match self {
+            Self::Preprocessor => "preprocess",
+            Self::Cicc => "cicc",
+            Self::Ptxas => "ptxas",
+            Self::Fatbinary => "fatbinary",
+            Self::Cudafe => "cudafe++",
+            Self::HostCompiler => "host-compile",
+            Self::Nvcc => "nvcc",
+            Self::Link => "device-link",
+            Self::TypesPreprocessor => "preprocess-types",
+            Self::ListKernels => "list-kernels",
+        }
     }
 
-    /// Its name in reports, and its cost: roughly milliseconds, guessed from the source's size.
-    fn name_and_cost(self, size: u64) -> (&'static str, u64) {
-        let (heavy, light) = (500 + size / 5, 200 + size / 15);
+    /// Roughly how many milliseconds it takes, guessed from the source's size.
+    fn cost(self, source_size: u64) -> u64 {
         match self {
-            Self::Preprocessor => ("preprocess", 100),
-            Self::Cicc => ("cicc", heavy),
-            Self::Ptxas => ("ptxas", light),
-            Self::Fatbinary => ("fatbinary", 20),
-            Self::Cudafe => ("cudafe++", light),
-            Self::HostCompiler => ("host-compile", light),
-            Self::Nvcc => ("nvcc", heavy),
-            Self::Link => ("device-link", heavy),
-            Self::ListKernels => ("list-kernels", 1),
-            Self::TypesPreprocessor => ("preprocess-types", 100),
-            Self::ReadTypes => ("read-types", 1500),
-            Self::FrontEnd => ("front-end", light),
-            Self::PlanParts => ("plan-parts", 200),
-            Self::CutParts => ("cut-parts", 200),
-            Self::Summarise => ("summarise", 100),
-            Self::MergeParts => ("merge-parts", light),
-            Self::CountPieces => ("count-pieces", 20),
-            Self::CutPieces => ("cut-pieces", 20),
-            Self::JoinCubins => ("join-cubins", 20),
-            Self::Adopt => ("adopt", 1),
-            Self::ReviewParts => ("review-parts", 1),
-            Self::CountSpills => ("count-spills", 20),
+            Self::Cicc | Self::Nvcc | Self::Link => 500 + source_size / 5,
+            Self::Ptxas | Self::Cudafe | Self::HostCompiler => 200 + source_size / 15,
+            Self::Preprocessor | Self::TypesPreprocessor => 100,
+            Self::Fatbinary | Self::ListKernels => 20,
         }
     }
 }
 
-/// What all steps of one call of nvcc have in common.
+/// Steps, each with what it runs.
+pub(crate) type ToolSteps = Vec<(Tool, Step)>;
+
+/// What all steps of one source have in common.
 #[derive(Clone)]
-pub(super) struct StepTemplate {
+pub(crate) struct StepTemplate {
     pub group: String,
     pub subject: String,
     pub source_size: u64,
@@ -101,8 +86,18 @@ pub(super) struct StepTemplate {
 }
 
 impl StepTemplate {
-    pub fn step(&self, tool: Tool, program: Program, target: Option<String>) -> Step {
-        let (action, cost) = tool.name_and_cost(self.source_size);
+    /// A step that runs `program`, yet to be given its arguments and files.
+    pub fn step(&self, tool: Tool, program: PathBuf, target: Option<String>) -> Step {
+        let step = self.any_step(tool.name(), Program::External(program), target);
+        Step { cost: tool.cost(self.source_size), ..step }
+    }
+
+    pub fn task(&self, task: impl Task + 'static, target: Option<String>) -> Step {
+        let cost = task.cost();
+        Step { cost, ..self.any_step(task.name(), Program::Task(Arc::new(task)), target) }
+    }
+
+    fn any_step(&self, action: &'static str, program: Program, target: Option<String>) -> Step {
         let label = Label {
             group: self.group.clone(),
             subject: self.subject.clone(),
@@ -110,8 +105,7 @@ impl StepTemplate {
             target,
             part: None,
         };
-        let facts =
-            vec![(Cause::Variables, self.variables), (Cause::OwnLogic, *super::logic::DIGEST)];
-        Step { cost, facts, env: Arc::clone(&self.env), ..Step::new(label, program) }
+        let facts = vec![(Cause::Variables, self.variables), (Cause::OwnLogic, *logic::OF_STEPS)];
+        Step { facts, env: Arc::clone(&self.env), ..Step::new(label, program) }
     }
 }

@@ -1,15 +1,15 @@
 //! The steps that stand in for ptxas: on each piece of a merged module, or else on all of it.
 
 use super::cut::read_json;
-use super::original::{Fallible, Original, read_text, rename, task_key};
+use super::original::{Fallible, Original, read_text};
 use super::{REVIEW, join, pieces};
 use crate::arch::{Arch, CudaVersion};
 use crate::device::fatbin::{cubin_kernels, ptx};
 use crate::engine::graph::{Folder, Step, Task};
 use crate::error::Result;
+use crate::logic;
 use crate::nvcc::dryrun::value;
 use crate::nvcc::spills;
-use crate::nvcc::steps::Tool;
 use crate::sys::digest::Digest;
 
 /// From here on ptxas can use threads.
@@ -30,7 +30,7 @@ pub(super) enum Purpose {
 /// The first step in place of `ptxas`. It plans the others.
 pub(super) fn first_step(ptxas: &Original, purpose: Purpose) -> Step {
     let count = CountPieces { ptx: ptxas.step.inputs[0].clone(), count: ptxas.file("count") };
-    let step = Step { cost: ptxas.step.cost, ..ptxas.task(Tool::CountPieces, count) };
+    let step = Step { cost: ptxas.step.cost, ..ptxas.task(count) };
     ptxas.then(step, move |ptxas, folder| {
         Ok(match (read_json(folder, &ptxas.file("count"))?, purpose) {
             (0, Purpose::Check) => vec![ptxas.step.clone()],
@@ -72,11 +72,11 @@ fn in_pieces(ptxas: &Original, count: usize, folder: &Folder) -> Vec<Step> {
     let texts = ptxas.files(count, "ptx");
     let cubins = ptxas.files(count, "cubin");
     let cut = CutPieces { ptx: ptx.clone(), pieces: texts.clone() };
-    let mut steps = vec![Step { transient: true, ..ptxas.task(Tool::CutPieces, cut) }];
+    let mut steps = vec![Step { transient: true, ..ptxas.task(cut) }];
     for (index, (text, cubin)) in texts.iter().zip(&cubins).enumerate() {
         let mut step = ptxas.part(index, count);
-        rename(&mut step.args, ptx, text, folder);
-        rename(&mut step.args, &ptxas.step.outputs[0], cubin, folder);
+        folder.rename_in(&mut step.args, ptx, text);
+        folder.rename_in(&mut step.args, &ptxas.step.outputs[0], cubin);
         step.args = spills::verbose(step.args);
         step.inputs = vec![text.clone()];
         step.outputs = vec![cubin.clone()];
@@ -84,7 +84,7 @@ fn in_pieces(ptxas: &Original, count: usize, folder: &Folder) -> Vec<Step> {
     }
     let joined = ptxas.result_or_refusal("joined");
     let task = JoinCubins { ptx: ptx.clone(), cubins, joined: joined.clone() };
-    steps.push(ptxas.then(ptxas.task(Tool::JoinCubins, task), move |ptxas, folder| {
+    steps.push(ptxas.then(ptxas.task(task), move |ptxas, folder| {
         Ok(match joined.read_refusal(folder)? {
             Some(_) => vec![on_whole_module(ptxas)],
             None => vec![ptxas.adopt(vec![joined.result.clone()])],
@@ -101,6 +101,10 @@ struct CountPieces {
 }
 
 impl Task for CountPieces {
+    fn name(&self) -> &'static str {
+        "count-pieces"
+    }
+
     fn inputs(&self) -> Vec<String> {
         vec![self.ptx.clone()]
     }
@@ -110,7 +114,7 @@ impl Task for CountPieces {
     }
 
     fn key(&self) -> Digest {
-        task_key()
+        *logic::OF_PARTS
     }
 
     fn run(&self, folder: &Folder) -> Result<String> {
@@ -132,6 +136,10 @@ struct CutPieces {
 }
 
 impl Task for CutPieces {
+    fn name(&self) -> &'static str {
+        "cut-pieces"
+    }
+
     fn inputs(&self) -> Vec<String> {
         vec![self.ptx.clone()]
     }
@@ -141,7 +149,7 @@ impl Task for CutPieces {
     }
 
     fn key(&self) -> Digest {
-        task_key()
+        *logic::OF_PARTS
     }
 
     fn run(&self, folder: &Folder) -> Result<String> {
@@ -162,6 +170,10 @@ struct JoinCubins {
 }
 
 impl Task for JoinCubins {
+    fn name(&self) -> &'static str {
+        "join-cubins"
+    }
+
     fn inputs(&self) -> Vec<String> {
         [&self.ptx].into_iter().chain(&self.cubins).cloned().collect()
     }
@@ -171,7 +183,7 @@ impl Task for JoinCubins {
     }
 
     fn key(&self) -> Digest {
-        task_key()
+        *logic::OF_PARTS
     }
 
     fn run(&self, folder: &Folder) -> Result<String> {

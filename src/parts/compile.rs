@@ -5,12 +5,13 @@
 
 use super::cut::{Cut, Decision, Plan, read_json};
 use super::merge::{self, Symbols};
-use super::original::{Fallible, Original, read_text, rename, task_key};
+use super::original::{Fallible, Original, read_text};
 use super::{compiled_whole, judge};
 use crate::arch::CudaVersion;
 use crate::cpp::tokens::{self, inside, spelled, split_commas};
 use crate::engine::graph::{Folder, Step, Task};
 use crate::error::Result;
+use crate::logic;
 use crate::nvcc::diagnostics;
 use crate::nvcc::dryrun::value;
 use crate::nvcc::lower::{ID_FILE, MAKE_ID};
@@ -34,7 +35,7 @@ pub(super) fn first_step(cicc: &Original) -> Step {
         decision: cicc.file("decision"),
         blanks: cicc.file("blanks"),
     };
-    cicc.then(Step { cost: cicc.step.cost, ..cicc.task(Tool::PlanParts, plan) }, carry_out)
+    cicc.then(Step { cost: cicc.step.cost, ..cicc.task(plan) }, carry_out)
 }
 
 fn preprocessed(cicc: &Original) -> &String {
@@ -66,7 +67,7 @@ fn in_parts(cicc: &Original, count: usize, folder: &Folder) -> Vec<Step> {
     let texts = cicc.files(count, "ii");
     let cut =
         Cut { text: preprocessed(cicc).clone(), blanks: cicc.file("blanks"), parts: texts.clone() };
-    let mut steps = vec![Step { transient: true, ..cicc.task(Tool::CutParts, cut) }];
+    let mut steps = vec![Step { transient: true, ..cicc.task(cut) }];
 
     let module_id = module_id(cicc, folder);
     let mut merge = Merge {
@@ -77,15 +78,15 @@ fn in_parts(cicc: &Original, count: usize, folder: &Folder) -> Vec<Step> {
     };
     steps.push(front_end(cicc, &module_id, folder));
     let summarise = SummariseWhole { lowered: cicc.file("gpu"), summary: merge.whole.clone() };
-    steps.push(cicc.task(Tool::Summarise, summarise));
+    steps.push(cicc.task(summarise));
 
     for (index, text) in texts.into_iter().enumerate() {
         let ptx = cicc.file(format!("{index}.ptx"));
         let lowered = cicc.file(format!("{index}.gpu"));
         let summary = cicc.result_or_refusal(&format!("{index}.summary"));
         let mut step = cicc.part(index, count);
-        rename(&mut step.args, preprocessed(cicc), &text, folder);
-        rename(&mut step.args, &cicc.step.outputs[0], &ptx, folder);
+        folder.rename_in(&mut step.args, preprocessed(cicc), &text);
+        folder.rename_in(&mut step.args, &cicc.step.outputs[0], &ptx);
         write_c_files(&mut step.args, &cicc.file(index), folder);
         set(&mut step.args, ID_FILE, folder.arg(&module_id));
         // Leaving code out causes warnings of its own, which must not be errors.
@@ -94,13 +95,13 @@ fn in_parts(cicc: &Original, count: usize, folder: &Folder) -> Vec<Step> {
         step.outputs = vec![ptx.clone(), lowered.clone()];
         step.accepts_log = Some(diagnostics::are_all_early);
         steps.push(step);
-        steps.push(cicc.task(Tool::Summarise, SummarisePart { lowered, summary: summary.clone() }));
+        steps.push(cicc.task(SummarisePart { lowered, summary: summary.clone() }));
         merge.parts.push(CompiledPart { ptx, summary });
     }
 
     let merged = merge.merged.clone();
     let results = results(cicc, &merged.result, &module_id, folder);
-    steps.push(cicc.then(cicc.task(Tool::MergeParts, merge), move |cicc, folder| {
+    steps.push(cicc.then(cicc.task(merge), move |cicc, folder| {
         Ok(match merged.read_refusal(folder)? {
             Some(why) => whole(cicc, &why),
             None => vec![cicc.adopt(results.clone())],
@@ -129,8 +130,8 @@ fn module_id(cicc: &Original, folder: &Folder) -> String {
 /// cicc on the whole file, stopped before it optimises.
 fn front_end(cicc: &Original, module_id: &str, folder: &Folder) -> Step {
     let mut step = cicc.step.clone();
-    step.label.action = Tool::FrontEnd.name();
-    rename(&mut step.args, &cicc.step.outputs[0], &cicc.file("unused"), folder);
+    step.label.action = "front-end";
+    folder.rename_in(&mut step.args, &cicc.step.outputs[0], &cicc.file("unused"));
     write_c_files(&mut step.args, &cicc.step.outputs[0], folder);
     set(&mut step.args, ID_FILE, folder.arg(module_id));
     let stop = if cicc.release >= SYNTAX_ONLY { "--device-syntax-only" } else { "--emit-llvm-bc" };
@@ -180,6 +181,14 @@ struct SummariseWhole {
 }
 
 impl Task for SummariseWhole {
+    fn name(&self) -> &'static str {
+        "summarise"
+    }
+
+    fn cost(&self) -> u64 {
+        100
+    }
+
     fn inputs(&self) -> Vec<String> {
         vec![self.lowered.clone()]
     }
@@ -189,7 +198,7 @@ impl Task for SummariseWhole {
     }
 
     fn key(&self) -> Digest {
-        task_key()
+        *logic::OF_PARTS
     }
 
     fn run(&self, folder: &Folder) -> Result<String> {
@@ -205,6 +214,14 @@ struct SummarisePart {
 }
 
 impl Task for SummarisePart {
+    fn name(&self) -> &'static str {
+        "summarise"
+    }
+
+    fn cost(&self) -> u64 {
+        100
+    }
+
     fn inputs(&self) -> Vec<String> {
         vec![self.lowered.clone()]
     }
@@ -214,7 +231,7 @@ impl Task for SummarisePart {
     }
 
     fn key(&self) -> Digest {
-        task_key()
+        *logic::OF_PARTS
     }
 
     fn run(&self, folder: &Folder) -> Result<String> {
@@ -267,6 +284,14 @@ impl Merge {
 }
 
 impl Task for Merge {
+    fn name(&self) -> &'static str {
+        "merge-parts"
+    }
+
+    fn cost(&self) -> u64 {
+        200
+    }
+
     fn inputs(&self) -> Vec<String> {
         let mut inputs = vec![self.stub.clone(), self.whole.clone()];
         for part in &self.parts {
@@ -281,7 +306,7 @@ impl Task for Merge {
     }
 
     fn key(&self) -> Digest {
-        task_key()
+        *logic::OF_PARTS
     }
 
     fn run(&self, folder: &Folder) -> Result<String> {

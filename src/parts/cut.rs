@@ -5,11 +5,12 @@ use serde::{Deserialize, Serialize};
 use super::bare::Bare;
 use super::blanks::Blanks;
 use super::deal;
-use super::original::{read_text, task_key};
+use super::original::read_text;
 use super::prune::Libraries;
 use crate::cpp;
 use crate::engine::graph::{Folder, Task};
 use crate::error::{Error, Result};
+use crate::logic;
 use crate::sys::digest::Digest;
 use crate::sys::text::contains;
 
@@ -54,6 +55,14 @@ impl Plan {
 }
 
 impl Task for Plan {
+    fn name(&self) -> &'static str {
+        "plan-parts"
+    }
+
+    fn cost(&self) -> u64 {
+        200
+    }
+
     fn inputs(&self) -> Vec<String> {
         [&self.text].into_iter().chain(&self.lower_texts).cloned().collect()
     }
@@ -63,7 +72,7 @@ impl Task for Plan {
     }
 
     fn key(&self) -> Digest {
-        task_key()
+        *logic::OF_PARTS
     }
 
     fn run(&self, folder: &Folder) -> Result<String> {
@@ -83,6 +92,14 @@ pub(super) struct Cut {
 }
 
 impl Task for Cut {
+    fn name(&self) -> &'static str {
+        "cut-parts"
+    }
+
+    fn cost(&self) -> u64 {
+        200
+    }
+
     fn inputs(&self) -> Vec<String> {
         vec![self.text.clone(), self.blanks.clone()]
     }
@@ -92,7 +109,7 @@ impl Task for Cut {
     }
 
     fn key(&self) -> Digest {
-        task_key()
+        *logic::OF_PARTS
     }
 
     fn run(&self, folder: &Folder) -> Result<String> {

@@ -1,8 +1,10 @@
 //! `incremental`: replaces a file's cicc and ptxas with steps that each take some of its kernels.
 //!
-//! `compile.rs` stands in for cicc, and `assemble.rs` for ptxas. Parts are only ever a trial: if
-//! the compiler reads one differently from the whole file (`judge.rs`), or if a later step refuses
-//! the result, nvcc's own steps run after all.
+//! `compile.rs` stands in for cicc: it has `deal.rs` choose the parts, `cut.rs` write their texts and
+//! `merge.rs` put their PTX together. `assemble.rs` stands in for ptxas.
+//!
+//! Parts are only ever a trial. If the compiler reads one differently from the whole file
+//! (`judge.rs`), or if a later step refuses the result, nvcc's own steps run after all.
 
 mod assemble;
 mod bare;
@@ -22,14 +24,16 @@ mod statements;
 use std::sync::Arc;
 
 use self::assemble::Purpose;
-use self::original::{Original, read_text, task_key};
+use self::original::{Original, read_text};
 use crate::arch::CudaVersion;
 use crate::engine::cause::Cause;
-use crate::engine::graph::{Folder, FollowUp, Program, Step, Task};
+use crate::engine::graph::{Folder, FollowUp, Graph, Step, Task};
 use crate::error::Result;
+use crate::logic;
+use crate::nvcc::compile::Compile;
 use crate::nvcc::dryrun::value;
 use crate::nvcc::spills;
-use crate::nvcc::steps::{StepTemplate, Tool};
+use crate::nvcc::steps::{StepTemplate, Tool, ToolSteps};
 use crate::sys::digest::Digest;
 
 /// With these options of cicc, a kernel's code depends on the whole file, or on its lines.
@@ -46,9 +50,15 @@ const WHOLE_OPTIONS: [(&str, &str); 7] = [
 /// Says why the parts were given up, or is empty. Until it exists, no PTX or cubin is final.
 const REVIEW: &str = "parts-review";
 
-/// The steps that make what nvcc's own `steps` make, in parts where that is safe.
-pub(super) fn apply(
-    mut steps: Vec<(Tool, Step)>,
+/// The graph that makes what nvcc's own steps make, in parts where that is safe.
+pub(crate) fn graph(compile: Compile) -> Graph {
+    let Compile { folder, products, steps, template, release } = compile;
+    let steps = replace(steps, &template, &folder, release);
+    Graph { folder, given: Vec::new(), steps, products }
+}
+
+fn replace(
+    mut steps: ToolSteps,
     template: &StepTemplate,
     folder: &Folder,
     release: CudaVersion,
@@ -144,12 +154,11 @@ fn cubin_of(ptxas: &Step, folder: &Folder) -> Option<String> {
 /// by them, as in a plain build.
 fn review(
     cubins: Vec<String>,
-    replaced: Vec<(Tool, Step)>,
+    replaced: ToolSteps,
     template: &StepTemplate,
     release: CudaVersion,
 ) -> Step {
-    let mut step =
-        template.step(Tool::ReviewParts, Program::Task(Arc::new(Review { cubins })), None);
+    let mut step = template.task(Review { cubins }, None);
     let template = template.clone();
     let plan = Arc::new(move |folder: &Folder| {
         let why = read_text(folder, REVIEW)?;
@@ -171,6 +180,10 @@ struct Review {
 }
 
 impl Task for Review {
+    fn name(&self) -> &'static str {
+        "review-parts"
+    }
+
     fn inputs(&self) -> Vec<String> {
         self.cubins.clone()
     }
@@ -180,7 +193,7 @@ impl Task for Review {
     }
 
     fn key(&self) -> Digest {
-        task_key()
+        *logic::OF_PARTS
     }
 
     fn run(&self, folder: &Folder) -> Result<String> {

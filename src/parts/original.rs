@@ -5,9 +5,10 @@ use std::fs;
 use std::sync::Arc;
 
 use crate::arch::CudaVersion;
-use crate::engine::graph::{Folder, FollowUp, Program, Step, Task};
+use crate::engine::graph::{Folder, FollowUp, Step, Task};
 use crate::error::{IoContext, Result};
-use crate::nvcc::steps::{StepTemplate, Tool};
+use crate::logic;
+use crate::nvcc::steps::StepTemplate;
 use crate::sys::digest::Digest;
 
 #[derive(Clone)]
@@ -32,9 +33,8 @@ impl Original {
         Fallible { result: self.file(name), refusal: self.file(format!("no-{name}")) }
     }
 
-    pub fn task(&self, tool: Tool, task: impl Task + 'static) -> Step {
-        let program = Program::Task(Arc::new(task));
-        Step { quiet: true, ..self.template.step(tool, program, self.step.label.target.clone()) }
+    pub fn task(&self, task: impl Task + 'static) -> Step {
+        Step { quiet: true, ..self.template.task(task, self.step.label.target.clone()) }
     }
 
     /// `step`, after which `next` plans the steps that make what nvcc's own step would.
@@ -61,7 +61,7 @@ impl Original {
 
     /// The step that makes nvcc's outputs by copying these files, one for each.
     pub fn adopt(&self, files: Vec<String>) -> Step {
-        self.task(Tool::Adopt, Adopt { from: files, to: self.step.outputs.clone() })
+        self.task(Adopt { from: files, to: self.step.outputs.clone() })
     }
 }
 
@@ -97,11 +97,6 @@ pub(super) fn read_text(folder: &Folder, file: &str) -> Result<String> {
     Ok(String::from_utf8(folder.read(file)?).unwrap_or_default())
 }
 
-/// The key of a task whose outputs depend on its inputs alone.
-pub(super) fn task_key() -> Digest {
-    *crate::nvcc::logic::DIGEST
-}
-
 /// Gives finished files the names that nvcc's later steps expect.
 #[derive(Debug)]
 struct Adopt {
@@ -110,6 +105,10 @@ struct Adopt {
 }
 
 impl Task for Adopt {
+    fn name(&self) -> &'static str {
+        "adopt"
+    }
+
     fn inputs(&self) -> Vec<String> {
         self.from.clone()
     }
@@ -119,7 +118,7 @@ impl Task for Adopt {
     }
 
     fn key(&self) -> Digest {
-        task_key()
+        *logic::OF_PARTS
     }
 
     fn run(&self, folder: &Folder) -> Result<String> {
@@ -127,13 +126,5 @@ impl Task for Adopt {
             fs::copy(folder.join(from), folder.join(to)).cannot("write", to.as_ref())?;
         }
         Ok(String::new())
-    }
-}
-
-/// Replaces one file of the folder with another, wherever it is an argument.
-pub(super) fn rename(args: &mut [String], old: &str, new: &str, folder: &Folder) {
-    let old = folder.arg(old);
-    for arg in args.iter_mut().filter(|arg| **arg == old) {
-        *arg = folder.arg(new);
     }
 }

@@ -14,7 +14,7 @@ use crate::toolkit::host::Family;
 
 const SAYS: &str = "gpu_build_says";
 
-#[derive(Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(super) struct HostCompiler {
     /// They have it check a preprocessed text, and report every error on a line of its own.
     flags: String,

@@ -21,14 +21,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use self::host_compiler::HostCompiler;
-use self::read::{Order, Pass};
+use self::read::{Order, Pass, ReadTypes};
 use super::compile::Remarks;
 use super::steps::Tool;
 use super::{Job, Nvcc, invocation};
 use crate::arch::ImageKind;
 use crate::cpp::regions;
 use crate::engine::cause::Cause;
-use crate::engine::graph::{Graph, HeaderSearch, Program, Step};
+use crate::engine::graph::{Graph, HeaderSearch, Step};
 use crate::error::{Error, IoContext, Result};
 use crate::interface::{Interface, Role};
 use crate::plan::typing::Typing;
@@ -49,7 +49,7 @@ impl Nvcc<'_> {
     ) -> Result<(Graph, Remarks)> {
         let mut graph = Graph::new(folder, FILE);
         let job = Job { group, module, product: Product::Ptx(typing.highest) };
-        let template = self.template(group, module.source.display().to_string(), &graph);
+        let template = self.template(group, module.source.display().to_string(), &graph.folder);
         let (source, args) = self.compile_args(&job)?;
         let call = self.dry_run(args.clone(), &template, &graph)?;
         let inputs = self.compile_inputs(&job, &source, &call);
@@ -73,7 +73,7 @@ impl Nvcc<'_> {
         }));
         let preprocess = |mut args: Vec<String>, output: String, target: String| {
             args.extend(["-E".into(), "-o".into(), graph.folder.arg(&output)]);
-            let label = template.step(Tool::TypesPreprocessor, nvcc.program.clone(), Some(target));
+            let label = template.step(Tool::TypesPreprocessor, self.program.clone(), Some(target));
             let mut step = Step {
                 label: label.label,
                 cost: label.cost,
@@ -124,16 +124,19 @@ impl Nvcc<'_> {
             host_compiler,
             host_text: has_host_text.then(|| HOST_TEXT.into()),
         };
-        let order = serde_json::to_string(&order).map_err(|cause| Error::io(cause.to_string()))?;
-        let mut step = template.step(Tool::ReadTypes, Program::Builtin(read::run), None);
-        step.args = [order].into_iter().chain(shared).collect();
+        let text = serde_json::to_string(&order).map_err(|cause| Error::io(cause.to_string()))?;
+        let mut step = template.step(Tool::Nvcc, self.program.clone(), None);
+        step.args = [text].into_iter().chain(shared).collect();
         step.inputs = graph.steps.iter().flat_map(|step| step.outputs.clone()).collect();
         step.env = Arc::new([&step.env[..], &[("PWD".into(), self.context.root.into())]].concat());
         step.tools = [self.program.clone()].into_iter().chain(nvcc.tools).collect();
         step.facts = nvcc.facts;
         step.facts.extend(inputs.host.map(|host| (Cause::HostCompiler, host)));
         let remarks = Remarks { files: nvcc.files.clone(), ..Remarks::default() };
-        graph.steps.push(Step { outputs: vec![FILE.into()], files: nvcc.files, ..step });
+        let step = Step { outputs: vec![FILE.into()], files: nvcc.files, ..step };
+        let Step { label, program, cost, .. } =
+            template.task(ReadTypes { order, nvcc: step.clone() }, None);
+        graph.steps.push(Step { label, program, cost, ..step });
         Ok((graph, remarks))
     }
 }

@@ -15,16 +15,18 @@ use super::{constants, host};
 use crate::arch::Arch;
 use crate::cpp::regions::Regions;
 use crate::device::symbol::{parts, readable};
-use crate::engine::graph::{Folder, Step};
+use crate::engine::graph::{Folder, Step, Task};
 use crate::error::{Error, IoContext, Result};
 use crate::interface::{self, Bindable, Interface, Kernel, Role, Signature, Variable};
+use crate::logic;
+use crate::sys::digest::Digest;
 use crate::sys::text::find;
 
 /// Each round reaches the types behind one more pointer.
 const MAX_ROUNDS: usize = 24;
 
 /// The step's first argument.
-#[derive(Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Order {
     /// One for each of the step's inputs.
     pub passes: Vec<Pass>,
@@ -37,7 +39,7 @@ pub(super) struct Order {
     pub host_text: Option<String>,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) struct Pass {
     pub arch: Arch,
     pub role: Role,
@@ -45,9 +47,42 @@ pub(super) struct Pass {
     pub is_host: bool,
 }
 
-pub(super) fn run(step: &Step, folder: &Folder) -> Result<()> {
+#[derive(Debug)]
+pub(super) struct ReadTypes {
+    pub order: Order,
+    /// nvcc, with the arguments and files of this source.
+    pub nvcc: Step,
+}
+
+impl Task for ReadTypes {
+    fn name(&self) -> &'static str {
+        "read-types"
+    }
+
+    fn cost(&self) -> u64 {
+        1500
+    }
+
+    fn inputs(&self) -> Vec<String> {
+        self.nvcc.inputs.clone()
+    }
+
+    fn outputs(&self) -> Vec<String> {
+        self.nvcc.outputs.clone()
+    }
+
+    fn key(&self) -> Digest {
+        *logic::OF_TYPES
+    }
+
+    fn run(&self, folder: &Folder) -> Result<String> {
+        run(&self.order, &self.nvcc, folder)?;
+        Ok(String::new())
+    }
+}
+
+fn run(order: &Order, step: &Step, folder: &Folder) -> Result<()> {
     let bug = |cause: serde_json::Error| Error::io(cause.to_string());
-    let order: Order = serde_json::from_str(&step.args[0]).map_err(bug)?;
     let (mut each, mut seen) = (Vec::new(), BTreeSet::new());
     let read = |input: &String| -> Result<String> {
         let bytes = fs::read(folder.join(input)).cannot("read", input.as_ref())?;
@@ -60,6 +95,7 @@ pub(super) fn run(step: &Step, folder: &Folder) -> Result<()> {
         let is_by_target = !order.constants.is_empty()
             && regions
                 .outside_toolkit()
+                .iter()
                 .any(|(_, text)| find(text.as_bytes(), b"__CUDA_ARCH").is_some());
         if !seen.insert((
             source::identity(&regions),

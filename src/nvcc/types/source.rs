@@ -58,7 +58,7 @@ impl Named {
 
 /// A hash of all text but the toolkit's. Targets for which it is the same have the same interface.
 pub(super) fn identity(regions: &Regions<'_>) -> Digest {
-    Digest::of_all(regions.outside_toolkit().map(|(_, text)| text))
+    Digest::of_all(regions.outside_toolkit().into_iter().map(|(_, text)| text))
 }
 
 impl<'a> Source<'a> {

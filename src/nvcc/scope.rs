@@ -1,0 +1,113 @@
+//! What a compile reads besides its source: where its headers may lie, and which tools shape it.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::preprocessor::Preprocessor;
+use super::steps::Tool;
+use super::{Call, Job, Nvcc, dryrun};
+use crate::engine::cause::Cause;
+use crate::engine::graph::{Folder, HeaderSearch, Step};
+use crate::engine::headers::HeaderScope;
+use crate::sys::digest::Digest;
+use crate::sys::files::children;
+
+/// Where one compile's inputs come from.
+pub(crate) struct CompileInputs<'a> {
+    pub root: &'a Path,
+    pub scope: Arc<HeaderScope>,
+    /// A hash of the host compiler's version and macros, if it told us them.
+    pub host: Option<Digest>,
+    pub libdevice: Vec<PathBuf>,
+}
+
+impl CompileInputs<'_> {
+    /// Has `step` list the headers that it reads in `depfile`, whose dialect `parse` reads.
+    /// `texts` are the files in which its macros end up expanded.
+    pub fn track_headers(
+        &self,
+        step: &mut Step,
+        folder: &Folder,
+        depfile: String,
+        parse: fn(&str) -> Vec<String>,
+        texts: Vec<String>,
+    ) {
+        step.args.extend(["-MD", "-MT", "out", "-MF", &folder.arg(&depfile)].map(String::from));
+        step.headers = Some(HeaderSearch { depfile, parse, texts, scope: Arc::clone(&self.scope) });
+        if let Some(host) = self.host {
+            step.facts.push((Cause::HostCompiler, host));
+        }
+    }
+}
+
+impl Nvcc<'_> {
+    pub fn compile_inputs(&self, job: &Job<'_>, source: &str, call: &Call) -> CompileInputs<'_> {
+        let root = self.context.root;
+        let transcript = dryrun::parse(&call.dry_run).unwrap_or_default();
+        let runs_host_compiler = |words: &&Vec<String>| {
+            matches!(Tool::of(words), Some(Tool::Preprocessor | Tool::HostCompiler))
+        };
+        let host_command = transcript.commands.iter().find(runs_host_compiler);
+        let preprocessor =
+            host_command.and_then(|words| self.preprocessors.ask(words, source, root));
+        let command = host_command.unwrap_or(&call.args);
+        let scope = self.header_scope(job, source, command, preprocessor.as_ref());
+        let libdevice = match transcript.variable("NVVMIR_LIBRARY_DIR") {
+            Some(folder) => PathBuf::from(folder),
+            None => self.context.toolkit.root().join("nvvm/libdevice"),
+        };
+        CompileInputs {
+            root,
+            scope: Arc::new(scope),
+            host: preprocessor.map(|preprocessor| preprocessor.identity),
+            libdevice: children(&libdevice),
+        }
+    }
+
+    /// `command` is the host compiler's, or else nvcc's.
+    fn header_scope(
+        &self,
+        job: &Job<'_>,
+        source: &str,
+        command: &[String],
+        preprocessor: Option<&Preprocessor>,
+    ) -> HeaderScope {
+        let mut macros = String::new();
+        let joined = command.iter().filter_map(|word| word.strip_prefix("-D"));
+        for define in joined.chain(dryrun::values(command, "-D")) {
+            macros += &format!("#define {}\n", define.replacen('=', " ", 1));
+        }
+        let folders = if let Some(preprocessor) = preprocessor {
+            macros += &preprocessor.macros;
+            preprocessor.search.clone()
+        } else {
+            job.module
+                .options
+                .include_folders()
+                .map(|folder| folder.display().to_string())
+                .collect()
+        };
+        HeaderScope {
+            source: source.to_owned(),
+            folders,
+            forced: dryrun::values(command, "-include").map(str::to_owned).collect(),
+            macros,
+            system: self.system_folders(),
+            clock_is_fixed: self.context.env.get("SOURCE_DATE_EPOCH").is_some(),
+        }
+    }
+
+    /// The folders whose headers are the toolkit's or the system's.
+    fn system_folders(&self) -> Vec<PathBuf> {
+        let toolkit = self.context.toolkit;
+        let above_bin = self.program.ancestors().nth(2);
+        let mut folders = Vec::new();
+        // The root itself may be a whole conda environment, with the user's libraries in it.
+        for root in above_bin.into_iter().chain([toolkit.root()]) {
+            folders.extend([root.join("bin"), root.join("targets")]);
+        }
+        folders.extend(toolkit.include_dir());
+        folders.extend(["/usr/include", "/usr/lib"].map(PathBuf::from));
+        folders
+    }
+}
