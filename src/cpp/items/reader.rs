@@ -228,7 +228,7 @@ impl<'r, 'a> Reader<'r, 'a> {
         if self.stage == Stage::Head {
             self.item.words.push(token.text);
         }
-        if !token.is_word() {
+        if !token.is_word() || token.text == "final" {
             return;
         }
         self.last_word = Some(here);
@@ -241,7 +241,6 @@ impl<'r, 'a> Reader<'r, 'a> {
                     self.text(self.at) == "<" || self.text(self.start) == "extern";
             }
             "struct" | "class" | "union" => self.next_word_is_class = true,
-            "final" => {}
             name => self.name(name, here),
         }
     }
