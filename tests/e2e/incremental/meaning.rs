@@ -125,7 +125,8 @@ fn compare_random_file(sandbox: &Sandbox, mut random: fastrand::Rng) -> bool {
         features.extend(random.choice(Vec::from_iter(TRAPS.iter().filter(fits))));
     }
     random.shuffle(&mut features);
-    let archs = random.choice(["80-real", "90-real", "80-real 90"]).unwrap();
+    // Only cubins are compared. In PTX, a shared variable that one kernel uses moves into it.
+    let archs = if random.u8(..4) == 0 { "80-real 90-real" } else { "90-real" };
     let count = random.usize(6..12);
     let file = compose(&features, count, || random.u8(..3) > 0);
 
