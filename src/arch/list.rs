@@ -119,10 +119,9 @@ impl std::str::FromStr for Items {
                 .help("name the targets, such as \"80 90\""));
         }
         if text.contains("code=") {
-            items
-                .iter_mut()
-                .filter(|item| item.form == Form::Unstated)
-                .for_each(|item| item.form = Form::Cubin);
+            for item in items.iter_mut().filter(|item| item.form == Form::Unstated) {
+                item.form = Form::Cubin;
+            }
         }
         let has_suffix = |suffix: &&str| text.to_lowercase().contains(suffix);
         if is_cmakes || ["-real", "-virtual"].iter().any(has_suffix) {
@@ -172,7 +171,9 @@ fn read_as_cmake(items: &mut [Item]) {
     let is_bare = |item: &&mut Item| {
         item.form == Form::Unstated && item.text.starts_with(|c: char| c.is_ascii_digit())
     };
-    items.iter_mut().filter(is_bare).for_each(|item| item.form = Form::Both);
+    for item in items.iter_mut().filter(is_bare) {
+        item.form = Form::Both;
+    }
 }
 
 /// The first item of `words`, and how many words it took: a GPU's name can take several.

@@ -32,8 +32,8 @@ pub(super) fn words(name: &str) -> Vec<String> {
     }
     let mut words: Vec<String> = Vec::new();
     for (index, &token) in tokens.iter().enumerate() {
-        let (before, after) =
-            (index.checked_sub(1).map_or("", |at| tokens[at]), tokens.get(index + 1));
+        let before = index.checked_sub(1).map_or("", |at| tokens[at]);
+        let after = tokens.get(index + 1);
         let is_size = |text: &str| ["gb", "gib"].contains(&text);
         let is_memory = index > 0
             && (is_size(&unit(token))

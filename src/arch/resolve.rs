@@ -102,7 +102,8 @@ fn covered<'a>(cubins: impl IntoIterator<Item = &'a Arch>, gpu: Capability) -> b
 
 /// Explains why the toolkit does not list `arch`.
 fn unsupported(arch: Arch, text: &str, supported: &Supported<'_>) -> Error {
-    let (cuda, capability) = (supported.version, arch.capability);
+    let cuda = supported.version;
+    let capability = arch.capability;
     let offered = format!("CUDA {cuda} builds for {}", join(supported.archs, " "));
     let switch = |version: CudaVersion| {
         format!(
@@ -138,9 +139,10 @@ fn unsupported(arch: Arch, text: &str, supported: &Supported<'_>) -> Error {
                 "CUDA {}.0 dropped {name} ({arch}); {last} is the last toolkit for it",
                 last.major + 1
             );
-            let help = match last.major >= 12 {
-                true => switch(last),
-                false => "drop the target: gpu-build needs CUDA 12.0 or later".to_owned(),
+            let help = if last.major >= 12 {
+                switch(last)
+            } else {
+                "drop the target: gpu-build needs CUDA 12.0 or later".to_owned()
             };
             Error::config(format!("CUDA {cuda} cannot build for `{text}`: {gone}")).help(help)
         }

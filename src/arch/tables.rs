@@ -61,7 +61,8 @@ pub fn chips() -> &'static [Chip] {
 pub fn releases() -> &'static [Release] {
     static RELEASES: LazyLock<Vec<Release>> = LazyLock::new(|| {
         let release = |row: Vec<&str>| {
-            let (version, ptx) = (row[0].parse().ok()?, row[1].parse().ok()?);
+            let version = row[0].parse().ok()?;
+            let ptx = row[1].parse().ok()?;
             Some(Release { version, ptx, driver: row[2].parse().ok()? })
         };
         rows(include_str!("data/releases.tsv")).filter_map(release).collect()

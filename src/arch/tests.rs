@@ -4,6 +4,8 @@ use fastrand::Rng;
 
 use super::*;
 use crate::arch::CudaVersion;
+use crate::device::compat::Outcome;
+use crate::device::fatbin::{Image, Inventory, Module};
 use crate::testing::{soup, toolkit};
 
 #[test]
@@ -27,7 +29,8 @@ fn a_list_without_ptx_serves_every_later_desktop_gpu() {
     let supported =
         Supported { version: CudaVersion::new(13, 0), archs: &archs, tegra: false, present: &[] };
     let resolve = |text: &str| ArchList::parse(text, "here")?.resolve(&supported);
-    let (mut random, all) = (Rng::with_seed(2), Vec::from_iter(archs.iter().copied()));
+    let mut random = Rng::with_seed(2);
+    let all = Vec::from_iter(archs.iter().copied());
     for _ in 0..500 {
         let chosen =
             Vec::from_iter((0..random.usize(1..5)).map(|_| all[random.usize(..all.len())]));
@@ -39,13 +42,13 @@ fn a_list_without_ptx_serves_every_later_desktop_gpu() {
         };
         assert_eq!(targets.cubin, chosen.iter().copied().collect());
         assert_eq!(resolve(&targets.to_string()).unwrap().to_string(), targets.to_string());
-        let images = targets.images().map(|(kind, arch)| crate::Image::plain(kind, arch, 0..0));
-        let module = crate::Module { images: images.collect(), ..Default::default() };
-        let inventory = crate::Inventory { modules: vec![module], placeholder: false };
+        let images = targets.images().map(|(kind, arch)| Image::plain(kind, arch, 0..0));
+        let module = Module { images: images.collect(), ..Default::default() };
+        let inventory = Inventory { modules: vec![module], placeholder: false };
         let lowest = chosen.iter().filter(|arch| arch.is_plain()).min();
         for gpu in tables::non_tegra().filter(|&gpu| lowest.is_some_and(|l| gpu >= l.capability)) {
             let outcome = inventory.verdict(&gpu.into(), None).outcome;
-            assert_ne!(outcome, crate::Outcome::Fails, "{text} on {gpu}");
+            assert_ne!(outcome, Outcome::Fails, "{text} on {gpu}");
         }
     }
     let pieces =

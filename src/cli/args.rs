@@ -375,7 +375,9 @@ fn split(words: Vec<OsString>) -> (Vec<OsString>, Vec<OsString>) {
     let is_named = |arg: &clap::Arg, long: &str| {
         arg.get_long() == Some(long) || arg.get_all_aliases().is_some_and(|all| all.contains(&long))
     };
-    let (mut ours, mut cargo, mut in_ours) = (Vec::new(), Vec::new(), false);
+    let mut ours = Vec::new();
+    let mut cargo = Vec::new();
+    let mut in_ours = false;
     for word in words {
         let text = word.to_string_lossy();
         // A value goes where its flag went.

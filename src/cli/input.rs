@@ -41,7 +41,9 @@ pub fn open(path: &Path, env: &Env) -> Result<Input> {
         };
         all.placeholder |= inventory.placeholder;
         for mut module in inventory.modules {
-            module.images.iter_mut().for_each(|image| image.file = index);
+            for image in &mut module.images {
+                image.file = index;
+            }
             module.member = match (name, module.member) {
                 (Some(name), Some(member)) => Some(format!("{name}({member})")),
                 (name, member) => member.or(name.clone()),
@@ -61,7 +63,8 @@ pub fn open(path: &Path, env: &Env) -> Result<Input> {
 
 /// The files under `folder`, each once, with their names in it.
 fn walk(folder: &Path) -> Result<Vec<(Option<String>, PathBuf)>> {
-    let (mut files, mut seen) = (Vec::new(), std::collections::BTreeSet::new());
+    let mut files = Vec::new();
+    let mut seen = std::collections::BTreeSet::new();
     for entry in walkdir::WalkDir::new(folder).sort_by_file_name() {
         let path = entry.map_err(std::io::Error::from).cannot("list", folder)?.into_path();
         if path.is_file() && seen.insert(crate::sys::files::resolve(&path)) {
@@ -77,9 +80,11 @@ fn walk(folder: &Path) -> Result<Vec<(Option<String>, PathBuf)>> {
 /// Writes a zip's files into `folder`, under numbers, so that no name in it is ever a path.
 fn unzip(path: &Path, folder: &Path) -> std::io::Result<Vec<(Option<String>, PathBuf)>> {
     let mut budget = ALLOWANCE + path.metadata()?.len().saturating_mul(MAX_RATIO);
-    let (mut zip, mut files) = (zip::ZipArchive::new(File::open(path)?)?, Vec::new());
+    let mut zip = zip::ZipArchive::new(File::open(path)?)?;
+    let mut files = Vec::new();
     for index in 0..zip.len() {
-        let (entry, file) = (zip.by_index(index)?, folder.join(index.to_string()));
+        let entry = zip.by_index(index)?;
+        let file = folder.join(index.to_string());
         let name = String::from_utf8_lossy(entry.name_raw()).into_owned();
         budget -= std::io::copy(&mut entry.take(budget), &mut File::create(&file)?)?;
         if budget == 0 {

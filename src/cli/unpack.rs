@@ -6,9 +6,10 @@ use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::PathBuf;
 
-use crate::device::fatbin::{KernelInfo, cubin, cubin_kernels, ptx};
+use crate::arch::ImageKind;
+use crate::device::fatbin::{Compression, Image, Inventory, KernelInfo, cubin, cubin_kernels, ptx};
+use crate::error::{Error, Result};
 use crate::sys::text::size;
-use crate::{Compression, Error, Image, ImageKind, Inventory, Result};
 
 /// The most that one image may expand to. The largest real ones have some hundred megabytes.
 const MAX_IMAGE: u64 = 1 << 30;
@@ -51,7 +52,8 @@ impl Unpacker {
     /// The bytes of a cubin or PTX image.
     pub fn bytes(&mut self, image: &Image) -> Result<&[u8]> {
         let payload = &image.payload;
-        let (path, name) = (self.files[image.file].display().to_string(), image.name());
+        let path = self.files[image.file].display().to_string();
+        let name = image.name();
         let fault = |why: String| {
             Error::input(format!(
                 "{path}: the {name} image at offset {} {why}",

@@ -81,12 +81,11 @@ impl Occupancy {
 
 impl Multiprocessor {
     fn at(&self, kernel: &KernelInfo, block_size: u64) -> Occupancy {
-        let (warps, major) = (block_size.div_ceil(WARP), self.capability.major);
+        let warps = block_size.div_ceil(WARP);
+        let major = self.capability.major;
         // Registers go to whole warps in steps of 256, and each scheduler has its own share of them.
-        let (per_warp, schedulers) = (
-            (kernel.registers.min(REGISTERS) * WARP).next_multiple_of(256),
-            if self.capability == Capability::new(6, 0) { 2 } else { 4 },
-        );
+        let per_warp = (kernel.registers.min(REGISTERS) * WARP).next_multiple_of(256);
+        let schedulers = if self.capability == Capability::new(6, 0) { 2 } else { 4 };
         let fits = per_warp * warps.next_multiple_of(4) <= self.block_registers;
         let by_registers = (REGISTERS / schedulers)
             .checked_div(per_warp)

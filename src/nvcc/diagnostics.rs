@@ -31,12 +31,16 @@ pub(crate) fn are_all_early(log: &str) -> bool {
 /// A message is an unindented line with the indented ones under it; gcc's context lines belong to
 /// the message that follows them.
 fn split(log: &str) -> Vec<String> {
-    let (mut messages, mut open): (Vec<String>, bool) = (Vec::new(), false);
-    for line in log.lines().filter(|line| {
-        !line.trim().is_empty()
-            && !line.starts_with("Remark: The warnings can be")
-            && !is_echo(line)
-    }) {
+    let mut messages: Vec<String> = Vec::new();
+    // Whether the last line was one of gcc's context lines.
+    let mut open = false;
+    for line in log.lines() {
+        if line.trim().is_empty()
+            || line.starts_with("Remark: The warnings can be")
+            || is_echo(line)
+        {
+            continue;
+        }
         // `ptxas -v` prints lines that mean something only in their order.
         let is_detail =
             line.starts_with("ptxas info") && !line.contains("Compiling entry function");

@@ -20,7 +20,8 @@ impl Nvcc<'_> {
     /// The source as nvcc gets it, and the arguments. Each path is in a form that nvcc can carry.
     pub(super) fn compile_args(&self, job: &Job<'_>) -> Result<(String, Vec<String>)> {
         let Context { toolkit, platform, root, .. } = self.context;
-        let (module, options) = (job.module, &*job.module.options);
+        let module = job.module;
+        let options = &*job.module.options;
         let has_device_code = job.product != Product::HostObject;
         let (source, link) = self.aliases.source(root, &module.source)?;
         let parent = module.source.parent().unwrap_or(Path::new(""));

@@ -87,12 +87,16 @@ impl Nvcc<'_> {
                 commands.find(|words| words.first().is_some_and(|word| word.ends_with("nvlink")));
             words.ok_or_else(|| Error::compile("nvcc's dry run of the device link has no nvlink"))
         };
-        let (plain, with_lto) = (nvlink(&[])?, nvlink(&["-dlto".into()])?);
+        let plain = nvlink(&[])?;
+        let with_lto = nvlink(&["-dlto".into()])?;
         let mut plain = plain.iter().peekable();
         let added = with_lto.iter().filter(|word| plain.next_if_eq(word).is_none());
-        let quote = |word: &String| match word.starts_with("-nvvmpath") {
-            true => format!("-Xnvlink=-nvvmpath=\\\"{}\\\"", nvvm.display()),
-            false => format!("-Xnvlink=\\\"{}\\\"", word.trim().replace(',', "\\,")),
+        let quote = |word: &String| {
+            if word.starts_with("-nvvmpath") {
+                format!("-Xnvlink=-nvvmpath=\\\"{}\\\"", nvvm.display())
+            } else {
+                format!("-Xnvlink=\\\"{}\\\"", word.trim().replace(',', "\\,"))
+            }
         };
         Ok(added.map(quote).collect())
     }

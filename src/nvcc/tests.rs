@@ -3,10 +3,12 @@ use crate::plan::tests::Fixture;
 
 fn msvc_args(metadata: &str) -> Result<Vec<String>> {
     let fixture = Fixture::new("13.2.86", "x86_64-pc-windows-msvc", &[]);
-    let (context, aliases, plan) =
-        (fixture.context(), Aliases::new(&fixture.env), fixture.plan(metadata)?);
+    let context = fixture.context();
+    let aliases = Aliases::new(&fixture.env);
+    let plan = fixture.plan(metadata)?;
     let nvcc = Nvcc::new(context, &aliases, Mode::Graph, "pkg-1.0.0", None)?;
-    let (group, module) = (&plan.groups[0], &plan.groups[0].modules[0]);
+    let group = &plan.groups[0];
+    let module = &plan.groups[0].modules[0];
     Ok(nvcc.compile_args(&Job { group, module, product: module.compiles[0] })?.1)
 }
 
@@ -30,10 +32,8 @@ fn the_msvc_command_has_no_gcc_flags_or_shell_quoting() {
 
 #[test]
 fn only_a_long_windows_command_goes_to_an_options_file() {
-    let (windows, linux) = (
-        crate::sys::platform::Platform::new("x86_64-pc-windows-msvc"),
-        crate::sys::platform::Platform::host(),
-    );
+    let windows = crate::sys::platform::Platform::new("x86_64-pc-windows-msvc");
+    let linux = crate::sys::platform::Platform::host();
     let long = vec![r#"-IC:\some "folder""#.to_owned(); 400];
     assert_eq!(
         invocation::options_file(&long, &windows).unwrap().lines().next(),

@@ -24,7 +24,8 @@ impl Digest {
 
     /// Copies `from` to `to`, and returns the hash and the length of what passed.
     pub fn copy(from: &mut dyn Read, to: &mut dyn Write) -> io::Result<(Self, u64)> {
-        let (mut hasher, mut buffer) = (blake3::Hasher::new(), vec![0; 256 << 10]);
+        let mut hasher = blake3::Hasher::new();
+        let mut buffer = vec![0; 256 << 10];
         loop {
             match from.read(&mut buffer) {
                 Ok(0) => return Ok((Self(hasher.finalize().into()), hasher.count())),

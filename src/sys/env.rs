@@ -81,9 +81,10 @@ impl Env {
 
     /// Where installed toolkits and the cache live.
     pub fn home(&self) -> Option<PathBuf> {
-        let user_cache = || match cfg!(windows) {
-            true => self.path("LOCALAPPDATA"),
-            false => {
+        let user_cache = || {
+            if cfg!(windows) {
+                self.path("LOCALAPPDATA")
+            } else {
                 self.path("XDG_CACHE_HOME").or_else(|| Some(self.path("HOME")?.join(".cache")))
             }
         };

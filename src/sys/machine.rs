@@ -41,7 +41,8 @@ fn system() -> Option<(u64, u64)> {
 /// A container's limit. Its idle page cache counts as available.
 fn cgroup(folder: &Path, limit: &str, used: &str, cached: &str) -> Option<(u64, u64)> {
     let number = |file: &str| read_to_string(folder.join(file)).ok()?.trim().parse::<u64>().ok();
-    let (limit, used) = (number(limit)?, number(used)?);
+    let limit = number(limit)?;
+    let used = number(used)?;
     let cached: u64 =
         number_after(&read_to_string(folder.join("memory.stat")).ok()?, cached)?.parse().ok()?;
     Some((limit.saturating_sub(used.saturating_sub(cached)), limit))

@@ -102,14 +102,18 @@ fn signal_family(mut found: Vec<u32>, signal: rustix::process::Signal) {
     let mut family = Vec::new();
     while !found.is_empty() {
         // A stopped process starts no more children while we look for them.
-        found.iter().for_each(|&id| _ = send(id, Signal::STOP));
+        for &id in &found {
+            _ = send(id, Signal::STOP);
+        }
         family.append(&mut found);
         let all = children(Path::new("/proc"));
         let is_new = |(id, parent): &(u32, u32)| family.contains(parent) && !family.contains(id);
         found.extend(all.iter().filter_map(with_parent).filter(is_new).map(|(id, _)| id));
     }
     for signal in [signal, Signal::CONT] {
-        family.iter().for_each(|&id| _ = send(id, signal));
+        for &id in &family {
+            _ = send(id, signal);
+        }
     }
 }
 

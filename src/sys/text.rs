@@ -6,7 +6,8 @@ use crate::error::{Error, Result};
 
 /// The items with `separator` between them.
 pub fn join<T: Display>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
-    let (mut text, mut before) = (String::new(), "");
+    let mut text = String::new();
+    let mut before = "";
     for item in items {
         text += &format!("{before}{item}");
         before = separator;
@@ -135,7 +136,8 @@ pub(crate) fn contains(text: &str, part: &str) -> bool {
 /// Where `needle` first is. Build dependencies compile unoptimised, so the C library searches.
 #[cfg(unix)]
 pub(crate) fn find(haystack: &[u8], needle: &[u8]) -> Option<usize> {
-    let (start, pattern) = (haystack.as_ptr(), needle.as_ptr());
+    let start = haystack.as_ptr();
+    let pattern = needle.as_ptr();
     // SAFETY: each pointer and length comes from one live slice, and memmem only reads them.
     let found = unsafe { libc::memmem(start.cast(), haystack.len(), pattern.cast(), needle.len()) };
     (!found.is_null()).then(|| found as usize - start as usize)

@@ -35,9 +35,10 @@ impl Catalog {
             );
             error.within(format!("{}: `native` needs a GPU", list.origin)).help(help)
         };
-        let present = match list.wants_native() {
-            true => gpus::visible(self.device_query.as_deref(), env).map_err(explain)?,
-            false => Vec::new(),
+        let present = if list.wants_native() {
+            gpus::visible(self.device_query.as_deref(), env).map_err(explain)?
+        } else {
+            Vec::new()
         };
         list.resolve(&Supported {
             version: self.release,

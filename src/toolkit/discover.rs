@@ -84,9 +84,10 @@ fn environment_roots(prefix: PathBuf) -> Vec<PathBuf> {
 }
 
 fn system_roots() -> Vec<PathBuf> {
-    let (parent, prefix, fixed): (_, _, &[&str]) = match cfg!(windows) {
-        true => (WINDOWS_FOLDER, "v", &[]),
-        false => ("/usr/local", "cuda-", &["/usr/local/cuda", "/opt/cuda", "/usr/lib/cuda"]),
+    let (parent, prefix, fixed): (_, _, &[&str]) = if cfg!(windows) {
+        (WINDOWS_FOLDER, "v", &[])
+    } else {
+        ("/usr/local", "cuda-", &["/usr/local/cuda", "/opt/cuda", "/usr/lib/cuda"])
     };
     let release =
         |path: &PathBuf| number_after(file_name(path), prefix)?.parse::<CudaVersion>().ok();
@@ -119,7 +120,8 @@ pub fn find(env: &Env, manifest: Option<&VersionReq>) -> Result<Toolkit> {
     find_matching(env, requirement.as_ref()).map_err(|error| {
         // The pin may be in a dependency's manifest, which whoever builds cannot edit.
         let Some(Ok(other)) = requirement.map(|_| find_matching(env, None)) else { return error };
-        let (help, release) = (error.help.clone().unwrap_or_default(), other.release());
+        let help = error.help.clone().unwrap_or_default();
+        let release = other.release();
         error.help(format!(
             "set GPU_BUILD_TOOLKIT=~{release} to build with the CUDA {release} that is here, \
              whatever a manifest pins; or {help}"

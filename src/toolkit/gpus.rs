@@ -81,12 +81,11 @@ fn query(fields: &str, env: &Env) -> Result<String> {
     let Some(smi) = env.program("nvidia-smi") else { return Ok(String::new()) };
     ask(Command::new(smi).arg(format!("--query-gpu={fields}")).arg("--format=csv,noheader"))
         .map_err(|said| {
-            let fix = match said.contains(MISMATCH) {
-                true => {
-                    "the driver was updated, and the kernel still has the old one: reboot, or \
+            let fix = if said.contains(MISMATCH) {
+                "the driver was updated, and the kernel still has the old one: reboot, or \
                      reload the nvidia modules"
-                }
-                false => "check that the driver is installed and loaded",
+            } else {
+                "check that the driver is installed and loaded"
             };
             Error::config(format!("nvidia-smi cannot list the GPUs: {}", join(said.lines(), "; ")))
                 .help(fix)

@@ -88,7 +88,8 @@ impl Grammar {
 
     /// The options in `item`, if it has several words and is nothing but options.
     fn several(&self, item: &str) -> Option<Vec<Argument>> {
-        let (mut words, mut all) = (split_words(item).into_iter(), Vec::new());
+        let mut words = split_words(item).into_iter();
+        let mut all = Vec::new();
         (words.len() > 1).then_some(())?;
         while let Some(word) = words.next() {
             // To nvcc, all that follows `-Xptxas=` is for ptxas.
@@ -146,7 +147,9 @@ impl Grammar {
 
 /// Splits at the `separators` outside double quotes. The quotes stay, as they do in nvcc.
 fn split(text: &str, separators: &[char]) -> Vec<String> {
-    let (mut parts, mut part, mut quoted) = (Vec::new(), String::new(), false);
+    let mut parts = Vec::new();
+    let mut part = String::new();
+    let mut quoted = false;
     let mut chars = text.chars();
     while let Some(c) = chars.next() {
         quoted ^= c == '"';
@@ -178,7 +181,9 @@ pub fn split_list(value: &str) -> Vec<String> {
 /// nvcc reads `\,` as a comma, and outside a string `\"` as a quote. Any other backslash stays,
 /// since it belongs to a C escape or a Windows path.
 pub fn unescape(value: &str) -> String {
-    let (mut text, mut quoted, mut chars) = (String::new(), false, value.chars());
+    let mut text = String::new();
+    let mut quoted = false;
+    let mut chars = value.chars();
     while let Some(c) = chars.next() {
         quoted ^= c == '"';
         match (c == '\\').then(|| chars.next()).flatten() {

@@ -46,9 +46,13 @@ pub enum Family {
 /// cc, set up to answer questions only. It reads these variables itself.
 pub(crate) fn cc(platform: &Platform, env: &Env) -> cc::Build {
     for tool in ["CXX", "CXXFLAGS", "AR", "ARFLAGS"] {
-        variables(tool, platform).iter().for_each(|name| env.track(name));
+        for name in variables(tool, platform).iter() {
+            env.track(name);
+        }
     }
-    ["CROSS_COMPILE", "RUSTC_LINKER", "VCINSTALLDIR"].iter().for_each(|name| env.track(name));
+    for name in ["CROSS_COMPILE", "RUSTC_LINKER", "VCINSTALLDIR"].iter() {
+        env.track(name);
+    }
     let host = env.untracked_text("HOST").filter(|_| env.untracked("OUT_DIR").is_some());
     let mut build = cc::Build::new();
     build.cpp(true).target(&platform.triple).host(&host.unwrap_or(Platform::host().triple));

@@ -73,7 +73,8 @@ pub fn choose(env: &Env, requirement: Option<&VersionReq>) -> Option<CudaVersion
 fn best_match(requirement: &VersionReq, oldest_working: CudaVersion) -> Option<CudaVersion> {
     let known = tables::releases().iter().map(|release| release.version);
     let admitted = |release: &CudaVersion| {
-        let (major, minor) = (release.major.into(), release.minor.into());
+        let major = release.major.into();
+        let minor = release.minor.into();
         let exists = *release >= super::OLDEST && *release != CudaVersion::new(12, 7);
         let named = requirement.comparators.iter().filter_map(|comparator| comparator.patch);
         let mut patches = named.chain([0, 999]);

@@ -78,10 +78,12 @@ impl Toolkit {
     /// Its own root, then the others that hold parts of it: a tree of links, and the libraries
     /// that NVIDIA's HPC SDK keeps beside `cuda`.
     fn roots(&self) -> Vec<PathBuf> {
-        let (root, release) = (self.root(), self.release().to_string());
+        let root = self.root();
+        let release = self.release().to_string();
         let cuda = root.ancestors().take(2).find(|folder| folder.ends_with("cuda"));
         let beside = cuda.and_then(Path::parent).into_iter().flat_map(|sdk| {
-            let (math, comm) = (sdk.join("math_libs"), sdk.join("comm_libs"));
+            let math = sdk.join("math_libs");
+            let comm = sdk.join("comm_libs");
             [[math.join(&release), math], [comm.join(&release).join("nccl"), comm.join("nccl")]]
         });
         let beside =
@@ -178,7 +180,8 @@ impl Toolkit {
 
     /// Fails if nvcc and its parts come from different releases.
     pub fn check_parts(&self) -> Result<()> {
-        let (release, parts) = (self.release(), Self::compiler_packages(self.root()));
+        let release = self.release();
+        let parts = Self::compiler_packages(self.root());
         let matches = |version: &String| version.starts_with(&format!("{release}."));
         // `pip install --target --upgrade` leaves the records of older versions behind.
         let is_foreign = |name: &String| {

@@ -33,7 +33,8 @@ fn older(default: &HostCompiler, limit: u32) -> Option<HostCompiler> {
     };
     let chosen = children(current.parent()?).into_iter().rfind(|toolset| fits(toolset))?;
     // PATH, INCLUDE and LIB name the toolset too.
-    let (old, new) = (file_name(current), file_name(&chosen));
+    let old = file_name(current);
+    let new = file_name(&chosen);
     let moved = |(name, value): &(_, std::ffi::OsString)| {
         (Clone::clone(name), value.to_string_lossy().replace(old, new).into())
     };

@@ -1,11 +1,11 @@
 //! `archs`: what a list means.
 
-use crate::arch::ArchList;
+use crate::arch::{Arch, ArchList};
+use crate::error::Result;
 use crate::sys::env::Env;
 use crate::sys::platform::Platform;
 use crate::sys::text::join;
 use crate::toolkit::discover;
-use crate::{Arch, Result};
 
 use crate::cli::{Status, args, render};
 
@@ -14,7 +14,9 @@ pub fn run(args: &args::Archs, env: &Env) -> Result<Status> {
     let toolkit = discover::find(env, super::toolkit_requirement(env)?.as_ref())?;
     let platform = args.target.as_ref().map_or_else(Platform::host, Platform::new);
     let targets = toolkit.catalog().targets(&list, platform.is_aarch64(), env)?;
-    targets.hole_warning().into_iter().for_each(render::warning);
+    if let Some(warning) = targets.hole_warning() {
+        render::warning(warning);
+    }
     let names = |archs: &std::collections::BTreeSet<Arch>| {
         Vec::from_iter(archs.iter().map(Arch::to_string))
     };

@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 
 use std::path::{Path, PathBuf};
 
-use crate::arch::ArchList;
+use crate::arch::{ArchList, Capability};
 use crate::build::report::{Report, Schema};
 use crate::build::verify::{Checker, difference, list as cuobjdump_images};
-use crate::error::IoContext;
+use crate::device::fatbin::{Image, Inventory, Module};
+use crate::error::{Error, IoContext, Result};
 use crate::script::handover::{COMMANDS_FILE, COMMANDS_VARIABLE, REPORT_FILE};
 use crate::sys::env::Env;
 use crate::sys::files::{file_name, write_if_changed};
 use crate::sys::text::join;
 use crate::toolkit::Toolkit;
-use crate::{Capability, Error, Inventory, Result};
 use serde_json::{Value, json};
 
 use super::{cargo, clashes};
@@ -124,7 +124,9 @@ pub fn run(args: &args::Build, env: &Env) -> Result<Status> {
             render::warning(message)
         }
     } else {
-        dropped.iter().for_each(|message| render::status("Note", message));
+        for message in &dropped {
+            render::status("Note", message);
+        }
     }
     let restricted = Vec::from_iter(
         reports
@@ -190,9 +192,8 @@ fn show_hidden_warnings(script: &cargo::ScriptRun, report: &Report) {
 
 /// Says which static libraries left no device code in any final file.
 fn dropped_libraries(reports: &[Report], subjects: &[Subject]) -> Vec<String> {
-    let shape = |module: &crate::Module| {
-        (module.size, Vec::from_iter(module.images.iter().map(crate::Image::name)))
-    };
+    let shape =
+        |module: &Module| (module.size, Vec::from_iter(module.images.iter().map(Image::name)));
     let linked =
         Vec::from_iter(subjects.iter().flat_map(|subject| &subject.inventory.modules).map(shape));
     let is_dropped = |inventory: Inventory| {
@@ -227,7 +228,8 @@ fn subjects(files: &[(String, PathBuf)], reports: &[Report], env: &Env) -> Resul
     let toolkit =
         reports.iter().find_map(|report| Toolkit::open(&report.toolkit.as_ref()?.nvcc).ok());
     let cuobjdump = toolkit.and_then(|toolkit| toolkit.cuobjdump(env));
-    let (mut subjects, mut covered) = (Vec::new(), Vec::new());
+    let mut subjects = Vec::new();
+    let mut covered = Vec::new();
     let is_rlib = |path: &Path| path.extension().is_some_and(|extension| extension == "rlib");
     let (rlibs, others): (Vec<_>, Vec<_>) = files.iter().partition(|(_, path)| is_rlib(path));
     for (package, path) in others.into_iter().chain(rlibs) {
@@ -245,7 +247,7 @@ fn subjects(files: &[(String, PathBuf)], reports: &[Report], env: &Env) -> Resul
     }
     // No reader can find lone PTX or cubins in a program, so they are judged where they were built.
     for report in reports {
-        let mut groups: BTreeMap<&str, BTreeMap<&str, crate::Module>> = BTreeMap::new();
+        let mut groups: BTreeMap<&str, BTreeMap<&str, Module>> = BTreeMap::new();
         let lone = || {
             report
                 .artifacts

@@ -1,7 +1,7 @@
 //! `cache`: its size, and clearing it.
 
-use crate::Result;
 use crate::engine::store::Store;
+use crate::error::Result;
 use crate::sys::env::Env;
 use crate::sys::text::size;
 use serde_json::json;
@@ -11,11 +11,10 @@ use crate::cli::{Status, render};
 
 pub fn run(args: &Cache, env: &Env) -> Result<Status> {
     let Some(store) = Store::shared(env)? else {
-        match args.json {
-            true => render::json(&json!({ "path": null, "files": 0, "size": 0, "limit": 0 })),
-            false => {
-                anstream::println!("The shared cache is off; each build keeps its own in OUT_DIR.")
-            }
+        if args.json {
+            render::json(&json!({ "path": null, "files": 0, "size": 0, "limit": 0 }))
+        } else {
+            anstream::println!("The shared cache is off; each build keeps its own in OUT_DIR.")
         }
         return Ok(Status::Fine);
     };
@@ -24,7 +23,8 @@ pub fn run(args: &Cache, env: &Env) -> Result<Status> {
         store.clear()?;
         render::status("Removed", format!("{} files, {}", before.files, size(before.bytes)));
     }
-    let (usage, path) = (store.usage(), store.location().display().to_string());
+    let usage = store.usage();
+    let path = store.location().display().to_string();
     if args.json {
         render::json(
             &json!({ "path": path, "files": usage.files, "size": usage.bytes, "limit": store.limit }),

@@ -8,14 +8,13 @@ use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use crate::error::IoContext;
+use crate::error::{Error, IoContext, Result};
 use crate::script::handover::{
     FOLDER, PROGRESS_VARIABLE, REPORT_FILE, REPORT_VARIABLE, USAGE_FAULT,
 };
 use crate::sys::env::Env;
 use crate::sys::files::Scratch;
 use crate::sys::signal;
-use crate::{Error, Result};
 use cargo_metadata::{CargoOpt, Message, Metadata, MetadataCommand, PackageId};
 
 use crate::cli::Status;
@@ -57,7 +56,9 @@ pub fn metadata(flags: &[OsString]) -> Result<Metadata> {
 /// The workspace's packages, and all that any of their features depend on.
 pub fn dependency_graph(manifest: Option<&Path>) -> Result<Metadata> {
     let mut command = MetadataCommand::new();
-    manifest.into_iter().for_each(|path| _ = command.manifest_path(path));
+    if let Some(path) = manifest {
+        command.manifest_path(path);
+    }
     ask(command.features(CargoOpt::AllFeatures))
 }
 
@@ -77,12 +78,13 @@ fn ask(command: &MetadataCommand) -> Result<Metadata> {
     command.exec().map_err(|cause| match cause {
         cargo_metadata::Error::CargoMetadata { stderr } => {
             let error = Error::config(stderr.trim().trim_start_matches("error: "));
-            match stderr.contains("could not find `Cargo.toml`") {
-                true => error.help(
+            if stderr.contains("could not find `Cargo.toml`") {
+                error.help(
                     "`cargo gpu-build init` makes a package, and `cargo gpu-build compile` needs \
                      none",
-                ),
-                false => error,
+                )
+            } else {
+                error
             }
         }
         other => Error::config(other.to_string()),
@@ -127,9 +129,12 @@ pub fn run(
         }
     }
     let mut cargo = command.stdout(Stdio::piped()).spawn().cannot("run", Path::new("cargo"))?;
-    let (stdout, stderr, id) = (cargo.stdout.take(), cargo.stderr.take(), cargo.id());
+    let stdout = cargo.stdout.take();
+    let stderr = cargo.stderr.take();
+    let id = cargo.id();
 
-    let (progress, ended) = (Progress::new(), AtomicBool::new(false));
+    let progress = Progress::new();
+    let ended = AtomicBool::new(false);
     let mut built = Built { status: Status::Fine, scripts: Vec::new(), files: Vec::new() };
     std::thread::scope(|scope| {
         let lines = stderr
@@ -206,7 +211,8 @@ pub fn run(
 /// Shows the steps that the build scripts announce, and passes a signal on to Cargo.
 fn follow(events: &Path, progress: &Progress, ended: &AtomicBool, cargo: u32) {
     let Ok(mut events) = File::open(events).map(BufReader::new) else { return };
-    let (mut line, mut forwarded) = (String::new(), false);
+    let mut line = String::new();
+    let mut forwarded = false;
     while !ended.load(Ordering::Relaxed) {
         while events.read_line(&mut line).is_ok() && line.ends_with('\n') {
             if let [done, total, step] = line.trim_end().splitn(3, '\t').collect::<Vec<_>>()[..] {

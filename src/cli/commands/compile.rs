@@ -1,7 +1,8 @@
 //! `compile`: the engine without Cargo.
 
 use crate::build::report::Schema;
-use crate::{Build, Result};
+use crate::error::Result;
+use crate::script::builder::Build;
 
 use crate::cli::progress::Progress;
 use crate::cli::render::{self, summary, timings};
@@ -25,8 +26,12 @@ pub fn run(args: &args::Compile) -> Result<Status> {
     if let Some(jobs) = args.jobs {
         build.jobs(jobs.get());
     }
-    args.include.iter().fold(&mut build, Build::include);
-    args.define.iter().fold(&mut build, |build, define| build.define(define, None));
+    for folder in &args.include {
+        build.include(folder);
+    }
+    for define in &args.define {
+        build.define(define, None);
+    }
     let progress = Progress::new();
     let shown = progress.clone();
     let result = build
@@ -36,18 +41,21 @@ pub fn run(args: &args::Compile) -> Result<Status> {
     progress.finish();
 
     let reports = [result?];
-    reports.iter().flat_map(|report| &report.warnings).for_each(render::warning);
+    for warning in &reports[0].warnings {
+        render::warning(warning);
+    }
     if args.reporting.explain {
         summary::explain(&reports);
     }
     if args.reporting.timings {
         timings::write(&reports, &args.out_dir.join("timings.html"))?;
     }
-    match args.reporting.json {
-        true => render::json(
+    if args.reporting.json {
+        render::json(
             &serde_json::json!({ "schema": Schema::default(), "success": true, "builds": reports }),
-        ),
-        false => reports.iter().for_each(|report| summary::artifacts(report).print()),
+        )
+    } else {
+        summary::artifacts(&reports[0]).print();
     }
     Ok(Status::Fine)
 }

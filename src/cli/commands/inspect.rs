@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use crate::device::fatbin::KernelInfo;
+use crate::arch::{Arch, ImageKind};
+use crate::device::fatbin::{Image, Inventory, KernelInfo, Module};
 use crate::device::occupancy::{self, Occupancy};
+use crate::error::Result;
 use crate::sys::files::write_if_changed;
 use crate::sys::text::{join, size};
-use crate::{Arch, Image, ImageKind, Inventory, Module, Result};
 use serde_json::{Value, json};
 
 use crate::cli::render::{self, Table};
@@ -25,7 +26,8 @@ type Kernels = Vec<Vec<Vec<KernelInfo>>>;
 
 pub fn run(args: &args::Inspect, env: &Env) -> Result<Status> {
     let mut input = input::open(&args.file, env)?;
-    let (inventory, unpacker) = (std::mem::take(&mut input.inventory), &mut input.unpacker);
+    let inventory = std::mem::take(&mut input.inventory);
+    let unpacker = &mut input.unpacker;
     let of_module = |module: &Module| {
         module.images.iter().map(|image| unpacker.kernels(image)).collect::<Result<Vec<_>>>()
     };

@@ -16,7 +16,7 @@ mod prebuild;
 mod toolkit;
 mod verify;
 
-use crate::Result;
+use crate::error::Result;
 use crate::settings::manifest;
 use crate::sys::env::Env;
 use crate::toolkit::discover;

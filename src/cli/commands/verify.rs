@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use crate::{Error, Result};
+use crate::arch::Gpu;
+use crate::error::{Error, Result};
 
 use crate::cli::render::{self, verdicts::Judge};
 use crate::cli::{Status, args, input};
@@ -14,7 +15,7 @@ pub fn run(mut args: args::Verify, env: &Env) -> Result<Status> {
     let trailing = || {
         gpus.pop_if(|last| {
             let path = PathBuf::from(&*last);
-            path.is_file() || (path.is_dir() && last.parse::<crate::Gpu>().is_err())
+            path.is_file() || (path.is_dir() && last.parse::<Gpu>().is_err())
         })
         .map(PathBuf::from)
     };
@@ -25,9 +26,10 @@ pub fn run(mut args: args::Verify, env: &Env) -> Result<Status> {
     let mut input = input::open(&file, env)?;
     let unread = input.unpacker.complete(&mut input.inventory).err();
     let verdicts = judge.judge(&input.inventory, unread.as_ref(), &[]);
-    match args.json {
-        true => render::json(&serde_json::json!({ "verdicts": verdicts.json() })),
-        false => verdicts.table(file.display().to_string()).print(),
+    if args.json {
+        render::json(&serde_json::json!({ "verdicts": verdicts.json() }))
+    } else {
+        verdicts.table(file.display().to_string()).print()
     }
     Ok(Status::of(verdicts.pass()))
 }

@@ -9,8 +9,8 @@ use std::fmt::Display;
 use std::io::Write;
 use std::path::Path;
 
-use crate::Error;
 use crate::error::IoContext;
+use crate::error::{Error, Result};
 use clap::builder::styling::{AnsiColor, Style};
 pub use table::Table;
 
@@ -39,7 +39,7 @@ pub fn json(value: &serde_json::Value) {
     anstream::println!("{value:#}");
 }
 
-pub fn append_markdown(tables: &[Table], path: &Path) -> crate::Result<()> {
+pub fn append_markdown(tables: &[Table], path: &Path) -> Result<()> {
     let text: String = tables.iter().map(Table::to_markdown).collect();
     let file = std::fs::File::options().create(true).append(true).open(path);
     file.and_then(|mut file| file.write_all(text.as_bytes())).cannot("write", path)

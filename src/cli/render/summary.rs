@@ -1,5 +1,6 @@
 //! The closing table of a build, and the reasons for its steps.
 
+use crate::arch::Arch;
 use crate::sys::files::file_name;
 use crate::sys::text::{join, size};
 
@@ -84,9 +85,10 @@ pub fn artifacts(report: &Report) -> Table {
     }));
     let [ran, shared, cached] =
         [StepOutcome::Ran, StepOutcome::Shared, StepOutcome::Cached].map(|o| report.count(o));
-    let steps = match report.fresh {
-        true => "up to date".to_owned(),
-        false => format!("steps: {ran} ran, {shared} shared, {cached} cached"),
+    let steps = if report.fresh {
+        "up to date".to_owned()
+    } else {
+        format!("steps: {ran} ran, {shared} shared, {cached} cached")
     };
     let checked = |checker: Checker| {
         let count =
@@ -110,7 +112,7 @@ fn dominant_file(report: &Report) -> Option<&str> {
     for step in
         report.steps.iter().filter(|step| ["cicc", "ptxas"].contains(&&*step.tool)).filter(is_whole)
     {
-        let target = step.target.as_ref().and_then(|name| name.parse::<crate::Arch>().ok());
+        let target = step.target.as_ref().and_then(|name| name.parse::<Arch>().ok());
         *chains.entry((step.source.as_str(), target)).or_insert(0) += step.duration_ms;
     }
     let wall = report.steps.iter().map(|step| step.start_ms + step.duration_ms).max()?;

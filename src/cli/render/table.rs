@@ -52,7 +52,9 @@ impl Table {
             text += join(row.iter().zip(&widths).map(cell), "  ").trim_end();
             text.push('\n');
         }
-        self.notes.iter().for_each(|note| text += &format!("{}\n", printable(note)));
+        for note in &self.notes {
+            text += &format!("{}\n", printable(note));
+        }
         anstream::print!("{text}");
     }
 
@@ -71,7 +73,9 @@ impl Table {
             }
         }
         text.push('\n');
-        self.notes.iter().for_each(|note| text += &format!("- {}\n", markdown(note)));
+        for note in &self.notes {
+            text += &format!("- {}\n", markdown(note));
+        }
         text + "\n"
     }
 }

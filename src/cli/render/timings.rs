@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use crate::Result;
+use crate::error::Result;
 use crate::sys::files::write_if_changed;
 use crate::sys::template::fill;
 
@@ -42,7 +42,9 @@ fn section(report: &Report) -> String {
     );
 
     let mut totals: BTreeMap<&str, u64> = BTreeMap::new();
-    ran.iter().for_each(|step| *totals.entry(&step.tool).or_default() += step.duration_ms);
+    for step in &ran {
+        *totals.entry(&step.tool).or_default() += step.duration_ms;
+    }
     text += "<p>";
     for (tool, total) in totals {
         text += &format!(
@@ -52,9 +54,9 @@ fn section(report: &Report) -> String {
         );
     }
     text += "</p>\n<div class=\"chart\">\n<div class=\"row axis\"><span></span><div>";
-    (0..5).for_each(|tick| {
-        text += &format!("<b style=\"left:{}%\">{}</b>", tick * 20, seconds(wall * tick / 5))
-    });
+    for tick in 0..5 {
+        text += &format!("<b style=\"left:{}%\">{}</b>", tick * 20, seconds(wall * tick / 5));
+    }
     text += "</div><span></span></div>\n";
     for step in ran {
         text += &format!(

@@ -3,9 +3,11 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-use crate::arch::tables;
+use crate::arch::{Gpu, tables};
+use crate::device::compat::{Driver, Outcome, Verdict};
+use crate::device::fatbin::{Image, Inventory, Module};
+use crate::error::{Error, Result};
 use crate::sys::text::join;
-use crate::{Driver, Gpu, Inventory, Module, Outcome, Result, Verdict};
 use serde_json::{Value, json};
 
 use super::{BAD, DOUBTFUL, GOOD, Table};
@@ -34,13 +36,14 @@ impl Judge {
     /// With no GPU named, it takes the known ones that `wanted` lets through.
     pub fn new(audience: &Audience, wanted: impl Fn(&tables::Chip) -> bool) -> Result<Self> {
         let named = !audience.gpu.is_empty();
-        let gpus = match named {
-            true => audience.gpu.iter().map(|name| name.parse()).collect::<Result<_>>()?,
-            false => tables::chips()
+        let gpus = if named {
+            audience.gpu.iter().map(|name| name.parse()).collect::<Result<_>>()?
+        } else {
+            tables::chips()
                 .iter()
                 .filter(|chip| wanted(chip))
                 .map(|chip| chip.capability.into())
-                .collect(),
+                .collect()
         };
         let driver = audience.driver.as_deref().map(str::parse).transpose()?;
         Ok(Self {
@@ -61,7 +64,7 @@ impl Judge {
     pub fn judge(
         &self,
         inventory: &Inventory,
-        unread: Option<&crate::Error>,
+        unread: Option<&Error>,
         restricted: &[&Restricted],
     ) -> Verdicts<'_> {
         let mut set_aside = BTreeSet::new();
@@ -90,7 +93,7 @@ impl Judge {
 /// Whether `restricted` is this module, and is not meant for `gpu`.
 fn excuses(restricted: &Restricted, module: &Module, gpu: &Gpu) -> bool {
     restricted.size == module.size
-        && module.images.iter().map(crate::Image::name).eq(restricted.images.iter().cloned())
+        && module.images.iter().map(Image::name).eq(restricted.images.iter().cloned())
         && restricted.not_for.contains(&gpu.capability())
 }
 

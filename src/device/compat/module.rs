@@ -65,9 +65,10 @@ fn load(module: &Module, image: &Image, gpu: Capability, driver: Option<Driver>)
     let mut verdict = match image.kind {
         ImageKind::Cubin => Verdict::new(Outcome::Cubin, format!("runs the {name} cubin")),
         _ => Verdict {
-            fix: Some(match image.arch.capability == gpu {
-                true => format!("build the cubin sm_{} too, to avoid the wait", image.arch),
-                false => format!("{} to avoid the wait", add_target(gpu)),
+            fix: Some(if image.arch.capability == gpu {
+                format!("build the cubin sm_{} too, to avoid the wait", image.arch)
+            } else {
+                format!("{} to avoid the wait", add_target(gpu))
             }),
             ..Verdict::new(
                 Outcome::Jit,

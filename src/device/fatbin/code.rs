@@ -19,12 +19,11 @@ type Functions = BTreeMap<String, (Digest, BTreeSet<String>)>;
 pub fn of_cubin(cubin: &[u8]) -> Option<BTreeMap<String, Digest>> {
     let table = sections(cubin).ok()?;
     let symbols = table.symbols(LE, cubin, object::elf::SHT_SYMTAB).ok()?;
-    let (mut named, mut budget) = (BTreeMap::new(), MAX_WORK + 2 * cubin.len());
+    let mut named = BTreeMap::new();
+    let mut budget = MAX_WORK + 2 * cubin.len();
     for section in table.iter() {
-        let (name, data) = (
-            str::from_utf8(table.section_name(LE, section).ok()?).ok()?,
-            section.data(LE, cubin).ok()?,
-        );
+        let name = str::from_utf8(table.section_name(LE, section).ok()?).ok()?;
+        let data = section.data(LE, cubin).ok()?;
         budget = budget.checked_sub(name.len() + data.len())?;
         named.insert(name, data);
     }
@@ -46,7 +45,8 @@ pub fn of_cubin(cubin: &[u8]) -> Option<BTreeMap<String, Digest>> {
     {
         let own =
             |prefix: &str| named.get(&*format!("{prefix}{name}")).copied().unwrap_or_default();
-        let (mut places, mut calls) = (BTreeSet::new(), BTreeSet::new());
+        let mut places = BTreeSet::new();
+        let mut calls = BTreeSet::new();
         for (at, target) in relocations(&format!(".text.{name}"))? {
             places.insert(format!("{at} {}", neutral(&target)));
             calls.insert(target);
@@ -73,10 +73,12 @@ fn erase_slots<'a>(
     const LOAD_UNIFORM: u64 = 0x7ac;
     const MOVES_OF_A_NUMBER: [u64; 4] = [0x802, 0x424, 0x431, 0x435];
     const NO_REGISTER: u64 = 0xff;
-    let (mut found, end) = (Vec::new(), if slots.is_empty() { 0 } else { code.len() });
+    let mut found = Vec::new();
+    let end = if slots.is_empty() { 0 } else { code.len() };
     for here in (0..end).step_by(16) {
         let word = |at: usize| number::<8>(code, at).unwrap_or_default();
-        let (opcode, index) = (word(here) & 0xfff, word(here) >> 24 & 0xff);
+        let opcode = word(here) & 0xfff;
+        let index = word(here) >> 24 & 0xff;
         if word(here) >> 54 & 0x1f != 4 || !matches!(opcode >> 9, 3 | 5) {
             continue;
         }
@@ -106,7 +108,8 @@ fn erase_slots<'a>(
 pub fn of_ptx(text: &[u8]) -> BTreeMap<String, Digest> {
     /// Stands for every function whose address is taken.
     const ANY: &str = "*";
-    let (mut functions, mut open) = (Functions::new(), None::<(&[u8], Vec<u8>, BTreeSet<String>)>);
+    let mut functions = Functions::new();
+    let mut open = None::<(&[u8], Vec<u8>, BTreeSet<String>)>;
     let is_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"_$".contains(byte);
     let words = |text: &[u8]| {
         let words = text
@@ -114,7 +117,9 @@ pub fn of_ptx(text: &[u8]) -> BTreeMap<String, Digest> {
             .filter(|word| word.first().is_some_and(|byte| !byte.is_ascii_digit()));
         Vec::from_iter(words.map(|word| String::from_utf8_lossy(word).into_owned()))
     };
-    let (mut depth, mut pointed_to, mut variables) = (0, BTreeSet::new(), BTreeSet::new());
+    let mut depth = 0;
+    let mut pointed_to = BTreeSet::new();
+    let mut variables = BTreeSet::new();
     let mut start = 0;
     for end in memchr::memchr_iter(b'\n', text).chain([text.len()]) {
         let mut line = text[std::mem::replace(&mut start, end + 1)..end].trim_ascii();
@@ -137,8 +142,8 @@ pub fn of_ptx(text: &[u8]) -> BTreeMap<String, Digest> {
         } else if depth == 0 && line.ends_with(b";") && has(&[b".global", b".const", b".shared"]) {
             // A variable counts with its size if it is shared memory, and with the functions in its value.
             let (head, value) = line.split_at(find(line, b"=").unwrap_or(line.len()));
-            let (name, named) =
-                (words(head).pop().unwrap_or_default(), BTreeSet::from_iter(words(value)));
+            let name = words(head).pop().unwrap_or_default();
+            let named = BTreeSet::from_iter(words(value));
             let size = find(head, b"[").filter(|_| has(&[b".shared"])).map(|at| &head[at..]);
             pointed_to.extend(named.iter().filter(|name| functions.contains_key(*name)).cloned());
             variables.insert(name.clone());
@@ -222,8 +227,9 @@ fn neutral(word: &str) -> Cow<'_, str> {
 
 fn with_callees(functions: &Functions) -> BTreeMap<String, Digest> {
     let whole = |name: &String| {
-        let (mut seen, mut next, mut hashes) =
-            (BTreeSet::from([name]), vec![name], BTreeSet::new());
+        let mut seen = BTreeSet::from([name]);
+        let mut next = vec![name];
+        let mut hashes = BTreeSet::new();
         while let Some((hash, calls)) = next.pop().and_then(|name| functions.get(name)) {
             hashes.insert(*hash);
             next.extend(

@@ -53,10 +53,8 @@ pub(super) fn read(mut source: Source<'_>) -> Result<Inventory> {
         );
     }
     let is_archive = head.starts_with(&object::archive::MAGIC);
-    let parts = match is_archive {
-        true => objects::members(&mut source)?,
-        false => vec![(String::new(), 0..len)],
-    };
+    let parts =
+        if is_archive { objects::members(&mut source)? } else { vec![(String::new(), 0..len)] };
     let mut scan = Scan { source, buffer, found: Inventory::default(), budget: entry::MAX_IMAGES };
     // An rlib's metadata repeats the bytes of its statics.
     for (name, range) in parts.into_iter().filter(|(name, _)| name != "lib.rmeta") {

@@ -77,7 +77,8 @@ struct Layout {
 impl Layout {
     fn parse(header: &[u8], at: u64, limit: u64) -> Option<Self> {
         let header_size = number::<4>(header, 4).filter(|&size| size >= MIN_ENTRY_HEADER)?;
-        let (start, padded) = (at + header_size, number::<8>(header, 8)?);
+        let start = at + header_size;
+        let padded = number::<8>(header, 8)?;
         let end = start.checked_add(padded).filter(|&end| end <= limit)?;
         let flags = number::<8>(header, 40)?;
         let (stored, expanded) = match compression(flags) {
@@ -107,7 +108,8 @@ fn image(header: &[u8], kind: u64, base: usize, payload: Payload, stored_as: u64
         8 => ImageKind::Lto,
         _ => return None,
     };
-    let (minor, major) = (number::<2>(header, base)? as u32, number::<2>(header, base + 2)? as u32);
+    let minor = number::<2>(header, base)? as u32;
+    let major = number::<2>(header, base + 2)? as u32;
     let flags = number::<8>(header, base + 16)?;
     let variant = match (flags & FLAG_SPECIFIC, flags & FLAG_FAMILY) {
         (0, 0) => Variant::Plain,
@@ -139,7 +141,9 @@ fn joined(
     for _ in 0..count.min(MAX_IMAGES as u64 + 1) {
         let header = source.read(member, &mut buffer)?;
         let field = |offset: usize| number::<4>(header, offset).ok_or_else(fault);
-        let (kind, start, size) = (field(0)? & 0xffff, field(4)?, field(8)?);
+        let kind = field(0)? & 0xffff;
+        let start = field(4)?;
+        let size = field(8)?;
         // A member's header does not state its size. It ends after its name and its options.
         let end_of = |offset: u64, length: u64| if offset == 0 { 0 } else { offset + length + 1 };
         let mut length = end_of(field(32)?, field(36)?).max(JOINED_MEMBER as u64);

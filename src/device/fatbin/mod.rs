@@ -128,16 +128,21 @@ impl Inventory {
     ///
     /// ```no_run
     /// for module in gpu_build::Inventory::read("target/release/app")?.modules {
-    ///     module.images.iter().for_each(|image| println!("{}: {} B", image.name(), image.size));
+    ///     for image in &module.images {
+    ///         println!("{}: {} B", image.name(), image.size);
+    ///     }
     /// }
     /// # Ok::<(), gpu_build::Error>(())
     /// ```
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         // Opening a named pipe would wait for a writer.
-        let open = || match std::fs::metadata(path)?.is_file() {
-            true => File::open(path),
-            false => Err(std::io::Error::other("it is not a regular file")),
+        let open = || {
+            if std::fs::metadata(path)?.is_file() {
+                File::open(path)
+            } else {
+                Err(std::io::Error::other("it is not a regular file"))
+            }
         };
         let file = open().map_err(|cause| Error::input(format!("cannot read it: {cause}")));
         file.and_then(Self::from_reader).map_err(|error| error.within(path.display()))
@@ -151,7 +156,9 @@ impl Inventory {
     /// The same, with the toolkit that made it known.
     pub(crate) fn made_by(mut self, release: Option<CudaVersion>) -> Self {
         let images = self.modules.iter_mut().flat_map(|module| &mut module.images);
-        images.for_each(|image| image.release = release);
+        for image in images {
+            image.release = release;
+        }
         self
     }
 
@@ -182,7 +189,9 @@ pub(crate) fn sizes_by_target<'a>(
     images: impl Iterator<Item = &'a Image>,
 ) -> BTreeMap<(ImageKind, Arch), u64> {
     let mut sizes = BTreeMap::new();
-    images.for_each(|image| *sizes.entry((image.kind, image.arch)).or_default() += image.size);
+    for image in images {
+        *sizes.entry((image.kind, image.arch)).or_default() += image.size;
+    }
     sizes
 }
 

@@ -38,7 +38,8 @@ impl<'a, R: ReadRef<'a>> ReadRef<'a> for Limited<R> {
 /// Each member's name and place, without the archive's own tables.
 pub(super) fn members(source: &mut Source<'_>) -> Result<Vec<(String, Range<u64>)>> {
     let damaged = |how: String| Error::input(format!("the archive is damaged or cut short: {how}"));
-    let (len, file) = (source.len, ReadCache::new(&mut *source.stream));
+    let len = source.len;
+    let file = ReadCache::new(&mut *source.stream);
     let archive = ArchiveFile::parse(Limited(&file)).map_err(|cause| damaged(cause.to_string()))?;
     let mut members = Vec::new();
     for member in archive.members() {

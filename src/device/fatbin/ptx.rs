@@ -23,9 +23,14 @@ pub fn header(text: &[u8]) -> Option<(PtxVersion, Arch)> {
 pub fn is_whole(mut text: impl BufRead) -> bool {
     /// These end with their line, and have no semicolon.
     const BY_LINE: [&[u8]; 4] = [b".version", b".target", b".address_size", b".file"];
-    let (mut depth, mut is_open, mut in_comment, mut line) = (0i64, false, false, Vec::new());
+    let mut depth = 0i64;
+    let mut is_open = false;
+    let mut in_comment = false;
+    let mut line = Vec::new();
     while (&mut text).take(1 << 20).read_until(b'\n', &mut line).is_ok_and(|count| count > 0) {
-        let (mut at, mut in_string, was_open) = (0, false, is_open);
+        let mut at = 0;
+        let mut in_string = false;
+        let was_open = is_open;
         while at < line.len() {
             let next = if at + 1 < line.len() { line[at + 1] } else { 0 };
             match line[at] {

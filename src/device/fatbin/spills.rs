@@ -38,8 +38,8 @@ pub fn of_cubin(cubin: &[u8]) -> Option<Vec<Spill>> {
             .flat_map(|(_, value)| value.chunks(8))
             .filter_map(|pair| number::<4>(pair, 0).zip(number::<4>(pair, 4)))
     };
-    let (frames, mut spills) =
-        (BTreeMap::from_iter(values(b".nv.info", INFO_FRAME)), BTreeMap::new());
+    let frames = BTreeMap::from_iter(values(b".nv.info", INFO_FRAME));
+    let mut spills = BTreeMap::new();
     for (index, section) in table.enumerate() {
         let Some(name) = table.section_name(LE, section).ok()?.strip_prefix(b".text.") else {
             continue;

@@ -1,20 +1,24 @@
 //! A seeded property test of the reader. `tests/fuzz` runs it under a fuzzer.
 
 use super::*;
-use crate::{Build, Capability, Output};
+use crate::arch::Capability;
+use crate::script::builder::Build;
+use crate::settings::Output;
 
 #[test]
 fn the_reader_survives_damage_and_never_points_outside_the_file() {
     let folder = tempfile::tempdir().unwrap();
     let source = folder.path().join("k.cu");
     std::fs::write(&source, "__global__ void k(float *p) { *p = 1; }").unwrap();
-    let (mut random, mut read) = (fastrand::Rng::with_seed(1), 0);
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut read = 0;
     for output in [Output::Fatbin, Output::Cubin, Output::Ptx, Output::StaticLib] {
         let built =
             Build::new().archs("90a").file(&source).output(output).compile_into("k", &folder);
         let whole = std::fs::read(built.artifacts()[0].path()).unwrap();
         for _ in 0..1500 {
-            let (mut bytes, len) = (whole.clone(), whole.len());
+            let mut bytes = whole.clone();
+            let len = whole.len();
             for _ in 0..random.usize(1..6) {
                 // Headers are at the start, and an ELF file's tables at the end.
                 let reach = [128, 1024, len][random.usize(..3)].min(len);

@@ -49,7 +49,8 @@ impl HeaderScope {
         let seconds = |time: SystemTime| {
             time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |age| age.as_secs())
         };
-        let (first, last) = (seconds(began), seconds(SystemTime::now()));
+        let first = seconds(began);
+        let last = seconds(SystemTime::now());
         // Whether the bytes before `rest` have this shape, in which 9 is any digit.
         let follows = |rest: &[u8], shape: &str| {
             let before = text[..text.len() - rest.len()].iter().rev();
@@ -70,9 +71,10 @@ impl HeaderScope {
         let is_today = years.any(|year| has(format!(" {year}"), "\"??? ?9 9999"));
         let reads_file =
             [".incbin", ".include \\\""].iter().any(|word| find(text, word.as_bytes()).is_some());
-        match reads_file || (!self.clock_is_fixed && (is_today || is_now())) {
-            true => Some(Doubt::Volatile),
-            false => has(" 20".into(), "99:99:99 20").then_some(Doubt::FileTimes),
+        if reads_file || (!self.clock_is_fixed && (is_today || is_now())) {
+            Some(Doubt::Volatile)
+        } else {
+            has(" 20".into(), "99:99:99 20").then_some(Doubt::FileTimes)
         }
     }
 }

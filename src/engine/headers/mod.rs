@@ -116,7 +116,8 @@ impl HeaderTracker {
             let stamp = Stamp::of(&path).filter(|stamp| !stamp.is_dir)?;
             let key = Digest::of(format!("tool {path:?} {stamp:?}"));
             store.record(key).and_then(|hex| Digest::parse(&hex)).or_else(|| {
-                let (started, digest) = (SystemTime::now(), Digest::of_file(&path).ok()?);
+                let started = SystemTime::now();
+                let digest = Digest::of_file(&path).ok()?;
                 if stamp.predates(started) && Stamp::of(&path) == Some(stamp) {
                     store.put_record(key, &digest.to_string());
                 }
@@ -167,7 +168,9 @@ impl HeaderTracker {
         let mut names = Names::default();
         for path in Reads::all_paths(reads) {
             add_suffixes(&mut names, path);
-            self.probes(path).iter().for_each(|name| add(&mut names, name));
+            for name in self.probes(path).iter() {
+                add(&mut names, name);
+            }
         }
         names.keys().cloned().collect()
     }
@@ -183,8 +186,10 @@ impl HeaderTracker {
         paths: impl Iterator<Item = &'a str>,
         since: Option<SystemTime>,
     ) -> Option<HashedFiles> {
-        let (mut digests, mut names, mut folders, mut times) =
-            (Vec::new(), Names::default(), BTreeSet::new(), Vec::new());
+        let mut digests = Vec::new();
+        let mut names = Names::default();
+        let mut folders = BTreeSet::new();
+        let mut times = Vec::new();
         for path in paths {
             let file = self.root.join(path);
             let stamp = Stamp::of(&file)?;
@@ -198,7 +203,9 @@ impl HeaderTracker {
             let age = stamp.modified.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
             times.push(age.as_secs().to_le_bytes());
             add_suffixes(&mut names, path);
-            content.probes.iter().for_each(|name| add(&mut names, name));
+            for name in &content.probes {
+                add(&mut names, name);
+            }
             folders
                 .insert(path.rfind(['/', '\\']).map_or(".", |end| &path[..end.max(1)]).to_owned());
         }
@@ -208,9 +215,10 @@ impl HeaderTracker {
     fn content(&self, path: &str, stamp: Stamp) -> Option<Arc<Content>> {
         let read =
             || std::fs::read(self.root.join(path)).ok().map(|bytes| Arc::new(Content::new(&bytes)));
-        match stamp.predates(SystemTime::now()) {
-            true => self.contents.get((path.to_owned(), stamp), read),
-            false => read(),
+        if stamp.predates(SystemTime::now()) {
+            self.contents.get((path.to_owned(), stamp), read)
+        } else {
+            read()
         }
     }
 
@@ -225,13 +233,14 @@ impl HeaderTracker {
         for folder in folders {
             let path = self.root.join(folder);
             let Some(listing) = self.listing(folder, &path) else { continue };
-            let firsts: Vec<&BTreeSet<String>> = match listing.len() < names.len() {
-                true => listing.iter().filter_map(|entry| names.get(entry)).collect(),
-                false => names
+            let firsts: Vec<&BTreeSet<String>> = if listing.len() < names.len() {
+                listing.iter().filter_map(|entry| names.get(entry)).collect()
+            } else {
+                names
                     .iter()
                     .filter(|(first, _)| listing.contains(*first))
                     .map(|(_, names)| names)
-                    .collect(),
+                    .collect()
             };
             for name in firsts.into_iter().flatten() {
                 let Some(stamp) = Stamp::of(&path.join(name)).filter(|stamp| !stamp.is_dir) else {
@@ -277,5 +286,7 @@ fn add(names: &mut Names, name: &str) {
 fn add_suffixes(names: &mut Names, path: &str) {
     let starts = path.rmatch_indices(['/', '\\']).map(|(index, _)| index + 1).chain([0]);
     let suffixes = starts.take(MAX_NAME_PARTS).map(|start| &path[start..]);
-    suffixes.filter(|suffix| !suffix.starts_with('/')).for_each(|suffix| add(names, suffix));
+    for suffix in suffixes.filter(|suffix| !suffix.starts_with('/')) {
+        add(names, suffix);
+    }
 }

@@ -29,7 +29,8 @@ impl Content {
     pub fn new(bytes: &[u8]) -> Self {
         let text = &*join_lines(bytes);
         let mentions = |word: &str| find(text, word.as_bytes()).is_some();
-        let (mut probes, mut hides_probe) = (Vec::new(), false);
+        let mut probes = Vec::new();
+        let mut hides_probe = false;
         for rest in PROBES.into_iter().flat_map(|word| after_each(text, word.as_bytes())) {
             let line = line_before(text, rest);
             let defined = definition(line);
@@ -87,7 +88,8 @@ pub(super) fn includes(bytes: &[u8]) -> Vec<Option<String>> {
 
 /// The text as the preprocessor sees it: a backslash at the end of a line joins it to the next.
 fn join_lines(bytes: &[u8]) -> Cow<'_, [u8]> {
-    let (mut joined, mut rest) = (Vec::new(), bytes);
+    let mut joined = Vec::new();
+    let mut rest = bytes;
     while let Some(at) = find(rest, b"\\") {
         let after = &rest[at + 1..];
         let next_line = after.strip_prefix(b"\n").or(after.strip_prefix(b"\r\n"));
@@ -99,8 +101,8 @@ fn join_lines(bytes: &[u8]) -> Cow<'_, [u8]> {
 
 fn has_fragment(text: &[u8]) -> bool {
     let is_fragment = |rest: &[u8]| {
-        let (before, after) =
-            (&text[..text.len() - rest.len()], rest.iter().take_while(|byte| is_word(byte)));
+        let before = &text[..text.len() - rest.len()];
+        let after = rest.iter().take_while(|byte| is_word(byte));
         let word = &text[before.len() - before.iter().rev().take_while(|byte| is_word(byte)).count()
             ..before.len() + after.count()];
         word != PROBE

@@ -39,7 +39,8 @@ fn the_state_changes_with_what_the_preprocessor_could_see_and_with_nothing_else(
 
 #[test]
 fn a_file_that_is_gone_or_was_saved_during_the_step_has_no_state() {
-    let (began, root) = (SystemTime::now(), package(&[]));
+    let began = SystemTime::now();
+    let root = package(&[]);
     assert!(state(root.path(), Some(began + Duration::from_secs(60))).is_some());
     assert_eq!(state(root.path(), Some(began)), None);
     fs::remove_file(root.path().join("second/lib/v.h")).unwrap();

@@ -6,11 +6,11 @@ use serde::Serialize;
 
 use super::contents::{Code, Contents, Kernel, Target};
 use super::pairing::{self, Match};
-use crate::arch::tables;
+use crate::arch::{Capability, ImageKind, tables};
 use crate::cli::unpack::demangle;
+use crate::device::compat::{Driver, Outcome};
 use crate::device::fatbin::{KernelInfo, sizes_by_target};
 use crate::device::occupancy::Occupancy;
-use crate::{Capability, Driver, ImageKind, Outcome};
 
 #[derive(Serialize)]
 pub struct Difference {

@@ -3,12 +3,15 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use crate::arch::{Arch, Capability, ImageKind};
 use crate::cli::input;
-use crate::device::fatbin::{KernelInfo, code, cubin, cubin_kernels, ptx};
+use crate::device::fatbin::{
+    Image, Inventory, KernelInfo, Module, code, cubin, cubin_kernels, ptx,
+};
 use crate::device::symbol::stable;
+use crate::error::{Error, Result};
 use crate::sys::digest::Digest;
 use crate::sys::env::Env;
-use crate::{Arch, Capability, Error, Image, ImageKind, Inventory, Module, Result};
 
 pub type Target = (ImageKind, Arch);
 

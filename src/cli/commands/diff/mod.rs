@@ -12,8 +12,8 @@ use self::compare::Difference;
 use self::contents::Contents;
 use self::rules::Rule;
 use crate::cli::{Status, args, render};
+use crate::error::{Error, Result};
 use crate::sys::env::Env;
-use crate::{Error, Result};
 
 #[derive(Serialize)]
 struct Json<'a> {

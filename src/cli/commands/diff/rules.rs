@@ -6,8 +6,8 @@ use std::str::FromStr;
 
 use super::compare::{BlindSpot, Difference, KernelChange};
 use super::show;
+use crate::error::{Error, Result};
 use crate::sys::text::{choice, join};
-use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Rule {

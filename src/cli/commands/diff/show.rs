@@ -52,18 +52,16 @@ pub fn kernels(difference: &Difference, width: usize) -> Table {
     ];
     let mut table = if all.is_empty() { Table::default() } else { Table::new(headings) };
     let count = |change: Change| all.iter().filter(|kernel| kernel.change == change).count();
-    table.title = Some(match all.is_empty() {
-        true => format!(
-            "No kernel changed; {} are the same, counting each target",
-            difference.unchanged
-        ),
-        false => format!(
+    table.title = Some(if all.is_empty() {
+        format!("No kernel changed; {} are the same, counting each target", difference.unchanged)
+    } else {
+        format!(
             "Kernels, counting each target: {} changed, {} added, {} removed, {} the same",
             count(Change::Changed),
             count(Change::Added),
             count(Change::Removed),
             difference.unchanged
-        ),
+        )
     });
     for kernel in all.iter().take(MAX_ROWS) {
         let cell = |show: fn(&Figures) -> String| {

@@ -1,10 +1,9 @@
 //! Which toolkits and drivers suit some GPUs.
 
-use crate::arch::tables;
+use crate::arch::{CudaVersion, Gpu, tables};
 use crate::sys::env::Env;
 use crate::toolkit::jetson::JetPack;
 use crate::toolkit::{OLDEST, Toolkit, installed};
-use crate::{CudaVersion, Gpu};
 
 use super::Findings;
 

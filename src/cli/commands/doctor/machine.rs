@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use crate::arch::tables;
+use crate::error::Result;
 use crate::plan::link::{STUB_HELP, driver_library};
+use crate::script::builder::Build;
 use crate::sys::env::Env;
 use crate::sys::files::{Scratch, write_if_changed};
 use crate::sys::platform::Platform;
@@ -11,7 +13,6 @@ use crate::toolkit::gpus::Present;
 use crate::toolkit::host::{self, HostCompiler};
 use crate::toolkit::jetson::JetPack;
 use crate::toolkit::{OLDEST, Toolkit, discover};
-use crate::{Build, Result};
 
 use super::{Findings, Level};
 
@@ -35,15 +36,18 @@ pub fn toolkits(findings: &mut Findings, env: &Env) -> Option<Toolkit> {
                 let found = format!("CUDA {} at {}, from {place}", toolkit.version, nvcc.display());
                 let is_used = winner.as_ref().is_some_and(|winner| winner.nvcc == toolkit.nvcc);
                 let mixes = toolkit.check_parts().map_or(", and it mixes releases", |()| "");
-                match is_used {
-                    true => findings.ok(format!("{found}: builds use this one")),
-                    false => findings.note(format!("{found}: not used{mixes}")),
+                if is_used {
+                    findings.ok(format!("{found}: builds use this one"))
+                } else {
+                    findings.note(format!("{found}: not used{mixes}"))
                 }
             }
             Err(error) => findings.note(error.to_string()),
         }
     }
-    winner.iter().flat_map(|toolkit| &toolkit.note).for_each(|note| findings.note(note));
+    for note in winner.iter().flat_map(|toolkit| &toolkit.note) {
+        findings.note(note);
+    }
     if winner.as_ref().is_some_and(|toolkit| toolkit.cuobjdump(env).is_none()) {
         findings.problem(
             "there is no cuobjdump, so builds are not checked with it",
@@ -64,7 +68,9 @@ pub fn compiler(findings: &mut Findings, toolkit: &Toolkit, env: &Env) {
         format!("; CUDA {} takes up to {} {limit}", toolkit.release(), compiler.family)
     });
     findings.ok(format!("{compiler}{}", limit.unwrap_or_default()));
-    compiler.note.iter().for_each(|note| findings.note(note));
+    if let Some(note) = &compiler.note {
+        findings.note(note);
+    }
     match trial(toolkit, env) {
         Ok(()) => findings.ok("a trial kernel compiles and verifies"),
         Err(error) => findings.error(&error.within("the trial compile failed")),
@@ -92,9 +98,11 @@ pub fn driver(findings: &mut Findings, toolkit: Option<&Toolkit>, present: &[Pre
     if present.is_empty() && findings.all.last().is_none_or(|last| last.area != findings.area) {
         findings.note("no GPU is present (nvidia-smi lists none); building needs none");
     }
-    present.iter().for_each(|gpu| {
-        findings.ok(format!("{}, compute capability {}", gpu.name, gpu.capability))
-    });
+    for gpu in &present {
+        {
+            findings.ok(format!("{}, compute capability {}", gpu.name, gpu.capability))
+        };
+    }
     let jetpack = JetPack::here().zip(toolkit.map(Toolkit::release));
     if let Some((jetpack, release)) = jetpack.filter(|&(jetpack, release)| !jetpack.runs(release)) {
         findings

@@ -4,9 +4,10 @@ mod advice;
 mod machine;
 mod profilers;
 
+use crate::arch::Gpu;
+use crate::error::{Error, Result};
 use crate::sys::env::Env;
 use crate::toolkit::gpus;
-use crate::{Gpu, Result};
 use serde::Serialize;
 
 use crate::cli::render::{self, BAD, DOUBTFUL, GOOD, STRONG};
@@ -52,7 +53,7 @@ impl Findings {
         self.add(Level::Problem, detail, Some(fix.into()));
     }
 
-    fn error(&mut self, error: &crate::Error) {
+    fn error(&mut self, error: &Error) {
         let detail = format!("{}\n\n{}", error.diagnostics().trim_end(), error.message);
         self.add(Level::Problem, detail.trim_start(), error.help.clone());
     }
@@ -104,10 +105,9 @@ fn print(findings: &[Finding]) {
                 Level::Problem => (BAD, "problem"),
             };
             anstream::println!("  {style}{word:<7}{style:#}  {}", indented(&finding.detail));
-            finding
-                .fix
-                .iter()
-                .for_each(|fix| anstream::println!("           fix: {}", indented(fix)));
+            if let Some(fix) = &finding.fix {
+                anstream::println!("           fix: {}", indented(fix));
+            }
         }
     }
 }

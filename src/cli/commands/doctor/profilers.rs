@@ -3,12 +3,11 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use crate::arch::tables;
+use crate::arch::{Capability, Gpu, tables};
 use crate::sys::env::Env;
 use crate::sys::files::{file_name, resolve};
 use crate::sys::process::ask;
 use crate::sys::text::{number_after, rows};
-use crate::{Capability, Gpu};
 
 use super::Findings;
 
@@ -70,11 +69,13 @@ pub fn check(findings: &mut Findings, gpus: &[Gpu], env: &Env) {
     for (program, name) in
         [("nsys", "Nsight Systems"), ("nvprof", "nvprof"), ("nvvp", "Visual Profiler")]
     {
-        env.program(program)
-            .iter()
-            .for_each(|path| findings.ok(format!("{name} at {}", path.display())));
+        if let Some(path) = env.program(program) {
+            findings.ok(format!("{name} at {}", path.display()));
+        }
     }
-    gpus.iter().for_each(|gpu| suit(findings, gpu, &found));
+    for gpu in gpus {
+        suit(findings, gpu, &found);
+    }
     findings.note(format!(
         "to profile with source lines, build with `cargo gpu-build --lineinfo --release`, then \
          run\n{COMMAND}"
@@ -87,9 +88,10 @@ fn suit(findings: &mut Findings, gpu: &Gpu, found: &[Installed]) {
     let row = rows(include_str!("../../../arch/data/nsight-compute.tsv"))
         .find(|row| row[0].parse().ok() == Some(capability));
     let Some([_, first, last]) = row.as_deref() else {
-        return findings.note(match capability < Capability::new(6, 0) {
-            true => format!("no Nsight Compute supports {gpu} ({generation}); use {OLD_PROFILERS}"),
-            false => format!("which Nsight Compute supports {gpu} is unconfirmed; try the newest"),
+        return findings.note(if capability < Capability::new(6, 0) {
+            format!("no Nsight Compute supports {gpu} ({generation}); use {OLD_PROFILERS}")
+        } else {
+            format!("which Nsight Compute supports {gpu} is unconfirmed; try the newest")
         });
     };
     let from =

@@ -1,7 +1,8 @@
 //! Edits a `Cargo.toml`, keeping its comments, line ends and byte-order mark.
 
+use crate::arch::CudaVersion;
+use crate::error::{Error, Result};
 use crate::sys::template::fill;
-use crate::{CudaVersion, Error, Result};
 use toml_edit::{DocumentMut, Item, Table};
 
 use super::origin::Origin;
@@ -25,9 +26,10 @@ pub fn parse(text: &str) -> Result<DocumentMut> {
 /// `edited`, saved as `original` was.
 pub fn like(original: &str, edited: &str) -> String {
     let mark = if original.starts_with('\u{feff}') { "\u{feff}" } else { "" };
-    match original.contains("\r\n") {
-        true => format!("{mark}{}", edited.replace("\r\n", "\n").replace('\n', "\r\n")),
-        false => format!("{mark}{edited}"),
+    if original.contains("\r\n") {
+        format!("{mark}{}", edited.replace("\r\n", "\n").replace('\n', "\r\n"))
+    } else {
+        format!("{mark}{edited}")
     }
 }
 

@@ -13,12 +13,11 @@ mod workspace;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::error::IoContext;
+use crate::error::{Error, IoContext, Result};
 use crate::sys::env::Env;
 use crate::sys::files::{file_name, resolve, write_if_changed};
 use crate::sys::template::fill;
 use crate::toolkit::installed;
-use crate::{Error, Result};
 
 use self::origin::Origin;
 use self::workspace::Workspace;
@@ -27,18 +26,18 @@ use crate::cli::{Status, render};
 
 pub fn run(args: &Init, env: &Env) -> Result<Status> {
     let origin = Origin::new(args.path.as_deref(), args.git.as_deref())?;
-    let (folder, manifest) = (&args.folder, args.folder.join("Cargo.toml"));
+    let folder = &args.folder;
+    let manifest = args.folder.join("Cargo.toml");
     let is_new = !manifest.exists();
-    let text = match is_new {
-        true => {
-            let dependencies =
-                if args.kind == Kind::Fatbin { template!("fatbin/dependencies.toml") } else { "" };
-            fill(
-                template!("manifest.toml"),
-                &[("name", &crate_name(args)?), ("dependencies", dependencies)],
-            )
-        }
-        false => fs::read_to_string(&manifest).cannot("read", &manifest)?,
+    let text = if is_new {
+        let dependencies =
+            if args.kind == Kind::Fatbin { template!("fatbin/dependencies.toml") } else { "" };
+        fill(
+            template!("manifest.toml"),
+            &[("name", &crate_name(args)?), ("dependencies", dependencies)],
+        )
+    } else {
+        fs::read_to_string(&manifest).cannot("read", &manifest)?
     };
     let in_manifest = origin.seen_from(folder);
     let document = manifest::parse(&text).map_err(|error| error.within(manifest.display()))?;
@@ -80,9 +79,10 @@ pub fn run(args: &Init, env: &Env) -> Result<Status> {
         create(folder, "kernels/saxpy.cu", kernel)?;
     }
     if has_pipeline {
-        let artifact = match is_library {
-            true => package.library.clone(),
-            false => package.program.clone().unwrap_or(package.name.clone()),
+        let artifact = if is_library {
+            package.library.clone()
+        } else {
+            package.program.clone().unwrap_or(package.name.clone())
         };
         let chosen = workspace.as_ref().map_or(String::new(), |_| format!(" -p {}", package.name));
         // CI services read pipelines at the top, and the target folder is there too.

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 use toml_edit::{DocumentMut, InlineTable};
 
 #[derive(Clone, Debug)]
@@ -38,7 +38,8 @@ impl Origin {
                 .find_map(|top| Some(top.canonicalize().ok()?.join(path.strip_prefix(top).ok()?)));
             found.unwrap_or(path)
         };
-        let (from, here) = (real(folder), real(".".as_ref()));
+        let from = real(folder);
+        let here = real(".".as_ref());
         if path.is_absolute() || from == here {
             return self.clone();
         }
@@ -77,7 +78,9 @@ impl Origin {
     /// The entry under `[build-dependencies]`.
     pub fn dependency(&self) -> InlineTable {
         let mut table = InlineTable::new();
-        self.keys().into_iter().for_each(|(key, value)| _ = table.insert(key, value.into()));
+        for (key, value) in self.keys() {
+            _ = table.insert(key, value.into());
+        }
         table.insert("default-features", false.into());
         table
     }

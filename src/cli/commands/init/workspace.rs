@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::Result;
 use crate::error::IoContext;
+use crate::error::Result;
 use crate::sys::files::resolve;
 use crate::sys::text::join;
 use toml_edit::{Array, DocumentMut};
@@ -53,7 +53,8 @@ impl Workspace {
             return Ok(());
         }
         let name = join(self.member.iter().map(|part| part.to_string_lossy()), "/");
-        let (mut document, path) = (self.document.clone(), self.root.join("Cargo.toml"));
+        let mut document = self.document.clone();
+        let path = self.root.join("Cargo.toml");
         let table = document["workspace"].as_table_like_mut();
         let members =
             table.map(|table| table.entry("members").or_insert(toml_edit::value(Array::new())));

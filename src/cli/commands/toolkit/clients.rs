@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use crate::error::IoContext;
+use crate::arch::CudaVersion;
+use crate::error::{Error, IoContext, Result};
 use crate::sys::env::Env;
 use crate::sys::platform::Platform;
 use crate::sys::process::ask;
 use crate::sys::signal;
 use crate::toolkit::installed;
-use crate::{CudaVersion, Error, Result};
 
 use super::Exact;
 use crate::cli::render;
@@ -56,11 +56,14 @@ fn pip(
         command.args(words).args(["install", "--only-binary=:all:", "--target"]).arg(into);
         command.args(
             processor
-                .map(|processor| match is_uv {
-                    true => vec![format!("--python-platform={processor}-manylinux_2_28")],
-                    false => ["2014", "_2_27", "_2_28"]
-                        .map(|tag| format!("--platform=manylinux{tag}_{processor}"))
-                        .into(),
+                .map(|processor| {
+                    if is_uv {
+                        vec![format!("--python-platform={processor}-manylinux_2_28")]
+                    } else {
+                        ["2014", "_2_27", "_2_28"]
+                            .map(|tag| format!("--platform=manylinux{tag}_{processor}"))
+                            .into()
+                    }
                 })
                 .unwrap_or_default(),
         );
@@ -94,14 +97,13 @@ fn conda(into: &Path, release: CudaVersion, broken: &[String], env: &Env) -> Res
 }
 
 fn no_client(release: CudaVersion, broken: &[String]) -> Error {
-    let (needed, help) = match release >= FIRST_WHEEL {
-        true => {
-            ("pip, or a conda client", "install pip, for example with `apt install python3-pip`")
-        }
-        false => (
+    let (needed, help) = if release >= FIRST_WHEEL {
+        ("pip, or a conda client", "install pip, for example with `apt install python3-pip`")
+    } else {
+        (
             "micromamba, mamba or conda, since its wheels have no nvcc",
             "install micromamba, or take CUDA 13.0, which needs only pip",
-        ),
+        )
     };
     let found = if broken.is_empty() { "none is on PATH".to_owned() } else { broken.join("; ") };
     Error::toolkit(format!("installing CUDA {release} needs {needed}; {found}")).help(help)
@@ -197,7 +199,8 @@ pub fn conda_for(
 
 /// Runs the client, and shows its output only if it fails.
 pub fn run(mut client: Command, scratch: &Path) -> Result<()> {
-    let (program, path) = (PathBuf::from(client.get_program()), scratch.join("log"));
+    let program = PathBuf::from(client.get_program());
+    let path = scratch.join("log");
     let log = fs::File::create(&path).cannot("create", &path)?;
     client
         .stdin(Stdio::null())

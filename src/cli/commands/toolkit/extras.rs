@@ -9,14 +9,13 @@ use clap::ValueEnum;
 use super::{LICENCE, clients};
 use crate::cli::args::Extra;
 use crate::cli::render;
-use crate::error::IoContext;
+use crate::error::{Error, IoContext, Result};
 use crate::plan::link;
 use crate::sys::env::Env;
 use crate::sys::files::{Scratch, children, file_name};
 use crate::sys::platform::Platform;
 use crate::sys::text::{join, number_after};
 use crate::toolkit::Toolkit;
-use crate::{Error, Result};
 
 impl Extra {
     fn name(self) -> String {
@@ -86,7 +85,8 @@ pub fn add(
         return Err(Error::toolkit("the toolkit has no folders for libraries and headers")
             .help("remove it, and install it again"));
     };
-    let (release, scratch) = (toolkit.release(), Scratch::new(folder)?);
+    let release = toolkit.release();
+    let scratch = Scratch::new(folder)?;
     render::status(
         "Installing",
         format!(
@@ -99,7 +99,8 @@ pub fn add(
     // The stub is in no wheel.
     let (from_wheels, from_conda): (Vec<Extra>, Vec<Extra>) =
         missing.iter().partition(|&&extra| pins.is_some() && extra != Extra::DriverStub);
-    let (wheels, conda) = (scratch.path().join("wheels"), scratch.path().join("conda"));
+    let wheels = scratch.path().join("wheels");
+    let conda = scratch.path().join("conda");
     if !from_conda.is_empty() {
         let mut client = clients::conda_for(release, platform, &conda, env)?;
         client.args(from_conda.iter().map(|extra| extra.conda_package()));

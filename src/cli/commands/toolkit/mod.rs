@@ -7,7 +7,8 @@ use std::fs;
 use std::path::Path;
 use std::time::SystemTime;
 
-use crate::error::IoContext;
+use crate::arch::CudaVersion;
+use crate::error::{Error, IoContext, Result};
 use crate::sys::env::Env;
 use crate::sys::files::{Scratch, children, write_if_changed};
 use crate::sys::platform::Platform;
@@ -17,7 +18,6 @@ use crate::toolkit::glibc::Conflict;
 use crate::toolkit::jetson::JetPack;
 use crate::toolkit::layout::nvcc_under;
 use crate::toolkit::{OLDEST, Toolkit, discover, installed};
-use crate::{CudaVersion, Error, Result};
 use semver::{Op, Version, VersionReq};
 use serde_json::{Value, json};
 
@@ -186,7 +186,8 @@ fn add_runtime(toolkit: &Toolkit, platform: &Platform, folder: &Path, env: &Env)
     {
         return Ok(());
     }
-    let (release, scratch) = (toolkit.release(), Scratch::new(folder)?);
+    let release = toolkit.release();
+    let scratch = Scratch::new(folder)?;
     let processor = if platform.is_aarch64() { "aarch64" } else { "x86_64" };
     let staged = scratch.path().join("runtime");
     let command = clients::runtime(release, platform, &staged, env)?;
