@@ -22,7 +22,7 @@ const DYNAMIC_PARALLELISM: &str = "It uses dynamic parallelism. From Volta (7.0)
      are launched from the device; their cost is counted in the kernel that the host launched.";
 
 /// For each module and each of its images, the kernels.
-type Kernels = Vec<Vec<Vec<KernelInfo>>>;
+type KernelsByImage = Vec<Vec<Vec<KernelInfo>>>;
 
 pub fn run(args: &args::Inspect, env: &Env) -> Result<Status> {
     let mut input = input::open(&args.file, env)?;
@@ -31,7 +31,7 @@ pub fn run(args: &args::Inspect, env: &Env) -> Result<Status> {
     let of_module = |module: &Module| {
         module.images.iter().map(|image| unpacker.kernels(image)).collect::<Result<Vec<_>>>()
     };
-    let kernels: Option<Kernels> =
+    let kernels: Option<KernelsByImage> =
         args.kernels.then(|| inventory.modules.iter().map(of_module).collect()).transpose()?;
     if let Some(folder) = &args.extract {
         extract(&inventory, &args.file, folder, unpacker)?;
@@ -149,7 +149,7 @@ fn sizes(inventory: &Inventory) -> Table {
     table
 }
 
-fn kernel_table(inventory: &Inventory, kernels: &Kernels) -> Table {
+fn kernel_table(inventory: &Inventory, kernels: &KernelsByImage) -> Table {
     let mut table =
         Table::new(["kernel", "image", "registers", "shared", "stack", "occupancy", "parameters"]);
     table.notes.push(occupancy::NOTE.into());

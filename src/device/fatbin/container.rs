@@ -10,7 +10,7 @@ use std::ops::Range;
 #[cfg(feature = "cli")]
 use memchr::memmem::find;
 
-use super::source::Source;
+use super::source::BoundedReader;
 use super::{Image, Inventory, Module, PLACEHOLDER, cubin, entry, objects, ptx};
 use crate::arch::ImageKind;
 use crate::error::{Error, Result};
@@ -21,7 +21,7 @@ const CHUNK: usize = 128 << 10;
 /// A lone cubin is read whole.
 const MAX_CUBIN: u64 = 1 << 30;
 
-pub(super) fn read(mut source: Source<'_>) -> Result<Inventory> {
+pub(super) fn read(mut source: BoundedReader<'_>) -> Result<Inventory> {
     let mut buffer = vec![0; CHUNK];
     let len = source.len;
     let head = source.read(0, &mut buffer)?;
@@ -82,7 +82,7 @@ pub(super) fn read(mut source: Source<'_>) -> Result<Inventory> {
 }
 
 struct Scan<'a> {
-    source: Source<'a>,
+    source: BoundedReader<'a>,
     buffer: Vec<u8>,
     found: Inventory,
     budget: usize,

@@ -2,7 +2,7 @@
 //!
 //! NVIDIA does not document it. The offsets below are those in the output of CUDA 12.0 to 13.5.
 
-use super::source::{Source, number};
+use super::source::{BoundedReader, number};
 use super::{Compression, Image, Module, Payload};
 use crate::arch::PtxVersion;
 use crate::arch::{Arch, ImageKind, Variant};
@@ -26,7 +26,7 @@ const FLAG_SPECIFIC: u64 = 0x10_0000;
 const FLAG_FAMILY: u64 = 0x20_0000;
 
 /// Whether the bytes at `offset` go on like a fatbin: a program may hold the magic number alone.
-pub(super) fn starts_fatbin(source: &mut Source<'_>, offset: u64) -> Result<bool> {
+pub(super) fn starts_fatbin(source: &mut BoundedReader<'_>, offset: u64) -> Result<bool> {
     let mut buffer = [0; 20];
     let head = source.read(offset, &mut buffer)?;
     Ok(number::<2>(head, 18) == Some(0x0101)
@@ -35,7 +35,7 @@ pub(super) fn starts_fatbin(source: &mut Source<'_>, offset: u64) -> Result<bool
 
 /// Reads the fatbin at `offset`, which must end by `limit`. `budget` counts images down.
 pub(super) fn read(
-    source: &mut Source<'_>,
+    source: &mut BoundedReader<'_>,
     offset: u64,
     limit: u64,
     budget: &mut usize,
@@ -49,32 +49,32 @@ pub(super) fn read(
     let mut at = offset + FILE_HEADER;
     while at < end {
         let header = source.read(at, &mut buffer)?;
-        let layout =
-            Layout::parse(header, at, end).ok_or_else(|| damaged(at, "an entry overruns it"))?;
+        let entry = EntryHeader::parse(header, at, end)
+            .ok_or_else(|| damaged(at, "an entry overruns it"))?;
         let before = module.images.len();
-        if layout.kind == KIND_JOINED {
-            joined(source, at, &layout, &mut module.images)?;
+        if entry.kind == KIND_JOINED {
+            joined(source, at, &entry, &mut module.images)?;
         } else {
-            let image = image(header, layout.kind, 24, layout.payload.clone(), layout.flags);
-            module.images.push(image.ok_or_else(|| unknown(at, layout.kind))?);
+            let image = image(header, entry.kind, 24, entry.payload.clone(), entry.flags);
+            module.images.push(image.ok_or_else(|| unknown(at, entry.kind))?);
         }
         *budget = budget.checked_sub((module.images.len() - before).max(1)).ok_or_else(|| {
             Error::input(format!("it holds more than the limit of {MAX_IMAGES} images"))
         })?;
-        at = layout.end;
+        at = entry.end;
     }
     Ok(module)
 }
 
 /// Where one entry's parts are.
-struct Layout {
+struct EntryHeader {
     kind: u64,
     flags: u64,
     payload: Payload,
     end: u64,
 }
 
-impl Layout {
+impl EntryHeader {
     fn parse(header: &[u8], at: u64, limit: u64) -> Option<Self> {
         let header_size = number::<4>(header, 4).filter(|&size| size >= MIN_ENTRY_HEADER)?;
         let start = at + header_size;
@@ -128,15 +128,15 @@ fn image(header: &[u8], kind: u64, base: usize, payload: Payload, stored_as: u64
 
 /// An entry made by `--concat`: one compressed payload, and a header that lists its members.
 fn joined(
-    source: &mut Source<'_>,
+    source: &mut BoundedReader<'_>,
     at: u64,
-    layout: &Layout,
+    entry: &EntryHeader,
     images: &mut Vec<Image>,
 ) -> Result<()> {
     let fault = || damaged(at, "a joined entry contradicts itself");
     let mut buffer = [0; JOINED_MEMBER];
     let count = number::<4>(source.read(at + 64, &mut buffer[..4])?, 0).ok_or_else(fault)?;
-    let Payload { stored, expanded, .. } = &layout.payload;
+    let Payload { stored, expanded, .. } = &entry.payload;
     let mut member = at + 72;
     for _ in 0..count.min(MAX_IMAGES as u64 + 1) {
         let header = source.read(member, &mut buffer)?;
@@ -158,9 +158,9 @@ fn joined(
         if start + size > *expanded || member > stored.start {
             return Err(fault());
         }
-        let payload = Payload { start, ..layout.payload.clone() };
+        let payload = Payload { start, ..entry.payload.clone() };
         let mut image =
-            image(header, kind, 24, payload, layout.flags).ok_or_else(|| unknown(at, kind))?;
+            image(header, kind, 24, payload, entry.flags).ok_or_else(|| unknown(at, kind))?;
         image.concatenated = true;
         image.size = image.size.saturating_mul(size) / (*expanded).max(1);
         image.uncompressed_size = size;

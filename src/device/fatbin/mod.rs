@@ -172,7 +172,7 @@ impl Inventory {
     }
 
     pub(crate) fn from_reader(mut reader: impl Read + Seek) -> Result<Self> {
-        container::read(source::Source::new(&mut reader)?)
+        container::read(source::BoundedReader::new(&mut reader)?)
     }
 }
 

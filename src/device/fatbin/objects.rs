@@ -7,7 +7,7 @@ use object::read::archive::ArchiveFile;
 use object::read::elf::{FileHeader, SectionHeader, Sym};
 use object::read::{ReadCache, ReadRef};
 
-use super::source::{Source, number};
+use super::source::{BoundedReader, number};
 use crate::error::{Error, Result};
 
 const MAX_MEMBERS: usize = 500_000;
@@ -36,7 +36,7 @@ impl<'a, R: ReadRef<'a>> ReadRef<'a> for Limited<R> {
 }
 
 /// Each member's name and place, without the archive's own tables.
-pub(super) fn members(source: &mut Source<'_>) -> Result<Vec<(String, Range<u64>)>> {
+pub(super) fn members(source: &mut BoundedReader<'_>) -> Result<Vec<(String, Range<u64>)>> {
     let damaged = |how: String| Error::input(format!("the archive is damaged or cut short: {how}"));
     let len = source.len;
     let file = ReadCache::new(&mut *source.stream);
@@ -61,7 +61,7 @@ pub(super) fn members(source: &mut Source<'_>) -> Result<Vec<(String, Range<u64>
 
 /// Where a section lies, if the `part` of the source is an ELF or PE file that has it.
 pub(super) fn section(
-    source: &mut Source<'_>,
+    source: &mut BoundedReader<'_>,
     part: &Range<u64>,
     name: &str,
 ) -> Option<Range<u64>> {
@@ -126,7 +126,7 @@ mod tests {
         for (name, data) in entries {
             text += &format!("{name:48}{:<10}`\n{data}{}", data.len(), "\n".repeat(data.len() % 2));
         }
-        let found = members(&mut Source::new(&mut std::io::Cursor::new(&text))?)?;
+        let found = members(&mut BoundedReader::new(&mut std::io::Cursor::new(&text))?)?;
         let data = |range: Range<u64>| text[range.start as usize..range.end as usize].to_owned();
         Ok(found.into_iter().map(|(name, range)| (name, data(range))).collect())
     }

@@ -8,12 +8,12 @@ pub(super) trait Stream: Read + Seek {}
 
 impl<T: Read + Seek> Stream for T {}
 
-pub(super) struct Source<'a> {
+pub(super) struct BoundedReader<'a> {
     pub stream: &'a mut dyn Stream,
     pub len: u64,
 }
 
-impl<'a> Source<'a> {
+impl<'a> BoundedReader<'a> {
     pub fn new(stream: &'a mut dyn Stream) -> Result<Self> {
         let len = stream.seek(SeekFrom::End(0)).map_err(|cause| Error::input(cause.to_string()))?;
         Ok(Self { stream, len })
