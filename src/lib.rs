@@ -107,6 +107,7 @@ pub fn try_probe() -> Result<Probe> {
 #[cfg(fuzzing)]
 pub mod fuzzing {
     pub use crate::arch::{ArchList, Supported};
-    pub use crate::device::fatbin::{cubin_kernels, ptx};
+    pub use crate::device::fatbin::cubin_kernels;
+    pub use crate::device::ptx;
     pub use crate::nvcc::{depfile, dryrun};
 }

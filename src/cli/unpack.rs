@@ -7,7 +7,8 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use crate::arch::ImageKind;
-use crate::device::fatbin::{Compression, Image, Inventory, KernelInfo, cubin, cubin_kernels, ptx};
+use crate::device::fatbin::{Compression, Image, Inventory, KernelInfo, cubin, cubin_kernels};
+use crate::device::ptx;
 use crate::error::{Error, Result};
 use crate::sys::text::size;
 

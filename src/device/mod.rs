@@ -4,4 +4,5 @@ pub mod compat;
 pub mod fatbin;
 #[cfg(feature = "cli")]
 pub mod occupancy;
+pub mod ptx;
 pub mod symbol;

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::steps::Tool;
 use crate::arch::Arch;
-use crate::device::fatbin::ptx;
+use crate::device::ptx;
 use crate::engine::graph::{Folder, Task};
 use crate::error::Result;
 use crate::logic;

@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use super::blanks::ELSEWHERE;
-use super::statements::{Kind, Module, Statement, is_name_byte, positions_of};
 use crate::cpp::rewrite;
+use crate::device::ptx::statements::{Kind, Module, Statement, is_name_byte, positions_of};
 use crate::sys::digest::Digest;
 use crate::sys::text::contains;
 

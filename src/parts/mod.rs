@@ -19,7 +19,6 @@ mod merge;
 mod original;
 mod pieces;
 mod prune;
-mod statements;
 
 use std::sync::Arc;
 

@@ -1,7 +1,7 @@
 //! Cuts a merged module into pieces, which ptxas can assemble one by one.
 
 use super::merge::NEXT_PART;
-use super::statements::{Kind, Module, Statement};
+use crate::device::ptx::statements::{Kind, Module, Statement};
 use crate::sys::text::contains;
 
 /// Whether this PTX was merged from parts.

@@ -11,8 +11,9 @@ use std::ops::Range;
 use memchr::memmem::find;
 
 use super::source::BoundedReader;
-use super::{Image, Inventory, Module, PLACEHOLDER, cubin, entry, objects, ptx};
+use super::{Image, Inventory, Module, PLACEHOLDER, cubin, entry, objects};
 use crate::arch::ImageKind;
+use crate::device::ptx;
 use crate::error::{Error, Result};
 #[cfg(not(feature = "cli"))]
 use crate::sys::text::find;

@@ -8,7 +8,6 @@ mod container;
 pub mod cubin;
 mod entry;
 pub mod objects;
-pub mod ptx;
 pub mod source;
 pub mod spills;
 mod stack;

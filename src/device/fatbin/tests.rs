@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::arch::Capability;
+use crate::device::ptx;
 use crate::script::builder::Build;
 use crate::settings::Output;
 

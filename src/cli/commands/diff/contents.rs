@@ -5,9 +5,8 @@ use std::path::Path;
 
 use crate::arch::{Arch, Capability, ImageKind};
 use crate::cli::input;
-use crate::device::fatbin::{
-    Image, Inventory, KernelInfo, Module, code, cubin, cubin_kernels, ptx,
-};
+use crate::device::fatbin::{Image, Inventory, KernelInfo, Module, code, cubin, cubin_kernels};
+use crate::device::ptx;
 use crate::device::symbol::stable;
 use crate::error::{Error, Result};
 use crate::sys::digest::Digest;

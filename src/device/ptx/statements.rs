@@ -4,7 +4,7 @@ use crate::sys::text::{after_each, contains, find};
 
 /// A top-level statement, with the comments before it.
 #[derive(Clone, Copy)]
-pub(super) struct Statement<'a> {
+pub struct Statement<'a> {
     pub text: &'a str,
     /// Its first line that is not a comment.
     pub head: &'a str,
@@ -13,7 +13,7 @@ pub(super) struct Statement<'a> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Kind {
+pub enum Kind {
     Kernel,
     Function,
     /// A kernel or a function, without its body.
@@ -22,7 +22,7 @@ pub(super) enum Kind {
     Other,
 }
 
-pub(super) struct Module<'a> {
+pub struct Module<'a> {
     /// The lines up to `.address_size`.
     pub header: &'a str,
     pub statements: Vec<Statement<'a>>,
@@ -75,7 +75,7 @@ impl Statement<'_> {
 }
 
 /// Where `word` stands in `text`, other than inside a longer name.
-pub(super) fn positions_of<'a>(text: &'a str, word: &'a str) -> impl Iterator<Item = usize> {
+pub fn positions_of<'a>(text: &'a str, word: &'a str) -> impl Iterator<Item = usize> {
     let bytes = text.as_bytes();
     let is_in_name = |at: usize| bytes.get(at).copied().is_some_and(is_name_byte);
     let starts =
@@ -83,7 +83,7 @@ pub(super) fn positions_of<'a>(text: &'a str, word: &'a str) -> impl Iterator<It
     starts.filter(move |&at| (at == 0 || !is_in_name(at - 1)) && !is_in_name(at + word.len()))
 }
 
-pub(super) fn is_name_byte(byte: u8) -> bool {
+pub fn is_name_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || b"_$%".contains(&byte)
 }
 

@@ -1,5 +1,7 @@
 //! The little of PTX that names its target and its kernels.
 
+pub mod statements;
+
 use std::collections::BTreeMap;
 use std::io::{BufRead, Read};
 
@@ -65,14 +67,19 @@ pub fn kernels(text: &[u8]) -> Vec<String> {
 
 /// The same, with all that PTX tells of them: their linkage and their parameters.
 #[cfg(feature = "cli")]
-pub fn signatures(text: &[u8]) -> Vec<super::KernelInfo> {
+pub fn signatures(text: &[u8]) -> Vec<super::fatbin::KernelInfo> {
     let signature = |(name, definition): (String, Definition<'_>)| {
         let mut parameters = Vec::new();
         if let Some(rest) = definition.after_name.trim_ascii_start().strip_prefix(b"(") {
             let list = rest.split(|byte| b"()".contains(byte)).next().unwrap_or_default();
             parameters.extend(String::from_utf8_lossy(list).split(',').filter_map(parameter_size));
         }
-        super::KernelInfo { name, parameters, is_local: definition.is_local, ..Default::default() }
+        super::fatbin::KernelInfo {
+            name,
+            parameters,
+            is_local: definition.is_local,
+            ..Default::default()
+        }
     };
     definitions(text).into_iter().map(signature).collect()
 }
