@@ -8,7 +8,8 @@ use std::ops::Range;
 
 use super::blanks::ELSEWHERE;
 use crate::cpp::rewrite;
-use crate::device::ptx::statements::{Kind, Module, Statement, is_name_byte, positions_of};
+use crate::device::ptx::statements::{CiccModule, Kind, Statement};
+use crate::device::ptx::words::{is_name_byte, positions_of};
 use crate::sys::digest::Digest;
 use crate::sys::text::contains;
 
@@ -48,7 +49,7 @@ struct Renaming<'a> {
 pub(super) fn merge(parts: &[String], whole: &Symbols) -> Result<String, String> {
     let mut merged = Merged::default();
     for part in parts {
-        let module = Module::parse(part).ok_or("a part's PTX has an unknown form")?;
+        let module = CiccModule::parse(part).ok_or("a part's PTX has an unknown form")?;
         if merged.common.is_empty() {
             merged.common += module.header;
         }

@@ -1,7 +1,7 @@
 //! Cuts a merged module into pieces, which ptxas can assemble one by one.
 
 use super::merge::NEXT_PART;
-use crate::device::ptx::statements::{Kind, Module, Statement};
+use crate::device::ptx::statements::{CiccModule, Kind, Statement};
 use crate::sys::text::contains;
 
 /// Whether this PTX was merged from parts.
@@ -12,7 +12,7 @@ pub(super) fn is_merged(ptx: &str) -> bool {
 /// The parts of a merged module as modules of their own, if they have nothing in common but
 /// shared memory, which belongs to each kernel.
 pub(super) fn pieces(merged: &str) -> Option<Vec<String>> {
-    let Module { header, statements } = Module::parse(merged)?;
+    let CiccModule { header, statements } = CiccModule::parse(merged)?;
     let mut shared = Vec::new();
     let mut parts: Vec<String> = Vec::new();
     for statement in &statements {

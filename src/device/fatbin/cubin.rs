@@ -18,7 +18,7 @@ use crate::sys::text::{after_each, number_after};
 const MACHINE_CUDA: u64 = 190;
 const SYMBOL_IS_KERNEL: u8 = 0x10;
 /// Real cubins stay far below this; it bounds what overlapping names and sections can cost.
-pub(super) const MAX_WORK: usize = 256 << 20;
+pub(in crate::device) const MAX_WORK: usize = 256 << 20;
 
 const COMPAT_SPECIFIC: u8 = 0x09;
 const INFO_MAX_THREADS: u8 = 0x05;
@@ -64,7 +64,7 @@ fn too_large() -> Error {
     Error::input("the cubin's tables overlap or are too large")
 }
 
-pub(super) fn sections(data: &[u8]) -> Result<SectionTable<'_, Elf>> {
+pub(in crate::device) fn sections(data: &[u8]) -> Result<SectionTable<'_, Elf>> {
     Elf::parse(data).and_then(|header| header.sections(LE, data)).map_err(damaged)
 }
 

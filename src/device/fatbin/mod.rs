@@ -2,8 +2,6 @@
 
 #![forbid(unsafe_code)]
 
-#[cfg(feature = "cli")]
-pub mod code;
 mod container;
 pub mod cubin;
 mod entry;

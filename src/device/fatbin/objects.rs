@@ -15,7 +15,7 @@ const MAX_NAME: usize = 4096;
 /// The most that a header can make us allocate for a table.
 const MAX_TABLE: u64 = 64 << 20;
 
-pub(super) type Elf = object::elf::FileHeader64<LE>;
+pub(in crate::device) type Elf = object::elf::FileHeader64<LE>;
 
 /// Refuses to read more than `MAX_TABLE` bytes at once.
 #[derive(Clone, Copy)]

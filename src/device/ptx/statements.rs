@@ -1,5 +1,6 @@
 //! Splits the PTX that cicc writes into its top-level statements.
 
+use super::words::positions_of;
 use crate::sys::text::{after_each, contains, find};
 
 /// A top-level statement, with the comments before it.
@@ -19,16 +20,18 @@ pub enum Kind {
     /// A kernel or a function, without its body.
     Prototype,
     Variable,
+    /// Such as `.pragma`, `.alias` or debug information.
     Other,
 }
 
-pub struct Module<'a> {
+/// A module as cicc lays it out: each statement starts a line, and so does the brace of a body.
+pub struct CiccModule<'a> {
     /// The lines up to `.address_size`.
     pub header: &'a str,
     pub statements: Vec<Statement<'a>>,
 }
 
-impl<'a> Module<'a> {
+impl<'a> CiccModule<'a> {
     /// `None` for PTX of another form than cicc's.
     pub fn parse(text: &'a str) -> Option<Self> {
         let header_end = after(text, after(text, 0, "\n.address_size")?, "\n")?;
@@ -72,19 +75,6 @@ impl Statement<'_> {
     pub fn uses(&self, name: &str) -> bool {
         self.name != name && positions_of(self.text, name).next().is_some()
     }
-}
-
-/// Where `word` stands in `text`, other than inside a longer name.
-pub fn positions_of<'a>(text: &'a str, word: &'a str) -> impl Iterator<Item = usize> {
-    let bytes = text.as_bytes();
-    let is_in_name = |at: usize| bytes.get(at).copied().is_some_and(is_name_byte);
-    let starts =
-        after_each(bytes, word.as_bytes()).map(|rest| bytes.len() - rest.len() - word.len());
-    starts.filter(move |&at| (at == 0 || !is_in_name(at - 1)) && !is_in_name(at + word.len()))
-}
-
-pub fn is_name_byte(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || b"_$%".contains(&byte)
 }
 
 /// The position after the first `end` from `from` on.

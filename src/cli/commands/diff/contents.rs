@@ -5,7 +5,8 @@ use std::path::Path;
 
 use crate::arch::{Arch, Capability, ImageKind};
 use crate::cli::input;
-use crate::device::fatbin::{Image, Inventory, KernelInfo, Module, code, cubin, cubin_kernels};
+use crate::device::code;
+use crate::device::fatbin::{Image, Inventory, KernelInfo, Module, cubin, cubin_kernels};
 use crate::device::ptx;
 use crate::device::symbol::stable;
 use crate::error::{Error, Result};
@@ -116,7 +117,7 @@ fn read_image(
     bytes: &[u8],
 ) -> Result<(Vec<KernelInfo>, BTreeMap<String, Digest>)> {
     if image.kind == ImageKind::Ptx {
-        return Ok((ptx::signatures(bytes), code::of_ptx(bytes)));
+        return Ok((ptx_kernels(bytes), code::of_ptx(bytes)));
     }
     image.release = cubin::release(bytes);
     let infos = cubin_kernels(bytes)?;
@@ -178,4 +179,19 @@ impl Code {
         let without_linkage = |code: &Self| KernelInfo { is_local: false, ..code.info.clone() };
         self.hash == other.hash && without_linkage(self) == without_linkage(other)
     }
+}
+
+/// All that PTX tells of its kernels: their linkage and their parameters.
+fn ptx_kernels(text: &[u8]) -> Vec<KernelInfo> {
+    let mut kernels = Vec::new();
+    for (name, entry) in ptx::entries(text) {
+        let parameters = entry.parameters();
+        kernels.push(KernelInfo {
+            name,
+            parameters,
+            is_local: entry.is_local,
+            ..Default::default()
+        });
+    }
+    kernels
 }

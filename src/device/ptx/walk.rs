@@ -1,0 +1,91 @@
+//! Goes through any PTX line by line, and says what each line belongs to.
+
+use super::words::{is_symbol_byte, symbols};
+use crate::sys::text::find;
+
+/// What [`walk`] comes upon.
+pub enum Event<'a> {
+    /// A variable outside any function.
+    Variable(Variable<'a>),
+    /// A kernel or a function starts. It may turn out to have no body.
+    Start,
+    /// The function of this name is only declared here.
+    Prototype(&'a [u8]),
+    /// A line of the function, without its comment. `depth` counts the braces that are open before it.
+    Line { code: &'a [u8], depth: i32 },
+    /// The body of the function of this name has ended.
+    End(&'a [u8]),
+}
+
+pub struct Variable<'a> {
+    pub name: String,
+    /// For an array in shared memory, its declaration from the `[` on.
+    pub shared_size: Option<&'a [u8]>,
+    /// The names in its initial value.
+    pub refers_to: Vec<String>,
+}
+
+/// Calls `visit` for all that `text` holds, in order, apart from comments and source locations.
+pub fn walk<'a>(text: &'a [u8], mut visit: impl FnMut(Event<'a>)) {
+    let mut function = None;
+    let mut depth = 0;
+    let mut start = 0;
+    for end in memchr::memchr_iter(b'\n', text).chain([text.len()]) {
+        let line = text[start..end].trim_ascii();
+        start = end + 1;
+        // Most lines have no comment and no brace, and one quick search tells.
+        let is_plain = memchr::memchr3(b'/', b'{', b'}', line).is_none();
+        let code = if is_plain { line } else { &line[..find(line, b"//").unwrap_or(line.len())] };
+        if code.is_empty() || is_source_location(code) {
+            continue;
+        }
+
+        let ends_statement = depth == 0 && code.ends_with(b";");
+        if depth == 0 && has_directive(code, &[b".entry", b".func"]) {
+            function = code.split(|&byte| !is_symbol_byte(byte)).rfind(|word| !word.is_empty());
+            visit(Event::Start);
+        } else if ends_statement && has_directive(code, &[b".global", b".const", b".shared"]) {
+            visit(Event::Variable(variable(code)));
+            continue;
+        }
+        let Some(name) = function else { continue };
+        if ends_statement {
+            visit(Event::Prototype(name));
+        }
+        visit(Event::Line { code, depth });
+
+        if !is_plain {
+            let was_in_body = depth > 0;
+            depth += braces_opened(code);
+            if was_in_body && depth <= 0 {
+                visit(Event::End(name));
+                function = None;
+                depth = 0;
+            }
+        }
+    }
+}
+
+fn is_source_location(code: &[u8]) -> bool {
+    code.starts_with(b".loc") && !code.starts_with(b".local")
+}
+
+fn has_directive(code: &[u8], wanted: &[&[u8]]) -> bool {
+    code.split(u8::is_ascii_whitespace).any(|word| wanted.contains(&word))
+}
+
+/// Negative if the line closes more than it opens.
+fn braces_opened(code: &[u8]) -> i32 {
+    let count = |brace: u8| memchr::memchr_iter(brace, code).count() as i32;
+    count(b'{') - count(b'}')
+}
+
+fn variable(code: &[u8]) -> Variable<'_> {
+    let (declaration, value) = code.split_at(find(code, b"=").unwrap_or(code.len()));
+    let size = find(declaration, b"[").map(|at| &declaration[at..]);
+    Variable {
+        name: symbols(declaration).pop().unwrap_or_default(),
+        shared_size: size.filter(|_| has_directive(code, &[b".shared"])),
+        refers_to: symbols(value),
+    }
+}
