@@ -59,25 +59,7 @@ pub(super) fn read(mut source: BoundedReader<'_>) -> Result<Inventory> {
     let mut scan = Scan { source, buffer, found: Inventory::default(), budget: entry::MAX_IMAGES };
     // An rlib's metadata repeats the bytes of its statics.
     for (name, range) in parts.into_iter().filter(|(name, _)| name != "lib.rmeta") {
-        let member = is_archive.then_some(name);
-        let first = scan.found.modules.len();
-        scan.range(range.clone())?;
-        let new = &mut scan.found.modules[first..];
-        if new.is_empty() {
-            continue;
-        }
-        let relocatable = objects::section(&mut scan.source, &range, "__nv_relfatbin");
-        // An archive's objects may each have several such sections, so only a whole file counts.
-        let registered = member
-            .is_none()
-            .then(|| objects::section(&mut scan.source, &range, ".nv_fatbin"))
-            .flatten();
-        for module in new {
-            module.member.clone_from(&member);
-            module.relocatable = relocatable.as_ref().is_some_and(|r| r.contains(&module.offset));
-            module.in_data = !module.relocatable
-                && registered.as_ref().is_some_and(|r| !r.contains(&module.offset));
-        }
+        scan.part(range, is_archive.then_some(name))?;
     }
     Ok(scan.found)
 }
@@ -90,6 +72,29 @@ struct Scan<'a> {
 }
 
 impl Scan<'_> {
+    /// Finds the fatbins in an archive's `member` or in a whole file, and which sections hold them.
+    fn part(&mut self, range: Range<u64>, member: Option<String>) -> Result<()> {
+        let first = self.found.modules.len();
+        self.range(range.clone())?;
+        let new = &mut self.found.modules[first..];
+        if new.is_empty() {
+            return Ok(());
+        }
+        let relocatable = objects::section(&mut self.source, &range, "__nv_relfatbin");
+        // An archive's objects may each have several such sections, so only a whole file counts.
+        let registered = match member {
+            Some(_) => None,
+            None => objects::section(&mut self.source, &range, ".nv_fatbin"),
+        };
+        for module in new {
+            module.member.clone_from(&member);
+            module.relocatable = relocatable.as_ref().is_some_and(|r| r.contains(&module.offset));
+            module.in_data = !module.relocatable
+                && registered.as_ref().is_some_and(|r| !r.contains(&module.offset));
+        }
+        Ok(())
+    }
+
     fn range(&mut self, range: Range<u64>) -> Result<()> {
         let mut at = range.start;
         // Fatbins usually follow each other, so the window is small after a hit and then grows.
@@ -104,6 +109,7 @@ impl Scan<'_> {
                 if chunk.len() < window {
                     break;
                 }
+                // Windows overlap, so that no marker is missed where two meet.
                 at += (window - PLACEHOLDER.len()) as u64;
                 window = (window * 4).min(CHUNK);
                 continue;
@@ -113,7 +119,9 @@ impl Scan<'_> {
             if at == 0 || entry::starts_fatbin(&mut self.source, at)? {
                 let module = entry::read(&mut self.source, at, range.end, &mut self.budget)?;
                 at += module.size;
-                self.found.modules.extend((!module.images.is_empty()).then_some(module));
+                if !module.images.is_empty() {
+                    self.found.modules.push(module);
+                }
             } else {
                 at += entry::MAGIC.len() as u64;
                 self.budget = self

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::Image;
 use object::LittleEndian as LE;
 use object::read::ReadRef;
 use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym};
 
+use super::Image;
 use super::objects::{Elf, elf_section};
 use super::source::number;
 use super::stack;
@@ -15,11 +15,15 @@ use crate::arch::{Arch, CudaVersion, ImageKind, Variant};
 use crate::error::{Error, Result};
 use crate::sys::text::{after_each, number_after};
 
-const MACHINE_CUDA: u64 = 190;
+/// The ABI version of the ELF layout that came with CUDA 12.8.
+const NEW_ABI: u8 = 8;
 const SYMBOL_IS_KERNEL: u8 = 0x10;
 /// Real cubins stay far below this; it bounds what overlapping names and sections can cost.
 pub(in crate::device) const MAX_WORK: usize = 256 << 20;
 
+const UNBOUNDED_STACK: u64 = u32::MAX as u64;
+
+// The ids of attributes.
 const COMPAT_SPECIFIC: u8 = 0x09;
 const INFO_MAX_THREADS: u8 = 0x05;
 const INFO_REQUIRED_THREADS: u8 = 0x10;
@@ -53,7 +57,23 @@ pub struct KernelInfo {
 }
 
 pub(super) fn is_cubin(head: &[u8]) -> bool {
-    head.starts_with(b"\x7fELF") && number::<2>(head, 18) == Some(MACHINE_CUDA)
+    // A cubin that is cut inside its header still counts, so that it is reported as damaged.
+    let machine = number::<2>(head, std::mem::offset_of!(Elf, e_machine));
+    head.starts_with(&object::elf::ELFMAG) && machine == Some(object::elf::EM_CUDA.0.into())
+}
+
+fn has_new_abi(header: &Elf) -> bool {
+    header.e_ident.abi_version >= NEW_ABI
+}
+
+/// The target's number, such as 90, and whether the header marks it as an `a` target.
+fn target(header: &Elf) -> (u32, bool) {
+    let flags = header.e_flags.get(LE).0;
+    if has_new_abi(header) {
+        (flags >> 8 & 0xff, flags & 0x8 != 0)
+    } else {
+        (flags & 0xff, flags & 0x800 != 0)
+    }
 }
 
 fn damaged(cause: impl std::fmt::Display) -> Error {
@@ -71,8 +91,9 @@ pub(in crate::device) fn sections(data: &[u8]) -> Result<SectionTable<'_, Elf>> 
 /// Describes a lone cubin.
 pub(super) fn image(data: &[u8]) -> Result<Image> {
     let sections = sections(data)?;
+    let header = Elf::parse(data).map_err(damaged)?;
     // The program headers come last in the file, so a cut takes them first.
-    let is_whole = Elf::parse(data).and_then(|header| header.program_headers(LE, data)).is_ok();
+    let is_whole = header.program_headers(LE, data).is_ok();
     if sections.is_empty() || !is_whole {
         return Err(damaged("its tables are not inside it"));
     }
@@ -81,24 +102,20 @@ pub(super) fn image(data: &[u8]) -> Result<Image> {
             elf_section(data, name).and_then(|(at, size)| data.read_bytes_at(at, size).ok());
         bytes.unwrap_or_default()
     };
-    let flags = number::<4>(data, 48).unwrap_or_default() as u32;
-    let new_abi = number::<1>(data, 8) >= Some(8);
-    let (target, specific_flag) =
-        if new_abi { (flags >> 8 & 0xff, 0x8) } else { (flags & 0xff, 0x800) };
+    let (target, is_marked_specific) = target(header);
     let is_specific = |(id, value): (u8, &[u8])| id == COMPAT_SPECIFIC && value.first() == Some(&1);
     // Only the recorded ptxas command tells a family target from a plain one.
     let family = format!("-arch sm_{target}f");
-    let variant =
-        if flags & specific_flag != 0 || attributes(content(".nv.compat")).any(is_specific) {
-            Variant::Specific
-        } else if after_each(content(".note.nv.tkinfo"), family.as_bytes()).next().is_some() {
-            Variant::Family
-        } else {
-            Variant::Plain
-        };
+    let variant = if is_marked_specific || attributes(content(".nv.compat")).any(is_specific) {
+        Variant::Specific
+    } else if after_each(content(".note.nv.tkinfo"), family.as_bytes()).next().is_some() {
+        Variant::Family
+    } else {
+        Variant::Plain
+    };
     let arch = Arch::numbered(target, variant);
     Ok(Image {
-        new_abi,
+        new_abi: has_new_abi(header),
         release: release(data),
         ..Image::plain(ImageKind::Cubin, arch, 0..data.len() as u64)
     })
@@ -106,14 +123,14 @@ pub(super) fn image(data: &[u8]) -> Result<Image> {
 
 /// The toolkit that made a cubin. The older layout has it as the ELF version, and the newer in a note.
 pub fn release(data: &[u8]) -> Option<CudaVersion> {
-    if number::<1>(data, 8)? < 8 {
-        let version = number::<4>(data, 20).filter(|version| (20..200).contains(version))? as u32;
-        return Some(CudaVersion::new(version / 10, version % 10));
+    let (header, _) = object::from_bytes::<Elf>(data).ok()?;
+    if !has_new_abi(header) {
+        let version = header.e_version.get(LE);
+        return (20..200).contains(&version).then(|| CudaVersion::new(version / 10, version % 10));
     }
     let (at, size) = elf_section(data, ".note.nv.tkinfo")?;
-    number_after(&String::from_utf8_lossy(data.read_bytes_at(at, size).ok()?), "release ")?
-        .parse()
-        .ok()
+    let note = String::from_utf8_lossy(data.read_bytes_at(at, size).ok()?);
+    number_after(&note, "release ")?.parse().ok()
 }
 
 /// The kernels of a cubin, sorted by symbol.
@@ -137,6 +154,7 @@ pub fn kernels(data: &[u8]) -> Result<Vec<KernelInfo>> {
     let info = |prefix: &str, name: &[u8]| {
         section(prefix, name).and_then(|section| section.data(LE, data).ok()).unwrap_or_default()
     };
+    // Each attribute of the whole module is a function's symbol number, then a value.
     let per_function =
         first_of_each(attributes(info(".nv.info", b"")).filter_map(|(id, value)| {
             Some(((id, number::<4>(value, 0)?), number::<4>(value, 4)?))
@@ -152,29 +170,24 @@ pub fn kernels(data: &[u8]) -> Result<Vec<KernelInfo>> {
         let info = info(".nv.info.", name);
         spend(name.len() + info.len() + 128)?;
         let fact = |id: u8| per_function.get(&(id, index as u64)).copied();
-        let in_text_header = || Some(u64::from(section(".text.", name)?.sh_info(LE) >> 24));
         let own =
             |ids: &[u8]| attributes(info).find(|(id, _)| ids.contains(id)).map(|(_, value)| value);
-        let threads = |value: &[u8]| {
-            [0, 4, 8].into_iter().try_fold(1u64, |all, at| all.checked_mul(number::<4>(value, at)?))
-        };
-        // The older layout keeps them in the flags of the code's section.
-        let in_flags =
-            || Some(number::<4>(object::bytes_of(section(".text.", name)?), 8)? >> 20 & 0x1f);
+        let code = section(".text.", name);
+        // The older layout keeps these two in the header of the code's section.
+        let old_registers = code.map(|code| u64::from(code.sh_info(LE) >> 24));
+        let old_barriers = code.map(|code| code.sh_flags.get(LE).0 >> 20 & 0x1f);
+        let barriers = own(&[INFO_BARRIERS]).and_then(|value| number::<1>(value, 0));
+        let stack = fact(INFO_STACK).unwrap_or_default();
         kernels.push(KernelInfo {
-            max_threads: own(&[INFO_MAX_THREADS, INFO_REQUIRED_THREADS]).and_then(threads),
-            barriers: own(&[INFO_BARRIERS])
-                .and_then(|value| number::<1>(value, 0))
-                .or_else(in_flags)
-                .unwrap_or_default(),
-            code_size: section(".text.", name).map_or(0, |section| section.sh_size(LE)),
-            is_local: symbol.st_bind() == object::elf::STB_LOCAL,
             name: String::from_utf8_lossy(name).into_owned(),
-            registers: fact(INFO_REGISTERS).or_else(in_text_header).unwrap_or_default(),
+            registers: fact(INFO_REGISTERS).or(old_registers).unwrap_or_default(),
             shared: section(".nv.shared.", name).map_or(0, |section| section.sh_size(LE)),
-            stack: Some(fact(INFO_STACK).unwrap_or_default())
-                .filter(|&size| size != u64::from(u32::MAX)),
+            stack: (stack != UNBOUNDED_STACK).then_some(stack),
             parameters: parameters(info),
+            max_threads: own(&[INFO_MAX_THREADS, INFO_REQUIRED_THREADS]).and_then(block_size),
+            barriers: barriers.or(old_barriers).unwrap_or_default(),
+            code_size: code.map_or(0, |code| code.sh_size(LE)),
+            is_local: symbol.st_bind() == object::elf::STB_LOCAL,
         });
     }
     kernels.sort_by(|a, b| a.name.cmp(&b.name));
@@ -183,9 +196,10 @@ pub fn kernels(data: &[u8]) -> Result<Vec<KernelInfo>> {
 
 /// Corrects the stack of those of the cubin's `kernels` for which ptxas recorded only a part.
 pub(super) fn find_unbounded_stacks(data: &[u8], kernels: &mut [KernelInfo]) -> Result<()> {
-    // Targets before 70 have other instructions. Only the older layout has them, in its flags' low byte.
-    let is_older_layout = number::<1>(data, 8) < Some(8);
-    if is_older_layout && number::<1>(data, 48) < Some(70) {
+    // Targets before 70 have other instructions. Only the older layout has them.
+    let header = Elf::parse(data).map_err(damaged)?;
+    let (target, _) = target(header);
+    if !has_new_abi(header) && target < 70 {
         return Ok(());
     }
     let sections = sections(data)?;
@@ -219,6 +233,13 @@ pub(super) fn find_unbounded_stacks(data: &[u8], kernels: &mut [KernelInfo]) -> 
     Ok(())
 }
 
+/// The threads in a block, from its three dimensions.
+fn block_size(value: &[u8]) -> Option<u64> {
+    let [x, y, z] = [0, 4, 8].map(|at| number::<4>(value, at));
+    x?.checked_mul(y?)?.checked_mul(z?)
+}
+
+/// The size of each parameter, in the order of their numbers.
 fn parameters(info: &[u8]) -> Vec<u64> {
     let parameter = |(id, value): (u8, &[u8])| match id {
         INFO_PARAMETER => Some((number::<2>(value, 4)?, number::<4>(value, 8)? >> 18)),

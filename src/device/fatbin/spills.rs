@@ -45,14 +45,14 @@ pub fn of_cubin(cubin: &[u8]) -> Option<Vec<Spill>> {
             continue;
         };
         let code = section.data(LE, cubin).ok()?;
-        let functions = || {
-            symbols.iter().enumerate().filter(|(_, symbol)| {
-                symbol.st_type() == object::elf::STT_FUNC
-                    && symbol.st_shndx(LE).index() == Some(index.0 as u16)
-            })
-        };
         let marks = Vec::from_iter(values(&[b".nv.info.", name].concat(), INFO_MARKS));
-        let functions = Vec::from_iter(marks.first().into_iter().flat_map(|_| functions()));
+        if marks.is_empty() {
+            continue;
+        }
+        let functions = Vec::from_iter(symbols.iter().enumerate().filter(|(_, symbol)| {
+            symbol.st_type() == object::elf::STT_FUNC
+                && symbol.st_shndx(LE).index() == Some(index.0 as u16)
+        }));
         for (_, at) in marks.into_iter().filter(|(kind, _)| *kind == MARK_SPILL) {
             // A kernel's section ends with its own copies of the functions that it calls.
             let &(id, symbol) = functions
@@ -61,12 +61,7 @@ pub fn of_cubin(cubin: &[u8]) -> Option<Vec<Spill>> {
                 .max_by_key(|(_, symbol)| symbol.st_value(LE))?;
             let name = String::from_utf8_lossy(symbols.symbol_name(LE, symbol).ok()?);
             let spill = spills.entry(id).or_insert_with(|| Spill {
-                // Such a copy is called `$kernel$function`.
-                function: name
-                    .strip_prefix('$')
-                    .and_then(|rest| rest.split_once('$'))
-                    .map_or(&*name, |(_, own)| own)
-                    .to_owned(),
+                function: own_name(&name).to_owned(),
                 stack: frames.get(&(id as u64)).copied().unwrap_or_default(),
                 ..Spill::default()
             });
@@ -79,4 +74,10 @@ pub fn of_cubin(cubin: &[u8]) -> Option<Vec<Spill>> {
         }
     }
     Some(spills.into_values().collect())
+}
+
+/// A kernel's copy of a function is called `$kernel$function`.
+fn own_name(symbol: &str) -> &str {
+    let copy = symbol.strip_prefix('$').and_then(|rest| rest.split_once('$'));
+    copy.map_or(symbol, |(_kernel, function)| function)
 }
