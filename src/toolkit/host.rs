@@ -46,11 +46,11 @@ pub enum Family {
 /// cc, set up to answer questions only. It reads these variables itself.
 pub(crate) fn cc(platform: &Platform, env: &Env) -> cc::Build {
     for tool in ["CXX", "CXXFLAGS", "AR", "ARFLAGS"] {
-        for name in variables(tool, platform).iter() {
+        for name in &variables(tool, platform) {
             env.track(name);
         }
     }
-    for name in ["CROSS_COMPILE", "RUSTC_LINKER", "VCINSTALLDIR"].iter() {
+    for name in ["CROSS_COMPILE", "RUSTC_LINKER", "VCINSTALLDIR"] {
         env.track(name);
     }
     let host = env.untracked_text("HOST").filter(|_| env.untracked("OUT_DIR").is_some());
@@ -85,110 +85,167 @@ impl HostCompiler {
         env: &Env,
         nvcc_flags: &[Argument],
     ) -> Result<Self> {
-        let fault = |message: String| Error::toolkit(message);
-        let is_cross = platform.is_aarch64() != Platform::host().is_aarch64();
-        let install = match platform {
-            _ if platform.is_msvc() => "install Visual Studio's C++ build tools",
-            _ if is_cross => "install a cross compiler, such as g++-aarch64-linux-gnu, or set CXX",
-            _ => "install g++ or clang++, or set CXX",
-        };
         let any_version = nvcc_flags.iter().any(|flag| flag.is("--allow-unsupported-compiler"));
-        // conda's environments set this, for this machine's own processor.
-        let ccbin = nvcc_flags.iter().rfind(|flag| flag.is("--compiler-bindir") && !is_cross);
-        let ccbin =
-            ccbin.and_then(|flag| Some(PathBuf::from(flag.value.as_ref()?.trim_matches('"'))));
-        let ccbin = ccbin.filter(|path| path.is_dir() || env.program(path).is_some());
+        let (found, variable) = Self::locate(platform, env, nvcc_flags)?;
+        if platform.is_msvc() {
+            let is_users_choice = variable.is_some() || any_version;
+            return Ok(if is_users_choice { found } else { found.fit_msvc(toolkit) });
+        }
+        let major = major_version(&found.path).map_err(|why| {
+            let message = format!("{} is not a working gcc or clang: {why}", found.path.display());
+            Error::toolkit(message).help(how_to_install(platform))
+        })?;
+        check_processor(&found.path, platform)?;
+        let found = Self { major: Some(major), ..found };
+        match limit(toolkit, found.family) {
+            Some(limit) if major > limit && !any_version => {
+                found.replace_too_new(toolkit, limit, variable.as_deref(), env)
+            }
+            _ => Ok(found),
+        }
+    }
+
+    /// The compiler, with no version yet, and the variable that names it, if one does.
+    fn locate(
+        platform: &Platform,
+        env: &Env,
+        nvcc_flags: &[Argument],
+    ) -> Result<(Self, Option<String>)> {
+        let ccbin = ccbin(nvcc_flags, platform, env);
         let is_named_to_nvcc = ccbin.is_some();
-        let by_variable = || {
-            ["NVCC_CCBIN", "CUDAHOSTCXX"].into_iter().find_map(|name| Some((name, env.path(name)?)))
+        let named = match ccbin {
+            Some(path) => Some(("the -ccbin in nvcc's variables", path)),
+            None => ["NVCC_CCBIN", "CUDAHOSTCXX"]
+                .into_iter()
+                .find_map(|name| Some((name, env.path(name)?))),
         };
-        let named = ccbin.map(|path| ("the -ccbin in nvcc's variables", path)).or_else(by_variable);
         let mut build = cc(platform, env);
-        if let Some((_, path)) = named.as_ref().filter(|_| !platform.is_msvc()) {
+        if let Some((_, path)) = &named
+            && !platform.is_msvc()
+        {
             // nvcc also takes the compiler's folder.
             build.compiler(if path.is_dir() { path.join("g++") } else { path.clone() });
         }
-        let tool = build
-            .try_get_compiler()
-            .map_err(|cause| fault(format!("found no C++ compiler: {cause}")).help(install))?;
-        let variable = named.as_ref().map(|(name, _)| name.to_string());
-        let variable = variable.or_else(|| {
-            variables("CXX", platform).into_iter().find(|name| env.get(name).is_some())
-        });
-        let wanted =
-            named.as_ref().filter(|_| platform.is_msvc()).map_or(tool.path(), |(_, path)| path);
-        let path = env.program(wanted).ok_or_else(|| match &variable {
-            Some(name) => {
-                fault(format!("{name} names {}, which is not a program", wanted.display()))
-                    .help(format!("correct or unset {name}"))
-            }
-            None => fault(format!(
-                "found no C++ compiler ({}); nvcc needs one even for device code",
-                wanted.display()
-            ))
-            .help(install),
+        let tool = build.try_get_compiler().map_err(|cause| {
+            Error::toolkit(format!("found no C++ compiler: {cause}")).help(how_to_install(platform))
         })?;
-        let flags = tool.args().iter().map(|flag| flag.to_string_lossy().into_owned()).collect();
-        let vars = tool.get_envs().map(|(name, value)| (name.into(), value.into())).collect();
-        if platform.is_msvc() {
-            let found = Self {
-                path,
-                family: Family::Msvc,
-                major: None,
-                note: None,
-                is_named_to_nvcc,
-                flags,
-                env: vars,
-            };
-            return Ok(if variable.is_some() || any_version {
-                found
-            } else {
-                msvc::fit(found, toolkit)
-            });
-        }
-        let family = if tool.is_like_clang() { Family::Clang } else { Family::Gcc };
-        let major = major_version(&path).map_err(|why| {
-            fault(format!("{} is not a working gcc or clang: {why}", path.display())).help(install)
-        })?;
-        // nvcc asks the bare compiler for the ABI, so clang's `--target` would come too late.
-        let is_arm = || {
-            ask(Command::new(&path).arg("-dumpmachine"))
-                .is_ok_and(|name| name.starts_with("aarch64"))
+        let variable = match &named {
+            Some((name, _)) => Some(name.to_string()),
+            None => variables("CXX", platform).into_iter().find(|name| env.get(name).is_some()),
         };
-        if is_cross && is_arm() != platform.is_aarch64() {
-            let message =
-                format!("{} does not compile for {} by default", path.display(), platform.triple);
-            return Err(fault(message).help(install));
-        }
+        let wanted = match &named {
+            Some((_, path)) if platform.is_msvc() => path,
+            _ => tool.path(),
+        };
+        let path =
+            env.program(wanted).ok_or_else(|| not_found(wanted, variable.as_deref(), platform))?;
+        let family = if platform.is_msvc() {
+            Family::Msvc
+        } else if tool.is_like_clang() {
+            Family::Clang
+        } else {
+            Family::Gcc
+        };
         let found = Self {
             path,
             family,
-            major: Some(major),
+            major: None,
             note: None,
             is_named_to_nvcc,
-            flags,
-            env: vars,
+            flags: tool.args().iter().map(|flag| flag.to_string_lossy().into_owned()).collect(),
+            env: tool.get_envs().map(|(name, value)| (name.into(), value.into())).collect(),
         };
-        let Some(limit) = limit(toolkit, family).filter(|&limit| major > limit && !any_version)
-        else {
-            return Ok(found);
-        };
+        Ok((found, variable))
+    }
+
+    /// This one, or the newest toolset beside it that the toolkit takes. nvcc refuses the rest itself.
+    fn fit_msvc(self, toolkit: &Toolkit) -> Self {
+        match limit(toolkit, Family::Msvc)
+            .and_then(|limit| msvc::older(&self.path, &self.env, limit))
+        {
+            Some(older) => {
+                Self { path: older.compiler, env: older.env, note: Some(older.note), ..self }
+            }
+            None => self,
+        }
+    }
+
+    /// An older compiler in place of this one, unless the user chose this one with `variable`.
+    fn replace_too_new(
+        self,
+        toolkit: &Toolkit,
+        limit: u32,
+        variable: Option<&str>,
+        env: &Env,
+    ) -> Result<Self> {
         let too_new = format!(
-            "{found} is too new for CUDA {}, which takes up to {family} {limit}",
-            toolkit.release()
+            "{self} is too new for CUDA {}, which takes up to {} {limit}",
+            toolkit.release(),
+            self.family
         );
         if variable.is_none()
-            && let Some((path, family, major)) = older(toolkit, &found.path, env)
+            && let Some((path, family, major)) = older(toolkit, &self.path, env)
         {
             let note = Some(format!("{too_new}; using {} instead", path.display()));
-            return Ok(Self { path, family, major: Some(major), note, ..found });
+            return Ok(Self { path, family, major: Some(major), note, ..self });
         }
-        Err(fault(too_new).help(format!(
-            "install {}-{limit} and set {} to it, or use a newer toolkit",
-            if family == Family::Clang { "clang++" } else { "g++" },
-            variable.as_deref().unwrap_or("NVCC_CCBIN"),
+        let program = if self.family == Family::Clang { "clang++" } else { "g++" };
+        let variable = variable.unwrap_or("NVCC_CCBIN");
+        Err(Error::toolkit(too_new).help(format!(
+            "install {program}-{limit} and set {variable} to it, or use a newer toolkit"
         )))
     }
+}
+
+fn is_cross(platform: &Platform) -> bool {
+    platform.is_aarch64() != Platform::host().is_aarch64()
+}
+
+/// The compiler that a `-ccbin` in nvcc's variables names, if it exists.
+fn ccbin(nvcc_flags: &[Argument], platform: &Platform, env: &Env) -> Option<PathBuf> {
+    // conda's environments set this, for this machine's own processor.
+    if is_cross(platform) {
+        return None;
+    }
+    let flag = nvcc_flags.iter().rfind(|flag| flag.is("--compiler-bindir"))?;
+    let path = PathBuf::from(flag.value.as_ref()?.trim_matches('"'));
+    (path.is_dir() || env.program(&path).is_some()).then_some(path)
+}
+
+fn how_to_install(platform: &Platform) -> &'static str {
+    if platform.is_msvc() {
+        "install Visual Studio's C++ build tools"
+    } else if is_cross(platform) {
+        "install a cross compiler, such as g++-aarch64-linux-gnu, or set CXX"
+    } else {
+        "install g++ or clang++, or set CXX"
+    }
+}
+
+fn not_found(compiler: &Path, variable: Option<&str>, platform: &Platform) -> Error {
+    let compiler = compiler.display();
+    match variable {
+        Some(name) => Error::toolkit(format!("{name} names {compiler}, which is not a program"))
+            .help(format!("correct or unset {name}")),
+        None => Error::toolkit(format!(
+            "found no C++ compiler ({compiler}); nvcc needs one even for device code"
+        ))
+        .help(how_to_install(platform)),
+    }
+}
+
+/// nvcc asks the bare compiler for the ABI, so clang's `--target` would come too late.
+fn check_processor(compiler: &Path, platform: &Platform) -> Result<()> {
+    if !is_cross(platform) {
+        return Ok(());
+    }
+    let machine = ask(Command::new(compiler).arg("-dumpmachine")).unwrap_or_default();
+    if machine.starts_with("aarch64") == platform.is_aarch64() {
+        return Ok(());
+    }
+    let message =
+        format!("{} does not compile for {} by default", compiler.display(), platform.triple);
+    Err(Error::toolkit(message).help(how_to_install(platform)))
 }
 
 fn major_version(compiler: &Path) -> Result<u32, String> {
@@ -219,15 +276,21 @@ fn older(toolkit: &Toolkit, default: &Path, env: &Env) -> Option<(PathBuf, Famil
     let name = crate::sys::files::file_name(default);
     let cross = name.strip_suffix("g++").filter(|prefix| prefix.ends_with('-'));
     let mut kinds = vec![(format!("{}g++", cross.unwrap_or_default()), Family::Gcc)];
-    kinds.extend(cross.is_none().then(|| ("clang++".to_owned(), Family::Clang)));
-    kinds.into_iter().find_map(|(name, family)| {
-        let newest = limit(toolkit, family)?;
+    if cross.is_none() {
+        kinds.push(("clang++".to_owned(), Family::Clang));
+    }
+    for (name, family) in kinds {
+        let Some(newest) = limit(toolkit, family) else { continue };
         let names = (7..=newest).rev().map(|major| format!("{name}-{major}")).chain([name.clone()]);
-        names.filter_map(|name| env.program(name)).find_map(|path| {
-            let major = major_version(&path).ok()?;
-            (major <= newest).then_some((path, family, major))
-        })
-    })
+        for path in names.filter_map(|name| env.program(name)) {
+            if let Ok(major) = major_version(&path)
+                && major <= newest
+            {
+                return Some((path, family, major));
+            }
+        }
+    }
+    None
 }
 
 impl fmt::Display for Family {
@@ -244,5 +307,33 @@ impl fmt::Display for HostCompiler {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let major = self.major.map_or(String::new(), |major| format!(" {major}"));
         write!(f, "{}{major} ({})", self.family, self.path.display())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn visual_studio_2026_falls_back_to_an_installed_older_toolset() {
+        let folder = tempfile::tempdir().unwrap();
+        let toolset = |name: &str| folder.path().join("VC/Tools/MSVC").join(name);
+        let cl = |name: &str| toolset(name).join("bin/Hostx64/x64/cl.exe");
+        for name in ["14.29.30133", "14.44.35207", "14.50.35717"] {
+            crate::sys::files::write_if_changed(&cl(name), "").unwrap();
+        }
+        let include = |name: &str| vec![("INCLUDE".into(), toolset(name).join("include").into())];
+        let default = HostCompiler {
+            path: cl("14.50.35717"),
+            family: Family::Msvc,
+            major: None,
+            note: None,
+            is_named_to_nvcc: false,
+            flags: Vec::new(),
+            env: include("14.50.35717"),
+        };
+        assert!(msvc::older(&default.path, &default.env, 1959).is_none());
+        let chosen = default.fit_msvc(&crate::testing::toolkit());
+        assert_eq!((chosen.path, chosen.env), (cl("14.44.35207"), include("14.44.35207")));
     }
 }
