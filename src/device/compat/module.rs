@@ -60,110 +60,160 @@ pub(super) fn judge(module: &Module, gpu: &Gpu, driver: Option<Driver>) -> Verdi
 
 /// What happens once the driver has picked `image`.
 fn load(module: &Module, image: &Image, gpu: Capability, driver: Option<Driver>) -> Verdict {
-    let name = image.name();
-    let older_than = |needed: Driver| driver.filter(|&driver| driver < needed);
-    let mut verdict = match image.kind {
-        ImageKind::Cubin => Verdict::new(Outcome::Cubin, format!("runs the {name} cubin")),
-        _ => Verdict {
-            fix: Some(if image.arch.capability == gpu {
-                format!("build the cubin sm_{} too, to avoid the wait", image.arch)
-            } else {
-                format!("{} to avoid the wait", add_target(gpu))
-            }),
-            ..Verdict::new(
-                Outcome::Jit,
-                format!("no cubin fits, so it runs only through PTX: the driver compiles {name}"),
-            )
-        },
-    };
-    let mut needs: Vec<Driver> = Vec::new();
     let major =
         cuda_major(module, image).and_then(|major| Some((major, Driver::for_major(major)?)));
+    let mut load =
+        Load { module, image, gpu, driver, major, needs: Vec::new(), doubts: Vec::new() };
+    let failure = load
+        .check_ptx_version()
+        .or_else(|| load.check_toolkit())
+        .or_else(|| load.check_compression());
+    if let Some(failure) = failure {
+        return failure;
+    }
+    load.check_concat();
+    Verdict {
+        image: Some(image.name()),
+        min_driver: load.needs.into_iter().max(),
+        doubts: load.doubts,
+        missing_kernels: missing_kernels(module, image),
+        ..runs(image, gpu)
+    }
+}
 
-    if let Some(version) = image.ptx_version {
+/// The checks of one image against one driver. Each returns the failure that it finds.
+struct Load<'a> {
+    module: &'a Module,
+    image: &'a Image,
+    gpu: Capability,
+    driver: Option<Driver>,
+    /// The toolkit's major version, and the first driver that runs its code.
+    major: Option<(u32, Driver)>,
+    /// The oldest driver that each check so far allows.
+    needs: Vec<Driver>,
+    doubts: Vec<String>,
+}
+
+impl Load<'_> {
+    /// The driver, if it is known and older than `needed`.
+    fn older_than(&self, needed: Driver) -> Option<Driver> {
+        self.driver.filter(|&driver| driver < needed)
+    }
+
+    fn check_ptx_version(&mut self) -> Option<Verdict> {
+        let version = self.image.ptx_version?;
         let newest = tables::releases().last().map_or(0, |release| release.driver + 1);
         let release = tables::release_for(version);
         let needed = Driver { branch: release.map_or(newest, |release| release.driver) };
         // The table starts at CUDA 10.1, and cannot tell which older PTX an older driver knows.
         let predates_table = tables::releases().first().is_some_and(|first| version < first.ptx);
-        match older_than(needed) {
+        match self.older_than(needed) {
             Some(driver) if !predates_table => {
-                let cubin_helps = major.is_none_or(|(_, first)| driver >= first);
-                return ptx_too_new(&name, version, cubin_helps.then_some(gpu), driver, needed);
+                let cubin_helps = self.major.is_none_or(|(_, first)| driver >= first);
+                let cubin = cubin_helps.then_some(self.gpu);
+                return Some(ptx_too_new(&self.image.name(), version, cubin, driver, needed));
             }
-            Some(_) => verdict
+            Some(_) => self
                 .doubts
                 .push(format!("which driver first compiled PTX {version} is unconfirmed")),
             None if release.is_none() => {
-                verdict.doubts.push(format!("PTX {version} is newer than these tables"))
+                self.doubts.push(format!("PTX {version} is newer than these tables"))
             }
-            None => needs.extend((!predates_table).then_some(needed)),
+            None if predates_table => {}
+            None => self.needs.push(needed),
+        }
+        None
+    }
+
+    fn check_toolkit(&mut self) -> Option<Verdict> {
+        let Some((major, needed)) = self.major else {
+            self.doubt_unknown_toolkit();
+            return None;
+        };
+        if let Some(driver) = self.older_than(needed) {
+            let reason =
+                format!("code from CUDA {major} needs driver {needed}, and this is {driver}");
+            let fix =
+                format!("update the driver to {needed}, or build with {}", toolkit_for(driver));
+            return Some(Verdict::fails(Some(DRIVER_TOO_OLD), reason, fix));
+        }
+        self.needs.push(needed);
+        if self.gpu == Capability::new(8, 7) && major >= 13 {
+            self.doubts.push(
+"CUDA 13.0 and 13.1 for aarch64 serve Arm servers and Thor only; Orin is reported to \
+                 need JetPack 7.2 and CUDA 13.2, or else JetPack's own CUDA 12".into());
+        }
+        None
+    }
+
+    fn doubt_unknown_toolkit(&mut self) {
+        let newest_possible = if self.image.new_abi { 13 } else { 12 };
+        if self.image.kind == ImageKind::Cubin
+            && let Some(needed) = Driver::for_major(newest_possible)
+            && self.older_than(needed).is_some()
+        {
+            self.doubts.push(format!(
+                "the headers do not say which toolkit built it; the newer candidates need {needed}"
+            ));
         }
     }
-    match major {
-        Some((major, needed)) => match older_than(needed) {
-            Some(driver) => {
-                let reason =
-                    format!("code from CUDA {major} needs driver {needed}, and this is {driver}");
-                let fix =
-                    format!("update the driver to {needed}, or build with {}", toolkit_for(driver));
-                return Verdict::fails(Some(DRIVER_TOO_OLD), reason, fix);
+
+    fn check_compression(&mut self) -> Option<Verdict> {
+        let zstd = Driver { branch: ZSTD_DRIVER };
+        let is_zstd = |image: &Image| image.compression == Compression::Zstd;
+        match self.older_than(zstd) {
+            Some(driver) if is_zstd(self.image) => {
+                let reason = format!(
+                    "{} is compressed with zstd, which needs driver {zstd}, and this is {driver}",
+                    self.image.name()
+                );
+                let fix = "build with `compress = \"speed\"`, or update the driver";
+                return Some(Verdict::fails(None, reason, fix));
             }
-            None => needs.push(needed),
-        },
-        None if image.kind == ImageKind::Cubin => {
-            let newest_possible = Driver::for_major(if image.new_abi { 13 } else { 12 });
-            if let Some(needed) = newest_possible.filter(|&needed| older_than(needed).is_some()) {
-                verdict.doubts.push(format!(
-                    "the headers do not say which toolkit built it; the newer candidates need \
-                     {needed}"
-                ));
+            Some(_) if self.module.images.iter().any(is_zstd) => {
+                let doubt = "whether this driver skips the zstd images beside it is unconfirmed";
+                self.doubts.push(doubt.into());
             }
+            None if is_zstd(self.image) => self.needs.push(zstd),
+            _ => {}
         }
-        None => {}
+        None
     }
-    if gpu == Capability::new(8, 7) && major.is_some_and(|(major, _)| major >= 13) {
-        verdict.doubts.push(
-            "CUDA 13.0 and 13.1 for aarch64 serve Arm servers and Thor only; Orin is reported to \
-             need JetPack 7.2 and CUDA 13.2, or else JetPack's own CUDA 12"
-                .into(),
-        );
-    }
-    let zstd = Driver { branch: ZSTD_DRIVER };
-    if image.compression == Compression::Zstd {
-        if let Some(driver) = older_than(zstd) {
-            let reason = format!(
-                "{name} is compressed with zstd, which needs driver {zstd}, and this is {driver}"
-            );
-            return Verdict::fails(
-                None,
-                reason,
-                "build with `compress = \"speed\"`, or update the driver",
-            );
+
+    /// This cannot fail: a driver that is known not to read such an image has not picked it.
+    fn check_concat(&mut self) {
+        if !self.image.concatenated {
+            return;
         }
-        needs.push(zstd);
-    } else if older_than(zstd).is_some()
-        && module.images.iter().any(|i| i.compression == Compression::Zstd)
-    {
-        verdict
-            .doubts
-            .push("whether this driver skips the zstd images beside it is unconfirmed".into());
-    }
-    if image.concatenated {
         let known = Driver { branch: CONCAT_DRIVER };
-        match older_than(known) {
-            Some(_) => verdict
-                .doubts
-                .push("the first driver that reads --concat images is unconfirmed".into()),
-            None => needs.push(known),
+        if self.older_than(known).is_some() {
+            self.doubts.push("the first driver that reads --concat images is unconfirmed".into());
+        } else {
+            self.needs.push(known);
         }
     }
-    if let (Some(own), Some(all)) = (&image.kernels, module.kernel_names()) {
-        let own: BTreeSet<&String> = own.iter().collect();
-        verdict.missing_kernels =
-            all.into_iter().filter(|name| !own.contains(name)).cloned().collect();
+}
+
+/// The verdict for an image that loads.
+fn runs(image: &Image, gpu: Capability) -> Verdict {
+    let name = image.name();
+    if image.kind == ImageKind::Cubin {
+        return Verdict::new(Outcome::Cubin, format!("runs the {name} cubin"));
     }
-    Verdict { image: Some(name), min_driver: needs.into_iter().max(), ..verdict }
+    let fix = if image.arch.capability == gpu {
+        format!("build the cubin sm_{} too, to avoid the wait", image.arch)
+    } else {
+        format!("{} to avoid the wait", add_target(gpu))
+    };
+    let reason = format!("no cubin fits, so it runs only through PTX: the driver compiles {name}");
+    Verdict { fix: Some(fix), ..Verdict::new(Outcome::Jit, reason) }
+}
+
+/// The kernels that other images of the module have and `image` lacks.
+fn missing_kernels(module: &Module, image: &Image) -> Vec<String> {
+    let (Some(own), Some(all)) = (&image.kernels, module.kernel_names()) else { return Vec::new() };
+    let own: BTreeSet<&String> = own.iter().collect();
+    all.into_iter().filter(|name| !own.contains(name)).cloned().collect()
 }
 
 /// `cubin` is the target to add, if the driver would load a cubin from the same toolkit.
