@@ -4,9 +4,13 @@ use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, IsTerminal};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{ChildStderr, Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
+
+use cargo_metadata::{
+    Artifact, BuildScript, CargoOpt, Message, Metadata, MetadataCommand, PackageId,
+};
 
 use crate::error::{Error, IoContext, Result};
 use crate::script::handover::{
@@ -15,7 +19,6 @@ use crate::script::handover::{
 use crate::sys::env::Env;
 use crate::sys::files::Scratch;
 use crate::sys::signal;
-use cargo_metadata::{CargoOpt, Message, Metadata, MetadataCommand, PackageId};
 
 use crate::cli::Status;
 use crate::cli::progress::Progress;
@@ -118,15 +121,8 @@ pub fn run(
     if flags.iter().any(|flag| flag == "--offline" || flag == "--frozen") {
         command.env("CARGO_NET_OFFLINE", "true");
     }
-    let on_terminal = std::io::stderr().is_terminal();
-    if on_terminal {
-        // Cargo's lines pass through us, so that they do not tear the bar.
-        command.stderr(Stdio::piped()).env("CARGO_TERM_PROGRESS_WHEN", "never");
-        if anstream::AutoStream::choice(&std::io::stderr()) != anstream::ColorChoice::Never
-            && std::env::var_os("CARGO_TERM_COLOR").is_none()
-        {
-            command.env("CARGO_TERM_COLOR", "always");
-        }
+    if std::io::stderr().is_terminal() {
+        capture_stderr(&mut command);
     }
     let mut cargo = command.stdout(Stdio::piped()).spawn().cannot("run", Path::new("cargo"))?;
     let stdout = cargo.stdout.take();
@@ -137,54 +133,22 @@ pub fn run(
     let ended = AtomicBool::new(false);
     let mut built = Built { status: Status::Fine, scripts: Vec::new(), files: Vec::new() };
     std::thread::scope(|scope| {
-        let lines = stderr
-            .into_iter()
-            .flat_map(|stderr| BufReader::new(stderr).split(b'\n').map_while(Result::ok));
-        scope.spawn(|| {
-            lines
-                .for_each(|line| progress.pause(|| eprintln!("{}", String::from_utf8_lossy(&line))))
-        });
+        if let Some(stderr) = stderr {
+            scope.spawn(|| relay(stderr, &progress));
+        }
         let follower = scope.spawn(|| follow(&events, &progress, &ended, id));
-        let name = |id: &PackageId| {
-            workspace
-                .packages
-                .iter()
-                .find(|package| package.id == *id)
-                .map(|package| package.name.to_string())
-        };
-        for message in stdout
-            .into_iter()
-            .flat_map(|stdout| Message::parse_stream(BufReader::new(stdout)))
-            .map_while(Result::ok)
-        {
+        let messages =
+            stdout.into_iter().flat_map(|out| Message::parse_stream(BufReader::new(out)));
+        for message in messages.map_while(Result::ok) {
             match message {
-                Message::BuildScriptExecuted(script)
-                    if script.env.iter().any(|(name, _)| name == REPORT_VARIABLE) =>
-                {
+                Message::BuildScriptExecuted(script) if uses_gpu_build(&script) => {
                     if until == Some(&script.package_id) {
                         crate::sys::process::terminate(id);
                     }
-                    let ours = script.out_dir.as_std_path().join(FOLDER);
-                    if let Ok(written) = fs::metadata(ours.join(REPORT_FILE))
-                        .and_then(|metadata| metadata.modified())
-                    {
-                        built.scripts.push(ScriptRun {
-                            package: script.package_id,
-                            folder: ours,
-                            is_fresh: written < started,
-                        });
-                    }
+                    built.scripts.extend(script_run(script, started));
                 }
-                Message::CompilerArtifact(artifact) if !artifact.target.is_custom_build() => {
-                    let is_final = |extension: Option<&str>| {
-                        matches!(extension, Some("rlib" | "so" | "a" | "dll" | "lib"))
-                    };
-                    let libraries =
-                        artifact.filenames.iter().filter(|file| is_final(file.extension()));
-                    let files = artifact.executable.iter().chain(libraries);
-                    built.files.extend(files.filter_map(|file| {
-                        Some((name(&artifact.package_id)?, file.clone().into()))
-                    }));
+                Message::CompilerArtifact(artifact) => {
+                    built.files.extend(final_files(&artifact, workspace))
                 }
                 _ => {}
             }
@@ -198,14 +162,59 @@ pub fn run(
         _ if built.scripts.iter().any(|script| until == Some(&script.package)) => Status::Fine,
         // Cargo's own status for a flag that it does not know.
         Some(1) => Status::Usage,
-        _ if fs::read_to_string(&events)
-            .is_ok_and(|text| text.lines().any(|line| line == USAGE_FAULT)) =>
-        {
-            Status::Usage
-        }
+        _ if has_usage_fault(&events) => Status::Usage,
         _ => Status::Failed,
     };
     Ok(built)
+}
+
+/// Has Cargo's lines pass through us, so that they do not tear the progress bar.
+fn capture_stderr(command: &mut Command) {
+    command.stderr(Stdio::piped()).env("CARGO_TERM_PROGRESS_WHEN", "never");
+    let has_color =
+        anstream::AutoStream::choice(&std::io::stderr()) != anstream::ColorChoice::Never;
+    if has_color && std::env::var_os("CARGO_TERM_COLOR").is_none() {
+        command.env("CARGO_TERM_COLOR", "always");
+    }
+}
+
+fn relay(stderr: ChildStderr, progress: &Progress) {
+    for line in BufReader::new(stderr).split(b'\n').map_while(Result::ok) {
+        progress.pause(|| eprintln!("{}", String::from_utf8_lossy(&line)));
+    }
+}
+
+fn uses_gpu_build(script: &BuildScript) -> bool {
+    script.env.iter().any(|(name, _)| name == REPORT_VARIABLE)
+}
+
+/// `None` if the script left no report. `started` is when Cargo did.
+fn script_run(script: BuildScript, started: SystemTime) -> Option<ScriptRun> {
+    let folder = script.out_dir.as_std_path().join(FOLDER);
+    let written = fs::metadata(folder.join(REPORT_FILE)).ok()?.modified().ok()?;
+    Some(ScriptRun { package: script.package_id, folder, is_fresh: written < started })
+}
+
+/// The executable and libraries of a workspace package's target, each with the package's name.
+fn final_files(artifact: &Artifact, workspace: &Metadata) -> Vec<(String, PathBuf)> {
+    if artifact.target.is_custom_build() {
+        return Vec::new();
+    }
+    let Some(package) = workspace.packages.iter().find(|package| package.id == artifact.package_id)
+    else {
+        return Vec::new();
+    };
+    let libraries = artifact
+        .filenames
+        .iter()
+        .filter(|file| matches!(file.extension(), Some("rlib" | "so" | "a" | "dll" | "lib")));
+    let files = artifact.executable.iter().chain(libraries);
+    files.map(|file| (package.name.to_string(), file.clone().into())).collect()
+}
+
+/// Whether a build script has said that its settings are at fault.
+fn has_usage_fault(events: &Path) -> bool {
+    fs::read_to_string(events).is_ok_and(|text| text.lines().any(|line| line == USAGE_FAULT))
 }
 
 /// Shows the steps that the build scripts announce, and passes a signal on to Cargo.
@@ -220,7 +229,8 @@ fn follow(events: &Path, progress: &Progress, ended: &AtomicBool, cargo: u32) {
             }
             line.clear();
         }
-        if signal::check().is_err() && !std::mem::replace(&mut forwarded, true) {
+        if signal::check().is_err() && !forwarded {
+            forwarded = true;
             crate::sys::process::terminate(cargo);
         }
         std::thread::park_timeout(Duration::from_millis(100));

@@ -1,0 +1,270 @@
+//! No verb: `cargo build`, then a look at the final files.
+
+mod subjects;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use cargo_metadata::Metadata;
+use serde_json::{Value, json};
+
+use self::subjects::Subject;
+use super::{cargo, clashes};
+use crate::arch::tables::Chip;
+use crate::arch::{ArchList, Capability};
+use crate::build::report::{Report, Schema};
+use crate::cli::render::verdicts::{Judge, Verdicts};
+use crate::cli::render::{self, Table, summary, timings};
+use crate::cli::{Status, args};
+use crate::error::{Error, IoContext, Result};
+use crate::script::handover::{COMMANDS_FILE, COMMANDS_VARIABLE, REPORT_FILE};
+use crate::settings::Output;
+use crate::sys::env::Env;
+use crate::sys::files::write_if_changed;
+
+pub fn run(args: &args::Build, env: &Env) -> Result<Status> {
+    let judge = judge_for(args)?;
+    let command = cargo_build(args, env)?;
+    let workspace = cargo::metadata(&args.cargo)?;
+    super::ignored::warn(&workspace);
+    let built = cargo::run(command, &args.cargo, &workspace, &env.temp_dir(), None)?;
+    if built.status != Status::Fine {
+        show_failure(args, &built.scripts);
+        return Ok(built.status);
+    }
+
+    let (reports, unmet) = collect_reports(args, &built.scripts, &workspace)?;
+    for error in &unmet {
+        render::error(error);
+    }
+    write_extras(args, &reports, &built.scripts, &workspace)?;
+
+    let subjects = subjects::find(&built.files, &reports, env)?;
+    explain_absent_code(&reports, &subjects, &judge);
+    let artifacts = reports.iter().flat_map(|report| &report.artifacts);
+    let restricted = Vec::from_iter(artifacts.flat_map(|artifact| &artifact.restricted));
+    let mut judged = Vec::new();
+    for subject in &subjects {
+        let verdicts = judge.judge(&subject.inventory, subject.unread.as_ref(), &restricted);
+        judged.push((subject, verdicts));
+    }
+    let success = unmet.is_empty()
+        && judged.iter().all(|(_, verdicts)| verdicts.pass())
+        && !(subjects.is_empty() && judge.has_named_gpus());
+    show_results(args, &reports, &judged, success)?;
+    if judge.has_named_gpus() && reports.iter().any(|report| report.dev_archs) {
+        render::status(
+            "Note",
+            "this debug build has only the targets of `dev-archs`; add --release to check what \
+             you ship",
+        );
+    }
+    Ok(Status::of(success))
+}
+
+/// For the GPUs that are named, or else for those in use on the build's platform.
+fn judge_for(args: &args::Build) -> Result<Judge> {
+    let is_aarch64 = match cargo::flag(&args.cargo, "--target") {
+        Some(triple) => triple.to_string_lossy().starts_with("aarch64"),
+        None => cfg!(target_arch = "aarch64"),
+    };
+    let is_current =
+        |chip: &Chip| chip.capability >= Capability::new(5, 0) && (!chip.tegra || is_aarch64);
+    Judge::new(&args.audience, is_current)
+}
+
+/// `cargo build`, with our flags as the variables that build scripts read.
+fn cargo_build(args: &args::Build, env: &Env) -> Result<Command> {
+    let mut command = cargo::command(env);
+    command.arg("build");
+    if !args.arch.is_empty() {
+        let list = args.arch.join(";");
+        ArchList::parse(&list, "--arch")?;
+        command.env("GPU_BUILD_ARCHS", list);
+    }
+    if args.lineinfo {
+        command.env("GPU_BUILD_LINEINFO", "1");
+    }
+    if args.compile_commands {
+        command.env(COMMANDS_VARIABLE, "1");
+    }
+    if cargo::flag(&args.cargo, "--message-format").is_some() {
+        return Err(Error::config("--message-format is taken: gpu-build reads Cargo's messages")
+            .help("use --json"));
+    }
+    Ok(command)
+}
+
+fn show_failure(args: &args::Build, scripts: &[cargo::ScriptRun]) {
+    // A warning may well explain why the link failed.
+    for script in scripts {
+        for report in read_reports(&script.folder.join(REPORT_FILE)).unwrap_or_default() {
+            show_hidden_warnings(script, &report);
+        }
+    }
+    if args.reporting.json {
+        render::json(
+            &json!({ "schema": Schema::default(), "success": false, "builds": [], "files": [] }),
+        );
+    }
+}
+
+/// The scripts' reports by package, and the requirements that the workspace's own packages do not
+/// meet. It shows their warnings on the way.
+fn collect_reports(
+    args: &args::Build,
+    scripts: &[cargo::ScriptRun],
+    workspace: &Metadata,
+) -> Result<(Vec<Report>, Vec<Error>)> {
+    let mut reports: Vec<Report> = Vec::new();
+    let mut unmet = Vec::new();
+    let mut libraries = clashes::Libraries::new();
+    for script in scripts {
+        for report in read_reports(&script.folder.join(REPORT_FILE))? {
+            let package = report.package.as_deref().unwrap_or_default();
+            show_hidden_warnings(script, &report);
+            for artifact in report.artifacts.iter().filter(|a| a.output == Output::StaticLib) {
+                libraries.entry(&script.package).or_default().push(artifact.path.clone());
+            }
+            if workspace.workspace_members.contains(&script.package) {
+                unmet.extend(report.unmet.iter().map(|text| Error::verify(text).within(package)));
+            }
+            reports.push(Report { fresh: script.is_fresh, ..report });
+        }
+    }
+    for warning in clashes::warnings(&libraries, &args.cargo) {
+        render::warning(warning);
+    }
+    reports.sort_by(|a, b| a.package.cmp(&b.package));
+    Ok((reports, unmet))
+}
+
+/// What `--explain`, `--timings` and `--compile-commands` ask for.
+fn write_extras(
+    args: &args::Build,
+    reports: &[Report],
+    scripts: &[cargo::ScriptRun],
+    workspace: &Metadata,
+) -> Result<()> {
+    if args.reporting.explain {
+        summary::explain(reports);
+    }
+    if args.reporting.timings {
+        let target_dir = cargo::flag(&args.cargo, "--target-dir")
+            .map_or(workspace.target_directory.clone().into(), PathBuf::from);
+        timings::write(reports, &target_dir.join("gpu-build/timings.html"))?;
+    }
+    if args.compile_commands {
+        compile_commands(scripts, &workspace.workspace_root.as_std_path().join(COMMANDS_FILE))?;
+    }
+    Ok(())
+}
+
+/// Says why some or all of the device code is in no final file.
+fn explain_absent_code(reports: &[Report], subjects: &[Subject], judge: &Judge) {
+    let dropped = subjects::dropped_libraries(reports, subjects);
+    if !subjects.is_empty() {
+        for message in &dropped {
+            render::status("Note", message);
+        }
+        return;
+    }
+    let cause = if reports.is_empty() {
+        "does build.rs call `gpu_build::run()`?"
+    } else if reports.iter().all(|report| report.artifacts.is_empty()) {
+        "no group was built"
+    } else if dropped.is_empty() {
+        "does the crate include gpu_build.rs?"
+    } else {
+        &dropped.join("; ")
+    };
+    let message = format!("no executable or library of this build holds device code; {cause}");
+    if judge.has_named_gpus() {
+        render::error(&Error::verify(message));
+    } else {
+        render::warning(message);
+    }
+}
+
+fn show_results(
+    args: &args::Build,
+    reports: &[Report],
+    judged: &[(&Subject, Verdicts<'_>)],
+    success: bool,
+) -> Result<()> {
+    let mut tables: Vec<Table> = reports.iter().map(summary::artifacts).collect();
+    for (subject, verdicts) in judged {
+        tables.push(verdicts.table(format!("{}: {}", subject.name, subject.checker)));
+    }
+    if let Some(path) = &args.markdown {
+        render::append_markdown(&tables, path)?;
+    }
+    if args.reporting.json {
+        let mut files = Vec::new();
+        for (subject, verdicts) in judged {
+            files.push(json!({
+                "path": subject.name,
+                "checked_by": subject.checker,
+                "verdicts": verdicts.json(),
+            }));
+        }
+        render::json(&json!({
+            "schema": Schema::default(),
+            "success": success,
+            "builds": reports,
+            "files": files,
+        }));
+    } else {
+        for table in &tables {
+            anstream::println!();
+            table.print();
+        }
+    }
+    Ok(())
+}
+
+/// Cargo shows only the warnings of packages that are named by a path.
+fn show_hidden_warnings(script: &cargo::ScriptRun, report: &Report) {
+    if script.package.repr.starts_with("path+") {
+        return;
+    }
+    let package = report.package.as_deref().unwrap_or_default();
+    for warning in &report.warnings {
+        render::warning(format!("{package}: {warning}"));
+    }
+}
+
+fn read_reports(path: &Path) -> Result<Vec<Report>> {
+    let fault = |cause: String| {
+        Error::input(format!("cannot read a build's report: {cause}"))
+            .help("install the cargo-gpu-build of the gpu-build version that the crate uses")
+    };
+    let reports: Vec<Report> = serde_json::from_slice(&std::fs::read(path).cannot("read", path)?)
+        .map_err(|cause| fault(cause.to_string()))?;
+    match reports.iter().find(|report| report.schema != Schema::default()) {
+        Some(other) => Err(fault(format!("it has schema {}", other.schema.0))),
+        None => Ok(reports),
+    }
+}
+
+/// Writes our entries, and keeps those that other tools made for other files.
+fn compile_commands(scripts: &[cargo::ScriptRun], path: &Path) -> Result<()> {
+    let read = |path: &Path| -> Result<Vec<Value>> {
+        let Ok(text) = std::fs::read_to_string(path) else { return Ok(Vec::new()) };
+        serde_json::from_str(&text).map_err(|cause| {
+            Error::input(format!("{} is not a list of commands: {cause}", path.display()))
+                .help("move it away")
+        })
+    };
+    let mut ours = Vec::new();
+    for script in scripts {
+        ours.extend(read(&script.folder.join(COMMANDS_FILE))?);
+    }
+    let others = read(path)?
+        .into_iter()
+        .filter(|entry| !ours.iter().any(|own| own["file"] == entry["file"]));
+    let all: Value = others.chain(ours.iter().cloned()).collect();
+    write_if_changed(path, format!("{all:#}\n"))?;
+    render::status("Wrote", render::short(path));
+    Ok(())
+}
