@@ -2,6 +2,7 @@
 
 use crate::arch::{CudaVersion, Gpu, tables};
 use crate::sys::env::Env;
+use crate::sys::text::join;
 use crate::toolkit::jetson::JetPack;
 use crate::toolkit::{OLDEST, Toolkit, installed};
 
@@ -20,15 +21,7 @@ pub fn toolkits(findings: &mut Findings, gpus: &[Gpu], toolkit: Option<&Toolkit>
             findings.note(format!("{gpu} is newer than these tables"));
             continue;
         };
-        let drivers = match (chip.first_driver, chip.last_driver) {
-            (Some(first), Some(last)) => format!("; drivers R{first} to R{last} run it"),
-            (Some(first), None) => format!(
-                "; drivers from R{first}{} on run it",
-                if chip.first_driver_confirmed { "" } else { " (unconfirmed)" }
-            ),
-            (None, Some(last)) => format!("; drivers up to R{last} run it"),
-            (None, None) => String::new(),
-        };
+        let drivers = drivers(chip);
         findings.ok(format!(
             "{gpu} is {}, compute capability {capability}. That number describes the chip, and is \
              not a CUDA version.\n{} build for it{drivers}",
@@ -52,20 +45,8 @@ pub fn toolkits(findings: &mut Findings, gpus: &[Gpu], toolkit: Option<&Toolkit>
         );
     }
     if chips.len() > 1 {
-        let majors = (first.major..=last.map_or(0, |last| last.major))
-            .map(|major| CudaVersion::new(major, 0))
-            .filter(|release| *release >= first);
-        let examples = last.map(|last| {
-            format!(
-                " (such as {}); none after {last} does",
-                crate::sys::text::join(majors.chain([last]), ", ")
-            )
-        });
-        findings.ok(format!(
-            "{} build for all of them{}",
-            span(first, last),
-            examples.unwrap_or_default()
-        ));
+        let examples = last.map(|last| examples(first, last)).unwrap_or_default();
+        findings.ok(format!("{} build for all of them{examples}", span(first, last)));
     }
     let Some(toolkit) = toolkit else { return };
     let lacks =
@@ -83,4 +64,24 @@ pub fn toolkits(findings: &mut Findings, gpus: &[Gpu], toolkit: Option<&Toolkit>
         };
         findings.problem(format!("CUDA {} makes no cubin for {gpu}", toolkit.release()), fix);
     }
+}
+
+/// The end of a sentence, on which drivers run the chip.
+fn drivers(chip: &tables::Chip) -> String {
+    match (chip.first_driver, chip.last_driver) {
+        (Some(first), Some(last)) => format!("; drivers R{first} to R{last} run it"),
+        (Some(first), None) => format!(
+            "; drivers from R{first}{} on run it",
+            if chip.first_driver_confirmed { "" } else { " (unconfirmed)" }
+        ),
+        (None, Some(last)) => format!("; drivers up to R{last} run it"),
+        (None, None) => String::new(),
+    }
+}
+
+/// The end of a sentence, with some releases from `first` to `last`.
+fn examples(first: CudaVersion, last: CudaVersion) -> String {
+    let majors = (first.major..=last.major).map(|major| CudaVersion::new(major, 0));
+    let releases = majors.filter(|release| *release >= first).chain([last]);
+    format!(" (such as {}); none after {last} does", join(releases, ", "))
 }

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::arch::tables;
+use crate::arch::{CudaVersion, tables};
+use crate::device::compat::Driver;
 use crate::error::Result;
 use crate::plan::link::{STUB_HELP, driver_library};
 use crate::script::builder::Build;
@@ -98,58 +99,62 @@ pub fn driver(findings: &mut Findings, toolkit: Option<&Toolkit>, present: &[Pre
     if present.is_empty() && findings.all.last().is_none_or(|last| last.area != findings.area) {
         findings.note("no GPU is present (nvidia-smi lists none); building needs none");
     }
-    for gpu in &present {
-        {
-            findings.ok(format!("{}, compute capability {}", gpu.name, gpu.capability))
-        };
+    for gpu in present {
+        findings.ok(format!("{}, compute capability {}", gpu.name, gpu.capability));
     }
-    let jetpack = JetPack::here().zip(toolkit.map(Toolkit::release));
-    if let Some((jetpack, release)) = jetpack.filter(|&(jetpack, release)| !jetpack.runs(release)) {
+    let release = toolkit.map(Toolkit::release);
+    if let Some(jetpack) = JetPack::here()
+        && let Some(release) = release
+        && !jetpack.runs(release)
+    {
         findings
             .problem(format!("this Jetson cannot run code from CUDA {release}"), jetpack.advice());
-    } else if let Some((driver, known)) =
-        present.first().and_then(|gpu| Some((gpu.driver?, gpu.driver?.release()?)))
-    {
-        let older = if known.version < OLDEST {
-            format!(
-                "update the driver: it predates CUDA {OLDEST}, the oldest that gpu-build drives"
-            )
-        } else {
-            format!("update the driver, or run `cargo gpu-build toolkit install {}`", known.version)
-        };
-        let own = toolkit.and_then(|toolkit| {
-            tables::releases().iter().find(|release| release.version == toolkit.release())
-        });
-        match toolkit.map(Toolkit::release) {
-            Some(release) if release.major > known.version.major => findings
-                .problem(format!("driver {driver} cannot run code from CUDA {release}"), older),
-            Some(release)
-                if release > known.version && own.is_none_or(|own| own.ptx > known.ptx) =>
-            {
-                findings.add(
-                    Level::Note,
-                    format!(
-                        "driver {driver} runs CUDA {release}'s cubins, but cannot compile its PTX"
-                    ),
-                    Some(older),
-                );
-            }
-            _ => findings
-                .ok(format!("driver {driver}, which compiles PTX up to CUDA {}", known.version)),
-        }
+    } else if let Some(driver) = present.first().and_then(|gpu| gpu.driver) {
+        driver_against_toolkit(findings, driver, release);
     }
     if cfg!(unix) {
-        let folders =
-            toolkit.map(|toolkit| toolkit.lib_dirs(&Platform::host(), env)).unwrap_or_default();
-        match driver_library(&folders) {
-            Some(folder) if folder.ends_with("stubs") => findings
-                .ok(format!("driver-API programs link against the stub in {}", folder.display())),
-            Some(folder) => findings.ok(format!("the driver library is in {}", folder.display())),
-            None => findings.add(
-                Level::Note,
-                "there is no libcuda.so or stub; only `libs = [\"cuda\"]` needs one",
-                Some(STUB_HELP.to_owned()),
-            ),
+        library_to_link(findings, toolkit, env);
+    }
+}
+
+fn driver_against_toolkit(findings: &mut Findings, driver: Driver, toolkit: Option<CudaVersion>) {
+    // The newest release that the driver knows.
+    let Some(known) = driver.release() else { return };
+    let fix = if known.version < OLDEST {
+        format!("update the driver: it predates CUDA {OLDEST}, the oldest that gpu-build drives")
+    } else {
+        format!("update the driver, or run `cargo gpu-build toolkit install {}`", known.version)
+    };
+    let row = tables::releases().iter().find(|release| Some(release.version) == toolkit);
+    let has_newer_ptx = row.is_none_or(|row| row.ptx > known.ptx);
+    match toolkit {
+        Some(release) if release.major > known.version.major => {
+            findings.problem(format!("driver {driver} cannot run code from CUDA {release}"), fix);
         }
+        Some(release) if release > known.version && has_newer_ptx => {
+            let detail =
+                format!("driver {driver} runs CUDA {release}'s cubins, but cannot compile its PTX");
+            findings.add(Level::Note, detail, Some(fix));
+        }
+        _ => {
+            findings.ok(format!("driver {driver}, which compiles PTX up to CUDA {}", known.version))
+        }
+    }
+}
+
+fn library_to_link(findings: &mut Findings, toolkit: Option<&Toolkit>, env: &Env) {
+    let folders =
+        toolkit.map(|toolkit| toolkit.lib_dirs(&Platform::host(), env)).unwrap_or_default();
+    match driver_library(&folders) {
+        Some(folder) if folder.ends_with("stubs") => {
+            findings
+                .ok(format!("driver-API programs link against the stub in {}", folder.display()));
+        }
+        Some(folder) => findings.ok(format!("the driver library is in {}", folder.display())),
+        None => findings.add(
+            Level::Note,
+            "there is no libcuda.so or stub; only `libs = [\"cuda\"]` needs one",
+            Some(STUB_HELP.to_owned()),
+        ),
     }
 }

@@ -19,6 +19,7 @@ use crate::sys::files::{file_name, resolve, write_if_changed};
 use crate::sys::template::fill;
 use crate::toolkit::installed;
 
+use self::manifest::Package;
 use self::origin::Origin;
 use self::workspace::Workspace;
 use crate::cli::args::{Ci, Init, Kind};
@@ -30,12 +31,7 @@ pub fn run(args: &Init, env: &Env) -> Result<Status> {
     let manifest = args.folder.join("Cargo.toml");
     let is_new = !manifest.exists();
     let text = if is_new {
-        let dependencies =
-            if args.kind == Kind::Fatbin { template!("fatbin/dependencies.toml") } else { "" };
-        fill(
-            template!("manifest.toml"),
-            &[("name", &crate_name(args)?), ("dependencies", dependencies)],
-        )
+        new_manifest(args)?
     } else {
         fs::read_to_string(&manifest).cannot("read", &manifest)?
     };
@@ -50,7 +46,10 @@ pub fn run(args: &Init, env: &Env) -> Result<Status> {
     let (edited, package) = manifest::complete(&text, args.kind, &in_manifest, toolkit)
         .map_err(|error| error.within(manifest.display()))?;
     let has_pipeline = args.docker || !args.ci.is_empty();
-    has_pipeline.then(|| origin.install_command()).transpose()?;
+    if has_pipeline {
+        // If there is no such command, fail before anything is written.
+        origin.install_command()?;
+    }
     fs::create_dir_all(folder).cannot("create", folder)?;
     let workspace = Workspace::above(folder, &text)?;
 
@@ -62,54 +61,59 @@ pub fn run(args: &Init, env: &Env) -> Result<Status> {
             format!("Cargo.toml, with gpu-build = {}", in_manifest.dependency()),
         );
     }
-    workspace.iter().filter(|_| is_new).try_for_each(Workspace::enrol)?;
+    if is_new && let Some(workspace) = &workspace {
+        workspace.enrol()?;
+    }
+
+    let (built, elsewhere): (Vec<PathBuf>, Vec<PathBuf>) =
+        cuda_files(folder).partition(|file| file.starts_with("kernels") || file.starts_with("src"));
+    create(folder, script_name(&package), template!("build.rs.in"))?;
     let (kernel, main) = match args.kind {
         Kind::Fatbin => (template!("fatbin/saxpy.cu"), template!("fatbin/main.rs.in")),
         Kind::StaticLib => (template!("static-lib/saxpy.cu"), template!("static-lib/main.rs.in")),
     };
-    let (built, elsewhere): (Vec<PathBuf>, Vec<PathBuf>) =
-        cuda_files(folder).partition(|file| file.starts_with("kernels") || file.starts_with("src"));
-    let script = package.script.as_deref().unwrap_or("build.rs");
-    create(folder, script, template!("build.rs.in"))?;
-    if is_new && !has_code {
+    let is_from_scratch = is_new && !has_code;
+    if is_from_scratch {
         create(folder, "src/main.rs", main)?;
         create(folder, ".gitignore", "/target\n")?;
     }
-    if built.is_empty() || (is_new && !has_code) {
+    if is_from_scratch || built.is_empty() {
         create(folder, "kernels/saxpy.cu", kernel)?;
     }
     if has_pipeline {
-        let artifact = if is_library {
-            package.library.clone()
-        } else {
-            package.program.clone().unwrap_or(package.name.clone())
-        };
-        let chosen = workspace.as_ref().map_or(String::new(), |_| format!(" -p {}", package.name));
-        // CI services read pipelines at the top, and the target folder is there too.
-        let top = workspace.as_ref().map_or(folder, |workspace| &workspace.root);
-        let install = origin.seen_from(top).install_command()?;
-        pipelines(
-            args,
-            top,
-            &[("install", &install), ("artifact", &artifact), ("package", &chosen)],
-        )?;
-        if let Origin::Path(path) = &origin {
-            render::warning(format!(
-                "the pipeline takes gpu-build from {}, which must exist there too; --git avoids \
-                 that",
-                path.display()
-            ));
-        }
+        pipelines(args, &package, is_library, workspace.as_ref(), &origin)?;
     }
 
+    let has_groups = text.contains("gpu-build.kernels");
+    let unbuilt = elsewhere.first().filter(|_| !has_groups);
+    show_next_steps(folder, &package, unbuilt, has_code);
+    Ok(Status::Fine)
+}
+
+fn new_manifest(args: &Init) -> Result<String> {
+    let name = crate_name(args)?;
+    let dependencies = match args.kind {
+        Kind::Fatbin => template!("fatbin/dependencies.toml"),
+        Kind::StaticLib => "",
+    };
+    Ok(fill(template!("manifest.toml"), &[("name", &name), ("dependencies", dependencies)]))
+}
+
+fn script_name(package: &Package) -> &str {
+    package.script.as_deref().unwrap_or("build.rs")
+}
+
+/// `unbuilt` is a `.cu` file that the default settings leave out.
+fn show_next_steps(folder: &Path, package: &Package, unbuilt: Option<&PathBuf>, has_code: bool) {
     let next = |what: &str| render::status("Next", what);
     if package.script.is_none() {
         next("remove `build = false` from Cargo.toml");
     }
+    let script = script_name(package);
     if !fs::read_to_string(folder.join(script)).is_ok_and(|text| text.contains("gpu_build::")) {
         next(&format!("call `gpu_build::run();` in {script}"));
     }
-    if let Some(file) = elsewhere.first().filter(|_| !text.contains("gpu-build.kernels")) {
+    if let Some(file) = unbuilt {
         next(&format!(
             "name {} in a group's `sources`: by default only kernels/ and src/ are built",
             file.display()
@@ -122,7 +126,6 @@ pub fn run(args: &Init, env: &Env) -> Result<Status> {
         );
     }
     next("run `cargo gpu-build`; with no CUDA toolkit, `cargo gpu-build toolkit install` first");
-    Ok(Status::Fine)
 }
 
 /// The crate's `.cu` files, from its folder.
@@ -144,14 +147,43 @@ fn cuda_files(folder: &Path) -> impl Iterator<Item = PathBuf> {
     })
 }
 
-fn pipelines(args: &Init, top: &Path, values: &[(&str, &str)]) -> Result<()> {
-    let ci = args.ci.iter().map(|ci| match ci {
-        Ci::Github => (".github/workflows/gpu-build.yml", template!("github.yml")),
-        Ci::Gitlab => (".gitlab-ci.yml", template!("gitlab.yml")),
-    });
-    let docker = [("Dockerfile", template!("Dockerfile")), (".dockerignore", "target\n")];
-    ci.chain(docker.into_iter().filter(|_| args.docker))
-        .try_for_each(|(name, template)| create(top, name, &fill(template, values)))
+/// Writes the files that `--ci` and `--docker` ask for.
+fn pipelines(
+    args: &Init,
+    package: &Package,
+    is_library: bool,
+    workspace: Option<&Workspace>,
+    origin: &Origin,
+) -> Result<()> {
+    let artifact = if is_library {
+        &package.library
+    } else {
+        package.program.as_ref().unwrap_or(&package.name)
+    };
+    let package_flag = workspace.map_or(String::new(), |_| format!(" -p {}", package.name));
+    // CI services read pipelines at the top, and the target folder is there too.
+    let top = workspace.map_or(&args.folder, |workspace| &workspace.root);
+    let install = origin.seen_from(top).install_command()?;
+    let values =
+        [("install", install.as_str()), ("artifact", artifact), ("package", &package_flag)];
+    let write = |name: &str, template: &str| create(top, name, &fill(template, &values));
+    for ci in &args.ci {
+        match ci {
+            Ci::Github => write(".github/workflows/gpu-build.yml", template!("github.yml"))?,
+            Ci::Gitlab => write(".gitlab-ci.yml", template!("gitlab.yml"))?,
+        }
+    }
+    if args.docker {
+        write("Dockerfile", template!("Dockerfile"))?;
+        write(".dockerignore", "target\n")?;
+    }
+    if let Origin::Path(path) = origin {
+        render::warning(format!(
+            "the pipeline takes gpu-build from {}, which must exist there too; --git avoids that",
+            path.display()
+        ));
+    }
+    Ok(())
 }
 
 fn create(folder: &Path, name: &str, content: &str) -> Result<()> {

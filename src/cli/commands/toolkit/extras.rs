@@ -94,39 +94,29 @@ pub fn add(
             join(missing.iter().map(|extra| extra.name()), ", ")
         ),
     );
-    let records = children(&toolkit.root().join("../.."));
-    let pins = records.iter().find_map(|record| number_after(file_name(record), "cuda_toolkit-"));
+    let wheels = scratch.path().join("wheels");
+    let conda = scratch.path().join("conda");
+    let pins = wheel_pins(toolkit);
     // The stub is in no wheel.
     let (from_wheels, from_conda): (Vec<Extra>, Vec<Extra>) =
         missing.iter().partition(|&&extra| pins.is_some() && extra != Extra::DriverStub);
-    let wheels = scratch.path().join("wheels");
-    let conda = scratch.path().join("conda");
     if !from_conda.is_empty() {
         let mut client = clients::conda_for(release, platform, &conda, env)?;
         client.args(from_conda.iter().map(|extra| extra.conda_package()));
         clients::run(client, scratch.path())?;
     }
-    if let Some(pins) = pins.filter(|_| !from_wheels.is_empty()) {
+    if let Some(pins) = &pins
+        && !from_wheels.is_empty()
+    {
         let mut client = clients::pip_for(release, platform, &wheels, env)?;
         client.args(from_wheels.iter().map(|extra| extra.wheel(pins, release.major)));
         clients::run(client, scratch.path())?;
     }
-    let tops = [
-        children(&wheels.join("nvidia")),
-        children(&conda.join("targets")),
-        vec![conda.join("Library")],
-    ]
-    .concat();
     // Headers go first: a library counts as installed once its file is there.
     for (part, to) in [("include", &include), ("lib", lib)] {
-        let own = tops.iter().flat_map(|top| children(&top.join(part)));
-        let is_apart = |path: &PathBuf| {
-            ["cudnn", "nccl"]
-                .iter()
-                .any(|name| file_name(path).trim_start_matches("lib").starts_with(name))
-        };
-        own.chain(children(&conda.join(part)).into_iter().filter(is_apart))
-            .try_for_each(|path| merge(&path, to))?;
+        for path in downloaded(part, &wheels, &conda) {
+            merge(&path, to)?;
+        }
     }
     match missing.iter().find(|extra| !extra.is_in(&own_folders, platform.is_msvc())) {
         Some(extra) => {
@@ -134,6 +124,30 @@ pub fn add(
         }
         None => super::touch(folder),
     }
+}
+
+/// The version of the `cuda-toolkit` wheel, if the toolkit was installed from it.
+fn wheel_pins(toolkit: &Toolkit) -> Option<String> {
+    let records = children(&toolkit.root().join("../.."));
+    let version =
+        records.iter().find_map(|record| number_after(file_name(record), "cuda_toolkit-"));
+    version.map(str::to_owned)
+}
+
+/// What pip and conda have put in their folders called `part`.
+fn downloaded(part: &str, wheels: &Path, conda: &Path) -> Vec<PathBuf> {
+    let mut tops = children(&wheels.join("nvidia"));
+    tops.extend(children(&conda.join("targets")));
+    tops.push(conda.join("Library"));
+    let mut paths = Vec::from_iter(tops.iter().flat_map(|top| children(&top.join(part))));
+    // conda keeps these two at the top, among other packages' files.
+    for path in children(&conda.join(part)) {
+        let name = file_name(&path).trim_start_matches("lib");
+        if name.starts_with("cudnn") || name.starts_with("nccl") {
+            paths.push(path);
+        }
+    }
+    paths
 }
 
 /// Moves `path` into `folder`, and replaces nothing.
@@ -145,5 +159,8 @@ fn merge(path: &Path, folder: &Path) -> Result<()> {
             .or_else(|cause| if to.exists() { Ok(()) } else { Err(cause) })
             .cannot("create", &to)?;
     }
-    children(path).iter().try_for_each(|child| merge(child, &to))
+    for child in children(path) {
+        merge(&child, &to)?;
+    }
+    Ok(())
 }
