@@ -41,34 +41,13 @@ pub fn run(args: &args::Inspect, env: &Env) -> Result<Status> {
         unpacker,
         if args.kernels { u64::MAX } else { LAUNCH_SEARCH_BUDGET },
     );
-    let mut notes =
-        Vec::from_iter((launches == Some(true)).then(|| DYNAMIC_PARALLELISM.to_owned()));
-    notes.extend(inventory.placeholder.then(|| {
-        "It holds placeholders, not kernels: it was built with GPU_BUILD_SKIP or DOCS_RS."
-            .to_owned()
-    }));
-    if let count @ 1.. = inventory.modules.iter().filter(|module| module.in_data).count() {
-        notes.push(format!(
-            "{count} of the modules lie among ordinary data, where cuobjdump does not look."
-        ));
-    }
+    let notes = notes(&inventory, launches == Some(true));
 
     if args.json {
-        let module = |(index, module): (usize, &Module)| {
-            let image = |(at, image): (usize, &Image)| {
-                image_json(image, kernels.as_ref().map(|all| all[index][at].as_slice()))
-            };
-            let images: Value = module.images.iter().enumerate().map(image).collect();
-            json!({
-                "member": module.member,
-                "offset": module.offset,
-                "size": module.size,
-                "relocatable": module.relocatable,
-                "in_data": module.in_data,
-                "images": images,
-            })
-        };
-        let modules: Value = inventory.modules.iter().enumerate().map(module).collect();
+        let mut modules = Vec::new();
+        for (index, module) in inventory.modules.iter().enumerate() {
+            modules.push(module_json(module, kernels.as_ref().map(|all| all[index].as_slice())));
+        }
         render::json(&json!({
             "modules": modules,
             "placeholder": inventory.placeholder,
@@ -91,6 +70,41 @@ pub fn run(args: &args::Inspect, env: &Env) -> Result<Status> {
         kernel_table(&inventory, &kernels).print();
     }
     Ok(Status::Fine)
+}
+
+fn notes(inventory: &Inventory, launches_from_device: bool) -> Vec<String> {
+    let mut notes = Vec::new();
+    if launches_from_device {
+        notes.push(DYNAMIC_PARALLELISM.to_owned());
+    }
+    if inventory.placeholder {
+        let note =
+            "It holds placeholders, not kernels: it was built with GPU_BUILD_SKIP or DOCS_RS.";
+        notes.push(note.to_owned());
+    }
+    let count = inventory.modules.iter().filter(|module| module.in_data).count();
+    if count > 0 {
+        notes.push(format!(
+            "{count} of the modules lie among ordinary data, where cuobjdump does not look."
+        ));
+    }
+    notes
+}
+
+/// `kernels` has those of each image.
+fn module_json(module: &Module, kernels: Option<&[Vec<KernelInfo>]>) -> Value {
+    let mut images = Vec::new();
+    for (index, image) in module.images.iter().enumerate() {
+        images.push(image_json(image, kernels.map(|all| all[index].as_slice())));
+    }
+    json!({
+        "member": module.member,
+        "offset": module.offset,
+        "size": module.size,
+        "relocatable": module.relocatable,
+        "in_data": module.in_data,
+        "images": images,
+    })
 }
 
 fn image_json(image: &Image, kernels: Option<&[KernelInfo]>) -> Value {

@@ -1,11 +1,13 @@
 //! The closing table of a build, and the reasons for its steps.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use crate::arch::Arch;
 use crate::sys::files::file_name;
 use crate::sys::text::{join, size};
 
 use super::{Table, printable};
-use crate::build::report::{ImageSize, Report, SpillReport, StepOutcome, StepReport};
+use crate::build::report::{Artifact, Report, SpillReport, StepOutcome, StepReport};
 use crate::build::verify::Checker;
 use crate::cli::unpack::demangle;
 use crate::settings::Output;
@@ -18,93 +20,124 @@ const SLOW_MS: u64 = 8000;
 /// One row for each artifact, and one column for each image.
 pub fn artifacts(report: &Report) -> Table {
     let images = report.artifacts.iter().flat_map(|artifact| &artifact.images);
-    let columns =
-        std::collections::BTreeSet::from_iter(images.map(|image| (image.kind, image.arch)));
+    let columns = BTreeSet::from_iter(images.map(|image| (image.kind, image.arch)));
     let names = columns.iter().map(|&(kind, arch)| arch.image(kind));
     let mut table = Table::new(["artifact".to_owned(), "size".to_owned()].into_iter().chain(names));
-    let none = if report.artifacts.is_empty() { "kernels skipped" } else { "no toolkit needed" };
-    let toolkit = report
-        .toolkit
-        .as_ref()
-        .map_or(none.to_owned(), |toolkit| format!("CUDA {}", toolkit.version));
-    table.title = Some(join(report.package.iter().chain([&toolkit]), ", "));
-
+    table.title = Some(title(report));
     for artifact in &report.artifacts {
-        let in_group = report.package.is_some() && artifact.output != Output::StaticLib;
-        let name = if in_group {
-            format!("{}/{}", artifact.group, file_name(&artifact.path))
-        } else {
-            file_name(&artifact.path).to_owned()
-        };
-        let cell = |column: &_| {
-            let is_column = |image: &&ImageSize| (image.kind, image.arch) == *column;
-            artifact.images.iter().find(is_column).map_or("-".to_owned(), |image| size(image.size))
-        };
-        table.row([name.clone(), size(artifact.size)].into_iter().chain(columns.iter().map(cell)));
-        for kernel in artifact.partial_kernels.iter().take(MAX_KERNEL_NOTES) {
-            table.notes.push(format!(
-                "{name}: the kernel {} exists only for {}",
-                demangle(&kernel.name),
-                join(&kernel.archs, ", ")
-            ));
+        let name = artifact_name(report, artifact);
+        table.notes.extend(partial_kernel_notes(&name, artifact));
+        let mut row = vec![name, size(artifact.size)];
+        for &column in &columns {
+            let image = artifact.images.iter().find(|image| (image.kind, image.arch) == column);
+            row.push(image.map_or("-".to_owned(), |image| size(image.size)));
         }
-        if let more @ 1.. = artifact.partial_kernels.len().saturating_sub(MAX_KERNEL_NOTES) {
-            table.notes.push(format!(
-                "{name}: {more} more kernels exist only for some targets; --json lists them"
-            ));
-        }
+        table.row(row);
     }
-    let prebuilt = report
-        .artifacts
-        .iter()
-        .filter_map(|artifact| Some((&artifact.group, &artifact.prebuilt.as_ref()?.toolkit)));
-    for (group, toolkit) in std::collections::BTreeSet::from_iter(prebuilt) {
-        table.notes.push(format!("{group}/*: prebuilt with CUDA {toolkit}"));
-    }
-    for spill in report.spills.iter().take(MAX_KERNEL_NOTES) {
-        let SpillReport { source, target, stack, stores, loads, .. } = spill;
-        table.notes.push(format!(
-            "{source}: {} spills on {target}: {stores} bytes of stores, {loads} of loads, a stack \
-             frame of {stack}",
-            demangle(&spill.name)
-        ));
-    }
-    if let more @ 1.. = report.spills.len().saturating_sub(MAX_KERNEL_NOTES) {
-        table.notes.push(format!("{more} smaller spills; --json lists them"));
-    }
+    table.notes.extend(prebuilt_notes(report));
+    table.notes.extend(spill_notes(&report.spills));
     for fallback in &report.fallbacks {
         table
             .notes
             .push(format!("{} fell back to plain nvcc: {}", fallback.source, fallback.reason));
     }
-    table.notes.extend(dominant_file(report).map(|source| {
-        format!(
+    if let Some(source) = dominant_file(report) {
+        table.notes.push(format!(
             "{source} took most of the time; `incremental = \"dev\"` (or --incremental) compiles \
              a large file in parts"
-        )
-    }));
-    let [ran, shared, cached] =
-        [StepOutcome::Ran, StepOutcome::Shared, StepOutcome::Cached].map(|o| report.count(o));
-    let steps = if report.fresh {
-        "up to date".to_owned()
-    } else {
-        format!("steps: {ran} ran, {shared} shared, {cached} cached")
+        ));
+    }
+    table.notes.push(totals(report));
+    table
+}
+
+fn title(report: &Report) -> String {
+    let toolkit = match &report.toolkit {
+        Some(toolkit) => format!("CUDA {}", toolkit.version),
+        None if report.artifacts.is_empty() => "kernels skipped".to_owned(),
+        None => "no toolkit needed".to_owned(),
     };
-    let checked = |checker: Checker| {
+    join(report.package.iter().chain([&toolkit]), ", ")
+}
+
+fn artifact_name(report: &Report, artifact: &Artifact) -> String {
+    let file = file_name(&artifact.path);
+    let is_in_group = report.package.is_some() && artifact.output != Output::StaticLib;
+    if is_in_group { format!("{}/{file}", artifact.group) } else { file.to_owned() }
+}
+
+fn partial_kernel_notes(name: &str, artifact: &Artifact) -> Vec<String> {
+    let mut notes = Vec::new();
+    for kernel in artifact.partial_kernels.iter().take(MAX_KERNEL_NOTES) {
+        notes.push(format!(
+            "{name}: the kernel {} exists only for {}",
+            demangle(&kernel.name),
+            join(&kernel.archs, ", ")
+        ));
+    }
+    let more = artifact.partial_kernels.len() - notes.len();
+    if more > 0 {
+        notes.push(format!(
+            "{name}: {more} more kernels exist only for some targets; --json lists them"
+        ));
+    }
+    notes
+}
+
+fn prebuilt_notes(report: &Report) -> Vec<String> {
+    let mut groups = BTreeSet::new();
+    for artifact in &report.artifacts {
+        if let Some(prebuilt) = &artifact.prebuilt {
+            groups.insert((&artifact.group, &prebuilt.toolkit));
+        }
+    }
+    groups
+        .iter()
+        .map(|(group, toolkit)| format!("{group}/*: prebuilt with CUDA {toolkit}"))
+        .collect()
+}
+
+fn spill_notes(spills: &[SpillReport]) -> Vec<String> {
+    let mut notes = Vec::new();
+    for spill in spills.iter().take(MAX_KERNEL_NOTES) {
+        let SpillReport { source, target, stack, stores, loads, .. } = spill;
+        notes.push(format!(
+            "{source}: {} spills on {target}: {stores} bytes of stores, {loads} of loads, a stack \
+             frame of {stack}",
+            demangle(&spill.name)
+        ));
+    }
+    let more = spills.len() - notes.len();
+    if more > 0 {
+        notes.push(format!("{more} smaller spills; --json lists them"));
+    }
+    notes
+}
+
+/// What checked the artifacts, and how many steps ran.
+fn totals(report: &Report) -> String {
+    let mut totals = Vec::new();
+    for checker in [Checker::Cuobjdump, Checker::Reader] {
         let count =
             report.artifacts.iter().filter(|artifact| artifact.checked_by == checker).count();
-        (count > 0).then(|| format!("{count} of {} {checker}", report.artifacts.len()))
-    };
-    table.notes.push(join(
-        [Checker::Cuobjdump, Checker::Reader].into_iter().filter_map(checked).chain([steps]),
-        "; ",
-    ));
-    table
+        if count > 0 {
+            totals.push(format!("{count} of {} {checker}", report.artifacts.len()));
+        }
+    }
+    if report.fresh {
+        totals.push("up to date".to_owned());
+    } else {
+        let ran = report.count(StepOutcome::Ran);
+        let shared = report.count(StepOutcome::Shared);
+        let cached = report.count(StepOutcome::Cached);
+        totals.push(format!("steps: {ran} ran, {shared} shared, {cached} cached"));
+    }
+    totals.join("; ")
 }
 
 /// A file whose cicc and ptxas for one target are over half of a slow build, and ran whole unasked.
 fn dominant_file(report: &Report) -> Option<&str> {
-    let mut chains = std::collections::BTreeMap::new();
+    let mut chains = BTreeMap::new();
     let is_whole = |step: &&StepReport| {
         step.part.is_none()
             && step.reason.as_ref().is_some_and(|reason| !reason.contains("compiled whole"))

@@ -97,6 +97,31 @@ fn excuses(restricted: &Restricted, module: &Module, gpu: &Gpu) -> bool {
         && restricted.not_for.contains(&gpu.capability())
 }
 
+fn is_jetson(gpu: &Gpu) -> bool {
+    tables::chip(gpu.capability()).is_some_and(|chip| chip.tegra)
+}
+
+fn generation(gpu: &Gpu) -> Option<String> {
+    let chip = tables::chip(gpu.capability())?;
+    Some(format!("{}{}", chip.generation, if chip.tegra { " Jetson" } else { "" }))
+}
+
+/// Whether two verdicts fill a table's cells alike.
+fn look_alike(a: &Verdict, b: &Verdict) -> bool {
+    a.outcome == b.outcome
+        && a.image == b.image
+        && a.driver_error == b.driver_error
+        && a.min_driver == b.min_driver
+}
+
+fn driver_cell(verdict: &Verdict) -> String {
+    match (verdict.driver_error, verdict.min_driver) {
+        (Some(error), _) => format!("error {error}"),
+        (_, Some(driver)) => format!("{driver} or later"),
+        _ => "-".to_owned(),
+    }
+}
+
 impl Verdicts<'_> {
     fn is_denied(&self, verdict: &Verdict) -> bool {
         (self.judge.named && verdict.outcome == Outcome::Fails)
@@ -132,55 +157,34 @@ impl Verdicts<'_> {
 
     pub fn table(&self, title: String) -> Table {
         let mut table = Table::new(["GPU", "outcome", "image", "driver"]);
-        table.title = Some(
-            self.judge
-                .driver
-                .map_or(title.clone(), |driver| format!("{title}, on driver {driver}")),
-        );
-        let generation = |gpu: &Gpu| {
-            tables::chip(gpu.capability()).map(|chip| {
-                format!("{}{}", chip.generation, if chip.tegra { " Jetson" } else { "" })
-            })
-        };
-        let mut rows: Vec<(&Gpu, &Verdict)> = self.judge.gpus.iter().zip(&self.all).collect();
-        if !self.judge.named {
-            rows.sort_by_key(|(gpu, _)| {
-                tables::chip(gpu.capability()).is_some_and(|chip| chip.tegra)
-            });
+        table.title = Some(match self.judge.driver {
+            Some(driver) => format!("{title}, on driver {driver}"),
+            None => title,
+        });
+        let mut judged: Vec<(&Gpu, &Verdict)> = self.judge.gpus.iter().zip(&self.all).collect();
+        let is_overview = !self.judge.named;
+        if is_overview {
+            judged.sort_by_key(|(gpu, _)| is_jetson(gpu));
         }
-        let look = |verdict: &Verdict| {
-            (verdict.outcome, verdict.image.clone(), verdict.driver_error, verdict.min_driver)
+        // In the overview, GPUs of one generation that fare alike share a row.
+        let share_a_row = |&(gpu, verdict): &(&Gpu, &Verdict), &(next, its): &(&Gpu, &Verdict)| {
+            is_overview && generation(gpu) == generation(next) && look_alike(verdict, its)
         };
-        for alike in rows.chunk_by(|a, b| {
-            !self.judge.named && generation(a.0) == generation(b.0) && look(a.1) == look(b.1)
-        }) {
-            let (gpu, verdict) = alike[0];
-            let numbers = join(alike.iter().map(|(gpu, _)| gpu.capability()), ", ");
-            let name = if self.judge.named {
-                Some(gpu.to_string()).filter(|name| *name != numbers)
-            } else {
-                generation(gpu)
-            };
-            let name = name.map_or(numbers.clone(), |name| format!("{name} ({numbers})"));
-            let driver = match (verdict.driver_error, verdict.min_driver) {
-                (Some(error), _) => format!("error {error}"),
-                (_, Some(driver)) => format!("{driver} or later"),
-                _ => "-".to_owned(),
-            };
+        for row in judged.chunk_by(share_a_row) {
+            let (_, verdict) = row[0];
+            let name = self.row_name(row);
             table.row([
                 name.clone(),
                 verdict.outcome.to_string(),
                 verdict.image.clone().unwrap_or("-".into()),
-                driver,
+                driver_cell(verdict),
             ]);
-            table.style(
-                1,
-                match verdict.outcome {
-                    Outcome::Cubin => GOOD,
-                    Outcome::Jit => DOUBTFUL,
-                    _ => BAD,
-                },
-            );
+            let style = match verdict.outcome {
+                Outcome::Cubin => GOOD,
+                Outcome::Jit => DOUBTFUL,
+                _ => BAD,
+            };
+            table.style(1, style);
             table.notes.extend(self.notes(&name, verdict));
         }
         if !self.set_aside.is_empty() {
@@ -190,14 +194,28 @@ impl Verdicts<'_> {
             ));
         }
         if self.placeholder {
-            table.notes = self
-                .all
-                .first()
-                .map(|v| format!("{}; {}", v.reason, v.fix.as_deref().unwrap_or_default()))
-                .into_iter()
-                .collect();
+            // Every GPU fails for the same reason, so it is given once.
+            table.notes.clear();
+            if let Some(Verdict { reason, fix, .. }) = self.all.first() {
+                table.notes.push(format!("{reason}; {}", fix.as_deref().unwrap_or_default()));
+            }
         }
         table
+    }
+
+    /// Such as `Ampere (8.0, 8.6)`.
+    fn row_name(&self, row: &[(&Gpu, &Verdict)]) -> String {
+        let (first, _) = row[0];
+        let numbers = join(row.iter().map(|(gpu, _)| gpu.capability()), ", ");
+        let name = if self.judge.named {
+            Some(first.to_string()).filter(|name| *name != numbers)
+        } else {
+            generation(first)
+        };
+        match name {
+            Some(name) => format!("{name} ({numbers})"),
+            None => numbers,
+        }
     }
 
     fn notes(&self, name: &str, verdict: &Verdict) -> Vec<String> {

@@ -64,47 +64,53 @@ pub fn kernels(difference: &Difference, width: usize) -> Table {
         )
     });
     for kernel in all.iter().take(MAX_ROWS) {
-        let cell = |show: fn(&Figures) -> String| {
-            changed(kernel.old.as_ref().map(show), kernel.new.as_ref().map(show))
-        };
-        let change = match kernel.change {
-            Change::Added => "added",
-            Change::Removed => "removed",
-            Change::Changed => "changed",
-        };
-        table.row([
-            cut(&kernel.demangled, width),
-            target(kernel),
-            change.into(),
-            cell(|figures| figures.registers.to_string()),
-            cell(|figures| figures.stack.map_or("unbounded".into(), |bytes| format!("{bytes} B"))),
-            cell(|figures| format!("{} B", figures.shared)),
-            cell(|figures| format!("{} B", figures.code_size)),
-            cell(|figures| figures.occupancy.map_or("unknown".into(), |found| found.to_string())),
-            cell(|figures| {
-                if figures.parameters.is_empty() {
-                    "none".into()
-                } else {
-                    cut(&format!("{} B", join(&figures.parameters, "+")), MARKDOWN_WIDTH)
-                }
-            }),
-        ]);
+        table.row(cells(kernel, width));
         let worse = [
-            (4, kernel.stack_growth() > 0),
-            (7, kernel.occupancy_loss() > 0.0),
-            (8, kernel.has_other_parameters),
+            ("stack", kernel.stack_growth() > 0),
+            ("occupancy", kernel.occupancy_loss() > 0.0),
+            ("parameters", kernel.has_other_parameters),
         ];
-        worse
-            .into_iter()
-            .filter(|(_, is_worse)| *is_worse)
-            .for_each(|(column, _)| table.style(column, BAD));
+        for (column, heading) in headings.into_iter().enumerate() {
+            if worse.contains(&(heading, true)) {
+                table.style(column, BAD);
+            }
+        }
     }
-    table.notes.extend(
-        (all.len() > MAX_ROWS)
-            .then(|| format!("and {} lesser changes; --json lists them", all.len() - MAX_ROWS)),
-    );
-    table.notes.extend((!all.is_empty()).then(|| occupancy::NOTE.to_owned()));
+    if all.len() > MAX_ROWS {
+        table.notes.push(format!("and {} lesser changes; --json lists them", all.len() - MAX_ROWS));
+    }
+    if !all.is_empty() {
+        table.notes.push(occupancy::NOTE.to_owned());
+    }
     table
+}
+
+fn cells(kernel: &KernelChange, width: usize) -> [String; 9] {
+    let cell = |show: fn(&Figures) -> String| {
+        changed(kernel.old.as_ref().map(show), kernel.new.as_ref().map(show))
+    };
+    let change = match kernel.change {
+        Change::Added => "added",
+        Change::Removed => "removed",
+        Change::Changed => "changed",
+    };
+    [
+        cut(&kernel.demangled, width),
+        target(kernel),
+        change.into(),
+        cell(|figures| figures.registers.to_string()),
+        cell(|figures| figures.stack.map_or("unbounded".into(), |bytes| format!("{bytes} B"))),
+        cell(|figures| format!("{} B", figures.shared)),
+        cell(|figures| format!("{} B", figures.code_size)),
+        cell(|figures| figures.occupancy.map_or("unknown".into(), |found| found.to_string())),
+        cell(|figures| {
+            if figures.parameters.is_empty() {
+                "none".into()
+            } else {
+                cut(&format!("{} B", join(&figures.parameters, "+")), MARKDOWN_WIDTH)
+            }
+        }),
+    ]
 }
 
 pub fn file(difference: &Difference) -> Table {
@@ -120,12 +126,12 @@ pub fn file(difference: &Difference) -> Table {
         let [old, new] = [old, new].map(|bytes| if bytes == 0 { "-".into() } else { size(bytes) });
         table.row([target.to_owned(), old, new, growth]);
     }
-    table.notes.extend(
-        (!lost.is_empty()).then(|| format!("GPUs that no longer run it: {}", join(lost, ", "))),
-    );
-    table
-        .notes
-        .extend((!jit.is_empty()).then(|| format!("GPUs that now need JIT: {}", join(jit, ", "))));
+    if !lost.is_empty() {
+        table.notes.push(format!("GPUs that no longer run it: {}", join(lost, ", ")));
+    }
+    if !jit.is_empty() {
+        table.notes.push(format!("GPUs that now need JIT: {}", join(jit, ", ")));
+    }
     let [old, new] = [min_driver.old, min_driver.new]
         .map(|driver| Some(driver.map_or("unknown".into(), |driver| driver.to_string())));
     table.notes.push(format!("The oldest driver: {}", changed(old, new)));
