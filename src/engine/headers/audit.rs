@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::HeaderTracker;
-use super::scan::{self, Content};
+use super::scan::{self, Content, Doubt};
 use crate::sys::files::resolve;
 use crate::sys::stamp::Stamp;
 use crate::sys::text::{after_each, find};
@@ -28,17 +28,6 @@ pub(crate) struct HeaderScope {
     pub clock_is_fixed: bool,
 }
 
-/// Why a step must run again, from the mildest to the worst.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Doubt {
-    /// The times of files that it read may matter.
-    FileTimes,
-    /// It may look for headers whose names we do not know.
-    UnknownHeaders,
-    /// It uses the clock, or has the assembler read a file: no file that we know of shows a change.
-    Volatile,
-}
-
 impl HeaderScope {
     pub fn is_system(&self, path: &str) -> bool {
         self.system.iter().any(|folder| Path::new(path).starts_with(folder))
@@ -46,37 +35,44 @@ impl HeaderScope {
 
     /// Looks at what the macros really expanded to, so that no spelling can hide it.
     pub(in crate::engine) fn audit_output(&self, text: &[u8], began: SystemTime) -> Option<Doubt> {
-        let seconds = |time: SystemTime| {
-            time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |age| age.as_secs())
-        };
-        let first = seconds(began);
-        let last = seconds(SystemTime::now());
-        // Whether the bytes before `rest` have this shape, in which 9 is any digit.
-        let follows = |rest: &[u8], shape: &str| {
-            let before = text[..text.len() - rest.len()].iter().rev();
-            let fits = |(&byte, kind): (&u8, u8)| {
-                byte == kind || kind == b'?' || (kind == b'9' && byte.is_ascii_digit())
-            };
-            before.len() >= shape.len() && before.zip(shape.bytes().rev()).all(fits)
-        };
-        let has = |end: String, shape: &str| {
-            after_each(text, end.as_bytes()).any(|rest| follows(rest, shape))
-        };
-        // Time zones change the hour and the minute, but not the second.
-        let is_now = || {
-            (first..=last.min(first + 59)).any(|at| has(format!(":{:02}", at % 60), "\"99:99:99"))
-        };
-        let year = |at: u64| 1970 + at / 31_556_952;
-        let mut years = year(first.saturating_sub(200_000))..=year(last + 200_000);
-        let is_today = years.any(|year| has(format!(" {year}"), "\"??? ?9 9999"));
         let reads_file =
             [".incbin", ".include \\\""].iter().any(|word| find(text, word.as_bytes()).is_some());
-        if reads_file || (!self.clock_is_fixed && (is_today || is_now())) {
-            Some(Doubt::Volatile)
-        } else {
-            has(" 20".into(), "99:99:99 20").then_some(Doubt::FileTimes)
+        if reads_file || (!self.clock_is_fixed && shows_clock(text, began)) {
+            return Some(Doubt::Volatile);
         }
+        // `__TIMESTAMP__` ends with a time and a year.
+        has_shape(text, "99:99:99 20", " 20").then_some(Doubt::FileTimes)
     }
+}
+
+/// Whether `text` has what `__DATE__` or `__TIME__` could have given since `began`.
+fn shows_clock(text: &[u8], began: SystemTime) -> bool {
+    const SECONDS_IN_A_YEAR: u64 = 31_556_952;
+    /// In seconds. It allows for time zones and leap years.
+    const MARGIN: u64 = 200_000;
+    let seconds = |time: SystemTime| {
+        time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |age| age.as_secs())
+    };
+    let first = seconds(began);
+    let last = seconds(SystemTime::now());
+    let year = |at: u64| 1970 + at / SECONDS_IN_A_YEAR;
+    let mut years = year(first.saturating_sub(MARGIN))..=year(last + MARGIN);
+    // Time zones change the hour and the minute, but not the second.
+    let mut moments = first..=last.min(first + 59);
+    years.any(|year| has_shape(text, "\"??? ?9 9999", &format!(" {year}")))
+        || moments.any(|at| has_shape(text, "\"99:99:99", &format!(":{:02}", at % 60)))
+}
+
+/// Whether some part of `text` has this shape and ends with `end`. In a shape, `9` is any digit
+/// and `?` is any byte.
+fn has_shape(text: &[u8], shape: &str, end: &str) -> bool {
+    let fits = |(&byte, kind): (&u8, u8)| {
+        byte == kind || kind == b'?' || (kind == b'9' && byte.is_ascii_digit())
+    };
+    after_each(text, end.as_bytes()).any(|rest| {
+        let before = &text[..text.len() - rest.len()];
+        before.len() >= shape.len() && before.iter().rev().zip(shape.bytes().rev()).all(fits)
+    })
 }
 
 impl HeaderTracker {
@@ -88,16 +84,19 @@ impl HeaderTracker {
     ) -> Option<Doubt> {
         let content = |path: &str| self.content(path, Stamp::of(&self.root.join(path))?);
         let macros = Content::new(scope.macros.as_bytes());
-        let mut doubt = macros.doubt.max(
-            (macros.has_fragment || !macros.probes.is_empty()).then_some(Doubt::UnknownHeaders),
-        );
+        let mut doubt = macros.doubt;
+        if macros.has_fragment || !macros.probes.is_empty() {
+            doubt = doubt.max(Some(Doubt::UnknownHeaders));
+        }
         // The compiler takes a file for one that it has read, and does not list it, if both have
         // `#pragma once` and the same text and time.
         let mut read_once = Vec::new();
         for (path, content) in listed.iter().filter_map(|path| Some((path, content(path)?))) {
             // libstdc++ pastes other names that start alike.
-            let may_probe = content.has_fragment && !scope.is_system(path);
-            doubt = doubt.max(content.doubt).max(may_probe.then_some(Doubt::UnknownHeaders));
+            if content.has_fragment && !scope.is_system(path) {
+                doubt = doubt.max(Some(Doubt::UnknownHeaders));
+            }
+            doubt = doubt.max(content.doubt);
             if content.is_read_once && !scope.is_system(path) {
                 read_once.push((content.digest, resolve(&self.root.join(path))));
             }
@@ -105,36 +104,50 @@ impl HeaderTracker {
         if read_once.is_empty() {
             return doubt;
         }
-        let given = scan::includes(scope.macros.as_bytes())
-            .into_iter()
-            .flatten()
-            .chain(scope.forced.clone());
-        let source_folder =
-            Path::new(&scope.source).parent().and_then(Path::to_str).unwrap_or_default();
-        let mut includes =
-            Vec::from_iter(given.flat_map(|name| [(".", name.clone()), (source_folder, name)]));
-        for path in listed.iter().filter(|path| !scope.is_system(path)) {
-            let names = scan::includes(&std::fs::read(self.root.join(path)).unwrap_or_default());
-            doubt = doubt.max(names.contains(&None).then_some(Doubt::UnknownHeaders));
-            let beside = path.rfind(['/', '\\']).map_or(".", |end| &path[..end]);
-            includes.extend(names.into_iter().flatten().map(|name| (beside, name)));
-        }
-        let searched =
-            Vec::from_iter(scope.folders.iter().filter(|folder| !scope.is_system(folder)));
-        let mut candidates = BTreeSet::new();
-        for (beside, name) in &includes {
-            let folders = searched.iter().map(|folder| folder.as_str()).chain([*beside]);
-            candidates
-                .extend(folders.map(|folder| Path::new(folder).join(name).display().to_string()));
+        let (candidates, are_all_known) = self.includable(listed, scope);
+        if !are_all_known {
+            doubt = doubt.max(Some(Doubt::UnknownHeaders));
         }
         for path in candidates.iter().map(|path| path.trim_start_matches("./")) {
             let Some(content) = content(path) else { continue };
             for (_, original) in read_once.iter().filter(|(digest, _)| *digest == content.digest) {
                 listed.push(path.to_owned());
-                doubt = doubt
-                    .max((*original != resolve(&self.root.join(path))).then_some(Doubt::FileTimes));
+                if *original != resolve(&self.root.join(path)) {
+                    doubt = doubt.max(Some(Doubt::FileTimes));
+                }
             }
         }
         doubt
+    }
+
+    /// Each path that an `#include` in the user's own files or flags could mean, and whether that
+    /// is all of them: a macro may give a name.
+    fn includable(&self, listed: &[String], scope: &HeaderScope) -> (BTreeSet<String>, bool) {
+        let searched =
+            Vec::from_iter(scope.folders.iter().filter(|folder| !scope.is_system(folder)));
+        let mut paths = BTreeSet::new();
+        let mut add = |beside: &str, name: &str| {
+            for folder in searched.iter().map(|folder| folder.as_str()).chain([beside]) {
+                paths.insert(Path::new(folder).join(name).display().to_string());
+            }
+        };
+        let source_folder =
+            Path::new(&scope.source).parent().and_then(Path::to_str).unwrap_or_default();
+        let in_macros = scan::includes(scope.macros.as_bytes());
+        for name in in_macros.iter().flatten().chain(&scope.forced) {
+            add(".", name);
+            add(source_folder, name);
+        }
+        let mut are_all_known = true;
+        for path in listed.iter().filter(|path| !scope.is_system(path)) {
+            let beside = path.rfind(['/', '\\']).map_or(".", |end| &path[..end]);
+            for name in scan::includes(&std::fs::read(self.root.join(path)).unwrap_or_default()) {
+                match name {
+                    Some(name) => add(beside, &name),
+                    None => are_all_known = false,
+                }
+            }
+        }
+        (paths, are_all_known)
     }
 }

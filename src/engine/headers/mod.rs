@@ -14,8 +14,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-pub(crate) use self::audit::{Doubt, HeaderScope};
+pub(crate) use self::audit::HeaderScope;
 use self::scan::Content;
+pub(crate) use self::scan::Doubt;
 use super::cause::Cause;
 use super::store::Store;
 use crate::sys::digest::Digest;
@@ -66,7 +67,9 @@ pub(crate) struct HeaderState {
 impl HeaderState {
     /// Its parts of a step's key. Line tables record the files' times too.
     pub fn parts(mut self, with_times: bool) -> Vec<(Cause, Digest)> {
-        self.files.extend(with_times.then_some((Cause::FileTimes, self.times)));
+        if with_times {
+            self.files.push((Cause::FileTimes, self.times));
+        }
         self.files
     }
 }
@@ -168,7 +171,7 @@ impl HeaderTracker {
         let mut names = Names::default();
         for path in Reads::all_paths(reads) {
             add_suffixes(&mut names, path);
-            for name in self.probes(path).iter() {
+            for name in &self.probes(path) {
                 add(&mut names, name);
             }
         }
@@ -233,6 +236,7 @@ impl HeaderTracker {
         for folder in folders {
             let path = self.root.join(folder);
             let Some(listing) = self.listing(folder, &path) else { continue };
+            // Both ways give the same; going through the shorter list is quicker.
             let firsts: Vec<&BTreeSet<String>> = if listing.len() < names.len() {
                 listing.iter().filter_map(|entry| names.get(entry)).collect()
             } else {

@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 
-use super::Doubt;
 use crate::sys::digest::Digest;
 use crate::sys::text::{after_each, find};
 
@@ -11,6 +10,17 @@ const PROBES: [&str; 2] = ["has_include", "HAS_INCLUDE"];
 const PROBE: &[u8] = b"__has_include";
 /// Code may use the clock where no output shows it, as in a constant expression.
 const CLOCKS: [&str; 3] = ["__TIME__", "__DATE__", "__TIMESTAMP__"];
+
+/// Why a step must run again, from the mildest to the worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Doubt {
+    /// The times of files that it read may matter.
+    FileTimes,
+    /// It may look for headers whose names we do not know.
+    UnknownHeaders,
+    /// It uses the clock, or has the assembler read a file: no file that we know of shows a change.
+    Volatile,
+}
 
 /// One file's content, as far as it matters to the cache.
 #[derive(Debug)]
@@ -43,19 +53,7 @@ impl Content {
                     hides_probe |= !defined.is_some_and(|head| only_passes_on(head, argument))
                 }
                 // Without its argument it can be renamed, as by `#define HAVE __has_include`.
-                None => {
-                    let before =
-                        line.strip_suffix(PROBE).filter(|_| !rest.first().is_some_and(is_word));
-                    let before = before.map(<[u8]>::trim_ascii_end);
-                    let is_tested = |text: &[u8]| {
-                        text.strip_suffix(b"(")
-                            .unwrap_or(text)
-                            .trim_ascii_end()
-                            .ends_with(b"defined")
-                    };
-                    hides_probe |=
-                        expands_macros(line) && before.is_some_and(|text| !is_tested(text));
-                }
+                None => hides_probe |= may_rename_probe(line, rest),
             }
         }
         let uses_clock = CLOCKS.into_iter().any(mentions).then_some(Doubt::FileTimes);
@@ -68,6 +66,16 @@ impl Content {
             is_read_once: mentions("once"),
         }
     }
+}
+
+/// Whether a bare `__has_include`, between `line` and `rest`, is more than a test that it exists.
+fn may_rename_probe(line: &[u8], rest: &[u8]) -> bool {
+    let Some(before) = line.strip_suffix(PROBE) else { return false };
+    let before = before.trim_ascii_end();
+    let is_longer_name = rest.first().is_some_and(is_word);
+    let is_tested =
+        before.strip_suffix(b"(").unwrap_or(before).trim_ascii_end().ends_with(b"defined");
+    !is_longer_name && !is_tested && expands_macros(line)
 }
 
 /// The name in each `#include`; `None` where a macro gives it. Macros that look like names count too.
