@@ -147,11 +147,11 @@ pub fn demangle(symbol: &str) -> String {
     }
     let mut name = Bounded(String::new());
     // A plain name such as `f` would be read as a type.
-    let parsed = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()).flatten();
-    match parsed
-        .map(|parsed| parsed.structured_demangle(&mut name, &cpp_demangle::DemangleOptions::new()))
+    if symbol.starts_with("_Z")
+        && let Ok(parsed) = cpp_demangle::Symbol::new(symbol)
+        && parsed.structured_demangle(&mut name, &cpp_demangle::DemangleOptions::new()).is_ok()
     {
-        Some(Ok(())) => name.0,
-        _ => symbol.to_owned(),
+        return name.0;
     }
+    symbol.to_owned()
 }

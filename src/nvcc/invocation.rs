@@ -34,8 +34,12 @@ impl Nvcc<'_> {
             Product::Cubin(_) => "-cubin",
             Product::Object | Product::HostObject => "-c",
         })];
-        args.extend(has_device_code.then(|| "-x=cu".into()));
-        args.extend((has_device_code && options.rdc).then(|| "-rdc=true".into()));
+        if has_device_code {
+            args.push("-x=cu".into());
+            if options.rdc {
+                args.push("-rdc=true".into());
+            }
+        }
         args.extend(gencode(&job.images()));
         for real in options.include_folders() {
             folders.push((self.aliases.folder(root, real)?, real.as_path()));
@@ -55,14 +59,7 @@ impl Nvcc<'_> {
         args.extend(self.common_args(options)?);
 
         if has_device_code {
-            // Internal symbols hash the source's path, and a random number if nothing is external.
-            let name = [self.package, &job.group.name, &module.stem].map(plain_name).join("/");
-            args.extend(
-                ["cicc", "cudafe"].map(|tool| format!("-X{tool}=--orig_src_path_name={name}.cu")),
-            );
-            args.extend(
-                toolkit.grammar.knows("--frandom-seed").then(|| format!("--frandom-seed={name}")),
-            );
+            args.extend(self.stable_name_args(job));
         }
         let highest = module.targets.archs().last().copied().or(job.product.arch());
         if let Some(highest) = highest.filter(|_| !options.arch_defines.is_empty()) {
@@ -79,6 +76,20 @@ impl Nvcc<'_> {
         let source = source.display().to_string();
         args.push(source.clone());
         Ok((source, args))
+    }
+
+    /// Internal symbols hash the source's path, and a random number if nothing is external. These
+    /// flags make both the same on every machine.
+    fn stable_name_args(&self, job: &Job<'_>) -> Vec<String> {
+        let name = [self.package, &job.group.name, &job.module.stem].map(plain_name).join("/");
+        let mut args = Vec::new();
+        for tool in ["cicc", "cudafe"] {
+            args.push(format!("-X{tool}=--orig_src_path_name={name}.cu"));
+        }
+        if self.context.toolkit.grammar.knows("--frandom-seed") {
+            args.push(format!("--frandom-seed={name}"));
+        }
+        args
     }
 
     /// What compiles and device links have in common.

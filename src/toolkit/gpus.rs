@@ -96,7 +96,10 @@ fn query(fields: &str, env: &Env) -> Result<String> {
 pub(crate) fn visible(device_query: Option<&Path>, env: &Env) -> Result<Vec<Capability>> {
     let all = Vec::from_iter(present(env)?.iter().map(|gpu| gpu.capability));
     let are_alike = all.iter().all(|gpu| *gpu == all[0]);
-    let Some(list) = (!are_alike).then(|| env.get("CUDA_VISIBLE_DEVICES")).flatten() else {
+    if are_alike {
+        return Ok(all);
+    }
+    let Some(list) = env.get("CUDA_VISIBLE_DEVICES") else {
         return Ok(all);
     };
     // CUDA may number the GPUs otherwise than nvidia-smi does, so its own answer comes first.

@@ -17,6 +17,17 @@ const MIN_ENTRY_HEADER: u64 = 48;
 /// Far above real files: NVIDIA's largest libraries hold some ten thousand images.
 pub(super) const MAX_IMAGES: usize = 500_000;
 
+// Where the fields of an entry's header are.
+const AT_KIND: usize = 0;
+const AT_HEADER_SIZE: usize = 4;
+const AT_PADDED_SIZE: usize = 8;
+const AT_STORED_SIZE: usize = 16;
+const AT_MINOR: usize = 24;
+const AT_MAJOR: usize = 26;
+const AT_TARGET: usize = 28;
+const AT_FLAGS: usize = 40;
+const AT_EXPANDED_SIZE: usize = 56;
+
 const KIND_JOINED: u64 = 256;
 const JOINED_MEMBER: usize = 64;
 
@@ -55,7 +66,7 @@ pub(super) fn read(
         if entry.kind == KIND_JOINED {
             joined(source, at, &entry, &mut module.images)?;
         } else {
-            let image = image(header, entry.kind, 24, entry.payload.clone(), entry.flags);
+            let image = image(header, entry.kind, entry.payload.clone(), entry.flags);
             module.images.push(image.ok_or_else(|| unknown(at, entry.kind))?);
         }
         *budget = budget.checked_sub((module.images.len() - before).max(1)).ok_or_else(|| {
@@ -76,19 +87,21 @@ struct EntryHeader {
 
 impl EntryHeader {
     fn parse(header: &[u8], at: u64, limit: u64) -> Option<Self> {
-        let header_size = number::<4>(header, 4).filter(|&size| size >= MIN_ENTRY_HEADER)?;
+        let header_size =
+            number::<4>(header, AT_HEADER_SIZE).filter(|&size| size >= MIN_ENTRY_HEADER)?;
         let start = at + header_size;
-        let padded = number::<8>(header, 8)?;
+        let padded = number::<8>(header, AT_PADDED_SIZE)?;
         let end = start.checked_add(padded).filter(|&end| end <= limit)?;
-        let flags = number::<8>(header, 40)?;
+        let flags = number::<8>(header, AT_FLAGS)?;
         let (stored, expanded) = match compression(flags) {
             Compression::None => (padded, padded),
-            _ => {
-                (number::<4>(header, 16).filter(|&size| size <= padded)?, number::<8>(header, 56)?)
-            }
+            _ => (
+                number::<4>(header, AT_STORED_SIZE).filter(|&size| size <= padded)?,
+                number::<8>(header, AT_EXPANDED_SIZE)?,
+            ),
         };
         let payload = Payload { stored: start..start + stored, expanded, start: 0 };
-        Some(Self { kind: number::<2>(header, 0)?, flags, payload, end })
+        Some(Self { kind: number::<2>(header, AT_KIND)?, flags, payload, end })
     }
 }
 
@@ -100,23 +113,23 @@ fn compression(flags: u64) -> Compression {
     }
 }
 
-/// Both header layouts have the version, the target and the flags in one run, at `base`.
-fn image(header: &[u8], kind: u64, base: usize, payload: Payload, stored_as: u64) -> Option<Image> {
+/// Both header layouts have the version, the target and the flags in the same places.
+fn image(header: &[u8], kind: u64, payload: Payload, stored_as: u64) -> Option<Image> {
     let kind = match kind {
         1 => ImageKind::Ptx,
         2 => ImageKind::Cubin,
         8 => ImageKind::Lto,
         _ => return None,
     };
-    let minor = number::<2>(header, base)? as u32;
-    let major = number::<2>(header, base + 2)? as u32;
-    let flags = number::<8>(header, base + 16)?;
+    let minor = number::<2>(header, AT_MINOR)? as u32;
+    let major = number::<2>(header, AT_MAJOR)? as u32;
+    let flags = number::<8>(header, AT_FLAGS)?;
     let variant = match (flags & FLAG_SPECIFIC, flags & FLAG_FAMILY) {
         (0, 0) => Variant::Plain,
         (0, _) => Variant::Family,
         _ => Variant::Specific,
     };
-    let arch = Arch::numbered(number::<4>(header, base + 4)? as u32, variant);
+    let arch = Arch::numbered(number::<4>(header, AT_TARGET)? as u32, variant);
     let mut image = Image::plain(kind, arch, payload.stored.clone());
     image.ptx_version = (kind == ImageKind::Ptx).then_some(PtxVersion::new(major, minor));
     image.new_abi = kind == ImageKind::Cubin && (major, minor) >= (1, 8);
@@ -160,7 +173,7 @@ fn joined(
         }
         let payload = Payload { start, ..entry.payload.clone() };
         let mut image =
-            image(header, kind, 24, payload, entry.flags).ok_or_else(|| unknown(at, kind))?;
+            image(header, kind, payload, entry.flags).ok_or_else(|| unknown(at, kind))?;
         image.concatenated = true;
         image.size = image.size.saturating_mul(size) / (*expanded).max(1);
         image.uncompressed_size = size;

@@ -19,6 +19,40 @@ pub struct Package {
     pub script: Option<String>,
 }
 
+impl Package {
+    fn read(manifest: &DocumentMut) -> Result<Self> {
+        let key = |key: &str| manifest.get("package")?.get(key);
+        let name = key("name").and_then(Item::as_str).ok_or_else(|| {
+            Error::input("it has no [package]")
+                .help("run `init` in a member's folder, or name a new folder")
+        })?;
+        let program = || manifest.get("bin")?.get(0)?.get("name")?.as_str();
+        let has_script = key("build").and_then(Item::as_bool) != Some(false);
+        let script = key("build").and_then(Item::as_str).unwrap_or("build.rs");
+        Ok(Self {
+            name: name.to_owned(),
+            program: program().map(str::to_owned),
+            library: library_file(manifest, name),
+            script: has_script.then(|| script.to_owned()),
+        })
+    }
+}
+
+fn library_file(manifest: &DocumentMut, package: &str) -> String {
+    let key = |key: &str| manifest.get("lib")?.get(key);
+    let types = key("crate-type").or(key("crate_type")).and_then(Item::as_array);
+    let is = |kind: &str| types.into_iter().flatten().any(|item| item.as_str() == Some(kind));
+    let extension = if is("cdylib") || is("dylib") {
+        "so"
+    } else if is("staticlib") {
+        "a"
+    } else {
+        "rlib"
+    };
+    let name = key("name").and_then(Item::as_str).unwrap_or(package).replace('-', "_");
+    format!("lib{name}.{extension}")
+}
+
 pub fn parse(text: &str) -> Result<DocumentMut> {
     text.trim_start_matches('\u{feff}').parse().map_err(|cause| Error::input(format!("{cause}")))
 }
@@ -41,31 +75,11 @@ pub fn complete(
     toolkit: Option<CudaVersion>,
 ) -> Result<(String, Package)> {
     let mut document = parse(text)?;
-    let key = |key: &str| document.get("package")?.get(key);
-    let name = key("name").and_then(Item::as_str).ok_or_else(|| {
-        Error::input("it has no [package]")
-            .help("run `init` in a member's folder, or name a new folder")
-    })?;
-    let program = || document.get("bin")?.get(0)?.get("name")?.as_str();
-    let script = key("build").and_then(Item::as_str).unwrap_or("build.rs");
-    let of_library = |key: &str| document.get("lib")?.get(key);
-    let types = of_library("crate-type").or(of_library("crate_type")).and_then(Item::as_array);
-    let is = |kind: &str| {
-        types.is_some_and(|types| types.iter().any(|item| item.as_str() == Some(kind)))
-    };
-    let kinds = [("cdylib", "so"), ("dylib", "so"), ("staticlib", "a")];
-    let extension =
-        kinds.iter().find(|(kind, _)| is(kind)).map_or("rlib", |(_, extension)| extension);
-    let library = of_library("name").and_then(Item::as_str).unwrap_or(name).replace('-', "_");
-    let package = Package {
-        library: format!("lib{library}.{extension}"),
-        name: name.to_owned(),
-        program: program().map(str::to_owned),
-        script: (key("build").and_then(Item::as_bool) != Some(false)).then(|| script.to_owned()),
-    };
+    let package = Package::read(&document)?;
     let has_cudarc =
         document.get("dependencies").is_some_and(|table| table.get("cudarc").is_some());
-    let has_settings = key("metadata").and_then(|metadata| metadata.get("gpu-build")).is_some();
+    let metadata = document["package"].get("metadata");
+    let has_settings = metadata.is_some_and(|metadata| metadata.get("gpu-build").is_some());
 
     let dependencies = document.entry("build-dependencies").or_insert(Item::Table(Table::new()));
     let dependencies = dependencies

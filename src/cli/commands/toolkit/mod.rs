@@ -91,18 +91,7 @@ fn install(
     let _signals = signal::DeferSignals::start();
     let is_new = nvcc_under(&home).is_none();
     if is_new {
-        render::status("Installing", format!("CUDA {release}. {LICENCE}"));
-        // It is complete and tested before it gets its name, so a second install can run beside it.
-        let scratch = Scratch::new(folder)?;
-        let staged = scratch.path().join("toolkit");
-        clients::run(clients::toolkit(release, exact.as_ref(), &staged, env)?, scratch.path())?;
-        let nvcc = nvcc_under(&staged)
-            .ok_or_else(|| Error::io(format!("the packages for CUDA {release} hold no nvcc")))?;
-        Toolkit::open(&nvcc)?.check_parts()?;
-        if nvcc_under(&home).is_none() && home.exists() {
-            fs::rename(&home, scratch.path().join("broken")).cannot("replace", &home)?;
-        }
-        publish(&staged, &home)?;
+        download(release, exact.as_ref(), &home, folder, env)?;
         touch(folder)?;
     }
     let toolkit = Toolkit::open(&nvcc_under(&home).unwrap_or(home))?;
@@ -125,20 +114,47 @@ fn install(
         "Installed",
         format!("CUDA {} in {}", toolkit.version, toolkit.root().display()),
     );
-    let requirement = super::toolkit_requirement(env).unwrap_or_default();
-    if let Some(winner) =
-        discover::find(env, requirement.as_ref()).ok().filter(|winner| winner.release() != release)
-    {
-        let how = discover::named(env).map_or(
-            format!("set `toolkit = \"~{release}\"` or GPU_BUILD_TOOLKIT=~{release}"),
-            |(name, _)| format!("unset {name}"),
-        );
-        render::status(
-            "Note",
-            format!("builds here still use CUDA {}; to use this one, {how}", winner.release()),
-        );
-    }
+    note_if_unused(release, env);
     Ok(())
+}
+
+/// Makes `home`, a new folder in `folder`.
+fn download(
+    release: CudaVersion,
+    exact: Option<&Exact>,
+    home: &Path,
+    folder: &Path,
+    env: &Env,
+) -> Result<()> {
+    render::status("Installing", format!("CUDA {release}. {LICENCE}"));
+    // It is complete and tested before it gets its name, so a second install can run beside it.
+    let scratch = Scratch::new(folder)?;
+    let staged = scratch.path().join("toolkit");
+    clients::run(clients::toolkit(release, exact, &staged, env)?, scratch.path())?;
+    let nvcc = nvcc_under(&staged)
+        .ok_or_else(|| Error::io(format!("the packages for CUDA {release} hold no nvcc")))?;
+    Toolkit::open(&nvcc)?.check_parts()?;
+    if nvcc_under(home).is_none() && home.exists() {
+        fs::rename(home, scratch.path().join("broken")).cannot("replace", home)?;
+    }
+    publish(&staged, home)
+}
+
+/// Says so if builds here would still take another toolkit.
+fn note_if_unused(release: CudaVersion, env: &Env) {
+    let requirement = super::toolkit_requirement(env).unwrap_or_default();
+    let Ok(used) = discover::find(env, requirement.as_ref()) else { return };
+    if used.release() == release {
+        return;
+    }
+    let how = match discover::named(env) {
+        Some((variable, _)) => format!("unset {variable}"),
+        None => format!("set `toolkit = \"~{release}\"` or GPU_BUILD_TOOLKIT=~{release}"),
+    };
+    render::status(
+        "Note",
+        format!("builds here still use CUDA {}; to use this one, {how}", used.release()),
+    );
 }
 
 /// Says, before the download, what on this machine bears on the choice of `release`.
