@@ -3,7 +3,7 @@
 //! | Question | Ask | With odd or damaged text |
 //! |---|---|---|
 //! | Is this PTX, and for what? | [`header`] | says no |
-//! | Was it cut short? | [`is_whole`] | says yes if a statement is left open |
+//! | Is all of it there? | [`is_whole`] | says no if a statement is left open |
 //! | Which kernels has it? | [`kernels`], [`entries`] | lists those that it finds |
 //! | What is in each function? | [`walk`] | skips what it does not know |
 //! | Where can it be cut and joined? | [`statements`] | refuses all but cicc's own form |

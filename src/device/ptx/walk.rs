@@ -9,7 +9,7 @@ pub enum Event<'a> {
     Variable(Variable<'a>),
     /// A kernel or a function starts. It may turn out to have no body.
     Start,
-    /// The function of this name is only declared here.
+    /// A `;` ends the head of the function of this name. After a `.pragma`, a body still follows.
     Prototype(&'a [u8]),
     /// A line of the function, without its comment. `depth` counts the braces that are open before it.
     Line { code: &'a [u8], depth: i32 },
