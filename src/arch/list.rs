@@ -176,6 +176,13 @@ fn read_as_cmake(items: &mut [Item]) {
     }
 }
 
+/// A GPU's name ends before a range, and with the profile that follows "MIG".
+fn runs_past_a_name(words: &[&str]) -> bool {
+    let has_range = words.iter().any(|word| word.contains(['>', '<']));
+    let has_mig_early = words.iter().rev().skip(2).any(|word| word.eq_ignore_ascii_case("mig"));
+    has_range || has_mig_early
+}
+
 /// The first item of `words`, and how many words it took: a GPU's name can take several.
 fn next_item(words: &[&str]) -> Result<(Item, usize)> {
     let prefixes = ["code=", "-arch=", "--gpu-architecture="];
@@ -212,18 +219,11 @@ fn next_item(words: &[&str]) -> Result<(Item, usize)> {
             Err(error)
         }
         _ => {
+            // A GPU's name, then: the longest run of words that is one.
             let mut fault = None;
             for used in (1..=words.len().min(8)).rev() {
                 let (name, form) = split_form(&words[..used].join(" "));
-                // A name ends before a range, and with the profile that follows "MIG".
-                if words[..used].iter().any(|word| word.contains(['>', '<']))
-                    || name.ends_with('+')
-                    || words[..used]
-                        .iter()
-                        .rev()
-                        .skip(2)
-                        .any(|word| word.eq_ignore_ascii_case("mig"))
-                {
+                if name.ends_with('+') || runs_past_a_name(&words[..used]) {
                     continue;
                 }
                 match Gpu::product(&name) {
