@@ -16,6 +16,7 @@ mod reader;
 mod release;
 mod sccache;
 mod toolkits;
+mod tutorial;
 mod wheel;
 
 const RELEASES: [&str; 4] = ["13.0", "13.5", "12.9", "12.2"];
