@@ -71,13 +71,18 @@ fn the_examples_build_and_say_what_they_did() {
             .ok()
             .says(&[holds, "nothing was launched"]);
     }
+
+    sandbox.set("NVCC", "/absent").set("GPU_BUILD_PREBUILT", "require");
+    let manifest = manifest.to_str().unwrap();
+    sandbox.cargo(&["run", "--locked", "--manifest-path", manifest, "-p", "prebuilt"]).ok();
 }
 
-const EXAMPLES: [(&str, &str); 4] = [
+const EXAMPLES: [(&str, &str); 5] = [
     ("fatbin", "sm_80 sm_86 sm_90 compute_90"),
     ("static-lib", "sm_80 sm_90 compute_90"),
     ("dynamic-parallelism", "sm_80 sm_90 compute_90"),
     ("hopper-fallback", "tensor_core holds sm_90a"),
+    ("prebuilt", "sm_80 sm_86 sm_90 sm_120 compute_90 compute_120"),
 ];
 
 #[test]
