@@ -19,7 +19,10 @@
 //! and `kernels::SAXPY.bytes()` is what `cuModuleLoadData` takes.
 //!
 //! [`Build`] takes the same settings in code. [`Inventory`] lists the device code in any file,
-//! and predicts which GPUs and drivers run it. The manual is in the package's `docs` folder.
+//! and predicts which GPUs and drivers run it.
+//!
+//! The [tutorial](manual::tutorial) goes from an empty crate to a published one, and the
+//! [manual] has the rest.
 
 // Some of the library serves only the command.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
@@ -36,6 +39,9 @@ mod engine;
 mod error;
 mod interface;
 mod logic;
+// Its listings are parts of users' crates, so they cannot run as doctests.
+#[cfg(all(doc, not(doctest)))]
+pub mod manual;
 mod nvcc;
 mod parts;
 mod plan;

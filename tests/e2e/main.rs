@@ -24,6 +24,7 @@ mod inspect;
 mod interruptions;
 mod linking;
 mod machines;
+mod manual;
 mod parsers;
 mod pinned;
 mod prebuilt;

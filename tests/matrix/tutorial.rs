@@ -42,15 +42,15 @@ fn run(sandbox: &mut Sandbox, line: &str) -> String {
         return String::new();
     }
     let ran = sandbox.run("sh", &["-c", line]);
-    print!("{}", ran.all());
-    assert_eq!(ran.code != Some(0), line.ends_with("# fails"), "{line}");
+    let has_failed = ran.code != Some(0);
+    assert_eq!(has_failed, line.ends_with("# fails"), "{line}\n{}", ran.all());
     ran.never_says("warning:").all()
 }
 
 fn enter(sandbox: &mut Sandbox, folder: &str) {
     sandbox.dir = sandbox.path(folder).canonicalize().unwrap();
     if sandbox.path("prebuilt").exists() {
-        // This is the user's clone, and the user has no toolkit.
+        // The page promises that nothing from here on needs a toolkit.
         sandbox.set("GPU_BUILD_HOME", sandbox.top.join("empty")).set("NVCC", "/absent");
     } else {
         // These versions are compiled already, in the shared target folder.
