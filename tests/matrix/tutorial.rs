@@ -11,7 +11,7 @@ const PAGE: &str = include_str!("../../docs/tutorial.md");
 #[test]
 fn the_tutorial_works_as_written() {
     let mut sandbox = Sandbox::new("tutorial");
-    sandbox.link(REPO, "gpu-build");
+    sandbox.set("CLONE", REPO);
     sandbox.link(BIN, "bin/cargo-gpu-build");
     sandbox.path_first("bin").unset("NVCC").unset("CARGO_NET_OFFLINE");
     sandbox.set("CUDA_VISIBLE_DEVICES", "-1");
@@ -41,7 +41,9 @@ fn run(sandbox: &mut Sandbox, line: &str) -> String {
         enter(sandbox, folder);
         return String::new();
     }
-    let ran = sandbox.run("sh", &["-c", line]);
+    // Under its own path, the library is compiled already. Through a link it would not be.
+    let command = line.replace("../gpu-build", "\"$CLONE\"");
+    let ran = sandbox.run("sh", &["-c", &command]);
     let has_failed = ran.code != Some(0);
     assert_eq!(has_failed, line.ends_with("# fails"), "{line}\n{}", ran.all());
     ran.never_says("warning:").all()
