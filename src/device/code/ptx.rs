@@ -101,3 +101,20 @@ fn moves_a_name(code: &[u8]) -> bool {
     let operand = code.rsplit(|&byte| byte == b' ').next().unwrap_or_default();
     operand.first().is_some_and(u8::is_ascii_alphabetic)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::of_ptx;
+
+    #[test]
+    fn an_edit_changes_the_hash_however_the_lines_are_broken() {
+        for text in [
+            ".visible .entry k(.param .u32 n)\n{\nBODY\n}\n",
+            ".entry k(.param .u32 n) { BODY }\n",
+            ".func (.reg .u32 r) f_(.reg .u32 a) { BODY }\n.entry k() { call (r), f_, (a); }\n",
+        ] {
+            let hash = |body: &str| of_ptx(text.replace("BODY", body).as_bytes())["k"];
+            assert_ne!(hash("ret;"), hash("trap;"), "{text}");
+        }
+    }
+}

@@ -11,7 +11,7 @@ pub enum Event<'a> {
     Start,
     /// A `;` ends the head of the function of this name. After a `.pragma`, a body still follows.
     Prototype(&'a [u8]),
-    /// A line of the function, without its comment. `depth` counts the braces that are open before it.
+    /// A line of the function, without its comment. `depth` counts the braces around it.
     Line { code: &'a [u8], depth: i32 },
     /// The body of the function of this name has ended.
     End(&'a [u8]),
@@ -42,7 +42,7 @@ pub fn walk<'a>(text: &'a [u8], mut visit: impl FnMut(Event<'a>)) {
 
         let ends_statement = depth == 0 && code.ends_with(b";");
         if depth == 0 && has_directive(code, &[b".entry", b".func"]) {
-            function = code.split(|&byte| !is_symbol_byte(byte)).rfind(|word| !word.is_empty());
+            function = function_name(code);
             visit(Event::Start);
         } else if ends_statement && has_directive(code, &[b".global", b".const", b".shared"]) {
             visit(Event::Variable(variable(code)));
@@ -52,18 +52,32 @@ pub fn walk<'a>(text: &'a [u8], mut visit: impl FnMut(Event<'a>)) {
         if ends_statement {
             visit(Event::Prototype(name));
         }
-        visit(Event::Line { code, depth });
+        // A body that is written by hand may start, and even end, on the line of its head.
+        let opens_body = depth == 0 && !is_plain && code.contains(&b'{');
+        let is_in_body = depth > 0 || opens_body;
+        visit(Event::Line { code, depth: depth + i32::from(opens_body) });
 
         if !is_plain {
-            let was_in_body = depth > 0;
             depth += braces_opened(code);
-            if was_in_body && depth <= 0 {
+            if is_in_body && depth <= 0 {
                 visit(Event::End(name));
                 function = None;
                 depth = 0;
             }
         }
     }
+}
+
+/// The name in `.entry NAME(PARAMETERS` or `.func (RESULT) NAME(PARAMETERS`.
+fn function_name(head: &[u8]) -> Option<&[u8]> {
+    let directive = find(head, b".entry").or_else(|| find(head, b".func"))?;
+    let length = head[directive..].iter().position(u8::is_ascii_whitespace)?;
+    let mut rest = head[directive + length..].trim_ascii_start();
+    // The result, and before it perhaps an `.attribute(…)`.
+    while rest.starts_with(b"(") || rest.starts_with(b".") {
+        rest = rest[find(rest, b")")? + 1..].trim_ascii_start();
+    }
+    rest.split(|&byte| !is_symbol_byte(byte)).next().filter(|name| !name.is_empty())
 }
 
 fn is_source_location(code: &[u8]) -> bool {

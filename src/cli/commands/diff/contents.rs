@@ -38,7 +38,7 @@ pub struct Kernel {
 /// A kernel as it is for one target.
 pub struct Code {
     pub target: Target,
-    pub hash: Option<Digest>,
+    pub hash: Digest,
     /// For PTX, this has only the parameters.
     pub info: KernelInfo,
     /// Whether it awaits a device link, which adds what its callees use.
@@ -82,7 +82,8 @@ impl Contents {
                 }
                 for mut info in infos {
                     let name = std::mem::take(&mut info.name);
-                    let hash = hashes.get(&name).copied();
+                    // If its own code was not found, any change to the image counts as one to it.
+                    let hash = hashes.get(&name).copied().unwrap_or_else(|| Digest::of(bytes));
                     let kernel = own.entry(name).or_insert_with_key(|name| Kernel {
                         symbol: stable(name),
                         module: number,
