@@ -44,6 +44,7 @@ mod logic;
 pub mod manual;
 mod nvcc;
 mod parts;
+mod pinned;
 mod plan;
 mod prebuilt;
 mod script;

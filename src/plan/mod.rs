@@ -1,7 +1,6 @@
 //! Decides what to compile: settings, toolkit and platform in; a list of compiles out.
 
 pub mod flags;
-pub mod headers;
 pub mod link;
 mod options;
 pub mod targets;

@@ -126,7 +126,7 @@ impl Options {
         }
         let (mut include, mut pinned) = (group_include_dirs(group, root, env)?, Vec::new());
         for (name, entry) in &group.headers {
-            let top = include_path(root, &super::headers::locate(name, entry, root, env)?)?;
+            let top = include_path(root, &crate::pinned::locate(name, entry, root, env)?)?;
             include
                 .extend(entry.include.iter().map(|folder| top.join(folder).components().collect()));
             pinned.push((top, name.clone()));

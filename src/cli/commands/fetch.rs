@@ -3,7 +3,7 @@
 use super::cargo;
 use crate::Result;
 use crate::cli::{Status, args, render};
-use crate::plan::headers;
+use crate::pinned;
 use crate::settings::manifest;
 use crate::sys::env::Env;
 
@@ -17,8 +17,8 @@ pub fn run(args: &args::Fetch, env: &Env) -> Result<Status> {
             (package.manifest_path.as_std_path(), format!("{} {}", package.name, package.version));
         let settings = manifest::read(path).map_err(|error| error.within(&place))?;
         let groups = settings.package.kernels.values().chain([&settings.shared]);
-        for (name, pinned) in groups.flat_map(|group| &group.headers) {
-            let top = headers::locate(name, pinned, path.parent().unwrap_or(path), env)
+        for (name, entry) in groups.flat_map(|group| &group.headers) {
+            let top = pinned::locate(name, entry, path.parent().unwrap_or(path), env)
                 .map_err(|error| error.within(&place))?;
             render::status(
                 "Ready",
