@@ -5,6 +5,7 @@ pub mod compile;
 pub mod depfile;
 pub mod diagnostics;
 pub mod dryrun;
+pub mod group_inputs;
 mod inputs;
 mod invocation;
 pub mod kernels;

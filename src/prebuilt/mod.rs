@@ -4,10 +4,13 @@ pub mod fingerprint;
 mod flags;
 #[cfg(feature = "cli")]
 pub mod folder;
+pub mod observe;
+pub mod order;
 pub mod ownership;
 pub mod paths;
 pub mod platform;
 pub mod record;
+pub mod review;
 mod serve;
 mod settings;
 

@@ -107,7 +107,7 @@ fn build(overlay: &Settings, controls: &Controls, env: &Env) -> Result<Report> {
         so_far.totals.clone()
     };
     let request = script.request(&settings, groups, env, &earlier)?;
-    if let Some(order) = prebuild::Order::from_env(env)? {
+    if let Some(order) = crate::prebuilt::order::Order::from_env(env)? {
         order.carry_out(&settings, request, script, controls)?;
         // The command stops Cargo before the crate's own code is compiled.
         return present(

@@ -4,60 +4,27 @@
 //! group, and under `staged` what the prebuilt folder is to hold.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
-
-use serde::{Deserialize, Serialize};
+use std::path::Path;
 
 use super::cargo::Script;
 use super::handover;
-use crate::build::inputs::Inputs;
 use crate::build::install::{GroupOutput, Layout};
 use crate::build::report::Artifact;
 use crate::build::verify::Checker;
 use crate::build::{Controls, Destination, Request};
-use crate::engine::headers::{Doubt, HeaderTracker, Reads};
 use crate::error::{Error, IoContext, Result};
-use crate::plan::{Context, GroupPlan};
-use crate::prebuilt::fingerprint::{Fingerprint, Observed};
-use crate::prebuilt::ownership::Ownership;
+use crate::plan::GroupPlan;
+use crate::prebuilt::Policy;
+use crate::prebuilt::fingerprint::Fingerprint;
+use crate::prebuilt::observe::{observed, platform_warning};
+use crate::prebuilt::order::{OUTCOMES, Order, Outcome, STAGED, VARIABLE};
 use crate::prebuilt::record::{Kernels, Record, StoredModule, TYPES_FILE};
-use crate::prebuilt::{Package, Policy, platform};
+use crate::prebuilt::review::describe;
 use crate::settings::pinned::Pinned;
-use crate::settings::sources::local;
 use crate::settings::{Compress, Group, Output, PackageKeys, Settings};
 
 use crate::sys::env::Env;
 use crate::sys::files::{file_name, resolve, write_if_changed};
-use crate::sys::text::join;
-
-pub const VARIABLE: &str = "GPU_BUILD_PREBUILD_ORDER";
-pub const STAGED: &str = "staged";
-pub const OUTCOMES: &str = "outcomes";
-
-#[derive(Serialize, Deserialize)]
-pub struct Order {
-    /// The folder of the package that it is for. Other packages compile nothing meanwhile.
-    pub package: PathBuf,
-    /// Whether the folder is only checked.
-    pub check: bool,
-    pub types_only: bool,
-    /// Where the results go.
-    pub folder: PathBuf,
-}
-
-/// What came of one group.
-#[derive(Serialize, Deserialize)]
-pub struct Outcome {
-    pub group: String,
-    /// The package's prebuilt folder.
-    pub folder: PathBuf,
-    pub has_record: bool,
-    /// What was found to be out of date.
-    pub stale: Option<String>,
-    pub warnings: Vec<String>,
-    /// The files that its record depends on, as the record names them.
-    pub inputs: BTreeSet<String>,
-}
 
 impl Order {
     pub(super) fn from_env(env: &Env) -> Result<Option<Self>> {
@@ -249,115 +216,6 @@ impl Order {
         }
         Ok(output.report.warnings)
     }
-}
-
-/// Holds the record in `folder` against the package, as a user's build will.
-fn describe(outcome: &mut Outcome, package: &Package<'_>, group: &Group, folder: &Path) {
-    let whole = |record: Record| {
-        record
-            .file_names()
-            .try_for_each(|file| record.load(folder, &group.name, file).map(drop))?;
-        record.fingerprint.check(package, group, &outcome.folder).map(|()| record)
-    };
-    match Record::read(folder, &group.name).and_then(whole) {
-        Err(reason) => outcome.stale = Some(reason),
-        Ok(Record { fingerprint, .. }) => {
-            let read =
-                fingerprint.files.iter().filter(|(_, hash)| hash.is_some()).map(|(name, _)| name);
-            outcome.inputs = read.chain(&fingerprint.present).cloned().collect();
-            for folder in fingerprint.uncovered(package, group) {
-                outcome.warnings.push(format!(
-                    "the record of the group `{}` does not cover the headers in {folder}, so an \
-                     edit there goes unnoticed; run `cargo gpu-build prebuild`",
-                    group.name
-                ));
-            }
-            let variables = join(fingerprint.variables(), " and ");
-            outcome.warnings.extend((!variables.is_empty()).then(|| {
-                format!(
-                    "the group `{}` was prebuilt with {variables} set, so only builds that set \
-                     the same can use it",
-                    group.name
-                )
-            }));
-        }
-    }
-}
-
-fn observed(
-    inputs: Inputs,
-    plan: &GroupPlan,
-    context: &Context<'_>,
-    generated: Option<&Path>,
-) -> Result<Observed> {
-    if let Some((source, _)) = inputs.doubts.iter().find(|(_, doubt)| *doubt == Doubt::Volatile) {
-        return Err(Error::config(format!(
-            "{source} uses the clock, or has the assembler read a file, so no record could tell \
-             when it is out of date"
-        ))
-        .help("remove that, or set SOURCE_DATE_EPOCH for the clock"));
-    }
-    let (paths, tracker) = (Reads::all_paths(&inputs.reads), HeaderTracker::new(context.root));
-    let beside = paths.iter().filter_map(|path| Path::new(path).parent());
-    // Where a header lies is this machine's business, so its name starts at the folder searched.
-    let name = |path: &&str| {
-        let inside =
-            inputs.searched.iter().filter_map(|folder| Path::new(path).strip_prefix(folder).ok());
-        let name = inside
-            .max_by_key(|rest| rest.as_os_str().len())
-            .filter(|_| Path::new(path).is_absolute());
-        let last_parts = || {
-            Path::new(path)
-                .ancestors()
-                .nth(4)
-                .and_then(|top| Path::new(path).strip_prefix(top).ok())
-                .filter(|_| Path::new(path).is_absolute())
-        };
-        join(
-            name.or_else(last_parts)
-                .unwrap_or(path.as_ref())
-                .iter()
-                .map(|part| part.to_string_lossy()),
-            "/",
-        )
-    };
-    Ok(Observed {
-        names: paths
-            .iter()
-            .map(name)
-            .chain(paths.iter().flat_map(|path| tracker.probes(path)))
-            .collect(),
-        any_name: inputs.doubts.iter().any(|(_, doubt)| *doubt == Doubt::UnknownHeaders),
-        folders: inputs.searched.iter().map(Path::new).chain(beside).map(Path::to_owned).collect(),
-        files: paths.iter().map(PathBuf::from).chain(inputs.named.clone()).collect(),
-        ownership: Ownership::new(plan, context, inputs.searched.iter(), generated),
-    })
-}
-
-/// Names the first lines of the group's own files that depend on the platform.
-fn platform_warning(group: &str, seen: &Observed, root: &Path) -> Option<String> {
-    const SHOWN: usize = 5;
-    let mut lines = Vec::new();
-    for file in seen.files.iter().filter(|file| !seen.ownership.is_fixed(file)) {
-        // A library that flags name is no text.
-        let bytes = std::fs::read(root.join(file)).unwrap_or_default();
-        if !bytes.contains(&0) {
-            for (line, name) in platform::uses(&String::from_utf8_lossy(&bytes)) {
-                lines.push(format!("{}:{line} uses {name}", local(root, file).display()));
-            }
-        }
-    }
-    if lines.len() > SHOWN {
-        let more = lines.split_off(SHOWN).len();
-        lines.push(format!("and {more} more"));
-    }
-    (!lines.is_empty()).then(|| {
-        format!(
-            "the group `{group}` was prebuilt for this platform and will serve every other, but \
-             {}; make sure that its device code and types are the same on all",
-            lines.join(", ")
-        )
-    })
 }
 
 fn kernels(plan: &GroupPlan, made: &GroupOutput, artifacts: &[Artifact]) -> Kernels {

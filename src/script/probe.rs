@@ -62,7 +62,7 @@ pub(crate) fn run() -> Result<Probe> {
     let request = script.request(&settings, &groups, env, &earlier)?;
     let is_off = !groups.is_empty() && groups.iter().all(Group::is_off);
     let is_skipped = super::is_skipped(env)?
-        || super::prebuild::Order::from_env(env)?.is_some_and(|order| order.skips(&script));
+        || crate::prebuilt::order::Order::from_env(env)?.is_some_and(|order| order.skips(&script));
     let prebuilt = if is_skipped { None } else { request.plan_without_tools()?.ok() };
     let toolkit = match is_skipped || prebuilt.is_some() {
         true => None,
