@@ -11,6 +11,7 @@ use crate::arch::{Arch, Capability, ImageKind};
 use crate::device::fatbin::Inventory;
 use crate::device::fatbin::spills::Spill;
 use crate::engine::{Provenance, StepRecord};
+use crate::error::Result;
 use crate::nvcc::spills;
 use crate::settings::Output;
 
@@ -149,7 +150,7 @@ impl Report {
     }
 
     /// Reads what JSON leaves out from the artifacts themselves.
-    pub(crate) fn read_inventories(&mut self) -> crate::Result<()> {
+    pub(crate) fn read_inventories(&mut self) -> Result<()> {
         for artifact in &mut self.artifacts {
             let version = artifact
                 .prebuilt
@@ -183,8 +184,8 @@ impl SpillReport {
     pub fn all(steps: &[StepRecord]) -> Vec<Self> {
         let mut all = Vec::new();
         for StepRecord { step, log, .. } in steps {
-            let (source, target) =
-                (&step.label.subject, step.label.target.clone().unwrap_or_default());
+            let source = &step.label.subject;
+            let target = step.label.target.clone().unwrap_or_default();
             let report = |Spill { function, stack, stores, loads }| Self {
                 source: source.clone(),
                 target: target.clone(),
@@ -222,7 +223,8 @@ impl StepReport {
                 Some(crate::sys::text::join([reason].into_iter().chain(&record.step.note), "; ")),
             ),
         };
-        let (label, span) = (record.step.label.clone(), &record.span);
+        let label = record.step.label.clone();
+        let span = &record.span;
         Self {
             group: label.group,
             source: label.subject,

@@ -89,17 +89,17 @@ fn has_plain_ptx(inventory: &Inventory) -> bool {
 pub fn list(cuobjdump: &Path, file: &Path) -> Result<Vec<Target>> {
     // `-lelf` drops the `f` and hides LTO, but the plain dump says nothing about a lone cubin.
     let is_cubin = file.extension().is_some_and(|extension| extension == "cubin");
-    let text =
-        match ask(Command::new(cuobjdump).arg(if is_cubin { "-lelf" } else { "-all" }).arg(file)) {
-            Err(said) if said.contains("does not contain device code") => String::new(),
-            other => other.map_err(|said| {
-                Error::verify(format!(
-                    "cuobjdump cannot read it: {}",
-                    said.lines().last().unwrap_or_default()
-                ))
-            })?,
-        };
-    let (mut found, mut kind) = (Vec::new(), None);
+    let option = if is_cubin { "-lelf" } else { "-all" };
+    let text = match ask(Command::new(cuobjdump).arg(option).arg(file)) {
+        Ok(text) => text,
+        Err(said) if said.contains("does not contain device code") => String::new(),
+        Err(said) => {
+            let cause = said.lines().last().unwrap_or_default();
+            return Err(Error::verify(format!("cuobjdump cannot read it: {cause}")));
+        }
+    };
+    let mut found = Vec::new();
+    let mut kind = None;
     for line in text.lines().map(str::trim) {
         match line {
             "Fatbin elf code:" => kind = Some(ImageKind::Cubin),

@@ -56,9 +56,12 @@ pub(super) fn classify(arguments: &[Argument], rdc: bool, root: &Path) -> Result
             ("include-path", value, _) => {
                 let is_one_folder = root.join(value).is_dir();
                 let fits = |folder: &str| !is_one_folder || root.join(folder).is_dir();
-                let unquoted = |folder: String| match root.join(&folder).is_dir() {
-                    true => folder,
-                    false => folder.trim_matches('"').to_owned(),
+                let unquoted = |folder: String| {
+                    if root.join(&folder).is_dir() {
+                        folder
+                    } else {
+                        folder.trim_matches('"').to_owned()
+                    }
                 };
                 flags
                     .extend(list(value, fits).map(|folder| Flag::Include(unquoted(folder).into())));

@@ -95,7 +95,8 @@ const INSTALLABLE: [&str; 8] =
     ["cublas", "curand", "cufft", "cusparse", "cusolver", "nvrtc", "cudnn", "nccl"];
 
 fn missing(name: &str, folders: &[PathBuf], context: &Context<'_>) -> Error {
-    let (triple, release) = (&context.platform.triple, context.toolkit.release());
+    let triple = &context.platform.triple;
+    let release = context.toolkit.release();
     let looked = match folders {
         [] => "the toolkit has no libraries for it".to_owned(),
         _ => format!("looked in {}", join(folders.iter().map(|folder| folder.display()), ", ")),

@@ -57,37 +57,46 @@ pub(crate) fn select(config: &PackageKeys, lists: &Lists<'_>) -> Result<Selectio
     let package = config.archs.clone().unwrap_or_else(ArchList::all_major);
     let outside = if lists.variables_win { from_environment(lists.env)? } else { None };
     let mut warning = None;
-    let mut has_no_gpu = || {
-        let present = gpus::present(lists.env);
-        // On a machine with no GPU, nvidia-smi may fail too, and that is no news.
-        let broken = present.as_ref().err().filter(|error| gpus::is_mismatch(error));
-        warning =
-            broken.map(|error| format!("`native` is the lowest of `archs` for now, since {error}"));
-        let present = present.unwrap_or_default();
-        // Such a machine may only build for others, so its own old GPU must not stop a build.
-        let is_too_old = |gpu: &&gpus::Present| {
-            gpu.is_inferred && !lists.catalog.archs.contains(&Arch::plain(gpu.capability))
-        };
-        if let Some(gpu) = present.iter().find(is_too_old) {
-            warning = Some(format!(
+    let (list, source) = match (outside, &config.dev_archs) {
+        (Some(list), _) => (list, ListSource::Environment),
+        (None, Some(dev)) if lists.debug => {
+            let mut list = dev.clone();
+            if dev.wants_native() && lacks_usable_gpu(lists, &mut warning) {
+                let lowest = lists.resolve(&package)?.archs().first().copied();
+                list = lowest.map_or(package, |lowest| dev.with_native(lowest));
+            }
+            (list, ListSource::Development)
+        }
+        _ => (package, ListSource::Package),
+    };
+    Ok(Selection { targets: lists.resolve(&list)?, origin: list.origin, source, warning })
+}
+
+/// Whether this machine has no GPU that `native` could mean. Sets `warning` if the cause is news.
+fn lacks_usable_gpu(lists: &Lists<'_>, warning: &mut Option<String>) -> bool {
+    let present = match gpus::present(lists.env) {
+        Ok(present) => present,
+        Err(error) => {
+            // On a machine with no GPU, nvidia-smi may fail too, and that is no news.
+            if gpus::is_mismatch(&error) {
+                *warning =
+                    Some(format!("`native` is the lowest of `archs` for now, since {error}"));
+            }
+            return true;
+        }
+    };
+    // A machine with no driver may only build for others, so its own old GPU must not stop a build.
+    for gpu in &present {
+        if gpu.is_inferred && !lists.catalog.archs.contains(&Arch::plain(gpu.capability)) {
+            *warning = Some(format!(
                 "`native` is the lowest of `archs`, since CUDA {} cannot build for this machine's \
                  {}; `cargo gpu-build doctor` says what can",
                 lists.catalog.release, gpu.name
             ));
             return true;
         }
-        present.is_empty()
-    };
-    let (list, source) = match (outside, &config.dev_archs) {
-        (Some(list), _) => (list, ListSource::Environment),
-        (None, Some(dev)) if lists.debug && dev.wants_native() && has_no_gpu() => {
-            let lowest = lists.resolve(&package)?.archs().first().copied();
-            (lowest.map_or(package, |lowest| dev.with_native(lowest)), ListSource::Development)
-        }
-        (None, Some(dev)) if lists.debug => (dev.clone(), ListSource::Development),
-        _ => (package, ListSource::Package),
-    };
-    Ok(Selection { targets: lists.resolve(&list)?, origin: list.origin, source, warning })
+    }
+    present.is_empty()
 }
 
 impl Selection {

@@ -34,7 +34,8 @@ pub(super) fn with_progress(controls: &Controls, env: &Env, package: &str) -> Co
 }
 
 fn progress(env: &Env, package: &str) -> Option<Arc<Progress>> {
-    let (file, package) = (progress_file(env)?, package.to_owned());
+    let file = progress_file(env)?;
+    let package = package.to_owned();
     Some(Arc::new(move |done, total, step: &str| {
         _ = (&file).write_all(format!("{done}\t{total}\t{package}: {step}\n").as_bytes())
     }))

@@ -46,7 +46,9 @@ impl<K: Clone, V: Clone> Layer for Entries<K, V> {
 
 impl<T: Layer + Default> Layer for BTreeMap<String, T> {
     fn layer(&mut self, top: &Self) {
-        top.iter().for_each(|(name, value)| self.entry(name.clone()).or_default().layer(value));
+        for (name, value) in top {
+            self.entry(name.clone()).or_default().layer(value);
+        }
     }
 }
 

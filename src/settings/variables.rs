@@ -15,7 +15,8 @@ pub(crate) fn expand_if_set(text: &str, env: &Env) -> Result<Option<String>> {
 
 /// The inner `Err` is the name of a variable that is not set.
 fn substitute(text: &str, env: &Env) -> Result<Result<String, String>> {
-    let (mut expanded, mut rest) = (String::new(), text);
+    let mut expanded = String::new();
+    let mut rest = text;
     while let Some((before, after)) = rest.split_once("${") {
         expanded += before;
         if before.ends_with('$') {
@@ -56,12 +57,13 @@ fn split_at_close(text: &str) -> Option<(&str, &str)> {
 }
 
 fn unset(text: &str, name: &str) -> Error {
-    let help = match name.starts_with("DEP_") {
-        true => "Cargo sets it only for a direct dependency with a `links` key".to_owned(),
-        false => format!(
+    let help = if name.starts_with("DEP_") {
+        "Cargo sets it only for a direct dependency with a `links` key".to_owned()
+    } else {
+        format!(
             "set it, in the shell or under [env] in .cargo/config.toml, or write \
              `${{{name}:-default}}`"
-        ),
+        )
     };
     Error::config(format!("`{text}` uses the variable {name}, which is not set")).help(help)
 }

@@ -1,8 +1,8 @@
 //! `fetch`: the pinned headers of every package in the dependency graph.
 
 use super::cargo;
-use crate::Result;
 use crate::cli::{Status, args, render};
+use crate::error::Result;
 use crate::pinned;
 use crate::settings::manifest;
 use crate::sys::env::Env;
@@ -13,8 +13,8 @@ pub fn run(args: &args::Fetch, env: &Env) -> Result<Status> {
         if package.metadata.get("gpu-build").is_none() {
             continue;
         }
-        let (path, place) =
-            (package.manifest_path.as_std_path(), format!("{} {}", package.name, package.version));
+        let path = package.manifest_path.as_std_path();
+        let place = format!("{} {}", package.name, package.version);
         let settings = manifest::read(path).map_err(|error| error.within(&place))?;
         let groups = settings.package.kernels.values().chain([&settings.shared]);
         for (name, entry) in groups.flat_map(|group| &group.headers) {
