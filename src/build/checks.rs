@@ -3,8 +3,8 @@
 
 mod objects;
 
-use super::Request;
-use super::compile::Verified;
+use super::request::Request;
+use super::verified::Verified;
 use super::verify::Checker;
 use crate::arch::{CudaVersion, Gpu, ImageKind};
 use crate::device::compat::{Driver, NO_CONCAT_DRIVER, Outcome, ZSTD_DRIVER};
@@ -59,7 +59,8 @@ pub(super) fn after(
     release: CudaVersion,
     toolkit: Option<&Toolkit>,
 ) -> Result<Vec<String>> {
-    let (package, mut warnings) = (request.package, Vec::new());
+    let package = request.package;
+    let mut warnings = Vec::new();
     let shipped = Vec::from_iter(files.iter().filter(|file| file.is_shipped()));
     let images = Vec::from_iter(shipped.iter().flat_map(|file| file.inventory.images()));
     let mut checkable =
@@ -105,22 +106,31 @@ pub(super) fn unmet(
     files: &[Verified<'_>],
     release: CudaVersion,
 ) -> Result<Vec<String>> {
-    let (package, Selection { origin, source, .. }) = (request.package, &plan.selection);
+    let package = request.package;
+    let Selection { origin, source, .. } = &plan.selection;
     let shipped = Vec::from_iter(files.iter().filter(|file| file.is_shipped()));
-    let modules = || {
-        plan.groups.iter().flat_map(|group| group.modules.iter().map(move |module| (group, module)))
-    };
     // With `dev-archs`, a debug build is only for this machine.
-    let gpus = package.require.iter().filter(|_| !request.debug || package.dev_archs.is_none());
-    let mut faults = gpus.filter_map(|gpu| {
-        modules().find_map(|(group, module)| {
-            required(gpu, min_driver(request, release), group, module, &shipped, origin).err()
-        })
-    });
-    match source {
-        ListSource::Environment => Ok(faults.map(|fault| fault.to_string()).collect()),
-        _ => faults.next().map_or(Ok(Vec::new()), Err),
+    if request.debug && package.dev_archs.is_some() {
+        return Ok(Vec::new());
     }
+    let driver = min_driver(request, release);
+    let check = |gpu: &Gpu| -> Result<()> {
+        for group in &plan.groups {
+            for module in &group.modules {
+                required(gpu, driver, group, module, &shipped, origin)?;
+            }
+        }
+        Ok(())
+    };
+    let mut unmet = Vec::new();
+    for gpu in package.require.iter() {
+        match check(gpu) {
+            Ok(()) => {}
+            Err(fault) if *source == ListSource::Environment => unmet.push(fault.to_string()),
+            Err(fault) => return Err(fault),
+        }
+    }
+    Ok(unmet)
 }
 
 /// A module must run on a required GPU, unless its own `archs` or `min-arch` rule that GPU out.
@@ -150,9 +160,10 @@ fn required(
     if has_fallback || !is_meant || verdict.outcome != Outcome::Fails {
         return Ok(());
     }
-    let (reason, fix) = match module.compiles.is_empty() {
-        true => ("it was left out".into(), format!("add {} to the targets", gpu.capability())),
-        false => (verdict.reason, verdict.fix.unwrap_or_default()),
+    let (reason, fix) = if module.compiles.is_empty() {
+        ("it was left out".into(), format!("add {} to the targets", gpu.capability()))
+    } else {
+        (verdict.reason, verdict.fix.unwrap_or_default())
     };
     let source = module.source.display();
     Err(Error::verify(format!("`require` has {gpu}, which could not run {source}: {reason}"))
@@ -187,9 +198,10 @@ fn budget(max_size: Option<u64>, images: &[&Image]) -> Result<Option<String>> {
     let detail =
         join(sizes.map(|((kind, arch), n)| format!("{} {}", arch.image(kind), size(n))), ", ");
     let is_plain = |i: &&Image| i.kind == ImageKind::Cubin && i.compression == Compression::None;
-    let fix = match images.iter().any(is_plain) {
-        true => "compression shrinks it several times over: set `compress = true`, or drop targets",
-        false => "it is compressed already; drop targets or kernels",
+    let fix = if images.iter().any(is_plain) {
+        "compression shrinks it several times over: set `compress = true`, or drop targets"
+    } else {
+        "it is compressed already; drop targets or kernels"
     };
     let takes = format!("the device code takes {}", size(total));
     if let Some(limit) = max_size.filter(|&limit| total > limit).map(size) {
@@ -222,7 +234,8 @@ mod tests {
     fn device_code_near_two_gibibytes_gets_a_warning_that_names_compression() {
         let image =
             |arch: &str| Image::plain(ImageKind::Cubin, arch.parse().unwrap(), 0..950_000_000);
-        let (a, b) = (image("80"), image("90"));
+        let a = image("80");
+        let b = image("90");
         assert_eq!(budget(None, &[&a]).unwrap(), None);
         let warning = budget(None, &[&a, &b]).unwrap().unwrap();
         assert!(

@@ -3,54 +3,23 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::verify::{self, Checker};
+use super::verified::Verified;
+use super::verify::{self, Target};
 use crate::arch::ImageKind;
-use crate::device::fatbin::Inventory;
 use crate::engine::schedule::Pool;
 use crate::engine::{Engine, StepRecord};
 use crate::error::Result;
 use crate::interface::Interfaces;
+use crate::nvcc::alias::Aliases;
 use crate::nvcc::compile::{Remarks, product_path};
-use crate::nvcc::kernels::{self, KernelsByTarget};
+use crate::nvcc::group_inputs::Inputs;
+use crate::nvcc::kernels;
 use crate::nvcc::{Job, Nvcc, types};
 use crate::parts;
 use crate::plan::{Context, GroupPlan, ModulePlan, Product};
 use crate::settings::Output;
 
-/// A file that nvcc made, and that holds the images that were asked for.
-pub(crate) struct Verified<'a> {
-    pub group: &'a GroupPlan,
-    /// `None` for the result of a device link.
-    pub module: Option<&'a ModulePlan>,
-    /// What messages call it.
-    pub name: String,
-    pub product: Product,
-    pub file: PathBuf,
-    pub kernels: KernelsByTarget,
-    pub inventory: Inventory,
-    pub checker: Checker,
-}
-
-impl Verified<'_> {
-    pub fn name(group: &GroupPlan, module: Option<&ModulePlan>) -> String {
-        let link = || format!("the device link of group `{}`", group.name);
-        module.map_or_else(link, |module| module.source.display().to_string())
-    }
-
-    pub fn is_in(&self, group: &GroupPlan) -> bool {
-        self.group.name == group.name
-    }
-
-    pub fn is_from(&self, module: &ModulePlan) -> bool {
-        self.module.is_some_and(|own| own.source == module.source)
-    }
-
-    /// Whether it ends up in the program: the inputs of a device-linked fatbin do not.
-    pub fn is_shipped(&self) -> bool {
-        self.product != Product::Object || self.group.output == Output::StaticLib
-    }
-}
-
+#[derive(Default)]
 pub(super) struct Compiled<'a> {
     pub files: Vec<Verified<'a>>,
     /// For each group whose types were read.
@@ -59,87 +28,157 @@ pub(super) struct Compiled<'a> {
     pub remarks: Vec<(&'a GroupPlan, &'a ModulePlan, Remarks)>,
 }
 
-/// Makes every file of these groups, in folders under `work`.
-pub(super) fn all<'a>(
-    groups: &[&'a GroupPlan],
-    context: &Context<'_>,
-    nvcc: &Nvcc<'_>,
-    engine: &mut Engine<'_>,
-    pool: &Pool,
-    work: &Path,
-) -> Result<Compiled<'a>> {
-    let all =
-        || groups.iter().flat_map(|&group| group.modules.iter().map(move |module| (group, module)));
-    let modules = Vec::from_iter(all().filter(|(_, module)| !module.compiles.is_empty()));
-    let typed =
-        all().filter_map(|(group, module)| Some((group, module, Some(module.typing.as_ref()?))));
-    let graphs =
-        Vec::from_iter(modules.iter().map(|&(group, module)| (group, module, None)).chain(typed));
-    let (folder, large_tools) =
-        (|index: usize| work.join(index.to_string()), context.toolkit.tools(&["cicc", "ptxas"]));
-    let compiled =
-        engine.run(&graphs, &large_tools, |index, (group, module, typing)| match typing {
-            Some(typing) => nvcc.types(group, module, typing, folder(index)),
-            None => {
-                let (compile, remarks) = nvcc.compile(group, module, folder(index))?;
-                let graph = if module.options.incremental {
-                    parts::graph(compile)
-                } else {
-                    compile.whole()
-                };
-                Ok((graph, remarks))
+impl Compiled<'_> {
+    /// All that was read for the group of this name.
+    pub fn inputs(&self, group: &str, aliases: &Aliases) -> Inputs {
+        let steps =
+            Vec::from_iter(self.steps.iter().filter(|record| record.step.label.group == group));
+        let own_remarks = self.remarks.iter().filter(|(own, ..)| own.name == group);
+        let named = own_remarks.flat_map(|(_, _, remarks)| &remarks.files);
+        Inputs::new(&steps, named, aliases)
+    }
+}
+
+pub(super) struct Compiler<'a> {
+    pub context: &'a Context<'a>,
+    pub nvcc: &'a Nvcc<'a>,
+    pub pool: &'a Pool,
+    /// Each graph of steps gets a folder under this one.
+    pub work: &'a Path,
+}
+
+/// A file that nvcc made, and that nothing has looked into yet.
+struct Unverified<'a> {
+    group: &'a GroupPlan,
+    /// `None` for the result of a device link.
+    module: Option<&'a ModulePlan>,
+    product: Product,
+    file: PathBuf,
+    /// The images that it must hold.
+    asked: Vec<Target>,
+}
+
+impl Compiler<'_> {
+    /// Makes every file of these groups, and reads their types.
+    pub fn run<'a>(
+        &self,
+        groups: &[&'a GroupPlan],
+        engine: &mut Engine<'_>,
+    ) -> Result<Compiled<'a>> {
+        let mut compiled = Compiled::default();
+        let mut files = self.compile_sources(groups, engine, &mut compiled)?;
+        let linked = self.link(groups, &files, engine, &mut compiled)?;
+        files.extend(linked);
+        compiled.files = self.pool.map(&files, |_, file| self.verify(file))?;
+        Ok(compiled)
+    }
+
+    /// Types are read in the same run of the engine, so that both kinds of work fill the cores.
+    fn compile_sources<'a>(
+        &self,
+        groups: &[&'a GroupPlan],
+        engine: &mut Engine<'_>,
+        compiled: &mut Compiled<'a>,
+    ) -> Result<Vec<Unverified<'a>>> {
+        let mut compiles = Vec::new();
+        let mut typings = Vec::new();
+        for &group in groups {
+            for module in &group.modules {
+                if !module.compiles.is_empty() {
+                    compiles.push((group, module, None));
+                }
+                if let Some(typing) = &module.typing {
+                    typings.push((group, module, Some(typing)));
+                }
             }
+        }
+        let graphs = [compiles, typings].concat();
+
+        let nvcc = self.nvcc;
+        let folder = |index: usize| self.work.join(index.to_string());
+        let large_tools = self.context.toolkit.tools(&["cicc", "ptxas"]);
+        let results = engine.run(&graphs, &large_tools, |index, &(group, module, typing)| {
+            if let Some(typing) = typing {
+                return nvcc.types(group, module, typing, folder(index));
+            }
+            let (compile, remarks) = nvcc.compile(group, module, folder(index))?;
+            let graph =
+                if module.options.incremental { parts::graph(compile) } else { compile.whole() };
+            Ok((graph, remarks))
         })?;
-    let mut interfaces: BTreeMap<String, Interfaces> = BTreeMap::new();
-    for ((group, module, _), (finished, _)) in graphs.iter().zip(&compiled).skip(modules.len()) {
-        interfaces
-            .entry(group.name.clone())
-            .or_default()
-            .insert(module.stem.clone(), types::load(&finished.product)?);
-    }
-    let mut jobs = Vec::new();
-    for (index, &(group, module)) in modules.iter().enumerate() {
-        let own = module.compiles.iter().map(|&product| Job { group, module, product });
-        jobs.extend(own.map(|job| (job, folder(index).join(product_path(&job, context.platform)))));
+
+        let mut files = Vec::new();
+        for (index, (finished, remarks)) in results.into_iter().enumerate() {
+            let (group, module, typing) = graphs[index];
+            if typing.is_some() {
+                let interfaces = compiled.interfaces.entry(group.name.clone()).or_default();
+                interfaces.insert(module.stem.clone(), types::load(&finished.product)?);
+            } else {
+                for &product in &module.compiles {
+                    let job = Job { group, module, product };
+                    let file = folder(index).join(product_path(&job, self.context.platform));
+                    files.push(Unverified {
+                        group,
+                        module: Some(module),
+                        product,
+                        file,
+                        asked: job.images(),
+                    });
+                }
+            }
+            compiled.steps.extend(finished.steps);
+            compiled.remarks.push((group, module, remarks));
+        }
+        Ok(files)
     }
 
-    let links = Vec::from_iter(groups.iter().filter_map(|&g| Some((g, g.device_link()?))));
-    let linked = engine.run(&links, &[], |index, &(group, targets)| {
-        let is_input =
-            |job: &Job<'_>| job.group.name == group.name && job.product == Product::Object;
-        let inputs = jobs.iter().filter(|(job, _)| is_input(job));
-        let objects = Vec::from_iter(inputs.map(|(job, file)| (&*job.module.stem, &**file)));
-        let product =
-            if group.output == Output::Fatbin { Product::Fatbin } else { Product::Object };
-        Ok((
-            nvcc.link(group, targets, &objects, product, work.join(format!("link-{index}")))?,
-            product,
-        ))
-    })?;
+    /// Runs the device link of each group that has one, on its objects among `files`.
+    fn link<'a>(
+        &self,
+        groups: &[&'a GroupPlan],
+        files: &[Unverified<'a>],
+        engine: &mut Engine<'_>,
+        compiled: &mut Compiled<'a>,
+    ) -> Result<Vec<Unverified<'a>>> {
+        let links =
+            Vec::from_iter(groups.iter().filter_map(|&group| Some((group, group.device_link()?))));
+        let results = engine.run(&links, &[], |index, &(group, targets)| {
+            let product =
+                if group.output == Output::Fatbin { Product::Fatbin } else { Product::Object };
+            let folder = self.work.join(format!("link-{index}"));
+            let graph = self.nvcc.link(group, targets, &objects(group, files), product, folder)?;
+            Ok((graph, product))
+        })?;
 
-    let from_compiles = jobs
-        .iter()
-        .map(|(job, file)| (job.group, Some(job.module), job.product, file, job.images()));
-    let from_links = links.iter().zip(&linked).map(|(&(group, targets), (made, product))| {
-        let cubins = targets.images().filter(|(kind, _)| *kind == ImageKind::Cubin);
-        (group, None, *product, &made.product, cubins.collect())
-    });
-    let unverified = Vec::from_iter(from_compiles.chain(from_links));
-    let files = pool.map(&unverified, |_, &(group, module, product, file, ref asked)| {
+        let mut linked = Vec::new();
+        for ((group, targets), (finished, product)) in links.into_iter().zip(results) {
+            // A device link makes no PTX.
+            let asked = targets.images().filter(|(kind, _)| *kind == ImageKind::Cubin).collect();
+            linked.push(Unverified { group, module: None, product, file: finished.product, asked });
+            compiled.steps.extend(finished.steps);
+        }
+        Ok(linked)
+    }
+
+    fn verify<'a>(&self, made: &Unverified<'a>) -> Result<Verified<'a>> {
+        let Unverified { group, module, product, .. } = *made;
+        let Context { toolkit, env, .. } = *self.context;
         let name = Verified::name(group, module);
-        let (inventory, checker) =
-            verify::artifact(file, &name, asked, context.toolkit, context.env)?;
-        let (kernels, file) = (kernels::read(file), file.clone());
+        let file = made.file.clone();
+        let (inventory, checker) = verify::artifact(&file, &name, &made.asked, toolkit, env)?;
+        let kernels = kernels::read(&file);
         Ok(Verified { group, module, name, product, file, kernels, inventory, checker })
-    })?;
-    let (compiled, remarks): (Vec<_>, Vec<_>) = compiled.into_iter().unzip();
-    let finished = compiled.into_iter().chain(linked.into_iter().map(|(made, _)| made));
-    let remarks =
-        graphs.iter().zip(remarks).map(|(&(group, module, _), own)| (group, module, own)).collect();
-    Ok(Compiled {
-        files,
-        interfaces,
-        steps: finished.flat_map(|made| made.steps).collect(),
-        remarks,
-    })
+    }
+}
+
+/// The inputs of a group's device link, each with the stem of its source.
+fn objects<'a>(group: &GroupPlan, files: &'a [Unverified<'_>]) -> Vec<(&'a str, &'a Path)> {
+    let mut objects = Vec::new();
+    for made in files {
+        let is_input = made.group.name == group.name && made.product == Product::Object;
+        if is_input && let Some(module) = made.module {
+            objects.push((module.stem.as_str(), made.file.as_path()));
+        }
+    }
+    objects
 }

@@ -4,9 +4,8 @@ use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use super::Destination;
-use super::compile::Verified;
 use super::report::{Artifact, ImageSize, PartialKernel, Restricted};
+use super::verified::Verified;
 use super::verify::Checker;
 use crate::arch::{Arch, ImageKind, tables};
 use crate::device::fatbin::{Image, Inventory, sizes_by_target};
@@ -20,9 +19,18 @@ use crate::sys::files::replace;
 use crate::sys::process;
 use crate::toolkit::host;
 
+/// Where a build writes.
+pub(crate) struct Destination<'a> {
+    pub folder: &'a Path,
+    pub naming: Naming<'a>,
+    pub temp: &'a Path,
+    /// Where steps are kept if there is no shared cache. With none, they last for this build.
+    pub private_cache: Option<PathBuf>,
+}
+
 /// How artifacts are named.
 #[derive(Clone, Copy)]
-pub(crate) enum Layout<'a> {
+pub(crate) enum Naming<'a> {
     Flat,
     /// A folder for each group. The package's name keeps its static libraries apart from others.
     ByGroup {
@@ -55,41 +63,87 @@ pub(super) fn all(
     files: &[Verified<'_>],
     scratch: &Path,
 ) -> Result<(Vec<Artifact>, Vec<GroupOutput>)> {
-    let (mut artifacts, mut outputs, top) = (Vec::new(), Vec::new(), destination.folder);
-    for group @ GroupPlan { name, .. } in &plan.groups {
+    let mut artifacts = Vec::new();
+    let mut outputs = Vec::new();
+    for group in &plan.groups {
         let files = Vec::from_iter(files.iter().filter(|file| file.is_in(group)));
-        let (folder, library) = match destination.layout {
-            Layout::Flat => (top.to_owned(), name.clone()),
-            Layout::ByGroup { package } => {
-                (top.join(name), format!("{}_{name}", package.replace('-', "_")))
+        let folder = destination.folder_of(group);
+        let is_library = group.output == Output::StaticLib && group.is_built();
+        let library = is_library.then(|| destination.library_name(group));
+        match (&library, context) {
+            (Some(name), Some(context)) => {
+                let work = scratch.join(&group.name);
+                artifacts.push(install_library(
+                    group,
+                    name,
+                    &files,
+                    context,
+                    &work,
+                    destination.folder,
+                )?);
             }
-        };
-        let library = (group.output == Output::StaticLib && group.is_built()).then_some(library);
-        if let Some((library, context)) = library.as_ref().zip(context) {
-            let is_msvc = context.platform.is_msvc();
-            let file = if is_msvc { format!("{library}.lib") } else { format!("lib{library}.a") };
-            let made = archive(&scratch.join(name), &file, &files, context)?;
-            let inventory = Inventory::read(&made)?.made_by(Some(context.toolkit.release()));
-            let objects = files.iter().flat_map(|file| file.inventory.targets());
-            if !is_msvc && !objects.eq(inventory.targets()) {
-                let message = format!("{file} does not hold the objects that went into it");
-                return Err(Error::verify(message).help("check AR and ARFLAGS"));
-            }
-            artifacts.push(install(group, &made, top.join(file), inventory, &files)?);
+            // A static library is always compiled, so it always has tools.
+            (Some(_), None) => {}
+            (None, _) => artifacts.extend(install_device_code(group, &files, &folder)?),
         }
-        for file in files.iter().filter(|file| library.is_none() && file.is_shipped()) {
-            let parts = if file.module.is_some() { std::slice::from_ref(file) } else { &files };
-            let (path, inventory) = (folder.join(file_name(file)), file.inventory.clone());
-            artifacts.push(install(group, &file.file, path, inventory, parts)?);
-        }
-        let modules = group.modules.iter().map(|module| describe(module, &files, &folder));
-        outputs.push(GroupOutput {
-            modules: modules.collect(),
-            library,
-            interfaces: Interfaces::new(),
-        });
+        let modules =
+            group.modules.iter().map(|module| describe(module, &files, &folder)).collect();
+        outputs.push(GroupOutput { modules, library, interfaces: Interfaces::new() });
     }
     Ok((artifacts, outputs))
+}
+
+impl Destination<'_> {
+    fn folder_of(&self, group: &GroupPlan) -> PathBuf {
+        match self.naming {
+            Naming::Flat => self.folder.to_owned(),
+            Naming::ByGroup { .. } => self.folder.join(&group.name),
+        }
+    }
+
+    fn library_name(&self, group: &GroupPlan) -> String {
+        match self.naming {
+            Naming::Flat => group.name.clone(),
+            Naming::ByGroup { package } => format!("{}_{}", package.replace('-', "_"), group.name),
+        }
+    }
+}
+
+/// Archives the objects in `work`, and puts the library in `folder`.
+fn install_library(
+    group: &GroupPlan,
+    name: &str,
+    objects: &[&Verified<'_>],
+    context: &Context<'_>,
+    work: &Path,
+    folder: &Path,
+) -> Result<Artifact> {
+    let is_msvc = context.platform.is_msvc();
+    let file = if is_msvc { format!("{name}.lib") } else { format!("lib{name}.a") };
+    let made = archive(work, &file, objects, context)?;
+    let inventory = Inventory::read(&made)?.made_by(Some(context.toolkit.release()));
+    let expected = objects.iter().flat_map(|object| object.inventory.targets());
+    if !is_msvc && !expected.eq(inventory.targets()) {
+        let message = format!("{file} does not hold the objects that went into it");
+        return Err(Error::verify(message).help("check AR and ARFLAGS"));
+    }
+    install(group, &made, folder.join(file), inventory, objects)
+}
+
+/// Puts a group's fatbins, cubins or PTX in `folder`.
+fn install_device_code(
+    group: &GroupPlan,
+    files: &[&Verified<'_>],
+    folder: &Path,
+) -> Result<Vec<Artifact>> {
+    let mut artifacts = Vec::new();
+    for file in files.iter().filter(|file| file.is_shipped()) {
+        // The result of a device link is made from all of the group's files.
+        let parts = if file.module.is_some() { std::slice::from_ref(file) } else { files };
+        let path = folder.join(file_name(file));
+        artifacts.push(install(group, &file.file, path, file.inventory.clone(), parts)?);
+    }
+    Ok(artifacts)
 }
 
 /// Copies a file that was made from `parts` to `path`.
@@ -122,7 +176,8 @@ fn install(
 
 fn file_name(file: &Verified<'_>) -> String {
     let Some(module) = file.module else { return format!("{}.fatbin", file.group.name) };
-    let (stem, several) = (&module.stem, module.compiles.len() > 1);
+    let stem = &module.stem;
+    let several = module.compiles.len() > 1;
     match file.product {
         Product::Ptx(arch) if several => format!("{stem}.compute_{arch}.ptx"),
         Product::Cubin(arch) if several => format!("{stem}.sm_{arch}.cubin"),
@@ -179,11 +234,12 @@ fn archive(
             Error::toolkit(format!("found no archiver: {cause}"))
                 .help("install binutils, or set AR")
         })?;
-    match context.platform.is_msvc() {
-        true => command.args(["-nologo", &format!("-out:{file}")]),
+    if context.platform.is_msvc() {
+        command.args(["-nologo", &format!("-out:{file}")]);
+    } else {
         // `D` leaves out times and owners.
-        false => command.args(["crsD", file]),
-    };
+        command.args(["crsD", file]);
+    }
     fs::create_dir_all(folder).cannot("create", folder)?;
     for object in objects {
         let stem = object.module.map_or("device link", |module| &module.stem);

@@ -2,24 +2,26 @@
 
 mod checks;
 mod compile;
-pub mod inputs;
 pub mod install;
 pub mod planning;
 pub mod report;
+mod request;
 mod stored;
 pub mod symbols;
+mod verified;
 pub mod verify;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
-use self::compile::{Compiled, Verified};
-use self::inputs::Inputs;
-use self::install::{GroupOutput, Layout};
-use self::planning::Planned;
+use self::compile::{Compiled, Compiler};
+pub(crate) use self::install::Destination;
+use self::install::GroupOutput;
+use self::planning::{Planned, Supply};
 use self::report::{Fallback, Prebuilt, Report, SpillReport, StepReport, ToolkitReport};
-use crate::device::fatbin::Image;
+pub(crate) use self::request::{Goal, Request, Totals};
+use self::verified::Verified;
 use crate::engine::launch::{Launcher, Runner};
 use crate::engine::schedule::Pool;
 use crate::engine::store::Store;
@@ -27,61 +29,15 @@ use crate::engine::{Engine, Progress};
 use crate::error::Result;
 use crate::interface::Interfaces;
 use crate::nvcc::alias::Aliases;
+use crate::nvcc::group_inputs::Inputs;
 use crate::nvcc::{Mode, Nvcc, diagnostics, spills};
-use crate::plan::Context;
 use crate::plan::targets::ListSource;
-use crate::prebuilt::Policy;
-use crate::settings::conditions::Covered;
-use crate::settings::{Group, PackageKeys};
-use crate::sys::env::Env;
+use crate::plan::{Context, GroupPlan};
 use crate::sys::files::{Scratch, file_name};
-use crate::sys::platform::Platform;
 use crate::sys::signal::DeferSignals;
 
 /// The most that a build keeps for itself when the shared cache is off.
 const PRIVATE_CACHE_LIMIT: u64 = 1_000_000_000;
-
-/// What to build.
-#[derive(Clone, Copy)]
-pub(crate) struct Request<'a> {
-    pub package: &'a PackageKeys,
-    pub groups: &'a [Group],
-    pub env: &'a Env,
-    /// The folder that paths start from.
-    pub root: &'a Path,
-    /// Where the program will run, and where it is built.
-    pub target: &'a Platform,
-    pub host: &'a Platform,
-    pub debug: bool,
-    /// Whether a list of targets in the environment wins over the package's.
-    pub variables_win: bool,
-    /// Stands in for the package's folder in symbol names.
-    pub identity: &'a str,
-    /// The folder of generated sources, whose path must not reach the output.
-    pub generated: Option<&'a Path>,
-    pub earlier: &'a Totals,
-    pub prebuilt: Policy,
-    /// Whether only the types of typed groups are read, and nothing is compiled.
-    pub types_only: bool,
-}
-
-/// What several builds for one program add up to.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Totals {
-    /// These count against `max-size` together.
-    pub images: Vec<Image>,
-    pub symbols: symbols::Symbols,
-    pub covered: Covered,
-}
-
-/// Where a build writes.
-pub(crate) struct Destination<'a> {
-    pub folder: &'a Path,
-    pub layout: Layout<'a>,
-    pub temp: &'a Path,
-    /// Where steps are kept if there is no shared cache. With none, they last for this build.
-    pub private_cache: Option<PathBuf>,
-}
 
 /// How a build runs, as opposed to what it makes.
 #[derive(Clone, Default)]
@@ -109,67 +65,86 @@ struct Made<'a> {
 }
 
 impl Planned<'_> {
-    /// `None` if there are no tools.
-    pub fn context(&self) -> Option<Context<'_>> {
-        self.tools.as_ref().map(|tools| self.request.context(tools))
-    }
-
     pub fn build(&self, destination: &Destination<'_>, controls: &Controls) -> Result<BuildOutput> {
         let _signals = DeferSignals::start();
-        let Self { request, plan, .. } = self;
+        let request = &self.request;
         let context =
             self.context().map(|context| Context { platform: request.nvcc_platform(), ..context });
-        let mut report = Report {
-            dev_archs: plan.selection.source == ListSource::Development,
-            ..Report::default()
-        };
-        report.warnings.extend(
-            request.groups.iter().flat_map(|group| &group.warnings).chain(&plan.warnings).cloned(),
-        );
-        report.warnings.extend(checks::before(request, self.release)?);
+        let mut report = self.start_report()?;
         let scratch = Scratch::new(destination.temp)?;
 
-        let made = context.as_ref().map(|context| {
-            self.compile(context, destination, controls, scratch.path(), &mut report)
-        });
-        let Made { mut files, inputs, mut interfaces } = made.transpose()?.unwrap_or_default();
-        files.extend(stored::all(plan, &self.served, &scratch.path().join("prebuilt"))?);
-        report.unmet = if request.types_only {
-            Vec::new()
-        } else {
-            checks::unmet(request, plan, &files, self.release)?
+        let mut made = match &context {
+            Some(context) => {
+                self.compile(context, destination, controls, scratch.path(), &mut report)?
+            }
+            None => Made::default(),
         };
-        report.warnings.extend(report.unmet.iter().cloned().chain(checks::after(
-            request,
-            &files,
-            self.release,
-            context.map(|c| c.toolkit),
-        )?));
+        let mut files = made.files;
+        files.extend(stored::all(self, &scratch.path().join("prebuilt"))?);
+
+        self.check(&files, context.as_ref(), &mut report)?;
         let mut symbols = request.earlier.symbols.clone();
         report.warnings.extend(symbols::add(&mut symbols, &files));
 
         let (artifacts, mut groups) =
-            install::all(destination, context.as_ref(), plan, &files, scratch.path())?;
+            install::all(destination, context.as_ref(), &self.plan, &files, scratch.path())?;
         for (output, group) in groups.iter_mut().zip(request.groups) {
-            output.interfaces = interfaces
-                .remove(&group.name)
-                .or_else(|| self.records.types(group))
-                .unwrap_or_default();
+            let read_now = made.interfaces.remove(&group.name);
+            output.interfaces = read_now.or_else(|| self.records.types(group)).unwrap_or_default();
             report.warnings.extend(symbols::unbound(group, &output.interfaces, &files));
         }
-        report.artifacts = artifacts;
-        for artifact in &mut report.artifacts {
-            artifact.prebuilt = self
-                .served
-                .get(&artifact.group)
-                .map(|served| Prebuilt { toolkit: served.toolkit.version().to_string() });
+        for mut artifact in artifacts {
+            if let Some(served) = self.stored(&artifact.group) {
+                artifact.prebuilt =
+                    Some(Prebuilt { toolkit: served.toolkit.version().to_string() });
+            }
+            report.artifacts.push(artifact);
         }
         let mut seen = BTreeSet::new();
         report.warnings.retain(|warning| seen.insert(warning.clone()));
-        Ok(BuildOutput { report, groups, symbols, inputs })
+        Ok(BuildOutput { report, groups, symbols, inputs: made.inputs })
     }
 
-    /// Compiles the groups that are not prebuilt, under `scratch`, and adds to `report` how it went.
+    /// A report with what is known before anything is compiled.
+    fn start_report(&self) -> Result<Report> {
+        let mut warnings = Vec::new();
+        for group in self.request.groups {
+            warnings.extend_from_slice(&group.warnings);
+        }
+        warnings.extend_from_slice(&self.plan.warnings);
+        warnings.extend(checks::before(&self.request, self.release)?);
+        let dev_archs = self.plan.selection.source == ListSource::Development;
+        Ok(Report { dev_archs, warnings, ..Report::default() })
+    }
+
+    /// Holds the files against the package's limits, such as `require` and `max-size`.
+    fn check(
+        &self,
+        files: &[Verified<'_>],
+        context: Option<&Context<'_>>,
+        report: &mut Report,
+    ) -> Result<()> {
+        if self.request.goal.makes_kernels() {
+            report.unmet = checks::unmet(&self.request, &self.plan, files, self.release)?;
+            report.warnings.extend_from_slice(&report.unmet);
+        }
+        let toolkit = context.map(|context| context.toolkit);
+        report.warnings.extend(checks::after(&self.request, files, self.release, toolkit)?);
+        Ok(())
+    }
+
+    /// The groups that are compiled, or have their types read.
+    fn groups_for_nvcc(&self) -> Vec<&GroupPlan> {
+        let mut groups = Vec::new();
+        for (group, supply) in self.groups() {
+            if matches!(supply, Supply::Compile) || group.reads_types() {
+                groups.push(group);
+            }
+        }
+        groups
+    }
+
+    /// Runs the compilers under `scratch`, and adds to `report` how it went.
     fn compile(
         &self,
         context: &Context<'_>,
@@ -178,11 +153,10 @@ impl Planned<'_> {
         scratch: &Path,
         report: &mut Report,
     ) -> Result<Made<'_>> {
-        let (Self { request, plan, .. }, Context { env, root, toolkit, host, .. }) =
-            (self, *context);
-        let (mode, aliases, warnings) =
-            (Mode::from_env(env)?, Aliases::new(env), &mut report.warnings);
-        warnings.extend(toolkit.note.iter().chain(&host.note).cloned());
+        let Context { env, root, toolkit, host, .. } = *context;
+        let mode = Mode::from_env(env)?;
+        let aliases = Aliases::new(env);
+        report.warnings.extend(toolkit.note.iter().chain(&host.note).cloned());
         let temp = aliases.folder(root, scratch.parent().unwrap_or(destination.temp))?;
         let work = temp.join(file_name(scratch));
 
@@ -190,54 +164,67 @@ impl Planned<'_> {
         let shared = Store::shared(env)?.filter(|_| mode == Mode::Graph);
         let private = destination.private_cache.clone().unwrap_or(scratch.join("cache"));
         let store = Store::new(&private, PRIVATE_CACHE_LIMIT).unless_writable(shared);
-        let nvcc = Nvcc::new(*context, &aliases, mode, request.identity, request.generated)?;
+        let nvcc =
+            Nvcc::new(*context, &aliases, mode, self.request.identity, self.request.generated)?;
         let pool = Pool::new(controls.jobs, env);
-        let launcher =
-            Launcher::from_env(env).and_then(|l| l.map_err(|why| warnings.push(why)).ok());
+        let launcher = Launcher::from_env(env).transpose().unwrap_or_else(|why_not| {
+            report.warnings.push(why_not);
+            None
+        });
         let runner = Runner { root, launcher: launcher.as_ref(), hidden_env: env.blank() };
-        let name = format!("{root:?} {:?} {}", destination.folder, plan.groups[0].name);
+        let name = format!("{root:?} {:?} {}", destination.folder, self.plan.groups[0].name);
         let mut engine = Engine::new(&pool, &store, runner, &name);
         engine.progress = controls.progress.as_deref();
 
-        let groups = Vec::from_iter(plan.groups.iter().filter(|group| {
-            group.reads_types() || (group.is_built() && !self.served.contains_key(&group.name))
-        }));
-        let compiled =
-            compile::all(&groups, context, &nvcc, &mut engine, &pool, &work).map_err(|error| {
-                diagnostics::explain(error, toolkit.release(), |text| aliases.restore(text))
-            })?;
+        let groups = self.groups_for_nvcc();
+        let compiler = Compiler { context, nvcc: &nvcc, pool: &pool, work: &work };
+        let compiled = compiler.run(&groups, &mut engine).map_err(|error| {
+            diagnostics::explain(error, toolkit.release(), |text| aliases.restore(text))
+        })?;
 
-        warnings.extend(compiler_warnings(&compiled).iter().map(|text| aliases.restore(text)));
-        warnings.extend(
-            launcher.as_ref().and_then(Launcher::warning).into_iter().chain(store.warning()),
-        );
-        report.fallbacks.extend(compiled.remarks.iter().filter_map(|(_, module, remarks)| {
-            Some(Fallback {
-                source: module.source.display().to_string(),
-                reason: remarks.fallback.clone()?,
-            })
-        }));
+        report
+            .warnings
+            .extend(compiler_warnings(&compiled).iter().map(|text| aliases.restore(text)));
+        report.warnings.extend(launcher.as_ref().and_then(Launcher::warning));
+        report.warnings.extend(store.warning());
         report.toolkit = Some(ToolkitReport {
             version: toolkit.version.to_string(),
             nvcc: toolkit.nvcc.clone(),
         });
-        report.spills = SpillReport::all(&compiled.steps);
-        report.steps = compiled.steps.iter().map(StepReport::new).collect();
-        let inputs = groups
-            .iter()
-            .map(|group| (group.name.clone(), Inputs::of(&compiled, &group.name, &aliases)))
-            .collect();
+        report_steps(&compiled, report);
+
+        let mut inputs = BTreeMap::new();
+        for group in groups {
+            inputs.insert(group.name.clone(), compiled.inputs(&group.name, &aliases));
+        }
         Ok(Made { files: compiled.files, inputs, interfaces: compiled.interfaces })
     }
 }
 
-fn compiler_warnings(Compiled { steps, remarks, .. }: &Compiled<'_>) -> Vec<String> {
-    let own = Vec::from_iter(steps.iter().map(|record| spills::shown(&record.step, &record.log)));
-    let logs = own.iter().chain(remarks.iter().map(|(.., r)| &r.warnings));
-    let mut warnings = diagnostics::distinct(logs.map(String::as_str));
-    for label in steps.iter().filter(|record| record.alone).map(|record| &record.step.label) {
-        let killed = format!("{label} was killed for lack of memory, and was retried alone");
-        warnings.push(killed + "; a lower -j avoids that");
+fn report_steps(compiled: &Compiled<'_>, report: &mut Report) {
+    for (_, module, remarks) in &compiled.remarks {
+        if let Some(reason) = remarks.fallback.clone() {
+            report.fallbacks.push(Fallback { source: module.source.display().to_string(), reason });
+        }
+    }
+    report.spills = SpillReport::all(&compiled.steps);
+    report.steps = compiled.steps.iter().map(StepReport::new).collect();
+}
+
+fn compiler_warnings(compiled: &Compiled<'_>) -> Vec<String> {
+    let mut logs = Vec::new();
+    for record in &compiled.steps {
+        logs.push(spills::shown(&record.step, &record.log));
+    }
+    for (_, _, remarks) in &compiled.remarks {
+        logs.push(remarks.warnings.clone());
+    }
+    let mut warnings = diagnostics::distinct(logs.iter().map(String::as_str));
+    for record in compiled.steps.iter().filter(|record| record.alone) {
+        let label = &record.step.label;
+        warnings.push(format!(
+            "{label} was killed for lack of memory, and was retried alone; a lower -j avoids that"
+        ));
     }
     warnings
 }

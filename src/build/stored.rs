@@ -1,54 +1,61 @@
 //! Lays prebuilt files out as a compile would have, so that the same checks apply to them.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::compile::Verified;
+use super::planning::{Planned, Supply};
+use super::verified::Verified;
 use super::verify::Checker;
 use crate::error::Result;
-use crate::plan::{ModulePlan, Plan, Product};
+use crate::nvcc::kernels::KernelsByTarget;
+use crate::plan::{GroupPlan, ModulePlan, Product};
 use crate::prebuilt::{Served, StoredImage};
 use crate::sys::files::write_if_changed;
 
-/// Writes them to `folder`.
-pub(super) fn all<'a>(
-    plan: &'a Plan,
-    served: &BTreeMap<String, Served>,
-    folder: &Path,
-) -> Result<Vec<Verified<'a>>> {
+/// Writes the files of every stored group to `folder`.
+pub(super) fn all<'a>(planned: &'a Planned<'_>, folder: &Path) -> Result<Vec<Verified<'a>>> {
     let mut files = Vec::new();
-    for (group, served) in
-        plan.groups.iter().filter_map(|group| Some((group, served.get(&group.name)?)))
-    {
-        let mut add = |module: Option<&'a ModulePlan>, product: Product, image: &StoredImage| {
+    for (group, supply) in planned.groups() {
+        let Supply::Stored(served) = supply else { continue };
+        let checker =
+            if served.checked_with_cuobjdump { Checker::Cuobjdump } else { Checker::Reader };
+        for (module, product, image) in products(group, served) {
             let file = folder.join(files.len().to_string());
             write_if_changed(&file, &image.bytes)?;
+            let kernels =
+                if module.is_some() { image.kernels.clone() } else { KernelsByTarget::default() };
+            let name = Verified::name(group, module);
+            let inventory = image.inventory.clone();
             files.push(Verified {
                 group,
                 module,
+                name,
                 product,
                 file,
-                name: Verified::name(group, module),
-                kernels: if module.is_some() { image.kernels.clone() } else { Default::default() },
-                inventory: image.inventory.clone(),
-                checker: if served.checked_with_cuobjdump {
-                    Checker::Cuobjdump
-                } else {
-                    Checker::Reader
-                },
+                kernels,
+                inventory,
+                checker,
             });
-            Ok(())
-        };
-        for (module, images) in group.modules.iter().zip(&served.modules) {
-            module.compiles.iter().zip(images).try_for_each(|(&product, image)| -> Result<()> {
-                add(Some(module), product, image)
-            })?;
-        }
-        if let Some(linked) =
-            served.modules.iter().flatten().next().filter(|_| group.device_link().is_some())
-        {
-            add(None, Product::Fatbin, linked)?;
         }
     }
     Ok(files)
+}
+
+/// Each file that compiling the group would have made, and the stored one that stands for it.
+fn products<'a>(
+    group: &'a GroupPlan,
+    served: &'a Served,
+) -> Vec<(Option<&'a ModulePlan>, Product, &'a StoredImage)> {
+    let mut products = Vec::new();
+    for (module, images) in group.modules.iter().zip(&served.modules) {
+        for (&product, image) in module.compiles.iter().zip(images) {
+            products.push((Some(module), product, image));
+        }
+    }
+    // All modules of a linked group have the same stored file, which is the link's result.
+    if group.device_link().is_some()
+        && let Some(linked) = served.modules.iter().flatten().next()
+    {
+        products.push((None, Product::Fatbin, linked));
+    }
+    products
 }

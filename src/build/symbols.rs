@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::compile::Verified;
+use super::verified::Verified;
 use crate::device::fatbin::objects::{strong_functions, strong_symbols};
 use crate::interface::{Interfaces, warnings};
 use crate::settings::{Group, Output};

@@ -1,8 +1,10 @@
 //! All that a build read for one group, by the names that the user knows.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use super::alias::Aliases;
+use crate::engine::StepRecord;
 use crate::engine::headers::{Doubt, Reads};
 
 #[derive(Debug, Default)]
@@ -17,4 +19,48 @@ pub(crate) struct Inputs {
     pub doubts: BTreeSet<(String, Doubt)>,
     /// The whole include path, the system's folders too.
     pub searched: BTreeSet<String>,
+}
+
+impl Inputs {
+    /// `steps` are the group's own, and `named` the files that its flags name.
+    pub fn new<'a>(
+        steps: &[&StepRecord],
+        named: impl Iterator<Item = &'a PathBuf>,
+        aliases: &Aliases,
+    ) -> Self {
+        let mut inputs = Self::default();
+        let restore = |path: &PathBuf| aliases.restore_path(path);
+        inputs.named.extend(named.filter_map(restore));
+
+        let mut distinct_reads = BTreeSet::new();
+        let mut scopes = Vec::new();
+        for record in steps {
+            let step = &record.step;
+            distinct_reads.extend(record.reads.as_ref());
+            scopes.extend(step.headers.as_ref().map(|headers| &headers.scope));
+            inputs.named.extend(step.files.iter().filter_map(restore));
+            if let Some(doubt) = record.doubt {
+                inputs.doubts.insert((step.label.subject.clone(), doubt));
+            }
+        }
+        let reads = Vec::from_iter(distinct_reads.into_iter().cloned());
+
+        let is_users = |path: &str| scopes.first().is_some_and(|scope| !scope.is_system(path));
+        for folder in BTreeSet::from_iter(scopes.iter().flat_map(|scope| &scope.folders)) {
+            inputs.searched.insert(aliases.restore(folder));
+            if is_users(folder) {
+                inputs.folders.extend(aliases.restore_path(Path::new(folder)));
+            }
+        }
+        // An `#include "..."` looks beside the file that has it.
+        for file in Reads::all_paths(&reads) {
+            if is_users(file)
+                && let Some(folder) = Path::new(file).parent()
+            {
+                inputs.folders.extend(aliases.restore_path(folder));
+            }
+        }
+        inputs.reads = reads.into_iter().map(|reads| aliases.restore_reads(reads)).collect();
+        inputs
+    }
 }

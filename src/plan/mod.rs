@@ -1,5 +1,6 @@
 //! Decides what to compile: settings, toolkit and platform in; a list of compiles out.
 
+mod context;
 pub mod flags;
 pub mod link;
 mod options;
@@ -8,33 +9,20 @@ pub mod targets;
 pub(crate) mod tests;
 pub mod typing;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub(crate) use context::Context;
 pub(crate) use options::Options;
 use targets::{Lists, Scope, Selection};
 
 use crate::arch::{Arch, CudaVersion, Targets};
 use crate::error::{Error, Result};
-use crate::settings::conditions::{self, Covered};
+use crate::settings::conditions::{self, Covered, Fallbacks};
 use crate::settings::{Group, Output, PackageKeys, sources};
-use crate::sys::env::Env;
 use crate::sys::platform::Platform;
 use crate::sys::text::join;
-use crate::toolkit::Toolkit;
-use crate::toolkit::host::HostCompiler;
-
-/// What a plan is made for.
-#[derive(Clone, Copy)]
-pub(crate) struct Context<'a> {
-    pub toolkit: &'a Toolkit,
-    pub host: &'a HostCompiler,
-    pub platform: &'a Platform,
-    pub env: &'a Env,
-    /// The package's folder, in which every command runs.
-    pub root: &'a Path,
-    pub debug: bool,
-}
 
 #[derive(Debug)]
 pub(crate) struct Plan {
@@ -98,6 +86,18 @@ impl GroupPlan {
         self.modules.iter().any(|module| module.typing.is_some())
     }
 
+    /// Fails if it has host code, and CUDA has none for `platform`.
+    pub fn check_platform(&self, platform: &Platform) -> Result<()> {
+        let has_host_code = self.output == Output::StaticLib && self.is_built();
+        if has_host_code && let Some(why) = platform.no_host_code() {
+            let message = format!("cannot build a static library for {}: {why}", platform.triple);
+            let help = "build for 64-bit Linux or Windows (MSVC), or set GPU_BUILD_SKIP=1 to \
+                        type-check only";
+            return Err(Error::config(message).help(help));
+        }
+        Ok(())
+    }
+
     /// The targets of the device link, if the group has one.
     pub fn device_link(&self) -> Option<&Targets> {
         let first = self.modules.iter().find(|module| module.compiles == [Product::Object])?;
@@ -110,7 +110,7 @@ impl GroupPlan {
 pub(crate) fn outline(
     package: &PackageKeys,
     groups: &[Group],
-    earlier: &Covered,
+    fallbacks: Fallbacks<'_>,
     root: &Path,
     lists: &Lists<'_>,
 ) -> Result<Plan> {
@@ -118,7 +118,7 @@ pub(crate) fn outline(
     let warnings =
         selection.warning.clone().into_iter().chain(selection.targets.hole_warning()).collect();
     let mut plan = Plan { warnings, selection, groups: Vec::new(), covered: Covered::new() };
-    (plan.groups, plan.covered) = conditions::decide(groups, earlier, |group, is_wanted| {
+    (plan.groups, plan.covered) = conditions::decide(groups, fallbacks, |group, is_wanted| {
         let planned =
             plan.group(group, is_wanted, root, lists).map_err(|error| group.fault(error))?;
         Ok((planned.is_built(), planned))
@@ -143,8 +143,10 @@ impl Plan {
         if let Some(error) = group.missing.clone().filter(|_| is_wanted) {
             return Err(error);
         }
-        let (output, skip_reason) = (group.output, needs_newer(group, lists.catalog.release));
-        let (options, mut modules) = (Arc::new(Options::linking(&group.keys)), Vec::new());
+        let output = group.output;
+        let skip_reason = needs_newer(group, lists.catalog.release);
+        let options = Arc::new(Options::linking(&group.keys));
+        let mut modules = Vec::new();
         let by_source = if is_wanted { group.keys_by_source(root, lists.env)? } else { Vec::new() };
         for (index, source) in group.sources.iter().enumerate() {
             let mut module = ModulePlan {
@@ -171,36 +173,38 @@ impl Plan {
         Ok(planned)
     }
 
-    /// Works out nvcc's options for the group at `index`, which is to be compiled.
+    /// Leaves nothing to compile, and so nothing to warn of. The targets stay.
+    pub fn drop_compiles(&mut self) {
+        self.warnings.clear();
+        for module in self.groups.iter_mut().flat_map(|group| &mut group.modules) {
+            module.compiles.clear();
+        }
+    }
+
+    /// Works out nvcc's options for the group at `index`. `headers` has the top folder of each of
+    /// its pinned headers, by name.
     pub fn add_options(
         &mut self,
         index: usize,
         package: &PackageKeys,
         group: &Group,
+        headers: &BTreeMap<String, PathBuf>,
         context: &Context<'_>,
     ) -> Result<()> {
-        let is_built = self.groups[index].is_built();
-        if let (Output::StaticLib, Some(why), true) =
-            (group.output, context.platform.no_host_code(), is_built)
-        {
-            let message =
-                format!("cannot build a static library for {}: {why}", context.platform.triple);
-            let help = "build for 64-bit Linux or Windows (MSVC), or set GPU_BUILD_SKIP=1 to \
-                        type-check only";
-            return Err(Error::config(message).help(help));
-        }
-        let options =
-            |keys| Options::new(keys, group.output, package.min_driver, context).map(Arc::new);
-        let (planned, by_source) =
-            (&mut self.groups[index], group.keys_by_source(context.root, context.env)?);
+        let options = |keys| {
+            Options::new(keys, group.output, package.min_driver, headers, context).map(Arc::new)
+        };
+        let by_source = group.keys_by_source(context.root, context.env)?;
+        let planned = &mut self.groups[index];
         planned.options = options(&group.keys)?;
-        for (module, own) in planned
-            .modules
-            .iter_mut()
-            .zip(&by_source)
-            .filter(|(module, _)| !module.is_off || module.typing.is_some())
-        {
-            module.options = own.as_ref().map_or(Ok(Arc::clone(&planned.options)), options)?;
+        for (module, own_keys) in planned.modules.iter_mut().zip(&by_source) {
+            if module.is_off && module.typing.is_none() {
+                continue;
+            }
+            module.options = match own_keys {
+                Some(keys) => options(keys)?,
+                None => Arc::clone(&planned.options),
+            };
             self.warnings.extend_from_slice(&module.options.warnings);
         }
         Ok(())
@@ -263,7 +267,12 @@ impl Plan {
         {
             self.warnings.push(format!("{} is left out: {no_target}", module.source.display()));
         }
+        self.check_device_link(group)
+    }
+
+    fn check_device_link(&mut self, group: &GroupPlan) -> Result<()> {
         let Some(linked) = group.device_link() else { return Ok(()) };
+        let name = &group.name;
         if let Some(odd) =
             group.modules.iter().find(|m| m.compiles == [Product::Object] && m.targets != *linked)
         {

@@ -1,8 +1,9 @@
 //! A group's settings, checked against the toolkit and turned into what nvcc is told.
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
-use super::Context;
+use super::context::Context;
 use super::flags::{Flag, classify, is_macro_name};
 use crate::arch::CudaVersion;
 use crate::device::compat::{Driver, ZSTD_DRIVER};
@@ -10,6 +11,8 @@ use crate::error::{Error, Result};
 use crate::settings::includes::{group_include_dirs, include_path};
 use crate::settings::variables::expand;
 use crate::settings::{ArchRange, Compress, GroupKeys, Output};
+use crate::sys::env::Env;
+use crate::toolkit::grammar::Argument;
 
 /// How the sources of a group are compiled. Nothing here is quoted yet.
 #[derive(Debug, Default)]
@@ -35,66 +38,114 @@ impl Options {
         Self { lto, rdc: lto || group.rdc == Some(true), ..Self::default() }
     }
 
+    /// `headers` has the top folder of each of the group's pinned headers, by name.
     pub(super) fn new(
         group: &GroupKeys,
         output: Output,
         min_driver: Option<Driver>,
+        headers: &BTreeMap<String, PathBuf>,
         context: &Context<'_>,
     ) -> Result<Self> {
-        let Context { root, env, toolkit, .. } = *context;
-        let Self { lto, rdc, mut warnings, .. } = Self::linking(group);
-        if lto && (group.rdc == Some(false) || matches!(output, Output::Ptx | Output::Cubin)) {
+        let Context { root, env, .. } = *context;
+        let mut options = Self::linking(group);
+        let can_link = group.rdc != Some(false) && !matches!(output, Output::Ptx | Output::Cubin);
+        if options.lto && !can_link {
             return Err(Error::config("`lto` needs a device link")
                 .help("use it with `rdc`, for a fatbin or a static library"));
         }
+        options.check_ptx = group.check_ptx != Some(false);
+        options.incremental = group.incremental.is_some_and(|mode| mode.applies(context.debug));
 
-        // In a macro's value, `${` may be meant as text.
-        let mut expand_or_keep = |text: &String| {
-            let mut keep = |error: Error| {
-                warnings.push(format!(
-                    "{}, so it stays as it is; `$${{` says that you mean that",
-                    error.message
-                ));
-                text.clone()
-            };
-            expand(text, env).unwrap_or_else(&mut keep)
-        };
-        // `${EXTRA:-}` is a define that may be absent.
-        let defines = group
-            .defines
-            .iter()
-            .filter_map(|text| Some(expand_or_keep(text)).filter(|d| !d.is_empty() || d == text));
-        let defines = Vec::from_iter(defines);
-        let mut arch_defines = Vec::new();
-        for (range, defines) in &group.arch_defines.0 {
-            arch_defines
-                .extend(defines.iter().map(|define| (range.clone(), expand_or_keep(define))));
-        }
-        let mut host_flags = platform_flags(output, context);
-        host_flags.extend(
-            group.host_flags.iter().map(&mut expand_or_keep).filter(|flag| !flag.is_empty()),
-        );
-        let arguments =
-            toolkit.grammar.parse(&Vec::from_iter(group.flags.iter().map(expand_or_keep)))?;
-        // Only macros and host flags can carry a `${` that was left.
-        for argument in
-            arguments.iter().filter(|a| !a.is("--define-macro") && !a.is("--compiler-options"))
-        {
-            expand(&argument.text, env)?;
-        }
-        let mut own = classify(&arguments, rdc, root)?;
+        options.add_defines(group, env);
+        options.add_host_flags(group, output, context);
+        let arguments = options.parse_flags(group, context)?;
+        options.flags = classify(&arguments, options.rdc, root)?;
+        options.drop_depfile_flags();
+        options.prepare_for_nvcc(root)?;
+        // The user's own flags come last, so that they win.
+        let from_keys = flags_from_keys(group, output, min_driver, &arguments, context)?;
+        options.flags.splice(0..0, from_keys.into_iter().map(Flag::Other));
 
-        // These would change the depfile that we ask for, and do nothing else.
+        options.include = group_include_dirs(group, root, env)?;
+        for (name, entry) in &group.headers {
+            let top = include_path(root, &headers[name])?;
+            for folder in &entry.include {
+                options.include.push(top.join(folder).components().collect());
+            }
+            options.pinned.push((top, name.clone()));
+        }
+        Ok(options)
+    }
+
+    /// Expands variables. In a macro's value `${` may be meant as text, so a fault is a warning.
+    fn expand_or_keep(&mut self, text: &str, env: &Env) -> String {
+        expand(text, env).unwrap_or_else(|error| {
+            let cause = error.message;
+            self.warnings
+                .push(format!("{cause}, so it stays as it is; `$${{` says that you mean that"));
+            text.to_owned()
+        })
+    }
+
+    fn add_defines(&mut self, group: &GroupKeys, env: &Env) {
+        for text in group.defines.iter() {
+            let define = self.expand_or_keep(text, env);
+            // `${EXTRA:-}` is a define that may be absent. One that is written empty is a fault.
+            if !define.is_empty() || text.is_empty() {
+                self.defines.push(define);
+            }
+        }
+        for (range, texts) in &group.arch_defines.0 {
+            for text in texts.iter() {
+                let define = self.expand_or_keep(text, env);
+                self.arch_defines.push((range.clone(), define));
+            }
+        }
+    }
+
+    fn add_host_flags(&mut self, group: &GroupKeys, output: Output, context: &Context<'_>) {
+        self.host_flags = platform_flags(output, context);
+        for text in group.host_flags.iter() {
+            let flag = self.expand_or_keep(text, context.env);
+            if !flag.is_empty() {
+                self.host_flags.push(flag);
+            }
+        }
+    }
+
+    fn parse_flags(&mut self, group: &GroupKeys, context: &Context<'_>) -> Result<Vec<Argument>> {
+        let words =
+            Vec::from_iter(group.flags.iter().map(|text| self.expand_or_keep(text, context.env)));
+        let arguments = context.toolkit.grammar.parse(&words)?;
+        for argument in &arguments {
+            // Only macros and host flags may keep a `${`. Elsewhere, this reports it.
+            if !argument.is("--define-macro") && !argument.is("--compiler-options") {
+                expand(&argument.text, context.env)?;
+            }
+        }
+        Ok(arguments)
+    }
+
+    /// These would change the depfile that we ask for, and do nothing else.
+    fn drop_depfile_flags(&mut self) {
         for flag in ["-MD", "-MMD", "-MP"] {
-            host_flags.retain(|other| other != flag);
-            own.retain(|other| *other != Flag::Host(flag.into()));
+            self.host_flags.retain(|other| other != flag);
+            self.flags.retain(|other| *other != Flag::Host(flag.into()));
         }
-        defines
-            .iter()
-            .chain(arch_defines.iter().map(|(_, define)| define))
-            .try_for_each(|d| check_define(d))?;
-        host_flags.iter().try_for_each(|flag| printable("host flag", flag))?;
-        for flag in &mut own {
+    }
+
+    /// Refuses text that nvcc cannot carry, and resolves the include folders in flags.
+    fn prepare_for_nvcc(&mut self, root: &Path) -> Result<()> {
+        for define in &self.defines {
+            check_define(define)?;
+        }
+        for (_, define) in &self.arch_defines {
+            check_define(define)?;
+        }
+        for flag in &self.host_flags {
+            printable("host flag", flag)?;
+        }
+        for flag in &mut self.flags {
             match flag {
                 Flag::Define(define) | Flag::Undefine(define) => check_define(define)?,
                 Flag::Host(flag) => printable("host flag", flag)?,
@@ -102,48 +153,7 @@ impl Options {
                 Flag::Other(_) => {}
             }
         }
-
-        let mut flags: Vec<String> = Vec::new();
-        // Host code is optimised in debug builds too, so that they share the cache with releases.
-        let is_optimised =
-            || toolkit.grammar.effective(&arguments, root, env).iter().any(|a| a.is("--optimize"));
-        flags.extend((output == Output::StaticLib && !is_optimised()).then(|| "-O3".into()));
-        if group.device_debug == Some(true) {
-            flags.push("-G".into());
-        } else if group.lineinfo == Some(true) || context.env.switch("GPU_BUILD_LINEINFO")? {
-            flags.push("-lineinfo".into());
-        }
-        if let Some(level) = group.fast_compile.filter(|_| context.debug) {
-            let option = supported("--Ofast-compile", "fast-compile", context)?;
-            flags.push(format!("{option}={level}"));
-        }
-        if let Some(threads) = &group.split_compile {
-            let option = supported("--split-compile", "split-compile", context)?;
-            flags.push(format!("{option}={}", threads.0));
-        }
-        if let Some(mode) = group.compress {
-            flags.extend(compression(mode, min_driver, context)?.iter().map(|f| f.to_string()));
-        }
-        let (mut include, mut pinned) = (group_include_dirs(group, root, env)?, Vec::new());
-        for (name, entry) in &group.headers {
-            let top = include_path(root, &crate::pinned::locate(name, entry, root, env)?)?;
-            include
-                .extend(entry.include.iter().map(|folder| top.join(folder).components().collect()));
-            pinned.push((top, name.clone()));
-        }
-        Ok(Self {
-            include,
-            pinned,
-            flags: flags.into_iter().map(Flag::Other).chain(own).collect(),
-            check_ptx: group.check_ptx != Some(false),
-            incremental: group.incremental.is_some_and(|mode| mode.applies(context.debug)),
-            defines,
-            arch_defines,
-            host_flags,
-            rdc,
-            lto,
-            warnings,
-        })
+        Ok(())
     }
 
     /// The flags that need no quoting.
@@ -161,6 +171,44 @@ impl Options {
             .filter_map(|flag| if let Flag::Include(path) = flag { Some(path) } else { None });
         self.include.iter().chain(in_flags)
     }
+}
+
+/// nvcc's flags for keys such as `lineinfo`. `arguments` are the user's own flags.
+fn flags_from_keys(
+    group: &GroupKeys,
+    output: Output,
+    min_driver: Option<Driver>,
+    arguments: &[Argument],
+    context: &Context<'_>,
+) -> Result<Vec<String>> {
+    let Context { root, env, toolkit, .. } = *context;
+    let mut flags: Vec<String> = Vec::new();
+    // Host code is optimised in debug builds too, so that they share the cache with releases.
+    if output == Output::StaticLib {
+        let effective = toolkit.grammar.effective(arguments, root, env);
+        if !effective.iter().any(|argument| argument.is("--optimize")) {
+            flags.push("-O3".into());
+        }
+    }
+    if group.device_debug == Some(true) {
+        flags.push("-G".into());
+    } else if group.lineinfo == Some(true) || env.switch("GPU_BUILD_LINEINFO")? {
+        flags.push("-lineinfo".into());
+    }
+    if context.debug
+        && let Some(level) = group.fast_compile
+    {
+        let option = supported("--Ofast-compile", "fast-compile", context)?;
+        flags.push(format!("{option}={level}"));
+    }
+    if let Some(threads) = &group.split_compile {
+        let option = supported("--split-compile", "split-compile", context)?;
+        flags.push(format!("{option}={}", threads.0));
+    }
+    if let Some(mode) = group.compress {
+        flags.extend(compression(mode, min_driver, context)?.iter().map(|flag| flag.to_string()));
+    }
+    Ok(flags)
 }
 
 fn supported(option: &'static str, setting: &str, context: &Context<'_>) -> Result<&'static str> {

@@ -2,7 +2,9 @@ use std::path::Path;
 
 use super::*;
 use crate::settings::manifest;
-use crate::toolkit::host::Family;
+use crate::sys::env::Env;
+use crate::toolkit::Toolkit;
+use crate::toolkit::host::{Family, HostCompiler};
 
 /// A package with `src/k.cu`, and a toolkit and compiler that exist only as data.
 pub(crate) struct Fixture {
@@ -44,13 +46,17 @@ impl Fixture {
 
     pub fn plan(&self, metadata: &str) -> Result<Plan> {
         let config = manifest::parse(&format!("[package.metadata.gpu-build]\n{metadata}"))?;
-        let (root, env, catalog) = (self.folder.path(), &self.env, &self.toolkit.catalog());
+        let root = self.folder.path();
+        let env = &self.env;
+        let catalog = &self.toolkit.catalog();
         let lists = Lists { catalog, env, tegra: false, debug: false, variables_win: true };
         let groups = config.groups(root, env)?;
-        let mut plan = outline(&config.package, &groups, &Covered::new(), root, &lists)?;
+        let mut plan =
+            outline(&config.package, &groups, Fallbacks::IfNeeded(&Covered::new()), root, &lists)?;
         for (index, group) in groups.iter().enumerate() {
             if plan.groups[index].is_built() {
-                plan.add_options(index, &config.package, group, &self.context())?;
+                plan.groups[index].check_platform(&self.platform)?;
+                plan.add_options(index, &config.package, group, &BTreeMap::new(), &self.context())?;
             }
         }
         Ok(plan)

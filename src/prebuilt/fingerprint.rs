@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::Package;
-use super::ownership::Ownership;
+use super::ownership::{Ownership, SEARCH_VARIABLES};
+use super::package::Package;
 use super::paths::{Portable, Spelling};
-use super::settings::{self, Settings, Style};
+use super::settings::{self, SettingsText, Style};
 use crate::error::Result;
 use crate::settings::Group;
 use crate::sys::digest::Digest;
@@ -16,12 +16,9 @@ use crate::sys::env::Env;
 use crate::sys::files::{children, file_name};
 use crate::sys::text::{find, join};
 
-/// The compiler searches these too. They matter only if a file there has a name that is included.
-pub(super) const SEARCH_VARIABLES: [&str; 2] = ["CPATH", "CPLUS_INCLUDE_PATH"];
-
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Fingerprint {
-    settings: Settings,
+    settings: SettingsText,
     /// Each file that the compilers read, with its hash; `None` for one that was looked for in vain.
     pub files: BTreeMap<String, Option<String>>,
     /// Where a new file could be found by an `#include` or a `__has_include`.
@@ -63,13 +60,13 @@ impl Fingerprint {
         let portable = &Portable::new(package, group, Spelling::Current);
         let name =
             |path: &PathBuf| (!seen.ownership.is_fixed(path)).then(|| portable.name_or_path(path));
-        let files = seen
-            .files
-            .iter()
-            .filter_map(name)
-            .map(|name| (name.clone(), hash(&portable.path(&name))));
+        let mut files = BTreeMap::new();
+        for name in seen.files.iter().filter_map(name) {
+            let hash = hash(&portable.path(&name));
+            files.insert(name, hash);
+        }
         let mut made = Self {
-            files: files.collect(),
+            files,
             folders: seen.folders.iter().filter_map(name).collect(),
             any_name: seen.any_name,
             names: seen.names,
@@ -78,6 +75,12 @@ impl Fingerprint {
         made.settings = made.current_settings(package, group, Spelling::Current, prebuilt)?;
         made.present = made.candidates(&made.folders, portable, prebuilt);
         Ok(made)
+    }
+
+    /// The files that must be there for it to be current.
+    pub fn inputs(&self) -> BTreeSet<String> {
+        let read = self.files.iter().filter(|(_, hash)| hash.is_some()).map(|(name, _)| name);
+        read.chain(&self.present).cloned().collect()
     }
 
     /// The variables that were set when it was made, and that its users would have to set too.
@@ -120,26 +123,28 @@ impl Fingerprint {
         let now = self
             .current_settings(package, group, spelling, prebuilt)
             .map_err(|error| error.message)?;
-        let keys = BTreeSet::from_iter(now.keys().chain(self.settings.keys()));
-        let differing = keys.into_iter().filter(|key| now.get(*key) != self.settings.get(*key));
-        let mut changes = Vec::from_iter(
-            differing.map(|key| setting_change(key, self.settings.get(key), now.get(key))),
-        );
+        let mut changes = Vec::new();
+        for key in BTreeSet::from_iter(now.keys().chain(self.settings.keys())) {
+            if now.get(key) != self.settings.get(key) {
+                changes.push(setting_change(key, self.settings.get(key), now.get(key)));
+            }
+        }
         for (name, recorded) in &self.files {
-            changes.extend(match (recorded, hash(&portable.path(name))) {
-                (old, new) if *old == new => None,
-                (_, None) => Some(format!("{name} is missing")),
-                _ => Some(format!("{name} has changed")),
-            });
+            match hash(&portable.path(name)) {
+                current if current == *recorded => {}
+                None => changes.push(format!("{name} is missing")),
+                Some(_) => changes.push(format!("{name} has changed")),
+            }
         }
         let present = self.candidates(&self.folders, portable, prebuilt);
-        changes.extend(
-            present
-                .difference(&self.present)
-                .map(|name| format!("{name} is new, and an #include could find it")),
-        );
-        let gone = self.present.difference(&present).filter(|name| !self.files.contains_key(*name));
-        changes.extend(gone.map(|name| format!("{name} is missing")));
+        for name in present.difference(&self.present) {
+            changes.push(format!("{name} is new, and an #include could find it"));
+        }
+        for name in self.present.difference(&present) {
+            if !self.files.contains_key(name) {
+                changes.push(format!("{name} is missing"));
+            }
+        }
         match changes.len() {
             0 => Ok(()),
             1..=6 => Err(changes.join("; ")),
@@ -163,24 +168,25 @@ impl Fingerprint {
         group: &Group,
         spelling: Spelling,
         prebuilt: &Path,
-    ) -> Result<Settings> {
+    ) -> Result<SettingsText> {
         let portable = &Portable::new(package, group, spelling);
         let style = Style { portable, spelling, searched: &self.folders };
         let mut all = settings::describe(package, group, style)?;
         for variable in SEARCH_VARIABLES {
-            let folders = package
-                .env
-                .paths(variable)
-                .into_iter()
-                .map(|folder| BTreeSet::from([portable.name_or_path(&folder)]));
-            let found = Vec::from_iter(
-                folders.flat_map(|folder| self.candidates(&folder, portable, prebuilt)),
-            );
-            all.extend((!found.is_empty()).then(|| (variable.to_owned(), found)));
+            let mut found = Vec::new();
+            for folder in package.env.paths(variable) {
+                let folder = BTreeSet::from([portable.name_or_path(&folder)]);
+                found.extend(self.candidates(&folder, portable, prebuilt));
+            }
+            if !found.is_empty() {
+                all.insert(variable.to_owned(), found);
+            }
         }
         Ok(all)
     }
 
+    /// Every ending of every name, under its first part: `a/b.h` gives `a/b.h` and `b.h`. One listing
+    /// of a folder then shows which names are worth trying there.
     fn names_by_first_part(&self) -> BTreeMap<&str, BTreeSet<&str>> {
         let mut all: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
         for name in &self.names {
@@ -200,9 +206,11 @@ impl Fingerprint {
         portable: &Portable,
         prebuilt: &Path,
     ) -> BTreeSet<String> {
-        let (names, mut found) = (self.names_by_first_part(), Vec::new());
+        let names = self.names_by_first_part();
+        let mut found = Vec::new();
         for folder in folders.iter().map(|name| portable.path(name)) {
             let entries = children(&folder);
+            // A name may also start with `/`, `./` or `../`, which no listing has.
             let firsts = entries.iter().map(|entry| file_name(entry)).chain(["", ".", ".."]);
             found.extend(
                 firsts.filter_map(|first| names.get(first)).flatten().map(|name| folder.join(name)),
@@ -228,7 +236,8 @@ fn may_be_header(path: &Path, prebuilt: &Path) -> bool {
 }
 
 fn setting_change(key: &str, old: Option<&Vec<String>>, new: Option<&Vec<String>>) -> String {
-    let (old, new) = (old.cloned().unwrap_or_default(), new.cloned().unwrap_or_default());
+    let old = old.cloned().unwrap_or_default();
+    let new = new.cloned().unwrap_or_default();
     let only = |all: &[String], others: &[String]| {
         join(all.iter().filter(|item| !others.contains(item)), " ")
     };
@@ -244,8 +253,8 @@ fn setting_change(key: &str, old: Option<&Vec<String>>, new: Option<&Vec<String>
 
 /// Text as every checkout has it: the compilers see no byte-order mark, and no CR before an LF.
 pub(super) fn normalised(bytes: &[u8]) -> Vec<u8> {
-    let (mut rest, mut text) =
-        (bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes), Vec::new());
+    let mut rest = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    let mut text = Vec::new();
     while let Some(at) = find(rest, b"\r\n") {
         text.extend_from_slice(&rest[..at]);
         rest = &rest[at + 1..];

@@ -134,14 +134,13 @@ mod tests {
 
     /// A folder with one group, whose files all hold `content`.
     fn staged(names: &[&str], content: &str) -> tempfile::TempDir {
-        static TOOLKIT: std::sync::LazyLock<crate::toolkit::Toolkit> =
-            std::sync::LazyLock::new(crate::testing::toolkit);
+        let toolkit = crate::toolkit::Toolkit::described("13.0.88", "80", "");
         let folder = tempfile::tempdir().unwrap();
         let group = folder.path().join("g");
         for name in names {
             write_if_changed(&group.join(name), content).unwrap();
         }
-        let record = Record::new(&TOOLKIT, None, &group, Fingerprint::default()).unwrap();
+        let record = Record::new(&toolkit, None, &group, Fingerprint::default()).unwrap();
         record.write(folder.path(), "g").unwrap();
         folder
     }

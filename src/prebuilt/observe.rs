@@ -1,5 +1,6 @@
 //! What the compilers looked at, in the form that a record needs.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::fingerprint::Observed;
@@ -12,8 +13,8 @@ use crate::plan::{Context, GroupPlan};
 use crate::settings::sources::local;
 use crate::sys::text::join;
 
-pub(crate) fn observed(
-    inputs: Inputs,
+pub(super) fn observed(
+    inputs: &Inputs,
     plan: &GroupPlan,
     context: &Context<'_>,
     generated: Option<&Path>,
@@ -25,45 +26,44 @@ pub(crate) fn observed(
         ))
         .help("remove that, or set SOURCE_DATE_EPOCH for the clock"));
     }
-    let (paths, tracker) = (Reads::all_paths(&inputs.reads), HeaderTracker::new(context.root));
-    let beside = paths.iter().filter_map(|path| Path::new(path).parent());
-    // Where a header lies is this machine's business, so its name starts at the folder searched.
-    let name = |path: &&str| {
-        let inside =
-            inputs.searched.iter().filter_map(|folder| Path::new(path).strip_prefix(folder).ok());
-        let name = inside
-            .max_by_key(|rest| rest.as_os_str().len())
-            .filter(|_| Path::new(path).is_absolute());
-        let last_parts = || {
-            Path::new(path)
-                .ancestors()
-                .nth(4)
-                .and_then(|top| Path::new(path).strip_prefix(top).ok())
-                .filter(|_| Path::new(path).is_absolute())
-        };
-        join(
-            name.or_else(last_parts)
-                .unwrap_or(path.as_ref())
-                .iter()
-                .map(|part| part.to_string_lossy()),
-            "/",
-        )
-    };
-    Ok(Observed {
-        names: paths
-            .iter()
-            .map(name)
-            .chain(paths.iter().flat_map(|path| tracker.probes(path)))
-            .collect(),
+    let tracker = HeaderTracker::new(context.root);
+    let mut seen = Observed {
+        files: inputs.named.clone(),
+        folders: inputs.searched.iter().map(PathBuf::from).collect(),
+        names: BTreeSet::new(),
         any_name: inputs.doubts.iter().any(|(_, doubt)| *doubt == Doubt::UnknownHeaders),
-        folders: inputs.searched.iter().map(Path::new).chain(beside).map(Path::to_owned).collect(),
-        files: paths.iter().map(PathBuf::from).chain(inputs.named.clone()).collect(),
         ownership: Ownership::new(plan, context, inputs.searched.iter(), generated),
-    })
+    };
+    for file in Reads::all_paths(&inputs.reads) {
+        let path = Path::new(file);
+        seen.files.insert(path.to_owned());
+        // An `#include "..."` looks beside the file that has it.
+        seen.folders.extend(path.parent().map(Path::to_owned));
+        seen.names.insert(header_name(path, &inputs.searched));
+        seen.names.extend(tracker.probes(file));
+    }
+    Ok(seen)
+}
+
+/// The longest name by which an `#include` could have asked for `path`. Where the `searched`
+/// folders lie is this machine's business, so it starts below them.
+pub(super) fn header_name(path: &Path, searched: &BTreeSet<String>) -> String {
+    /// How many parts are kept of a path that is under none of them.
+    const LAST_PARTS: usize = 4;
+    let mut name = path;
+    if path.is_absolute() {
+        let inside = searched.iter().filter_map(|folder| path.strip_prefix(folder).ok());
+        if let Some(longest) = inside.max_by_key(|rest| rest.as_os_str().len()) {
+            name = longest;
+        } else if let Some(top) = path.ancestors().nth(LAST_PARTS) {
+            name = path.strip_prefix(top).unwrap_or(path);
+        }
+    }
+    join(name.iter().map(|part| part.to_string_lossy()), "/")
 }
 
 /// Names the first lines of the group's own files that depend on the platform.
-pub(crate) fn platform_warning(group: &str, seen: &Observed, root: &Path) -> Option<String> {
+pub(super) fn platform_warning(group: &str, seen: &Observed, root: &Path) -> Option<String> {
     const SHOWN: usize = 5;
     let mut lines = Vec::new();
     for file in seen.files.iter().filter(|file| !seen.ownership.is_fixed(file)) {

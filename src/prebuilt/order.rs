@@ -1,16 +1,27 @@
 //! What `cargo gpu-build prebuild` and a build script tell each other.
+//!
+//! Only the script knows all the settings. So the command writes an order to a temporary folder and
+//! runs Cargo. The script leaves there a status for each group, and what the prebuilt folder is to
+//! hold. The two may be of different releases, so the names of files and fields must stay.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::fs;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::error::{Error, IoContext, Result};
+use crate::settings::{Group, Output};
+use crate::sys::env::Env;
+use crate::sys::files::{children, resolve, write_if_changed};
+
+/// Names the order's file.
 pub const VARIABLE: &str = "GPU_BUILD_PREBUILD_ORDER";
-pub const STAGED: &str = "staged";
-pub const OUTCOMES: &str = "outcomes";
+const STAGED: &str = "staged";
+const STATUSES: &str = "outcomes";
 
 #[derive(Serialize, Deserialize)]
-pub struct Order {
+pub(crate) struct Order {
     /// The folder of the package that it is for. Other packages compile nothing meanwhile.
     pub package: PathBuf,
     /// Whether the folder is only checked.
@@ -20,9 +31,17 @@ pub struct Order {
     pub folder: PathBuf,
 }
 
+/// What the folder's record of a group holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Content {
+    /// With their types, if the group is typed.
+    Kernels,
+    Types,
+}
+
 /// What came of one group.
 #[derive(Serialize, Deserialize)]
-pub struct Outcome {
+pub(crate) struct GroupStatus {
     pub group: String,
     /// The package's prebuilt folder.
     pub folder: PathBuf,
@@ -32,4 +51,65 @@ pub struct Outcome {
     pub warnings: Vec<String>,
     /// The files that its record depends on, as the record names them.
     pub inputs: BTreeSet<String>,
+}
+
+impl Order {
+    /// Returns the file, for `VARIABLE` to name.
+    pub fn write(&self) -> Result<PathBuf> {
+        let file = self.folder.join("order");
+        let json = serde_json::to_vec(self).map_err(|cause| Error::input(cause.to_string()))?;
+        write_if_changed(&file, json)?;
+        Ok(file)
+    }
+
+    pub fn from_env(env: &Env) -> Result<Option<Self>> {
+        let Some(file) = env.path(VARIABLE) else { return Ok(None) };
+        let json = fs::read(&file).cannot("read", &file)?;
+        let order = serde_json::from_slice(&json).map_err(|cause| {
+            Error::input(format!("cannot read the order to prebuild: {cause}"))
+                .help("install the cargo-gpu-build of the gpu-build version that the crate uses")
+        })?;
+        Ok(Some(order))
+    }
+
+    pub fn is_for(&self, package: &Path) -> bool {
+        resolve(&self.package) == resolve(package)
+    }
+
+    /// Whether the script of the package in this folder will use a toolkit.
+    pub fn compiles(&self, package: &Path) -> bool {
+        !self.check && self.is_for(package)
+    }
+
+    /// `None` if the group gets no record.
+    pub fn content(&self, group: &Group) -> Option<Content> {
+        if !self.types_only && group.output != Output::StaticLib {
+            Some(Content::Kernels)
+        } else if group.is_typed() {
+            Some(Content::Types)
+        } else {
+            None
+        }
+    }
+
+    /// Where the script puts what the prebuilt folder is to hold.
+    pub fn staged(&self) -> PathBuf {
+        self.folder.join(STAGED)
+    }
+
+    pub fn write_status(&self, status: &GroupStatus) -> Result<()> {
+        let json = serde_json::to_vec(status).map_err(|cause| Error::io(cause.to_string()))?;
+        write_if_changed(&self.folder.join(STATUSES).join(&status.group), json)
+    }
+
+    pub fn read_statuses(&self) -> Result<Vec<GroupStatus>> {
+        let mut statuses = Vec::new();
+        for file in children(&self.folder.join(STATUSES)) {
+            let json = fs::read(&file).cannot("read", &file)?;
+            let status =
+                serde_json::from_slice(&json).map_err(|cause| Error::input(cause.to_string()))?;
+            statuses.push(status);
+        }
+        Ok(statuses)
+    }
 }

@@ -7,6 +7,9 @@ use crate::plan::{Context, GroupPlan, Options};
 use crate::sys::files::resolve;
 use crate::toolkit::grammar::{split_list, split_words};
 
+/// The compiler searches these too. They matter only if a file there has a name that is included.
+pub(super) const SEARCH_VARIABLES: [&str; 2] = ["CPATH", "CPLUS_INCLUDE_PATH"];
+
 const SYSTEM: [&str; 3] = ["/usr/include", "/usr/lib", "/usr/local/include"];
 /// The folders beside its `bin` in which a compiler keeps its own files.
 const COMPILER_PARTS: [&str; 5] = ["bin", "include", "lib", "lib64", "libexec"];
@@ -79,7 +82,7 @@ impl Ownership {
 fn named_paths(options: &Options, context: &Context<'_>) -> Vec<PathBuf> {
     let Context { root, env, toolkit, .. } = *context;
     let mut paths = Vec::from_iter(options.include_folders().cloned());
-    paths.extend(super::fingerprint::SEARCH_VARIABLES.iter().flat_map(|name| env.paths(name)));
+    paths.extend(SEARCH_VARIABLES.iter().flat_map(|name| env.paths(name)));
 
     let mut host_words = options.host_flags.clone();
     for flag in &options.flags {

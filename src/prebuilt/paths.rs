@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Package;
-use crate::settings::sources::SourceSpec;
+use super::package::Package;
+use crate::settings::values::SourceSpec;
 use crate::settings::{Group, GroupKeys};
 use crate::sys::text::join;
 
@@ -35,20 +35,21 @@ impl Portable {
             .iter()
             .flat_map(|text| text.split("${").skip(1))
             .filter_map(|rest| rest.split([':', '}']).next());
-        let mut starts = Vec::from_iter(
-            package.generated.map(|folder| ("${OUT_DIR}".into(), folder.to_owned())),
-        );
+        let mut starts = Vec::new();
+        if let Some(folder) = package.generated {
+            starts.push(("${OUT_DIR}".to_owned(), folder.to_owned()));
+        }
         for name in names {
-            let folders = package
-                .env
-                .paths(name)
-                .into_iter()
-                .enumerate()
-                .filter(|(_, path)| path.is_absolute());
-            starts.extend(folders.map(|(index, path)| match index {
-                0 => (format!("${{{name}}}"), path),
-                _ => (format!("${{{name}:{}}}", index + 1), path),
-            }));
+            for (index, folder) in package.env.paths(name).into_iter().enumerate() {
+                let written = if index == 0 {
+                    format!("${{{name}}}")
+                } else {
+                    format!("${{{name}:{}}}", index + 1)
+                };
+                if folder.is_absolute() {
+                    starts.push((written, folder));
+                }
+            }
         }
         starts.push((String::new(), package.root.to_owned()));
         Self(starts)
@@ -89,8 +90,8 @@ impl Portable {
         let (start, rest) = inside.rev().min_by_key(|(_, rest)| rest.iter().count())?;
         let parts =
             [start.into()].into_iter().chain(rest.iter().map(|part| part.to_string_lossy()));
-        Some(join(parts.filter(|part| !part.is_empty()), "/"))
-            .map(|name| if name.is_empty() { ".".into() } else { name })
+        let name = join(parts.filter(|part| !part.is_empty()), "/");
+        Some(if name.is_empty() { ".".into() } else { name })
     }
 
     /// The same, but any other path stays as it is.

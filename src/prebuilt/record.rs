@@ -29,7 +29,7 @@ pub(crate) struct Record {
     checksum: String,
     pub toolkit: Maker,
     /// `None` if only types were recorded.
-    pub kernels: Option<Kernels>,
+    pub kernels: Option<StoredKernels>,
     /// Each file's name in the group's folder, and its hash.
     pub files: BTreeMap<String, String>,
     pub fingerprint: Fingerprint,
@@ -45,7 +45,7 @@ pub(crate) struct Maker {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Kernels {
+pub(crate) struct StoredKernels {
     /// Whether cuobjdump has checked the files.
     pub checked_with_cuobjdump: bool,
     /// Each source that was built, by its stem.
@@ -73,7 +73,7 @@ impl Record {
     /// `folder` is the group's own, and all that is in it is listed.
     pub fn new(
         toolkit: &Toolkit,
-        kernels: Option<Kernels>,
+        kernels: Option<StoredKernels>,
         folder: &Path,
         fingerprint: Fingerprint,
     ) -> Result<Self> {
@@ -82,14 +82,17 @@ impl Record {
             build: toolkit.version.patch,
             offers: toolkit.archs.clone(),
         };
-        let hashed = |path: &PathBuf| {
-            Ok((
-                file_name(path).to_owned(),
-                Digest::of_file(path).cannot("read", path)?.to_string(),
-            ))
-        };
-        let files = children(folder).iter().map(hashed).collect::<Result<_>>()?;
+        let mut files = BTreeMap::new();
+        for path in children(folder) {
+            let hash = Digest::of_file(&path).cannot("read", &path)?;
+            files.insert(file_name(&path).to_owned(), hash.to_string());
+        }
         Ok(Self { format: FORMAT, checksum: String::new(), toolkit, kernels, files, fingerprint })
+    }
+
+    /// Whether `folder` has a sound record of `group` with more than its types.
+    pub fn has_kernels(folder: &Path, group: &str) -> bool {
+        Self::read(folder, group).is_ok_and(|record| record.kernels.is_some())
     }
 
     pub fn path(folder: &Path, group: &str) -> PathBuf {
@@ -117,11 +120,14 @@ impl Record {
             .map_err(|cause| format!("{name} cannot be read: {cause}"))?;
         let text = String::from_utf8_lossy(&normalised(&bytes)).trim().to_owned();
         let parsed = serde_json::from_str::<Self>(&text);
-        let format = parsed
-            .as_ref()
-            .map(|record| record.format)
-            .or_else(|_| serde_json::from_str(&text).map(|head: Head| head.format));
-        if let Some(format) = format.ok().filter(|&format| format > FORMAT) {
+        // A newer format may not parse as a whole.
+        let format = match &parsed {
+            Ok(record) => Some(record.format),
+            Err(_) => serde_json::from_str::<Head>(&text).ok().map(|head| head.format),
+        };
+        if let Some(format) = format
+            && format > FORMAT
+        {
             return Err(format!("{name} has format {format}, which needs a newer gpu-build"));
         }
         let record = parsed.map_err(|cause| format!("{name} is damaged: {cause}"))?;

@@ -5,18 +5,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use super::Package;
+use super::package::Package;
 use super::paths::{Portable, Spelling};
 use crate::error::Result;
 use crate::settings::includes::group_include_dirs_if;
 use crate::settings::pinned::Pinned;
 use crate::settings::variables::expand;
-use crate::settings::{Group, GroupKeys};
+use crate::settings::{Group, GroupKeys, Output, Typed};
 use crate::sys::env::Env;
 use crate::toolkit::grammar::split_words;
 
 /// Each key or variable that is set, with its values.
-pub(super) type Settings = BTreeMap<String, Vec<String>>;
+pub(super) type SettingsText = BTreeMap<String, Vec<String>>;
 
 /// The variables with which a user asks nvcc or its tools for other code.
 pub(super) const VARIABLES: [&str; 12] = [
@@ -43,7 +43,11 @@ pub(super) struct Style<'a> {
     pub searched: &'a BTreeSet<String>,
 }
 
-pub(super) fn describe(package: &Package<'_>, group: &Group, style: Style<'_>) -> Result<Settings> {
+pub(super) fn describe(
+    package: &Package<'_>,
+    group: &Group,
+    style: Style<'_>,
+) -> Result<SettingsText> {
     let Package { root, env, .. } = *package;
     let portable = style.portable;
     let mut all = of_keys(&group.keys, package, style)?;
@@ -61,18 +65,19 @@ pub(super) fn describe(package: &Package<'_>, group: &Group, style: Style<'_>) -
         set(&variable, texts(&env.get(&variable)));
     }
     for (source, own) in group.sources.iter().zip(group.keys_by_source(root, env)?) {
-        let own = own.map(|keys| of_keys(&keys, package, style)).transpose()?.unwrap_or_default();
-        let differing =
-            Vec::from_iter(own.into_iter().filter(|(key, values)| all.get(key) != Some(values)));
-        all.extend(differing.into_iter().map(|(key, values)| {
-            (format!("{key} of {}", portable.name_or_path(&source.path)), values)
-        }));
+        let Some(keys) = own else { continue };
+        let file = portable.name_or_path(&source.path);
+        for (key, values) in of_keys(&keys, package, style)? {
+            if all.get(&key) != Some(&values) {
+                all.insert(format!("{key} of {file}"), values);
+            }
+        }
     }
     all.retain(|_, values| !values.is_empty());
     Ok(all)
 }
 
-fn of_keys(keys: &GroupKeys, package: &Package<'_>, style: Style<'_>) -> Result<Settings> {
+fn of_keys(keys: &GroupKeys, package: &Package<'_>, style: Style<'_>) -> Result<SettingsText> {
     let portable = style.portable;
     // Every key is named, so that a new one does not compile until someone has decided about it.
     let GroupKeys {
@@ -139,7 +144,7 @@ fn of_keys(keys: &GroupKeys, package: &Package<'_>, style: Style<'_>) -> Result<
     };
     let include = group_include_dirs_if(keys, package.root, package.env, &exists)?;
     let entries = [
-        ("output", texts(&output.or(Some(crate::Output::Fatbin)))),
+        ("output", texts(&output.or(Some(Output::Fatbin)))),
         ("archs", texts(archs)),
         ("min-arch", texts(min_arch)),
         ("include", include.iter().map(|folder| portable.name_or_path(folder)).collect()),
@@ -154,7 +159,7 @@ fn of_keys(keys: &GroupKeys, package: &Package<'_>, style: Style<'_>) -> Result<
         ("lineinfo", on(lineinfo)),
         ("device-debug", on(device_debug)),
         ("compress", texts(compress)),
-        ("typed", on(&typed.map(|mode| mode != crate::Typed::Off))),
+        ("typed", on(&typed.map(|mode| mode != Typed::Off))),
         ("constants", constants.to_vec()),
         ("split-compile", texts(&split_compile.as_ref().map(|threads| threads.0))),
     ];
@@ -170,16 +175,16 @@ fn variable(name: &str, env: &Env) -> Result<Vec<String>> {
     if name == "GPU_BUILD_LINEINFO" {
         return Ok(texts(&env.switch(name)?.then_some(1)));
     }
-    let (mut words, mut kept) =
-        (split_words(&env.get(name).unwrap_or_default()).into_iter(), Vec::new());
+    let mut words = split_words(&env.get(name).unwrap_or_default()).into_iter();
+    let mut kept = Vec::new();
     while let Some(word) = words.next() {
-        match word
-            .trim_start_matches('-')
-            .split_once('=')
-            .map_or((word.trim_start_matches('-'), false), |(option, _)| (option, true))
-        {
-            ("ccbin" | "compiler-bindir", false) => drop(words.next()),
-            ("ccbin" | "compiler-bindir" | "allow-unsupported-compiler", _) => {}
+        let option = word.trim_start_matches('-').split('=').next().unwrap_or_default();
+        match option {
+            // Its value is the next word.
+            "ccbin" | "compiler-bindir" if !word.contains('=') => {
+                words.next();
+            }
+            "ccbin" | "compiler-bindir" | "allow-unsupported-compiler" => {}
             _ => kept.push(word),
         }
     }

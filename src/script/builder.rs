@@ -13,7 +13,6 @@ use crate::error::{Error, Result};
 use crate::settings::keys::{group_keys, package_keys};
 use crate::settings::layer::{Layer, List};
 use crate::settings::pinned::Pinned;
-use crate::settings::sources::SourceSpec;
 use crate::settings::values::*;
 use crate::settings::variables::literal;
 use crate::settings::{GroupKeys, Settings};

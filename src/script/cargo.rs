@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use crate::build::{Request, Totals};
+use crate::build::{Goal, Request, Totals};
 use crate::error::{Error, IoContext, Result};
 use crate::plan::link::Library;
 use crate::prebuilt::Policy;
@@ -75,8 +75,7 @@ impl Script {
         earlier: &'a Totals,
     ) -> Result<Request<'a>> {
         Ok(Request {
-            prebuilt: Policy::from_env(env)?,
-            types_only: false,
+            goal: Goal::Build(Policy::from_env(env)?),
             package: &settings.package,
             groups,
             env,
@@ -99,6 +98,14 @@ impl Script {
     }
 }
 
+/// Whether the user, or docs.rs, asks for a build without kernels.
+pub(super) fn is_skipped(env: &Env) -> Result<bool> {
+    // Both are read, so that Cargo watches both.
+    let is_asked = env.switch("GPU_BUILD_SKIP")?;
+    let is_for_docs = env.get("DOCS_RS").is_some();
+    Ok(is_asked || is_for_docs)
+}
+
 /// Lines for Cargo, printed only once the build has succeeded, so that they bury no error.
 #[derive(Debug, Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Directives(String);
@@ -112,7 +119,9 @@ impl Directives {
     }
 
     pub fn warn(&mut self, warning: &str) {
-        warning.lines().for_each(|line| self.add("warning", line));
+        for line in warning.lines() {
+            self.add("warning", line);
+        }
     }
 
     pub fn group(&mut self, name: &str, is_built: bool) {

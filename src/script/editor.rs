@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::build::Request;
+use crate::build::{Goal, Request};
 use crate::error::Result;
 use crate::plan::flags::Flag;
 use crate::plan::{Context, GroupPlan, ModulePlan};
@@ -26,14 +26,16 @@ pub(super) fn entries<'a>(
     context: &Context<'_>,
     support: &Path,
 ) -> Result<Vec<Value>> {
-    STAND_INS.iter().try_for_each(|(name, text)| write_if_changed(&support.join(name), text))?;
+    for (name, text) in STAND_INS {
+        write_if_changed(&support.join(name), text)?;
+    }
     let modules = groups.flat_map(|group| &group.modules);
     Ok(modules.map(|module| entry(module, context, support)).collect())
 }
 
 /// The entries of all groups. A build works out no options for those that are prebuilt.
 pub(super) fn entries_as_if_compiled(request: Request<'_>, support: &Path) -> Result<Vec<Value>> {
-    let planned = Request { prebuilt: Policy::Off, ..request }.plan()?;
+    let planned = Request { goal: Goal::Build(Policy::Off), ..request }.plan()?;
     match planned.context() {
         Some(context) => entries(planned.plan.groups.iter(), &context, support),
         None => Ok(Vec::new()),
@@ -45,7 +47,8 @@ fn entry(module: &ModulePlan, context: &Context<'_>, support: &Path) -> Value {
     const CUDA: &str = "-x cuda --cuda-host-only -nocudainc -nocudalib --no-cuda-version-check \
                         -include __clang_cuda_runtime_wrapper.h -Wno-unknown-cuda-version \
                         -include gpu-build-editor.h -Xclang -fcuda-allow-variadic-functions";
-    let (options, root) = (&module.options, context.root);
+    let options = &module.options;
+    let root = context.root;
     let standard =
         options.other_flags().find_map(|f| f.trim_start_matches('-').strip_prefix("std="));
     let mut args = vec!["clang++".to_owned(), format!("-std={}", standard.unwrap_or("c++17"))];

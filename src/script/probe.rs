@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use super::cargo::{Directives, Script};
+use super::cargo::{Directives, Script, is_skipped};
 use crate::arch::{Arch, CudaVersion};
 use crate::error::Result;
 use crate::plan::targets;
+use crate::prebuilt::order::Order;
 use crate::settings::Group;
 use crate::sys::env::Env;
 use crate::sys::sync::Locked;
@@ -61,18 +62,18 @@ pub(crate) fn run() -> Result<Probe> {
     let earlier = Default::default();
     let request = script.request(&settings, &groups, env, &earlier)?;
     let is_off = !groups.is_empty() && groups.iter().all(Group::is_off);
-    let is_skipped = super::is_skipped(env)?
-        || crate::prebuilt::order::Order::from_env(env)?.is_some_and(|order| order.skips(&script));
-    let prebuilt = if is_skipped { None } else { request.plan_without_tools()?.ok() };
-    let toolkit = match is_skipped || prebuilt.is_some() {
-        true => None,
-        false => match discover::find(env, settings.package.toolkit.as_ref().map(|r| &r.0)) {
+    let is_skipped = is_skipped(env)?
+        || Order::from_env(env)?.is_some_and(|order| !order.compiles(&script.root));
+    let recorded = if is_skipped { None } else { request.prebuilt_catalog()? };
+    let toolkit = if is_skipped || recorded.is_some() {
+        None
+    } else {
+        match discover::find(env, settings.package.toolkit.as_ref().map(|r| &r.0)) {
             // Settings that the script makes in code may yet let the prebuilt folder serve.
             Err(_) if is_off || settings.package.prebuilt.is_some() => None,
             found => Some(found?),
-        },
+        }
     };
-    let recorded = prebuilt.and_then(|planned| Some(planned.records.first()?.toolkit.catalog()));
     let catalog = recorded.or(toolkit.as_ref().map(|toolkit| toolkit.catalog()));
     let select = |catalog: &Catalog| targets::select(&settings.package, &request.lists(catalog));
     let targets = match &catalog {

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::Presentation;
+use super::presentation::Presentation;
 use crate::build::Request;
 use crate::build::report::StepOutcome;
 use crate::sys::digest::Digest;
@@ -46,13 +46,19 @@ impl<'a> Replay<'a> {
 
     pub fn load(&self) -> Option<Presentation> {
         let mut saved: Saved = serde_json::from_slice(&std::fs::read(&self.file).ok()?).ok()?;
-        (self.state(&saved, None)? == saved.state).then_some(())?;
-        saved.variables.iter().for_each(|name| self.env.track(name));
+        if self.state(&saved, None)? != saved.state {
+            return None;
+        }
+        for name in &saved.variables {
+            self.env.track(name);
+        }
         let report = &mut saved.presentation.report;
         report.read_inventories().ok()?;
         for step in &mut report.steps {
-            (step.outcome, step.reason, step.start_ms, step.duration_ms) =
-                (StepOutcome::Cached, None, 0, 0);
+            step.outcome = StepOutcome::Cached;
+            step.reason = None;
+            step.start_ms = 0;
+            step.duration_ms = 0;
         }
         Some(saved.presentation)
     }

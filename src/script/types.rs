@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use super::cargo::Script;
 use super::handover::FOLDER;
 use super::watch::Watch;
-use crate::build::install::Layout;
-use crate::build::{Controls, Destination, Request};
+use crate::build::install::Naming;
+use crate::build::{Controls, Destination, Goal, Request};
 use crate::error::{ErrorKind, Result};
 use crate::interface::{self, Interfaces};
-use crate::prebuilt::{Policy, Records};
+use crate::prebuilt::Records;
 use crate::settings::Group;
 
 /// Takes them from the prebuilt folder, or else from a toolkit's front end, or else from a folder
@@ -28,12 +28,11 @@ pub(super) fn without_compiling(
     let package = request.for_prebuilt();
     let records = Records::open(&package, &typed)?;
     watch.expect(package.folder()?);
-    for mut group in typed {
+    for group in typed {
         records
             .watched(&package, &group)
             .into_iter()
             .for_each(|watched| watch.add_record(&group.name, watched, request.root));
-        group.keys.fallback_for = None;
         match records.types(&group) {
             Some(recorded) => {
                 warnings.extend(lacking(&group, &recorded));
@@ -46,13 +45,12 @@ pub(super) fn without_compiling(
     if missing.is_empty() {
         return Ok((types, warnings));
     }
-    match (Request { groups: &missing, types_only: true, prebuilt: Policy::Off, ..request }).plan()
-    {
+    match (Request { groups: &missing, goal: Goal::Types, ..request }).plan() {
         Ok(planned) => {
             let folder = &script.out_dir.join(FOLDER);
             let destination = Destination {
                 folder,
-                layout: Layout::Flat,
+                naming: Naming::Flat,
                 temp: folder,
                 private_cache: Some(folder.join(".cache")),
             };

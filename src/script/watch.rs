@@ -10,10 +10,10 @@ use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 
 use super::cargo::{Directives, Script};
-use crate::build::inputs::Inputs;
 use crate::engine::headers::{Doubt, HeaderTracker, Reads};
 use crate::engine::store::Store;
 use crate::error::Result;
+use crate::nvcc::group_inputs::Inputs;
 use crate::plan::{Context, Plan};
 use crate::prebuilt::fingerprint::Watched;
 use crate::settings::Group;
@@ -178,24 +178,26 @@ impl Watch {
         }
         self.expected.extend(watchable);
 
-        let (mut absent, mut witnesses) = (Vec::new(), Vec::new());
+        let mut absent = Vec::new();
+        let mut witnesses = Vec::new();
         let files = self.files.iter().map(|file| (file, false));
         for (path, may_appear) in files.chain(self.expected.iter().map(|path| (path, true))) {
             let full = script.root.join(path);
             if may_appear && holds_output(path) && !full.starts_with(&script.out_dir) {
                 continue;
             }
-            witnesses.extend((!only_sources.contains(path)).then(|| full.clone()));
+            if !only_sources.contains(path) {
+                witnesses.push(full.clone());
+            }
             // The script itself writes what is under OUT_DIR, after Cargo has noted the time.
             if full.starts_with(&script.out_dir) {
                 continue;
             }
-            match full.exists() {
-                true => directives.add(
-                    "rerun-if-changed",
-                    if path.as_os_str().is_empty() { Path::new(".") } else { path }.display(),
-                ),
-                false => absent.extend(may_appear.then_some(full)),
+            if full.exists() {
+                let shown = if path.as_os_str().is_empty() { Path::new(".") } else { path };
+                directives.add("rerun-if-changed", shown.display());
+            } else if may_appear {
+                absent.push(full);
             }
         }
         if !absent.is_empty() && watch_absent(&absent, links).is_ok() {
@@ -205,7 +207,9 @@ impl Watch {
             let nearest =
                 absent.iter().filter_map(|path| path.ancestors().find(|folder| folder.exists()));
             let nearest = BTreeSet::from_iter(nearest.filter(|folder| !holds_output(folder)));
-            nearest.iter().for_each(|folder| directives.add("rerun-if-changed", folder.display()));
+            for folder in nearest {
+                directives.add("rerun-if-changed", folder.display());
+            }
         }
         (warnings, self.doubts.is_empty().then_some(witnesses))
     }
@@ -230,10 +234,9 @@ fn first_part(name: &str) -> Option<&str> {
 fn watch_absent(paths: &[PathBuf], folder: &Path) -> std::io::Result<()> {
     let _ = fs::remove_dir_all(folder);
     fs::create_dir_all(folder)?;
-    paths
-        .iter()
-        .enumerate()
-        .try_for_each(|(index, path)| symlink(path, &folder.join(index.to_string())))?;
+    for (index, path) in paths.iter().enumerate() {
+        symlink(path, &folder.join(index.to_string()))?;
+    }
     let mut options = fs::File::options();
     // Windows opens a folder only with FILE_FLAG_BACKUP_SEMANTICS, and needs write access to set its time.
     #[cfg(windows)]

@@ -1,50 +1,42 @@
-//! Groups and files that are built only sometimes: `features` and `fallback-for`.
+//! Which groups are wanted, given their `features` and `fallback-for`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use super::{Group, names};
+use super::group::Group;
+use super::names;
 use crate::error::{Error, Result};
-use crate::sys::text::{join, nearest};
-
-/// A package's Cargo features.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Features {
-    pub declared: Vec<String>,
-    pub enabled: BTreeSet<String>,
-}
-
-impl Features {
-    /// Whether all of `wanted` are on.
-    pub(super) fn has_all(&self, wanted: &[String]) -> Result<bool> {
-        let Some(unknown) = wanted.iter().find(|name| !self.declared.contains(name)) else {
-            return Ok(wanted.iter().all(|name| self.enabled.contains(name)));
-        };
-        let help = match nearest(unknown, &self.declared) {
-            Some(meant) => format!("did you mean `{meant}`?"),
-            None => "add it under [features] in Cargo.toml".to_owned(),
-        };
-        Err(Error::config(format!(
-            "`features` has `{unknown}`, which is not a feature of the package"
-        ))
-        .help(help))
-    }
-}
+use crate::sys::text::join;
 
 /// For each group, whether its job is done: by itself, or by the group that it is a fallback for.
 pub(crate) type Covered = BTreeMap<String, bool>;
+
+/// When a group with `fallback-for` is wanted.
+#[derive(Clone, Copy)]
+pub(crate) enum Fallbacks<'a> {
+    /// If its first choice is not built. That may be a group of the script's earlier builds.
+    IfNeeded(&'a Covered),
+    Always,
+}
 
 /// Calls `plan` for each group, after the one that it is a fallback for, and with whether it is
 /// wanted. `plan` says whether it is built. The results are in the order of `groups`.
 pub(crate) fn decide<T>(
     groups: &[Group],
-    earlier: &Covered,
+    fallbacks: Fallbacks<'_>,
     mut plan: impl FnMut(&Group, bool) -> Result<(bool, T)>,
 ) -> Result<(Vec<T>, Covered)> {
-    let (mut covered, mut results) = (earlier.clone(), BTreeMap::new());
+    let mut covered = match fallbacks {
+        Fallbacks::IfNeeded(earlier) => earlier.clone(),
+        Fallbacks::Always => Covered::new(),
+    };
+    let mut results = BTreeMap::new();
     let mut waiting = Vec::from_iter(groups.iter().enumerate());
     while let Some(&(_, first)) = waiting.first() {
-        let is_spare =
-            |group: &Group| primary(group).map_or(Some(false), |name| covered.get(&name).copied());
+        // Whether another group does its job; `None` until that one has been decided.
+        let is_spare = |group: &Group| match (fallbacks, primary(group)) {
+            (Fallbacks::IfNeeded(_), Some(name)) => covered.get(&name).copied(),
+            _ => Some(false),
+        };
         let next =
             waiting.iter().enumerate().find_map(|(at, (_, group))| Some((at, is_spare(group)?)));
         let (at, is_spare) = next.ok_or_else(|| stuck(first, groups))?;
@@ -58,7 +50,7 @@ pub(crate) fn decide<T>(
 
 /// Which groups would be built if every target and toolkit suited them.
 pub(crate) fn wanted(groups: &[Group], earlier: &Covered) -> Result<(Vec<bool>, Covered)> {
-    decide(groups, earlier, |_, is_wanted| Ok((is_wanted, is_wanted)))
+    decide(groups, Fallbacks::IfNeeded(earlier), |_, is_wanted| Ok((is_wanted, is_wanted)))
 }
 
 fn primary(group: &Group) -> Option<String> {

@@ -10,7 +10,6 @@ use std::collections::BTreeMap;
 
 use super::layer::{Entries, Layer, List};
 use super::pinned::Pinned;
-use super::sources::SourceSpec;
 use super::values::*;
 use crate::arch::{Arch, ArchList, CudaVersion, Gpu};
 use crate::device::compat::Driver;

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, ValueDeserializer};
 
-use super::conditions::Features;
+use super::features::Features;
 use super::keys::Table;
 use super::layer::List;
 use super::{GroupKeys, PackageKeys, Settings};
@@ -113,8 +113,9 @@ impl<'a> Reader<'a> {
             let (message, help) = match (table, key) {
                 (Table::Package, "kernels") | (Table::Group, "files") => {
                     let inner = if table == Table::Package { Table::Group } else { Table::File };
-                    let mut entries = self.entries(key, value)?.into_iter();
-                    entries.try_for_each(|(name, value)| self.check_keys(name, value, inner))?;
+                    for (name, value) in self.entries(key, value)? {
+                        self.check_keys(name, value, inner)?;
+                    }
                     continue;
                 }
                 _ if is_in(table) => continue,
@@ -148,11 +149,16 @@ impl<'a> Reader<'a> {
         self.keys.insert(span.start, key.to_owned());
         match value.get_mut() {
             DeValue::Table(table) => {
-                return table
-                    .iter_mut()
-                    .for_each(|(key, value)| self.prepare(key.get_ref(), value));
+                for (key, value) in table.iter_mut() {
+                    self.prepare(key.get_ref(), value);
+                }
+                return;
             }
-            DeValue::Array(items) => items.iter_mut().for_each(|item| self.prepare("", item)),
+            DeValue::Array(items) => {
+                for item in items.iter_mut() {
+                    self.prepare("", item);
+                }
+            }
             number @ (DeValue::Integer(_) | DeValue::Float(_)) => {
                 *number = DeValue::String(self.text[span.clone()].into());
             }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
-use super::Source;
+use super::group::Source;
 use crate::error::{Error, Result};
 
 /// The generated module that holds the shared types.
@@ -26,41 +26,59 @@ pub(crate) fn module(group: &str) -> Result<String> {
 /// Names each file by its stem. Files that would share a name get as many of their folders in
 /// front as it takes, and as a last resort a number.
 pub(crate) fn sources(files: &[PathBuf]) -> Vec<Source> {
-    let parts: Vec<Vec<String>> = files.iter().map(|file| parts(file)).collect();
-    let mut depth = vec![1; files.len()];
-    let stem = |index: usize, depth: usize| {
-        parts[index][parts[index].len().saturating_sub(depth)..].join("_")
-    };
-    loop {
-        let mut users: BTreeMap<String, Vec<usize>> = BTreeMap::new();
-        (0..files.len()).for_each(|index| {
-            users.entry(constant(&stem(index, depth[index]))).or_default().push(index)
-        });
-        let apart = |users: &&Vec<usize>| {
-            users.iter().any(|&other| files[other].parent() != files[users[0]].parent())
-        };
-        let clashing = users.values().filter(apart).flatten().copied();
-        let growing: Vec<usize> =
-            clashing.filter(|&index| depth[index] < parts[index].len()).collect();
-        if growing.is_empty() {
-            break;
-        }
-        growing.into_iter().for_each(|index| depth[index] += 1);
-    }
-    let stems: Vec<String> = (0..files.len()).map(|index| stem(index, depth[index])).collect();
+    let stems = stems(files);
+    // The first file that wants a constant gets it, before any number is given out.
     let mut owners: BTreeMap<String, usize> = BTreeMap::new();
-    stems
-        .iter()
-        .enumerate()
-        .for_each(|(index, stem)| _ = owners.entry(constant(stem)).or_insert(index));
-    let name = |(index, base): (usize, &String)| {
-        let numbered = (2..).map(|number| format!("{base}_{number}"));
-        let mut candidates = std::iter::once(base.clone()).chain(numbered);
-        let stem = candidates.find(|stem| *owners.entry(constant(stem)).or_insert(index) == index);
-        let stem = stem.unwrap_or_default();
-        Source { path: files[index].clone(), constant: constant(&stem), stem, is_off: false }
-    };
-    stems.iter().enumerate().map(name).collect()
+    for (index, stem) in stems.iter().enumerate() {
+        owners.entry(constant(stem)).or_insert(index);
+    }
+    let mut sources = Vec::new();
+    for (index, base) in stems.iter().enumerate() {
+        let mut stem = base.clone();
+        let mut number = 1;
+        while *owners.entry(constant(&stem)).or_insert(index) != index {
+            number += 1;
+            stem = format!("{base}_{number}");
+        }
+        sources.push(Source {
+            path: files[index].clone(),
+            constant: constant(&stem),
+            stem,
+            is_off: false,
+        });
+    }
+    sources
+}
+
+/// Each file's stem, with as many of its folders in front as help to tell it from the others.
+fn stems(files: &[PathBuf]) -> Vec<String> {
+    let parts: Vec<Vec<String>> = files.iter().map(|file| parts(file)).collect();
+    let mut depths = vec![1; files.len()];
+    loop {
+        let mut stems = Vec::new();
+        let mut by_constant: BTreeMap<String, Vec<usize>> = BTreeMap::new();
+        for (index, own) in parts.iter().enumerate() {
+            let stem = own[own.len().saturating_sub(depths[index])..].join("_");
+            by_constant.entry(constant(&stem)).or_default().push(index);
+            stems.push(stem);
+        }
+        let mut has_grown = false;
+        for sharing in by_constant.values() {
+            let folder = files[sharing[0]].parent();
+            if sharing.iter().all(|&index| files[index].parent() == folder) {
+                continue;
+            }
+            for &index in sharing {
+                if depths[index] < parts[index].len() {
+                    depths[index] += 1;
+                    has_grown = true;
+                }
+            }
+        }
+        if !has_grown {
+            return stems;
+        }
+    }
 }
 
 fn parts(file: &Path) -> Vec<String> {

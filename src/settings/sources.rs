@@ -6,7 +6,8 @@ use std::path::{Component, Path, PathBuf};
 use glob::{MatchOptions, Pattern};
 use walkdir::WalkDir;
 
-use super::GroupKeys;
+use super::keys::GroupKeys;
+use super::values::SourceSpec;
 use super::variables::expand;
 use crate::error::{Error, Result};
 use crate::sys::env::Env;
@@ -14,16 +15,6 @@ use crate::sys::files::{file_name, one_line, resolve};
 
 /// Where sources are looked for when no group names any.
 const DEFAULT_FOLDERS: [&str; 2] = ["kernels", "src"];
-
-#[derive(Clone, Debug, serde::Deserialize)]
-#[serde(untagged, expecting = "expected a string")]
-pub(crate) enum SourceSpec {
-    /// A file, folder or glob, with `${VARIABLE}` expanded.
-    Pattern(String),
-    /// Exactly this file, whatever characters its name has.
-    #[serde(skip)]
-    File(String),
-}
 
 /// A group's sources. Paths inside the package are relative to it.
 #[derive(Debug, Default)]
@@ -84,7 +75,9 @@ pub(crate) fn find(group: &GroupKeys, root: &Path, env: &Env) -> Result<Found> {
     let mut seen = BTreeSet::new();
     found.files.retain(|file| seen.insert(resolve(&root.join(file))));
     found.files.sort();
-    found.files.iter().try_for_each(|file| one_line(file).map(drop))?;
+    for file in &found.files {
+        one_line(file)?;
+    }
     Ok(found)
 }
 
@@ -171,9 +164,10 @@ impl Selector {
                     .iter()
                     .any(|folder| folder.is_absolute() && path.starts_with(folder))
         };
-        match self.by_name {
-            true => file.ancestors().filter(is_ours).any(|path| fits(file_name(path).as_ref())),
-            false => file.ancestors().any(fits),
+        if self.by_name {
+            file.ancestors().filter(is_ours).any(|path| fits(file_name(path).as_ref()))
+        } else {
+            file.ancestors().any(fits)
         }
     }
 }
@@ -197,7 +191,9 @@ fn walk(root: &Path, folder: &Path, depth: usize) -> Result<Vec<PathBuf>> {
                 if error.loop_ancestor().is_some() || error.path().is_some_and(is_hidden) => {}
             // A dead link is a fault only if it ends up among the sources.
             Err(error) if error.path().is_some_and(|path| !path.is_dir()) => {
-                error.path().into_iter().for_each(&mut add)
+                if let Some(path) = error.path() {
+                    add(path);
+                }
             }
             Err(error) => {
                 return Err(Error::input(format!("cannot list the sources: {error}")));

@@ -9,6 +9,17 @@ use crate::error::{Error, Result};
 use crate::sys::text::{choice, join, parse_size, serde_as_text};
 use crate::toolkit::discover::parse_requirement;
 
+/// One entry of `sources`.
+#[derive(Clone, Debug, serde::Deserialize)]
+#[serde(untagged, expecting = "expected a string")]
+pub(crate) enum SourceSpec {
+    /// A file, folder or glob, with `${VARIABLE}` expanded.
+    Pattern(String),
+    /// Exactly this file, whatever characters its name has.
+    #[serde(skip)]
+    File(String),
+}
+
 macro_rules! choices {
     ($(#[$doc:meta])* $name:ident { $($(#[$each:meta])* $variant:ident = $text:literal $(| $alias:literal)?,)* }) => {
         $(#[$doc])*

@@ -6,7 +6,7 @@ use object::LittleEndian as LE;
 use object::elf::{FileHeader64, SHT_SYMTAB};
 use object::read::elf::{FileHeader, Sym};
 
-use crate::build::compile::Verified;
+use crate::build::verified::Verified;
 use crate::build::verify::{HOST_LTO_FIX, is_host_lto};
 use crate::settings::Output;
 

@@ -2,22 +2,20 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 use cargo_metadata::{Metadata, Package};
 
 use super::cargo;
 use crate::cli::{Status, args, render};
-use crate::error::IoContext;
+use crate::error::{Error, Result};
 use crate::prebuilt::folder::{groups, replace, written};
-use crate::prebuilt::order::{OUTCOMES, Order, Outcome, STAGED, VARIABLE};
+use crate::prebuilt::order::{GroupStatus, Order, VARIABLE};
 use crate::prebuilt::record::Record;
 use crate::sys::env::Env;
-use crate::sys::files::{Scratch, children, write_if_changed};
+use crate::sys::files::Scratch;
 use crate::sys::signal::DeferSignals;
 use crate::sys::text::{join, size};
-use crate::{Error, Result};
 
 /// crates.io takes 10 MB, and the rest of the package needs room too.
 const SIZE_WARNING: u64 = 8_000_000;
@@ -26,7 +24,7 @@ pub fn run(args: &args::Prebuild, env: &Env) -> Result<Status> {
     let manifest = Vec::from_iter(
         args.manifest_path.iter().flat_map(|path| ["--manifest-path".into(), OsString::from(path)]),
     );
-    let (workspace, mut status) = (cargo::metadata(&manifest)?, Status::Fine);
+    let workspace = cargo::metadata(&manifest)?;
     let packages = choose(args, &workspace)?;
     if packages.is_empty() {
         render::status(
@@ -34,6 +32,7 @@ pub fn run(args: &args::Prebuild, env: &Env) -> Result<Status> {
             "no package here has a `prebuilt` key, so there is nothing to check",
         );
     }
+    let mut status = Status::Fine;
     for package in packages {
         status = status.max(prebuild(args, package, &workspace, env)?);
     }
@@ -72,99 +71,114 @@ fn prebuild(
 ) -> Result<Status> {
     let _signals = DeferSignals::start();
     let scratch = Scratch::new(&env.temp_dir())?;
-    let (manifest, work) = (package.manifest_path.as_std_path(), scratch.path());
+    let manifest = package.manifest_path.as_std_path();
     let order = Order {
         package: manifest.parent().unwrap_or(manifest).to_owned(),
         check: args.check,
         types_only: args.types_only,
-        folder: work.to_owned(),
+        folder: scratch.path().to_owned(),
     };
-    write_if_changed(
-        &work.join("order"),
-        serde_json::to_vec(&order).map_err(|cause| Error::input(cause.to_string()))?,
-    )?;
-
-    let mut flags = Vec::from([
-        "--keep-going".into(),
-        "--manifest-path".into(),
-        OsString::from(manifest),
-        "--package".into(),
-        (&package.id.repr).into(),
-    ]);
-    flags.push(
-        args.features
-            .as_ref()
-            .map_or("--all-features".into(), |list| format!("--features={list}").into()),
-    );
-    flags.extend(
-        [(args.offline, "--offline"), (args.locked, "--locked")]
-            .into_iter()
-            .filter(|(on, _)| *on)
-            .map(|(_, flag)| flag.into()),
-    );
     let mut command = cargo::command(env);
     // A script may choose its settings by the profile, and the folder is a release build.
-    command.args(["check", "--release"]).env(VARIABLE, work.join("order"));
-    let status = cargo::run(command, &flags, workspace, work, Some(&package.id))?.status;
+    command.args(["check", "--release"]).env(VARIABLE, order.write()?);
+    let flags = cargo_flags(args, package);
+    let status = cargo::run(command, &flags, workspace, &order.folder, Some(&package.id))?.status;
     if status != Status::Fine {
         return Ok(status);
     }
-    let read = |path: &PathBuf| {
-        serde_json::from_slice(&fs::read(path).cannot("read", path)?)
-            .map_err(|cause| Error::input(cause.to_string()))
-    };
-    let outcomes: Vec<Outcome> =
-        children(&work.join(OUTCOMES)).iter().map(read).collect::<Result<_>>()?;
-    let Some(folder) = outcomes.first().map(|outcome| outcome.folder.as_path()) else {
-        return Err(Error::config(format!(
-            "the build script of {} prebuilt nothing",
-            package.name
-        ))
-        .help("it must call `gpu_build::run()`, from a release of gpu-build that has `prebuild`"));
-    };
-    outcomes.iter().flat_map(|outcome| &outcome.warnings).for_each(render::warning);
 
-    let mut stale = Vec::from_iter(
-        outcomes.iter().filter_map(|o| Some(format!("group `{}`: {}", o.group, o.stale.as_ref()?))),
-    );
-    let is_current = |group: &String| {
-        outcomes.iter().any(|outcome| outcome.has_record && outcome.group == *group)
+    let statuses = order.read_statuses()?;
+    let Some(GroupStatus { folder, .. }) = statuses.first() else {
+        let message = format!("the build script of {} prebuilt nothing", package.name);
+        let help =
+            "it must call `gpu_build::run()`, from a release of gpu-build that has `prebuild`";
+        return Err(Error::config(message).help(help));
     };
-    stale.extend(
-        groups(folder)
-            .into_iter()
-            .filter(|group| args.check && !is_current(group))
-            .map(|group| format!("the group `{group}` is gone")),
-    );
+    for warning in statuses.iter().flat_map(|status| &status.warnings) {
+        render::warning(warning);
+    }
+    let stale = stale_groups(&order, &statuses, folder);
     if !stale.is_empty() {
         let message =
             format!("{} is out of date:\n  {}", render::short(folder), join(stale, "\n  "));
         render::error(&Error::verify(message).help("run `cargo gpu-build prebuild`"));
         return Ok(Status::Failed);
     }
-    let has_kernels =
-        |group: &String| Record::read(folder, group).is_ok_and(|record| record.kernels.is_some());
-    if !args.check && args.types_only && groups(folder).iter().any(has_kernels) {
-        return Err(Error::input(format!(
-            "{} holds kernels, which --types-only would remove",
-            render::short(folder)
-        ))
-        .help(
+    if !order.check {
+        check_no_kernels_are_lost(&order, folder)?;
+        replace(folder, &order.staged())?;
+    }
+
+    let files = written(folder);
+    show_size(if order.check { "Current" } else { "Prebuilt" }, folder, &files);
+    let own = folder.strip_prefix(&order.package).unwrap_or(folder);
+    let mut needed = BTreeSet::from_iter(files.iter().map(|file| own.join(file)));
+    for name in statuses.iter().flat_map(|status| &status.inputs) {
+        // A file under a variable's folder is not the package's to publish.
+        if !name.starts_with("${") {
+            needed.insert(PathBuf::from(name));
+        }
+    }
+    warn_if_unpublished(needed, package, args.offline, env);
+    Ok(Status::Fine)
+}
+
+fn cargo_flags(args: &args::Prebuild, package: &Package) -> Vec<OsString> {
+    let mut flags: Vec<OsString> = vec![
+        "--keep-going".into(),
+        "--manifest-path".into(),
+        package.manifest_path.as_std_path().into(),
+        "--package".into(),
+        (&package.id.repr).into(),
+    ];
+    match &args.features {
+        Some(list) => flags.push(format!("--features={list}").into()),
+        None => flags.push("--all-features".into()),
+    }
+    if args.offline {
+        flags.push("--offline".into());
+    }
+    if args.locked {
+        flags.push("--locked".into());
+    }
+    flags
+}
+
+/// A line for each group whose record is out of date.
+fn stale_groups(order: &Order, statuses: &[GroupStatus], folder: &Path) -> Vec<String> {
+    let mut lines = Vec::new();
+    for status in statuses {
+        if let Some(reason) = &status.stale {
+            lines.push(format!("group `{}`: {reason}", status.group));
+        }
+    }
+    if order.check {
+        for group in groups(folder) {
+            if !statuses.iter().any(|status| status.has_record && status.group == group) {
+                lines.push(format!("the group `{group}` is gone"));
+            }
+        }
+    }
+    lines
+}
+
+fn check_no_kernels_are_lost(order: &Order, folder: &Path) -> Result<()> {
+    if order.types_only && groups(folder).iter().any(|group| Record::has_kernels(folder, group)) {
+        let message =
+            format!("{} holds kernels, which --types-only would remove", render::short(folder));
+        return Err(Error::input(message).help(
             "run `cargo gpu-build prebuild`, which records the types too; or delete the folder \
              first",
         ));
     }
-    if !args.check {
-        replace(folder, &work.join(STAGED))?;
-    }
-    let files = written(folder);
-    let total: u64 = files
-        .iter()
-        .filter_map(|file| folder.join(file).metadata().ok())
-        .map(|file| file.len())
-        .sum();
+    Ok(())
+}
+
+fn show_size(verb: &str, folder: &Path, files: &[PathBuf]) {
+    let found = files.iter().filter_map(|file| folder.join(file).metadata().ok());
+    let total: u64 = found.map(|file| file.len()).sum();
     render::status(
-        if args.check { "Current" } else { "Prebuilt" },
+        verb,
         format!("{}: {} files, {}", render::short(folder), files.len(), size(total)),
     );
     if total > SIZE_WARNING {
@@ -174,15 +188,6 @@ fn prebuild(
             size(total)
         ));
     }
-    let inputs = outcomes
-        .iter()
-        .flat_map(|outcome| &outcome.inputs)
-        .filter(|name| !name.starts_with("${"))
-        .map(PathBuf::from);
-    let own =
-        files.iter().map(|file| folder.strip_prefix(&order.package).unwrap_or(folder).join(file));
-    warn_if_unpublished(own.chain(inputs).collect(), package, args.offline, env);
-    Ok(Status::Fine)
 }
 
 /// `needed` starts at the package.

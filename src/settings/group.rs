@@ -1,0 +1,105 @@
+//! One group of kernels, with its sources found.
+
+use std::path::{Path, PathBuf};
+
+use super::features::Features;
+use super::keys::GroupKeys;
+use super::layer::Layer;
+use super::sources::Selector;
+use super::values::{Output, Typed};
+use crate::error::{Error, Result};
+use crate::sys::env::Env;
+
+/// A group with its sources found. It needs no toolkit, and decides the API of the bindings.
+#[derive(Clone, Debug)]
+pub(crate) struct Group {
+    /// The Rust module.
+    pub name: String,
+    pub output: Output,
+    /// Its own keys over the package's.
+    pub keys: GroupKeys,
+    pub sources: Vec<Source>,
+    /// The folders in which a new file could join it. They need not exist.
+    pub folders: Vec<PathBuf>,
+    pub warnings: Vec<String>,
+    /// Why some of a fallback's sources cannot be found. It is an error once the group is needed.
+    pub missing: Option<Error>,
+}
+
+/// One file of a group. Both of its names are unique in the group.
+#[derive(Clone, Debug)]
+pub(crate) struct Source {
+    /// Relative to the package, if it lies inside.
+    pub path: PathBuf,
+    /// The Rust constant.
+    pub constant: String,
+    /// The stem of its output files.
+    pub stem: String,
+    /// Whether it lacks a Cargo feature.
+    pub is_off: bool,
+}
+
+impl Group {
+    /// Whether Cargo's features leave it no source.
+    pub fn is_off(&self) -> bool {
+        self.missing.is_none() && self.sources.iter().all(|source| source.is_off)
+    }
+
+    pub fn is_typed(&self) -> bool {
+        self.keys.typed.is_some_and(|mode| mode != Typed::Off)
+    }
+
+    /// Says that `error` is about this group.
+    pub fn fault(&self, error: Error) -> Error {
+        error.within(format!("group `{}`", self.name))
+    }
+
+    /// Marks the sources that lack a Cargo feature.
+    pub(super) fn apply_features(
+        &mut self,
+        features: &Features,
+        root: &Path,
+        env: &Env,
+    ) -> Result<()> {
+        let is_on = features.has_all(&self.keys.features)?;
+        for source in &mut self.sources {
+            source.is_off = !is_on;
+        }
+        for (pattern, keys) in &self.keys.files.0 {
+            if !features.has_all(&keys.features)? && is_on {
+                let selector = Selector::new(pattern, &self.folders, root, env)?;
+                for source in &mut self.sources {
+                    source.is_off |= selector.matches(&source.path);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether `pattern`, a key of `files`, names one of its sources.
+    pub(super) fn has_match(&self, pattern: &str, root: &Path, env: &Env) -> bool {
+        let selector = Selector::new(pattern, &self.folders, root, env);
+        selector
+            .is_ok_and(|selector| self.sources.iter().any(|source| selector.matches(&source.path)))
+    }
+
+    /// For each source, the group's keys with its `files` entries on top; `None` if it has none.
+    pub fn keys_by_source(&self, root: &Path, env: &Env) -> Result<Vec<Option<GroupKeys>>> {
+        let mut all = vec![None; self.sources.len()];
+        for (pattern, top) in &self.keys.files.0 {
+            let selector = Selector::new(pattern, &self.folders, root, env)?;
+            let mut has_match = false;
+            for (source, own) in self.sources.iter().zip(&mut all) {
+                if selector.matches(&source.path) {
+                    own.get_or_insert_with(|| self.keys.clone()).layer(top);
+                    has_match = true;
+                }
+            }
+            if !has_match {
+                let message = format!("`files` has `{pattern}`, which matches no source");
+                return Err(Error::config(message));
+            }
+        }
+        Ok(all)
+    }
+}
