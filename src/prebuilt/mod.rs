@@ -22,6 +22,8 @@ pub mod review;
 mod serve;
 mod settings;
 pub mod stage;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use self::package::Package;
 pub(crate) use self::policy::Policy;
