@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::Places;
 use crate::arch::{Arch, ImageKind};
 use crate::build::install::{GroupOutput, ModuleOutput};
-use crate::settings::{Group, Output, Source};
+use crate::settings::{Group, Output, SourceFile};
 use crate::sys::files::file_name;
 
 #[derive(Debug)]
@@ -33,7 +33,7 @@ pub(super) struct EmbeddedFile {
 
 #[derive(Debug)]
 pub(super) struct ModuleModel<'a> {
-    pub source: &'a Source,
+    pub source: &'a SourceFile,
     /// The source's path, as far as it is the same in every build.
     pub path: String,
     /// The names of its images, the lowest first, and the file that holds that one.
@@ -62,7 +62,7 @@ impl<'a> GroupModel<'a> {
         model
     }
 
-    fn add(&mut self, source: &'a Source, built: &ModuleOutput, places: &Places<'_>) {
+    fn add(&mut self, source: &'a SourceFile, built: &ModuleOutput, places: &Places<'_>) {
         let mut images = Vec::from_iter(built.images.iter().map(|(kind, arch, file)| {
             (*kind, *arch, file.as_ref().map(|file| self.embed(file, places.out_dir)))
         }));

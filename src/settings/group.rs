@@ -18,7 +18,7 @@ pub(crate) struct Group {
     pub output: Output,
     /// Its own keys over the package's.
     pub keys: GroupKeys,
-    pub sources: Vec<Source>,
+    pub sources: Vec<SourceFile>,
     /// The folders in which a new file could join it. They need not exist.
     pub folders: Vec<PathBuf>,
     pub warnings: Vec<String>,
@@ -28,7 +28,7 @@ pub(crate) struct Group {
 
 /// One file of a group. Both of its names are unique in the group.
 #[derive(Clone, Debug)]
-pub(crate) struct Source {
+pub(crate) struct SourceFile {
     /// Relative to the package, if it lies inside.
     pub path: PathBuf,
     /// The Rust constant.

@@ -16,7 +16,7 @@ pub mod variables;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-pub(crate) use group::{Group, Source};
+pub(crate) use group::{Group, SourceFile};
 pub(crate) use keys::{GroupKeys, PackageKeys};
 pub use values::{ArchRange, Compress, Cudart, FastCompile, Output, Typed};
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
-use super::group::Source;
+use super::group::SourceFile;
 use crate::error::{Error, Result};
 
 /// The generated module that holds the shared types.
@@ -25,7 +25,7 @@ pub(crate) fn module(group: &str) -> Result<String> {
 
 /// Names each file by its stem. Files that would share a name get as many of their folders in
 /// front as it takes, and as a last resort a number.
-pub(crate) fn sources(files: &[PathBuf]) -> Vec<Source> {
+pub(crate) fn sources(files: &[PathBuf]) -> Vec<SourceFile> {
     let stems = stems(files);
     // The first file that wants a constant gets it, before any number is given out.
     let mut owners: BTreeMap<String, usize> = BTreeMap::new();
@@ -40,7 +40,7 @@ pub(crate) fn sources(files: &[PathBuf]) -> Vec<Source> {
             number += 1;
             stem = format!("{base}_{number}");
         }
-        sources.push(Source {
+        sources.push(SourceFile {
             path: files[index].clone(),
             constant: constant(&stem),
             stem,

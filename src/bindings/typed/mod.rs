@@ -18,7 +18,7 @@ use self::types::Types;
 use super::model::GroupModel;
 use crate::error::{Error, Result};
 use crate::interface::{self, Bindable, Interfaces, Signature, Type};
-use crate::settings::{Group, Output, Source, Typed};
+use crate::settings::{Group, Output, SourceFile, Typed};
 
 pub(super) fn items(
     group: &Group,
@@ -38,7 +38,7 @@ pub(super) fn items(
     }));
     let mut sources = Vec::new();
     for (module, short) in model.modules.iter().zip(short_names) {
-        let Source { stem, constant, .. } = module.source;
+        let SourceFile { stem, constant, .. } = module.source;
         // The same on Windows, and when another source comes to have this one's stem.
         let path = module.path.replace('\\', "/");
         let own_stem = Path::new(&path).file_stem().unwrap_or_default().to_string_lossy();
