@@ -30,14 +30,16 @@ pub(crate) fn libraries(
     let mut names: Vec<&str> = settings.libs.iter().map(String::as_str).collect();
     let cudart =
         settings.cudart.unwrap_or(if has_host_code { Cudart::Static } else { Cudart::None });
-    names.extend((has_host_code && group.options.rdc).then_some("cudadevrt"));
-    names.extend(match cudart {
-        Cudart::Static => Some("cudart_static"),
-        Cudart::Shared => Some("cudart"),
-        Cudart::None => None,
-    });
+    if has_host_code && group.options.rdc {
+        names.push("cudadevrt");
+    }
+    match cudart {
+        Cudart::Static => names.push("cudart_static"),
+        Cudart::Shared => names.push("cudart"),
+        Cudart::None => {}
+    }
     let folders = context.toolkit.lib_dirs(context.platform, context.env);
-    // Environment modules name their libraries there.
+    // On clusters, `module load` names its libraries in this variable.
     let elsewhere = |name: &str| locate(name, &context.env.paths("LIBRARY_PATH"), msvc);
     let find = |name: &&str| {
         locate(name, &folders, msvc)

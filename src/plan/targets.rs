@@ -85,7 +85,7 @@ fn lacks_usable_gpu(lists: &Lists<'_>, warning: &mut Option<String>) -> bool {
             return true;
         }
     };
-    // A machine with no driver may only build for others, so its own old GPU must not stop a build.
+    // If no driver stated the GPU, the machine may only build for others, so an old GPU is no fault.
     for gpu in &present {
         if gpu.is_inferred && !lists.catalog.archs.contains(&Arch::plain(gpu.capability)) {
             *warning = Some(format!(

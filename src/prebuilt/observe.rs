@@ -45,8 +45,8 @@ pub(super) fn observed(
     Ok(seen)
 }
 
-/// The longest name by which an `#include` could have asked for `path`. Where the `searched`
-/// folders lie is this machine's business, so it starts below them.
+/// The longest name by which an `#include` could have asked for `path`. It starts below the
+/// `searched` folders, since those lie elsewhere on other machines.
 pub(super) fn header_name(path: &Path, searched: &BTreeSet<String>) -> String {
     /// How many parts are kept of a path that is under none of them.
     const LAST_PARTS: usize = 4;

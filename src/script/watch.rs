@@ -115,19 +115,9 @@ impl Watch {
         script: &Script,
         links: &Path,
     ) -> (Vec<String>, Option<Vec<PathBuf>>) {
-        let written = Vec::from_iter(
-            self.written.iter().chain([&script.out_dir]).map(|folder| resolve(folder)),
-        );
-        let holds_output = |path: &Path| {
-            let path = resolve(&script.root.join(path));
-            // With `build-dir` set, the target folder is not above OUT_DIR.
-            let is_target = |folder: &Path| folder.join("CACHEDIR.TAG").exists();
-            written.iter().any(|folder| folder.starts_with(&path))
-                || is_target(&path)
-                || is_target(&path.join("target"))
-        };
+        let outputs = Outputs::new(script, &self.written);
         let mut warnings = Vec::new();
-        for folder in self.source_folders.iter().filter(|folder| holds_output(folder)) {
+        for folder in self.source_folders.iter().filter(|folder| outputs.are_in(folder)) {
             warnings.push(format!(
                 "a new source in {} goes unnoticed until something else changes, since Cargo \
                  cannot watch a folder that holds the build's output; move the sources to a \
@@ -135,10 +125,11 @@ impl Watch {
                 script.root.join(folder).display()
             ));
         }
+        // A replay lists the sources afresh, so it needs no witness for these folders.
         let only_sources = &self.source_folders - &self.header_folders;
-        self.header_folders.extend(self.source_folders);
+        let folders = &self.source_folders | &self.header_folders;
         let (too_wide, watchable): (Vec<PathBuf>, Vec<PathBuf>) =
-            self.header_folders.into_iter().partition(|folder| holds_output(folder));
+            folders.into_iter().partition(|folder| outputs.are_in(folder));
         for (source, doubt) in &self.doubts {
             let why = match doubt {
                 Doubt::Volatile => "uses the clock, or has the assembler read a file",
@@ -151,39 +142,14 @@ impl Watch {
             // Cargo takes a missing file for a changed one.
             directives.add("rerun-if-changed", links.with_extension("never").display());
         }
-        let tracker = HeaderTracker::new(&script.root);
-        // In a folder that cannot be watched whole, each name that could be a header is watched.
-        let reads = if too_wide.is_empty() { &[] } else { self.reads.as_slice() };
-        let mut firsts = BTreeSet::from_iter(tracker.first_names(reads));
-        let mut names = self.names;
-        for path in Reads::all_paths(&self.reads) {
-            names.extend(tracker.probes(path));
-            // Only a header that was found on the include path can be shadowed.
-            let as_included = self.searched.iter().filter_map(|folder| path.strip_prefix(folder));
-            names.extend(as_included.filter_map(|rest| rest.strip_prefix('/')).map(String::from));
-        }
-        // A name with no file in it would have a whole folder watched.
-        for name in names.iter().filter(|name| Path::new(name).file_name().is_some()) {
-            match first_part(name) {
-                Some(first) => _ = firsts.insert(first.to_owned()),
-                None => {
-                    let folders = too_wide.iter().chain(&watchable);
-                    self.expected.extend(folders.map(|folder| folder.join(name)));
-                }
-            }
-        }
-        firsts.retain(|first| !matches!(first.as_str(), "" | "." | ".."));
-        for folder in &too_wide {
-            self.expected.extend(firsts.iter().map(|first| folder.join(first)));
-        }
-        self.expected.extend(watchable);
+        self.expect_headers(&script.root, &too_wide, &watchable);
 
         let mut absent = Vec::new();
         let mut witnesses = Vec::new();
         let files = self.files.iter().map(|file| (file, false));
         for (path, may_appear) in files.chain(self.expected.iter().map(|path| (path, true))) {
             let full = script.root.join(path);
-            if may_appear && holds_output(path) && !full.starts_with(&script.out_dir) {
+            if may_appear && outputs.are_in(path) && !full.starts_with(&script.out_dir) {
                 continue;
             }
             if !only_sources.contains(path) {
@@ -200,18 +166,81 @@ impl Watch {
                 absent.push(full);
             }
         }
-        if !absent.is_empty() && watch_absent(&absent, links).is_ok() {
-            directives.add("rerun-if-changed", links.display());
-        } else {
-            // Links need a privilege on Windows. The nearest folder that exists shows a new file too.
-            let nearest =
-                absent.iter().filter_map(|path| path.ancestors().find(|folder| folder.exists()));
-            let nearest = BTreeSet::from_iter(nearest.filter(|folder| !holds_output(folder)));
-            for folder in nearest {
-                directives.add("rerun-if-changed", folder.display());
+        tell_absent(&absent, links, &outputs, directives);
+        (warnings, self.doubts.is_empty().then_some(witnesses))
+    }
+
+    /// Adds the paths at which a new header would be found. Cargo can watch the `watchable`
+    /// folders whole, but not those that are `too_wide`, which hold the build's output.
+    fn expect_headers(&mut self, root: &Path, too_wide: &[PathBuf], watchable: &[PathBuf]) {
+        let tracker = HeaderTracker::new(root);
+        // In a folder that cannot be watched whole, each name that could be a header is watched.
+        let reads = if too_wide.is_empty() { &[] } else { self.reads.as_slice() };
+        let mut firsts = BTreeSet::from_iter(tracker.first_names(reads));
+        let mut names = std::mem::take(&mut self.names);
+        for path in Reads::all_paths(&self.reads) {
+            names.extend(tracker.probes(path));
+            // Only a header that was found on the include path can be shadowed.
+            let as_included = self.searched.iter().filter_map(|folder| path.strip_prefix(folder));
+            names.extend(as_included.filter_map(|rest| rest.strip_prefix('/')).map(String::from));
+        }
+        // A name with no file in it would have a whole folder watched.
+        for name in names.iter().filter(|name| Path::new(name).file_name().is_some()) {
+            match first_part(name) {
+                Some(first) => _ = firsts.insert(first.to_owned()),
+                None => {
+                    let folders = too_wide.iter().chain(watchable);
+                    self.expected.extend(folders.map(|folder| folder.join(name)));
+                }
             }
         }
-        (warnings, self.doubts.is_empty().then_some(witnesses))
+        firsts.retain(|first| !matches!(first.as_str(), "" | "." | ".."));
+        for folder in too_wide {
+            self.expected.extend(firsts.iter().map(|first| folder.join(first)));
+        }
+        self.expected.extend(watchable.iter().cloned());
+    }
+}
+
+/// Where builds write. If Cargo watched a folder around that, every build would rerun the script.
+struct Outputs<'a> {
+    root: &'a Path,
+    folders: Vec<PathBuf>,
+}
+
+impl<'a> Outputs<'a> {
+    fn new(script: &'a Script, written: &[PathBuf]) -> Self {
+        let folders = written.iter().chain([&script.out_dir]).map(|folder| resolve(folder));
+        Self { root: &script.root, folders: folders.collect() }
+    }
+
+    fn are_in(&self, path: &Path) -> bool {
+        let path = resolve(&self.root.join(path));
+        // With `build-dir` set, the target folder is not above OUT_DIR.
+        let is_target = |folder: &Path| folder.join("CACHEDIR.TAG").exists();
+        self.folders.iter().any(|folder| folder.starts_with(&path))
+            || is_target(&path)
+            || is_target(&path.join("target"))
+    }
+}
+
+/// Has Cargo notice when one of the `absent` paths appears. Naming them would count as a change.
+fn tell_absent(
+    absent: &[PathBuf],
+    links: &Path,
+    outputs: &Outputs<'_>,
+    directives: &mut Directives,
+) {
+    if !absent.is_empty() && watch_absent(absent, links).is_ok() {
+        directives.add("rerun-if-changed", links.display());
+    } else {
+        // Links need a privilege on Windows. The nearest folder that exists shows a new file too.
+        let nearest =
+            absent.iter().filter_map(|path| path.ancestors().find(|folder| folder.exists()));
+        let nearest = BTreeSet::from_iter(nearest.filter(|folder| !outputs.are_in(folder)));
+        for folder in nearest {
+            directives.add("rerun-if-changed", folder.display());
+        }
     }
 }
 

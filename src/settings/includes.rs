@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::GroupKeys;
+use super::keys::GroupKeys;
 use super::sources::local;
 use super::variables::{expand, expand_if_set};
 use crate::error::{Error, Result};

@@ -28,19 +28,7 @@ pub(crate) struct Found {
 pub(crate) fn find(group: &GroupKeys, root: &Path, env: &Env) -> Result<Found> {
     let mut found = Found::default();
     if group.sources.is_empty() {
-        for folder in DEFAULT_FOLDERS.map(PathBuf::from) {
-            if root.join(&folder).is_dir() {
-                found.files.extend(
-                    walk(root, &folder, usize::MAX)?.into_iter().filter(|file| is_cuda(file)),
-                );
-            }
-            found.folders.push(folder);
-        }
-        if found.files.is_empty() {
-            return Err(Error::config("there is no .cu file under kernels/ or src/").help(
-                "add one, or list `sources` under [package.metadata.gpu-build.kernels.NAME]",
-            ));
-        }
+        found.add_defaults(root)?;
     }
     for spec in group.sources.iter() {
         match spec {
@@ -54,8 +42,8 @@ pub(crate) fn find(group: &GroupKeys, root: &Path, env: &Env) -> Result<Found> {
         }
     }
     for text in group.exclude.iter() {
-        let (selector, before) =
-            (Selector::new(text, &found.folders, root, env)?, found.files.len());
+        let selector = Selector::new(text, &found.folders, root, env)?;
+        let before = found.files.len();
         found.files.retain(|file| !selector.matches(file));
         if found.files.len() == before {
             found.warnings.push(format!("`exclude` has `{text}`, which matches no source"));
@@ -68,13 +56,7 @@ pub(crate) fn find(group: &GroupKeys, root: &Path, env: &Env) -> Result<Found> {
         let message = format!("the source {} is a link to nothing", dead.display());
         return Err(Error::input(message).help("mend, remove or `exclude` it"));
     }
-    // A file that is reached twice, through a link or two patterns, is one source.
-    found
-        .files
-        .sort_by_cached_key(|file| (resolve(&root.join(file)) != root.join(file), file.clone()));
-    let mut seen = BTreeSet::new();
-    found.files.retain(|file| seen.insert(resolve(&root.join(file))));
-    found.files.sort();
+    found.drop_duplicates(root);
     for file in &found.files {
         one_line(file)?;
     }
@@ -82,6 +64,32 @@ pub(crate) fn find(group: &GroupKeys, root: &Path, env: &Env) -> Result<Found> {
 }
 
 impl Found {
+    fn add_defaults(&mut self, root: &Path) -> Result<()> {
+        for folder in DEFAULT_FOLDERS.map(PathBuf::from) {
+            if root.join(&folder).is_dir() {
+                let files = walk(root, &folder, usize::MAX)?;
+                self.files.extend(files.into_iter().filter(|file| is_cuda(file)));
+            }
+            self.folders.push(folder);
+        }
+        if self.files.is_empty() {
+            let help = "add one, or list `sources` under [package.metadata.gpu-build.kernels.NAME]";
+            return Err(Error::config("there is no .cu file under kernels/ or src/").help(help));
+        }
+        Ok(())
+    }
+
+    /// A file that is reached twice, through a link or two patterns, is one source. Its own name
+    /// wins over a link's. The files end up sorted.
+    fn drop_duplicates(&mut self, root: &Path) {
+        let real = |file: &PathBuf| resolve(&root.join(file));
+        let is_link = |file: &PathBuf| real(file) != root.join(file);
+        self.files.sort_by_cached_key(|file| (is_link(file), file.clone()));
+        let mut seen = BTreeSet::new();
+        self.files.retain(|file| seen.insert(real(file)));
+        self.files.sort();
+    }
+
     fn add(&mut self, text: &str, root: &Path, env: &Env) -> Result<()> {
         let path = local(root, Path::new(&expand(text, env)?));
         if root.join(&path).is_file() {
