@@ -52,6 +52,7 @@ mod sys;
 #[cfg(test)]
 mod testing;
 mod toolkit;
+mod types;
 
 pub use arch::{Arch, Capability, CudaVersion, Gpu, ImageKind, PtxVersion};
 pub use build::report::{Artifact, Report};

@@ -19,6 +19,7 @@ static NVCC: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/src/nvcc");
 static PARTS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/src/parts");
 static SYS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/src/sys");
 static TEMPLATES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/templates");
+static TYPES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/src/types");
 
 /// In every step's key: the code that runs steps, and works out what they read.
 pub static OF_STEPS: LazyLock<Digest> = LazyLock::new(|| digest(&[&ENGINE, &NVCC, &SYS]));
@@ -29,7 +30,7 @@ pub static OF_READERS: LazyLock<Digest> = LazyLock::new(|| digest(&[&DEVICE, &AR
 pub static OF_PARTS: LazyLock<Digest> = LazyLock::new(|| digest(&[&PARTS, &CPP, &DEVICE]));
 
 pub static OF_TYPES: LazyLock<Digest> =
-    LazyLock::new(|| digest(&[&INTERFACE, &CPP, &DEVICE, &TEMPLATES]));
+    LazyLock::new(|| digest(&[&TYPES, &INTERFACE, &CPP, &DEVICE, &TEMPLATES]));
 
 pub static OF_BINDINGS: LazyLock<Digest> =
     LazyLock::new(|| digest(&[&BINDINGS, &INTERFACE, &DEVICE, &ARCH, &SYS, &TEMPLATES]));

@@ -12,10 +12,11 @@ use crate::error::Result;
 use crate::interface::Interfaces;
 use crate::nvcc::compile::{Remarks, product_path};
 use crate::nvcc::kernels::{self, KernelsByTarget};
-use crate::nvcc::{Job, Nvcc, types};
+use crate::nvcc::{Job, Nvcc};
 use crate::parts;
 use crate::plan::{Context, GroupPlan, ModulePlan, Product};
 use crate::settings::Output;
+use crate::types;
 
 /// A file that nvcc made, and that holds the images that were asked for.
 pub(crate) struct Verified<'a> {

@@ -18,7 +18,7 @@ const CCCL_MISTAKES_HOST_FILES: Range<CudaVersion> =
 
 impl Nvcc<'_> {
     /// The source as nvcc gets it, and the arguments. Each path is in a form that nvcc can carry.
-    pub(super) fn compile_args(&self, job: &Job<'_>) -> Result<(String, Vec<String>)> {
+    pub fn compile_args(&self, job: &Job<'_>) -> Result<(String, Vec<String>)> {
         let Context { toolkit, platform, root, .. } = self.context;
         let module = job.module;
         let options = &*job.module.options;
@@ -155,7 +155,7 @@ impl Nvcc<'_> {
 }
 
 /// An explicit `-gencode` for every image.
-pub(super) fn gencode(images: &[(ImageKind, Arch)]) -> impl Iterator<Item = String> {
+pub(crate) fn gencode(images: &[(ImageKind, Arch)]) -> impl Iterator<Item = String> {
     images
         .iter()
         .map(|&(kind, arch)| format!("-gencode=arch=compute_{arch},code={}", arch.image(kind)))

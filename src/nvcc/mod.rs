@@ -6,7 +6,7 @@ pub mod depfile;
 pub mod diagnostics;
 pub mod dryrun;
 mod inputs;
-mod invocation;
+pub mod invocation;
 pub mod kernels;
 mod link;
 pub mod lower;
@@ -17,7 +17,6 @@ pub mod spills;
 pub mod steps;
 #[cfg(test)]
 mod tests;
-pub mod types;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -111,10 +110,10 @@ impl Job<'_> {
 
 /// nvcc, set up for one build.
 pub(crate) struct Nvcc<'a> {
-    context: Context<'a>,
+    pub context: Context<'a>,
     aliases: &'a Aliases,
     mode: Mode,
-    program: PathBuf,
+    pub program: PathBuf,
     host: PathBuf,
     /// The package's name and version, which stand in for its folder in symbol names.
     package: &'a str,
@@ -146,7 +145,7 @@ impl<'a> Nvcc<'a> {
         Ok(Self { context, aliases, mode, program, host, package, generated, preprocessors })
     }
 
-    fn template(&self, group: &GroupPlan, subject: String, folder: &Folder) -> StepTemplate {
+    pub fn template(&self, group: &GroupPlan, subject: String, folder: &Folder) -> StepTemplate {
         let variables = READ_BY_TOOLS.map(|name| self.context.env.get(name).unwrap_or_default());
         StepTemplate {
             group: group.name.clone(),
@@ -169,7 +168,7 @@ impl<'a> Nvcc<'a> {
     }
 
     /// Asks nvcc how it would make the graph's product with `args`.
-    fn dry_run(
+    pub fn dry_run(
         &self,
         mut args: Vec<String>,
         template: &StepTemplate,
@@ -214,7 +213,7 @@ impl<'a> Nvcc<'a> {
     }
 
     /// One step that runs nvcc itself. The dry run stands for all that nvcc adds to the arguments.
-    fn whole(
+    pub fn whole(
         &self,
         tool: Tool,
         target: Option<String>,

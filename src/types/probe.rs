@@ -234,7 +234,7 @@ impl FrontEnd<'_> {
 
     /// `text`, then the templates of `probes.h`, then `lines`.
     pub fn with_questions(&self, text: &str, lines: &str) -> String {
-        let helpers = fill(include_str!("../../../templates/probes.h"), &[("global", self.global)]);
+        let helpers = fill(include_str!("../../templates/probes.h"), &[("global", self.global)]);
         // No preprocessor will see them.
         let helpers = join(helpers.lines().filter(|line| !line.starts_with("//")), "\n");
         format!("{text}\n# 1 \"gpu-build-helpers\"\n{helpers}\n# 1 \"{MARKER}\"\n{lines}")
