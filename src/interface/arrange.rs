@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Definition, Field, Layout, Shape, Type};
+use super::{Definition, Field, Shape, Type, TypeLayout};
 
 /// A record as Rust will have it.
 pub(crate) struct Arranged<'a> {
@@ -34,11 +34,11 @@ pub(crate) fn arrange<'a>(definition: &'a Definition, types: &Types) -> Option<A
         .map(|field| Some((field, field.ty.layout(types)?)))
         .collect::<Option<Vec<_>>>()?;
     placed.sort_by_key(|(field, _)| field.offset);
-    let is_natural = |(field, layout): &(&Field, Layout)| {
+    let is_natural = |(field, layout): &(&Field, TypeLayout)| {
         layout.align <= whole.align && field.offset % layout.align == 0
     };
     // Rust refuses `repr(align)` on a packed type, and anywhere inside one.
-    let can_pack = |(field, layout): &(&Field, Layout)| {
+    let can_pack = |(field, layout): &(&Field, TypeLayout)| {
         field.offset % layout.align.min(whole.align) == 0 && !has_align(field, types)
     };
     let reaches_alignment =

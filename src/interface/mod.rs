@@ -56,7 +56,7 @@ pub(crate) enum Scalar {
 
 /// In bytes, as the compiler reported them.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Layout {
+pub(crate) struct TypeLayout {
     pub size: u64,
     pub align: u64,
 }
@@ -64,7 +64,7 @@ pub(crate) struct Layout {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Definition {
     /// `None` for a type that is declared and never defined, such as the one behind `cudaStream_t`.
-    pub layout: Option<Layout>,
+    pub layout: Option<TypeLayout>,
     /// Whether C++ copies it byte by byte, and so passes it as C does.
     pub is_trivial: bool,
     pub shape: Shape,
@@ -182,13 +182,13 @@ impl Type {
         Some(format!("`{}` has no one layout: {why}", readable(name)))
     }
 
-    pub fn layout(&self, types: &BTreeMap<String, Definition>) -> Option<Layout> {
+    pub fn layout(&self, types: &BTreeMap<String, Definition>) -> Option<TypeLayout> {
         match self {
             Self::Void => None,
-            Self::Scalar(scalar) => Some(Layout { size: scalar.size(), align: scalar.size() }),
-            Self::Pointer { .. } => Some(Layout { size: 8, align: 8 }),
+            Self::Scalar(scalar) => Some(TypeLayout { size: scalar.size(), align: scalar.size() }),
+            Self::Pointer { .. } => Some(TypeLayout { size: 8, align: 8 }),
             Self::Array(inner, length) => {
-                inner.layout(types).map(|one| Layout { size: one.size * length, ..one })
+                inner.layout(types).map(|one| TypeLayout { size: one.size * length, ..one })
             }
             Self::Named(name) => types.get(name)?.layout,
         }

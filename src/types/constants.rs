@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::describe::Describer;
 use super::macros::Macros;
 use super::probe::{BY_PLACE, FrontEnd};
-use super::source::{Named, Origin, Source};
+use super::source::{Named, Origin, SourceText};
 use crate::cpp::tokens;
 use crate::error::Result;
 use crate::interface::constants::last_part;
@@ -31,7 +31,7 @@ impl Candidate {
 
 /// All that `patterns` match. A macro hides anything else of its name, as it does in C++.
 pub(super) fn find(
-    source: &Source<'_>,
+    source: &SourceText<'_>,
     front_end: &FrontEnd<'_>,
     patterns: &[String],
 ) -> Result<Candidates> {

@@ -1,7 +1,7 @@
 //! CUDA's own types. The front end has its vectors built in, and writes no definition for them.
 
 use super::lowered::{Member, Record};
-use crate::interface::{Definition, Field, Layout, Scalar, Shape, Type};
+use crate::interface::{Definition, Field, Scalar, Shape, Type, TypeLayout};
 
 /// Their layouts are part of CUDA's ABI, which saves asking the compiler in most files.
 const NUMBERS: [(&str, u8); 4] =
@@ -25,7 +25,7 @@ pub(super) fn fixed(name: &str) -> Option<Definition> {
     let &(_, size) = NUMBERS.iter().find(|(known, _)| *known == name)?;
     let fields =
         vec![Field { name: "__x".into(), ty: Type::Scalar(Scalar::Unsigned(size)), offset: 0 }];
-    let layout = Some(Layout { size: size.into(), align: size.into() });
+    let layout = Some(TypeLayout { size: size.into(), align: size.into() });
     Some(Definition {
         layout,
         is_trivial: true,

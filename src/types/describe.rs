@@ -8,7 +8,7 @@ use super::cuda;
 use super::lowered::{Lowered, Member, Record};
 use super::probe::{Answer, Question};
 use crate::cpp::tokens;
-use crate::interface::{Bindable, Definition, Field, Layout, Scalar, Shape, Signature, Type};
+use crate::interface::{Bindable, Definition, Field, Scalar, Shape, Signature, Type, TypeLayout};
 
 const UNANSWERED: &str =
     "the compiler cannot be asked about one of its types, such as a lambda's or a local one";
@@ -23,14 +23,14 @@ pub(super) struct Describer<'a> {
 }
 
 pub(super) struct Facts {
-    pub layout: Option<Layout>,
-    pub kind: Kind,
+    pub layout: Option<TypeLayout>,
+    pub kind: TypeKind,
     pub is_signed: bool,
     pub is_trivial: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Kind {
+pub(super) enum TypeKind {
     Other,
     Enum,
     Integer,
@@ -49,12 +49,12 @@ impl Facts {
             _ => None,
         };
         match (self.kind, same_size) {
-            (Kind::Bool, _) => Some(Scalar::Bool),
-            (Kind::Float, _) => matches!(size, 4 | 8).then_some(Scalar::Float(size)),
-            (Kind::Integer, Some(Scalar::Char | Scalar::Usize | Scalar::Isize)) => same_size,
-            (Kind::Integer | Kind::Enum, _) => Some(integer),
+            (TypeKind::Bool, _) => Some(Scalar::Bool),
+            (TypeKind::Float, _) => matches!(size, 4 | 8).then_some(Scalar::Float(size)),
+            (TypeKind::Integer, Some(Scalar::Char | Scalar::Usize | Scalar::Isize)) => same_size,
+            (TypeKind::Integer | TypeKind::Enum, _) => Some(integer),
             // A pointer to a member is lowered to an integer.
-            (Kind::Other, _) => same_size,
+            (TypeKind::Other, _) => same_size,
         }
     }
 }
@@ -86,12 +86,13 @@ impl<'a> Describer<'a> {
         else {
             return None;
         };
-        let kinds = [Kind::Other, Kind::Enum, Kind::Integer, Kind::Bool, Kind::Float];
+        let kinds =
+            [TypeKind::Other, TypeKind::Enum, TypeKind::Integer, TypeKind::Bool, TypeKind::Float];
         // A typedef may be aligned beyond its size, which no Rust type can be. What holds such a
         // type still gets its offsets and alignment from the compiler.
         let align = align.min(1 << size.trailing_zeros().min(63));
         Some(Facts {
-            layout: (align > 0).then_some(Layout { size, align }),
+            layout: (align > 0).then_some(TypeLayout { size, align }),
             kind: *kinds.get(kind as usize)?,
             is_signed: is_signed > 0,
             is_trivial: is_trivial > 0,
@@ -138,7 +139,7 @@ impl<'a> Describer<'a> {
 
     fn scalar(&mut self, lowered: Scalar, cpp: &str) -> Option<Type> {
         let facts = self.facts(cpp)?;
-        if facts.kind == Kind::Enum
+        if facts.kind == TypeKind::Enum
             && let Some(Answer::Name(name)) = self.ask(Question::Name(cpp.into()))
             && self.lowered.enums.contains_key(name)
         {
@@ -167,7 +168,10 @@ impl<'a> Describer<'a> {
                 _,
                 values,
                 Some(Facts {
-                    layout: Some(Layout { size, .. }), is_signed, kind: Kind::Enum, ..
+                    layout: Some(TypeLayout { size, .. }),
+                    is_signed,
+                    kind: TypeKind::Enum,
+                    ..
                 }),
             ) if values.is_some() || name.starts_with("cuda") => {
                 let repr = if *is_signed {
@@ -301,7 +305,7 @@ impl<'a> Describer<'a> {
             .next_multiple_of(align);
         self.types.insert(
             name.clone(),
-            Definition { layout: Some(Layout { size, align }), is_trivial: true, shape },
+            Definition { layout: Some(TypeLayout { size, align }), is_trivial: true, shape },
         );
         Ok(Field { name: field, ty: Type::Named(name), offset })
     }

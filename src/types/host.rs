@@ -6,10 +6,10 @@
 use std::collections::BTreeMap;
 
 use super::describe::Describer;
-use super::host_compiler::HostCompiler;
+use super::host_compiler::HostChecker;
 use super::probe::{Answer, Depth, FrontEnd, Stub};
 use super::read::settle;
-use super::source::{HostFunction, Source, TWIN};
+use super::source::{HostFunction, SourceText, TWIN};
 use crate::device::symbol::readable;
 use crate::error::Result;
 use crate::interface::arrange::passes_as_c;
@@ -22,9 +22,9 @@ type Twin<'a> = (&'a String, &'a Vec<String>);
 
 /// `real_text` is what the host compiler gets, if that is not the text of `source`.
 pub(super) fn functions(
-    source: &Source<'_>,
+    source: &SourceText<'_>,
     front_end: &mut FrontEnd<'_>,
-    compiler: Option<&HostCompiler>,
+    compiler: Option<&HostChecker>,
     real_text: Option<String>,
 ) -> Result<Interface> {
     let mut functions = source.host_functions();
@@ -51,7 +51,7 @@ pub(super) fn functions(
     };
 
     let callable = BTreeMap::from_iter(twins.iter().filter_map(|(&name, (_, types))| {
-        Some((name, HostCompiler::callable(&functions.get(name)?.path, types)))
+        Some((name, HostChecker::callable(&functions.get(name)?.path, types)))
     }));
     let text = real_text.unwrap_or_else(|| source.text(true, Vec::new()));
     let more = callable.values().cloned().collect();
@@ -81,7 +81,7 @@ pub(super) fn functions(
 
 /// Has the front end read the twins. Each that it refuses is replaced by the reason.
 fn lower_twins(
-    source: &Source<'_>,
+    source: &SourceText<'_>,
     front_end: &mut FrontEnd<'_>,
     functions: &mut BTreeMap<&str, HostFunction>,
 ) -> Result<Stub> {

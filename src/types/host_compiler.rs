@@ -15,14 +15,14 @@ use crate::toolkit::host::Family;
 const SAYS: &str = "gpu_build_says";
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct HostCompiler {
+pub(super) struct HostChecker {
     /// They have it check a preprocessed text, and report every error on a line of its own.
     flags: String,
     /// The attribute for the calling convention of Rust's `extern "C"`, where there are several.
     convention: String,
 }
 
-impl HostCompiler {
+impl HostChecker {
     /// `None` for MSVC, which stops after 100 errors.
     pub fn new(family: Family, platform: &Platform) -> Option<Self> {
         let own = match family {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::source::Source;
+use super::source::SourceText;
 use crate::cpp::tokens;
 use crate::sys::text::join;
 
@@ -30,7 +30,7 @@ struct Definition<'a> {
 }
 
 impl<'a> Macros<'a> {
-    pub fn new(source: &Source<'a>) -> Self {
+    pub fn new(source: &SourceText<'a>) -> Self {
         let mut macros = Self::default();
         let mut file = "";
         for line in &source.regions.directives {
@@ -99,7 +99,7 @@ mod tests {
             #define N 32\n#define F(x) (x * N)\n#define TWICE F(2)\n#define GONE 1\nint a;\n\
             #undef N\n#define N 64\n#define SAME 1\n#undef GONE\n";
         let regions = Regions::new(text);
-        let macros = Macros::new(&Source::new(&regions, false));
+        let macros = Macros::new(&SourceText::new(&regions, false));
         let changed = Some("`N` is redefined: it is `32`, then `64`".to_owned());
         assert_eq!(
             Vec::from_iter(macros.names().map(|(name, _)| (name, macros.redefinition(name)))),

@@ -20,7 +20,7 @@ mod values;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use self::host_compiler::HostCompiler;
+use self::host_compiler::HostChecker;
 use self::read::{Order, Pass, ReadTypes};
 use crate::arch::ImageKind;
 use crate::cpp::regions;
@@ -107,7 +107,7 @@ impl Nvcc<'_> {
                 if pass.is_host { "the host".into() } else { pass.arch.image(ImageKind::Ptx) };
             steps.push(preprocess(args, format!("{index}.i"), target));
         }
-        let host_compiler = HostCompiler::new(self.context.host.family, self.context.platform);
+        let host_compiler = HostChecker::new(self.context.host.family, self.context.platform);
         let has_host_text =
             typing.has_host_code && host_compiler.is_some() && sources::is_host(&module.source);
         if has_host_text {

@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use super::describe::Describer;
 use super::entries::Entry;
-use super::host_compiler::HostCompiler;
+use super::host_compiler::HostChecker;
 use super::lowered::Lowered;
 use super::probe::{Depth, FrontEnd, Stub};
-use super::source::{self, Source};
+use super::source::{self, SourceText};
 use super::{constants, host};
 use crate::arch::Arch;
 use crate::cpp::regions::Regions;
@@ -34,7 +34,7 @@ pub(super) struct Order {
     pub constants: Vec<String>,
     /// Whether nvcc can stop after its front end.
     pub has_syntax_only: bool,
-    pub host_compiler: Option<HostCompiler>,
+    pub host_compiler: Option<HostChecker>,
     /// For a C++ source, one more input: its text as it is compiled, which is not as CUDA.
     pub host_text: Option<String>,
 }
@@ -104,7 +104,7 @@ fn run(order: &Order, step: &Step, folder: &Folder) -> Result<()> {
         )) {
             continue;
         }
-        let (source, work) = (Source::new(&regions, pass.is_host), folder.join("probes"));
+        let (source, work) = (SourceText::new(&regions, pass.is_host), folder.join("probes"));
         let (system, lowered, answers) = (&regions.system, Lowered::default(), BTreeMap::new());
         let mut front_end = FrontEnd {
             step,
@@ -135,7 +135,7 @@ fn run(order: &Order, step: &Step, folder: &Folder) -> Result<()> {
 
 /// Calls `describe` until it asks nothing new.
 pub(super) fn settle(
-    source: &Source<'_>,
+    source: &SourceText<'_>,
     front_end: &mut FrontEnd<'_>,
     stub: &Stub,
     describe: impl Fn(&mut Describer<'_>) -> Interface,
@@ -158,7 +158,7 @@ pub(super) fn settle(
 }
 
 fn device(
-    source: &Source<'_>,
+    source: &SourceText<'_>,
     front_end: &mut FrontEnd<'_>,
     patterns: &[String],
 ) -> Result<Interface> {
@@ -206,7 +206,11 @@ fn device(
 }
 
 /// The instances of variable templates that the stub lacks, as CUDA 12.9's does some.
-fn unregistered(source: &Source<'_>, lowered: &Lowered, stub: &Stub) -> BTreeMap<String, Variable> {
+fn unregistered(
+    source: &SourceText<'_>,
+    lowered: &Lowered,
+    stub: &Stub,
+) -> BTreeMap<String, Variable> {
     const WHY: &str = "this toolkit does not tell the host about it; instantiate it explicitly";
     let templates = source.variable_templates();
     let mut all = BTreeMap::new();

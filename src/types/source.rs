@@ -15,7 +15,7 @@ use crate::sys::digest::Digest;
 /// A kernel of this name takes a pointer to a host function's result, and then its parameters.
 pub(super) const TWIN: &str = "gpu_build_function_";
 
-pub(super) struct Source<'a> {
+pub(super) struct SourceText<'a> {
     pub regions: &'a Regions<'a>,
     /// Whether it is the text that the host compiler would get.
     pub is_host: bool,
@@ -61,7 +61,7 @@ pub(super) fn identity(regions: &Regions<'_>) -> Digest {
     Digest::of_all(regions.outside_toolkit().into_iter().map(|(_, text)| text))
 }
 
-impl<'a> Source<'a> {
+impl<'a> SourceText<'a> {
     pub fn new(regions: &'a Regions<'a>, is_host: bool) -> Self {
         let tokens = regions.tokens();
         let base =
@@ -300,7 +300,7 @@ mod tests {
             for own in [before, after, &format!("int i() {{}} {after}")] {
                 let text = marked(own);
                 let regions = Regions::new(&text);
-                let source = Source::new(&regions, true);
+                let source = SourceText::new(&regions, true);
                 let twins = source.host_functions().into_values().flat_map(|own| own.twin);
                 source.text(true, twins.collect());
                 source.constants();
@@ -308,7 +308,7 @@ mod tests {
         }
         let text = marked(text);
         let regions = Regions::new(&text);
-        let functions = Source::new(&regions, true).host_functions();
+        let functions = SourceText::new(&regions, true).host_functions();
         assert_eq!(Vec::from_iter(functions.values().map(|own| &*own.path)), ["a::b", "n::f", "g"]);
     }
 }

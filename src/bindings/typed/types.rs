@@ -8,7 +8,7 @@ use quote::{format_ident, quote};
 use super::names::{self, Name, Scope, code};
 use crate::device::symbol::parts;
 use crate::interface::arrange::{Arranged, Slot, arrange};
-use crate::interface::{self, Definition, Interfaces, Layout, Scalar, Shape, Type};
+use crate::interface::{self, Definition, Interfaces, Scalar, Shape, Type, TypeLayout};
 use crate::sys::text::join;
 
 /// A group's types, with their Rust names.
@@ -147,7 +147,7 @@ impl Types {
             _ => "its members overlap",
         };
         let opaque = format!(" {origin}, which is opaque: {reason}.{note}");
-        let Some(Layout { size, align }) = definition.layout else {
+        let Some(TypeLayout { size, align }) = definition.layout else {
             return quote!(#[doc = #opaque] #[repr(C)] pub struct #name { _opaque: [u8; 0] });
         };
         let (size, align) = (number(size), number(align));
