@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::compile::Verified;
 use crate::device::fatbin::objects::{strong_functions, strong_symbols};
+use crate::device::symbol::is_mangled;
 use crate::interface::{Interfaces, warnings};
 use crate::settings::{Group, Output};
 use crate::sys::text::join;
@@ -60,8 +61,8 @@ pub(super) fn unbound(
         let mut each = interfaces.values();
         each.any(|one| one.functions.contains_key(symbol) || one.kernels.contains_key(symbol))
     };
-    // C++ functions start with `_Z`, and those of the compilers with `__`.
-    let is_c = |symbol: &String| !symbol.starts_with("_Z") && !symbol.starts_with("__");
+    // The compilers' own functions start with `__`.
+    let is_c = |symbol: &String| !is_mangled(symbol) && !symbol.starts_with("__");
     let unknown = join(exported.filter(|symbol| is_c(symbol) && !is_known(symbol)), ", ");
     if !unknown.is_empty() {
         warnings.push(format!(

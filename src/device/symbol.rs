@@ -1,45 +1,155 @@
-//! Symbols: without what differs between two builds of the same code, and in readable parts.
+//! The one reader of mangled names, which follow the Itanium C++ ABI.
+//!
+//! It reads only as much as we need. The command uses a full demangler for what it displays.
+
+/// What every mangled name starts with.
+const PREFIX: &str = "_Z";
+/// What the name of an anonymous namespace starts with. A hash of its file follows.
+const ANONYMOUS: &str = "_GLOBAL__N_";
+/// The same for the namespace in which nvcc puts what is `static`.
+const INTERNAL: &str = "_INTERNAL_";
+
+/// Whether it is a C++ name, and not an `extern "C"` one.
+pub fn is_mangled(symbol: &str) -> bool {
+    symbol.starts_with(PREFIX)
+}
+
+/// Whether it is declared inside a function.
+pub fn is_local(symbol: &str) -> bool {
+    symbol.starts_with("_ZZ")
+}
+
+/// Whether any part of it is in an anonymous namespace.
+pub fn is_anonymous(symbol: &str) -> bool {
+    symbol.contains(ANONYMOUS)
+}
+
+/// An identifier is mangled as its length and then its text: `5saxpy`.
+struct Identifier<'a> {
+    digits: &'a str,
+    /// Empty if the digits cannot be a length.
+    text: &'a str,
+}
+
+impl<'a> Identifier<'a> {
+    fn at_start_of(mangled: &'a str) -> Self {
+        let count = mangled.bytes().take_while(u8::is_ascii_digit).count();
+        let (digits, rest) = mangled.split_at(count);
+        let text = digits.parse().ok().and_then(|length: usize| rest.get(..length));
+        Self { digits, text: text.unwrap_or_default() }
+    }
+
+    fn mangled_length(&self) -> usize {
+        self.digits.len() + self.text.len()
+    }
+}
 
 /// `symbol` with no hash of its file, and without the list of targets that CUB and Thrust put in
-/// their namespaces. A mangled name stays one.
+/// their namespaces. So two builds of the same code agree on it. A mangled name stays one.
 pub fn stable(symbol: &str) -> String {
-    if let Some(rest) = symbol.strip_prefix("__nv_static_") {
-        // With separate compilation: a length, that many characters of hash, then the symbol.
-        let inner = rest
-            .split_once('_')
-            .and_then(|(length, rest)| rest.get(length.parse::<usize>().ok()? + 1..));
-        return inner.map_or(symbol.to_owned(), stable);
+    if let Some(inner) = without_static_prefix(symbol) {
+        return stable(inner);
     }
-    let (mut stable, mut rest) = (String::new(), symbol);
-    while let Some(start) =
-        rest.find(|c: char| c.is_ascii_digit()).filter(|_| symbol.starts_with("_Z"))
-    {
-        let digits = rest[start..].bytes().take_while(u8::is_ascii_digit).count();
-        let (before, after) = rest.split_at(start + digits);
-        let name = before[start..]
-            .parse()
-            .ok()
-            .and_then(|length: usize| after.get(..length))
-            .unwrap_or_default();
-        let replacement = match name.split_once("_SM_") {
-            _ if name.starts_with("_GLOBAL__N_") => "_GLOBAL__N_1",
-            _ if name.starts_with("_INTERNAL_") => "_INTERNAL_",
-            Some((head, _))
-                if ["CUB_", "THRUST_", "_V_"].iter().any(|library| head.starts_with(library)) =>
-            {
-                head
-            }
-            // A number may also be a value, so the search goes on right after it.
-            _ => {
-                stable += before;
-                rest = after;
-                continue;
-            }
-        };
-        stable += &format!("{}{}{replacement}", &before[..start], replacement.len());
-        rest = &after[name.len()..];
+    if !is_mangled(symbol) {
+        return symbol.to_owned();
     }
-    stable + rest
+    let mut result = String::new();
+    let mut rest = symbol;
+    while let Some(start) = rest.find(|c: char| c.is_ascii_digit()) {
+        result += &rest[..start];
+        rest = &rest[start..];
+        let identifier = Identifier::at_start_of(rest);
+        if let Some(namespace) = stable_namespace(identifier.text) {
+            result += &format!("{}{namespace}", namespace.len());
+            rest = &rest[identifier.mangled_length()..];
+        } else {
+            // The number may be a value and no length, so the search goes on right after it.
+            result += identifier.digits;
+            rest = &rest[identifier.digits.len()..];
+        }
+    }
+    result + rest
+}
+
+/// With separate compilation, a `static` symbol is `__nv_static_LENGTH_HASH_SYMBOL`.
+fn without_static_prefix(symbol: &str) -> Option<&str> {
+    let (length, rest) = symbol.strip_prefix("__nv_static_")?.split_once('_')?;
+    let length: usize = length.parse().ok()?;
+    rest.get(length.checked_add(1)?..)
+}
+
+/// What stands for a namespace whose name differs between builds.
+fn stable_namespace(name: &str) -> Option<&str> {
+    if name.starts_with(ANONYMOUS) {
+        return Some("_GLOBAL__N_1");
+    }
+    if name.starts_with(INTERNAL) {
+        return Some(INTERNAL);
+    }
+    let (library, _targets) = name.split_once("_SM_")?;
+    let is_known = ["CUB_", "THRUST_", "_V_"].iter().any(|start| library.starts_with(start));
+    is_known.then_some(library)
+}
+
+/// An instance of a global template, whose first arguments are numbers.
+#[derive(Debug, PartialEq)]
+pub struct Instance<'a> {
+    pub template: &'a str,
+    /// Its leading arguments, as long as they are `int` or `unsigned long long` and not negative.
+    pub numbers: Vec<u64>,
+    /// All that follows them, still mangled.
+    pub rest: &'a str,
+}
+
+pub fn instance(symbol: &str) -> Option<Instance<'_>> {
+    let mangled = symbol.strip_prefix(PREFIX)?;
+    let template = Identifier::at_start_of(mangled);
+    let arguments = mangled[template.mangled_length()..].strip_prefix('I')?;
+    // `J` opens a parameter pack.
+    let mut rest = arguments.strip_prefix('J').unwrap_or(arguments);
+    let mut numbers = Vec::new();
+    while let Some((number, after)) = number_argument(rest) {
+        numbers.push(number);
+        rest = after;
+    }
+    Some(Instance { template: template.text, numbers, rest })
+}
+
+/// The 7 of `Li7E` or `Ly7E`, and what follows.
+fn number_argument(mangled: &str) -> Option<(u64, &str)> {
+    let (digits, rest) = mangled.strip_prefix('L')?.strip_prefix(['i', 'y'])?.split_once('E')?;
+    Some((digits.parse().ok()?, rest))
+}
+
+/// What lowered code calls a type that is mangled so inside a symbol. A global type goes by its
+/// plain name.
+pub fn of_type(mangled: &str) -> String {
+    if mangled.starts_with('N') {
+        return format!("{PREFIX}{mangled}");
+    }
+    mangled[Identifier::at_start_of(mangled).digits.len()..].to_owned()
+}
+
+/// The parts of a mangled name that a reader needs: `_Z3ArrI6__halfLi3EE` gives `Arr`, `half`, `3`.
+/// A suffix after `@`, which tells two types of one name apart, is the last part.
+pub fn parts(symbol: &str) -> Vec<String> {
+    let (symbol, suffix) = match symbol.split_once('@') {
+        Some((symbol, suffix)) => (symbol, Some(suffix)),
+        None => (symbol, None),
+    };
+    let mut parts = Vec::new();
+    let mut place = Place::Outside;
+    let mut rest = symbol.strip_prefix(PREFIX).unwrap_or_default();
+    while let Some(letter) = rest.chars().next() {
+        let length = add_part(&mut parts, rest, letter, place);
+        place = place.after(letter);
+        rest = &rest[length..];
+    }
+    if parts.is_empty() {
+        parts.push(symbol.to_owned());
+    }
+    parts.extend(suffix.map(String::from));
+    parts
 }
 
 /// Where a reader is in a template's value, which is mangled as `L`, its type, its digits and `E`.
@@ -51,68 +161,84 @@ enum Place {
     Digits,
 }
 
-/// The parts of a mangled name that a reader needs: `_Z3ArrI6__halfLi3EE` gives `Arr`, `half`, `3`.
-pub fn parts(symbol: &str) -> Vec<String> {
-    const BUILT_IN: &str = "b:bool c:char a:i8 h:u8 s:i16 t:u16 i:i32 j:u32 l:i64 m:u64 x:i64 \
-                            y:u64 n:i128 o:u128 f:f32 d:f64 v:void P:ptr K:const";
-    let (symbol, suffix) =
-        symbol.split_once('@').map_or((symbol, None), |(symbol, suffix)| (symbol, Some(suffix)));
-    let (mut parts, mut rest, mut place) =
-        (Vec::<String>::new(), symbol.strip_prefix("_Z").unwrap_or_default(), Place::Outside);
-    while let Some(letter) = rest.chars().next() {
-        let (digits, after) = rest.split_at(rest.bytes().take_while(u8::is_ascii_digit).count());
-        let mut length = letter.len_utf8();
-        match letter {
-            '0'..='9' if place == Place::Digits => {
-                parts.push(digits.into());
-                length = digits.len();
-            }
-            '0'..='9' => {
-                let name = digits
-                    .parse()
-                    .ok()
-                    .and_then(|length: usize| after.get(..length))
-                    .unwrap_or_default();
-                let is_shown = place == Place::Outside
-                    && !name.starts_with("_GLOBAL__N")
-                    && !name.starts_with("_INTERNAL_");
-                parts.extend(is_shown.then(|| {
-                    if parts.is_empty() { name } else { name.trim_start_matches('_') }.to_owned()
-                }));
-                length = digits.len() + name.len();
-            }
-            'n' if place == Place::Digits => parts.push("neg".into()),
-            'S' if rest.starts_with("St") => {
-                parts.push("std".into());
-                length = 2;
-            }
-            // An earlier part again, or a type with no name.
-            'S' | 'U' => {
-                length = rest.find('_').map_or(rest.len(), |end| end + 1);
-                parts.extend((letter == 'U').then(|| {
-                    format!("unnamed{}", rest[..length].trim_matches(|c: char| !c.is_ascii_digit()))
-                }));
-            }
-            _ if place == Place::Outside => parts.extend(
-                BUILT_IN
-                    .split(' ')
-                    .find_map(|pair| pair.strip_prefix(letter)?.strip_prefix(':'))
-                    .map(String::from),
-            ),
-            _ => {}
+impl Place {
+    fn after(self, letter: char) -> Self {
+        match (self, letter) {
+            (Self::Outside, 'L') => Self::Type,
+            (Self::Type, 'N') => Self::NestedType,
+            (Self::Type, _) | (Self::NestedType, 'E') => Self::Digits,
+            (Self::Digits, 'E') => Self::Outside,
+            _ => self,
         }
-        place = match (place, letter) {
-            (Place::Outside, 'L') => Place::Type,
-            (Place::Type, 'N') => Place::NestedType,
-            (Place::Type, _) | (Place::NestedType, 'E') => Place::Digits,
-            (Place::Digits, 'E') => Place::Outside,
-            _ => place,
-        };
-        rest = &rest[length..];
     }
-    parts.extend(parts.is_empty().then(|| symbol.to_owned()));
-    parts.extend(suffix.map(String::from));
-    parts
+}
+
+/// Reads one thing from `rest`, which starts with `letter`, and returns its length.
+fn add_part(parts: &mut Vec<String>, rest: &str, letter: char, place: Place) -> usize {
+    let identifier = Identifier::at_start_of(rest);
+    let through_underscore = || rest.find('_').map_or(rest.len(), |end| end + 1);
+    match letter {
+        '0'..='9' if place == Place::Digits => {
+            parts.push(identifier.digits.into());
+            identifier.digits.len()
+        }
+        '0'..='9' => {
+            let name = identifier.text;
+            let is_compilers = name.starts_with("_GLOBAL__N") || name.starts_with(INTERNAL);
+            if place == Place::Outside && !is_compilers {
+                let shown = if parts.is_empty() { name } else { name.trim_start_matches('_') };
+                parts.push(shown.into());
+            }
+            identifier.mangled_length()
+        }
+        'n' if place == Place::Digits => {
+            parts.push("neg".into());
+            1
+        }
+        'S' if rest.starts_with("St") => {
+            parts.push("std".into());
+            2
+        }
+        // An earlier part again.
+        'S' => through_underscore(),
+        // A type with no name.
+        'U' => {
+            let length = through_underscore();
+            let number = rest[..length].trim_matches(|c: char| !c.is_ascii_digit());
+            parts.push(format!("unnamed{number}"));
+            length
+        }
+        _ => {
+            if place == Place::Outside {
+                parts.extend(built_in(letter).map(String::from));
+            }
+            letter.len_utf8()
+        }
+    }
+}
+
+/// Our word for the type or qualifier that one letter stands for.
+fn built_in(letter: char) -> Option<&'static str> {
+    Some(match letter {
+        'b' => "bool",
+        'c' => "char",
+        'a' => "i8",
+        'h' => "u8",
+        's' => "i16",
+        't' => "u16",
+        'i' => "i32",
+        'j' => "u32",
+        'l' | 'x' => "i64",
+        'm' | 'y' => "u64",
+        'n' => "i128",
+        'o' => "u128",
+        'f' => "f32",
+        'd' => "f64",
+        'v' => "void",
+        'P' => "ptr",
+        'K' => "const",
+        _ => return None,
+    })
 }
 
 /// A message with each mangled name as Rust has it: `_ZN2ns2InE` becomes `ns_In`.
@@ -130,9 +256,20 @@ pub fn readable(message: &str) -> String {
 #[cfg(test)]
 mod tests {
     #[test]
+    fn an_instance_has_its_numbers() {
+        let pack = super::instance("_Z4manyIJLy0ELy18446744073709551615EEEvv").unwrap();
+        assert_eq!((pack.template, pack.numbers), ("many", vec![0, u64::MAX]));
+        let mixed = super::instance("_Z3oneILi7EN2ns1SEEvPT0_").unwrap();
+        assert_eq!((mixed.numbers, mixed.rest), (vec![7], "N2ns1SEEvPT0_"));
+        assert_eq!(super::instance("_Z5plainPf"), None);
+        assert_eq!(["N2ns1SE", "6Params"].map(super::of_type), ["_ZN2ns1SE", "Params"]);
+    }
+
+    #[test]
     fn hashes_and_target_lists_go() {
         for (symbol, stable) in [
             ("saxpy2", "saxpy2"),
+            ("__nv_static_18446744073709551615_x", "__nv_static_18446744073709551615_x"),
             ("_Z2tkIfLi30EEvPT_i", "_Z2tkIfLi30EEvPT_i"),
             ("_ZN30_GLOBAL__N__1868f9f2_5_p_cup_k4anonENS_2AnE", "_ZN12_GLOBAL__N_14anonENS_2AnE"),
             ("_ZN3cub18CUB_300001_SM_80_96detailE", "_ZN3cub10CUB_3000016detailE"),

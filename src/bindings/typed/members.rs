@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::names::{self, Name, Scope};
 use super::types::Types;
+use crate::device::symbol::is_mangled;
 use crate::interface::{Interface, Kernel, Type, Variable};
 use crate::sys::text::join;
 
@@ -94,6 +95,6 @@ fn kernel_bases<'a>(
         all.push((symbol, kernel, base));
     }
     // An `extern "C"` kernel keeps its name even if another would be given the same.
-    all.sort_by_cached_key(|(symbol, _, base)| (symbol.starts_with("_Z"), base.clone()));
+    all.sort_by_cached_key(|(symbol, _, base)| (is_mangled(symbol), base.clone()));
     all
 }

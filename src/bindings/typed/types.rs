@@ -6,7 +6,7 @@ use proc_macro2::{Ident, Literal, TokenStream};
 use quote::{format_ident, quote};
 
 use super::names::{self, Name, Scope, code};
-use crate::device::symbol::parts;
+use crate::device::symbol::{is_mangled, parts};
 use crate::interface::arrange::{Arranged, Slot, arrange};
 use crate::interface::{self, Definition, Interfaces, Scalar, Shape, Type, TypeLayout};
 use crate::sys::text::join;
@@ -35,7 +35,7 @@ impl Types {
             Scope::new("bool str usize isize f32 f64 i8 i16 i32 i64 i128 u8 u16 u32 u64 u128");
         // A global type keeps its name even if another would be given the same.
         let mut order = Vec::from_iter(definitions.keys());
-        order.sort_by_key(|name| name.starts_with("_Z") || name.contains('@'));
+        order.sort_by_key(|name| is_mangled(name) || name.contains('@'));
         let mut short = BTreeMap::new();
         for key in order {
             short.insert(key, scope.take_for(key, &parts(key).join("_")));
