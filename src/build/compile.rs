@@ -80,7 +80,7 @@ pub(super) fn all<'a>(
         (|index: usize| work.join(index.to_string()), context.toolkit.tools(&["cicc", "ptxas"]));
     let compiled =
         engine.run(&graphs, &large_tools, |index, (group, module, typing)| match typing {
-            Some(typing) => nvcc.types(group, module, typing, folder(index)),
+            Some(typing) => types::graph(nvcc, group, module, typing, folder(index)),
             None => {
                 let (compile, remarks) = nvcc.compile(group, module, folder(index))?;
                 let graph = if module.options.incremental {

@@ -4,6 +4,7 @@
 pub mod items;
 pub mod lowered;
 pub mod regions;
+pub mod stub;
 pub mod tokens;
 
 use std::ops::Range;

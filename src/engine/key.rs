@@ -21,12 +21,17 @@ impl Fingerprint {
     ) -> Self {
         let absent = Digest::of("absent");
         let tool = |path: &Path| hash_tool(path).unwrap_or(absent);
+        let mut command = step.stable_args(folder);
+        command.push(step.outputs.len().to_string());
         let program = match &step.program {
             Program::External(path) => tool(path),
-            Program::Task(task) => Digest::of_all([Digest::of(task.name()), task.key()]),
+            Program::Task(task) => {
+                // A task's fields are its arguments, and `--explain` should call them so.
+                command.push(task.key().to_string());
+                Digest::of(task.name())
+            }
         };
         let tools = Digest::of_all(step.tools.iter().map(|path| tool(path)).chain([program]));
-        let command = step.stable_args(folder).into_iter().chain([step.outputs.len().to_string()]);
         let mut parts = vec![(Cause::Tool, tools), (Cause::CommandLine, Digest::of_all(command))];
         parts.extend_from_slice(&step.facts);
         for file in &step.files {

@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::sys::text::join;
 
 /// What one target's interface is for.
-#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Role {
     /// The manifest has this target, so it adds to the API.
     Adds,
@@ -21,15 +21,23 @@ pub(crate) enum Role {
     Agrees,
 }
 
+/// A source's interface for one target.
+pub(crate) struct TargetInterface {
+    /// What messages call it.
+    pub target: String,
+    pub role: Role,
+    pub interface: Interface,
+}
+
 /// The union over targets. `is_named` says whether a constant was asked for by its own name.
 pub(crate) fn across_targets(
-    mut each: Vec<(String, Role, Interface)>,
+    mut each: Vec<TargetInterface>,
     is_named: impl Fn(&str) -> bool,
 ) -> Result<Interface> {
     unsettle(&mut each)?;
     let mut all = Interface::default();
     let mut origins = BTreeMap::new();
-    for (target, role, one) in each {
+    for TargetInterface { target, role, interface: one } in each {
         let mut merge = Merge { target, role, origins: &mut origins };
         if role == Role::Adds {
             add_types(&mut all.types, one.types);
@@ -75,11 +83,11 @@ fn add_types(all: &mut BTreeMap<String, Definition>, new: BTreeMap<String, Defin
 }
 
 /// Makes each type opaque that differs between targets. It is an error to take one by value.
-fn unsettle(each: &mut [(String, Role, Interface)]) -> Result<()> {
-    let by_value = BTreeSet::from_iter(each.iter().flat_map(|(.., one)| one.types_by_value()));
+fn unsettle(each: &mut [TargetInterface]) -> Result<()> {
+    let by_value = BTreeSet::from_iter(each.iter().flat_map(|one| one.interface.types_by_value()));
     let mut first: BTreeMap<&String, (&String, &Definition)> = BTreeMap::new();
     let mut unsettled = BTreeMap::new();
-    for (target, _, one) in &*each {
+    for TargetInterface { target, interface: one, .. } in &*each {
         for (name, new) in one.types.iter().filter(|(_, new)| !new.is_declaration()) {
             let (origin, known) = *first.entry(name).or_insert((target, new));
             if let Shape::Unsettled(why) = &new.shape {
@@ -96,8 +104,8 @@ fn unsettle(each: &mut [(String, Role, Interface)]) -> Result<()> {
             unsettled.insert(name.clone(), readable(&why));
         }
     }
-    for (.., one) in each {
-        one.unsettle(&unsettled);
+    for one in each {
+        one.interface.unsettle(&unsettled);
     }
     Ok(())
 }

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::merge::{Role, across_sources, across_targets};
+pub(crate) use self::merge::{Role, TargetInterface, across_sources, across_targets};
 use crate::device::symbol::readable;
 
 /// Each source's interface, by its stem.

@@ -8,7 +8,7 @@ use super::merge::{self, Symbols};
 use super::original::{Fallible, Original, read_text};
 use super::{compiled_whole, judge};
 use crate::arch::CudaVersion;
-use crate::cpp::tokens::{self, inside, spelled, split_commas};
+use crate::cpp::stub;
 use crate::engine::graph::{Folder, Step, Task};
 use crate::error::Result;
 use crate::logic;
@@ -316,18 +316,10 @@ impl Task for Merge {
 }
 
 /// The kernels and variables that a host stub registers.
-fn symbols(stub: &str) -> Symbols {
-    let tokens = tokens::all(&stub[stub.rfind("__nv_cudaEntityRegisterCallback(").unwrap_or(0)..]);
-    let arguments = |call: &str, index: usize| {
-        let calls = tokens.iter().enumerate().filter(|(_, token)| token.text == call);
-        // The stub lists the last first.
-        let names = calls
-            .rev()
-            .filter_map(|(at, _)| Some(spelled(split_commas(inside(&tokens, at + 1)).get(index)?)));
-        names.collect()
-    };
+fn symbols(text: &str) -> Symbols {
+    let stub = stub::read(text);
     Symbols {
-        kernels: arguments("__cudaRegisterEntry", 2),
-        variables: arguments("__shadow_var", 0),
+        kernels: stub.kernels.into_iter().map(|kernel| kernel.symbol).collect(),
+        variables: stub.variables.into_iter().map(|variable| variable.symbol).collect(),
     }
 }

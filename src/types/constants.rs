@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::describe::Describer;
+use super::front_end::{BY_PLACE, FrontEnd};
 use super::macros::Macros;
-use super::probe::{BY_PLACE, FrontEnd};
 use super::source::{Named, Origin, SourceText};
 use crate::cpp::tokens;
 use crate::error::Result;

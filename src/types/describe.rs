@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::cuda;
 use super::lowered::{Lowered, Member, Record};
-use super::probe::{Answer, Question};
+use super::question::{Answer, Question};
 use crate::cpp::tokens;
 use crate::interface::{Bindable, Definition, Field, Scalar, Shape, Signature, Type, TypeLayout};
 

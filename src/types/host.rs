@@ -6,10 +6,11 @@
 use std::collections::BTreeMap;
 
 use super::describe::Describer;
+use super::front_end::{Depth, FrontEnd, Registered};
 use super::host_compiler::HostChecker;
-use super::probe::{Answer, Depth, FrontEnd, Stub};
-use super::read::settle;
-use super::source::{HostFunction, SourceText, TWIN};
+use super::question::Answer;
+use super::source::{HostFunction, TWIN};
+use crate::cpp::stub;
 use crate::device::symbol::readable;
 use crate::error::Result;
 use crate::interface::arrange::passes_as_c;
@@ -17,47 +18,50 @@ use crate::interface::{Bindable, Definition, Interface, Signature, Type};
 
 type Types = BTreeMap<String, Definition>;
 
-/// A twin's symbol, and its parameters' types in C++.
-type Twin<'a> = (&'a String, &'a Vec<String>);
+/// The kernel that stands in for a host function.
+struct Twin<'a> {
+    /// In its stable form.
+    symbol: &'a str,
+    kernel: &'a stub::Kernel,
+}
 
-/// `real_text` is what the host compiler gets, if that is not the text of `source`.
-pub(super) fn functions(
-    source: &SourceText<'_>,
+/// `real_text` is what the host compiler gets, if that is not the front end's text.
+pub(super) fn interface(
     front_end: &mut FrontEnd<'_>,
-    compiler: Option<&HostChecker>,
+    checker: Option<&HostChecker>,
     real_text: Option<String>,
 ) -> Result<Interface> {
+    let source = front_end.source;
     let mut functions = source.host_functions();
-    let stub = lower_twins(source, front_end, &mut functions)?;
-    let twins =
-        BTreeMap::from_iter(stub.kernels.iter().filter_map(|(symbol, (name, types))| {
-            Some((name.rsplit_once(TWIN)?.1, (symbol, types)))
-        }));
-    let describe = |describer: &mut Describer<'_>| {
-        let mut found = Interface::default();
-        for (&name, function) in &functions {
-            let signature = match (&function.twin, twins.get(name)) {
-                (Err(why), _) => Err(why.clone()),
-                (_, Some(&twin)) => signature(describer, twin),
-                (_, None) => Err("CUDA's front end does not describe it".into()),
-            };
-            found.functions.insert(name.to_owned(), signature);
+    let registered = lower_twins(front_end, &mut functions)?;
+    let mut twins = BTreeMap::new();
+    for (symbol, kernel) in &registered.kernels {
+        if let Some((_, name)) = kernel.name.rsplit_once(TWIN) {
+            twins.insert(name, Twin { symbol, kernel });
         }
-        found
-    };
-    let mut found = settle(source, front_end, &stub, describe)?;
-    let Some(compiler) = compiler.filter(|_| found.functions.values().any(Result::is_ok)) else {
+    }
+    let mut found = front_end.settle(&registered.typedefs, |describer| Interface {
+        functions: signatures(&functions, &twins, describer),
+        ..Interface::default()
+    })?;
+    let Some(checker) = checker else { return Ok(found) };
+    if found.functions.values().all(Result::is_err) {
         return Ok(found);
-    };
+    }
 
-    let callable = BTreeMap::from_iter(twins.iter().filter_map(|(&name, (_, types))| {
-        Some((name, HostChecker::callable(&functions.get(name)?.path, types)))
-    }));
-    let text = real_text.unwrap_or_else(|| source.text(true, Vec::new()));
+    // The same description again, from the host compiler's answers.
+    let mut callable = BTreeMap::new();
+    for (&name, twin) in &twins {
+        if let Some(function) = functions.get(name) {
+            callable.insert(name, HostChecker::callable(&function.path, &twin.kernel.parameters));
+        }
+    }
+    let text = real_text.unwrap_or_else(|| source.without_bodies(Vec::new()));
     let more = callable.values().cloned().collect();
-    let answers = compiler.ask(front_end, &text, &stub.typedefs, more)?;
+    let answers = checker.ask(front_end, &text, &registered.typedefs, more)?;
     let mut describer = Describer::new(&front_end.lowered, &answers, false);
-    let real = describe(&mut describer).functions;
+    let real = signatures(&functions, &twins, &mut describer);
+
     let disputed = disputed(&found.types, &describer.types);
     for (name, function) in &mut found.functions {
         let Ok(signature) = &function else { continue };
@@ -79,19 +83,36 @@ pub(super) fn functions(
     Ok(found)
 }
 
+fn signatures(
+    functions: &BTreeMap<&str, HostFunction>,
+    twins: &BTreeMap<&str, Twin<'_>>,
+    describer: &mut Describer<'_>,
+) -> BTreeMap<String, Bindable<Signature>> {
+    let mut all = BTreeMap::new();
+    for (&name, function) in functions {
+        let signature = match (&function.twin, twins.get(name)) {
+            (Err(why), _) => Err(why.clone()),
+            (_, Some(twin)) => signature(describer, twin),
+            (_, None) => Err("CUDA's front end does not describe it".into()),
+        };
+        all.insert(name.to_owned(), signature);
+    }
+    all
+}
+
 /// Has the front end read the twins. Each that it refuses is replaced by the reason.
 fn lower_twins(
-    source: &SourceText<'_>,
     front_end: &mut FrontEnd<'_>,
     functions: &mut BTreeMap<&str, HostFunction>,
-) -> Result<Stub> {
+) -> Result<Registered> {
     loop {
         let twins = Vec::from_iter(functions.values().flat_map(|function| function.twin.clone()));
         if twins.is_empty() {
-            return Ok(Stub::default());
+            return Ok(Registered::default());
         }
-        let log = match front_end.lower(&source.text(true, twins), Depth::FrontEnd)? {
-            Ok(stub) => return Ok(stub),
+        let text = front_end.source.without_bodies(twins);
+        let log = match front_end.lower(&text, Depth::FrontEnd)? {
+            Ok(registered) => return Ok(registered),
             Err(log) => log,
         };
         // A message quotes its line. If it blames no twin, the text is not for this front end.
@@ -104,7 +125,7 @@ fn lower_twins(
             let first = log.lines().find_map(|line| Some(line.split_once("error: ")?.1));
             format!(
                 "CUDA's front end cannot read the host code of {} ({})",
-                front_end.step.label.subject,
+                front_end.subject,
                 first.unwrap_or("it gives no reason")
             )
         };
@@ -114,10 +135,12 @@ fn lower_twins(
     }
 }
 
-fn signature(describer: &mut Describer<'_>, (symbol, spellings): Twin<'_>) -> Bindable<Signature> {
+fn signature(describer: &mut Describer<'_>, twin: &Twin<'_>) -> Bindable<Signature> {
+    let spellings = &twin.kernel.parameters;
     let lowered = describer.lowered;
-    let parameters = lowered.kernels.get(symbol).and_then(|twin| twin.parameters.as_deref());
+    let parameters = lowered.kernels.get(twin.symbol).and_then(|own| own.parameters.as_deref());
     let mut parameters = describer.signature(parameters, spellings)?.parameters.into_iter();
+    // The twin's first parameter points to the result. A type that could not be read is `Void` too.
     let result = match parameters.next() {
         Some((_, Type::Pointer { to, .. }))
             if *to != Type::Void || spellings[0].starts_with("void") =>

@@ -5,16 +5,15 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
-use super::probe::{Answer, FrontEnd, Question};
+use super::front_end::FrontEnd;
+use super::question::{Answer, Answers, Question};
 use crate::error::Result;
 use crate::sys::platform::Platform;
 use crate::toolkit::host::Family;
 
 const SAYS: &str = "gpu_build_says";
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub(super) struct HostChecker {
     /// They have it check a preprocessed text, and report every error on a line of its own.
     flags: String,
@@ -53,7 +52,7 @@ impl HostChecker {
         text: &str,
         typedefs: &[String],
         more: Vec<Question>,
-    ) -> Result<BTreeMap<Question, Answer>> {
+    ) -> Result<Answers> {
         let mut answers = front_end.answers.clone();
         let known = answers.iter().filter(|(_, answer)| matches!(answer, Answer::Numbers(_)));
         let questions = Vec::from_iter(known.map(|(question, _)| question.clone()).chain(more));

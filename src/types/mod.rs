@@ -2,142 +2,185 @@
 //!
 //! It has a graph of its own, since the API follows the manifest's targets and not those that are
 //! built. The source is preprocessed for each, and one step then questions the front end.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `task.rs` | That step: it reads each target's text, and joins the results |
+//! | `device.rs`, `host.rs`, `constants.rs` | What there is to bind |
+//! | `describe.rs`, `values.rs` | The types and values of those things, and what to ask next |
+//! | `front_end.rs`, `host_compiler.rs` | Put questions to the two compilers |
 
 mod constants;
 mod cuda;
 mod describe;
+mod device;
 mod entries;
+mod front_end;
 mod host;
 mod host_compiler;
 mod lowered;
 mod macros;
+mod messages;
 mod plain;
-mod probe;
-mod read;
+mod question;
 mod source;
+mod task;
 mod values;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use self::front_end::{NvccCommand, SYNTAX_ONLY};
 use self::host_compiler::HostChecker;
-use self::read::{Order, Pass, ReadTypes};
+use self::task::{Pass, ReadTypes};
 use crate::arch::ImageKind;
 use crate::cpp::regions;
 use crate::engine::cause::Cause;
-use crate::engine::graph::{Graph, HeaderSearch, Step};
+use crate::engine::graph::{Folder, Graph, HeaderSearch, Step};
+use crate::engine::headers::HeaderScope;
 use crate::error::{Error, IoContext, Result};
 use crate::interface::{Interface, Role};
 use crate::nvcc::compile::Remarks;
-use crate::nvcc::steps::Tool;
+use crate::nvcc::steps::{StepTemplate, Tool};
 use crate::nvcc::{Job, Nvcc, invocation};
 use crate::plan::typing::Typing;
 use crate::plan::{GroupPlan, ModulePlan, Product};
 use crate::settings::sources;
 
-const FILE: &str = "interface.json";
 const HOST_TEXT: &str = "host.i";
 
-impl Nvcc<'_> {
-    /// The steps that write the interface of `module` in `folder`.
-    pub fn types(
-        &self,
-        group: &GroupPlan,
-        module: &ModulePlan,
-        typing: &Typing,
-        folder: PathBuf,
-    ) -> Result<(Graph, Remarks)> {
-        let mut graph = Graph::new(folder, FILE);
-        let job = Job { group, module, product: Product::Ptx(typing.highest) };
-        let template = self.template(group, module.source.display().to_string(), &graph.folder);
-        let (source, args) = self.compile_args(&job)?;
-        let call = self.dry_run(args.clone(), &template, &graph)?;
-        let inputs = self.compile_inputs(&job, &source, &call);
-        let nvcc = self.whole(Tool::Nvcc, None, &call, &template, &graph);
-        // Debug information would only slow the front end down.
-        let is_shared = |arg: &String| {
-            !(["-ptx", "-x=cu", "-G", "-lineinfo", &source].contains(&&**arg)
-                || arg.starts_with("-gencode="))
-        };
-        let shared = Vec::from_iter(args.into_iter().filter(is_shared));
+/// The steps that write the interface of `module` in `folder`.
+pub(crate) fn graph(
+    nvcc: &Nvcc<'_>,
+    group: &GroupPlan,
+    module: &ModulePlan,
+    typing: &Typing,
+    folder: PathBuf,
+) -> Result<(Graph, Remarks)> {
+    let context = &nvcc.context;
+    let mut graph = Graph::new(folder, task::OUTPUT);
+    let job = Job { group, module, product: Product::Ptx(typing.highest) };
+    let template = nvcc.template(group, module.source.display().to_string(), &graph.folder);
+    let (source, args) = nvcc.compile_args(&job)?;
+    let call = nvcc.dry_run(args.clone(), &template, &graph)?;
+    let inputs = nvcc.compile_inputs(&job, &source, &call);
+    // This step never runs. The others depend on the same tools, files and facts as it would.
+    let mut compile = nvcc.whole(Tool::Nvcc, None, &call, &template, &graph);
+    compile.facts.extend(inputs.host.map(|host| (Cause::HostCompiler, host)));
+    let preprocessor = Preprocessor {
+        program: &nvcc.program,
+        compile: &compile,
+        template: &template,
+        folder: &graph.folder,
+        scope: &inputs.scope,
+    };
 
-        let mut passes = Vec::from_iter(typing.targets.iter().map(|&(arch, role)| Pass {
-            arch,
-            role,
-            is_host: false,
-        }));
-        passes.extend(typing.has_host_code.then_some(Pass {
-            arch: typing.highest,
-            role: Role::Adds,
-            is_host: true,
-        }));
-        let preprocess = |mut args: Vec<String>, output: String, target: String| {
-            args.extend(["-E".into(), "-o".into(), graph.folder.arg(&output)]);
-            let label = template.step(Tool::TypesPreprocessor, self.program.clone(), Some(target));
-            let mut step = Step {
-                label: label.label,
-                cost: label.cost,
-                args,
-                outputs: vec![output.clone()],
-                transient: true,
-                ..nvcc.clone()
-            };
-            // nvcc writes no depfile beside preprocessed text, but that names its own files.
-            step.headers = Some(HeaderSearch {
-                depfile: output.clone(),
-                parse: regions::files,
-                texts: vec![output],
-                scope: Arc::clone(&inputs.scope),
-            });
-            step.facts.extend(inputs.host.map(|host| (Cause::HostCompiler, host)));
-            step
-        };
-        let is_msvc = self.context.platform.is_msvc();
-        let mut steps = Vec::new();
-        for (index, pass) in passes.iter().enumerate() {
-            let mut args = [&["-x=cu".into()], &shared[..]].concat();
-            args.extend(invocation::gencode(&[(ImageKind::Ptx, pass.arch)]));
-            args.extend(pass.is_host.then(|| "-Xcompiler=-U__CUDA_ARCH__".into()));
-            args.extend(
-                (!typing.constants.is_empty())
-                    .then(|| if is_msvc { "-Xcompiler=/d1PP" } else { "-Xcompiler=-dD" }.into()),
-            );
-            args.push(source.clone());
-            let target =
-                if pass.is_host { "the host".into() } else { pass.arch.image(ImageKind::Ptx) };
-            steps.push(preprocess(args, format!("{index}.i"), target));
+    let shared_args = shared_args(args, &source);
+    let passes = passes(typing);
+    for pass in &passes {
+        let mut args = pass_args(pass, &shared_args);
+        if !typing.constants.is_empty() {
+            // These keep the `#define` lines in the text.
+            let flag = if context.platform.is_msvc() { "/d1PP" } else { "-dD" };
+            args.push(format!("-Xcompiler={flag}"));
         }
-        let host_compiler = HostChecker::new(self.context.host.family, self.context.platform);
-        let has_host_text =
-            typing.has_host_code && host_compiler.is_some() && sources::is_host(&module.source);
-        if has_host_text {
-            let (_, mut args) = self.compile_args(&Job { product: Product::HostObject, ..job })?;
-            args.retain(|arg| arg != "-c");
-            steps.push(preprocess(args, HOST_TEXT.into(), "the host compiler".into()));
-        }
-        graph.steps = steps;
+        args.push(source.clone());
+        let target = if pass.is_host { "the host".into() } else { pass.arch.image(ImageKind::Ptx) };
+        graph.steps.push(preprocessor.step(args, &pass.text, target));
+    }
+    let host_checker = HostChecker::new(context.host.family, context.platform);
+    let mut host_text = None;
+    if typing.has_host_code && host_checker.is_some() && sources::is_host(&module.source) {
+        let (_, mut args) = nvcc.compile_args(&Job { product: Product::HostObject, ..job })?;
+        args.retain(|arg| arg != "-c");
+        graph.steps.push(preprocessor.step(args, HOST_TEXT, "the host compiler".into()));
+        host_text = Some(HOST_TEXT.into());
+    }
 
-        let order = Order {
-            passes,
-            constants: typing.constants.clone(),
-            has_syntax_only: self.context.toolkit.grammar.knows(probe::SYNTAX_ONLY),
-            host_compiler,
-            host_text: has_host_text.then(|| HOST_TEXT.into()),
+    let task = ReadTypes {
+        subject: template.subject.clone(),
+        command: NvccCommand {
+            program: nvcc.program.clone(),
+            args: shared_args,
+            env: Arc::clone(&template.env),
+            root: context.root.into(),
+            has_syntax_only: context.toolkit.grammar.knows(SYNTAX_ONLY),
+        },
+        passes,
+        constants: typing.constants.clone(),
+        host_checker,
+        host_text,
+    };
+    let mut step = template.task(task, None);
+    step.tools = [vec![nvcc.program.clone()], compile.tools].concat();
+    step.facts = compile.facts;
+    step.files.clone_from(&compile.files);
+    graph.steps.push(step);
+    Ok((graph, Remarks { files: compile.files, ..Remarks::default() }))
+}
+
+/// A compile's arguments without its input, product and target. Debug information goes too, since
+/// it would only slow the front end down.
+fn shared_args(mut args: Vec<String>, source: &str) -> Vec<String> {
+    let dropped = ["-ptx", "-x=cu", "-G", "-lineinfo", source];
+    args.retain(|arg| !dropped.contains(&arg.as_str()) && !arg.starts_with("-gencode="));
+    args
+}
+
+fn passes(typing: &Typing) -> Vec<Pass> {
+    let mut passes = Vec::new();
+    for &(arch, role) in &typing.targets {
+        let text = format!("{}.i", passes.len());
+        passes.push(Pass { text, arch, role, is_host: false });
+    }
+    if typing.has_host_code {
+        let text = format!("{}.i", passes.len());
+        passes.push(Pass { text, arch: typing.highest, role: Role::Adds, is_host: true });
+    }
+    passes
+}
+
+fn pass_args(pass: &Pass, shared_args: &[String]) -> Vec<String> {
+    let mut args = vec!["-x=cu".into()];
+    args.extend_from_slice(shared_args);
+    args.extend(invocation::gencode(&[(ImageKind::Ptx, pass.arch)]));
+    if pass.is_host {
+        args.push("-Xcompiler=-U__CUDA_ARCH__".into());
+    }
+    args
+}
+
+/// Makes the steps that preprocess one source.
+struct Preprocessor<'a> {
+    program: &'a Path,
+    /// The step in which nvcc would compile the source.
+    compile: &'a Step,
+    template: &'a StepTemplate,
+    folder: &'a Folder,
+    scope: &'a Arc<HeaderScope>,
+}
+
+impl Preprocessor<'_> {
+    fn step(&self, mut args: Vec<String>, output: &str, target: String) -> Step {
+        args.extend(["-E".into(), "-o".into(), self.folder.arg(output)]);
+        // nvcc writes no depfile beside preprocessed text, but that names its own files.
+        let headers = HeaderSearch {
+            depfile: output.into(),
+            parse: regions::files,
+            texts: vec![output.into()],
+            scope: Arc::clone(self.scope),
         };
-        let text = serde_json::to_string(&order).map_err(|cause| Error::io(cause.to_string()))?;
-        let mut step = template.step(Tool::Nvcc, self.program.clone(), None);
-        step.args = [text].into_iter().chain(shared).collect();
-        step.inputs = graph.steps.iter().flat_map(|step| step.outputs.clone()).collect();
-        step.env = Arc::new([&step.env[..], &[("PWD".into(), self.context.root.into())]].concat());
-        step.tools = [self.program.clone()].into_iter().chain(nvcc.tools).collect();
-        step.facts = nvcc.facts;
-        step.facts.extend(inputs.host.map(|host| (Cause::HostCompiler, host)));
-        let remarks = Remarks { files: nvcc.files.clone(), ..Remarks::default() };
-        let step = Step { outputs: vec![FILE.into()], files: nvcc.files, ..step };
-        let Step { label, program, cost, .. } =
-            template.task(ReadTypes { order, nvcc: step.clone() }, None);
-        graph.steps.push(Step { label, program, cost, ..step });
-        Ok((graph, remarks))
+        let Step { label, cost, .. } =
+            self.template.step(Tool::TypesPreprocessor, self.program.into(), Some(target));
+        Step {
+            label,
+            cost,
+            args,
+            outputs: vec![output.into()],
+            headers: Some(headers),
+            transient: true,
+            ..self.compile.clone()
+        }
     }
 }
 

@@ -15,6 +15,9 @@ use crate::sys::digest::Digest;
 /// A kernel of this name takes a pointer to a host function's result, and then its parameters.
 pub(super) const TWIN: &str = "gpu_build_function_";
 
+/// A range of the text, and what replaces it.
+pub(super) type Edit = (Range<usize>, String);
+
 pub(super) struct SourceText<'a> {
     pub regions: &'a Regions<'a>,
     /// Whether it is the text that the host compiler would get.
@@ -30,7 +33,7 @@ pub(super) struct HostFunction {
     /// Its name, with its namespaces.
     pub path: String,
     /// The edit that puts a kernel with the same types before it.
-    pub twin: Bindable<(Range<usize>, String)>,
+    pub twin: Bindable<Edit>,
 }
 
 /// Something that may be a constant.
@@ -79,38 +82,50 @@ impl<'a> SourceText<'a> {
     }
 
     /// The text with its kernels' bodies emptied, which makes the front end quick. What is left
-    /// still launches, and so instantiates, every kernel; unless `all_bodies` are to go.
-    pub fn text(&self, all_bodies: bool, mut edits: Vec<(Range<usize>, String)>) -> String {
+    /// still launches, and so instantiates, every kernel.
+    pub fn with_instantiating_bodies(&self) -> String {
         // Any kernel may be what instantiates such a variable.
         let keeps_kernels = !self.variable_templates().is_empty();
+        self.emptied(Vec::new(), |item, body| {
+            keeps_kernels || !item.is_kernel() || body.iter().any(|token| token.text == "<<<")
+        })
+    }
+
+    /// The text with `edits` made, and with only the bodies that a type may depend on.
+    pub fn without_bodies(&self, edits: Vec<Edit>) -> String {
+        self.emptied(edits, |_, _| false)
+    }
+
+    fn emptied(
+        &self,
+        mut edits: Vec<Edit>,
+        keeps: impl Fn(&Item<'_>, &[Token<'_>]) -> bool,
+    ) -> String {
         for item in &self.items {
-            let Some(body) = item.body.as_ref().map(|body| &self.tokens[body.clone()]) else {
+            let Some(range) = item.body.clone() else { continue };
+            let body = &self.tokens[range];
+            if keeps(item, body) || item.needs_body() {
                 continue;
-            };
-            let launches = || body.iter().any(|token| token.text == "<<<");
-            let is_needed = !all_bodies && (keeps_kernels || !item.is_kernel() || launches());
-            if !is_needed && !item.needs_body() {
-                // The markers inside stay, since they say which file comes next.
-                let (start, end) = (body[0].end(), body[body.len() - 1].at);
-                let directives = &self.regions.directives
-                    [self.regions.directives.partition_point(|line| line.range.start < start)..];
-                let markers = directives
-                    .iter()
-                    .take_while(|line| line.range.start < end)
-                    .filter(|line| line.is_marker());
-                edits.push((
-                    start..end.max(start),
-                    markers.map(|line| format!("\n#{}\n", line.text)).collect(),
-                ));
+            }
+            let start = body[0].end();
+            let end = body[body.len() - 1].at.max(start);
+            edits.push((start..end, self.markers(start..end)));
+        }
+        // The front end takes no macros in a preprocessed text.
+        for line in &self.regions.directives {
+            if line.text.starts_with("define") || line.text.starts_with("undef") {
+                edits.push((line.range.clone(), "\n".into()));
             }
         }
-        let macros = self
-            .regions
-            .directives
-            .iter()
-            .filter(|line| line.text.starts_with("define") || line.text.starts_with("undef"));
-        edits.extend(macros.map(|line| (line.range.clone(), "\n".to_owned())));
         cpp::rewrite(&self.base, edits)
+    }
+
+    /// The line markers in `range`. They must stay, since they say which file comes next.
+    fn markers(&self, range: Range<usize>) -> String {
+        let all = &self.regions.directives;
+        let first = all.partition_point(|line| line.range.start < range.start);
+        let within = all[first..].iter().take_while(|line| line.range.start < range.end);
+        within.filter(|line| line.is_marker()).map(|line| format!("\n#{}\n", line.text)).collect()
     }
 
     /// The templates of `__device__`, `__constant__` and `__managed__` variables.
@@ -302,7 +317,7 @@ mod tests {
                 let regions = Regions::new(&text);
                 let source = SourceText::new(&regions, true);
                 let twins = source.host_functions().into_values().flat_map(|own| own.twin);
-                source.text(true, twins.collect());
+                source.without_bodies(twins.collect());
                 source.constants();
             }
         }

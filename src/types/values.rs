@@ -1,7 +1,7 @@
 //! Reads the value of a constant expression from the front end's answers.
 
 use super::describe::Describer;
-use super::probe::Question;
+use super::question::Question;
 use crate::cpp::tokens;
 use crate::interface::{Bindable, Constant, Scalar, Type};
 
