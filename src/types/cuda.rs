@@ -18,6 +18,7 @@ pub(super) fn is_plain(word: &str) -> bool {
     PLAIN.split_whitespace().any(|plain| plain == word)
 }
 
+/// The definition of a type that needs no question.
 pub(super) fn fixed(name: &str) -> Option<Definition> {
     if HANDLES.contains(&name) {
         return Some(incomplete());
@@ -52,18 +53,13 @@ pub(super) fn vector(name: &str) -> Option<Record> {
         "float" => Scalar::Float(4),
         "double" => Scalar::Float(8),
         "dim" if count == "3" => Scalar::Unsigned(4),
-        _ => element
-            .strip_prefix('u')
-            .and_then(size)
-            .map(Scalar::Unsigned)
-            .or(size(element).map(Scalar::Signed))?,
+        _ => match element.strip_prefix('u') {
+            Some(signed) => Scalar::Unsigned(size(signed)?),
+            None => Scalar::Signed(size(element)?),
+        },
     };
-    let names = ["x", "y", "z", "w"].get(..count.parse().ok().filter(|count| *count > 0)?)?;
-    Some(Record {
-        is_union: false,
-        members: names
-            .iter()
-            .map(|name| Member::Field(name.to_string(), Type::Scalar(scalar)))
-            .collect(),
-    })
+    let count: usize = count.parse().ok().filter(|count| (1..=4).contains(count))?;
+    let member = |name: &&str| Member::Field(name.to_string(), Type::Scalar(scalar));
+    let members = ["x", "y", "z", "w"][..count].iter().map(member).collect();
+    Some(Record { is_union: false, members })
 }

@@ -7,7 +7,7 @@
 //! |---|---|
 //! | `task.rs` | That step: it reads each target's text, and joins the results |
 //! | `device.rs`, `host.rs`, `constants.rs` | What there is to bind |
-//! | `describe.rs`, `values.rs` | The types and values of those things, and what to ask next |
+//! | `describe.rs`, `records.rs`, `values.rs` | The types and values of those things, and what to ask next |
 //! | `front_end.rs`, `host_compiler.rs` | Put questions to the two compilers |
 
 mod constants;
@@ -15,14 +15,16 @@ mod cuda;
 mod describe;
 mod device;
 mod entries;
+mod facts;
 mod front_end;
 mod host;
 mod host_compiler;
-mod lowered;
+pub mod lowered;
 mod macros;
 mod messages;
 mod plain;
 mod question;
+mod records;
 mod source;
 mod task;
 mod values;

@@ -23,9 +23,14 @@ const DEVICE_ONLY: [&str; 12] = [
 /// `text` with spaces for those attributes and for each `<<<…>>>`, so that no offset changes.
 pub(super) fn without_cuda(text: &str) -> String {
     let tokens = tokens::all(text);
-    let cuda = (0..tokens.len()).flat_map(|at| &tokens[at..end_of_cuda(&tokens, at).unwrap_or(at)]);
-    let blank = |token: &Token<'_>| (token.at..token.end(), " ".repeat(token.text.len()));
-    cpp::rewrite(text, cuda.map(blank).collect())
+    let mut edits = Vec::new();
+    for start in 0..tokens.len() {
+        let Some(end) = end_of_cuda(&tokens, start) else { continue };
+        for token in &tokens[start..end] {
+            edits.push((token.at..token.end(), " ".repeat(token.text.len())));
+        }
+    }
+    cpp::rewrite(text, edits)
 }
 
 /// Where the attribute or launch configuration that starts at `at` ends.

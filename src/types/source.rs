@@ -43,7 +43,7 @@ pub(super) struct Named {
     pub origin: Origin,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Origin {
     Variable,
     /// A variable template.
@@ -144,61 +144,49 @@ impl<'a> SourceText<'a> {
 
     /// The `extern "C"` host functions that it defines, by name.
     pub fn host_functions(&self) -> BTreeMap<&'a str, HostFunction> {
-        let is_local = |item: &Item<'_>| {
-            ["static", "inline", "__inline__", "__inline", "constexpr", "template", "operator"]
-                .iter()
-                .any(|word| item.has(word))
-        };
-        let is_host_function =
-            |item: &&Item<'_>| !item.is_kernel() && !item.is_device_only() && !is_local(item);
-        let all = Vec::from_iter(
-            self.items
-                .iter()
-                .filter(is_host_function)
-                .filter_map(|item| Some((self.full_name(item)?, item))),
-        );
+        let candidates = self.items.iter().filter(|item| is_exported_host_code(item));
+        let all = Vec::from_iter(candidates.filter_map(|item| Some((self.full_name(item)?, item))));
         let mut functions = BTreeMap::new();
         // Only what says `extern "C"` is sure not to be an overload, so the types come from there.
         for (path, item) in all.iter().filter(|(_, item)| item.has_c_linkage) {
             let (Some(at), Some(parameters)) = (item.name, &item.parameters) else { continue };
             let name = self.tokens[at].text;
-            let is_definition =
-                |(other, item): &&(Vec<&str>, &Item<'_>)| other == path && item.body.is_some();
-            let definition = match item.body {
-                Some(_) => item,
-                None if functions.contains_key(name) => continue,
-                None => match all.iter().find(is_definition) {
-                    Some((_, definition)) => definition,
-                    None => continue,
-                },
-            };
-            let parameters = spelled(inside(&self.tokens, parameters.start));
-            let rest = if ["", "void"].contains(&&*parameters) {
-                String::new()
+            let definition = if item.body.is_some() {
+                item
+            } else if functions.contains_key(name) {
+                continue;
             } else {
-                format!(", {parameters}")
+                let found = all.iter().find(|(other, item)| other == path && item.body.is_some());
+                let Some((_, definition)) = found else { continue };
+                definition
             };
-            // Its types are complete at the definition, but their names may mean nothing in another namespace.
+            // Its types are complete at the definition, but their names may mean nothing in
+            // another namespace.
             let place = if definition.scope == item.scope { definition } else { item };
             let start = self.tokens[place.range.start].at;
-            let twin = format!(
-                "{} void {TWIN}{name}({} *{rest}) {{}} ",
-                self.global(),
-                self.result(item, at)
-            );
-            let twin = if parameters.ends_with("...") {
-                Err("it takes `...`".into())
-            } else {
-                Ok((start..start, twin))
-            };
+            let twin = self.twin(item, at, parameters.start).map(|text| (start..start, text));
             functions.insert(name, HostFunction { path: path.join("::"), twin });
         }
         functions
     }
 
+    /// A kernel with the types of the function whose name and `(` are at these positions.
+    fn twin(&self, item: &Item<'_>, name: usize, open: usize) -> Bindable<String> {
+        let own = spelled(inside(&self.tokens, open));
+        if own.ends_with("...") {
+            return Err("it takes `...`".into());
+        }
+        let mut parameters = format!("{} *", self.result(item, name));
+        if !own.is_empty() && own != "void" {
+            parameters += &format!(", {own}");
+        }
+        Ok(format!("{} void {TWIN}{}({parameters}) {{}} ", self.global(), self.tokens[name].text))
+    }
+
     /// A function's name, after those of its namespaces or its class.
     fn full_name(&self, item: &Item<'a>) -> Option<Vec<&'a str>> {
-        let (name, mut start) = (item.parameters.as_ref().and(item.name)?, item.name?);
+        let name = item.name.filter(|_| item.parameters.is_some())?;
+        let mut start = name;
         while start >= item.range.start + 2 && self.tokens[start - 1].text == "::" {
             start -= 2;
         }
@@ -208,8 +196,8 @@ impl<'a> SourceText<'a> {
 
     /// The result type of the function whose name is at `name`.
     fn result(&self, item: &Item<'_>, name: usize) -> String {
-        let (mut kept, mut at) = (Vec::new(), item.range.start);
         let head_end = item.body.as_ref().map_or(item.range.end - 1, |body| body.start);
+        // What stands between its parameters and its body.
         let tail = item
             .parameters
             .as_ref()
@@ -218,6 +206,8 @@ impl<'a> SourceText<'a> {
         if let Some(arrow) = tail.iter().position(|token| token.text == "->") {
             return spelled(&tail[arrow + 1..]);
         }
+        let mut kept = Vec::new();
+        let mut at = item.range.start;
         while at < name {
             match self.tokens[at].text {
                 "__attribute__" | "__declspec" => at = after_group(&self.tokens, at + 1) - 1,
@@ -298,9 +288,31 @@ impl<'a> SourceText<'a> {
     }
 }
 
+/// Whether another object file could call it, if it is a function.
+fn is_exported_host_code(item: &Item<'_>) -> bool {
+    let local = ["static", "inline", "__inline__", "__inline", "constexpr", "template", "operator"];
+    !item.is_kernel() && !item.is_device_only() && !local.iter().any(|word| item.has(word))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn twins_and_constants_are_found() {
+        crate::testing::check_cases("source", |text| {
+            let regions = Regions::new(text);
+            let source = SourceText::new(&regions, false);
+            let mut lines = String::new();
+            for function in source.host_functions().into_values() {
+                lines += &format!("{}: {:?}\n", function.path, function.twin.map(|(_, text)| text));
+            }
+            for named in source.constants() {
+                lines += &format!("{}: {:?}\n", named.path, named.origin);
+            }
+            lines
+        });
+    }
 
     /// A system header may hold any part of a declaration, so the user's text may end anywhere.
     #[test]

@@ -39,11 +39,11 @@ impl Describer<'_> {
             }
             (Type::Scalar(_) | Type::Named(_), lowered) => {
                 let facts = self.facts(&format!("gpu_build_leaf<decltype({expression})>"));
-                let scalar = facts.and_then(|facts| facts.scalar(lowered));
-                scalar
-                    .filter(|scalar| scalar.size() <= 8 && !matches!(scalar, Scalar::Float(_)))
-                    .zip(bits.and_then(|bits| bits.first()))
-                    .map(|(scalar, &bits)| Constant::Integer(scalar, scalar.value(bits)))
+                let scalar = facts?.scalar(lowered)?;
+                if scalar.size() > 8 || matches!(scalar, Scalar::Float(_)) {
+                    return None;
+                }
+                Some(Constant::Integer(scalar, scalar.value(*bits?.first()?)))
             }
             _ => None,
         }
@@ -54,46 +54,67 @@ impl Describer<'_> {
 fn float(text: &str) -> Option<f64> {
     let bare = text.replace(['(', ')', ' '], "");
     let (sign, digits) = bare.strip_prefix('-').map_or((1.0, &*bare), |rest| (-1.0, rest));
-    Some(
-        sign * match digits.strip_suffix('F') {
-            _ if digits.starts_with("__builtin_huge_val") => f64::INFINITY,
-            _ if digits.starts_with("__builtin_nan") => f64::NAN,
-            Some(single) => single.parse::<f32>().ok()?.into(),
-            None => digits.parse().ok()?,
-        },
-    )
+    let magnitude = match digits.strip_suffix('F') {
+        _ if digits.starts_with("__builtin_huge_val") => f64::INFINITY,
+        _ if digits.starts_with("__builtin_nan") => f64::NAN,
+        Some(single) => single.parse::<f32>().ok()?.into(),
+        None => digits.parse().ok()?,
+    };
+    Some(sign * magnitude)
+}
+
+/// The text of string literals, which may have a cast before them.
+fn string(text: &str) -> Option<String> {
+    if !text.contains('"') {
+        return None;
+    }
+    let mut escaped = String::new();
+    for token in tokens::all(text) {
+        match token.text {
+            "(" | ")" | "const" | "char" | "*" => {}
+            // Anything but a literal, as in `"hello" + 2`, makes it a pointer into a string.
+            literal => escaped += literal.strip_prefix('"')?.strip_suffix('"')?,
+        }
+    }
+    String::from_utf8(unescape(escaped.as_bytes())?).ok()
 }
 
 /// The front end writes C's escapes, with three octal digits for any other byte.
-fn string(text: &str) -> Option<String> {
-    let tokens = tokens::all(text);
-    // `"hello" + 2` is a pointer into a string.
-    tokens
-        .iter()
-        .all(|token| {
-            token.text.starts_with('"') || matches!(token.text, "(" | ")" | "const" | "char" | "*")
-        })
-        .then_some(())?;
-    let literals = String::from_iter(
-        tokens.iter().filter_map(|token| token.text.strip_prefix('"')?.strip_suffix('"')),
-    );
-    let (mut bytes, mut rest) = (Vec::new(), literals.as_bytes());
-    while !rest.is_empty() {
+fn unescape(mut rest: &[u8]) -> Option<Vec<u8>> {
+    let mut bytes = Vec::new();
+    loop {
         let (byte, length) = match rest {
-            [b'\\', digits @ ..] if digits.first()?.is_ascii_digit() => {
-                (u8::from_str_radix(str::from_utf8(digits.get(..3)?).ok()?, 8).ok()?, 4)
+            [] => return Some(bytes),
+            [b'\\'] => return None,
+            [b'\\', b'0'..=b'9', ..] => {
+                let digits = str::from_utf8(rest.get(1..4)?).ok()?;
+                (u8::from_str_radix(digits, 8).ok()?, 4)
             }
-            [b'\\', letter, ..] => (
-                b"abtnvfr"
-                    .iter()
-                    .position(|known| known == letter)
-                    .map_or(*letter, |at| 7 + at as u8),
-                2,
-            ),
-            _ => (rest[0], 1),
+            [b'\\', letter, ..] => {
+                // These stand for the bytes 7 to 13. Any other stands for itself.
+                let control = (7..).zip(b"abtnvfr").find(|(_, known)| *known == letter);
+                (control.map_or(*letter, |(byte, _)| byte), 2)
+            }
+            [byte, ..] => (*byte, 1),
         };
         bytes.push(byte);
         rest = &rest[length..];
     }
-    String::from_utf8(bytes).ok().filter(|_| text.contains('"'))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn literals_have_their_values() {
+        assert_eq!(float("(-0.1F)"), Some(f64::from(-0.1f32)));
+        assert_eq!(float("(0.1)"), Some(0.1));
+        assert_eq!(float("(-__builtin_huge_valf())"), Some(f64::NEG_INFINITY));
+        assert_eq!(string(r#"((const char *)"a\n\"" "\303\251")"#).as_deref(), Some("a\n\"é"));
+        assert_eq!(
+            [r#""hello" + 2"#, "((const char *)0)", r#""\377""#].map(string),
+            [None, None, None]
+        );
+    }
 }
