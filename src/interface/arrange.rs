@@ -22,46 +22,69 @@ pub(crate) enum Slot<'a> {
 
 type Types = BTreeMap<String, Definition>;
 
+/// A field, with the layout of its own type.
+struct Placed<'a> {
+    field: &'a Field,
+    layout: TypeLayout,
+}
+
+impl Placed<'_> {
+    /// Whether plain `repr(C)` can put it at its offset in a record aligned to `whole`.
+    fn is_natural(&self, whole: u64) -> bool {
+        self.layout.align <= whole && self.field.offset % self.layout.align == 0
+    }
+
+    /// The same for `repr(packed(whole))`. Rust refuses `repr(align)` anywhere inside such a type.
+    fn can_pack(&self, whole: u64, types: &Types) -> bool {
+        self.field.offset % self.layout.align.min(whole) == 0 && !has_align(self.field, types)
+    }
+}
+
+/// Whether packing lets some field keep its type. A packed type cannot have `repr(align)`, so one
+/// of its fields must give it its alignment.
+fn should_pack(fields: &[Placed<'_>], whole: u64, types: &Types) -> bool {
+    let packable = || fields.iter().filter(|placed| placed.can_pack(whole, types));
+    packable().any(|placed| placed.layout.align >= whole)
+        && packable().any(|placed| !placed.is_natural(whole))
+}
+
 /// `None` for anything but a record whose fields Rust can lay out.
 pub(crate) fn arrange<'a>(definition: &'a Definition, types: &Types) -> Option<Arranged<'a>> {
-    let (Shape::Record { is_union, fields, bit_fields }, Some(whole)) =
-        (&definition.shape, definition.layout)
-    else {
-        return None;
-    };
-    let mut placed = fields
-        .iter()
-        .map(|field| Some((field, field.ty.layout(types)?)))
-        .collect::<Option<Vec<_>>>()?;
-    placed.sort_by_key(|(field, _)| field.offset);
-    let is_natural = |(field, layout): &(&Field, TypeLayout)| {
-        layout.align <= whole.align && field.offset % layout.align == 0
-    };
-    // Rust refuses `repr(align)` on a packed type, and anywhere inside one.
-    let can_pack = |(field, layout): &(&Field, TypeLayout)| {
-        field.offset % layout.align.min(whole.align) == 0 && !has_align(field, types)
-    };
-    let reaches_alignment =
-        placed.iter().any(|placed| can_pack(placed) && placed.1.align >= whole.align);
-    let packs =
-        reaches_alignment && placed.iter().any(|placed| !is_natural(placed) && can_pack(placed));
+    let Shape::Record { is_union, fields, bit_fields } = &definition.shape else { return None };
+    let whole = definition.layout?;
+    let mut in_order = Vec::new();
+    for field in fields {
+        in_order.push(Placed { field, layout: field.ty.layout(types)? });
+    }
+    in_order.sort_by_key(|placed| placed.field.offset);
+    let packs = should_pack(&in_order, whole.align, types);
+    // Rust does not copy its own padding, so where bit-fields may lie every gap is spelled out.
+    let may_imply_gaps = bit_fields.is_empty();
 
-    let (mut slots, mut end, mut align) = (Vec::new(), 0u64, 1);
-    for placed @ (field, layout) in &placed {
-        let keeps_type = if packs { can_pack(placed) } else { is_natural(placed) };
+    let mut slots = Vec::new();
+    let mut end: u64 = 0;
+    let mut align = 1;
+    for placed in &in_order {
+        let Placed { field, layout } = *placed;
+        let keeps_type = if packs {
+            placed.can_pack(whole.align, types)
+        } else {
+            placed.is_natural(whole.align)
+        };
         let own_align = if keeps_type { layout.align.min(whole.align) } else { 1 };
         if !is_union {
             let gap = field.offset.checked_sub(end)?;
-            // Rust does not copy its own padding, where bit-fields may lie.
-            let is_implied =
-                end.next_multiple_of(own_align) == field.offset && bit_fields.is_empty();
-            slots.extend((gap > 0 && !is_implied).then_some(Slot::Gap(gap)));
+            let is_implied = may_imply_gaps && end.next_multiple_of(own_align) == field.offset;
+            if gap > 0 && !is_implied {
+                slots.push(Slot::Gap(gap));
+            }
         }
         slots.push(if keeps_type { Slot::Field(field) } else { Slot::Bytes(field, layout.size) });
-        (end, align) = (end.max(field.offset + layout.size), align.max(own_align));
+        end = end.max(field.offset + layout.size);
+        align = align.max(own_align);
     }
     let tail = whole.size.checked_sub(end)?;
-    if end.next_multiple_of(whole.align) != whole.size || (tail > 0 && !bit_fields.is_empty()) {
+    if end.next_multiple_of(whole.align) != whole.size || (tail > 0 && !may_imply_gaps) {
         slots.push(Slot::Gap(if *is_union { whole.size } else { tail }));
     }
     Some(Arranged {

@@ -2,15 +2,13 @@
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::{self, Display};
+use std::fmt::Display;
 
 use super::{
-    Bindable, Constant, Definition, Interface, Interfaces, Scalar, Shape, Signature, Type,
-    Variable, held_by,
+    Bindable, Constant, Definition, Interface, Interfaces, Kernel, Shape, Signature, Type, held_by,
 };
 use crate::device::symbol::readable;
 use crate::error::{Error, Result};
-use crate::sys::text::join;
 
 /// What one target's interface is for.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -44,30 +42,17 @@ pub(crate) fn across_targets(
             all.warnings.extend(one.warnings);
         }
         for (symbol, new) in one.kernels {
-            if let Some(known) = all.kernels.get_mut(&symbol).filter(|_| role == Role::Adds) {
-                // The tightest bounds hold on every target.
-                known.max_threads = known.max_threads.into_iter().chain(new.max_threads).min();
-                known.min_blocks = known.min_blocks.min(new.min_blocks);
-            }
-            merge
-                .add("kernel", &mut all.kernels, symbol, new, |kernel| shown(&kernel.signature))?;
+            merge.add_kernel(&mut all.kernels, symbol, new)?;
         }
         for (name, new) in one.functions {
             merge.add("function", &mut all.functions, name, new, shown)?;
         }
         for (name, new) in one.variables {
-            merge.add("variable", &mut all.variables, name, new, |variable: &Variable| {
-                shown(&variable.ty)
-            })?;
+            merge.add("variable", &mut all.variables, name, new, |variable| shown(&variable.ty))?;
         }
         for (name, new) in one.constants {
-            match merge.add("constant", &mut all.constants, name.clone(), new, shown) {
-                Err(_) if !is_named(&name) && role == Role::Adds => {
-                    _ = all.constants.insert(name, Err("its value differs between targets".into()))
-                }
-                Err(_) if !is_named(&name) && all.constants[&name].is_err() => {}
-                other => other?,
-            }
+            let is_named = is_named(&name);
+            merge.add_constant(&mut all.constants, name, new, is_named)?;
         }
     }
     Ok(all)
@@ -154,6 +139,7 @@ fn conflict(kind: &str, name: &str, both: &str) -> Error {
     .help("make it the same for every target, or put the targets in groups of their own")
 }
 
+/// Adds one target's items to those of the targets before it.
 struct Merge<'a> {
     target: String,
     role: Role,
@@ -162,6 +148,44 @@ struct Merge<'a> {
 }
 
 impl Merge<'_> {
+    fn add_kernel(
+        &mut self,
+        all: &mut BTreeMap<String, Kernel>,
+        symbol: String,
+        new: Kernel,
+    ) -> Result<()> {
+        if self.role == Role::Adds
+            && let Some(known) = all.get_mut(&symbol)
+        {
+            // The tightest bounds hold on every target.
+            known.max_threads = known.max_threads.into_iter().chain(new.max_threads).min();
+            known.min_blocks = known.min_blocks.min(new.min_blocks);
+        }
+        self.add("kernel", all, symbol, new, |kernel| shown(&kernel.signature))
+    }
+
+    /// One that only a glob asked for is left out if it differs, where others are errors.
+    fn add_constant(
+        &mut self,
+        all: &mut BTreeMap<String, Bindable<Constant>>,
+        name: String,
+        new: Bindable<Constant>,
+        is_named: bool,
+    ) -> Result<()> {
+        let Err(conflict) = self.add("constant", all, name.clone(), new, shown) else {
+            return Ok(());
+        };
+        // A target that only this build has must not take a constant out of the API.
+        let would_change_api = self.role == Role::Agrees && all[&name].is_ok();
+        if is_named || would_change_api {
+            return Err(conflict);
+        }
+        if self.role == Role::Adds {
+            all.insert(name, Err("its value differs between targets".into()));
+        }
+        Ok(())
+    }
+
     /// Two items agree if `show` gives the same text for them.
     fn add<T>(
         &mut self,
@@ -173,7 +197,9 @@ impl Merge<'_> {
     ) -> Result<()> {
         let first = self.origins.entry((kind, name.clone())).or_insert_with(|| self.target.clone());
         match all.entry(name) {
-            Entry::Vacant(place) if self.role == Role::Adds => _ = place.insert(new),
+            Entry::Vacant(place) if self.role == Role::Adds => {
+                place.insert(new);
+            }
             Entry::Occupied(known) if show(known.get()) != show(&new) => {
                 let both =
                     format!("{first}: {}\n  {}: {}", show(known.get()), self.target, show(&new));
@@ -191,93 +217,22 @@ pub(crate) fn across_sources(sources: &mut Interfaces) -> BTreeMap<String, Defin
     let mut all: BTreeMap<String, Definition> = BTreeMap::new();
     for (stem, source) in sources {
         let differs = |(name, new): &(&String, &Definition)| {
-            all.get(*name).is_some_and(|known| {
-                let both_opaque = known.layout.is_none() && new.layout.is_none();
-                known != *new && !known.is_declaration() && !new.is_declaration() && !both_opaque
-            })
+            all.get(*name).is_some_and(|known| are_different_types(known, new))
         };
         // A new name changes the types that use it, so this goes on until none differs.
         while let Some(old) = source.types.iter().find(differs).map(|(name, _)| name.clone()) {
-            let new = format!("{old}@{stem}");
-            let uses =
-                source.uses().map(Type::leaf_mut).filter(|ty| **ty == Type::Named(old.clone()));
-            uses.for_each(|ty| *ty = Type::Named(new.clone()));
-            let definition = source.types.remove(&old);
-            source.types.extend(definition.map(|definition| (new, definition)));
+            source.rename_type(&old, format!("{old}@{stem}"));
         }
         add_types(&mut all, source.types.clone());
     }
     all
 }
 
+fn are_different_types(a: &Definition, b: &Definition) -> bool {
+    let both_opaque = a.layout.is_none() && b.layout.is_none();
+    a != b && !a.is_declaration() && !b.is_declaration() && !both_opaque
+}
+
 fn shown<T: Display>(item: &Bindable<T>) -> String {
     item.as_ref().map_or_else(Clone::clone, T::to_string)
-}
-
-impl Display for Scalar {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Bool => f.write_str("bool"),
-            Self::Char => f.write_str("c_char"),
-            Self::Isize => f.write_str("isize"),
-            Self::Usize => f.write_str("usize"),
-            Self::Signed(size) => write!(f, "i{}", u32::from(*size) * 8),
-            Self::Unsigned(size) => write!(f, "u{}", u32::from(*size) * 8),
-            Self::Float(size) => write!(f, "f{}", u32::from(*size) * 8),
-        }
-    }
-}
-
-impl Display for Type {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Void => f.write_str("void"),
-            Self::Scalar(scalar) => scalar.fmt(f),
-            Self::Pointer { to, is_const } => {
-                write!(f, "*{} {to}", if *is_const { "const" } else { "mut" })
-            }
-            Self::Array(inner, length) => write!(f, "[{inner}; {length}]"),
-            Self::Named(name) => f.write_str(name),
-        }
-    }
-}
-
-impl Display for Signature {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "({}) -> {}", join(self.parameters.iter().map(|(_, ty)| ty), ", "), self.result)
-    }
-}
-
-impl Display for Definition {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.layout.iter().try_for_each(|layout| {
-            write!(f, "size {}, alignment {}, ", layout.size, layout.align)
-        })?;
-        match &self.shape {
-            Shape::Record { fields, bit_fields, .. } => {
-                let fields = fields
-                    .iter()
-                    .map(|field| format!("{}: {} at {}", field.name, field.ty, field.offset));
-                write!(f, "{{ {} }}", join(fields.chain(bit_fields.clone()), ", "))
-            }
-            Shape::Enum { repr, values } => write!(
-                f,
-                "{repr} {{ {} }}",
-                join(values.iter().map(|(name, value)| format!("{name} = {value}")), ", ")
-            ),
-            Shape::Opaque(reason) | Shape::Unsettled(reason) => f.write_str(reason),
-        }
-    }
-}
-
-impl Display for Constant {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Integer(scalar, value) => write!(f, "{value} ({scalar})"),
-            Self::Float(size, bits) => {
-                write!(f, "{:?} ({})", f64::from_bits(*bits), Scalar::Float(*size))
-            }
-            Self::Text(text) => write!(f, "{text:?}"),
-        }
-    }
 }

@@ -4,7 +4,10 @@
 
 pub mod arrange;
 pub mod constants;
+mod display;
 mod merge;
+#[cfg(test)]
+mod tests;
 pub mod warnings;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -218,24 +221,36 @@ impl Definition {
 }
 
 impl Interface {
+    fn rename_type(&mut self, old: &str, new: String) {
+        for ty in self.uses() {
+            if let Type::Named(name) = ty.leaf_mut()
+                && name == old
+            {
+                name.clone_from(&new);
+            }
+        }
+        if let Some(definition) = self.types.remove(old) {
+            self.types.insert(new, definition);
+        }
+    }
+
     /// Every place where a type is used.
-    fn uses(&mut self) -> impl Iterator<Item = &mut Type> {
-        let signatures = self
-            .kernels
-            .values_mut()
-            .map(|kernel| &mut kernel.signature)
-            .chain(self.functions.values_mut())
-            .flatten();
-        let passed = signatures.flat_map(|Signature { parameters, result }| {
-            parameters.iter_mut().map(|(_, ty)| ty).chain([result])
-        });
-        let fields = self.types.values_mut().filter_map(|definition| match &mut definition.shape {
-            Shape::Record { fields, .. } => Some(fields),
-            _ => None,
-        });
-        passed
-            .chain(self.variables.values_mut().flat_map(|variable| &mut variable.ty))
-            .chain(fields.flatten().map(|field| &mut field.ty))
+    fn uses(&mut self) -> Vec<&mut Type> {
+        let mut uses = Vec::new();
+        let kernels = self.kernels.values_mut().map(|kernel| &mut kernel.signature);
+        for signature in kernels.chain(self.functions.values_mut()).flatten() {
+            uses.extend(signature.parameters.iter_mut().map(|(_, ty)| ty));
+            uses.push(&mut signature.result);
+        }
+        for variable in self.variables.values_mut() {
+            uses.extend(&mut variable.ty);
+        }
+        for definition in self.types.values_mut() {
+            if let Shape::Record { fields, .. } = &mut definition.shape {
+                uses.extend(fields.iter_mut().map(|field| &mut field.ty));
+            }
+        }
+        uses
     }
 }
 
@@ -244,9 +259,12 @@ pub(crate) fn held_by<'a>(
     roots: impl IntoIterator<Item = &'a String>,
     types: &'a BTreeMap<String, Definition>,
 ) -> BTreeSet<&'a String> {
-    let (mut found, mut next) = (BTreeSet::new(), Vec::from_iter(roots));
+    let mut found = BTreeSet::new();
+    let mut next = Vec::from_iter(roots);
     while let Some(name) = next.pop() {
-        if let Some(definition) = types.get(name).filter(|_| found.insert(name)) {
+        if let Some(definition) = types.get(name)
+            && found.insert(name)
+        {
             next.extend(definition.fields().iter().filter_map(|field| field.ty.held()));
         }
     }

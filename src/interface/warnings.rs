@@ -33,14 +33,21 @@ pub(crate) fn all(group: &str, interfaces: &Interfaces, patterns: &[String]) -> 
             }
         }
         let own = interface.functions.iter();
-        functions.extend(own.filter_map(|(name, one)| Some((&**name, one.as_ref().err()?))));
+        functions.extend(own.filter_map(|(name, one)| Some((name.as_str(), one.as_ref().err()?))));
     }
     for (names, why) in by_reason(functions) {
         warnings.push(format!("`{group}::ffi` lacks {names}: {why}. Declare them by hand"));
     }
 
+    warnings.extend(about_constants(group, interfaces, patterns));
+    warnings
+}
+
+fn about_constants(group: &str, interfaces: &Interfaces, patterns: &[String]) -> Vec<String> {
+    let mut warnings = Vec::new();
     let constants = constants::across_sources(interfaces);
-    let left_out = constants.iter().filter_map(|(name, one)| Some((&***name, one.as_ref().err()?)));
+    let left_out =
+        constants.iter().filter_map(|(name, one)| Some((name.as_str(), one.as_ref().err()?)));
     for (names, why) in by_reason(left_out) {
         warnings.push(format!("`{group}::constants` lacks {names}: {why}"));
     }
