@@ -45,8 +45,9 @@ pub(crate) fn info(build: Option<(CudaVersion, &Targets)>) -> String {
     let targets = images.map(|(kind, arch)| arch.image(kind));
     let tegra = tables::chips().iter().filter(|chip| chip.tegra);
     let tegra = tegra.map(|chip| emit::pair(chip.capability.major, chip.capability.minor));
-    let [toolkit, targets, tegra] =
-        [toolkit, quote!([#(#targets),*]), quote!([#(#tegra),*])].map(|tokens| tokens.to_string());
+    let toolkit = toolkit.to_string();
+    let targets = quote!([#(#targets),*]).to_string();
+    let tegra = quote!([#(#tegra),*]).to_string();
     let template = include_str!("../../templates/bindings/info.rs.in");
     fill(template, &[("toolkit", &toolkit), ("targets", &targets), ("tegra", &tegra)])
 }
@@ -64,13 +65,12 @@ pub(crate) fn group(
     };
     let settings = (&model, &group.keys.typed, &group.keys.constants, places.placement);
     let key = Digest::of(format!("{} {settings:?} {:?}", *logic::OF_BINDINGS, output.interfaces));
-    store.record(key).map_or_else(
-        || {
-            generate(group, &model, &output.interfaces, places.placement)
-                .inspect(|text| store.put_record(key, text))
-        },
-        Ok,
-    )
+    if let Some(text) = store.record(key) {
+        return Ok(text);
+    }
+    let text = generate(group, &model, &output.interfaces, places.placement)?;
+    store.put_record(key, &text);
+    Ok(text)
 }
 
 fn generate(

@@ -14,6 +14,19 @@ use crate::settings::Group;
 
 pub(super) fn module(group: &Group, interfaces: &Interfaces) -> Result<TokenStream> {
     let all = across_sources(interfaces);
+    check_patterns(group, interfaces, &all)?;
+    let items = items(&all, &group.keys.constants);
+    let notes = left_out(&all);
+    Ok(quote! {
+        /// The values that `constants` names, as the compiler worked them out.
+        #notes
+        pub mod constants { #(#items)* }
+    })
+}
+
+/// A pattern must match something, and one that is a whole name must have a value.
+fn check_patterns(group: &Group, interfaces: &Interfaces, all: &Constants<'_>) -> Result<()> {
+    // A source that is off may be the one that has it.
     let is_whole = group.sources.iter().all(|source| interfaces.contains_key(&source.stem));
     for pattern in group.keys.constants.iter() {
         let glob = glob::Pattern::new(pattern).map_err(|cause| {
@@ -33,13 +46,7 @@ pub(super) fn module(group: &Group, interfaces: &Interfaces) -> Result<TokenStre
         return Err(Error::config(format!("`constants` has `{pattern}`, but {why}"))
             .help("correct the source, or remove it from `constants`"));
     }
-    let items = items(&all, &group.keys.constants);
-    let notes = left_out(&all);
-    Ok(quote! {
-        /// The values that `constants` names, as the compiler worked them out.
-        #notes
-        pub mod constants { #(#items)* }
-    })
+    Ok(())
 }
 
 /// Each constant, under each of its names.
@@ -101,25 +108,25 @@ fn constant(constant: &Constant) -> (TokenStream, TokenStream) {
             (quote!(bool), if value == 0 { quote!(false) } else { quote!(true) })
         }
         Constant::Integer(scalar, value) => {
-            let (ty, digits) = (types::scalar(scalar), Literal::i128_unsuffixed(value));
-            (ty, if scalar == Scalar::Char { quote!(#digits as u8 as _) } else { quote!(#digits) })
+            let digits = Literal::i128_unsuffixed(value);
+            // `c_char` is signed on some platforms and unsigned on others.
+            let cast = (scalar == Scalar::Char).then(|| quote!(as u8 as _));
+            (types::scalar(scalar), quote!(#digits #cast))
         }
         Constant::Float(size, bits) => {
-            let (ty, value) = (types::scalar(Scalar::Float(size)), f64::from_bits(bits));
-            let value = match value {
-                f64::INFINITY => quote!(#ty::INFINITY),
-                f64::NEG_INFINITY => quote!(#ty::NEG_INFINITY),
-                _ if value.is_nan() => quote!(#ty::NAN),
-                _ => {
-                    let digits = if size == 4 {
-                        Literal::f32_unsuffixed(value as f32)
-                    } else {
-                        Literal::f64_unsuffixed(value)
-                    };
-                    quote!(#digits)
-                }
-            };
-            (ty, value)
+            (types::scalar(Scalar::Float(size)), float(size, f64::from_bits(bits)))
         }
     }
+}
+
+fn float(size: u8, value: f64) -> TokenStream {
+    let ty = types::scalar(Scalar::Float(size));
+    let digits = match value {
+        f64::INFINITY => return quote!(#ty::INFINITY),
+        f64::NEG_INFINITY => return quote!(#ty::NEG_INFINITY),
+        _ if value.is_nan() => return quote!(#ty::NAN),
+        _ if size == 4 => Literal::f32_unsuffixed(value as f32),
+        _ => Literal::f64_unsuffixed(value),
+    };
+    quote!(#digits)
 }

@@ -1,6 +1,7 @@
 //! The part of a group's module that `typed` adds.
 
 mod constants;
+mod cudarc;
 mod members;
 mod names;
 mod source;
@@ -9,11 +10,11 @@ mod types;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Ident, TokenStream};
 use quote::quote;
 
 use self::names::{Scope, code};
-use self::source::{Emitter, parameter_names};
+use self::source::{Emitted, Emitter, parameter_names};
 use self::types::Types;
 use super::model::GroupModel;
 use crate::error::{Error, Result};
@@ -30,38 +31,14 @@ pub(super) fn items(
     let types = &Types::new(definitions, &interfaces);
     let for_cudarc = group.keys.typed == Some(Typed::Cudarc);
     let launches = for_cudarc && group.output != Output::StaticLib;
-    let mut type_names = Scope::default();
-    let mut pack_names = Scope::default();
-    // The names are taken either way, so that they do not depend on which sources are on.
-    let short_names = Vec::from_iter(model.modules.iter().map(|module| {
-        type_names.take_for(&module.source.stem, &names::camel_case(&module.source.constant))
-    }));
-    let mut sources = Vec::new();
-    for (module, short) in model.modules.iter().zip(short_names) {
-        let Source { stem, constant, .. } = module.source;
-        // The same on Windows, and when another source comes to have this one's stem.
-        let path = module.path.replace('\\', "/");
-        let own_stem = Path::new(&path).file_stem().unwrap_or_default().to_string_lossy();
-        let lasting = names::lasting(&names::camel_case(&names::valid(&own_stem)), &[&path]);
-        let name = type_names.name(short, &lasting);
-        let packs = pack_names.take(&constant.to_lowercase());
-        if let Some(interface) = interfaces.get(stem) {
-            sources.push(Emitter { module, interface, types, name, packs, launches }.emit());
-        }
-    }
-    let (items, methods, packs) = (
-        sources.iter().map(|s| &s.item),
-        sources.iter().map(|s| &s.methods),
-        sources.iter().map(|s| &s.packs),
-    );
-    let (type_module, constants) =
-        (types.module(for_cudarc), constants::module(group, &interfaces)?);
+    let sources = sources(model, &interfaces, types, launches);
+    let items = sources.iter().map(|source| &source.item);
+    let methods = sources.iter().map(|source| &source.methods);
+    let packs = sources.iter().map(|source| &source.packs);
+    let type_module = types.module(for_cudarc);
+    let constants = constants::module(group, &interfaces)?;
     let ffi = (group.output == Output::StaticLib).then(|| ffi(&interfaces, types));
-    let fault = |cause| Error::io(format!("the template for cudarc is not Rust: {cause}"));
-    let launch = launches
-        .then(|| include_str!("../../../templates/bindings/launch.rs.in").parse::<TokenStream>())
-        .transpose()
-        .map_err(fault)?;
+    let launch = launches.then(launch_module).transpose()?;
     let imports = launches.then(|| {
         quote!(
             use ::cudarc::driver::{self, PushKernelArg};
@@ -82,6 +59,45 @@ pub(super) fn items(
     })
 }
 
+/// Names each source's type, and emits the sources that have an interface.
+fn sources(
+    model: &GroupModel<'_>,
+    interfaces: &Interfaces,
+    types: &Types,
+    launches: bool,
+) -> Vec<Emitted> {
+    let mut type_names = Scope::default();
+    let mut pack_names = Scope::default();
+    // Every source takes its names, so that they do not depend on which sources are on.
+    let mut short_names = Vec::new();
+    for module in &model.modules {
+        let Source { stem, constant, .. } = module.source;
+        short_names.push(type_names.take_for(stem, &names::camel_case(constant)));
+    }
+    let mut sources = Vec::new();
+    for (module, short) in model.modules.iter().zip(short_names) {
+        let name = type_names.name(short, &lasting_name(&module.path));
+        let packs = pack_names.take(&module.source.constant.to_lowercase());
+        if let Some(interface) = interfaces.get(&module.source.stem) {
+            sources.push(Emitter { module, interface, types, name, packs, launches }.emit());
+        }
+    }
+    sources
+}
+
+/// It is the same on Windows, and when another source comes to have this one's stem.
+fn lasting_name(source: &str) -> String {
+    let path = source.replace('\\', "/");
+    let stem = Path::new(&path).file_stem().unwrap_or_default().to_string_lossy();
+    names::lasting(&names::camel_case(&names::valid(&stem)), &[&path])
+}
+
+fn launch_module() -> Result<TokenStream> {
+    let template = include_str!("../../../templates/bindings/launch.rs.in");
+    let fault = |cause| Error::io(format!("the template for cudarc is not Rust: {cause}"));
+    template.parse::<TokenStream>().map_err(fault)
+}
+
 /// A line for a module's documentation on each thing that it lacks.
 fn left_out<T>(all: &BTreeMap<&String, Bindable<T>>) -> TokenStream {
     let lines = all.iter().filter_map(|(name, item)| {
@@ -93,28 +109,28 @@ fn left_out<T>(all: &BTreeMap<&String, Bindable<T>>) -> TokenStream {
 fn ffi(interfaces: &Interfaces, types: &Types) -> TokenStream {
     let functions = interfaces.values().flat_map(|one| &one.functions);
     let all = BTreeMap::from_iter(functions.map(|(name, signature)| (name, signature.clone())));
-    let (mut scope, path) = (Scope::default(), &quote!(super::types::));
-    let item = |(symbol, signature): (&String, &Signature)| {
-        let (name, names) = (scope.take(symbol), parameter_names(signature, ""));
-        let parameters = signature.parameters.iter().map(|(_, ty)| types.rust(ty, path));
-        let result = (signature.result != Type::Void)
-            .then(|| types.rust(&signature.result, path))
-            .into_iter();
-        let (doc, link) = (
-            format!(" The host function {}.", code(symbol)),
-            (name != symbol).then(|| quote!(#[link_name = #symbol])),
-        );
-        quote!(#[doc = #doc] #link pub fn #name(#(#names: #parameters),*) #(-> #result)*;)
-    };
-    let items = Vec::from_iter(
-        all.iter()
-            .filter_map(|(name, signature)| Some((*name, signature.as_ref().ok()?)))
-            .map(item),
-    );
+    let mut scope = Scope::default();
+    let mut items = Vec::new();
+    for (symbol, signature) in &all {
+        if let Ok(signature) = signature {
+            items.push(host_function(&scope.take(symbol), symbol, signature, types));
+        }
+    }
     let notes = left_out(&all);
     quote! {
         /// The `extern "C"` host functions that the group defines.
         #notes
         pub mod ffi { unsafe extern "C" { #(#items)* } }
     }
+}
+
+fn host_function(name: &Ident, symbol: &str, signature: &Signature, types: &Types) -> TokenStream {
+    let rust = |ty: &Type| types.rust(ty, &quote!(super::types::));
+    let doc = format!(" The host function {}.", code(symbol));
+    let link = (name != symbol).then(|| quote!(#[link_name = #symbol]));
+    let names = parameter_names(signature, "");
+    let parameters = signature.parameters.iter().map(|(_, ty)| rust(ty));
+    let result = rust(&signature.result);
+    let result = (signature.result != Type::Void).then(|| quote!(-> #result));
+    quote!(#[doc = #doc] #link pub fn #name(#(#names: #parameters),*) #result;)
 }

@@ -153,8 +153,12 @@ pub(super) fn camel_case(name: &str) -> String {
 
 /// `ns::scale<float, (int)-3>` gives `ns_scale_float_neg3`.
 pub(super) fn of_cpp(text: &str) -> String {
-    let (tokens, mut words, mut at) = (tokens::all(text), Vec::<String>::new(), 0);
-    let (mut sign, mut cast) = ("", String::new());
+    let tokens = tokens::all(text);
+    let mut words: Vec<String> = Vec::new();
+    // What stands before the next number.
+    let mut sign = "";
+    let mut cast = String::new();
+    let mut at = 0;
     while let Some(token) = tokens.get(at) {
         let digits = token.text.trim_end_matches(char::is_alphabetic);
         match token.text {
@@ -166,8 +170,8 @@ pub(super) fn of_cpp(text: &str) -> String {
             "*" => words.push("ptr".into()),
             "struct" | "enum" | "union" | "class" => {}
             "0" | "1" if cast == "bool" => words.push((token.text == "1").to_string()),
-            word if token.is_word() => words
-                .push(if words.is_empty() { word } else { word.trim_start_matches('_') }.into()),
+            word if token.is_word() && words.is_empty() => words.push(word.into()),
+            word if token.is_word() => words.push(word.trim_start_matches('_').into()),
             _ if digits.parse::<u128>().is_ok() => {
                 words.push(format!("{}{digits}", std::mem::take(&mut sign)))
             }

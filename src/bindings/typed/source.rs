@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use proc_macro2::{Ident, Literal, TokenStream};
 use quote::{format_ident, quote};
 
+use super::cudarc;
 use super::members::{self, NamedKernel, NamedVariable};
 use super::names::{Name, Scope, code};
 use super::types::{Types, number};
@@ -47,7 +48,9 @@ impl Emitter<'_> {
                 continue;
             };
             packs.push(self.pack(pack, named, signature));
-            items.extend(self.launches.then(|| self.launcher(named, index, signature)));
+            if self.launches {
+                items.push(self.launcher(named, index, signature));
+            }
         }
         items.extend(variables.iter().map(|named| self.variable(named)));
         let notes = interface.variables.values().filter_map(|variable| {
@@ -61,26 +64,12 @@ impl Emitter<'_> {
         );
         let alias = self.name.type_alias(&self.module.path);
         let count = number(interface.kernels.len() as u64);
-        let (item, loading) = match self.launches {
-            false => (quote!(pub enum #name {}), quote!()),
-            true => (
-                quote!(pub struct #name { loaded: launch::Loaded<#count> }),
-                quote! {
-                    /// Loads the image that suits the context's GPU.
-                    pub fn load(context: &Arc<driver::CudaContext>) -> Result<Self, driver::DriverError> {
-                        Ok(Self { loaded: launch::Loaded::new(context, super::#module)? })
-                    }
-                    /// cudarc's module.
-                    pub fn module(&self) -> &Arc<driver::CudaModule> { &self.loaded.module }
-                    /// cudarc's function for one of its kernels, as for setting an attribute.
-                    pub fn function(&self, kernel: gpu_info::Kernel)
-                        -> Result<driver::CudaFunction, driver::DriverError>
-                    {
-                        self.loaded.look_up(kernel)
-                    }
-                },
-            ),
+        let item = if self.launches {
+            quote!(pub struct #name { loaded: launch::Loaded<#count> })
+        } else {
+            quote!(pub enum #name {})
         };
+        let loading = self.launches.then(|| cudarc::loading(&module));
         let packs_doc = format!(" The arguments of each kernel of {}.", code(&self.module.path));
         Emitted {
             item: quote!(#[doc = #doc] #(#[doc = ""] #[doc = #notes])* #item #alias),
@@ -132,12 +121,8 @@ impl Emitter<'_> {
             .parameters
             .iter()
             .map(|(_, ty)| self.types.rust(ty, &quote!(super::super::types::)));
-        let [threads, blocks] = [kernel.max_threads, kernel.min_blocks].map(|bound| {
-            option(bound.map(|bound| {
-                let bound = Literal::u32_unsuffixed(bound);
-                quote!(#bound)
-            }))
-        });
+        let threads = launch_bound(kernel.max_threads);
+        let blocks = launch_bound(kernel.min_blocks);
         let doc = format!(
             " The arguments of {}. Its pointers are device addresses.{}",
             code(&kernel.name),
@@ -163,77 +148,6 @@ impl Emitter<'_> {
         }
     }
 
-    fn launcher(
-        &self,
-        named: &NamedKernel<'_>,
-        index: usize,
-        signature: &Signature,
-    ) -> TokenStream {
-        let kernel = named.kernel;
-        let method = named.method.own();
-        let alias = named.method.alias();
-        let attribute = named.method.alias_attribute(&kernel.name);
-        let constant = named.constant.own();
-        let names = parameter_names(signature, "stream config None Some Ok Err");
-        let (mut types, mut values) = (Vec::new(), Vec::new());
-        for (name, (_, ty)) in names.iter().zip(&signature.parameters) {
-            let Type::Pointer { to, is_const } = ty else {
-                types.push(self.types.rust(ty, &quote!(super::types::)));
-                values.push(quote!(let #name = (launch::Value(#name),);));
-                continue;
-            };
-            let element = self.element(to);
-            types.push(match (&**to, is_const) {
-                (Type::Void, true) => quote!(impl launch::AnyIn<'a>),
-                (Type::Void, false) => quote!(impl launch::AnyOut<'a>),
-                (_, true) => quote!(impl launch::In<'a, #element>),
-                (_, false) => quote!(impl launch::Out<'a, #element>),
-            });
-            values.push(if *is_const {
-                quote!(let #name = #name.read(stream);)
-            } else {
-                quote!(let #name = #name.write(stream);)
-            });
-        }
-        let bounds = kernel
-            .max_threads
-            .map(|threads| format!(", in blocks of at most {threads} threads"))
-            .unwrap_or_default();
-        let doc = format!(" Launches {}{bounds}.{}", code(&kernel.name), named.method.note());
-        let index = number(index as u64);
-        let parameters = quote! {
-            &self, stream: &'a driver::CudaStream, config: driver::LaunchConfig, #(#names: #types),*
-        };
-        quote! {
-            #[doc = #doc]
-            ///
-            /// # Safety
-            /// The kernel must stay within its buffers, given `config` and these arguments.
-            pub unsafe fn #method<'a>(#parameters) -> Result<(), driver::DriverError> {
-                #(#values)*
-                unsafe {
-                    stream.launch_builder(self.loaded.function(#index, Self::#constant)?)
-                        #(.arg(&#names.0))*
-                        .launch(config)
-                }?;
-                Ok(())
-            }
-            #attribute
-            pub unsafe fn #alias<'a>(#parameters) -> Result<(), driver::DriverError> {
-                unsafe { self.#method(stream, config, #(#names),*) }
-            }
-        }
-    }
-
-    /// What a cudarc buffer of `ty` holds. It has device addresses as numbers.
-    fn element(&self, ty: &Type) -> TokenStream {
-        if let Type::Pointer { .. } = ty {
-            quote!(u64)
-        } else {
-            self.types.rust(ty, &quote!(super::types::))
-        }
-    }
-
     fn variable(&self, named: &NamedVariable<'_>) -> TokenStream {
         let NamedVariable { symbol, variable, ty, .. } = named;
         let space = if variable.is_constant { "__constant__" } else { "__device__" };
@@ -249,26 +163,15 @@ impl Emitter<'_> {
                 gpu_info::Variable { name: #symbol, ty: ::core::marker::PhantomData };
             #attribute pub const #alias: gpu_info::Variable<#whole> = Self::#constant;
         };
-        if !self.launches {
-            return tokens;
-        }
-        let element = self.element(if let Type::Array(inner, _) = ty { inner } else { ty });
-        let doc = format!("{what}{}", named.method.note());
-        for (attribute, method) in [
-            (quote!(#[doc = #doc]), named.method.own()),
-            (named.method.alias_attribute(&variable.name), named.method.alias()),
-        ] {
-            tokens.extend(quote! {
-                #attribute
-                pub fn #method<'a>(&'a self, stream: &'a Arc<driver::CudaStream>)
-                    -> Result<driver::CudaViewMut<'a, #element>, driver::DriverError>
-                {
-                    self.loaded.variable(Self::#constant.name(), stream)
-                }
-            });
+        if self.launches {
+            tokens.extend(self.accessors(named, &what));
         }
         tokens
     }
+}
+
+fn launch_bound(bound: Option<u32>) -> TokenStream {
+    option(bound.map(Literal::u32_unsuffixed).map(|bound| quote!(#bound)))
 }
 
 /// The source's names, and `arg0`, `arg1` and so on where it has none.

@@ -47,7 +47,9 @@ impl Types {
                 let symbol = key.trim_end_matches(&format!("@{stem}"));
                 let lasting = names::lasting(&parts(symbol).join("_"), &[stem, symbol]);
                 match short.remove(key) {
-                    Some(short) => _ = names.insert(key.clone(), scope.name(short, &lasting)),
+                    Some(short) => {
+                        names.insert(key.clone(), scope.name(short, &lasting));
+                    }
                     None => aliases.push((key.clone(), scope.take(&lasting))),
                 }
                 // An earlier source has another type of this name.
@@ -80,12 +82,12 @@ impl Types {
             Type::Void => quote!(::core::ffi::c_void),
             Type::Scalar(own) => scalar(*own),
             Type::Pointer { to, is_const } => {
-                let (to, kind) =
-                    (self.rust(to, path), if *is_const { quote!(const) } else { quote!(mut) });
-                quote!(*#kind #to)
+                let to = self.rust(to, path);
+                if *is_const { quote!(*const #to) } else { quote!(*mut #to) }
             }
             Type::Array(inner, length) => {
-                let (inner, length) = (self.rust(inner, path), number(*length));
+                let inner = self.rust(inner, path);
+                let length = number(*length);
                 quote!([#inner; #length])
             }
             Type::Named(key) => match self.names.get(key).map(Name::own) {
@@ -122,7 +124,7 @@ impl Types {
         let name = &self.names[symbol];
         let origin = parts(symbol).join(" ");
         let mut tokens = name.type_alias(&origin);
-        // A type's alias is no constructor.
+        // An enum is a tuple struct, and a `type` alias cannot be called to make one.
         if let Shape::Enum { repr, .. } = definition.shape
             && name.is_ambiguous
         {
@@ -150,7 +152,10 @@ impl Types {
         let Some(TypeLayout { size, align }) = definition.layout else {
             return quote!(#[doc = #opaque] #[repr(C)] pub struct #name { _opaque: [u8; 0] });
         };
-        let (size, align) = (number(size), number(align));
+        let align_attribute =
+            (align > 1).then(|| number(align)).map(|align| quote!(, align(#align)));
+        let size = number(size);
+        let align = number(align);
         let (item, offsets) = match (&definition.shape, arrange(definition, &self.definitions)) {
             (Shape::Enum { repr, values }, _) => {
                 (enumeration(&self.names[symbol], &origin, *repr, values), Vec::new())
@@ -159,17 +164,11 @@ impl Types {
                 self.record(symbol, &origin, &arranged, bit_fields)
             }
             _ => {
-                let aligned = definition
-                    .layout
-                    .filter(|layout| layout.align > 1)
-                    .map(|_| quote!(, align(#align)));
-                (
-                    quote! {
-                        #[doc = #opaque] #[repr(C #aligned)] #[derive(Clone, Copy, Debug)]
-                        pub struct #name { _opaque: [u8; #size] }
-                    },
-                    Vec::new(),
-                )
+                let item = quote! {
+                    #[doc = #opaque] #[repr(C #align_attribute)] #[derive(Clone, Copy, Debug)]
+                    pub struct #name { _opaque: [u8; #size] }
+                };
+                (item, Vec::new())
             }
         };
         quote! {
@@ -199,44 +198,25 @@ impl Types {
         let mut fields = Vec::new();
         let mut offsets = Vec::new();
         for (index, slot) in arranged.slots.iter().enumerate() {
-            let bytes = |count: u64| {
-                self.rust(&Type::Array(Type::Scalar(Scalar::Unsigned(1)).into(), count), &quote!())
+            let own = match slot {
+                Slot::Field(field) | Slot::Bytes(field, _) => {
+                    let own = scope.take(&field.name);
+                    let offset = number(field.offset);
+                    offsets.push(quote! {
+                        ::core::assert!(::core::mem::offset_of!(#name, #own) == #offset);
+                    });
+                    own
+                }
+                Slot::Gap(_) => scope.take(&format!("_gap{index}")),
             };
-            let (field, ty, doc) = match *slot {
-                Slot::Field(field) => (
-                    Some(field),
-                    self.rust(&field.ty, &quote!()),
-                    format!(" At offset {}.", field.offset),
-                ),
-                Slot::Bytes(field, size) => (
-                    Some(field),
-                    bytes(size),
-                    format!(
-                        " The bytes of a {}: Rust cannot pack that type as C++ does here.",
-                        code(&self.rust(&field.ty, &quote!()).to_string())
-                    ),
-                ),
-                Slot::Gap(size) if bit_fields.is_empty() => (None, bytes(size), " Padding.".into()),
-                Slot::Gap(size) => (
-                    None,
-                    bytes(size),
-                    format!(
-                        " Padding, or some of the bit-fields {}, which Rust does not have.",
-                        join(bit_fields.iter().map(|text| code(text)), ", ")
-                    ),
-                ),
-            };
-            let own = scope.take(&field.map_or(format!("_gap{index}"), |field| field.name.clone()));
-            offsets.extend(field.map(|field| number(field.offset)).map(
-                |offset| quote!(::core::assert!(::core::mem::offset_of!(#name, #own) == #offset);),
-            ));
-            fields.push(quote!(#[doc = #doc] pub #own: #ty));
+            fields.push(self.field(&own, slot, bit_fields));
         }
-        let (packed, aligned) =
-            (arranged.packed.map(number).into_iter(), arranged.aligned.map(number).into_iter());
+        let packed = arranged.packed.map(number).into_iter();
+        let aligned = arranged.aligned.map(number).into_iter();
         let repr = quote!(#[repr(C #(, packed(#packed))* #(, align(#aligned))*)]);
         if arranged.is_union {
-            let (doc, shown) = (format!(" The union {origin}.{note}"), format!("{name} {{ .. }}"));
+            let doc = format!(" The union {origin}.{note}");
+            let shown = format!("{name} {{ .. }}");
             let item = quote! {
                 #[doc = #doc] #repr #[derive(Clone, Copy)]
                 pub union #name { #(#fields),* }
@@ -249,23 +229,48 @@ impl Types {
             };
             return (item, offsets);
         }
-        let is_comparable =
-            |name: &String| match arrange(&self.definitions[name], &self.definitions) {
-                Some(inner) => !inner.is_union,
-                None => matches!(self.definitions[name].shape, Shape::Enum { .. }),
-            };
-        let compares = interface::held_by([&symbol.to_owned()], &self.definitions)
-            .into_iter()
-            .all(is_comparable)
-            .then(|| quote!(, PartialEq));
+        let compares = self.is_comparable(symbol).then(|| quote!(, PartialEq));
         let doc = format!(" The struct {origin}.{note}");
-        (
-            quote! {
-                #[doc = #doc] #repr #[derive(Clone, Copy, Debug #compares)]
-                pub struct #name { #(#fields),* }
-            },
-            offsets,
-        )
+        let item = quote! {
+            #[doc = #doc] #repr #[derive(Clone, Copy, Debug #compares)]
+            pub struct #name { #(#fields),* }
+        };
+        (item, offsets)
+    }
+
+    fn field(&self, name: &Ident, slot: &Slot<'_>, bit_fields: &[String]) -> TokenStream {
+        let rust = |ty: &Type| self.rust(ty, &quote!());
+        let ty = match *slot {
+            Slot::Field(field) => rust(&field.ty),
+            Slot::Bytes(_, size) | Slot::Gap(size) => {
+                rust(&Type::Array(Type::Scalar(Scalar::Unsigned(1)).into(), size))
+            }
+        };
+        let doc = match slot {
+            Slot::Field(field) => format!(" At offset {}.", field.offset),
+            Slot::Bytes(field, _) => format!(
+                " The bytes of a {}: Rust cannot pack that type as C++ does here.",
+                code(&rust(&field.ty).to_string())
+            ),
+            Slot::Gap(_) if bit_fields.is_empty() => " Padding.".into(),
+            Slot::Gap(_) => format!(
+                " Padding, or some of the bit-fields {}, which Rust does not have.",
+                join(bit_fields.iter().map(|text| code(text)), ", ")
+            ),
+        };
+        quote!(#[doc = #doc] pub #name: #ty)
+    }
+
+    /// Whether it can derive `PartialEq`: it holds no union and nothing opaque.
+    fn is_comparable(&self, symbol: &str) -> bool {
+        let symbol = symbol.to_owned();
+        interface::held_by([&symbol], &self.definitions).into_iter().all(|name| {
+            let definition = &self.definitions[name];
+            match arrange(definition, &self.definitions) {
+                Some(arranged) => !arranged.is_union,
+                None => matches!(definition.shape, Shape::Enum { .. }),
+            }
+        })
     }
 }
 
@@ -277,7 +282,8 @@ fn enumeration(name: &Name, origin: &str, repr: Scalar, values: &[(String, i128)
     let mut scope = Scope::default();
     let values = values.iter().map(|(symbol, value)| {
         let own = scope.take(&parts(symbol).pop().unwrap_or_default());
-        let (doc, value) = (format!(" {value}."), Literal::i128_unsuffixed(*value));
+        let doc = format!(" {value}.");
+        let value = Literal::i128_unsuffixed(*value);
         quote!(#[doc = #doc] pub const #own: Self = Self(#value);)
     });
     quote! {
