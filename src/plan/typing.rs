@@ -1,11 +1,13 @@
 //! Which targets a source's typed bindings are read for.
 
-use super::Plan;
+use std::collections::BTreeSet;
+
 use super::targets::{self, Lists};
+use super::{ModulePlan, Plan};
 use crate::arch::Arch;
 use crate::error::Result;
 use crate::interface::Role;
-use crate::settings::{Group, Output, PackageKeys, sources};
+use crate::settings::{Group, GroupKeys, Output, PackageKeys, sources};
 use crate::toolkit::catalog::Catalog;
 
 #[derive(Debug)]
@@ -28,22 +30,12 @@ impl Plan {
         root: &std::path::Path,
         lists: &Lists<'_>,
     ) -> Result<()> {
-        let (tables, offered) = (Catalog::from_tables(), &lists.catalog.archs);
+        let offered = &lists.catalog.archs;
         let by_source = group.keys_by_source(root, lists.env)?;
-        for ((module, source), own) in
-            self.groups[index].modules.iter_mut().zip(&group.sources).zip(&by_source)
-        {
-            let declared = |catalog| -> Result<_> {
-                let lists =
-                    Lists { catalog, tegra: false, debug: false, variables_win: false, ..*lists };
-                Ok(targets::select(package, &lists)?
-                    .limited(own.as_ref().unwrap_or(&group.keys), &lists)?
-                    .0
-                    .archs())
-            };
-            // A variable may have replaced a list that this toolkit or this machine cannot meet.
-            let mut declared =
-                declared(lists.catalog).or_else(|_| declared(&tables)).unwrap_or_default();
+        let modules = self.groups[index].modules.iter_mut();
+        for ((module, source), own_keys) in modules.zip(&group.sources).zip(&by_source) {
+            let keys = own_keys.as_ref().unwrap_or(&group.keys);
+            let mut declared = declared_archs(package, keys, lists);
             for absent in declared.iter().filter(|arch| !offered.contains(arch)) {
                 self.warnings.push(format!(
                     "the typed bindings lack what only the target {absent} has, since CUDA {} \
@@ -52,25 +44,41 @@ impl Plan {
                 ));
             }
             declared.retain(|arch| offered.contains(arch));
-            let built = module.targets.archs();
-            let declared = if declared.is_empty() { built.clone() } else { declared };
             let is_c = module.source.extension().is_some_and(|extension| extension == "c");
-            let Some(&highest) = declared.last().filter(|_| !source.is_off && !is_c) else {
-                continue;
-            };
-            let roles = declared
-                .iter()
-                .map(|&arch| (arch, Role::Adds))
-                .chain(built.difference(&declared).map(|&arch| (arch, Role::Agrees)));
-            let targets = roles.filter(|_| !sources::is_host(&module.source)).collect();
-            let has_host_code = group.output == Output::StaticLib;
-            module.typing = Some(Typing {
-                targets,
-                highest,
-                has_host_code,
-                constants: group.keys.constants.to_vec(),
-            });
+            if !source.is_off && !is_c {
+                module.typing = Typing::new(module, group, declared);
+            }
         }
         Ok(())
     }
+}
+
+impl Typing {
+    /// `None` if the source has no target at all.
+    fn new(module: &ModulePlan, group: &Group, declared: BTreeSet<Arch>) -> Option<Self> {
+        let built = module.targets.archs();
+        let declared = if declared.is_empty() { built.clone() } else { declared };
+        let mut targets = Vec::new();
+        if !sources::is_host(&module.source) {
+            targets.extend(declared.iter().map(|&arch| (arch, Role::Adds)));
+            targets.extend(built.difference(&declared).map(|&arch| (arch, Role::Agrees)));
+        }
+        Some(Self {
+            targets,
+            highest: *declared.last()?,
+            has_host_code: group.output == Output::StaticLib,
+            constants: group.keys.constants.to_vec(),
+        })
+    }
+}
+
+/// The targets that the manifest gives a source, whatever variables and the profile say.
+fn declared_archs(package: &PackageKeys, keys: &GroupKeys, lists: &Lists<'_>) -> BTreeSet<Arch> {
+    let select = |catalog: &Catalog| -> Result<_> {
+        let lists = Lists { catalog, tegra: false, debug: false, variables_win: false, ..*lists };
+        let (targets, _) = targets::select(package, &lists)?.limited(keys, &lists)?;
+        Ok(targets.archs())
+    };
+    // A variable may have replaced a list that this toolkit or this machine cannot meet.
+    select(lists.catalog).or_else(|_| select(&Catalog::from_tables())).unwrap_or_default()
 }
