@@ -114,7 +114,14 @@ pub fn try_probe() -> Result<Probe> {
 #[cfg(fuzzing)]
 pub mod fuzzing {
     pub use crate::arch::{ArchList, Supported};
+    pub use crate::cpp::{items, lowered, regions, stub, tokens};
     pub use crate::device::fatbin::cubin_kernels;
     pub use crate::device::ptx;
+    pub use crate::device::symbol;
     pub use crate::nvcc::{depfile, dryrun};
+
+    /// Works out the types of lowered code, and drops them.
+    pub fn read_lowered_types(text: &str) {
+        crate::types::lowered::Lowered::default().read(text, &Default::default());
+    }
 }
