@@ -14,7 +14,8 @@ pub(super) fn option(value: Option<TokenStream>) -> TokenStream {
 }
 
 pub(super) fn pair(major: u32, minor: u32) -> TokenStream {
-    let [major, minor] = [major, minor].map(Literal::u32_unsuffixed);
+    let major = Literal::u32_unsuffixed(major);
+    let minor = Literal::u32_unsuffixed(minor);
     quote!((#major, #minor))
 }
 
@@ -29,7 +30,8 @@ pub(super) fn group(
     let modules = group.modules.iter().map(|model| module(model, group));
     let files = group.files.iter().enumerate();
     let statics = files.map(|(index, file)| embed(FileId(index), file, group.output, placement));
-    let (marker, length) = (Literal::byte_string(PLACEHOLDER), PLACEHOLDER.len());
+    let marker = Literal::byte_string(PLACEHOLDER);
+    let length = PLACEHOLDER.len();
     let placeholder =
         group.is_skipped.then(|| quote!(#[used] static PLACEHOLDER: [u8; #length] = *#marker;));
     // Typed bindings keep the source's own names.
@@ -70,7 +72,8 @@ fn static_name(file: FileId) -> proc_macro2::Ident {
 }
 
 fn embed(id: FileId, file: &EmbeddedFile, output: Output, placement: Placement) -> TokenStream {
-    let (name, size) = (static_name(id), Literal::u64_unsuffixed(file.size));
+    let name = static_name(id);
+    let size = Literal::u64_unsuffixed(file.size);
     let path = format!("/{}", file.path.display());
     let path = quote!(concat!(env!("OUT_DIR"), #path));
     if output == Output::Ptx {
@@ -87,40 +90,15 @@ fn embed(id: FileId, file: &EmbeddedFile, output: Output, placement: Placement) 
 }
 
 fn module(module: &ModuleModel<'_>, group: &GroupModel<'_>) -> TokenStream {
-    let ModuleModel { source, path, targets, lowest, .. } = module;
-    let (constant, name, is_ptx) =
-        (format_ident!("{}", source.constant), &source.stem, group.output == Output::Ptx);
-    let bytes_of = |file: FileId| match static_name(file) {
-        name if is_ptx => quote!(data::#name.as_bytes()),
-        name => quote!(&data::#name.0),
-    };
-    let refuse = |why: &str| {
-        let message = format!("{}::{constant} {why}", group.name);
-        quote!(Err(#message))
-    };
-    let again = "GPU_BUILD_SKIP and DOCS_RS, and build again";
-    let bytes = match (lowest.map(bytes_of), group.output) {
-        (Some(bytes), _) => quote!(Ok(#bytes)),
-        _ if group.is_skipped => {
-            refuse(&format!("is a placeholder: the kernels were skipped. Unset {again}"))
-        }
-        (_, Output::StaticLib) => refuse("is linked into the program, so it has no bytes to load"),
-        _ => refuse(
-            "was left out: no target of this build can run it, or it lacks a feature. Ask \
-             `supports` first",
-        ),
-    };
-    let not_ptx = format!("gpu-build placeholder, not PTX: unset {again}\0");
-    let ptx = match lowest.map(static_name) {
-        Some(name) if is_ptx => quote!(Ok(data::#name)),
-        Some(_) => refuse("is not PTX text: set `output = \"ptx\"`, or use `bytes`"),
-        // Crates put PTX in constants, so a panic here would stop `cargo check` and `cargo doc`.
-        None if is_ptx && group.is_skipped => quote!(Ok(#not_ptx)),
-        None => bytes.clone(),
-    };
+    let ModuleModel { source, path, targets, .. } = module;
+    let constant = format_ident!("{}", source.constant);
+    let name = &source.stem;
+    let (bytes, ptx) = contents(module, group);
     let images = module.images.iter().map(|&(kind, arch, file)| {
-        let (target, at) = (arch.image(kind), pair(arch.capability.major, arch.capability.minor));
-        let (reach, bytes) = (reach(kind, arch), option(file.map(bytes_of)));
+        let target = arch.image(kind);
+        let at = pair(arch.capability.major, arch.capability.minor);
+        let reach = reach(kind, arch);
+        let bytes = option(file.map(|file| bytes_of(file, group.output)));
         quote!(gpu_info::Image {
             target: #target, capability: #at, reach: gpu_info::Reach::#reach, bytes: #bytes
         })
@@ -139,6 +117,42 @@ fn module(module: &ModuleModel<'_>, group: &GroupModel<'_>) -> TokenStream {
             }
         };
     }
+}
+
+/// What a module's `bytes()` and `ptx()` give: each is `Ok`, or `Err` with a message to panic with.
+fn contents(module: &ModuleModel<'_>, group: &GroupModel<'_>) -> (TokenStream, TokenStream) {
+    let constant = &module.source.constant;
+    let is_ptx = group.output == Output::Ptx;
+    let refuse = |why: &str| {
+        let message = format!("{}::{constant} {why}", group.name);
+        quote!(Err(#message))
+    };
+    let again = "GPU_BUILD_SKIP and DOCS_RS, and build again";
+    let bytes = match (module.lowest.map(|file| bytes_of(file, group.output)), group.output) {
+        (Some(bytes), _) => quote!(Ok(#bytes)),
+        _ if group.is_skipped => {
+            refuse(&format!("is a placeholder: the kernels were skipped. Unset {again}"))
+        }
+        (_, Output::StaticLib) => refuse("is linked into the program, so it has no bytes to load"),
+        _ => refuse(
+            "was left out: no target of this build can run it, or it lacks a feature. Ask \
+             `supports` first",
+        ),
+    };
+    let not_ptx = format!("gpu-build placeholder, not PTX: unset {again}\0");
+    let ptx = match module.lowest.map(static_name) {
+        Some(name) if is_ptx => quote!(Ok(data::#name)),
+        Some(_) => refuse("is not PTX text: set `output = \"ptx\"`, or use `bytes`"),
+        // Crates put PTX in constants, so a panic here would stop `cargo check` and `cargo doc`.
+        None if is_ptx && group.is_skipped => quote!(Ok(#not_ptx)),
+        None => bytes.clone(),
+    };
+    (bytes, ptx)
+}
+
+fn bytes_of(file: FileId, output: Output) -> TokenStream {
+    let name = static_name(file);
+    if output == Output::Ptx { quote!(data::#name.as_bytes()) } else { quote!(&data::#name.0) }
 }
 
 /// Which other GPUs an image runs on.

@@ -84,10 +84,11 @@ impl<'a> GroupModel<'a> {
 
     fn embed(&mut self, file: &Path, out_dir: &Path) -> FileId {
         let path = file.strip_prefix(out_dir).unwrap_or(file);
-        FileId(self.files.iter().rposition(|known| known.path == path).unwrap_or_else(|| {
-            let size = file.metadata().map_or(0, |metadata| metadata.len());
-            self.files.push(EmbeddedFile { path: path.to_owned(), size });
-            self.files.len() - 1
-        }))
+        if let Some(index) = self.files.iter().rposition(|known| known.path == path) {
+            return FileId(index);
+        }
+        let size = file.metadata().map_or(0, |metadata| metadata.len());
+        self.files.push(EmbeddedFile { path: path.to_owned(), size });
+        FileId(self.files.len() - 1)
     }
 }

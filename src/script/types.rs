@@ -68,18 +68,21 @@ pub(super) fn without_compiling(
         Err(error) if error.kind() == ErrorKind::Toolkit => {
             for group @ Group { name, .. } in &missing {
                 let stale = records.stale_types(group);
-                let state = if stale.is_some() { "are out of date" } else { "are missing" };
-                warnings.push(format!(
-                    "the typed bindings of `{name}` {state}, since there is no toolkit to read \
-                     them with. Set `prebuilt`, and run `cargo gpu-build prebuild --types-only` \
-                     where there is one"
-                ));
+                warnings.push(without_toolkit(name, stale.is_some()));
                 types.extend(stale.map(|stale| (name.clone(), stale)));
             }
         }
         Err(error) => return Err(error),
     }
     Ok((types, warnings))
+}
+
+fn without_toolkit(group: &str, has_stale_types: bool) -> String {
+    let state = if has_stale_types { "are out of date" } else { "are missing" };
+    format!(
+        "the typed bindings of `{group}` {state}, since there is no toolkit to read them with. \
+         Set `prebuilt`, and run `cargo gpu-build prebuild --types-only` where there is one"
+    )
 }
 
 fn lacking(group: &Group, interfaces: &Interfaces) -> Vec<String> {

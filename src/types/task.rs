@@ -162,6 +162,7 @@ mod tests {
             key(|task| task.command.args.push("-std=c++20".into())),
             key(|task| task.command.has_syntax_only = false),
             key(|task| task.passes[0].arch = "90".parse().unwrap()),
+            key(|task| task.passes[0].arch = "90a".parse().unwrap()),
             key(|task| task.passes[0].role = Role::Agrees),
             key(|task| task.passes[0].is_host = true),
             key(|task| task.constants.push("TILE".into())),

@@ -19,7 +19,7 @@ use self::types::Types;
 use super::model::GroupModel;
 use crate::error::{Error, Result};
 use crate::interface::{self, Bindable, Interfaces, Signature, Type};
-use crate::settings::{Group, Output, Source, Typed};
+use crate::settings::{Group, Output, Typed};
 
 pub(super) fn items(
     group: &Group,
@@ -71,8 +71,8 @@ fn sources(
     // Every source takes its names, so that they do not depend on which sources are on.
     let mut short_names = Vec::new();
     for module in &model.modules {
-        let Source { stem, constant, .. } = module.source;
-        short_names.push(type_names.take_for(stem, &names::camel_case(constant)));
+        let wanted = names::camel_case(&module.source.constant);
+        short_names.push(type_names.take_for(&module.source.stem, &wanted));
     }
     let mut sources = Vec::new();
     for (module, short) in model.modules.iter().zip(short_names) {
