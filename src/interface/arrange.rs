@@ -31,12 +31,13 @@ struct Placed<'a> {
 impl Placed<'_> {
     /// Whether plain `repr(C)` can put it at its offset in a record aligned to `whole`.
     fn is_natural(&self, whole: u64) -> bool {
-        self.layout.align <= whole && self.field.offset % self.layout.align == 0
+        self.layout.align <= whole && self.field.offset.is_multiple_of(self.layout.align)
     }
 
     /// The same for `repr(packed(whole))`. Rust refuses `repr(align)` anywhere inside such a type.
     fn can_pack(&self, whole: u64, types: &Types) -> bool {
-        self.field.offset % self.layout.align.min(whole) == 0 && !has_align(self.field, types)
+        self.field.offset.is_multiple_of(self.layout.align.min(whole))
+            && !has_align(self.field, types)
     }
 }
 

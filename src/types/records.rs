@@ -86,7 +86,7 @@ impl Describer<'_> {
             let Some(layout) = field.ty.layout(&self.types) else { continue };
             end = end.max(field.offset + layout.size);
             align = align.max(layout.align);
-            is_packed |= (start + field.offset) % layout.align != 0;
+            is_packed |= !(start + field.offset).is_multiple_of(layout.align);
         }
         if is_packed {
             align = 1;
