@@ -14,10 +14,11 @@ use crate::nvcc::alias::Aliases;
 use crate::nvcc::compile::{Remarks, product_path};
 use crate::nvcc::group_inputs::Inputs;
 use crate::nvcc::kernels;
-use crate::nvcc::{Job, Nvcc, types};
+use crate::nvcc::{Job, Nvcc};
 use crate::parts;
 use crate::plan::{Context, GroupPlan, ModulePlan, Product};
 use crate::settings::Output;
+use crate::types;
 
 #[derive(Default)]
 pub(super) struct Compiled<'a> {
@@ -99,7 +100,7 @@ impl Compiler<'_> {
         let large_tools = self.context.toolkit.tools(&["cicc", "ptxas"]);
         let results = engine.run(&graphs, &large_tools, |index, &(group, module, typing)| {
             if let Some(typing) = typing {
-                return nvcc.types(group, module, typing, folder(index));
+                return types::graph(nvcc, group, module, typing, folder(index));
             }
             let (compile, remarks) = nvcc.compile(group, module, folder(index))?;
             let graph =

@@ -5,24 +5,23 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
-use super::probe::{Answer, FrontEnd, Question};
+use super::front_end::FrontEnd;
+use super::question::{Answer, Answers, Question};
 use crate::error::Result;
 use crate::sys::platform::Platform;
 use crate::toolkit::host::Family;
 
 const SAYS: &str = "gpu_build_says";
 
-#[derive(Debug, Serialize, Deserialize)]
-pub(super) struct HostCompiler {
+#[derive(Clone, Debug)]
+pub(super) struct HostChecker {
     /// They have it check a preprocessed text, and report every error on a line of its own.
     flags: String,
     /// The attribute for the calling convention of Rust's `extern "C"`, where there are several.
     convention: String,
 }
 
-impl HostCompiler {
+impl HostChecker {
     /// `None` for MSVC, which stops after 100 errors.
     pub fn new(family: Family, platform: &Platform) -> Option<Self> {
         let own = match family {
@@ -53,7 +52,7 @@ impl HostCompiler {
         text: &str,
         typedefs: &[String],
         more: Vec<Question>,
-    ) -> Result<BTreeMap<Question, Answer>> {
+    ) -> Result<Answers> {
         let mut answers = front_end.answers.clone();
         let known = answers.iter().filter(|(_, answer)| matches!(answer, Answer::Numbers(_)));
         let questions = Vec::from_iter(known.map(|(question, _)| question.clone()).chain(more));

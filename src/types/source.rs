@@ -15,7 +15,10 @@ use crate::sys::digest::Digest;
 /// A kernel of this name takes a pointer to a host function's result, and then its parameters.
 pub(super) const TWIN: &str = "gpu_build_function_";
 
-pub(super) struct Source<'a> {
+/// A range of the text, and what replaces it.
+pub(super) type Edit = (Range<usize>, String);
+
+pub(super) struct SourceText<'a> {
     pub regions: &'a Regions<'a>,
     /// Whether it is the text that the host compiler would get.
     pub is_host: bool,
@@ -30,7 +33,7 @@ pub(super) struct HostFunction {
     /// Its name, with its namespaces.
     pub path: String,
     /// The edit that puts a kernel with the same types before it.
-    pub twin: Bindable<(Range<usize>, String)>,
+    pub twin: Bindable<Edit>,
 }
 
 /// Something that may be a constant.
@@ -40,7 +43,7 @@ pub(super) struct Named {
     pub origin: Origin,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Origin {
     Variable,
     /// A variable template.
@@ -61,7 +64,7 @@ pub(super) fn identity(regions: &Regions<'_>) -> Digest {
     Digest::of_all(regions.outside_toolkit().into_iter().map(|(_, text)| text))
 }
 
-impl<'a> Source<'a> {
+impl<'a> SourceText<'a> {
     pub fn new(regions: &'a Regions<'a>, is_host: bool) -> Self {
         let tokens = regions.tokens();
         let base =
@@ -79,38 +82,50 @@ impl<'a> Source<'a> {
     }
 
     /// The text with its kernels' bodies emptied, which makes the front end quick. What is left
-    /// still launches, and so instantiates, every kernel; unless `all_bodies` are to go.
-    pub fn text(&self, all_bodies: bool, mut edits: Vec<(Range<usize>, String)>) -> String {
+    /// still launches, and so instantiates, every kernel.
+    pub fn with_instantiating_bodies(&self) -> String {
         // Any kernel may be what instantiates such a variable.
         let keeps_kernels = !self.variable_templates().is_empty();
+        self.emptied(Vec::new(), |item, body| {
+            keeps_kernels || !item.is_kernel() || body.iter().any(|token| token.text == "<<<")
+        })
+    }
+
+    /// The text with `edits` made, and with only the bodies that a type may depend on.
+    pub fn without_bodies(&self, edits: Vec<Edit>) -> String {
+        self.emptied(edits, |_, _| false)
+    }
+
+    fn emptied(
+        &self,
+        mut edits: Vec<Edit>,
+        keeps: impl Fn(&Item<'_>, &[Token<'_>]) -> bool,
+    ) -> String {
         for item in &self.items {
-            let Some(body) = item.body.as_ref().map(|body| &self.tokens[body.clone()]) else {
+            let Some(range) = item.body.clone() else { continue };
+            let body = &self.tokens[range];
+            if keeps(item, body) || item.needs_body() {
                 continue;
-            };
-            let launches = || body.iter().any(|token| token.text == "<<<");
-            let is_needed = !all_bodies && (keeps_kernels || !item.is_kernel() || launches());
-            if !is_needed && !item.needs_body() {
-                // The markers inside stay, since they say which file comes next.
-                let (start, end) = (body[0].end(), body[body.len() - 1].at);
-                let directives = &self.regions.directives
-                    [self.regions.directives.partition_point(|line| line.range.start < start)..];
-                let markers = directives
-                    .iter()
-                    .take_while(|line| line.range.start < end)
-                    .filter(|line| line.is_marker());
-                edits.push((
-                    start..end.max(start),
-                    markers.map(|line| format!("\n#{}\n", line.text)).collect(),
-                ));
+            }
+            let start = body[0].end();
+            let end = body[body.len() - 1].at.max(start);
+            edits.push((start..end, self.markers(start..end)));
+        }
+        // The front end takes no macros in a preprocessed text.
+        for line in &self.regions.directives {
+            if line.text.starts_with("define") || line.text.starts_with("undef") {
+                edits.push((line.range.clone(), "\n".into()));
             }
         }
-        let macros = self
-            .regions
-            .directives
-            .iter()
-            .filter(|line| line.text.starts_with("define") || line.text.starts_with("undef"));
-        edits.extend(macros.map(|line| (line.range.clone(), "\n".to_owned())));
         cpp::rewrite(&self.base, edits)
+    }
+
+    /// The line markers in `range`. They must stay, since they say which file comes next.
+    fn markers(&self, range: Range<usize>) -> String {
+        let all = &self.regions.directives;
+        let first = all.partition_point(|line| line.range.start < range.start);
+        let within = all[first..].iter().take_while(|line| line.range.start < range.end);
+        within.filter(|line| line.is_marker()).map(|line| format!("\n#{}\n", line.text)).collect()
     }
 
     /// The templates of `__device__`, `__constant__` and `__managed__` variables.
@@ -129,61 +144,49 @@ impl<'a> Source<'a> {
 
     /// The `extern "C"` host functions that it defines, by name.
     pub fn host_functions(&self) -> BTreeMap<&'a str, HostFunction> {
-        let is_local = |item: &Item<'_>| {
-            ["static", "inline", "__inline__", "__inline", "constexpr", "template", "operator"]
-                .iter()
-                .any(|word| item.has(word))
-        };
-        let is_host_function =
-            |item: &&Item<'_>| !item.is_kernel() && !item.is_device_only() && !is_local(item);
-        let all = Vec::from_iter(
-            self.items
-                .iter()
-                .filter(is_host_function)
-                .filter_map(|item| Some((self.full_name(item)?, item))),
-        );
+        let candidates = self.items.iter().filter(|item| is_exported_host_code(item));
+        let all = Vec::from_iter(candidates.filter_map(|item| Some((self.full_name(item)?, item))));
         let mut functions = BTreeMap::new();
         // Only what says `extern "C"` is sure not to be an overload, so the types come from there.
         for (path, item) in all.iter().filter(|(_, item)| item.has_c_linkage) {
             let (Some(at), Some(parameters)) = (item.name, &item.parameters) else { continue };
             let name = self.tokens[at].text;
-            let is_definition =
-                |(other, item): &&(Vec<&str>, &Item<'_>)| other == path && item.body.is_some();
-            let definition = match item.body {
-                Some(_) => item,
-                None if functions.contains_key(name) => continue,
-                None => match all.iter().find(is_definition) {
-                    Some((_, definition)) => definition,
-                    None => continue,
-                },
-            };
-            let parameters = spelled(inside(&self.tokens, parameters.start));
-            let rest = if ["", "void"].contains(&&*parameters) {
-                String::new()
+            let definition = if item.body.is_some() {
+                item
+            } else if functions.contains_key(name) {
+                continue;
             } else {
-                format!(", {parameters}")
+                let found = all.iter().find(|(other, item)| other == path && item.body.is_some());
+                let Some((_, definition)) = found else { continue };
+                definition
             };
-            // Its types are complete at the definition, but their names may mean nothing in another namespace.
+            // Its types are complete at the definition, but their names may mean nothing in
+            // another namespace.
             let place = if definition.scope == item.scope { definition } else { item };
             let start = self.tokens[place.range.start].at;
-            let twin = format!(
-                "{} void {TWIN}{name}({} *{rest}) {{}} ",
-                self.global(),
-                self.result(item, at)
-            );
-            let twin = if parameters.ends_with("...") {
-                Err("it takes `...`".into())
-            } else {
-                Ok((start..start, twin))
-            };
+            let twin = self.twin(item, at, parameters.start).map(|text| (start..start, text));
             functions.insert(name, HostFunction { path: path.join("::"), twin });
         }
         functions
     }
 
+    /// A kernel with the types of the function whose name and `(` are at these positions.
+    fn twin(&self, item: &Item<'_>, name: usize, open: usize) -> Bindable<String> {
+        let own = spelled(inside(&self.tokens, open));
+        if own.ends_with("...") {
+            return Err("it takes `...`".into());
+        }
+        let mut parameters = format!("{} *", self.result(item, name));
+        if !own.is_empty() && own != "void" {
+            parameters += &format!(", {own}");
+        }
+        Ok(format!("{} void {TWIN}{}({parameters}) {{}} ", self.global(), self.tokens[name].text))
+    }
+
     /// A function's name, after those of its namespaces or its class.
     fn full_name(&self, item: &Item<'a>) -> Option<Vec<&'a str>> {
-        let (name, mut start) = (item.parameters.as_ref().and(item.name)?, item.name?);
+        let name = item.name.filter(|_| item.parameters.is_some())?;
+        let mut start = name;
         while start >= item.range.start + 2 && self.tokens[start - 1].text == "::" {
             start -= 2;
         }
@@ -193,8 +196,8 @@ impl<'a> Source<'a> {
 
     /// The result type of the function whose name is at `name`.
     fn result(&self, item: &Item<'_>, name: usize) -> String {
-        let (mut kept, mut at) = (Vec::new(), item.range.start);
         let head_end = item.body.as_ref().map_or(item.range.end - 1, |body| body.start);
+        // What stands between its parameters and its body.
         let tail = item
             .parameters
             .as_ref()
@@ -203,6 +206,8 @@ impl<'a> Source<'a> {
         if let Some(arrow) = tail.iter().position(|token| token.text == "->") {
             return spelled(&tail[arrow + 1..]);
         }
+        let mut kept = Vec::new();
+        let mut at = item.range.start;
         while at < name {
             match self.tokens[at].text {
                 "__attribute__" | "__declspec" => at = after_group(&self.tokens, at + 1) - 1,
@@ -283,9 +288,31 @@ impl<'a> Source<'a> {
     }
 }
 
+/// Whether another object file could call it, if it is a function.
+fn is_exported_host_code(item: &Item<'_>) -> bool {
+    let local = ["static", "inline", "__inline__", "__inline", "constexpr", "template", "operator"];
+    !item.is_kernel() && !item.is_device_only() && !local.iter().any(|word| item.has(word))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn twins_and_constants_are_found() {
+        crate::testing::check_cases("source", |text| {
+            let regions = Regions::new(text);
+            let source = SourceText::new(&regions, false);
+            let mut lines = String::new();
+            for function in source.host_functions().into_values() {
+                lines += &format!("{}: {:?}\n", function.path, function.twin.map(|(_, text)| text));
+            }
+            for named in source.constants() {
+                lines += &format!("{}: {:?}\n", named.path, named.origin);
+            }
+            lines
+        });
+    }
 
     /// A system header may hold any part of a declaration, so the user's text may end anywhere.
     #[test]
@@ -300,15 +327,15 @@ mod tests {
             for own in [before, after, &format!("int i() {{}} {after}")] {
                 let text = marked(own);
                 let regions = Regions::new(&text);
-                let source = Source::new(&regions, true);
+                let source = SourceText::new(&regions, true);
                 let twins = source.host_functions().into_values().flat_map(|own| own.twin);
-                source.text(true, twins.collect());
+                source.without_bodies(twins.collect());
                 source.constants();
             }
         }
         let text = marked(text);
         let regions = Regions::new(&text);
-        let functions = Source::new(&regions, true).host_functions();
+        let functions = SourceText::new(&regions, true).host_functions();
         assert_eq!(Vec::from_iter(functions.values().map(|own| &*own.path)), ["a::b", "n::f", "g"]);
     }
 }
