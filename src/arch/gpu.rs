@@ -94,27 +94,47 @@ impl Gpu {
 
 /// The products of exactly these words, or else all that have them among theirs.
 fn matching(wanted: &[String]) -> Vec<&'static Gpu> {
-    let select = |fits: &dyn Fn(&[String]) -> bool| {
-        Vec::from_iter(
-            PRODUCTS.iter().filter(|p| !wanted.is_empty() && fits(&p.words)).map(|p| &p.gpu),
-        )
-    };
-    let among = |have: &[String]| {
-        // People leave out a brand only for GeForce: "4090" is a GPU, and "8000" is a number.
-        let is_geforce = have[0].starts_with(|c: char| c.is_ascii_digit())
-            || (["rtx", "gtx", "gt"].contains(&&*have[0])
-                && have.get(1).is_some_and(|w| w.len() > 2 && !w.ends_with("00")));
-        let is_number = wanted.len() == 1 && wanted[0].parse::<u32>().is_ok();
-        let mut have = have.iter();
-        (is_geforce || !is_number) && wanted.iter().all(|word| have.any(|other| other == word))
-    };
-    // "M2000M" and "RTX 3050 A" are laptops' chips, and not those of "M2000" and "3050".
-    let is_laptop = |words: &[String]| words.last().is_some_and(|word| word == "m" || word == "a");
-    let mut found = select(&|have| have == wanted);
-    if found.is_empty() {
-        found = select(&|have| among(have) && is_laptop(have) == is_laptop(wanted));
+    if wanted.is_empty() {
+        return Vec::new();
     }
-    if found.is_empty() { select(&among) } else { found }
+    let exact = products_where(|name| name == wanted);
+    if !exact.is_empty() {
+        return exact;
+    }
+    let of_same_form =
+        products_where(|name| is_short_for(wanted, name) && is_laptop(name) == is_laptop(wanted));
+    if !of_same_form.is_empty() {
+        return of_same_form;
+    }
+    products_where(|name| is_short_for(wanted, name))
+}
+
+fn products_where(fits: impl Fn(&[String]) -> bool) -> Vec<&'static Gpu> {
+    PRODUCTS.iter().filter(|product| fits(&product.words)).map(|product| &product.gpu).collect()
+}
+
+/// Whether `name` has all the words of `short`, in their order.
+fn is_short_for(short: &[String], name: &[String]) -> bool {
+    // People leave out a brand only for GeForce: "4090" is a GPU, and "8000" is a number.
+    let is_number = short.len() == 1 && short[0].parse::<u32>().is_ok();
+    if is_number && !is_geforce(name) {
+        return false;
+    }
+    let mut rest = name.iter();
+    short.iter().all(|word| rest.any(|other| other == word))
+}
+
+/// Workstation cards are called RTX too, but have round numbers or a letter first.
+fn is_geforce(name: &[String]) -> bool {
+    let starts_with_number = name[0].starts_with(|c: char| c.is_ascii_digit());
+    let has_series = ["rtx", "gtx", "gt"].contains(&name[0].as_str());
+    let has_model = name.get(1).is_some_and(|model| model.len() > 2 && !model.ends_with("00"));
+    starts_with_number || (has_series && has_model)
+}
+
+/// "M2000M" and "RTX 3050 A" are laptops' chips, and not those of "M2000" and "3050".
+fn is_laptop(name: &[String]) -> bool {
+    name.last().is_some_and(|word| word == "m" || word == "a")
 }
 
 impl From<Capability> for Gpu {

@@ -92,20 +92,13 @@ impl std::str::FromStr for Items {
     fn from_str(text: &str) -> Result<Self> {
         let (text, is_cmakes) = without_setting(text);
         let text = lspci::to_products(text);
+        let has_code = text.contains("code=");
         let mut items = Vec::new();
         for part in text.split([',', ';', '；', '，', '、', '\n']) {
             let words = split_words(part);
             let mut words: &[&str] = &Vec::from_iter(words.iter().map(String::as_str));
             while !words.is_empty() {
-                // In nvcc's `-gencode arch=compute_80,code=sm_80`, the code says it all.
-                let flag = words[0]
-                    .trim_start_matches("-gencode")
-                    .trim_start_matches("--generate-code")
-                    .trim_start_matches('=');
-                if flag.is_empty()
-                    || flag == "code="
-                    || (flag.starts_with("arch=") && text.contains("code="))
-                {
+                if is_gencode_filler(words[0], has_code) {
                     words = &words[1..];
                     continue;
                 }
@@ -118,7 +111,7 @@ impl std::str::FromStr for Items {
             return Err(Error::config("the architecture list is empty")
                 .help("name the targets, such as \"80 90\""));
         }
-        if text.contains("code=") {
+        if has_code {
             for item in items.iter_mut().filter(|item| item.form == Form::Unstated) {
                 item.form = Form::Cubin;
             }
@@ -129,6 +122,16 @@ impl std::str::FromStr for Items {
         }
         Ok(Self(items))
     }
+}
+
+/// Whether `word` is a part of nvcc's `-gencode arch=compute_80,code=sm_80` that names no image.
+/// Where there is a `code=`, that alone says what is built.
+fn is_gencode_filler(word: &str, has_code: bool) -> bool {
+    let rest = word
+        .trim_start_matches("-gencode")
+        .trim_start_matches("--generate-code")
+        .trim_start_matches('=');
+    rest.is_empty() || rest == "code=" || (rest.starts_with("arch=") && has_code)
 }
 
 /// The value, if the list was copied with the name of another tool's setting, as in Spack's
@@ -185,63 +188,95 @@ fn runs_past_a_name(words: &[&str]) -> bool {
 
 /// The first item of `words`, and how many words it took: a GPU's name can take several.
 fn next_item(words: &[&str]) -> Result<(Item, usize)> {
-    let prefixes = ["code=", "-arch=", "--gpu-architecture="];
-    let (word, form) =
-        split_form(prefixes.iter().find_map(|p| words[0].strip_prefix(p)).unwrap_or(words[0]));
+    let (word, form) = split_form(without_option(words[0]));
     super::check_spelling(&word)?;
-    let word = if word == "lovelace" { "ada".to_owned() } else { word };
-    let has_surname =
-        word == "ada" && words.get(1).is_some_and(|next| split_form(next).0 == "lovelace");
-    let form = if has_surname { split_form(words[1]).1 } else { form };
-    let item = |subject, form, used: usize| {
-        Ok((Item { text: words[..used].join(" "), subject, form }, used))
+    // "Ada Lovelace" is the one generation whose name has two words.
+    if (word == "ada" || word == "lovelace")
+        && let Some(subject) = generation("ada")
+    {
+        let second = words.get(1).map(|next| split_form(next));
+        return Ok(match second {
+            Some((next, form)) if next == "lovelace" => (Item::new(&words[..2], subject, form), 2),
+            _ => (Item::new(&words[..1], subject, form), 1),
+        });
+    }
+    let Some(subject) = subject_of(&word, words[0])? else {
+        return next_product(words);
     };
-    let generation =
-        tables::chips().iter().find(|chip| chip.generation.eq_ignore_ascii_case(&word));
-    match (word.as_str(), word.parse::<Arch>(), generation) {
-        ("all", ..) => item(Subject::All, form, 1),
-        ("all-major", ..) => item(Subject::AllMajor, form, 1),
-        ("common" | "auto", ..) => Err(Error::config(format!(
-            "`{}` is a word of CMake's, whose list depends on its version",
-            words[0]
-        ))
-        .help("write `all-major` for every generation, or `native` for this machine's GPUs")),
-        ("native", ..) => item(Subject::Native, form, 1),
-        (_, Ok(arch), _) if word.starts_with("compute_") => {
-            item(Subject::Target(arch), Form::Ptx, 1)
-        }
-        (_, Ok(arch), _) => item(Subject::Target(arch), form, 1),
-        // "Tesla" also starts product names.
-        (_, _, Some(chip)) if word != "tesla" => {
-            item(Subject::Generation(chip.generation), form, 1 + usize::from(has_surname))
-        }
-        (_, Err(error), _) if word.len() == 1 || word.starts_with("sm") || word.contains('.') => {
-            Err(error)
-        }
-        _ => {
-            // A GPU's name, then: the longest run of words that is one.
-            let mut fault = None;
-            for used in (1..=words.len().min(8)).rev() {
-                let (name, form) = split_form(&words[..used].join(" "));
-                if name.ends_with('+') || runs_past_a_name(&words[..used]) {
-                    continue;
-                }
-                match Gpu::product(&name) {
-                    Ok(gpu) => {
-                        return item(Subject::Target(Arch::plain(gpu.capability())), form, used);
-                    }
-                    Err(candidates) if candidates.is_empty() => {}
-                    // A lone "RTX" fits too many to be worth listing.
-                    Err(_) if used == 1 && words.len() > 1 => {}
-                    Err(candidates) => _ = fault.get_or_insert((used, candidates)),
-                }
-            }
-            let (used, candidates) = fault.unwrap_or((words.len(), Vec::new()));
-            Err(Gpu::unknown(&words[..used].join(" "), candidates))
-        }
+    let form = if word.starts_with("compute_") { Form::Ptx } else { form };
+    Ok((Item::new(&words[..1], subject, form), 1))
+}
+
+impl Item {
+    fn new(words: &[&str], subject: Subject, form: Form) -> Self {
+        Self { text: words.join(" "), subject, form }
     }
 }
 
+/// The value, if `word` was copied from nvcc's command line with its option.
+fn without_option(word: &str) -> &str {
+    let options = ["code=", "-arch=", "--gpu-architecture="];
+    options.iter().find_map(|option| word.strip_prefix(option)).unwrap_or(word)
+}
+
+/// What a lower-case word means by itself. `None` if it may start the name of a product.
+fn subject_of(word: &str, as_written: &str) -> Result<Option<Subject>> {
+    match word {
+        "all" => return Ok(Some(Subject::All)),
+        "all-major" => return Ok(Some(Subject::AllMajor)),
+        "native" => return Ok(Some(Subject::Native)),
+        "common" | "auto" => {
+            let message =
+                format!("`{as_written}` is a word of CMake's, whose list depends on its version");
+            let help =
+                "write `all-major` for every generation, or `native` for this machine's GPUs";
+            return Err(Error::config(message).help(help));
+        }
+        // It is a generation, but people mean the brand, as in "Tesla T4".
+        "tesla" => return Ok(None),
+        _ => {}
+    }
+    let looks_like_a_target = word.len() == 1 || word.starts_with("sm") || word.contains('.');
+    match word.parse::<Arch>() {
+        Ok(arch) => Ok(Some(Subject::Target(arch))),
+        Err(error) if looks_like_a_target => Err(error),
+        Err(_) => Ok(generation(word)),
+    }
+}
+
+fn generation(word: &str) -> Option<Subject> {
+    let chip = tables::chips().iter().find(|chip| chip.generation.eq_ignore_ascii_case(word))?;
+    Some(Subject::Generation(chip.generation))
+}
+
+/// The longest run of leading words that names one GPU, and its length.
+fn next_product(words: &[&str]) -> Result<(Item, usize)> {
+    const MAX_WORDS: usize = 8;
+    let mut longest_ambiguous = None;
+    for used in (1..=words.len().min(MAX_WORDS)).rev() {
+        let run = &words[..used];
+        let (name, form) = split_form(&run.join(" "));
+        if name.ends_with('+') || runs_past_a_name(run) {
+            continue;
+        }
+        match Gpu::product(&name) {
+            Ok(gpu) => {
+                let subject = Subject::Target(Arch::plain(gpu.capability()));
+                return Ok((Item::new(run, subject, form), used));
+            }
+            Err(candidates) if candidates.is_empty() => {}
+            // A lone "RTX" fits too many to be worth listing.
+            Err(_) if used == 1 && words.len() > 1 => {}
+            Err(candidates) => {
+                longest_ambiguous.get_or_insert((run, candidates));
+            }
+        }
+    }
+    let (run, candidates) = longest_ambiguous.unwrap_or((words, Vec::new()));
+    Err(Gpu::unknown(&run.join(" "), candidates))
+}
+
+/// `word` in lower case without a suffix such as `+PTX`, and what that suffix asks for.
 fn split_form(word: &str) -> (String, Form) {
     let lower = word.to_lowercase();
     let suffixes = [("+ptx", Form::Both), ("-real", Form::Cubin), ("-virtual", Form::Ptx)];

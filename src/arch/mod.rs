@@ -125,18 +125,19 @@ fn check_spelling(text: &str) -> Result<()> {
             ),
         ));
     }
-    let number =
-        text.trim_end_matches(['a', 'f']).parse::<u32>().ok().filter(|n| *n >= 500 && n % 10 == 0);
-    match number
-        .map(|n| Arch::numbered(n / 10, Variant::Plain))
-        .filter(|a| tables::chip(a.capability).is_some())
-    {
-        Some(arch) => {
-            Err(Error::config(format!("`{text}` is a value of __CUDA_ARCH__, not a target"))
-                .help(format!("write {arch}; for a GPU of that number, give its whole name")))
-        }
-        None => Ok(()),
+    if let Some(arch) = from_cuda_arch_macro(text) {
+        return Err(Error::config(format!("`{text}` is a value of __CUDA_ARCH__, not a target"))
+            .help(format!("write {arch}; for a GPU of that number, give its whole name")));
     }
+    Ok(())
+}
+
+/// The known target for which `__CUDA_ARCH__` is `text`: 86 for `860`.
+fn from_cuda_arch_macro(text: &str) -> Option<Arch> {
+    let value: u32 = text.trim_end_matches(['a', 'f']).parse().ok()?;
+    let arch = Arch::numbered(value / 10, Variant::Plain);
+    let is_known = tables::chip(arch.capability).is_some();
+    (value >= 500 && value.is_multiple_of(10) && is_known).then_some(arch)
 }
 
 impl fmt::Display for Arch {

@@ -104,54 +104,88 @@ fn covered<'a>(cubins: impl IntoIterator<Item = &'a Arch>, gpu: Capability) -> b
 fn unsupported(arch: Arch, text: &str, supported: &Supported<'_>) -> Error {
     let cuda = supported.version;
     let capability = arch.capability;
-    let offered = format!("CUDA {cuda} builds for {}", join(supported.archs, " "));
-    let switch = |version: CudaVersion| {
-        format!(
-            "drop the target, or run `cargo gpu-build toolkit install {version}` and select it \
-             with `toolkit = \"~{version}\"` or GPU_BUILD_TOOLKIT=~{version}"
-        )
-    };
     let Some(chip) = tables::chip(capability).filter(|_| capability.major > 1) else {
-        return if text.contains('.') && gpu::is_release(capability) {
-            Error::config(format!("{text} is a CUDA version, not a compute capability"))
-                .help(offered)
-        } else if capability.major == 1 && !text.contains('.') {
-            Error::config(format!("`{text}` is not a target"))
-                .help(format!("did you mean {arch}.0?"))
-        } else {
-            Error::config(format!("this nvcc has no target `{text}`")).help(offered)
-        };
+        return unknown_target(arch, text, supported);
     };
-    let first = match arch.variant {
-        Variant::Plain => Some(chip.first_toolkit),
-        Variant::Family => (capability.major >= 10).then_some(CudaVersion::new(12, 9)),
-        Variant::Specific => (capability.major >= 9).then_some(CudaVersion::new(12, 0)),
+    let Some(first) = first_toolkit(arch, chip) else {
+        return Error::config(format!("{arch}: no such variant of {capability} exists"))
+            .help(format!("use {}; `a` starts at 90, and `f` at 100", Arch::plain(capability)));
     };
-    let name = chip.generation;
-    match (first.map(|first| first.max(chip.first_toolkit)), chip.last_toolkit) {
-        (None, _) => Error::config(format!("{arch}: no such variant of {capability} exists"))
-            .help(format!("use {}; `a` starts at 90, and `f` at 100", Arch::plain(capability))),
-        (_, Some(last)) if cuda > last && capability == Capability::new(10, 1) => {
-            Error::config(format!("{arch} was renamed to 110 in CUDA 13.0")).help("write 110")
-        }
-        (_, Some(last)) if cuda > last => {
-            let gone = format!(
-                "CUDA {}.0 dropped {name} ({arch}); {last} is the last toolkit for it",
-                last.major + 1
-            );
-            let help = if last.major >= 12 {
-                switch(last)
-            } else {
-                "drop the target: gpu-build needs CUDA 12.0 or later".to_owned()
-            };
-            Error::config(format!("CUDA {cuda} cannot build for `{text}`: {gone}")).help(help)
-        }
-        (Some(first), _) if cuda < first => Error::config(format!(
-            "CUDA {cuda} cannot build for `{text}`: {name} ({arch}) needs {first} or later"
-        ))
-        .help(switch(first)),
-        _ => Error::config(format!("this nvcc has no target `{text}`")).help(offered),
+    if let Some(last) = chip.last_toolkit.filter(|&last| cuda > last) {
+        return dropped(arch, text, chip.generation, last, cuda);
     }
+    if cuda < first {
+        let name = chip.generation;
+        let message = format!(
+            "CUDA {cuda} cannot build for `{text}`: {name} ({arch}) needs {first} or later"
+        );
+        return Error::config(message).help(switch_to(first));
+    }
+    not_offered(text, supported)
+}
+
+/// For a number that is no chip that any supported toolkit could build for.
+fn unknown_target(arch: Arch, text: &str, supported: &Supported<'_>) -> Error {
+    let has_dot = text.contains('.');
+    if has_dot && gpu::is_release(arch.capability) {
+        return Error::config(format!("{text} is a CUDA version, not a compute capability"))
+            .help(offer(supported));
+    }
+    // `12` reads as 1.2, where 12.0 was meant.
+    if !has_dot && arch.capability.major == 1 {
+        return Error::config(format!("`{text}` is not a target"))
+            .help(format!("did you mean {arch}.0?"));
+    }
+    not_offered(text, supported)
+}
+
+/// The first release that builds for `arch`. `None` if its chip has no such variant.
+fn first_toolkit(arch: Arch, chip: &tables::Chip) -> Option<CudaVersion> {
+    let first_with_variant = match arch.variant {
+        Variant::Plain => chip.first_toolkit,
+        Variant::Family if arch.capability.major >= 10 => CudaVersion::new(12, 9),
+        Variant::Specific if arch.capability.major >= 9 => CudaVersion::new(12, 0),
+        _ => return None,
+    };
+    Some(first_with_variant.max(chip.first_toolkit))
+}
+
+/// For a target whose `last` toolkit is older than `cuda`.
+fn dropped(
+    arch: Arch,
+    text: &str,
+    generation: &str,
+    last: CudaVersion,
+    cuda: CudaVersion,
+) -> Error {
+    if arch.capability == Capability::new(10, 1) {
+        return Error::config(format!("{arch} was renamed to 110 in CUDA 13.0")).help("write 110");
+    }
+    let gone = format!(
+        "CUDA {}.0 dropped {generation} ({arch}); {last} is the last toolkit for it",
+        last.major + 1
+    );
+    let help = if last.major >= 12 {
+        switch_to(last)
+    } else {
+        "drop the target: gpu-build needs CUDA 12.0 or later".to_owned()
+    };
+    Error::config(format!("CUDA {cuda} cannot build for `{text}`: {gone}")).help(help)
+}
+
+fn not_offered(text: &str, supported: &Supported<'_>) -> Error {
+    Error::config(format!("this nvcc has no target `{text}`")).help(offer(supported))
+}
+
+fn offer(supported: &Supported<'_>) -> String {
+    format!("CUDA {} builds for {}", supported.version, join(supported.archs, " "))
+}
+
+fn switch_to(version: CudaVersion) -> String {
+    format!(
+        "drop the target, or run `cargo gpu-build toolkit install {version}` and select it with \
+         `toolkit = \"~{version}\"` or GPU_BUILD_TOOLKIT=~{version}"
+    )
 }
 
 impl Targets {
@@ -160,6 +194,8 @@ impl Targets {
         if self.literal {
             return self;
         }
+        // A GPU that no cubin fits gets the PTX of the nearest target below it. The highest target's
+        // PTX serves future GPUs.
         let plain = || self.cubin.iter().copied().filter(|arch| arch.is_plain());
         let holes = tables::non_tegra().filter(|&gpu| !covered(&self.cubin, gpu));
         let below_holes = holes.filter_map(|gpu| plain().rfind(|arch| arch.capability < gpu));
