@@ -82,28 +82,10 @@ impl Occupancy {
 impl Multiprocessor {
     fn at(&self, kernel: &KernelInfo, block_size: u64) -> Occupancy {
         let warps = block_size.div_ceil(WARP);
-        let major = self.capability.major;
-        // Registers go to whole warps in steps of 256, and each scheduler has its own share of them.
-        let per_warp = (kernel.registers.min(REGISTERS) * WARP).next_multiple_of(256);
-        let schedulers = if self.capability == Capability::new(6, 0) { 2 } else { 4 };
-        let fits = per_warp * warps.next_multiple_of(4) <= self.block_registers;
-        let by_registers = (REGISTERS / schedulers)
-            .checked_div(per_warp)
-            .map(|each| if fits { each * schedulers / warps } else { 0 });
-        // From 9.0 on, a cubin that has any shared memory counts the driver's too.
-        let own = kernel.shared.min(self.shared + 1);
-        let shared = match major {
-            ..8 => own.next_multiple_of(256),
-            8 => (own + RESERVED).next_multiple_of(128),
-            _ => own.max(RESERVED).next_multiple_of(128),
-        };
         let limits = [
-            (Limit::Registers, by_registers),
-            (Limit::SharedMemory, self.shared.checked_div(shared)),
-            (
-                Limit::Barriers,
-                self.barriers.checked_div(kernel.barriers).filter(|_| self.barriers > 0),
-            ),
+            (Limit::Registers, self.blocks_by_registers(kernel, warps)),
+            (Limit::SharedMemory, self.blocks_by_shared_memory(kernel)),
+            (Limit::Barriers, self.blocks_by_barriers(kernel)),
         ];
         let by_size = (Limit::BlockSize, self.blocks.min(self.warps / warps));
         let (limit, blocks) = limits
@@ -119,6 +101,32 @@ impl Multiprocessor {
             blocks,
             limited_by: (blocks * warps < self.warps).then_some(limit),
         }
+    }
+
+    /// How many blocks of `warps` warps fit. Here and below, `None` means that there is no limit.
+    fn blocks_by_registers(&self, kernel: &KernelInfo, warps: u64) -> Option<u64> {
+        // Registers go to whole warps in steps of 256, and each scheduler has its own share of them.
+        let per_warp = (kernel.registers.min(REGISTERS) * WARP).next_multiple_of(256);
+        let schedulers = if self.capability == Capability::new(6, 0) { 2 } else { 4 };
+        let warps_per_scheduler = (REGISTERS / schedulers).checked_div(per_warp)?;
+        let one_block_fits = per_warp * warps.next_multiple_of(4) <= self.block_registers;
+        Some(if one_block_fits { warps_per_scheduler * schedulers / warps } else { 0 })
+    }
+
+    fn blocks_by_shared_memory(&self, kernel: &KernelInfo) -> Option<u64> {
+        // The cap keeps a damaged cubin's figure from overflowing.
+        let own = kernel.shared.min(self.shared + 1);
+        let per_block = match self.capability.major {
+            ..8 => own.next_multiple_of(256),
+            8 => (own + RESERVED).next_multiple_of(128),
+            // From 9.0 on, a cubin that has any shared memory counts the driver's too.
+            _ => own.max(RESERVED).next_multiple_of(128),
+        };
+        self.shared.checked_div(per_block)
+    }
+
+    fn blocks_by_barriers(&self, kernel: &KernelInfo) -> Option<u64> {
+        self.barriers.checked_div(kernel.barriers).filter(|_| self.barriers > 0)
     }
 }
 

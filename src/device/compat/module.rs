@@ -41,21 +41,25 @@ pub(super) fn judge(module: &Module, gpu: &Gpu, driver: Option<Driver>) -> Verdi
     if verdict.outcome != Outcome::Cubin {
         verdict.doubts.extend(module.images.iter().filter_map(|image| disputed(image, capability)));
     }
-    if let Some(chosen) = chosen {
-        let rival = |other: &&Image| other.kind == chosen.kind && other.arch != chosen.arch;
-        let rivals: Vec<&Image> = fitting.into_iter().filter(rival).collect();
-        let family =
-            rivals.iter().chain([&chosen]).any(|image| image.arch.variant == Variant::Family);
-        let inexact_cubin = chosen.kind == ImageKind::Cubin && chosen.arch.capability != capability;
-        if !rivals.is_empty() && (family || inexact_cubin) {
-            let names = join(rivals.iter().map(|image| image.name()), " or ");
-            verdict
-                .ties
-                .push(format!("the driver may pick {names} instead, with the same outcome"));
-            verdict.doubts.extend(verdict.ties.clone());
-        }
+    if let Some(tie) = chosen.and_then(|chosen| tie(chosen, &fitting, capability)) {
+        verdict.doubts.push(tie.clone());
+        verdict.ties.push(tie);
     }
     verdict
+}
+
+/// A doubt, if the driver may prefer another of the `fitting` images to `chosen`.
+fn tie(chosen: &Image, fitting: &[&Image], gpu: Capability) -> Option<String> {
+    let is_rival = |other: &&Image| other.kind == chosen.kind && other.arch != chosen.arch;
+    let rivals: Vec<&Image> = fitting.iter().copied().filter(is_rival).collect();
+    let has_family =
+        rivals.iter().chain([&chosen]).any(|image| image.arch.variant == Variant::Family);
+    let is_inexact_cubin = chosen.kind == ImageKind::Cubin && chosen.arch.capability != gpu;
+    if rivals.is_empty() || !(has_family || is_inexact_cubin) {
+        return None;
+    }
+    let names = join(rivals.iter().map(|image| image.name()), " or ");
+    Some(format!("the driver may pick {names} instead, with the same outcome"))
 }
 
 /// What happens once the driver has picked `image`.
@@ -139,9 +143,9 @@ impl Load<'_> {
         }
         self.needs.push(needed);
         if self.gpu == Capability::new(8, 7) && major >= 13 {
-            self.doubts.push(
-"CUDA 13.0 and 13.1 for aarch64 serve Arm servers and Thor only; Orin is reported to \
-                 need JetPack 7.2 and CUDA 13.2, or else JetPack's own CUDA 12".into());
+            let doubt = "CUDA 13.0 and 13.1 for aarch64 serve Arm servers and Thor only; Orin is \
+                         reported to need JetPack 7.2 and CUDA 13.2, or else JetPack's own CUDA 12";
+            self.doubts.push(doubt.into());
         }
         None
     }

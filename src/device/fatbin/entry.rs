@@ -157,17 +157,7 @@ fn joined(
         let kind = field(0)? & 0xffff;
         let start = field(4)?;
         let size = field(8)?;
-        // A member's header does not state its size. It ends after its name and its options.
-        let end_of = |offset: u64, length: u64| if offset == 0 { 0 } else { offset + length + 1 };
-        let mut length = end_of(field(32)?, field(36)?).max(JOINED_MEMBER as u64);
-        if let options @ 1.. = field(20)? {
-            let mut buffer = [0; 8];
-            let place = source.read(member + options, &mut buffer)?;
-            let (offset, size) =
-                number::<4>(place, 0).zip(number::<4>(place, 4)).ok_or_else(fault)?;
-            length = length.max(end_of(offset, size));
-        }
-        member += length.next_multiple_of(8);
+        member += member_header_size(source, member, header)?.ok_or_else(fault)?;
         if start + size > *expanded || member > stored.start {
             return Err(fault());
         }
@@ -180,6 +170,33 @@ fn joined(
         images.push(image);
     }
     Ok(())
+}
+
+/// A member's header does not state its size. It ends after its name and its options, which are
+/// each given as an offset and a length. `None` if the file ends first.
+fn member_header_size(
+    source: &mut BoundedReader<'_>,
+    member: u64,
+    header: &[u8],
+) -> Result<Option<u64>> {
+    const AT_OPTIONS: usize = 20;
+    const AT_NAME: usize = 32;
+    let Some(name_end) = end_of_text(header, AT_NAME) else { return Ok(None) };
+    let mut size = name_end.max(JOINED_MEMBER as u64);
+    if let Some(options @ 1..) = number::<4>(header, AT_OPTIONS) {
+        let mut buffer = [0; 8];
+        let place = source.read(member + options, &mut buffer)?;
+        let Some(options_end) = end_of_text(place, 0) else { return Ok(None) };
+        size = size.max(options_end);
+    }
+    Ok(Some(size.next_multiple_of(8)))
+}
+
+/// The end of the text, with its NUL, whose offset and length stand at `at`. It is 0 for no text.
+fn end_of_text(bytes: &[u8], at: usize) -> Option<u64> {
+    let offset = number::<4>(bytes, at)?;
+    let length = number::<4>(bytes, at + 4)?;
+    Some(if offset == 0 { 0 } else { offset + length + 1 })
 }
 
 fn damaged(offset: u64, how: &str) -> Error {

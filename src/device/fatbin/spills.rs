@@ -26,6 +26,7 @@ pub struct Spill {
     pub loads: u64,
 }
 
+/// The functions that spill. `None` if the cubin is damaged.
 pub fn of_cubin(cubin: &[u8]) -> Option<Vec<Spill>> {
     let table = sections(cubin).ok()?;
     let symbols = table.symbols(LE, cubin, object::elf::SHT_SYMTAB).ok()?;
