@@ -68,26 +68,41 @@ impl Judge {
         restricted: &[&Restricted],
     ) -> Verdicts<'_> {
         let mut set_aside = BTreeSet::new();
-        let verdict = |gpu: &Gpu| {
-            let excuse = |module: &Module| restricted.iter().find(|r| excuses(r, module, gpu));
-            let mut meant = Cow::Borrowed(inventory);
-            let excused = inventory.modules.iter().filter_map(excuse).count();
-            if (1..inventory.modules.len()).contains(&excused) {
-                meant.to_mut().modules.retain(|module| excuse(module).is_none());
-                // Two modules can look alike, so each is asked.
-                let is_in_file =
-                    |r: &&&Restricted| inventory.modules.iter().any(|m| excuses(r, m, gpu));
-                set_aside.extend(restricted.iter().filter(is_in_file).map(|r| r.name.clone()));
-            }
+        let mut all = Vec::new();
+        for gpu in &self.gpus {
+            let meant = modules_for(gpu, inventory, restricted, &mut set_aside);
             let mut verdict = meant.verdict(gpu, self.driver);
-            verdict
-                .doubts
-                .extend(unread.map(|error| format!("this rests on the headers alone: {error}")));
-            verdict
-        };
-        let all = self.gpus.iter().map(verdict).collect();
+            if let Some(error) = unread {
+                verdict.doubts.push(format!("this rests on the headers alone: {error}"));
+            }
+            all.push(verdict);
+        }
         Verdicts { judge: self, placeholder: inventory.placeholder, all, set_aside }
     }
+}
+
+/// `inventory` without the modules that are not meant for `gpu`, unless that would leave none.
+/// The names of those left out are added to `set_aside`.
+fn modules_for<'a>(
+    gpu: &Gpu,
+    inventory: &'a Inventory,
+    restricted: &[&Restricted],
+    set_aside: &mut BTreeSet<String>,
+) -> Cow<'a, Inventory> {
+    let is_excused = |module: &Module| restricted.iter().any(|one| excuses(one, module, gpu));
+    let excused = inventory.modules.iter().filter(|module| is_excused(module)).count();
+    if excused == 0 || excused == inventory.modules.len() {
+        return Cow::Borrowed(inventory);
+    }
+    // Two modules can look alike, so each is asked.
+    for one in restricted {
+        if inventory.modules.iter().any(|module| excuses(one, module, gpu)) {
+            set_aside.insert(one.name.clone());
+        }
+    }
+    let mut meant = inventory.clone();
+    meant.modules.retain(|module| !is_excused(module));
+    Cow::Owned(meant)
 }
 
 /// Whether `restricted` is this module, and is not meant for `gpu`.

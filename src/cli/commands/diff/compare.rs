@@ -8,7 +8,7 @@ use super::contents::{Code, Contents, Kernel, Target};
 use super::pairing::{self, Match};
 use crate::arch::{Capability, ImageKind, tables};
 use crate::cli::unpack::demangle;
-use crate::device::compat::{Driver, Outcome};
+use crate::device::compat::{Driver, Outcome, Verdict};
 use crate::device::fatbin::{KernelInfo, sizes_by_target};
 use crate::device::occupancy::Occupancy;
 
@@ -99,6 +99,29 @@ pub struct Figures {
 }
 
 pub fn compare(old: &Contents, new: &Contents) -> Difference {
+    let (kernels, unchanged) = kernel_changes(old, new);
+    let verdicts = verdicts(old, new);
+    let sizes = target_sizes(old, new);
+    Difference {
+        kernels,
+        unchanged,
+        lost: gpus_that_went(&verdicts, &[Outcome::Cubin, Outcome::Jit], Outcome::Fails),
+        jit: gpus_that_went(&verdicts, &[Outcome::Cubin], Outcome::Jit),
+        min_driver: Pair {
+            old: verdicts.values().filter_map(|verdict| verdict.old.min_driver).min(),
+            new: verdicts.values().filter_map(|verdict| verdict.new.min_driver).min(),
+        },
+        size: Pair {
+            old: sizes.iter().map(|size| size.old).sum(),
+            new: sizes.iter().map(|size| size.new).sum(),
+        },
+        sizes,
+        hides_kernels: old.has_only_lto_input() || new.has_only_lto_input(),
+    }
+}
+
+/// The changes, the worst first, and how many kernels of a target have none.
+fn kernel_changes(old: &Contents, new: &Contents) -> (Vec<KernelChange>, usize) {
     let old_symbols = BTreeSet::from_iter(old.kernels.iter().map(|kernel| &kernel.symbol));
     let mut kernels = Vec::new();
     let mut unchanged = 0;
@@ -116,38 +139,43 @@ pub fn compare(old: &Contents, new: &Contents) -> Difference {
     }
     kernels.sort_by(|a, b| a.name.cmp(&b.name));
     kernels.sort_by_cached_key(|kernel| std::cmp::Reverse(kernel.severity()));
+    (kernels, unchanged)
+}
 
-    let gpus = tables::chips().iter().map(|chip| chip.capability);
-    let verdicts = Vec::from_iter(
-        gpus.map(|gpu| (gpu, [old, new].map(|file| file.inventory.verdict(&gpu.into(), None)))),
-    );
-    let went = |from: &[Outcome], to: Outcome| {
-        verdicts
-            .iter()
-            .filter(|(_, [old, new])| from.contains(&old.outcome) && new.outcome == to)
-            .map(|(gpu, _)| *gpu)
-            .collect()
-    };
-    let oldest = |side: usize| verdicts.iter().filter_map(|(_, both)| both[side].min_driver).min();
-    let [before, after] = [old, new].map(|file| sizes_by_target(file.inventory.images()));
-    let size_of = |target: &Target| TargetSize {
-        target: target.1.image(target.0),
-        old: before.get(target).copied().unwrap_or(0),
-        new: after.get(target).copied().unwrap_or(0),
-    };
-    Difference {
-        kernels,
-        unchanged,
-        lost: went(&[Outcome::Cubin, Outcome::Jit], Outcome::Fails),
-        jit: went(&[Outcome::Cubin], Outcome::Jit),
-        min_driver: Pair { old: oldest(0), new: oldest(1) },
-        size: Pair { old: before.values().sum(), new: after.values().sum() },
-        sizes: BTreeSet::from_iter(before.keys().chain(after.keys()))
-            .into_iter()
-            .map(size_of)
-            .collect(),
-        hides_kernels: old.has_only_lto_input() || new.has_only_lto_input(),
+/// What each known GPU does with each file.
+type Verdicts = BTreeMap<Capability, Pair<Verdict>>;
+
+fn verdicts(old: &Contents, new: &Contents) -> Verdicts {
+    let mut verdicts = Verdicts::new();
+    for chip in tables::chips() {
+        let verdict = |file: &Contents| file.inventory.verdict(&chip.capability.into(), None);
+        verdicts.insert(chip.capability, Pair { old: verdict(old), new: verdict(new) });
     }
+    verdicts
+}
+
+fn gpus_that_went(verdicts: &Verdicts, from: &[Outcome], to: Outcome) -> Vec<Capability> {
+    verdicts
+        .iter()
+        .filter(|(_, verdict)| from.contains(&verdict.old.outcome) && verdict.new.outcome == to)
+        .map(|(gpu, _)| *gpu)
+        .collect()
+}
+
+/// For every target that either file has.
+fn target_sizes(old: &Contents, new: &Contents) -> Vec<TargetSize> {
+    let before = sizes_by_target(old.inventory.images());
+    let after = sizes_by_target(new.inventory.images());
+    let mut sizes = Vec::new();
+    for target in BTreeSet::from_iter(before.keys().chain(after.keys())) {
+        let (kind, arch) = *target;
+        sizes.push(TargetSize {
+            target: arch.image(kind),
+            old: before.get(target).copied().unwrap_or(0),
+            new: after.get(target).copied().unwrap_or(0),
+        });
+    }
+    sizes
 }
 
 /// Two images of one kernel that are held against each other.
@@ -179,6 +207,8 @@ fn image_pairs<'a>(pair: &Match<'a>) -> Vec<ImagePair<'a>> {
         }
     }
 
+    // A GPU may run another target than before, as when 86 is added beside 80. The change is that of
+    // the target which only one of the files has.
     let (switches, to_other_kind): (Vec<_>, Vec<_>) =
         switches(pair).into_iter().partition(|(old, new, _)| old.is_cubin() == new.is_cubin());
     for &(old, new, gpu) in &switches {
@@ -192,6 +222,7 @@ fn image_pairs<'a>(pair: &Match<'a>) -> Vec<ImagePair<'a>> {
         pairs.push(ImagePair { change, old: Some(old), new: Some(new), gpu });
     }
 
+    // What is left over was removed or added.
     // PTX that stands in for a cubin, or the reverse, can still be checked for its parameters.
     for old in images(pair.old) {
         if !pairs.iter().any(|done| done.old.is_some_and(|code| code.target == old.target)) {
@@ -233,6 +264,7 @@ fn switches<'a>(pair: &Match<'a>) -> Vec<(&'a Code, &'a Code, Capability)> {
     found.into_values().collect()
 }
 
+/// Why the figures of `images` could hide a change, if they could.
 fn blind_spot(pair: &Match<'_>, images: &ImagePair<'_>, is_new: bool) -> Option<BlindSpot> {
     let new = images.new.filter(|_| images.old.is_some() || is_new)?;
     if new.is_unlinked || images.old.is_some_and(|old| old.is_unlinked) {

@@ -60,40 +60,26 @@ impl Contents {
         // A program also holds the inputs of its device link, which no GPU runs as they are.
         let is_linked = input.inventory.modules.iter().any(|module| !module.relocatable);
         for (index, module) in input.inventory.modules.iter_mut().enumerate() {
-            let mut member = module.member.clone();
-            let mut number = index;
+            let mut origin = Origin { module: index, member: module.member.clone() };
+            // `k.sm_80.cubin` and `k.sm_90.cubin` count as one module, `k`.
             if let Some(stem) = stem_of_lone_file(module) {
-                number = *numbers_of_lone_files.entry(stem.clone()).or_insert(index);
-                member = Some(stem);
+                origin.module = *numbers_of_lone_files.entry(stem.clone()).or_insert(index);
+                origin.member = Some(stem);
             }
             let mut own: BTreeMap<String, Kernel> = BTreeMap::new();
             for image in module.images.iter_mut().filter(|image| image.kind != ImageKind::Lto) {
                 let bytes = input.unpacker.bytes(image)?;
-                let (infos, hashes) = read_image(image, bytes).map_err(|error| {
+                let codes = read_codes(image, bytes, module.relocatable).map_err(|error| {
                     error.within(format!("{}: {}", path.display(), image.name()))
                 })?;
-                // Verdicts need only know which modules have kernels, and which share them.
-                let needed = if module.relocatable { usize::MAX } else { 1 };
-                image.kernels =
-                    Some(infos.iter().take(needed).map(|info| info.name.clone()).collect());
-                let is_unlinked = module.relocatable && image.kind == ImageKind::Cubin;
-                if is_unlinked && is_linked {
-                    continue;
-                }
-                for mut info in infos {
-                    let name = std::mem::take(&mut info.name);
-                    // If its own code was not found, any change to the image counts as one to it.
-                    let hash = hashes.get(&name).copied().unwrap_or_else(|| Digest::of(bytes));
-                    let kernel = own.entry(name).or_insert_with_key(|name| Kernel {
-                        symbol: stable(name),
-                        module: number,
-                        member: member.clone(),
-                        source: source_in(name).map(String::from),
-                        is_internal: info.is_local || source_in(name).is_some(),
-                        images: BTreeMap::new(),
-                    });
-                    let target = (image.kind, image.arch);
-                    kernel.images.insert(target, Code { target, hash, info, is_unlinked });
+                for (name, code) in codes {
+                    if code.is_unlinked && is_linked {
+                        continue;
+                    }
+                    let kernel = own
+                        .entry(name)
+                        .or_insert_with_key(|name| Kernel::new(name, code.info.is_local, &origin));
+                    kernel.images.insert(code.target, code);
                 }
             }
             for kernel in own.into_values() {
@@ -110,6 +96,35 @@ impl Contents {
     pub fn has_only_lto_input(&self) -> bool {
         self.kernels.is_empty() && self.inventory.images().any(|image| image.kind == ImageKind::Lto)
     }
+}
+
+/// The module that a kernel counts as part of.
+struct Origin {
+    module: usize,
+    member: Option<String>,
+}
+
+/// The image's kernels, by symbol. It also notes in `image` what verdicts need to know of them.
+fn read_codes(
+    image: &mut Image,
+    bytes: &[u8],
+    is_relocatable: bool,
+) -> Result<Vec<(String, Code)>> {
+    let (infos, hashes) = read_image(image, bytes)?;
+    // Verdicts need only know which modules have kernels, and which share them.
+    let needed = if is_relocatable { usize::MAX } else { 1 };
+    image.kernels = Some(infos.iter().take(needed).map(|info| info.name.clone()).collect());
+
+    let target = (image.kind, image.arch);
+    let is_unlinked = is_relocatable && image.kind == ImageKind::Cubin;
+    let mut codes = Vec::new();
+    for mut info in infos {
+        let name = std::mem::take(&mut info.name);
+        // If its own code was not found, any change to the image counts as one to it.
+        let hash = hashes.get(&name).copied().unwrap_or_else(|| Digest::of(bytes));
+        codes.push((name, Code { target, hash, info, is_unlinked }));
+    }
+    Ok(codes)
 }
 
 /// The image's kernels, and the hash of each one's code.
@@ -160,6 +175,19 @@ fn source_in(symbol: &str) -> Option<&str> {
 }
 
 impl Kernel {
+    /// It has no images yet.
+    fn new(symbol: &str, is_local: bool, origin: &Origin) -> Self {
+        let source = source_in(symbol).map(String::from);
+        Self {
+            symbol: stable(symbol),
+            module: origin.module,
+            member: origin.member.clone(),
+            is_internal: is_local || source.is_some(),
+            source,
+            images: BTreeMap::new(),
+        }
+    }
+
     /// What `gpu` runs: any cubin before any PTX, and then the highest target.
     pub fn code_for(&self, gpu: Capability) -> Option<&Code> {
         let fitting = self.images.values().filter(|code| code.target.1.runs_on(code.target.0, gpu));

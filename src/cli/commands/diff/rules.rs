@@ -23,28 +23,27 @@ impl FromStr for Rule {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let limit = text
-            .to_lowercase()
-            .split_once('=')
-            .filter(|(name, _)| name.trim() == "size")
-            .and_then(|(_, limit)| limit.trim().strip_suffix('%')?.trim().parse::<f64>().ok());
-        match limit.filter(|limit| *limit >= 0.0) {
-            Some(limit) => Ok(Self::Size(limit)),
-            None => choice(
-                text,
-                &[
-                    ("stack", Self::Stack),
-                    ("occupancy", Self::Occupancy),
-                    ("lost", Self::Lost),
-                    ("params", Self::Params),
-                ],
-            )
-            .map_err(|_| {
-                Error::config(format!("`{text}` is not a rule for --deny"))
-                    .help("use stack, occupancy, lost, params, or size=N% as in size=5%")
-            }),
+        if let Some(limit) = size_limit(text) {
+            return Ok(Self::Size(limit));
         }
+        let words = [
+            ("stack", Self::Stack),
+            ("occupancy", Self::Occupancy),
+            ("lost", Self::Lost),
+            ("params", Self::Params),
+        ];
+        choice(text, &words).map_err(|_| {
+            Error::config(format!("`{text}` is not a rule for --deny"))
+                .help("use stack, occupancy, lost, params, or size=N% as in size=5%")
+        })
     }
+}
+
+/// The 5 of `size=5%`.
+fn size_limit(text: &str) -> Option<f64> {
+    let (name, value) = text.split_once('=')?;
+    let percent: f64 = value.trim().strip_suffix('%')?.trim().parse().ok()?;
+    (name.trim().eq_ignore_ascii_case("size") && percent >= 0.0).then_some(percent)
 }
 
 impl Rule {
@@ -107,6 +106,7 @@ impl Rule {
         warnings
     }
 
+    /// Why this rule cannot be checked for `kernel`, if it cannot. The first arm that fits decides.
     fn obstacle(self, kernel: &KernelChange) -> Option<&'static str> {
         if kernel.is_guess {
             return Some(

@@ -14,35 +14,19 @@ fn span(first: CudaVersion, last: Option<CudaVersion>) -> String {
 
 pub fn toolkits(findings: &mut Findings, gpus: &[Gpu], toolkit: Option<&Toolkit>, env: &Env) {
     findings.area = "GPU";
-    let mut chips = Vec::new();
-    for gpu in gpus {
-        let capability = gpu.capability();
-        let Some(chip) = tables::chip(capability) else {
-            findings.note(format!("{gpu} is newer than these tables"));
-            continue;
-        };
-        let drivers = drivers(chip);
-        findings.ok(format!(
-            "{gpu} is {}, compute capability {capability}. That number describes the chip, and is \
-             not a CUDA version.\n{} build for it{drivers}",
-            chip.generation,
-            span(chip.first_toolkit, chip.last_toolkit),
-        ));
-        chips.push(chip);
-    }
+    let chips = Vec::from_iter(gpus.iter().filter_map(|gpu| describe(findings, gpu)));
+    // The releases that build for all of them.
     let Some(first) = chips.iter().map(|chip| chip.first_toolkit).max() else { return };
     let last = chips.iter().filter_map(|chip| chip.last_toolkit).min();
     if let Some(last) = last.filter(|&last| last < first) {
+        let problem = format!(
+            "no toolkit makes cubins for all of them: one needs {first}, and one was dropped after \
+             {last}"
+        );
         let fix = format!(
             "build twice, or build with CUDA {last} and let the newer GPUs compile its PTX"
         );
-        return findings.problem(
-            format!(
-                "no toolkit makes cubins for all of them: one needs {first}, and one was dropped \
-                 after {last}"
-            ),
-            fix,
-        );
+        return findings.problem(problem, fix);
     }
     if chips.len() > 1 {
         let examples = last.map(|last| examples(first, last)).unwrap_or_default();
@@ -53,16 +37,35 @@ pub fn toolkits(findings: &mut Findings, gpus: &[Gpu], toolkit: Option<&Toolkit>
         |gpu: &&Gpu| !toolkit.archs.iter().any(|arch| arch.capability() == gpu.capability());
     if let Some(gpu) = gpus.iter().find(lacks) {
         let suited = last.unwrap_or(first.max(installed::default_here(env)));
-        let fix = if let Some(jetpack) = JetPack::last_for(gpu.capability()) {
-            jetpack.advice().to_owned()
-        } else if suited < OLDEST {
-            format!("use the nvcc of CUDA {suited} directly; gpu-build needs {OLDEST} or later")
-        } else {
-            format!(
-                "run `cargo gpu-build toolkit install {suited}`, and set `toolkit = \"~{suited}\"`"
-            )
-        };
-        findings.problem(format!("CUDA {} makes no cubin for {gpu}", toolkit.release()), fix);
+        let problem = format!("CUDA {} makes no cubin for {gpu}", toolkit.release());
+        findings.problem(problem, how_to_get(suited, gpu));
+    }
+}
+
+/// Says what the tables know of `gpu`, and returns their row for it.
+fn describe(findings: &mut Findings, gpu: &Gpu) -> Option<&'static tables::Chip> {
+    let capability = gpu.capability();
+    let Some(chip) = tables::chip(capability) else {
+        findings.note(format!("{gpu} is newer than these tables"));
+        return None;
+    };
+    findings.ok(format!(
+        "{gpu} is {}, compute capability {capability}. That number describes the chip, and is not \
+         a CUDA version.\n{} build for it{}",
+        chip.generation,
+        span(chip.first_toolkit, chip.last_toolkit),
+        drivers(chip),
+    ));
+    Some(chip)
+}
+
+fn how_to_get(suited: CudaVersion, gpu: &Gpu) -> String {
+    if let Some(jetpack) = JetPack::last_for(gpu.capability()) {
+        jetpack.advice().to_owned()
+    } else if suited < OLDEST {
+        format!("use the nvcc of CUDA {suited} directly; gpu-build needs {OLDEST} or later")
+    } else {
+        format!("run `cargo gpu-build toolkit install {suited}`, and set `toolkit = \"~{suited}\"`")
     }
 }
 
