@@ -54,21 +54,38 @@ fn entries<'v>(value: Option<&'v Value<'v>>) -> impl Iterator<Item = (&'v str, &
 
 /// The package's features. An optional dependency is one too, unless a feature names it with `dep:`.
 fn features(document: &DeTable<'_>) -> Vec<String> {
-    let listed = || entries(document.get("features"));
-    let items = || listed().filter_map(|(_, list)| list.get_ref().as_array()).flatten();
-    let is_hidden =
-        |name: &str| items().any(|item| item.get_ref().as_str() == Some(&format!("dep:{name}")));
+    let mut names = Vec::new();
+    let mut named_with_dep = Vec::new();
+    for (name, list) in entries(document.get("features")) {
+        names.push(name.to_owned());
+        for item in list.get_ref().as_array().into_iter().flatten() {
+            named_with_dep.extend(item.get_ref().as_str().and_then(|it| it.strip_prefix("dep:")));
+        }
+    }
+    for name in optional_dependencies(document) {
+        if !named_with_dep.contains(&name) {
+            names.push(name.to_owned());
+        }
+    }
+    names
+}
+
+/// For any platform.
+fn optional_dependencies<'v>(document: &'v DeTable<'v>) -> Vec<&'v str> {
     let platforms =
         entries(document.get("target")).filter_map(|(_, table)| table.get_ref().as_table());
-    let tables = platforms
-        .chain([document])
-        .flat_map(|table| ["dependencies", "build-dependencies"].map(|key| table.get(key)));
-    let is_optional = |value: &Value<'_>| {
-        value.get_ref().get("optional").and_then(|on| on.get_ref().as_bool()) == Some(true)
-    };
-    let implied =
-        tables.flat_map(entries).filter(|(name, value)| is_optional(value) && !is_hidden(name));
-    listed().chain(implied).map(|(name, _)| name.to_owned()).collect()
+    let mut names = Vec::new();
+    for table in platforms.chain([document]) {
+        for kind in ["dependencies", "build-dependencies"] {
+            for (name, dependency) in entries(table.get(kind)) {
+                let optional = dependency.get_ref().get("optional");
+                if optional.and_then(|on| on.get_ref().as_bool()) == Some(true) {
+                    names.push(name);
+                }
+            }
+        }
+    }
+    names
 }
 
 struct Reader<'a> {
@@ -164,6 +181,7 @@ impl<'a> Reader<'a> {
             }
             _ => {}
         }
+        // An array's items have no key, so that a fault in one is reported under the array's.
         self.keys.retain(|_, key| !key.is_empty());
         if ["archs", "dev-archs"].contains(&key) {
             let place = Spanned::new(span.clone(), DeValue::String(self.place(span.start).into()));

@@ -100,22 +100,10 @@ impl Found {
         let folder =
             path.ancestors().find(|folder| root.join(folder).is_dir()).unwrap_or(Path::new(""));
         let rest = path.strip_prefix(folder).unwrap_or(&path).to_string_lossy();
-        let pattern = pattern(if rest.is_empty() { "**/*" } else { &rest })?;
-        let depth = if pattern.as_str().contains("**") {
-            usize::MAX
-        } else {
-            Path::new(&*rest).iter().count()
-        };
         // `*.cpp` asks for host sources; `*` and a folder mean CUDA sources.
         let wants_host = is_host(&path) && !rest.is_empty();
-        // A missing folder is no reason to search all of the one above it.
-        let first = rest.split(['/', '\\']).next().unwrap_or_default();
-        let is_missing = rest.contains("**") && !first.contains(['*', '?', '[']);
-        let mut files = if is_missing { Vec::new() } else { walk(root, folder, depth)? };
-        files.retain(|file| {
-            (is_cuda(file) || wants_host)
-                && pattern.matches_path_with(file.strip_prefix(folder).unwrap_or(file), OPTIONS)
-        });
+        let mut files = matching(root, folder, &rest)?;
+        files.retain(|file| is_cuda(file) || wants_host);
         if files.is_empty() {
             return Err(Error::config(format!(
                 "`sources` has `{text}`, which matches no .cu file"
@@ -128,12 +116,30 @@ impl Found {
     }
 }
 
+/// The files under `folder` that match `glob`, or all of them if it is empty.
+fn matching(root: &Path, folder: &Path, glob: &str) -> Result<Vec<PathBuf>> {
+    let pattern = pattern(if glob.is_empty() { "**/*" } else { glob })?;
+    // A first part with no wildcard is a missing folder: no reason to search all of the one above.
+    let first = glob.split(['/', '\\']).next().unwrap_or_default();
+    if glob.contains("**") && !first.contains(['*', '?', '[']) {
+        return Ok(Vec::new());
+    }
+    let is_recursive = pattern.as_str().contains("**");
+    let depth = if is_recursive { usize::MAX } else { Path::new(glob).iter().count() };
+    let mut files = walk(root, folder, depth)?;
+    files.retain(|file| {
+        pattern.matches_path_with(file.strip_prefix(folder).unwrap_or(file), OPTIONS)
+    });
+    Ok(files)
+}
+
 const OPTIONS: MatchOptions = MatchOptions {
     case_sensitive: true,
     require_literal_separator: true,
     require_literal_leading_dot: false,
 };
 
+/// A glob in which a final `.cu` matches in either letter case.
 fn pattern(text: &str) -> Result<Pattern> {
     let text = text.strip_suffix(".cu").map_or(text.to_owned(), |stem| format!("{stem}.[cC][uU]"));
     Pattern::new(&text)

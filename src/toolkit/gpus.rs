@@ -103,23 +103,28 @@ pub(crate) fn visible(device_query: Option<&Path>, env: &Env) -> Result<Vec<Capa
         return Ok(all);
     };
     // CUDA may number the GPUs otherwise than nvidia-smi does, so its own answer comes first.
-    let answer = device_query.and_then(|tool| ask(&mut Command::new(tool)).ok());
-    let targets = answer
-        .iter()
-        .flat_map(|answer| answer.split([',', ' ', '\n']))
-        .flat_map(str::parse::<Arch>);
-    let mut visible = Vec::from_iter(targets.map(Arch::capability).filter(|gpu| all.contains(gpu)));
+    let mut visible = device_query.map(ask_cuda).unwrap_or_default();
+    visible.retain(|gpu| all.contains(gpu));
     if visible.is_empty() {
-        let index = |entry: &str| match entry.trim_start_matches("MIG-").split('/').next()? {
-            uuid if uuid.starts_with("GPU-") => {
-                query("uuid", env).ok()?.lines().position(|line| line.contains(uuid))
-            }
-            number => number.parse().ok(),
-        };
         // CUDA stops at the first entry that names no GPU.
-        visible.extend(list.split(',').map_while(|entry| all.get(index(entry.trim())?)));
+        visible.extend(list.split(',').map_while(|entry| all.get(index_of(entry.trim(), env)?)));
     }
     Ok(if visible.is_empty() { all } else { visible })
+}
+
+/// The GPUs that the toolkit's own program lists. There are none if it fails.
+fn ask_cuda(device_query: &Path) -> Vec<Capability> {
+    let answer = ask(&mut Command::new(device_query)).unwrap_or_default();
+    answer.split([',', ' ', '\n']).flat_map(str::parse::<Arch>).map(Arch::capability).collect()
+}
+
+/// nvidia-smi's number for an entry of `CUDA_VISIBLE_DEVICES`: `1`, `GPU-…` or `MIG-GPU-…/1/0`.
+fn index_of(entry: &str, env: &Env) -> Option<usize> {
+    let gpu = entry.trim_start_matches("MIG-").split('/').next()?;
+    if gpu.starts_with("GPU-") {
+        return query("uuid", env).ok()?.lines().position(|line| line.contains(gpu));
+    }
+    gpu.parse().ok()
 }
 
 #[cfg(test)]

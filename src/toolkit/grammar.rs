@@ -90,7 +90,9 @@ impl Grammar {
     fn several(&self, item: &str) -> Option<Vec<Argument>> {
         let mut words = split_words(item).into_iter();
         let mut all = Vec::new();
-        (words.len() > 1).then_some(())?;
+        if words.len() < 2 {
+            return None;
+        }
         while let Some(word) = words.next() {
             // To nvcc, all that follows `-Xptxas=` is for ptxas.
             let forwards_rest = all.is_empty() && word.starts_with("-X") && word.contains('=');
@@ -100,15 +102,14 @@ impl Grammar {
         Some(all)
     }
 
+    /// Reads `word`, and takes the next of `rest` if it is an option whose value is not attached.
     fn argument(&self, word: String, rest: &mut dyn Iterator<Item = String>) -> Result<Argument> {
-        let (name, attached) =
-            word.split_once(['=', ' ']).map_or((&*word, None), |(n, v)| (n, Some(v)));
-        let joined = || {
-            let short = JOINABLE.into_iter().find(|short| word.starts_with(short))?;
-            Some((self.spec(short)?.long.clone(), word[short.len()..].to_owned()))
+        let (name, attached) = match word.split_once(['=', ' ']) {
+            Some((name, value)) => (name, Some(value)),
+            None => (word.as_str(), None),
         };
         let Some(spec) = self.spec(name) else {
-            let (option, value) = joined().unzip();
+            let (option, value) = self.joined(&word).unzip();
             return Ok(Argument { option, value, text: word });
         };
         let value = match attached {
@@ -122,6 +123,12 @@ impl Grammar {
         Ok(Argument { option: Some(spec.long.clone()), value, text })
     }
 
+    /// The long name and the value of a word such as `-O3`.
+    fn joined(&self, word: &str) -> Option<(String, String)> {
+        let short = JOINABLE.into_iter().find(|short| word.starts_with(short))?;
+        Some((self.spec(short)?.long.clone(), word[short.len()..].to_owned()))
+    }
+
     /// All that nvcc will see: its variables around `own`, and what each options file holds.
     /// Faults are left for nvcc to report.
     pub fn effective(&self, own: &[Argument], root: &Path, env: &Env) -> Vec<Argument> {
@@ -130,6 +137,7 @@ impl Grammar {
         self.with_files([&before, own, &after].concat(), root, MAX_NESTING)
     }
 
+    /// `arguments`, with each `--options-file` followed by what its files hold.
     fn with_files(&self, arguments: Vec<Argument>, root: &Path, depth: usize) -> Vec<Argument> {
         let mut all = Vec::new();
         for argument in arguments {

@@ -40,17 +40,30 @@ pub(super) fn follow(path: &Path) -> (PathBuf, Option<PathBuf>) {
     if !file_name(&real).starts_with("nvcc") {
         return (path.to_owned(), None);
     }
-    let root = |nvcc: &Path| nvcc.parent().and_then(|bin| Some(resolve(bin).parent()?.to_owned()));
-    let has_headers = |root: &PathBuf| headers_under(root).is_some();
-    let step = |link: &PathBuf| Some(link.parent()?.join(std::fs::read_link(link).ok()?));
-    let links = std::iter::successors(Some(path.to_owned()), step).take(40);
-    let tree = links.filter_map(|link| root(&link)).filter(has_headers).last();
-    match tree.filter(|_| !root(&real).iter().any(has_headers)) {
+    let is_whole = root_of(&real).is_some_and(|root| headers_under(&root).is_some());
+    if is_whole {
+        return (real, None);
+    }
+    match tree_of_links(path) {
         Some(tree) if tree.join("bin/nvcc.profile").is_file() => {
             (tree.join("bin").join(file_name(&real)), Some(tree))
         }
         tree => (real, tree),
     }
+}
+
+/// The folder above the real `bin` that holds `nvcc`.
+fn root_of(nvcc: &Path) -> Option<PathBuf> {
+    Some(resolve(nvcc.parent()?).parent()?.to_owned())
+}
+
+/// Of the roots that the chain of links from `nvcc` passes through, the last that has the headers.
+fn tree_of_links(nvcc: &Path) -> Option<PathBuf> {
+    // Linux gives up after as many.
+    const MAX_LINKS: usize = 40;
+    let target = |link: &PathBuf| Some(link.parent()?.join(std::fs::read_link(link).ok()?));
+    let chain = std::iter::successors(Some(nvcc.to_owned()), target).take(MAX_LINKS);
+    chain.filter_map(|link| root_of(&link)).filter(|root| headers_under(root).is_some()).last()
 }
 
 fn headers_under(root: &Path) -> Option<PathBuf> {
@@ -78,17 +91,21 @@ impl Toolkit {
     /// Its own root, then the others that hold parts of it: a tree of links, and the libraries
     /// that NVIDIA's HPC SDK keeps beside `cuda`.
     fn roots(&self) -> Vec<PathBuf> {
-        let root = self.root();
-        let release = self.release().to_string();
-        let cuda = root.ancestors().take(2).find(|folder| folder.ends_with("cuda"));
-        let beside = cuda.and_then(Path::parent).into_iter().flat_map(|sdk| {
+        let mut roots = vec![self.root().to_owned()];
+        roots.extend(self.tree.clone());
+        // The SDK's toolkit is `cuda` or `cuda/RELEASE`, and its libraries vary in the same way.
+        let cuda = self.root().ancestors().take(2).find(|folder| folder.ends_with("cuda"));
+        if let Some(sdk) = cuda.and_then(Path::parent) {
+            let release = self.release().to_string();
             let math = sdk.join("math_libs");
             let comm = sdk.join("comm_libs");
-            [[math.join(&release), math], [comm.join(&release).join("nccl"), comm.join("nccl")]]
-        });
-        let beside =
-            beside.filter_map(|choices| choices.into_iter().find(|folder| folder.is_dir()));
-        [root.to_owned()].into_iter().chain(self.tree.clone()).chain(beside).collect()
+            let math_choices = [math.join(&release), math];
+            let nccl_choices = [comm.join(&release).join("nccl"), comm.join("nccl")];
+            for choices in [math_choices, nccl_choices] {
+                roots.extend(choices.into_iter().find(|folder| folder.is_dir()));
+            }
+        }
+        roots
     }
 
     /// Folders with its headers that nvcc may not search by itself.
