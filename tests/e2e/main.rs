@@ -22,6 +22,7 @@ mod incremental;
 mod init;
 mod inspect;
 mod interruptions;
+mod layout;
 mod linking;
 mod machines;
 mod manual;
