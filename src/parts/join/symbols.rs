@@ -20,8 +20,9 @@ pub(super) struct SymbolTable {
     pub locals: u32,
     /// For each part.
     pub new_numbers: Vec<SymbolNumbers>,
-    /// Each symbol's number, by its old name and its section.
-    known: BTreeMap<(String, usize), u32>,
+    /// Each symbol's number, by its old name and its section. ptxas also writes symbols with
+    /// neither, which differ only in `st_other`.
+    known: BTreeMap<(String, usize, Option<u8>), u32>,
 }
 
 impl SymbolTable {
@@ -63,7 +64,7 @@ impl SymbolTable {
 
     /// Returns its number. `None` if an earlier part has it too, with another meaning.
     fn add(&mut self, mut symbol: Sym64<LE>, name: &str, section: usize) -> Option<u32> {
-        let key = (name.to_owned(), section);
+        let key = (name.to_owned(), section, name.is_empty().then_some(symbol.st_other.0));
         if let Some(&number) = self.known.get(&key) {
             return agree(&self.symbols[number as usize], &symbol).then_some(number);
         }
@@ -105,6 +106,9 @@ mod tests {
         assert_eq!(table.add(symbol, "a", 1), Some(0));
         assert_eq!(table.add(symbol, "a", 2), Some(1));
         assert_eq!(table.add(symbol, "a", 1), Some(0));
-        assert_eq!(table.add(Sym64 { st_other: SymbolOther(0x10), ..symbol }, "a", 1), None);
+        let internal = Sym64 { st_other: SymbolOther(1), ..symbol };
+        assert_eq!(table.add(internal, "a", 1), None);
+        assert_eq!(table.add(symbol, "", 0), Some(2));
+        assert_eq!(table.add(internal, "", 0), Some(3));
     }
 }
