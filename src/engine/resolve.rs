@@ -6,9 +6,10 @@ use std::time::SystemTime;
 
 use super::cause::Cause;
 use super::graph::{Folder, HeaderSearch, Program, Shortcut, Step, StepId};
-use super::headers::{Doubt, HeaderTracker, Reads};
+use super::headers::{Doubt, HeaderTracker};
 use super::key::Fingerprint;
 use super::launch::Runner;
+use super::reads::Reads;
 use super::store::{Outputs, Store};
 use crate::error::{Error, IoContext, Result};
 use crate::sys::digest::Digest;

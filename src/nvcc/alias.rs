@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 
-use crate::engine::headers::Reads;
+use crate::engine::reads::Reads;
 use crate::error::{Error, IoContext, Result};
 use crate::sys::digest::Digest;
 use crate::sys::env::Env;

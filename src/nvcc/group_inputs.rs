@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use super::alias::Aliases;
 use crate::engine::StepRecord;
-use crate::engine::headers::{Doubt, Reads};
+use crate::engine::headers::Doubt;
+use crate::engine::reads::Reads;
 
 #[derive(Debug, Default)]
 pub(crate) struct Inputs {

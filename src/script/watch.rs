@@ -10,7 +10,8 @@ use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 
 use super::cargo::{Directives, Script};
-use crate::engine::headers::{Doubt, HeaderTracker, Reads};
+use crate::engine::headers::{Doubt, HeaderTracker};
+use crate::engine::reads::Reads;
 use crate::engine::store::Store;
 use crate::error::Result;
 use crate::nvcc::group_inputs::Inputs;

@@ -9,8 +9,7 @@ use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use crate::support::{REPO, files};
 
 /// Circles that are still to be broken. Take one out when it is gone, and add none.
-const KNOWN_CIRCLES: &[&str] =
-    &["bindings/typed/cudarc -> bindings/typed/source", "engine/headers -> engine/store"];
+const KNOWN_CIRCLES: &[&str] = &["bindings/typed/cudarc -> bindings/typed/source"];
 
 /// A path from the crate's root, such as `["arch", "list", "ArchList"]`.
 type ItemPath = Vec<String>;

@@ -18,6 +18,7 @@ pub(crate) use self::audit::HeaderScope;
 use self::scan::Content;
 pub(crate) use self::scan::Doubt;
 use super::cause::Cause;
+use super::reads::Reads;
 use super::store::Store;
 use crate::sys::digest::Digest;
 use crate::sys::files::resolve;
@@ -26,36 +27,6 @@ use crate::sys::sync::Memo;
 
 /// No real `#include` names more folders than this.
 const MAX_NAME_PARTS: usize = 10;
-
-/// The files that a step read, as the preprocessor named them.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Reads {
-    /// Relative paths and the source: few, and different for each source.
-    pub local: Vec<String>,
-    /// The rest, one path a line: hundreds of system headers, mostly the same for every source.
-    /// They are stored and checked once for all sources that share them.
-    pub shared: Arc<str>,
-}
-
-impl Reads {
-    pub fn new(paths: impl IntoIterator<Item = String>, source: &str) -> Self {
-        let sorted: BTreeSet<String> = paths.into_iter().collect();
-        let (local, shared): (Vec<String>, Vec<String>) =
-            sorted.into_iter().partition(|path| path == source || Path::new(path).is_relative());
-        Self { local, shared: shared.join("\n").into() }
-    }
-
-    /// The paths of all, each once.
-    pub fn all_paths(all: &[Self]) -> BTreeSet<&str> {
-        let shared = BTreeSet::from_iter(all.iter().map(|reads| &*reads.shared));
-        let local = all.iter().flat_map(|reads| &reads.local).map(String::as_str);
-        shared.into_iter().flat_map(str::lines).chain(local).collect()
-    }
-
-    pub fn paths(&self) -> impl Iterator<Item = &str> {
-        self.local.iter().map(String::as_str).chain(self.shared.lines())
-    }
-}
 
 /// The state of everything that decides a step's text.
 #[derive(Debug, PartialEq)]

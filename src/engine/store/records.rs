@@ -1,7 +1,7 @@
 //! The two kinds of record that steps leave in the store.
 
 use super::Store;
-use crate::engine::headers::Reads;
+use crate::engine::reads::Reads;
 use crate::sys::digest::Digest;
 use crate::sys::text::join;
 
