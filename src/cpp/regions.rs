@@ -70,8 +70,8 @@ pub struct Regions<'a> {
     pub directives: Vec<Directive<'a>>,
     /// The files that are not the user's.
     pub system: BTreeSet<&'a str>,
-    /// The toolkit's folder of headers.
-    toolkit: Option<&'a str>,
+    /// Those of them that are the toolkit's.
+    toolkit: BTreeSet<&'a str>,
     /// The user's text, without markers.
     pub own: Vec<Range<usize>>,
 }
@@ -79,12 +79,15 @@ pub struct Regions<'a> {
 impl<'a> Regions<'a> {
     pub fn new(text: &'a str) -> Self {
         let directives = directives(text);
+        let files = BTreeSet::from_iter(directives.iter().filter_map(|line| Some(line.file()?.0)));
         // nvcc names the toolkit's folder with -I, so the preprocessor does not flag it.
-        let toolkit = directives
-            .iter()
-            .find_map(|line| line.file()?.0.strip_suffix("cuda_runtime.h"))
-            .filter(|folder| !folder.is_empty());
-        let mut system = BTreeSet::new();
+        let toolkit = beside(&directives, &files, "cuda_runtime.h");
+        let mut system = toolkit.clone();
+        if is_from_msvc(text) {
+            // Its markers have no flags. These lie in Visual C++'s folder, and in Windows' own.
+            system.extend(beside(&directives, &files, "crtdefs.h"));
+            system.extend(beside(&directives, &files, "ucrt/corecrt.h"));
+        }
         let mut own = Vec::new();
         // Where the present stretch of the user's text starts, if it is the user's.
         let mut own_start = None;
@@ -97,7 +100,7 @@ impl<'a> Regions<'a> {
                 // Flag 1 enters a file, and 3 says that it is the system's. 3 without 1 also marks
                 // a system macro that is expanded in the user's text.
                 let enters_system_file = flags.starts_with(" 1 3");
-                if enters_system_file || is_built_in(file) || is_in(toolkit, file) {
+                if enters_system_file || is_built_in(file) {
                     system.insert(file);
                 }
                 is_own = !system.contains(file);
@@ -128,7 +131,7 @@ impl<'a> Regions<'a> {
                 file = name;
             }
             let text = text.trim();
-            if !text.is_empty() && !is_built_in(file) && !is_in(self.toolkit, file) {
+            if !text.is_empty() && !is_built_in(file) && !self.toolkit.contains(file) {
                 found.push((file, text));
             }
         }
@@ -162,6 +165,67 @@ fn is_built_in(file: &str) -> bool {
     file.starts_with('<')
 }
 
-fn is_in(folder: Option<&str>, file: &str) -> bool {
-    folder.is_some_and(|folder| file.starts_with(folder))
+/// Whether Microsoft's preprocessor wrote this text.
+pub fn is_from_msvc(text: &str) -> bool {
+    text.trim_start().starts_with("#line")
+}
+
+/// Those of `files` that lie under the folder in which the first `header` was found.
+fn beside<'a>(
+    directives: &[Directive<'_>],
+    files: &BTreeSet<&'a str>,
+    header: &str,
+) -> BTreeSet<&'a str> {
+    let folder_of = |line: &Directive<'_>| {
+        let path = comparable(line.file()?.0);
+        Some(path.strip_suffix(header)?.strip_suffix('/')?.to_owned() + "/")
+    };
+    let Some(folder) = directives.iter().find_map(folder_of) else { return BTreeSet::new() };
+    files.iter().copied().filter(|file| comparable(file).starts_with(&folder)).collect()
+}
+
+/// A path on Windows in one spelling. cl.exe mixes separators, and may change the letter case and
+/// resolve `..` for a header that it finds beside another.
+fn comparable(path: &str) -> String {
+    let has_drive = path.get(1..2) == Some(":");
+    if !has_drive {
+        return path.to_owned();
+    }
+    let path = path.to_lowercase();
+    let mut parts = Vec::new();
+    for part in path.split(['/', '\\']) {
+        match part {
+            "" | "." => {}
+            ".." => drop(parts.pop()),
+            _ => parts.push(part),
+        }
+    }
+    parts.join("/")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn microsofts_headers_and_the_toolkits_are_not_the_users_in_any_spelling() {
+        let text = r#"#line 1 "k.cu"
+#line 1 "C:\\CUDA\\bin/../include\\cuda_runtime.h"
+toolkit
+#line 1 "c:\\cuda\\include\\crt/host_config.h"
+toolkit
+#line 1 "C:\\VC\\include\\crtdefs.h"
+#line 1 "C:\\VC\\include\\vcruntime.h"
+compiler
+#line 1 "C:\\Kits\\10.0\\ucrt\\corecrt.h"
+#line 1 "C:\\Kits\\10.0\\um\\windows.h"
+system
+#line 1 "C:\\CUDA\\include-of-mine\\own.h"
+header
+#line 2 "k.cu"
+source
+"#;
+        let tokens = Regions::new(text).tokens();
+        assert_eq!(Vec::from_iter(tokens.iter().map(|token| token.text)), ["header", "source"]);
+    }
 }
