@@ -38,7 +38,10 @@ pub static TOOLKITS: LazyLock<BTreeMap<String, Toolkit>> = LazyLock::new(|| {
     list.args(["toolkit", "list", "--json"]);
     let entry = |listed: &serde_json::Value| {
         let release = listed["release"].as_str().unwrap();
-        let nvcc = std::fs::canonicalize(listed["nvcc"].as_str().unwrap()).unwrap();
+        let mut nvcc = PathBuf::from(listed["nvcc"].as_str().unwrap());
+        if cfg!(unix) {
+            nvcc = nvcc.canonicalize().unwrap();
+        }
         (release.to_owned(), Toolkit { release: release.parse().unwrap(), nvcc })
     };
     Ran::of(list).ok().json()["toolkits"].as_array().unwrap().iter().map(entry).collect()
@@ -58,6 +61,7 @@ pub fn program(name: &str) -> PathBuf {
 /// Where the toolkits are installed.
 pub fn home() -> PathBuf {
     let path = |name: &str| var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let cache = || path("XDG_CACHE_HOME").unwrap_or_else(|| path("HOME").unwrap().join(".cache"));
+    let variable = if cfg!(windows) { "LOCALAPPDATA" } else { "XDG_CACHE_HOME" };
+    let cache = || path(variable).unwrap_or_else(|| path("HOME").unwrap().join(".cache"));
     path("GPU_BUILD_HOME").unwrap_or_else(|| cache().join("gpu-build"))
 }

@@ -4,12 +4,13 @@
 
 mod machine;
 mod target_folder;
+#[cfg(unix)]
+mod unix;
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
@@ -25,6 +26,9 @@ pub const USE: &str = "extern \"C\" __global__ void k(int *p) { *p = V; }\n";
 pub const HOPPER: &str =
     "extern \"C\" __global__ void h() { asm volatile(\"wgmma.fence.sync.aligned;\"); }\n";
 pub const INCLUDE: &str = "include!(concat!(env!(\"OUT_DIR\"), \"/gpu_build.rs\"));\n";
+
+/// For any one command. It is there to name a hang, and measures nothing.
+const TIME_LIMIT: Duration = Duration::from_secs(900);
 
 pub struct Sandbox {
     pub name: String,
@@ -58,7 +62,7 @@ impl Sandbox {
         let top = sandbox.top.clone();
         sandbox.set("GPU_BUILD_HOME", home()).set("GPU_BUILD_CACHE", top.join("cache"));
         sandbox
-            .set("TMPDIR", top.join("tmp"))
+            .set(if cfg!(windows) { "TMP" } else { "TMPDIR" }, top.join("tmp"))
             .set("CARGO_TERM_COLOR", "never")
             .set("CARGO_NET_OFFLINE", "true");
         sandbox.set("CARGO_TARGET_DIR", target_folder::shared());
@@ -124,20 +128,6 @@ impl Sandbox {
         self.write(name, self.text(name).replace(old, new));
     }
 
-    pub fn link(&self, target: impl AsRef<Path>, name: impl AsRef<Path>) {
-        fs::create_dir_all(self.path(&name).parent().unwrap()).unwrap();
-        std::os::unix::fs::symlink(target, self.path(name)).unwrap();
-    }
-
-    /// An executable shell script. A child writes it, since a file that any thread of this process
-    /// holds open for writing cannot be run.
-    pub fn script(&self, name: &str, body: &str) -> PathBuf {
-        self.write(format!("{name}.txt"), format!("#!/bin/sh\n{body}\n"));
-        self.run("cp", &[&format!("{name}.txt"), name]).ok();
-        fs::set_permissions(self.path(name), fs::Permissions::from_mode(0o755)).unwrap();
-        self.path(name)
-    }
-
     /// A binary crate with a one-line build script.
     pub fn package(&self, metadata: &str, main: &str) -> &Self {
         self.member("", &self.name, "[workspace]", metadata)
@@ -179,7 +169,8 @@ impl Sandbox {
     }
 
     pub fn cargo(&self, args: &[&str]) -> Ran {
-        self.run(env!("CARGO"), args)
+        // Under Wine, the cargo that built the tests is not Windows' own.
+        self.run(if cfg!(windows) { "cargo" } else { env!("CARGO") }, args)
     }
 
     /// `compile --json` into `out`.
@@ -196,7 +187,12 @@ impl Sandbox {
         let target = self.env.lock().unwrap()["CARGO_TARGET_DIR"]
             .as_ref()
             .map_or(self.path("target"), PathBuf::from);
-        target.join("debug").join(&self.name).display().to_string()
+        target
+            .join("debug")
+            .join(&self.name)
+            .with_extension(std::env::consts::EXE_EXTENSION)
+            .display()
+            .to_string()
     }
 
     /// The names of a file's images, by our reader, sorted.
@@ -250,7 +246,11 @@ pub struct Ran {
 
 impl Ran {
     pub fn of(mut command: Command) -> Self {
-        let output = command.output().unwrap_or_else(|cause| panic!("{command:?}: {cause}"));
+        let name = format!("{command:?}");
+        let (sender, receiver) = std::sync::mpsc::channel();
+        std::thread::spawn(move || sender.send(command.output()));
+        let ended = receiver.recv_timeout(TIME_LIMIT).unwrap_or_else(|_| panic!("{name} hangs"));
+        let output = ended.unwrap_or_else(|cause| panic!("{name}: {cause}"));
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         Self {
             code: output.status.code(),

@@ -1,0 +1,86 @@
+//! Whole crates, built by Windows' cargo.
+
+use std::path::Path;
+
+use crate::support::*;
+
+#[test]
+fn the_examples_build_and_start() {
+    let sandbox = Sandbox::new("examples");
+    let manifest = Path::new(REPO).join("examples/Cargo.toml");
+    sandbox.unset("CARGO_NET_OFFLINE").set("CUDA_VISIBLE_DEVICES", "-1");
+    sandbox
+        .cli(&["--locked", "--manifest-path", manifest.to_str().unwrap(), "--gpu=A100", "H100"])
+        .ok()
+        .never_says("warning");
+    for (name, holds) in [
+        ("fatbin", "sm_80 sm_86 sm_90 compute_90"),
+        ("static-lib", "sm_80 sm_90 compute_90"),
+        ("dynamic-parallelism", "sm_80 sm_90 compute_90"),
+        ("hopper-fallback", "tensor_core holds sm_90a"),
+    ] {
+        let program = Path::new(&sandbox.exe()).with_file_name(format!("{name}.exe"));
+        sandbox.run(program, &[]).ok().says(&[holds, "nothing was launched"]);
+    }
+}
+
+#[test]
+fn a_typed_call_is_right_and_a_second_build_compiles_nothing() {
+    let source = r#"#define SCALE (2 + 1)
+        struct Mixed { char tag; long wide; double value; };
+        __global__ void k(Mixed *p, long n) { p->wide = n; }
+        extern "C" Mixed scaled(Mixed m, long by) { return {m.tag, m.wide * by, m.value * SCALE}; }
+        extern "C" int twice() { return 1; }
+        #ifndef __CUDA_ARCH__
+        inline int shared_by_all() { return 1; }
+        extern "C" int first() { return shared_by_all(); }
+        #endif"#;
+    let other = r#"inline int shared_by_all() { return 1; }
+        extern "C" int second() { return shared_by_all(); }
+        extern "C" int twice() { return 1; }"#;
+    // A `long` has 32 bits here.
+    let main = r#"fn main() {
+        let mixed = host::types::Mixed { tag: 1, wide: -7i32, value: 0.5 };
+        let scaled = unsafe { host::ffi::scaled(mixed, 6i32) };
+        println!("{} {} {}", scaled.wide, scaled.value, host::constants::SCALE);
+    }"#;
+    let metadata = "archs = \"80-real\"\noutput = \"static-lib\"\n\
+        [kernels.host]\nsources = \"kernels/k.cu\"\ntyped = true\nconstants = [\"SCALE\"]\n\
+        [kernels.other]\nsources = \"kernels/other.cu\"";
+    let sandbox = Sandbox::new("typed");
+    sandbox.package(metadata, main).write("kernels/k.cu", source).write("kernels/other.cu", other);
+    sandbox.cargo(&["run"]).ok().says(&["-42 1.5 3", "both define `twice`;"]);
+
+    sandbox.cargo(&["clean", "-p", "typed"]).ok();
+    let second = sandbox.build();
+    assert!(!second.is_fresh());
+    assert_eq!(second.steps("ran"), NONE);
+}
+
+#[test]
+fn a_prebuilt_folder_from_linux_serves_a_crlf_checkout_with_no_toolkit() {
+    let sandbox = Sandbox::new("prebuilt");
+    for (name, mut content) in snapshot(&Path::new(REPO).join("tests/released/prebuilt-1")) {
+        // git converts every file that has no zero byte.
+        if !content.contains(&0) {
+            let text = String::from_utf8(content).unwrap();
+            content = text.replace("\r\n", "\n").replace('\n', "\r\n").into_bytes();
+        }
+        sandbox.write(name, content);
+    }
+    let main = r#"fn main() {
+        println!("{:?} {}", math::SAXPY.targets(), math::constants::TILE);
+        assert!(text::SAXPY.ptx().contains(".entry saxpy") && math::SAXPY.bytes().len() > 999);
+    }"#;
+    sandbox.package(&sandbox.text("metadata.toml"), main);
+    sandbox.set("NVCC", r"C:\absent").set("GPU_BUILD_PREBUILT", "require");
+    sandbox.cargo(&["run"]).ok().says(&[r#"["sm_80", "compute_80"] 256"#]);
+}
+
+#[test]
+fn advice_is_for_windows() {
+    let sandbox = Sandbox::new("advice");
+    sandbox.cli(&["doctor"]).says(&["$env:GPU_BUILD_LINEINFO", "MSVC"]).never_says("apt ");
+    sandbox.set("PATH", "").set("GPU_BUILD_HOME", sandbox.path("empty"));
+    sandbox.cli(&["toolkit", "install"]).exits(1).says(&["winget install"]).never_says("apt ");
+}
