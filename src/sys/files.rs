@@ -18,7 +18,10 @@ pub(crate) fn replace<T>(
         .prefix(".partial-")
         .make_in(folder, |path| File::create_new(path))?;
     let value = fill(partial.as_file_mut())?;
-    partial.persist(path)?;
+    // On Windows, std's rename can replace a file that another build has open. `persist` cannot.
+    let mut partial = partial.into_temp_path();
+    fs::rename(&partial, path)?;
+    partial.disable_cleanup(true);
     Ok(value)
 }
 

@@ -11,3 +11,5 @@ pub mod stamp;
 pub mod sync;
 pub mod template;
 pub mod text;
+#[cfg(windows)]
+pub mod windows;

@@ -3,34 +3,28 @@
 //! A stamp never stands in for content across edits that it could miss: it only says that a hash
 //! taken earlier still holds, or that a file may have changed while a step read it.
 
-use std::fs;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
+
+#[cfg(windows)]
+use super::windows::identity;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Stamp {
     pub is_dir: bool,
     pub modified: SystemTime,
     size: u64,
-    /// The inode's change time, which no program can set back.
+    /// When the file system last saw any change to it. Setting `modified` back counts as one.
     changed: SystemTime,
-    inode: u64,
+    /// Its inode, or its file id on Windows.
+    id: u64,
 }
 
 impl Stamp {
     pub fn of(path: &Path) -> Option<Self> {
-        let metadata = fs::metadata(path).ok()?;
+        let (metadata, changed, id) = identity(path)?;
         let modified = metadata.modified().ok()?;
-        #[cfg(unix)]
-        let (changed, inode) = {
-            use std::os::unix::fs::MetadataExt;
-            let since_epoch =
-                Duration::new(metadata.ctime().max(0) as u64, metadata.ctime_nsec() as u32);
-            (SystemTime::UNIX_EPOCH + since_epoch, metadata.ino())
-        };
-        #[cfg(not(unix))]
-        let (changed, inode) = (modified, 0);
-        Some(Self { is_dir: metadata.is_dir(), modified, size: metadata.len(), changed, inode })
+        Some(Self { is_dir: metadata.is_dir(), modified, size: metadata.len(), changed, id })
     }
 
     /// Whether the last change is certainly older than `time`, given how coarse file times are.
@@ -38,5 +32,36 @@ impl Stamp {
         let since_epoch = self.changed.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         let tick = Duration::from_millis(if since_epoch.subsec_nanos() == 0 { 2000 } else { 16 });
         self.changed + tick < time
+    }
+}
+
+#[cfg(unix)]
+fn identity(path: &Path) -> Option<(std::fs::Metadata, SystemTime, u64)> {
+    use std::os::unix::fs::MetadataExt;
+
+    let metadata = path.metadata().ok()?;
+    let since_epoch = Duration::new(metadata.ctime().max(0) as u64, metadata.ctime_nsec() as u32);
+    let inode = metadata.ino();
+    Some((metadata, SystemTime::UNIX_EPOCH + since_epoch, inode))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_edit_that_keeps_the_size_and_the_time_changes_the_stamp() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("header.h");
+        std::fs::write(&path, "1").unwrap();
+        let before = Stamp::of(&path).unwrap();
+        while !before.predates(SystemTime::now()) {
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        std::fs::write(&path, "2").unwrap();
+        let file = std::fs::File::options().write(true).open(&path).unwrap();
+        file.set_modified(before.modified).unwrap();
+        assert_ne!(Stamp::of(&path), Some(before));
+        assert!(Stamp::of(folder.path()).unwrap().is_dir);
     }
 }
