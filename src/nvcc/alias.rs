@@ -4,6 +4,9 @@
 //! and a backtick is run. No escaping is right for all of them. A folder with such a character is
 //! reached through a link with a plain name instead, and a source through a one-line file that
 //! includes it. The names are hashes, so they stay the same from build to build.
+//!
+//! On Windows, nvcc also loses characters outside ASCII, and no tool takes a path of more than 260
+//! characters. Links need a privilege there, so a folder's 8.3 name is tried first.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -30,6 +33,21 @@ fn awkward(path: &Path) -> Option<char> {
     path.to_string_lossy()
         .chars()
         .find(|&c| special.contains(c) || c.is_control() || c == char::REPLACEMENT_CHARACTER)
+}
+
+/// Whether Windows' tools may fail on this path, depending on the code page and on the names that
+/// are added to it. If it has no other name, it is worth a try.
+fn is_risky(path: &Path) -> bool {
+    const LONGEST: usize = 150;
+    cfg!(windows) && (!path.as_os_str().is_ascii() || path.as_os_str().len() > LONGEST)
+}
+
+/// A name by which nvcc can reach an existing `path` on Windows.
+fn short_name(#[cfg_attr(not(windows), expect(unused))] path: &Path) -> Option<PathBuf> {
+    #[cfg(windows)]
+    return crate::sys::windows::short_name(path).filter(|short| awkward(short).is_none());
+    #[cfg(not(windows))]
+    None
 }
 
 /// `name` with all but letters, digits, `.`, `-` and `_` spelled as numbers.
@@ -59,7 +77,11 @@ impl Aliases {
 
     /// A name for the folder `path` (relative to `root`) that nvcc can carry.
     pub fn folder(&self, root: &Path, path: &Path) -> Result<PathBuf> {
-        if awkward(path).is_none() { Ok(path.to_owned()) } else { self.link(root, path) }
+        // cl.exe may turn a relative path into the whole one.
+        if awkward(path).is_none() && !is_risky(&root.join(path)) {
+            return Ok(path.to_owned());
+        }
+        self.link(root, path)
     }
 
     /// The same for a program, whose own name must be plain.
@@ -83,8 +105,8 @@ impl Aliases {
         let is_plain = name.chars().all(|c| c.is_alphanumeric() || "._- +".contains(c))
             && !name.starts_with('-');
         // nvcc resolves the source's path itself, so no link hides it.
-        if is_plain && awkward(source).is_none() && awkward(&resolve(&root.join(source))).is_none()
-        {
+        let real = resolve(&root.join(source));
+        if is_plain && awkward(source).is_none() && awkward(&real).is_none() && !is_risky(&real) {
             let starts_like_flag = source.to_string_lossy().starts_with(['-', '@']);
             return Ok((
                 if starts_like_flag { Path::new(".").join(source) } else { source.to_owned() },
@@ -92,7 +114,13 @@ impl Aliases {
             ));
         }
         let link = self.link(root, source.parent().unwrap_or(Path::new("")))?;
-        let target = link.join(name);
+        let mut target = link.join(name);
+        if is_risky(name.as_ref())
+            && let Some(short) = short_name(&real)
+        {
+            target = link.join(file_name(&short));
+            self.note(&target, source)?;
+        }
         let line = match (name.contains('"'), name.contains('>')) {
             (false, _) => format!("#include \"{}\"\n", target.display()),
             (true, false) => format!("#include <{}>\n", target.display()),
@@ -102,7 +130,7 @@ impl Aliases {
         let stand_in =
             stand_in.strip_prefix('-').map_or(stand_in.clone(), |rest| format!("_{rest}"));
         let stand_in = self.file(&stand_in, &line)?;
-        self.made.locked().insert(stand_in.display().to_string(), source.display().to_string());
+        self.note(&stand_in, source)?;
         Ok((stand_in, Some(link)))
     }
 
@@ -125,49 +153,81 @@ impl Aliases {
 
     /// `text` with each link replaced by the folder that it stands for.
     pub fn restore(&self, text: &str) -> String {
-        self.made
-            .locked()
-            .iter()
-            .fold(text.to_owned(), |text, (link, real)| text.replace(link, real))
+        let mut text = text.to_owned();
+        // In this order, a name comes before that of any folder around it.
+        for (link, real) in self.made.locked().iter().rev() {
+            text = text.replace(link, real);
+        }
+        text
     }
 
     /// `path` by the name that the user knows; `None` for one of our generated files.
     pub fn restore_path(&self, path: &Path) -> Option<PathBuf> {
-        let Some(Some(folder)) = self.folder.get() else { return Some(path.to_owned()) };
-        Some(PathBuf::from(self.restore(path.to_str()?))).filter(|path| !path.starts_with(folder))
+        let Some(text) = path.to_str() else { return Some(path.to_owned()) };
+        let restored = PathBuf::from(self.restore(text));
+        let is_generated =
+            matches!(self.folder.get(), Some(Some(own)) if restored.starts_with(own));
+        (!is_generated).then_some(restored)
     }
 
     pub fn restore_reads(&self, reads: Reads) -> Reads {
-        let Some(Some(_)) = self.folder.get() else { return reads };
+        if self.folder.get().is_none() && self.made.locked().is_empty() {
+            return reads;
+        }
         let paths = reads.paths().filter_map(|path| self.restore_path(path.as_ref()));
         Reads::new(paths.map(|path| path.display().to_string()), "")
     }
 
+    /// Another name for a folder.
     fn link(&self, root: &Path, path: &Path) -> Result<PathBuf> {
         let target = root.join(path);
+        if let Some(short) = short_name(&target).filter(|short| !is_risky(short)) {
+            self.note(&short, path)?;
+            return Ok(short);
+        }
         let link = self.home()?.join(Digest::of(one_line(&target)?).short());
         match symlink(&target, &link) {
             Err(cause) if cause.kind() == std::io::ErrorKind::AlreadyExists => {}
             Err(_) if cfg!(windows) => {
-                return Err(refusal(&target, awkward(&target).unwrap_or(',')));
+                return awkward(&target).map_or(Ok(target.clone()), |c| Err(refusal(&target, c)));
             }
             other => other.cannot("create", &link)?,
         }
-        let known_as = if path.as_os_str().is_empty() { "." } else { one_line(path)? };
-        self.made.locked().insert(link.display().to_string(), known_as.to_owned());
+        self.note(&link, path)?;
         Ok(link)
     }
 
+    /// Remembers that `alias` stands for the path that the user knows as `known`.
+    fn note(&self, alias: &Path, known: &Path) -> Result<()> {
+        let known = if known.as_os_str().is_empty() { "." } else { one_line(known)? };
+        let alias = alias.display().to_string();
+        let mut made = self.made.locked();
+        if cfg!(windows) {
+            // nvcc's lists of headers have this spelling.
+            made.insert(alias.replace('\\', "/"), known.to_owned());
+        }
+        made.insert(alias, known.to_owned());
+        Ok(())
+    }
+
     fn home(&self) -> Result<&Path> {
-        let usable = |folder: &&PathBuf| {
-            awkward(folder).is_none() && make_private(folder) && awkward(&resolve(folder)).is_none()
-        };
-        let found = self.folder.get_or_init(|| self.candidates.iter().find(usable).cloned());
+        let found =
+            self.folder.get_or_init(|| self.candidates.iter().find_map(|path| usable(path)));
         found.as_deref().ok_or_else(|| {
             Error::config("found no writable folder with a plain name for nvcc's helper files")
                 .help("set GPU_BUILD_HOME to a path without commas, quotes or `$`")
         })
     }
+}
+
+/// Makes `folder` ready for our links and files, and returns the name by which nvcc gets it.
+fn usable(folder: &Path) -> Option<PathBuf> {
+    let is_plain = |path: &Path| awkward(path).is_none();
+    if !(is_plain(folder) || cfg!(windows)) || !make_private(folder) {
+        return None;
+    }
+    let as_it_is = (is_plain(folder) && is_plain(&resolve(folder))).then(|| folder.to_owned());
+    if as_it_is.is_none() || is_risky(folder) { short_name(folder).or(as_it_is) } else { as_it_is }
 }
 
 /// Creates `folder`, and says whether only we can write to it: its files end up being compiled.

@@ -163,9 +163,17 @@ impl<'a> Nvcc<'a> {
         folder: &Folder,
         set_by_nvcc: &[(String, String)],
     ) -> Arc<Vec<(OsString, OsString)>> {
-        let temp = ("TMPDIR".into(), folder.path.parent().unwrap_or(&folder.path).into());
-        let set = set_by_nvcc.iter().map(|(name, value)| (name.into(), value.into()));
-        Arc::new(self.context.host.env.iter().cloned().chain(set).chain([temp]).collect())
+        let mut env = self.context.host.env.clone();
+        env.extend(set_by_nvcc.iter().map(|(name, value)| (name.into(), value.into())));
+        let temp = folder.path.parent().unwrap_or(&folder.path);
+        if self.context.platform.is_msvc() {
+            env.extend(["TMP", "TEMP"].map(|name| (name.into(), temp.into())));
+            // English, where that is installed. Other languages come in a code page.
+            env.push(("VSLANG".into(), "1033".into()));
+        } else {
+            env.push(("TMPDIR".into(), temp.into()));
+        }
+        Arc::new(env)
     }
 
     /// Asks nvcc how it would make the graph's product with `args`.
