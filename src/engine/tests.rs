@@ -11,18 +11,26 @@ pub fn shell(script: &str, inputs: &[&str], outputs: &[&str]) -> Step {
         part: None,
     };
     let names = |files: &[&str]| files.iter().map(|file| file.to_string()).collect();
-    let step = Step::new(label, Program::External("/bin/sh".into()));
-    Step { args: names(&["-c", script]), inputs: names(inputs), outputs: names(outputs), ..step }
+    let (shell, flag) = if cfg!(windows) { ("cmd.exe", "/c") } else { ("/bin/sh", "-c") };
+    let step = Step::new(label, Program::External(shell.into()));
+    Step { args: names(&[flag, script]), inputs: names(inputs), outputs: names(outputs), ..step }
+}
+
+/// A script for either shell, which runs `commands` in `folder`.
+fn inside(folder: &Folder, commands: &str) -> String {
+    let commands = if cfg!(windows) { commands.replace("cat ", "type ") } else { commands.into() };
+    format!("cd {}&& {commands}", folder.path.display())
 }
 
 /// One step for each word that the first step wrote, and one that joins their outputs.
 fn parts(folder: &Folder) -> Result<Vec<Step>> {
     let text = std::fs::read_to_string(folder.join("list")).unwrap();
     let words = Vec::from_iter(text.split_whitespace());
-    let cd = format!("cd {}", folder.arg(""));
-    let parts = words.iter().map(|word| shell(&format!("{cd}; echo {word} >{word}"), &[], &[word]));
-    let join = shell(&format!("{cd}; cat {} >joined", words.join(" ")), &words, &["joined"]);
-    Ok(parts.chain([join]).collect())
+    let write = |word: &&str| shell(&inside(folder, &format!("echo {word} >{word}")), &[], &[word]);
+    let append = |word: &&str| format!("cat {word} >>joined");
+    let appends = Vec::from_iter(words.iter().map(append)).join("&& ");
+    let join = shell(&inside(folder, &appends), &words, &["joined"]);
+    Ok(words.iter().map(write).chain([join]).collect())
 }
 
 #[test]
@@ -36,12 +44,14 @@ fn a_finished_step_adds_steps_which_are_cached_one_by_one() {
         let folder = tempfile::tempdir_in(&top).unwrap();
         let graph = |_, _: &()| {
             let mut graph = Graph::new(folder.path().to_owned(), "out");
-            let cd = format!("cd {}", graph.folder.arg(""));
-            let mut first = shell(&format!("{cd}; echo {list} >list"), &[], &["list"]);
+            let mut first =
+                shell(&inside(&graph.folder, &format!("echo {list} >list")), &[], &["list"]);
             first.follow_up =
                 Some(FollowUp { promises: vec!["joined".into()], plan: Arc::new(parts) });
-            graph.steps =
-                vec![first, shell(&format!("{cd}; xargs <joined >out"), &["joined"], &["out"])];
+            graph.steps = vec![
+                first,
+                shell(&inside(&graph.folder, "cat joined >out"), &["joined"], &["out"]),
+            ];
             Ok((graph, ()))
         };
         let runner = Runner { root: top.path(), launcher: None, hidden_env: Vec::new() };
@@ -49,6 +59,7 @@ fn a_finished_step_adds_steps_which_are_cached_one_by_one() {
             &Engine::new(&pool, &store, runner, "").run(&[()], &[], graph).unwrap()[0];
         let ran = finished.steps.iter().filter(|record| record.outcome != Provenance::Cached);
         assert_eq!(Vec::from_iter(ran.map(|r| r.step.label.subject.as_str())).join(" "), expected);
-        assert_eq!(std::fs::read_to_string(&finished.product).unwrap().trim(), list);
+        let product = std::fs::read_to_string(&finished.product).unwrap();
+        assert!(product.split_whitespace().eq(list.split(' ')), "{product}");
     }
 }

@@ -58,11 +58,11 @@ fn split(log: &str) -> Vec<String> {
     messages
 }
 
-/// cl.exe prints the name of each file that it compiles, on a line of its own.
+/// On Windows, nvcc and cl.exe print the name of each input, on a line of its own.
 fn is_echo(line: &str) -> bool {
     let extension =
         line.trim_end().rsplit_once('.').map_or("", |(_, extension)| extension).to_lowercase();
-    ["cu", "c", "cc", "cpp", "cxx", "ii", "gpu"].contains(&&*extension)
+    ["cu", "c", "cc", "cpp", "cxx", "ii", "gpu", "obj"].contains(&&*extension)
         && !line.contains([':', '/', '\\'])
         && !line.starts_with([' ', '\t'])
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use super::alias::plain_name;
-use super::{Job, Nvcc};
+use super::{Job, Nvcc, options_file};
 use crate::arch::{Arch, CudaVersion, ImageKind};
 use crate::error::{Error, Result};
 use crate::plan::flags::Flag;
@@ -75,7 +75,17 @@ impl Nvcc<'_> {
         }
         let source = source.display().to_string();
         args.push(source.clone());
-        Ok((source, args))
+        Ok((source, self.shortened(args)?))
+    }
+
+    /// What makes a command long is its folders and defines, so those go to a file.
+    pub(super) fn shortened(&self, args: Vec<String>) -> Result<Vec<String>> {
+        let is_movable = |arg: &str| {
+            let has_its_value = |flag| arg.strip_prefix(flag).is_some_and(|rest| !rest.is_empty());
+            ["-I", "-D"].into_iter().any(has_its_value)
+        };
+        let save = |text: &str| self.aliases.file("options.txt", text);
+        options_file::shorten(args, self.context.platform, is_movable, save)
     }
 
     /// Internal symbols hash the source's path, and a random number if nothing is external. These
@@ -103,6 +113,11 @@ impl Nvcc<'_> {
         if !self.context.host.is_named_to_nvcc {
             args.extend(["-ccbin".to_owned(), self.host.display().to_string()]);
         }
+        // Otherwise nvcc runs vcvars64.bat, which is slow, and sets up Visual Studio's default
+        // toolset even where an older one was chosen.
+        if self.context.host.family == Family::Msvc && !self.msvc_folders().is_empty() {
+            args.push("--use-local-env".into());
+        }
         for folder in self.context.toolkit.extra_include_dirs() {
             args.push(format!(
                 "-isystem={}",
@@ -115,12 +130,23 @@ impl Nvcc<'_> {
     fn quote(&self, flag: &Flag) -> Result<String> {
         let Context { root, platform, .. } = self.context;
         Ok(match flag {
-            Flag::Define(define) => define_flag(define, platform),
+            Flag::Define(define) if platform.is_msvc() => self.define_for_msvc(define)?,
+            Flag::Define(define) => define_flag(define),
             Flag::Undefine(name) => format!("-U{name}"),
             Flag::Include(folder) => format!("-I{}", self.aliases.folder(root, folder)?.display()),
             Flag::Host(flag) => host_flag(flag, platform)?,
             Flag::Other(flag) => flag.clone(),
         })
+    }
+
+    /// nvcc and cmd.exe would each read quotes, backslashes, `%` and `&` in a value, and no escaping
+    /// suits both. So such a define is made by a header.
+    fn define_for_msvc(&self, define: &str) -> Result<String> {
+        if define.chars().all(|c| c.is_ascii_alphanumeric() || "_=+-*/.:() ".contains(c)) {
+            return Ok(format!("-D{define}"));
+        }
+        let header = self.aliases.file("define.h", &define_line(define))?;
+        Ok(format!("--pre-include={}", header.display()))
     }
 
     /// Flags that keep `__FILE__`, which every assert holds, from depending on where things are.
@@ -163,11 +189,11 @@ pub(crate) fn gencode(images: &[(ImageKind, Arch)]) -> impl Iterator<Item = Stri
 
 /// nvcc removes one layer of backslashes and splits at commas; a shell then reads the rest inside
 /// double quotes.
-fn define_flag(define: &str, platform: &Platform) -> String {
+fn define_flag(define: &str) -> String {
     let escape = |c: char| match c {
         ',' | '"' => format!("\\{c}"),
-        '\\' if !platform.is_msvc() => r"\\\\".to_owned(),
-        '$' | '`' if !platform.is_msvc() => format!("\\\\{c}"),
+        '\\' => r"\\\\".to_owned(),
+        '$' | '`' => format!("\\\\{c}"),
         _ => c.to_string(),
     };
     format!("-D{}", define.chars().map(escape).collect::<String>())
@@ -193,18 +219,6 @@ pub(super) fn host_flag(flag: &str, platform: &Platform) -> Result<String> {
     ))
 }
 
-/// The text of an `--options-file`, if the arguments are too long for a Windows command line.
-pub(super) fn options_file(args: &[String], platform: &Platform) -> Option<String> {
-    // A wrapper script goes through cmd.exe, which takes 8191 characters.
-    const LIMIT: usize = 6000;
-    if !platform.is_msvc() {
-        return None;
-    }
-    let quote = |arg: &String| format!("\"{}\"\n", arg.replace('\\', r"\\").replace('"', "\\\""));
-    let text: String = args.iter().map(quote).collect();
-    (text.len() > LIMIT).then_some(text)
-}
-
 /// A header that gives each pass the defines of its target. The host pass counts as the highest
 /// target, as it does for nvcc's own launch stubs.
 fn arch_header(options: &Options, highest: Arch) -> String {
@@ -214,13 +228,16 @@ fn arch_header(options: &Options, highest: Arch) -> String {
          GPU_BUILD_ARCH {host}\n#endif\n"
     );
     for (range, define) in &options.arch_defines {
-        let (name, value) = define.split_once('=').unwrap_or((define, "1"));
-        text += &format!(
-            "#if {}\n#define {name} {value} /**/\n#endif\n",
-            range.condition("GPU_BUILD_ARCH")
-        );
+        text +=
+            &format!("#if {}\n{}#endif\n", range.condition("GPU_BUILD_ARCH"), define_line(define));
     }
     text + "#undef GPU_BUILD_ARCH\n"
+}
+
+/// The comment keeps a backslash at the value's end from continuing the line.
+fn define_line(define: &str) -> String {
+    let (name, value) = define.split_once('=').unwrap_or((define, "1"));
+    format!("#define {name} {value} /**/\n")
 }
 
 /// The name of a product in its temporary folder.

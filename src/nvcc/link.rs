@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 
 use super::alias::plain_name;
 use super::steps::{StepTemplate, Tool};
-use super::{Nvcc, dryrun, invocation};
+use super::{Nvcc, dryrun, invocation, options_file};
 use crate::arch::{ImageKind, Targets};
 use crate::engine::graph::Graph;
 use crate::error::{Error, IoContext, Result};
 use crate::plan::{Context, GroupPlan, Product};
 use crate::sys::digest::Digest;
-use crate::sys::files::{children, file_name};
+use crate::sys::files::{children, file_name, write_if_changed};
 use crate::sys::template::fill;
 use crate::sys::text::after_each;
 
@@ -33,7 +33,7 @@ impl Nvcc<'_> {
         args.extend(invocation::gencode(&Vec::from_iter(
             targets.images().filter(|(kind, _)| *kind == ImageKind::Cubin),
         )));
-        args.extend(self.common_args(&group.options)?);
+        args.extend(self.shortened(self.common_args(&group.options)?)?);
         let mut tools = Vec::new();
         // The 13.0 wheel's nvcc looks for cudadevrt in a folder that does not exist.
         for lib_dir in toolkit.lib_dirs(platform, env) {
@@ -58,6 +58,11 @@ impl Nvcc<'_> {
         if group.options.lto {
             args.extend(self.lto_args(&args, &template, &graph)?);
         }
+        let prefix = graph.folder.arg("");
+        let list = graph.folder.join("objects.txt");
+        let save = |text: &str| write_if_changed(&list, text).map(|()| list.clone());
+        let is_object = |arg: &str| arg.starts_with(&prefix);
+        let args = options_file::shorten(args, platform, is_object, save)?;
         let call = self.dry_run(args, &template, &graph)?;
         let mut step = self.whole(Tool::Link, None, &call, &template, &graph);
         step.tools.extend(tools.into_iter().chain(toolkit.tool("nvlink")));

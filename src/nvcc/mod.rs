@@ -11,6 +11,7 @@ pub mod invocation;
 pub mod kernels;
 mod link;
 pub mod lower;
+mod options_file;
 mod passes;
 mod preprocessor;
 pub mod scope;
@@ -32,7 +33,6 @@ use crate::engine::graph::{Folder, Graph, Step};
 use crate::error::{Error, Result};
 use crate::plan::{Context, GroupPlan, ModulePlan, Product};
 use crate::sys::digest::Digest;
-use crate::sys::files::write_if_changed;
 use crate::sys::process;
 use crate::sys::text::choice;
 use crate::toolkit::grammar::split_words;
@@ -52,7 +52,7 @@ const SEEN_IN_DRY_RUN: [&str; 11] = [
     "NVCC_CCBIN",
 ];
 /// Variables that the tools read for themselves.
-const READ_BY_TOOLS: [&str; 11] = [
+const READ_BY_TOOLS: [&str; 13] = [
     "NV_NVVM_VERSION",
     "LIBNVVM_NVVM_VERSION",
     "SOURCE_DATE_EPOCH",
@@ -63,7 +63,9 @@ const READ_BY_TOOLS: [&str; 11] = [
     "CPLUS_INCLUDE_PATH",
     "C_INCLUDE_PATH",
     "INCLUDE",
+    "EXTERNAL_INCLUDE",
     "CL",
+    "_CL_",
 ];
 
 /// Who runs nvcc's steps.
@@ -187,10 +189,6 @@ impl<'a> Nvcc<'a> {
         let folder = graph.folder.path.display().to_string();
         let product = graph.folder.arg(&graph.products[0]);
         args.extend(["--keep", "--keep-dir", &folder, "-o", &product].map(String::from));
-        if let Some(text) = invocation::options_file(&args, self.context.platform) {
-            args = vec!["--options-file".into(), graph.folder.arg("nvcc-options.txt")];
-            write_if_changed(args[1].as_ref(), text)?;
-        }
         let mut command = Command::new(&self.program);
         command
             .arg("--dryrun")
@@ -221,6 +219,11 @@ impl<'a> Nvcc<'a> {
         files
     }
 
+    /// On Windows, nvcc writes one path with either kind of slash, or with both.
+    fn one_spelling(&self, text: &str) -> String {
+        if self.context.platform.is_msvc() { text.replace('\\', "/") } else { text.to_owned() }
+    }
+
     /// One step that runs nvcc itself. The dry run stands for all that nvcc adds to the arguments.
     pub fn whole(
         &self,
@@ -231,9 +234,10 @@ impl<'a> Nvcc<'a> {
         graph: &Graph,
     ) -> Step {
         let mut step = template.step(tool, self.program.clone(), target);
-        let folder = graph.folder.path.display().to_string();
-        let in_package = format!("\"{}/", self.context.root.display());
-        let anywhere = |line: &str| line.replace(&folder, "@").replace(&in_package, "\"");
+        let folder = self.one_spelling(&graph.folder.path.display().to_string());
+        let in_package = self.one_spelling(&format!("\"{}/", self.context.root.display()));
+        let anywhere =
+            |line: &str| self.one_spelling(line).replace(&folder, "@").replace(&in_package, "\"");
         let commands = dryrun::command_lines(&call.dry_run).map(anywhere);
         step.facts.push((Cause::Subcommands, Digest::of_all(commands)));
         step.tools =

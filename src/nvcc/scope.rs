@@ -81,11 +81,7 @@ impl Nvcc<'_> {
             macros += &preprocessor.macros;
             preprocessor.search.clone()
         } else {
-            job.module
-                .options
-                .include_folders()
-                .map(|folder| folder.display().to_string())
-                .collect()
+            self.known_include_path(job)
         };
         HeaderScope {
             source: source.to_owned(),
@@ -95,6 +91,30 @@ impl Nvcc<'_> {
             system: self.system_folders(),
             clock_is_fixed: self.context.env.get("SOURCE_DATE_EPOCH").is_some(),
         }
+    }
+
+    /// The include path, as far as it is known if the host compiler cannot list it, as MSVC cannot.
+    fn known_include_path(&self, job: &Job<'_>) -> Vec<String> {
+        let mut folders = Vec::new();
+        for folder in job.module.options.include_folders() {
+            folders.extend(self.aliases.folder(self.context.root, folder));
+        }
+        folders.extend(self.msvc_folders());
+        folders.iter().map(|folder| self.one_spelling(&folder.display().to_string())).collect()
+    }
+
+    /// Where cl.exe looks last: the folders that cc found for it, or else a developer prompt's.
+    pub(super) fn msvc_folders(&self) -> Vec<PathBuf> {
+        if !self.context.platform.is_msvc() {
+            return Vec::new();
+        }
+        let found = self.context.host.env.iter().find(|(name, _)| name == "INCLUDE");
+        let mut folders = match found {
+            Some((_, list)) => std::env::split_paths(list).collect(),
+            None => self.context.env.paths("INCLUDE"),
+        };
+        folders.retain(|folder| !folder.as_os_str().is_empty());
+        folders
     }
 
     /// The folders whose headers are the toolkit's or the system's.
@@ -107,6 +127,11 @@ impl Nvcc<'_> {
             folders.extend([root.join("bin"), root.join("targets")]);
         }
         folders.extend(toolkit.include_dir());
+        // `INCLUDE` may name the user's libraries too, whose folders have none of these names.
+        let is_microsofts = |folder: &PathBuf| {
+            folder.iter().any(|part| ["MSVC", "Windows Kits"].iter().any(|name| part == *name))
+        };
+        folders.extend(self.msvc_folders().into_iter().filter(is_microsofts));
         folders.extend(["/usr/include", "/usr/lib"].map(PathBuf::from));
         folders
     }

@@ -14,31 +14,24 @@ fn msvc_args(metadata: &str) -> Result<Vec<String>> {
 
 #[test]
 fn the_msvc_command_has_no_gcc_flags_or_shell_quoting() {
-    let args = msvc_args("archs = '80'\noutput = 'static-lib'\ndefines = ['DIR=\"C:\\a,$b\"']")
-        .unwrap()
-        .join(" ");
+    let args = msvc_args(
+        "archs = '80'\noutput = 'static-lib'\ndefines = ['N=(1 + 2)', 'DIR=\"C:\\a,$b\"']",
+    )
+    .unwrap()
+    .join(" ")
+    .replace('\\', "/");
     for part in [
         "-c ",
         "-ccbin /vs/cl.exe",
         "-Xcompiler=/MD",
         "-Xcompiler=/Zc:preprocessor",
-        r#"-DDIR=\"C:\a\,$b\""#,
+        "-DN=(1 + 2) --pre-include=",
     ] {
         assert!(args.contains(part), "{part}: {args}");
     }
-    assert!(!args.contains("-fPIC") && !args.contains("prefix-map"), "{args}");
-    assert!(msvc_args("host-flags = ['/DA&B']").unwrap_err().to_string().contains("'&'"));
-}
-
-#[test]
-fn only_a_long_windows_command_goes_to_an_options_file() {
-    let windows = crate::sys::platform::Platform::new("x86_64-pc-windows-msvc");
-    let linux = crate::sys::platform::Platform::host();
-    let long = vec![r#"-IC:\some "folder""#.to_owned(); 400];
-    assert_eq!(
-        invocation::options_file(&long, &windows).unwrap().lines().next(),
-        Some(r#""-IC:\\some \"folder\"""#)
+    assert!(
+        !args.contains("-DDIR") && !args.contains("-fPIC") && !args.contains("prefix-map"),
+        "{args}"
     );
-    assert_eq!(invocation::options_file(&long[..10], &windows), None);
-    assert_eq!(invocation::options_file(&long, &linux), None);
+    assert!(msvc_args("host-flags = ['/DA&B']").unwrap_err().to_string().contains("'&'"));
 }
