@@ -16,7 +16,7 @@ template <decltype(sizeof 0) N> struct gpu_build_text<const char (&)[N]> { stati
 // any qualifiers at once, where specialisations would be ambiguous for a const array.
 template <class T> struct gpu_build_box { typedef T type; };
 template <class T> gpu_build_box<T> gpu_build_bare(const volatile T *);
-template <class T> gpu_build_box<T *> gpu_build_bare(T *const volatile __restrict__ *);
+template <class T> gpu_build_box<T *> gpu_build_bare(T *const volatile __restrict *);
 template <class T> struct gpu_build_strip;
 template <class T> struct gpu_build_inner { typedef T type; };
 template <class T> struct gpu_build_inner<T *> : gpu_build_strip<T> {};

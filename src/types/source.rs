@@ -74,7 +74,7 @@ impl<'a> SourceText<'a> {
 
     /// How the text spells `__global__`.
     pub fn global(&self) -> &'static str {
-        if self.regions.text.starts_with("#line") {
+        if cpp::regions::is_from_msvc(self.regions.text) {
             "__declspec(__global__)"
         } else {
             "__attribute__((global))"

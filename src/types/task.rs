@@ -89,6 +89,7 @@ impl ReadTypes {
         for pass in &self.passes {
             let text = read_text(folder, &pass.text)?;
             let regions = Regions::new(&text);
+            self.check_macros(&regions)?;
             let arch = self.constants_may_name_target(&regions).then_some(pass.arch);
             if !seen.insert((source::identity(&regions), pass.is_host, arch)) {
                 continue;
@@ -99,6 +100,17 @@ impl ReadTypes {
             each.push(TargetInterface { target, role: pass.role, interface });
         }
         Ok(each)
+    }
+
+    /// The toolkit's own headers define macros, so a text with none has lost them all. MSVC's flag
+    /// to keep them, `/d1PP`, is not documented, and may go.
+    fn check_macros(&self, regions: &Regions<'_>) -> Result<()> {
+        let has_macros = || regions.directives.iter().any(|line| line.text.starts_with("define"));
+        if self.constants.is_empty() || has_macros() {
+            return Ok(());
+        }
+        let message = format!("the host compiler does not list the macros of {}", self.subject);
+        Err(Error::toolkit(message).help("use another version of it, or remove `constants`"))
     }
 
     /// After `#define A __CUDA_ARCH__`, the text is the same for all targets, but `A` is not.
