@@ -122,8 +122,12 @@ fn install_library(
     let file = if is_msvc { format!("{name}.lib") } else { format!("lib{name}.a") };
     let made = archive(work, &file, objects, context)?;
     let inventory = Inventory::read(&made)?.made_by(Some(context.toolkit.release()));
-    let expected = objects.iter().flat_map(|object| object.inventory.targets());
-    if !is_msvc && !expected.eq(inventory.targets()) {
+    // lib.exe does not keep the objects' order.
+    let mut expected = Vec::from_iter(objects.iter().flat_map(|object| object.inventory.targets()));
+    let mut found = Vec::from_iter(inventory.targets());
+    expected.sort();
+    found.sort();
+    if found != expected {
         let message = format!("{file} does not hold the objects that went into it");
         return Err(Error::verify(message).help("check AR and ARFLAGS"));
     }

@@ -62,7 +62,9 @@ pub(super) fn unbound(
         each.any(|one| one.functions.contains_key(symbol) || one.kernels.contains_key(symbol))
     };
     // The compilers' own functions start with `__`.
-    let is_c = |symbol: &String| !is_mangled(symbol) && !symbol.starts_with("__");
+    let is_c = |symbol: &String| {
+        !is_mangled(symbol) && !symbol.starts_with('?') && !symbol.starts_with("__")
+    };
     let unknown = join(exported.filter(|symbol| is_c(symbol) && !is_known(symbol)), ", ");
     if !unknown.is_empty() {
         warnings.push(format!(

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod coff;
 mod container;
 pub mod cubin;
 mod entry;

@@ -1,4 +1,4 @@
-//! The tables of archives, ELF and PE files, read within limits that a damaged file cannot raise.
+//! The tables of archives, and of ELF and PE files, read within limits that a damaged file cannot raise.
 
 use std::ops::Range;
 
@@ -7,6 +7,7 @@ use object::read::archive::ArchiveFile;
 use object::read::elf::{FileHeader, SectionHeader, Sym};
 use object::read::{ReadCache, ReadRef};
 
+use super::coff;
 use super::source::{BoundedReader, number};
 use crate::error::{Error, Result};
 
@@ -59,7 +60,7 @@ pub(super) fn members(source: &mut BoundedReader<'_>) -> Result<Vec<(String, Ran
     Ok(members)
 }
 
-/// Where a section lies, if the `part` of the source is an ELF or PE file that has it.
+/// Where a section lies, if the `part` of the source is an ELF, PE or COFF file that has it.
 pub(super) fn section(
     source: &mut BoundedReader<'_>,
     part: &Range<u64>,
@@ -67,7 +68,9 @@ pub(super) fn section(
 ) -> Option<Range<u64>> {
     let cache = ReadCache::new(&mut *source.stream);
     let file = Limited(cache.range(part.start, part.end - part.start));
-    let (offset, size) = elf_section(file, name).or_else(|| pe_section(file, name))?;
+    let (offset, size) = elf_section(file, name)
+        .or_else(|| pe_section(file, name))
+        .or_else(|| coff::section(file, name))?;
     let start = part.start.checked_add(offset)?;
     Some(start..start.checked_add(size)?)
 }
@@ -96,7 +99,7 @@ pub(super) fn elf_section<'a>(file: impl ReadRef<'a>, name: &str) -> Option<(u64
     sections.iter().find(|section| is_wanted(section.sh_name(LE) as usize))?.file_range(LE)
 }
 
-/// The symbols that an ELF object defines for others, apart from those that may be defined twice.
+/// The symbols that an object defines for others, apart from those that may be defined twice.
 pub fn strong_symbols(object: &[u8]) -> Option<Vec<String>> {
     strong(object, false)
 }
@@ -107,7 +110,8 @@ pub fn strong_functions(object: &[u8]) -> Option<Vec<String>> {
 }
 
 fn strong(object: &[u8], only_functions: bool) -> Option<Vec<String>> {
-    let sections = Elf::parse(object).ok()?.sections(LE, object).ok()?;
+    let Ok(header) = Elf::parse(object) else { return coff::strong(object, only_functions) };
+    let sections = header.sections(LE, object).ok()?;
     let symbols = sections.symbols(LE, object, object::elf::SHT_SYMTAB).ok()?;
     let strong =
         symbols.iter().filter(|s| s.st_bind() == object::elf::STB_GLOBAL && !s.is_undefined(LE));
