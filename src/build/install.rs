@@ -233,10 +233,11 @@ fn archive(
     objects: &[&Verified<'_>],
     context: &Context<'_>,
 ) -> Result<PathBuf> {
+    let install = if context.platform.is_msvc() { host::INSTALL_MSVC } else { "install binutils" };
     let mut command =
         host::cc(context.platform, context.env).try_get_archiver().map_err(|cause| {
             Error::toolkit(format!("found no archiver: {cause}"))
-                .help("install binutils, or set AR")
+                .help(format!("{install}, or set AR"))
         })?;
     if context.platform.is_msvc() {
         command.args(["-nologo", &format!("-out:{file}")]);

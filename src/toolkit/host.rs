@@ -13,6 +13,10 @@ use crate::sys::platform::Platform;
 use crate::sys::process::ask;
 use crate::sys::text::number_after;
 
+pub(crate) const INSTALL_MSVC: &str = "install Visual Studio's C++ build tools, for example with \
+    `winget install Microsoft.VisualStudio.2022.BuildTools --override \"--passive --wait --add \
+    Microsoft.VisualStudio.Workload.VCTools --includeRecommended\"`";
+
 /// A host compiler that the toolkit accepts.
 #[derive(Clone, Debug)]
 pub struct HostCompiler {
@@ -214,7 +218,7 @@ fn ccbin(nvcc_flags: &[Argument], platform: &Platform, env: &Env) -> Option<Path
 
 fn how_to_install(platform: &Platform) -> &'static str {
     if platform.is_msvc() {
-        "install Visual Studio's C++ build tools"
+        INSTALL_MSVC
     } else if is_cross(platform) {
         "install a cross compiler, such as g++-aarch64-linux-gnu, or set CXX"
     } else {

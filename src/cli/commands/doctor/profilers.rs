@@ -14,8 +14,11 @@ use super::Findings;
 /// The older name is still what many guides tell people to type.
 const NSIGHT_COMPUTE: [&str; 2] = ["ncu", "nv-nsight-cu-cli"];
 const OLD_PROFILERS: &str = "nvprof or Visual Profiler (CUDA 12.9 is the last toolkit with them)";
-const COMMAND: &str = "GPU_BUILD_LINEINFO=1 ncu --target-processes all --set full --import-source \
-                       yes -o profile cargo run --release";
+const COMMAND: &str =
+    "ncu --target-processes all --set full --import-source yes -o profile cargo run --release";
+/// It goes before `COMMAND`, in PowerShell or in a Unix shell.
+const WITH_LINEINFO: &str =
+    if cfg!(windows) { "$env:GPU_BUILD_LINEINFO = 1;" } else { "GPU_BUILD_LINEINFO=1" };
 
 /// A year and a release in it, as in 2019.5.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -78,7 +81,7 @@ pub fn check(findings: &mut Findings, gpus: &[Gpu], env: &Env) {
     }
     findings.note(format!(
         "to profile with source lines, build with `cargo gpu-build --lineinfo --release`, then \
-         run\n{COMMAND}"
+         run\n{WITH_LINEINFO} {COMMAND}"
     ));
 }
 

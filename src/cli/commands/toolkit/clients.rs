@@ -16,6 +16,12 @@ use crate::toolkit::installed;
 use super::Exact;
 use crate::cli::render;
 
+const INSTALL_PIP: &str = if cfg!(windows) {
+    "install Python with pip, for example with `winget install Python.Python.3.13`"
+} else {
+    "install pip, for example with `apt install python3-pip`"
+};
+
 /// The wheels of 12.x have no nvcc.
 const FIRST_WHEEL: CudaVersion = CudaVersion::new(13, 0);
 /// cuobjdump and nvdisasm have wheels from this release on; these read older output too.
@@ -98,7 +104,7 @@ fn conda(into: &Path, release: CudaVersion, broken: &[String], env: &Env) -> Res
 
 fn no_client(release: CudaVersion, broken: &[String]) -> Error {
     let (needed, help) = if release >= FIRST_WHEEL {
-        ("pip, or a conda client", "install pip, for example with `apt install python3-pip`")
+        ("pip, or a conda client", INSTALL_PIP)
     } else {
         (
             "micromamba, mamba or conda, since its wheels have no nvcc",
