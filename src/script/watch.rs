@@ -143,6 +143,17 @@ impl Watch {
             // Cargo takes a missing file for a changed one.
             directives.add("rerun-if-changed", links.with_extension("never").display());
         }
+        if let Some(folder) = too_wide.iter().find(|folder| self.header_folders.contains(*folder))
+            && cfg!(windows)
+        {
+            warnings.push(format!(
+                "a new header in {} could shadow another, and Cargo cannot watch a folder that \
+                 holds the build's output, so every build runs the build script again; move the \
+                 sources and headers to a folder of their own",
+                script.root.join(folder).display()
+            ));
+            directives.add("rerun-if-changed", links.with_extension("never").display());
+        }
         self.expect_headers(&script.root, &too_wide, &watchable);
 
         let mut absent = Vec::new();
@@ -232,10 +243,11 @@ fn tell_absent(
     outputs: &Outputs<'_>,
     directives: &mut Directives,
 ) {
-    if !absent.is_empty() && watch_absent(absent, links).is_ok() {
+    if cfg!(unix) && !absent.is_empty() && watch_absent(absent, links).is_ok() {
         directives.add("rerun-if-changed", links.display());
     } else {
-        // Links need a privilege on Windows. The nearest folder that exists shows a new file too.
+        // A link on Windows needs a privilege, and must know if it will be to a file or a folder.
+        // The nearest folder that exists shows a new file too.
         let nearest =
             absent.iter().filter_map(|path| path.ancestors().find(|folder| folder.exists()));
         let nearest = BTreeSet::from_iter(nearest.filter(|folder| !outputs.are_in(folder)));
@@ -267,9 +279,5 @@ fn watch_absent(paths: &[PathBuf], folder: &Path) -> std::io::Result<()> {
     for (index, path) in paths.iter().enumerate() {
         symlink(path, &folder.join(index.to_string()))?;
     }
-    let mut options = fs::File::options();
-    // Windows opens a folder only with FILE_FLAG_BACKUP_SEMANTICS, and needs write access to set its time.
-    #[cfg(windows)]
-    std::os::windows::fs::OpenOptionsExt::custom_flags(options.write(true), 0x0200_0000);
-    options.read(true).open(folder)?.set_modified(SystemTime::UNIX_EPOCH)
+    fs::File::open(folder)?.set_modified(SystemTime::UNIX_EPOCH)
 }
