@@ -30,4 +30,5 @@ pages! {
     troubleshooting,
     tutorial,
     typed,
+    windows,
 }
