@@ -45,7 +45,7 @@ pub(super) fn identity(path: &Path) -> Option<(Metadata, SystemTime, u64)> {
     Some((metadata, changed, u64::from(ids.nFileIndexHigh) << 32 | u64::from(ids.nFileIndexLow)))
 }
 
-/// An existing path by its 8.3 names, such as `C:/Users/JOS~1`, if its drive keeps those.
+/// An existing path by its 8.3 names, such as `C:\Users\JOS~1`, if its drive keeps those.
 pub fn short_name(path: &Path) -> Option<PathBuf> {
     // The canonical form starts with `\\?\`, so it may be longer than 260 characters.
     let long = Vec::from_iter(fs::canonicalize(path).ok()?.as_os_str().encode_wide().chain([0]));
@@ -55,6 +55,5 @@ pub fn short_name(path: &Path) -> Option<PathBuf> {
         unsafe { GetShortPathNameW(long.as_ptr(), short.as_mut_ptr(), short.len() as u32) };
     let short = OsString::from_wide(short.get(..length as usize)?).into_string().ok()?;
     let on_drive = short.strip_prefix(r"\\?\").filter(|rest| !rest.starts_with(r"UNC\"))?;
-    // nvcc writes every path with these slashes, so ours can be found again in what it prints.
-    Some(on_drive.replace('\\', "/").into())
+    Some(on_drive.into())
 }

@@ -82,5 +82,5 @@ fn advice_is_for_windows() {
     let sandbox = Sandbox::new("advice");
     sandbox.cli(&["doctor"]).says(&["$env:GPU_BUILD_LINEINFO", "MSVC"]).never_says("apt ");
     sandbox.set("PATH", "").set("GPU_BUILD_HOME", sandbox.path("empty"));
-    sandbox.cli(&["toolkit", "install"]).exits(1).says(&["winget install"]).never_says("apt ");
+    sandbox.cli(&["toolkit", "install"]).exits(2).says(&["winget install"]).never_says("apt ");
 }
