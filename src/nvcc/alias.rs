@@ -113,7 +113,13 @@ impl Aliases {
                 None,
             ));
         }
-        let link = self.link(root, source.parent().unwrap_or(Path::new("")))?;
+        let parent = source.parent().unwrap_or(Path::new(""));
+        // A folder on Windows needs another name only if it is the folder that is awkward.
+        let link = if cfg!(windows) {
+            self.folder(root, &root.join(parent))?
+        } else {
+            self.link(root, parent)?
+        };
         let mut target = link.join(name);
         if is_risky(name.as_ref())
             && let Some(short) = short_name(&real)
@@ -181,7 +187,9 @@ impl Aliases {
     /// Another name for a folder.
     fn link(&self, root: &Path, path: &Path) -> Result<PathBuf> {
         let target = root.join(path);
-        if let Some(short) = short_name(&target).filter(|short| !is_risky(short)) {
+        // On a drive that keeps no 8.3 names, the short name is the long one.
+        let is_better = |short: &PathBuf| short.as_os_str().is_ascii() && *short != target;
+        if let Some(short) = short_name(&target).filter(is_better) {
             self.note(&short, path)?;
             return Ok(short);
         }

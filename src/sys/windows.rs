@@ -1,7 +1,7 @@
 //! What only Windows' own functions can tell about a file.
 
 use std::ffi::OsString;
-use std::fs::{self, File, Metadata};
+use std::fs::{File, Metadata};
 use std::os::windows::ffi::{OsStrExt, OsStringExt};
 use std::os::windows::fs::OpenOptionsExt;
 use std::os::windows::io::AsRawHandle;
@@ -47,13 +47,14 @@ pub(super) fn identity(path: &Path) -> Option<(Metadata, SystemTime, u64)> {
 
 /// An existing path by its 8.3 names, such as `C:\Users\JOS~1`, if its drive keeps those.
 pub fn short_name(path: &Path) -> Option<PathBuf> {
-    // The canonical form starts with `\\?\`, so it may be longer than 260 characters.
-    let long = Vec::from_iter(fs::canonicalize(path).ok()?.as_os_str().encode_wide().chain([0]));
+    // With this prefix, a path may be longer than 260 characters.
+    let mut long = OsString::from(r"\\?\");
+    long.push(std::path::absolute(path).ok()?);
+    let long = Vec::from_iter(long.encode_wide().chain([0]));
     let mut short = vec![0; 32 << 10];
     // SAFETY: `long` ends with a zero, and the length is that of `short`.
     let length =
         unsafe { GetShortPathNameW(long.as_ptr(), short.as_mut_ptr(), short.len() as u32) };
     let short = OsString::from_wide(short.get(..length as usize)?).into_string().ok()?;
-    let on_drive = short.strip_prefix(r"\\?\").filter(|rest| !rest.starts_with(r"UNC\"))?;
-    Some(on_drive.into())
+    Some(short.strip_prefix(r"\\?\")?.into())
 }

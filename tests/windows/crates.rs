@@ -10,7 +10,7 @@ fn the_examples_build_and_start() {
     let manifest = Path::new(REPO).join("examples/Cargo.toml");
     sandbox.unset("CARGO_NET_OFFLINE").set("CUDA_VISIBLE_DEVICES", "-1");
     sandbox
-        .cli(&["--locked", "--manifest-path", manifest.to_str().unwrap(), "--gpu=A100", "H100"])
+        .cli(&["--locked", "--manifest-path", manifest.to_str().unwrap(), "--gpu=A100"])
         .ok()
         .never_says("warning");
     for (name, holds) in [
