@@ -3,9 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use super::{Context, GroupPlan};
+use crate::arch::CudaVersion;
 use crate::error::{Error, Result};
 use crate::settings::{Cudart, GroupKeys, Output};
+use crate::sys::env::Env;
 use crate::sys::files::{children, file_name};
+use crate::sys::platform::Platform;
 use crate::sys::text::join;
 
 /// One library for the final link.
@@ -19,14 +22,33 @@ pub(crate) enum Library {
     System(&'static str),
 }
 
+/// What C++ code and the static runtime need on Linux.
+pub(crate) const SYSTEM_LIBRARIES: [&str; 4] = ["stdc++", "dl", "rt", "pthread"];
+
+/// Where CUDA's libraries are looked for.
+pub(crate) struct Search<'a> {
+    /// Those of a toolkit or of a lone runtime, best first.
+    pub folders: Vec<PathBuf>,
+    pub release: CudaVersion,
+    pub platform: &'a Platform,
+    pub env: &'a Env,
+}
+
+impl<'a> Search<'a> {
+    pub fn of_toolkit(context: &Context<'a>) -> Self {
+        let Context { toolkit, platform, env, .. } = *context;
+        Self { folders: toolkit.lib_dirs(platform, env), release: toolkit.release(), platform, env }
+    }
+}
+
 /// The libraries, in link order.
 pub(crate) fn libraries(
     settings: &GroupKeys,
     group: &GroupPlan,
-    context: &Context<'_>,
+    places: &Search<'_>,
 ) -> Result<Vec<Library>> {
     let has_host_code = group.output == Output::StaticLib;
-    let msvc = context.platform.is_msvc();
+    let msvc = places.platform.is_msvc();
     let mut names: Vec<&str> = settings.libs.iter().map(String::as_str).collect();
     let cudart =
         settings.cudart.unwrap_or(if has_host_code { Cudart::Static } else { Cudart::None });
@@ -38,19 +60,33 @@ pub(crate) fn libraries(
         Cudart::Shared => names.push("cudart"),
         Cudart::None => {}
     }
-    let folders = context.toolkit.lib_dirs(context.platform, context.env);
-    // On clusters, `module load` names its libraries in this variable.
-    let elsewhere = |name: &str| locate(name, &context.env.paths("LIBRARY_PATH"), msvc);
-    let find = |name: &&str| {
-        locate(name, &folders, msvc)
-            .or_else(|| elsewhere(name))
-            .ok_or_else(|| missing(name, &folders, context))
-    };
-    let mut libraries: Vec<Library> = names.iter().map(find).collect::<Result<_>>()?;
+    let mut libraries: Vec<Library> =
+        names.iter().map(|name| require(name, places)).collect::<Result<_>>()?;
     if !msvc && (has_host_code || names.iter().any(|name| name.ends_with("_static"))) {
-        libraries.extend(["stdc++", "dl", "rt", "pthread"].map(Library::System));
+        libraries.extend(SYSTEM_LIBRARIES.map(Library::System));
     }
     Ok(libraries)
+}
+
+pub(crate) fn require(name: &str, places: &Search<'_>) -> Result<Library> {
+    search(name, &places.folders, places.platform, places.env).ok_or_else(|| missing(name, places))
+}
+
+/// The library that a build takes for `name`.
+pub(crate) fn search(
+    name: &str,
+    folders: &[PathBuf],
+    platform: &Platform,
+    env: &Env,
+) -> Option<Library> {
+    let msvc = platform.is_msvc();
+    // On clusters, `module load` names its libraries in this variable.
+    locate(name, folders, msvc).or_else(|| locate(name, &env.paths("LIBRARY_PATH"), msvc))
+}
+
+/// The file of the static library that `-l<name>` means.
+pub(crate) fn archive_name(name: &str, platform: &Platform) -> String {
+    if platform.is_msvc() { format!("{name}.lib") } else { format!("lib{name}.a") }
 }
 
 /// Finds the library that `-l<name>` means.
@@ -96,10 +132,10 @@ pub const STUB_HELP: &str = "NVIDIA's wheels have no stub. Run `cargo gpu-build 
 const INSTALLABLE: [&str; 8] =
     ["cublas", "curand", "cufft", "cusparse", "cusolver", "nvrtc", "cudnn", "nccl"];
 
-fn missing(name: &str, folders: &[PathBuf], context: &Context<'_>) -> Error {
-    let triple = &context.platform.triple;
-    let release = context.toolkit.release();
-    let looked = match folders {
+fn missing(name: &str, places: &Search<'_>) -> Error {
+    let Search { folders, release, platform, .. } = places;
+    let triple = &platform.triple;
+    let looked = match folders.as_slice() {
         [] => "the toolkit has no libraries for it".to_owned(),
         _ => format!("looked in {}", join(folders.iter().map(|folder| folder.display()), ", ")),
     };

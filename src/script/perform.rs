@@ -16,7 +16,7 @@ use crate::build::{Controls, Destination, Request};
 use crate::engine::store::Store;
 use crate::error::{Error, Result};
 use crate::interface::Interfaces;
-use crate::plan::link::{self, Library};
+use crate::plan::link::{self, Library, Search};
 use crate::settings::{Group, conditions, includes};
 
 /// A build that compiles nothing: the user asked for that, or Cargo's features leave no source.
@@ -102,7 +102,7 @@ fn find_libraries(planned: &Planned<'_>) -> Result<Vec<Library>> {
     let Some(context) = planned.context() else { return Ok(libraries) };
     for (group, plan) in planned.request.groups.iter().zip(&planned.plan.groups) {
         if plan.is_built() {
-            libraries.extend(link::libraries(&group.keys, plan, &context)?);
+            libraries.extend(link::libraries(&group.keys, plan, &Search::of_toolkit(&context))?);
         }
     }
     Ok(libraries)
