@@ -235,6 +235,9 @@ pub enum Toolkit {
         /// Further libraries, at the versions of that release
         #[arg(long, value_name = "LIBRARY", value_delimiter = ',', ignore_case = true)]
         with: Vec<Extra>,
+        /// Only the CUDA runtime, which is all that a prebuilt static library needs
+        #[arg(long, conflicts_with = "with")]
+        runtime_only: bool,
     },
     /// List the installed toolkits
     List {

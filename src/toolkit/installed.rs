@@ -3,6 +3,7 @@
 //! ```text
 //! <home>/toolkits/<release>/                 a conda prefix, or pip's --target folder
 //! <home>/toolkits/changed                    rewritten by each install and removal
+//! <home>/runtimes/<release>/<triple>/        `lib`, and `include` with the header that names the release
 //! ```
 
 use std::cmp::Reverse;
@@ -16,6 +17,7 @@ use crate::arch::CudaVersion;
 use crate::arch::tables;
 use crate::sys::env::Env;
 use crate::sys::files::{children, file_name};
+use crate::sys::platform::Platform;
 
 /// The release to use when nobody names one: every CUDA 13 driver takes its PTX.
 pub const DEFAULT: CudaVersion = CudaVersion::new(13, 0);
@@ -59,6 +61,47 @@ pub fn list(env: &Env, requirement: Option<&VersionReq>) -> Vec<Installed> {
         let oldest = oldest_working(env);
         found.sort_by_key(|toolkit| Reverse(preference(toolkit.release, requirement, oldest)));
     }
+    found
+}
+
+/// The header that tells a runtime's release.
+pub const RUNTIME_HEADER: &str = "cuda_runtime_api.h";
+
+/// A CUDA runtime that was installed without a compiler.
+#[derive(Debug)]
+pub struct InstalledRuntime {
+    /// Its release.
+    pub release: CudaVersion,
+    /// Its own folder, which has the name of the Rust target.
+    pub root: PathBuf,
+}
+
+impl InstalledRuntime {
+    /// Whether a program for `platform` can link it.
+    pub fn is_for(&self, platform: &Platform) -> bool {
+        self.root.ends_with(&platform.triple)
+    }
+
+    /// The folders with its libraries.
+    pub fn lib_dirs(&self) -> Vec<PathBuf> {
+        let folders = ["lib/x64", "lib/arm64", "lib"].map(|folder| self.root.join(folder));
+        folders.into_iter().filter(|folder| folder.is_dir()).collect()
+    }
+}
+
+/// The folder that holds the runtimes. `toolkits` is the one that holds the toolkits.
+pub fn runtimes_folder(toolkits: &Path) -> PathBuf {
+    toolkits.with_file_name("runtimes")
+}
+
+/// The installed runtimes, the newest first.
+pub fn runtimes(env: &Env) -> Vec<InstalledRuntime> {
+    let mut found = Vec::new();
+    for top in folder(env).iter().flat_map(|toolkits| children(&runtimes_folder(toolkits))) {
+        let Ok(release) = file_name(&top).parse() else { continue };
+        found.extend(children(&top).into_iter().map(|root| InstalledRuntime { release, root }));
+    }
+    found.sort_by_key(|runtime| Reverse(runtime.release));
     found
 }
 

@@ -27,12 +27,12 @@ const FIRST_WHEEL: CudaVersion = CudaVersion::new(13, 0);
 /// cuobjdump and nvdisasm have wheels from this release on; these read older output too.
 const FIRST_TOOL_WHEEL: (CudaVersion, &str) = (CudaVersion::new(13, 2), "13.2.86");
 
-/// A command that installs wheels into `into`, for `processor` if that is not this machine's.
+/// A command that installs wheels into `into`, for `platform` if that may not be this machine's.
 /// `Err` says what was wrong with each client that was found.
 fn pip(
     into: &Path,
     release: CudaVersion,
-    processor: Option<&str>,
+    platform: Option<&Platform>,
     env: &Env,
 ) -> Result<Command, Vec<String>> {
     let forms: [(&str, &[&str]); 6] = [
@@ -60,19 +60,9 @@ fn pip(
         }
         let mut command = Command::new(program);
         command.args(words).args(["install", "--only-binary=:all:", "--target"]).arg(into);
-        command.args(
-            processor
-                .map(|processor| {
-                    if is_uv {
-                        vec![format!("--python-platform={processor}-manylinux_2_28")]
-                    } else {
-                        ["2014", "_2_27", "_2_28"]
-                            .map(|tag| format!("--platform=manylinux{tag}_{processor}"))
-                            .into()
-                    }
-                })
-                .unwrap_or_default(),
-        );
+        if let Some(platform) = platform {
+            command.args(platform_flags(platform, is_uv));
+        }
         // `--target` touches no environment, so these guards of the user's do not apply.
         command.envs([
             ("PIP_REQUIRE_VIRTUALENV", "0"),
@@ -82,6 +72,20 @@ fn pip(
         return Ok(command);
     }
     Err(broken)
+}
+
+/// What makes pip, or uv, take the wheels for `platform`.
+fn platform_flags(platform: &Platform, is_uv: bool) -> Vec<String> {
+    let processor = if platform.is_aarch64() { "aarch64" } else { "x86_64" };
+    match (platform.is_msvc(), is_uv) {
+        (true, true) => vec![format!("--python-platform={processor}-pc-windows-msvc")],
+        (true, false) if platform.is_aarch64() => vec!["--platform=win_arm64".to_owned()],
+        (true, false) => vec!["--platform=win_amd64".to_owned()],
+        (false, true) => vec![format!("--python-platform={processor}-manylinux_2_28")],
+        (false, false) => ["2014", "_2_27", "_2_28"]
+            .map(|tag| format!("--platform=manylinux{tag}_{processor}"))
+            .into(),
+    }
 }
 
 /// The last resort, so its absence is the error.
@@ -161,9 +165,13 @@ pub fn runtime(
     into: &Path,
     env: &Env,
 ) -> Result<Command> {
-    let (processor, subdir) =
-        if platform.is_aarch64() { ("aarch64", "aarch64") } else { ("x86_64", "64") };
-    let client = pip(into, release, Some(processor), env);
+    let subdir = match (platform.is_msvc(), platform.is_aarch64()) {
+        (true, true) => "win-arm64",
+        (true, false) => "win-64",
+        (false, true) => "linux-aarch64",
+        (false, false) => "linux-64",
+    };
+    let client = pip(into, release, Some(platform), env);
     if let Ok(mut pip) = client {
         pip.arg("--no-deps");
         pip.arg(format!("nvidia-cuda-runtime=={release}.*"));
@@ -171,7 +179,7 @@ pub fn runtime(
     }
     let mut conda = conda(into, release, &client.err().unwrap_or_default(), env)?;
     let packages = ["cuda-cudart", "cuda-cudart-static", "cuda-cudart-dev"];
-    conda.args(packages.map(|name| format!("{name}_linux-{subdir}")));
+    conda.args(packages.map(|name| format!("{name}_{subdir}")));
     Ok(conda)
 }
 
@@ -182,9 +190,8 @@ pub fn pip_for(
     into: &Path,
     env: &Env,
 ) -> Result<Command> {
-    let processor =
-        platform.triple.split('-').next().filter(|processor| *processor != std::env::consts::ARCH);
-    pip(into, release, processor, env).map_err(|broken| no_client(release, &broken))
+    let other = Some(platform).filter(|_| !platform.triple.starts_with(std::env::consts::ARCH));
+    pip(into, release, other, env).map_err(|broken| no_client(release, &broken))
 }
 
 /// The same for conda-forge's packages.

@@ -2,7 +2,9 @@
 
 mod clients;
 mod extras;
+mod runtime;
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 use std::time::SystemTime;
@@ -10,7 +12,7 @@ use std::time::SystemTime;
 use crate::arch::CudaVersion;
 use crate::error::{Error, IoContext, Result};
 use crate::sys::env::Env;
-use crate::sys::files::{Scratch, children, write_if_changed};
+use crate::sys::files::{Scratch, children, file_name, write_if_changed};
 use crate::sys::platform::Platform;
 use crate::sys::signal;
 use crate::sys::text::join;
@@ -32,7 +34,12 @@ pub fn run(args: &args::Toolkit, env: &Env) -> Result<Status> {
         Error::config("there is no home folder for toolkits").help("set GPU_BUILD_HOME")
     })?;
     match args {
-        args::Toolkit::Install { version, target, with } => {
+        args::Toolkit::Install { version, target, runtime_only: true, .. } => {
+            let (release, _) = choose(version.as_deref(), env)?;
+            let platform = target.as_deref().map_or_else(Platform::host, Platform::new);
+            runtime::install(release, &platform, &folder, env)?
+        }
+        args::Toolkit::Install { version, target, with, .. } => {
             install(version.as_deref(), target.as_deref(), with, &folder, env)?
         }
         args::Toolkit::List { json } => list(*json, env),
@@ -225,6 +232,7 @@ fn add_runtime(toolkit: &Toolkit, platform: &Platform, folder: &Path, env: &Env)
 fn list(json: bool, env: &Env) {
     let toolkits = installed::list(env, None);
     let version = |nvcc: &Path| Toolkit::open(nvcc).ok().map(|toolkit| toolkit.version.to_string());
+    let runtimes = installed::runtimes(env);
     if json {
         let one = |t: &installed::Installed| {
             json!({
@@ -233,8 +241,20 @@ fn list(json: bool, env: &Env) {
                 "nvcc": t.nvcc.to_string_lossy(),
             })
         };
-        render::json(&json!({ "toolkits": toolkits.iter().map(one).collect::<Value>() }));
-    } else if toolkits.is_empty() {
+        let runtime = |runtime: &installed::InstalledRuntime| {
+            json!({
+                "release": runtime.release.to_string(),
+                "target": file_name(&runtime.root),
+                "path": runtime.root.to_string_lossy(),
+            })
+        };
+        render::json(&json!({
+            "toolkits": toolkits.iter().map(one).collect::<Value>(),
+            "runtimes": runtimes.iter().map(runtime).collect::<Value>(),
+        }));
+        return;
+    }
+    if toolkits.is_empty() {
         anstream::println!(
             "No toolkit is installed; `cargo gpu-build toolkit install` gets CUDA {}.",
             installed::default_here(env)
@@ -250,19 +270,34 @@ fn list(json: bool, env: &Env) {
         }
         table.print();
     }
+    for runtime in runtimes {
+        anstream::println!(
+            "The CUDA {} runtime alone is in {}.",
+            runtime.release,
+            runtime.root.display()
+        );
+    }
 }
 
 fn remove(release: CudaVersion, folder: &Path, env: &Env) -> Result<()> {
-    let home = folder.join(release.to_string());
-    if !home.exists() {
-        let others = join(installed::list(env, None).iter().map(|toolkit| toolkit.release), ", ");
+    let mut homes = Vec::from(
+        [folder.to_owned(), installed::runtimes_folder(folder)]
+            .map(|top| top.join(release.to_string())),
+    );
+    homes.retain(|home| home.exists());
+    if homes.is_empty() {
+        let toolkits = installed::list(env, None).into_iter().map(|toolkit| toolkit.release);
+        let runtimes = installed::runtimes(env).into_iter().map(|runtime| runtime.release);
+        let others = join(BTreeSet::from_iter(toolkits.chain(runtimes)), ", ");
         return Err(Error::config(format!("CUDA {release} is not installed")).help(
             if others.is_empty() { "none is".to_owned() } else { format!("installed: {others}") },
         ));
     }
     // The rename takes it away at once; the slow deletion comes after.
-    let scratch = Scratch::new(folder)?;
-    fs::rename(&home, scratch.path().join("removed")).cannot("remove", &home)?;
+    for home in homes {
+        let scratch = Scratch::new(home.parent().unwrap_or(folder))?;
+        fs::rename(&home, scratch.path().join("removed")).cannot("remove", &home)?;
+    }
     render::status("Removed", format!("CUDA {release}"));
     touch(folder)
 }
