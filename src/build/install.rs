@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+use super::planning::Planned;
 use super::report::{Artifact, ImageSize, PartialKernel, Restricted};
+use super::request::Request;
 use super::verified::Verified;
 use super::verify::Checker;
 use crate::arch::{Arch, ImageKind, tables};
@@ -12,7 +14,9 @@ use crate::device::fatbin::{Image, Inventory, sizes_by_target};
 use crate::error::{Error, IoContext, Result};
 use crate::interface::Interfaces;
 use crate::nvcc::kernels::KernelsByTarget;
-use crate::plan::{Context, GroupPlan, ModulePlan, Plan, Product};
+use crate::plan::link::archive_name;
+use crate::plan::{GroupPlan, ModulePlan, Product};
+use crate::prebuilt::library::DEVICE_LINK;
 use crate::settings::Output;
 use crate::sys::digest::Digest;
 use crate::sys::files::replace;
@@ -58,33 +62,29 @@ pub(crate) struct ModuleOutput {
 
 pub(super) fn all(
     destination: &Destination<'_>,
-    context: Option<&Context<'_>>,
-    plan: &Plan,
+    planned: &Planned<'_>,
     files: &[Verified<'_>],
     scratch: &Path,
 ) -> Result<(Vec<Artifact>, Vec<GroupOutput>)> {
     let mut artifacts = Vec::new();
     let mut outputs = Vec::new();
-    for group in &plan.groups {
+    for group in &planned.plan.groups {
         let files = Vec::from_iter(files.iter().filter(|file| file.is_in(group)));
         let folder = destination.folder_of(group);
         let is_library = group.output == Output::StaticLib && group.is_built();
         let library = is_library.then(|| destination.library_name(group));
-        match (&library, context) {
-            (Some(name), Some(context)) => {
-                let work = scratch.join(&group.name);
-                artifacts.push(install_library(
-                    group,
-                    name,
-                    &files,
-                    context,
-                    &work,
-                    destination.folder,
-                )?);
-            }
-            // A static library is always compiled, so it always has tools.
-            (Some(_), None) => {}
-            (None, _) => artifacts.extend(install_device_code(group, &files, &folder)?),
+        if let Some(name) = &library {
+            let work = scratch.join(&group.name);
+            artifacts.push(install_library(
+                group,
+                name,
+                &files,
+                planned,
+                &work,
+                destination.folder,
+            )?);
+        } else {
+            artifacts.extend(install_device_code(group, &files, &folder)?);
         }
         let modules =
             group.modules.iter().map(|module| describe(module, &files, &folder)).collect();
@@ -114,14 +114,19 @@ fn install_library(
     group: &GroupPlan,
     name: &str,
     objects: &[&Verified<'_>],
-    context: &Context<'_>,
+    planned: &Planned<'_>,
     work: &Path,
     folder: &Path,
 ) -> Result<Artifact> {
-    let is_msvc = context.platform.is_msvc();
-    let file = if is_msvc { format!("{name}.lib") } else { format!("lib{name}.a") };
-    let made = archive(work, &file, objects, context)?;
-    let inventory = Inventory::read(&made)?.made_by(Some(context.toolkit.release()));
+    let file = archive_name(name, planned.request.target);
+    let served = planned.stored(&group.name);
+    // A prebuilt archive that is wanted whole needs no archiver.
+    let made = match served.and_then(|served| served.library.as_ref()?.whole.clone()) {
+        Some(whole) => whole,
+        None => archive(work, &file, objects, &planned.request)?,
+    };
+    let release = served.map_or(planned.release, |served| served.toolkit.release);
+    let inventory = Inventory::read(&made)?.made_by(Some(release));
     // lib.exe does not keep the objects' order.
     let mut expected = Vec::from_iter(objects.iter().flat_map(|object| object.inventory.targets()));
     let mut found = Vec::from_iter(inventory.targets());
@@ -231,15 +236,15 @@ fn archive(
     folder: &Path,
     file: &str,
     objects: &[&Verified<'_>],
-    context: &Context<'_>,
+    request: &Request<'_>,
 ) -> Result<PathBuf> {
-    let install = if context.platform.is_msvc() { host::INSTALL_MSVC } else { "install binutils" };
+    let install = if request.target.is_msvc() { host::INSTALL_MSVC } else { "install binutils" };
     let mut command =
-        host::cc(context.platform, context.env).try_get_archiver().map_err(|cause| {
+        host::cc(request.target, request.env).try_get_archiver().map_err(|cause| {
             Error::toolkit(format!("found no archiver: {cause}"))
                 .help(format!("{install}, or set AR"))
         })?;
-    if context.platform.is_msvc() {
+    if request.target.is_msvc() {
         command.args(["-nologo", &format!("-out:{file}")]);
     } else {
         // `D` leaves out times and owners.
@@ -247,7 +252,7 @@ fn archive(
     }
     fs::create_dir_all(folder).cannot("create", folder)?;
     for object in objects {
-        let stem = object.module.map_or("device link", |module| &module.stem);
+        let stem = object.module.map_or(DEVICE_LINK, |module| &module.stem);
         let name = format!("./{stem}.{}", object.file.extension().unwrap_or_default().display());
         fs::copy(&object.file, folder.join(&name)).cannot("copy", &object.file)?;
         command.arg(name);

@@ -84,10 +84,12 @@ impl Planned<'_> {
 
         self.check(&files, context.as_ref(), &mut report)?;
         let mut symbols = request.earlier.symbols.clone();
-        report.warnings.extend(symbols::add(&mut symbols, &files));
+        // The folder holds a group and its fallback, which no program has together.
+        if request.goal != Goal::Prebuild {
+            report.warnings.extend(symbols::add(&mut symbols, &files));
+        }
 
-        let (artifacts, mut groups) =
-            install::all(destination, context.as_ref(), &self.plan, &files, scratch.path())?;
+        let (artifacts, mut groups) = install::all(destination, self, &files, scratch.path())?;
         for (output, group) in groups.iter_mut().zip(request.groups) {
             let read_now = made.interfaces.remove(&group.name);
             output.interfaces = read_now.or_else(|| self.records.types(group)).unwrap_or_default();

@@ -1,24 +1,27 @@
 //! The first half of a build: where each group's kernels come from, and with which tools.
 
+use std::collections::BTreeSet;
+
 use super::request::Request;
 use crate::arch::CudaVersion;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::pinned;
 use crate::plan::targets::Lists;
 use crate::plan::{self, Context, GroupPlan, Plan};
-use crate::prebuilt::{Miss, Policy, Records, Served};
+use crate::prebuilt::runtime::{self, Runtime};
+use crate::prebuilt::{Miss, Policy, Recipient, Records, Served, Toolkits};
 use crate::settings::{Cudart, Group};
 use crate::sys::text::join;
+use crate::toolkit::Toolkit;
 use crate::toolkit::catalog::Catalog;
 use crate::toolkit::host::HostCompiler;
-use crate::toolkit::{Toolkit, discover};
 
 /// Where one group's kernels come from.
 pub(crate) enum Supply {
     /// It has none in this build: it is left out, or only its types are wanted.
     Off,
     /// From the prebuilt folder.
-    Stored(Served),
+    Stored(Box<Served>),
     Compile,
 }
 
@@ -32,6 +35,8 @@ pub(crate) struct Planned<'a> {
     tools: Option<Tools>,
     /// That of the tools, or else of the toolkit that made the folder.
     pub release: CudaVersion,
+    /// Set if there are no tools, and the program links CUDA's libraries all the same.
+    pub runtime: Option<Runtime>,
     pub records: Records,
 }
 
@@ -42,13 +47,16 @@ struct Tools {
 
 /// Whether the prebuilt folder is enough for a request.
 enum Folder {
-    Suffices {
-        plan: Plan,
-        supplies: Vec<Supply>,
-        release: CudaVersion,
-    },
+    Suffices(Box<WithoutTools>),
     /// The list may be empty, as when a toolkit is needed only for a library to link.
     Lacks(Vec<Miss>),
+}
+
+struct WithoutTools {
+    plan: Plan,
+    supplies: Vec<Supply>,
+    release: CudaVersion,
+    runtime: Option<Runtime>,
 }
 
 impl Planned<'_> {
@@ -72,17 +80,32 @@ impl Planned<'_> {
 }
 
 impl<'a> Request<'a> {
-    /// Looks for a toolkit only if the prebuilt folder is not enough.
+    /// Needs a toolkit only if the prebuilt folder is not enough.
     pub fn plan(self) -> Result<Planned<'a>> {
         let records = self.open_records()?;
-        match self.try_folder(&records)? {
-            Folder::Suffices { plan, supplies, release } => {
-                Ok(Planned { request: self, plan, supplies, tools: None, release, records })
-            }
-            Folder::Lacks(misses) => {
+        let toolkits = self.toolkits();
+        let recipient = self.recipient(&toolkits);
+        let misses = match self.try_folder(&records, &recipient)? {
+            Folder::Suffices(found) => return Ok(self.plan_without(*found, records, &recipient)),
+            Folder::Lacks(misses) => misses,
+        };
+        let error = match self.find_tools(&toolkits) {
+            Ok(tools) => {
                 self.check_policy(&misses)?;
-                let tools = self.find_tools().map_err(|error| explain(error, &misses))?;
-                self.plan_with(tools, records)
+                return self.plan_with(tools, records, &recipient);
+            }
+            Err(error) => error,
+        };
+        let recipient =
+            Recipient { cannot_compile: error.kind() == ErrorKind::Toolkit, ..recipient };
+        match self.try_folder(&records, &recipient)? {
+            Folder::Suffices(found) => Ok(self.plan_without(*found, records, &recipient)),
+            Folder::Lacks(misses) => {
+                let error = explain(error, &misses);
+                if misses.iter().any(|miss| miss.refusal.fix.is_none()) {
+                    self.check_policy(&misses)?;
+                }
+                Err(error)
             }
         }
     }
@@ -90,27 +113,41 @@ impl<'a> Request<'a> {
     /// What the toolkit that made the prebuilt folder offered, if this request needs no other.
     pub fn prebuilt_catalog(&self) -> Result<Option<Catalog>> {
         let records = self.open_records()?;
-        Ok(match self.try_folder(&records)? {
-            Folder::Suffices { .. } => records.catalog(),
-            Folder::Lacks(_) => None,
-        })
+        let toolkits = self.toolkits();
+        let suffices = |cannot_compile| -> Result<bool> {
+            let recipient = Recipient { cannot_compile, ..self.recipient(&toolkits) };
+            Ok(matches!(self.try_folder(&records, &recipient)?, Folder::Suffices(_)))
+        };
+        let catalog = records.catalog();
+        let is_used = suffices(false)?
+            || (catalog.is_some() && self.find_tools(&toolkits).is_err() && suffices(true)?);
+        Ok(catalog.filter(|_| is_used))
     }
 
     fn open_records(&self) -> Result<Records> {
         if self.goal.policy() == Policy::Off {
             return Ok(Records::default());
         }
-        Records::open(&self.for_prebuilt(), self.groups)
+        Records::open(&self.for_prebuilt(), self.groups, Some(self.target))
     }
 
-    fn try_folder(&self, records: &Records) -> Result<Folder> {
+    fn toolkits(&self) -> Toolkits<'a> {
+        Toolkits::new(self.env, self.package.toolkit.as_ref().map(|versions| &versions.0))
+    }
+
+    fn recipient(&self, toolkits: &'a Toolkits<'a>) -> Recipient<'a> {
+        let Self { env, target, host, .. } = *self;
+        Recipient { env, target, host, toolkits, cannot_compile: false }
+    }
+
+    fn try_folder(&self, records: &Records, recipient: &Recipient<'_>) -> Result<Folder> {
         let Some(catalog) = records.catalog() else {
             let mut misses = records.misses();
             if self.goal.policy() == Policy::Require && misses.is_empty() {
                 // The error must say which groups would be compiled, and that takes a plan. Our
                 // tables of targets stand in for a toolkit.
                 let mut plan = self.outline(&self.lists(&Catalog::from_tables()))?;
-                (_, misses) = choose_supplies(&mut plan, records);
+                (_, misses) = choose_supplies(&mut plan, records, recipient);
             }
             return Ok(Folder::Lacks(misses));
         };
@@ -120,24 +157,51 @@ impl<'a> Request<'a> {
             Ok(plan) => plan,
             Err(error) => return Ok(Folder::Lacks(vec![records.miss_for_all(error.message)])),
         };
-        let (supplies, misses) = choose_supplies(&mut plan, records);
+        let (supplies, misses) = choose_supplies(&mut plan, records, recipient);
         let release = catalog.release;
-        let mut groups = self.groups.iter().zip(&plan.groups);
         if !misses.is_empty()
-            || groups.any(|(group, planned)| needs_toolkit(group, planned, records, release))
+            || self.groups.iter().any(|group| needs_toolkit(group, records, release))
         {
             return Ok(Folder::Lacks(misses));
         }
-        Ok(Folder::Suffices { plan, supplies, release })
+        let mut runtime = library_runtime(&supplies);
+        let mut groups = self.groups.iter().zip(&plan.groups);
+        if runtime.is_none() && groups.any(|(group, planned)| links_libraries(group, planned)) {
+            // Device code suits any runtime, so a toolkit's is taken wherever there is one.
+            if recipient.cannot_compile {
+                runtime = runtime::find(release, recipient).ok();
+            }
+            if runtime.is_none() {
+                return Ok(Folder::Lacks(misses));
+            }
+        }
+        Ok(Folder::Suffices(Box::new(WithoutTools { plan, supplies, release, runtime })))
+    }
+
+    fn plan_without(
+        self,
+        found: WithoutTools,
+        records: Records,
+        recipient: &Recipient<'_>,
+    ) -> Planned<'a> {
+        let WithoutTools { mut plan, supplies, release, runtime } = found;
+        add_warnings(&mut plan, &supplies, recipient);
+        Planned { request: self, plan, supplies, tools: None, release, runtime, records }
     }
 
     /// The folder may still serve some groups, so this asks it again, with the toolkit's targets.
-    fn plan_with(self, tools: Tools, records: Records) -> Result<Planned<'a>> {
+    fn plan_with(
+        self,
+        tools: Tools,
+        records: Records,
+        recipient: &Recipient<'_>,
+    ) -> Result<Planned<'a>> {
         let catalog = tools.toolkit.catalog();
         let release = catalog.release;
         let lists = self.lists(&catalog);
         let mut plan = self.outline(&lists)?;
-        let (supplies, misses) = choose_supplies(&mut plan, &records);
+        let (supplies, misses) = choose_supplies(&mut plan, &records, recipient);
+        add_warnings(&mut plan, &supplies, recipient);
         self.check_policy(&misses)?;
         for miss in misses.iter().filter(|miss| !miss.is_expected) {
             plan.warnings.push(format!("{miss}; compiling it"));
@@ -159,7 +223,15 @@ impl<'a> Request<'a> {
                 plan.add_options(index, self.package, group, &headers, &context).map_err(fault)?;
             }
         }
-        Ok(Planned { request: self, plan, supplies, tools: Some(tools), release, records })
+        Ok(Planned {
+            request: self,
+            plan,
+            supplies,
+            tools: Some(tools),
+            release,
+            runtime: None,
+            records,
+        })
     }
 
     fn outline(&self, lists: &Lists<'_>) -> Result<Plan> {
@@ -180,8 +252,8 @@ impl<'a> Request<'a> {
         Err(Error::config(message).help(format!("unset it to compile the kernels. {REFRESH}")))
     }
 
-    fn find_tools(&self) -> Result<Tools> {
-        let toolkit = discover::find(self.env, self.package.toolkit.as_ref().map(|r| &r.0))?;
+    fn find_tools(&self, toolkits: &Toolkits<'_>) -> Result<Tools> {
+        let toolkit = toolkits.required()?.clone();
         // The flags may name the host compiler. A fault in them is reported later, with its group.
         let words =
             Vec::from_iter(self.groups.iter().flat_map(|group| group.keys.flags.iter().cloned()));
@@ -199,7 +271,11 @@ impl<'a> Request<'a> {
 
 /// Also returns why the folder does not serve those that are compiled. The plan of a stored group
 /// is changed to name the images that it gets.
-fn choose_supplies(plan: &mut Plan, records: &Records) -> (Vec<Supply>, Vec<Miss>) {
+fn choose_supplies(
+    plan: &mut Plan,
+    records: &Records,
+    recipient: &Recipient<'_>,
+) -> (Vec<Supply>, Vec<Miss>) {
     let mut supplies = Vec::new();
     let mut misses = Vec::new();
     for group in &mut plan.groups {
@@ -207,8 +283,8 @@ fn choose_supplies(plan: &mut Plan, records: &Records) -> (Vec<Supply>, Vec<Miss
             supplies.push(Supply::Off);
             continue;
         }
-        match records.serve(group, &plan.selection) {
-            Ok(served) => supplies.push(Supply::Stored(served)),
+        match records.serve(group, &plan.selection, recipient) {
+            Ok(served) => supplies.push(Supply::Stored(Box::new(served))),
             Err(miss) => {
                 supplies.push(Supply::Compile);
                 misses.push(miss);
@@ -218,22 +294,39 @@ fn choose_supplies(plan: &mut Plan, records: &Records) -> (Vec<Supply>, Vec<Miss
     (supplies, misses)
 }
 
+/// What the user should know of the groups that are served.
+fn add_warnings(plan: &mut Plan, supplies: &[Supply], recipient: &Recipient<'_>) {
+    for supply in supplies {
+        if let Supply::Stored(served) = supply {
+            plan.warnings.extend_from_slice(&served.warnings);
+            plan.warnings.extend(recipient.toolkits.driver_warning(served.toolkit.release));
+        }
+    }
+}
+
+/// The runtime that was found for a static library that is served.
+fn library_runtime(supplies: &[Supply]) -> Option<Runtime> {
+    supplies.iter().find_map(|supply| match supply {
+        Supply::Stored(served) => Some(served.library.as_ref()?.runtime.clone()),
+        _ => None,
+    })
+}
+
+/// Whether the group's keys ask for one of CUDA's libraries.
+fn links_libraries(group: &Group, planned: &GroupPlan) -> bool {
+    let links_runtime = group.keys.cudart.is_some_and(|mode| mode != Cudart::None);
+    planned.is_built() && (links_runtime || !group.keys.libs.is_empty())
+}
+
 /// Whether a group needs a toolkit even with nothing to compile. `release` made the folder.
-fn needs_toolkit(
-    group: &Group,
-    planned: &GroupPlan,
-    records: &Records,
-    release: CudaVersion,
-) -> bool {
+fn needs_toolkit(group: &Group, records: &Records, release: CudaVersion) -> bool {
     if group.is_off() {
         return false;
     }
-    let links_runtime = group.keys.cudart.is_some_and(|mode| mode != Cudart::None);
-    let links_libraries = planned.is_built() && (links_runtime || !group.keys.libs.is_empty());
     let lacks_types = group.is_typed() && records.types(group).is_none();
     // A newer toolkit on this machine might build what the folder's could not.
     let wants_newer = group.keys.min_toolkit > Some(release);
-    links_libraries || lacks_types || wants_newer
+    lacks_types || wants_newer
 }
 
 const REFRESH: &str = "The package's authors refresh the folder with `cargo gpu-build prebuild`";
@@ -242,6 +335,11 @@ const REFRESH: &str = "The package's authors refresh the folder with `cargo gpu-
 fn explain(mut error: Error, misses: &[Miss]) -> Error {
     if misses.iter().all(|miss| miss.is_expected) {
         return error;
+    }
+    let fixes: Option<BTreeSet<&String>> =
+        misses.iter().map(|miss| miss.refusal.fix.as_ref()).collect();
+    if let Some(fixes) = fixes {
+        return Error::toolkit(join(misses, "\n")).help(join(fixes, ". Also "));
     }
     error.message =
         format!("{}\nCompiling instead is not possible: {}", join(misses, "\n"), error.message);

@@ -19,7 +19,10 @@ pub(super) fn all<'a>(planned: &'a Planned<'_>, folder: &Path) -> Result<Vec<Ver
         let checker =
             if served.checked_with_cuobjdump { Checker::Cuobjdump } else { Checker::Reader };
         for (module, product, image) in products(group, served) {
-            let file = folder.join(files.len().to_string());
+            let mut file = folder.join(files.len().to_string());
+            if served.library.is_some() {
+                file.set_extension(if planned.request.target.is_msvc() { "obj" } else { "o" });
+            }
             write_if_changed(&file, &image.bytes)?;
             let kernels =
                 if module.is_some() { image.kernels.clone() } else { KernelsByTarget::default() };
@@ -50,6 +53,10 @@ fn products<'a>(
         for (&product, image) in module.compiles.iter().zip(images) {
             products.push((Some(module), product, image));
         }
+    }
+    if let Some(library) = &served.library {
+        products.extend(library.device_link.iter().map(|object| (None, Product::Object, object)));
+        return products;
     }
     // All modules of a linked group have the same stored file, which is the link's result.
     if group.device_link().is_some()

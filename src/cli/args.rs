@@ -44,7 +44,7 @@ pub enum Command {
     Toolkit(Toolkit),
     /// Compile the kernels into a folder that is published with the crate
     Prebuild(Prebuild),
-    /// Fetch the pinned headers of every dependency, for builds with no network
+    /// Fetch the pinned headers and prebuilt files of every dependency, for builds with no network
     Fetch(Fetch),
     /// Make a CUDA crate, or add gpu-build to one
     Init(Init),
@@ -272,6 +272,9 @@ pub struct Prebuild {
     /// Record only what typed bindings need, for docs.rs and skipped builds
     #[arg(long)]
     pub types_only: bool,
+    /// With `prebuilt-url`: where to write the files that are to be uploaded there
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["check", "types_only"])]
+    pub upload_dir: Option<PathBuf>,
     /// Pass over packages that have no `prebuilt` key
     #[arg(long)]
     pub if_set: bool,
@@ -294,6 +297,9 @@ pub struct Prebuild {
 
 #[derive(Debug, Args)]
 pub struct Fetch {
+    /// Only the prebuilt static libraries for this Rust target [default: all]
+    #[arg(long, value_name = "TRIPLE")]
+    pub target: Vec<String>,
     /// The Cargo.toml to start from
     #[arg(long, value_name = "PATH")]
     pub manifest_path: Option<PathBuf>,

@@ -119,7 +119,7 @@ fn backdate(folder: &Path) {
 }
 
 /// Cargo tells a build script nothing of `--offline`, but on Linux its command line can be read.
-fn is_offline(env: &Env) -> bool {
+pub(crate) fn is_offline(env: &Env) -> bool {
     #[cfg(unix)]
     let parent = fs::read(format!("/proc/{}/cmdline", std::os::unix::process::parent_id()))
         .unwrap_or_default();

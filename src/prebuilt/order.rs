@@ -18,6 +18,7 @@ use crate::sys::files::{children, resolve, write_if_changed};
 /// Names the order's file.
 pub const VARIABLE: &str = "GPU_BUILD_PREBUILD_ORDER";
 const STAGED: &str = "staged";
+const UPLOADS: &str = "uploads";
 const STATUSES: &str = "outcomes";
 
 #[derive(Serialize, Deserialize)]
@@ -27,6 +28,9 @@ pub(crate) struct Order {
     /// Whether the folder is only checked.
     pub check: bool,
     pub types_only: bool,
+    /// Whether the command has a place for the files that belong at `prebuilt-url`.
+    #[serde(default)]
+    pub takes_uploads: bool,
     /// Where the results go.
     pub folder: PathBuf,
 }
@@ -39,9 +43,10 @@ pub(crate) enum Content {
     Types,
 }
 
-/// What came of one group.
+/// What came of one group, or of one platform of a static library.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct GroupStatus {
+    /// The name of its record.
     pub group: String,
     /// The package's prebuilt folder.
     pub folder: PathBuf,
@@ -81,7 +86,7 @@ impl Order {
         !self.check && self.is_for(package)
     }
 
-    /// `None` if the group gets no record.
+    /// `None` if the group gets no record, other than those for `prebuilt-platforms`.
     pub fn content(&self, group: &Group) -> Option<Content> {
         if !self.types_only && group.output != Output::StaticLib {
             Some(Content::Kernels)
@@ -95,6 +100,11 @@ impl Order {
     /// Where the script puts what the prebuilt folder is to hold.
     pub fn staged(&self) -> PathBuf {
         self.folder.join(STAGED)
+    }
+
+    /// Where the script puts the files that belong at `prebuilt-url`.
+    pub fn uploads(&self) -> PathBuf {
+        self.folder.join(UPLOADS)
     }
 
     pub fn write_status(&self, status: &GroupStatus) -> Result<()> {

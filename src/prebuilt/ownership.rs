@@ -10,7 +10,14 @@ use crate::toolkit::grammar::{split_list, split_words};
 /// The compiler searches these too. They matter only if a file there has a name that is included.
 pub(super) const SEARCH_VARIABLES: [&str; 2] = ["CPATH", "CPLUS_INCLUDE_PATH"];
 
-const SYSTEM: [&str; 3] = ["/usr/include", "/usr/lib", "/usr/local/include"];
+/// The last two are those of Debian's cross compilers.
+const SYSTEM: [&str; 5] = [
+    "/usr/include",
+    "/usr/lib",
+    "/usr/local/include",
+    "/usr/aarch64-linux-gnu",
+    "/usr/x86_64-linux-gnu",
+];
 /// The folders beside its `bin` in which a compiler keeps its own files.
 const COMPILER_PARTS: [&str; 5] = ["bin", "include", "lib", "lib64", "libexec"];
 const NVCC_OPTIONS: [&str; 3] = ["--include-path", "--system-include", "--pre-include"];
@@ -34,7 +41,7 @@ impl Ownership {
         generated: Option<&Path>,
     ) -> Self {
         let Context { root, toolkit, .. } = *context;
-        let real = |path: &Path| resolve(&root.join(path));
+        let real = |path: &Path| comparable(&root.join(path));
         let pinned = Vec::from_iter(plan.options.pinned.iter().map(|(top, _)| real(top)));
         let mut toolkit_headers = Vec::new();
         for folder in toolkit.include_dir().into_iter().chain(toolkit.extra_include_dirs()) {
@@ -56,11 +63,14 @@ impl Ownership {
         named.dedup();
 
         let mut fixed = Vec::from_iter(SYSTEM.iter().map(|folder| real(folder.as_ref())));
-        let compiler = resolve(&context.host.path);
+        let compiler = comparable(&context.host.path);
         if let Some(prefix) = compiler.ancestors().nth(2).filter(|path| path.iter().count() > 2) {
             fixed.extend(COMPILER_PARTS.map(|part| prefix.join(part)));
             let searched = searched.map(|folder| real(folder.as_ref()));
             fixed.extend(searched.filter(|folder| folder.starts_with(prefix)));
+        }
+        if context.platform.is_msvc() {
+            fixed.extend(microsoft_folders(context).iter().map(|folder| real(folder)));
         }
         fixed.push(real(toolkit.root()));
         fixed.extend(toolkit_headers.into_iter().chain(pinned));
@@ -69,13 +79,28 @@ impl Ownership {
 
     /// Whether a record leaves it out. A relative path starts at the package.
     pub fn is_fixed(&self, path: &Path) -> bool {
-        let path = resolve(&self.root.join(path));
+        let path = comparable(&self.root.join(path));
         let depth = |folders: &[PathBuf]| {
             let around = folders.iter().filter(|folder| path.starts_with(folder));
             around.map(|folder| folder.iter().count()).max()
         };
         depth(&self.fixed) > depth(&self.named)
     }
+}
+
+/// One spelling for each place. cl.exe may change the letter case of a path that it reports.
+fn comparable(path: &Path) -> PathBuf {
+    let path = resolve(path);
+    if cfg!(windows) { path.as_os_str().to_ascii_lowercase().into() } else { path }
+}
+
+/// The headers of Visual Studio and the Windows SDK, which cl.exe finds through `INCLUDE`.
+fn microsoft_folders(context: &Context<'_>) -> Vec<PathBuf> {
+    let set_for_it = context.host.env.iter().filter(|(name, _)| name == "INCLUDE");
+    let mut folders = context.env.paths("INCLUDE");
+    folders.extend(set_for_it.flat_map(|(_, list)| std::env::split_paths(list)));
+    folders.retain(|folder| folder.is_absolute());
+    folders
 }
 
 /// The include folders and forced headers of the keys, the flags and the tools' variables.

@@ -2,6 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use super::library_platform::LibraryPlatform;
 use crate::error::{Error, Result};
 use crate::settings::PackageKeys;
 use crate::sys::env::Env;
@@ -19,7 +20,13 @@ pub(crate) struct Package<'a> {
 impl Package<'_> {
     /// The prebuilt folder, if the package has one.
     pub fn folder(&self) -> Result<Option<PathBuf>> {
-        let Some(text) = &self.keys.prebuilt else { return Ok(None) };
+        let Some(text) = &self.keys.prebuilt else {
+            if self.keys.prebuilt_platforms.is_empty() && self.keys.prebuilt_url.is_none() {
+                return Ok(None);
+            }
+            let message = "`prebuilt-platforms` and `prebuilt-url` need a folder for their records";
+            return Err(Error::config(message).help("add `prebuilt = \"prebuilt\"`"));
+        };
         let path = PathBuf::from(text.replace('\\', "/"));
         let mut parts = path.components().filter(|part| *part != Component::CurDir).peekable();
         if parts.peek().is_none() || !parts.all(|part| matches!(part, Component::Normal(_))) {
@@ -29,5 +36,18 @@ impl Package<'_> {
             .help("write `prebuilt = \"prebuilt\"`"));
         }
         Ok(Some(self.root.join(path)))
+    }
+
+    /// Those for which static libraries are stored.
+    pub fn platforms(&self) -> Result<Vec<LibraryPlatform>> {
+        let mut platforms = Vec::new();
+        for text in self.keys.prebuilt_platforms.iter() {
+            let platform = LibraryPlatform::parse(text)
+                .map_err(|error| error.within("`prebuilt-platforms`"))?;
+            if !platforms.contains(&platform) {
+                platforms.push(platform);
+            }
+        }
+        Ok(platforms)
     }
 }

@@ -1,4 +1,5 @@
 //! The record of one group: `<group>.gpu-build.json`, beside a folder `<group>` with its files.
+//! A static library has one more for each platform, with `<group>.<platform>` for the name.
 //!
 //! Later releases must read what this one writes. A new field needs `#[serde(default)]`, and a
 //! change that this release would misread needs a new `FORMAT`.
@@ -8,8 +9,11 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::download::Pin;
 use super::fingerprint::{Fingerprint, normalised};
-use crate::arch::{Arch, CudaVersion};
+use super::toolset::Toolset;
+use crate::arch::{Arch, CudaVersion, ImageKind};
+use crate::device::fatbin::Inventory;
 use crate::error::{Error, IoContext, Result};
 use crate::interface::Interfaces;
 use crate::sys::digest::Digest;
@@ -23,6 +27,8 @@ pub(crate) const TYPES_FILE: &str = "types.json";
 /// The field that holds the hash of the record's own text, as it is while that is worked out.
 const BLANK_CHECKSUM: &str = "\"checksum\": \"\"";
 
+pub(crate) type Target = (ImageKind, Arch);
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Record {
     format: u64,
@@ -32,7 +38,20 @@ pub(crate) struct Record {
     pub kernels: Option<StoredKernels>,
     /// Each file's name in the group's folder, and its hash.
     pub files: BTreeMap<String, String>,
+    /// Those of the files that lie at `prebuilt-url` instead.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub hosted: BTreeMap<String, HostedFile>,
+    /// Set if the kernels are in an archive.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub library: Option<StoredLibrary>,
     pub fingerprint: Fingerprint,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct HostedFile {
+    pub size: u64,
+    /// They tell a build whether it needs the file. An archive lists its own under `library`.
+    pub images: Vec<Target>,
 }
 
 /// The toolkit that made a record.
@@ -57,6 +76,21 @@ pub(crate) struct StoredModule {
     pub files: BTreeSet<String>,
     /// Its kernels, under the targets that have them, such as "80 90".
     pub kernels: BTreeMap<String, Vec<String>>,
+}
+
+/// What a record says of its archive. With it, a build decides before it downloads anything.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct StoredLibrary {
+    /// One of the record's files.
+    pub archive: String,
+    /// Each source's stem, and the targets of its object. Host code has none.
+    pub members: BTreeMap<String, Vec<Target>>,
+    /// Those of `CXXFLAGS` that could change what the code does.
+    pub host_flags: Vec<String>,
+    /// The symbols that it takes from the C and C++ libraries. Empty on Windows.
+    pub needs: BTreeSet<String>,
+    /// That of Microsoft's compiler, if its path told.
+    pub toolset: Option<Toolset>,
 }
 
 impl Maker {
@@ -87,7 +121,39 @@ impl Record {
             let hash = Digest::of_file(&path).cannot("read", &path)?;
             files.insert(file_name(&path).to_owned(), hash.to_string());
         }
-        Ok(Self { format: FORMAT, checksum: String::new(), toolkit, kernels, files, fingerprint })
+        Ok(Self {
+            format: FORMAT,
+            checksum: String::new(),
+            toolkit,
+            kernels,
+            files,
+            hosted: BTreeMap::new(),
+            library: None,
+            fingerprint,
+        })
+    }
+
+    /// Moves the kernels from `folder`, the group's own, to `upload`, and names them by their hashes.
+    pub fn host(&mut self, folder: &Path, upload: &Path) -> Result<()> {
+        std::fs::create_dir_all(upload).cannot("create", upload)?;
+        for (name, hash) in self.files.iter().filter(|(name, _)| *name != TYPES_FILE) {
+            let path = folder.join(name);
+            let size = path.metadata().cannot("read", &path)?.len();
+            let mut images = Vec::new();
+            if self.library.is_none() {
+                images
+                    .extend(Inventory::read(&path)?.made_by(Some(self.toolkit.release)).targets());
+            }
+            std::fs::rename(&path, upload.join(hash)).cannot("move", &path)?;
+            self.hosted.insert(name.clone(), HostedFile { size, images });
+        }
+        Ok(())
+    }
+
+    /// `None` unless the file is hosted.
+    pub fn pin(&self, file: &str) -> Option<Pin> {
+        let size = self.hosted.get(file)?.size;
+        Some(Pin { hash: Digest::parse(self.files.get(file)?)?, size })
     }
 
     /// Whether `folder` has a sound record of `group` with more than its types.
@@ -100,8 +166,9 @@ impl Record {
     }
 
     pub fn write(&self, folder: &Path, group: &str) -> Result<()> {
+        let blank = Self { checksum: String::new(), ..self.clone() };
         let text =
-            serde_json::to_string_pretty(self).map_err(|cause| Error::io(cause.to_string()))?;
+            serde_json::to_string_pretty(&blank).map_err(|cause| Error::io(cause.to_string()))?;
         let filled = format!("\"checksum\": \"{}\"", Digest::of(&text));
         write_if_changed(
             &Self::path(folder, group),
@@ -132,7 +199,7 @@ impl Record {
         }
         let record = parsed.map_err(|cause| format!("{name} is damaged: {cause}"))?;
         let is_plain = |file: &String| Path::new(file).file_name() == Some(file.as_ref());
-        if record.matches_checksum(&text) && record.file_names().all(is_plain) {
+        if record.matches_checksum(&text) && record.files.keys().all(is_plain) {
             Ok(record)
         } else {
             Err(format!("{name} is damaged, or was edited by hand"))
@@ -151,7 +218,7 @@ impl Record {
 
     /// The files in the group's folder.
     pub fn file_names(&self) -> impl Iterator<Item = &String> {
-        self.files.keys()
+        self.files.keys().filter(|name| !self.hosted.contains_key(*name))
     }
 
     /// The content of one of those, if it is what was recorded.

@@ -4,15 +4,20 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::fingerprint::Watched;
+use super::library;
+use super::library_platform::LibraryPlatform;
+use super::miss::{DEVICE_RUNTIME, Miss};
 use super::package::Package;
 use super::paths::{Portable, Spelling};
+use super::recipient::Recipient;
 use super::record::{Record, TYPES_FILE};
-use super::serve::{self, Served};
+use super::serve::{Offer, Served};
 use crate::error::Result;
 use crate::interface::Interfaces;
 use crate::plan::GroupPlan;
 use crate::plan::targets::Selection;
 use crate::settings::{Group, Output};
+use crate::sys::platform::Platform;
 use crate::sys::text::join;
 use crate::toolkit::catalog::Catalog;
 use crate::toolkit::discover;
@@ -23,23 +28,24 @@ pub(crate) struct Records {
     folder: PathBuf,
     /// For each group that could be prebuilt, its current record or why there is none.
     groups: BTreeMap<String, Result<Record, String>>,
-}
-
-/// Why a group that is built cannot come from the folder.
-pub(crate) struct Miss {
-    pub group: String,
-    pub reason: String,
-    /// Whether the package never meant it to, so that compiling it is no news.
-    pub is_expected: bool,
+    /// The same for the archives of this build's platform. Empty without `prebuilt-platforms`.
+    libraries: BTreeMap<String, Result<Record, String>>,
+    platform: Option<LibraryPlatform>,
+    url: Option<String>,
 }
 
 impl Records {
-    pub fn open(package: &Package<'_>, groups: &[Group]) -> Result<Self> {
+    /// `target` is the platform whose static libraries are wanted, if any are.
+    pub fn open(
+        package: &Package<'_>,
+        groups: &[Group],
+        target: Option<&Platform>,
+    ) -> Result<Self> {
         let Some(folder) = package.folder()? else { return Ok(Self::default()) };
         let wanted =
             discover::requirement(package.env, package.keys.toolkit.as_ref().map(|r| &r.0))?;
-        let open = |group: &Group| {
-            let record = current_record(package, &folder, group)?;
+        let open = |group: &Group, name: &str| {
+            let record = current_record(package, &folder, group, name)?;
             let version = record.toolkit.version();
             match &wanted {
                 Some(wanted) if !wanted.matches(&version) => {
@@ -52,22 +58,46 @@ impl Records {
         for group in groups {
             let may_have_kernels = !group.is_off() && group.output != Output::StaticLib;
             if may_have_kernels || group.is_typed() {
-                records.insert(group.name.clone(), open(group));
+                records.insert(group.name.clone(), open(group, &group.name));
             }
         }
-        Ok(Self { folder, groups: records })
+
+        let named = package.platforms()?;
+        let platform = target.filter(|_| !named.is_empty()).map(LibraryPlatform::of);
+        let mut libraries = BTreeMap::new();
+        for group in groups.iter().filter(|group| group.output == Output::StaticLib) {
+            let Some(platform) = platform.as_ref().filter(|_| !group.is_off()) else { continue };
+            let record = if named.contains(platform) {
+                open(group, &platform.record_name(&group.name))
+            } else {
+                Err(format!("it is prebuilt for {}, and not for {platform}", join(&named, ", ")))
+            };
+            libraries.insert(group.name.clone(), record);
+        }
+        let url = package.keys.prebuilt_url.clone();
+        Ok(Self { folder, groups: records, libraries, platform, url })
     }
 
     /// What the toolkit that made the kernels offered; `None` if no current record has any.
-    /// One run of `prebuild` made them all, so any record will do.
+    /// A platform may have been added with another toolkit, and then the newest counts.
     pub fn catalog(&self) -> Option<Catalog> {
-        let record = self.groups.values().flatten().find(|record| record.kernels.is_some())?;
-        Some(record.toolkit.catalog())
+        let current = self.groups.values().chain(self.libraries.values()).flatten();
+        let with_kernels = current.filter(|record| record.kernels.is_some());
+        Some(with_kernels.max_by_key(|record| record.toolkit.release)?.toolkit.catalog())
+    }
+
+    /// The name of a static library's record for this platform, and the record.
+    fn library(&self, group: &str) -> Option<(String, &Result<Record, String>)> {
+        Some((self.platform.as_ref()?.record_name(group), self.libraries.get(group)?))
     }
 
     /// A typed group's types, if its record is current. One that is off takes them from any
     /// record: nothing of it runs, and its settings may not even resolve.
     pub fn types(&self, group: &Group) -> Option<Interfaces> {
+        // The width of a `long`, for one, is that of the platform which the archive is for.
+        if let Some((name, Ok(record))) = self.library(&group.name).filter(|_| group.is_typed()) {
+            return record.types(&self.folder, &name).ok();
+        }
         match self.groups.get(&group.name).filter(|_| group.is_typed())? {
             Ok(record) => record.types(&self.folder, &group.name).ok(),
             Err(_) if group.is_off() => self.stale_types(group),
@@ -81,16 +111,21 @@ impl Records {
         Record::read(&self.folder, &group.name).ok()?.types(&self.folder, &group.name).ok()
     }
 
-    /// The groups that have no current record.
+    /// For each group, the record that its kernels would come from.
+    fn by_group(&self) -> BTreeMap<&String, &Result<Record, String>> {
+        self.groups.iter().chain(&self.libraries).collect()
+    }
+
+    /// The groups that have no current record, or one that lacks its archive.
     pub fn misses(&self) -> Vec<Miss> {
         let mut misses = Vec::new();
-        for (group, record) in &self.groups {
-            if let Err(reason) = record {
-                misses.push(Miss {
-                    group: group.clone(),
-                    reason: reason.clone(),
-                    is_expected: false,
-                });
+        for (group, record) in self.by_group() {
+            match record {
+                Err(reason) => misses.push(Miss::unexpected(group, reason.clone())),
+                Ok(record) if record.library.is_none() && self.libraries.contains_key(group) => {
+                    misses.push(Miss::unexpected(group, DEVICE_RUNTIME.to_owned()));
+                }
+                Ok(_) => {}
             }
         }
         misses
@@ -98,49 +133,63 @@ impl Records {
 
     /// One miss that names every group, for a reason that they share.
     pub fn miss_for_all(&self, reason: String) -> Miss {
-        Miss { group: join(self.groups.keys(), "`, `"), reason, is_expected: false }
+        Miss::unexpected(&join(self.by_group().keys(), "`, `"), reason)
     }
 
     /// The stored files of a group that is built. Its plan is changed to name their images.
-    pub fn serve(&self, group: &mut GroupPlan, selection: &Selection) -> Result<Served, Miss> {
-        let name = group.name.clone();
-        let expected =
-            |reason: &str| Miss { group: name.clone(), reason: reason.into(), is_expected: true };
-        let unexpected = |reason: String| Miss { group: name.clone(), reason, is_expected: false };
-        if group.output == Output::StaticLib {
-            return Err(expected("a static library has host code, which depends on the platform"));
-        }
-        let record = match self.groups.get(&name) {
-            None => return Err(expected("the package has no `prebuilt` folder")),
-            Some(Err(reason)) => return Err(unexpected(reason.clone())),
-            Some(Ok(record)) => record,
+    pub fn serve(
+        &self,
+        group: &mut GroupPlan,
+        selection: &Selection,
+        recipient: &Recipient<'_>,
+    ) -> Result<Served, Miss> {
+        let own = group.name.clone();
+        let is_library = group.output == Output::StaticLib;
+        let (name, record) = if is_library {
+            let reason =
+                "a static library has host code, and the package has no `prebuilt-platforms`";
+            self.library(&own).ok_or_else(|| Miss::expected(&own, reason))?
+        } else {
+            let reason = "the package has no `prebuilt` folder";
+            (own.clone(), self.groups.get(&own).ok_or_else(|| Miss::expected(&own, reason))?)
         };
+        let record = record.as_ref().map_err(|reason| Miss::unexpected(&own, reason.clone()))?;
         let Some(kernels) = &record.kernels else {
-            return Err(expected("the folder has only its types"));
+            if is_library {
+                return Err(Miss::unexpected(&own, DEVICE_RUNTIME.to_owned()));
+            }
+            return Err(Miss::expected(&own, "the folder has only its types"));
         };
-        serve::group(record, kernels, &self.folder, group, selection).map_err(unexpected)
+        let url = self.url.as_deref();
+        let folder = &self.folder;
+        let offer = Offer { record, kernels, name: &name, folder, url, selection, recipient };
+        let served = match &record.library {
+            Some(library) => library::serve::group(&offer, library, group),
+            None => offer.serve(group),
+        };
+        served.map_err(|refusal| Miss::unexpected(&own, refusal))
     }
 
     /// The files and folders that decide whether the group's record stays current.
     pub fn watched(&self, package: &Package<'_>, group: &Group) -> Option<Watched> {
-        let record = self.groups.get(&group.name)?.as_ref().ok()?;
+        let records = [&self.libraries, &self.groups].map(|records| records.get(&group.name));
+        let record = records.into_iter().flatten().flatten().next()?;
         let portable = Portable::new(package, group, Spelling::Current);
         Some(record.fingerprint.watched(&portable, package.env))
     }
 }
 
-impl std::fmt::Display for Miss {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "the prebuilt kernels do not serve the group `{}`: {}", self.group, self.reason)
-    }
-}
-
-/// The group's record, if it was made from what the package holds now. `Err` says why not.
-fn current_record(package: &Package<'_>, folder: &Path, group: &Group) -> Result<Record, String> {
-    let record = Record::read(folder, &group.name)?;
+/// The group's record of this name, if it was made from what the package holds now. `Err` says why not.
+fn current_record(
+    package: &Package<'_>,
+    folder: &Path,
+    group: &Group,
+    name: &str,
+) -> Result<Record, String> {
+    let record = Record::read(folder, name)?;
     record.fingerprint.check(package, group, folder)?;
     if group.is_typed() {
-        record.load(folder, &group.name, TYPES_FILE)?;
+        record.load(folder, name, TYPES_FILE)?;
     }
     Ok(record)
 }

@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::fingerprint::Fingerprint;
+use super::library_platform::LibraryPlatform;
+use super::miss::DEVICE_RUNTIME;
 use super::order::{GroupStatus, Order};
 use super::package::Package;
 use super::record::Record;
@@ -29,10 +31,11 @@ pub(crate) fn group(
         warnings: Vec::new(),
         inputs: BTreeSet::new(),
     };
-    if is_library && !order.check && !order.types_only {
+    let has_platforms = !package.keys.prebuilt_platforms.is_empty();
+    if is_library && !has_platforms && !order.check && !order.types_only {
         status.warnings.push(format!(
             "the group `{name}` is a static library, whose host code depends on the platform: it \
-             is not prebuilt, and compiles as usual"
+             is not prebuilt, and compiles as usual. To store it, set `prebuilt-platforms`"
         ));
     }
     if !status.has_record {
@@ -41,7 +44,7 @@ pub(crate) fn group(
     status.warnings.append(build_warnings);
 
     let place = if order.check { folder.to_owned() } else { order.staged() };
-    match whole_record(package, group, &place, folder) {
+    match whole_record(package, group, name, &place, folder) {
         Err(reason) => status.stale = Some(reason),
         Ok(record) => {
             status.inputs = record.fingerprint.inputs();
@@ -57,16 +60,74 @@ pub(crate) fn group(
     status
 }
 
-/// The record in `place`, if it is current and none of its files is damaged.
+/// The same for one platform of a static library. `passed_over` says why this run did not build it.
+pub(crate) fn library(
+    order: &Order,
+    package: &Package<'_>,
+    group: &Group,
+    platform: &LibraryPlatform,
+    folder: &Path,
+    passed_over: Option<&str>,
+) -> GroupStatus {
+    let name = platform.record_name(&group.name);
+    let mut status = GroupStatus {
+        group: name.clone(),
+        folder: folder.to_owned(),
+        has_record: true,
+        stale: None,
+        warnings: Vec::new(),
+        inputs: BTreeSet::new(),
+    };
+    let place = if order.check { folder.to_owned() } else { order.staged() };
+    match (whole_record(package, group, &name, &place, folder), passed_over) {
+        (Err(reason), None) => status.stale = Some(reason),
+        (Err(reason), Some(why)) => {
+            let state = if Record::path(folder, &name).exists() {
+                format!("out of date ({reason})")
+            } else {
+                "missing".to_owned()
+            };
+            status.warnings.push(format!(
+                "the library `{name}` is {state}, and cannot be built here: {why}. Run `cargo \
+                 gpu-build prebuild` where it can; the other platforms stay"
+            ));
+        }
+        (Ok(record), _) => {
+            status.inputs = record.fingerprint.inputs();
+            status.warnings.extend(limits(&record.fingerprint, package, group));
+            status.warnings.extend(library_limit(&record, &name));
+        }
+    }
+    status
+}
+
+fn library_limit(record: &Record, name: &str) -> Option<String> {
+    let Some(library) = &record.library else {
+        return Some(format!("the library `{name}` compiles as usual: {DEVICE_RUNTIME}"));
+    };
+    (!library.host_flags.is_empty()).then(|| {
+        format!(
+            "the library `{name}` was prebuilt with `{}` in CXXFLAGS, so only builds that set the \
+             same can use it",
+            library.host_flags.join(" ")
+        )
+    })
+}
+
+/// The record `name` in `place`, if it is current and none of its files is damaged.
 fn whole_record(
     package: &Package<'_>,
     group: &Group,
+    name: &str,
     place: &Path,
     folder: &Path,
 ) -> Result<Record, String> {
-    let record = Record::read(place, &group.name)?;
+    let record = Record::read(place, name)?;
+    if !record.hosted.is_empty() && package.keys.prebuilt_url.is_none() {
+        return Err("its files were to be uploaded, and `prebuilt-url` is gone".into());
+    }
     for file in record.file_names() {
-        record.load(place, &group.name, file)?;
+        record.load(place, name, file)?;
     }
     record.fingerprint.check(package, group, folder)?;
     Ok(record)

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use super::observe::header_name;
 use super::record::{StoredKernels, StoredModule};
-use super::stage::Built;
-use super::{Package, Records};
+use super::stage::{Built, Places};
+use super::{Package, Recipient, Records, Toolkits};
 use crate::interface::Interfaces;
 use crate::nvcc::group_inputs::Inputs;
 use crate::plan::tests::Fixture;
@@ -54,9 +54,13 @@ fn prebuilt() -> Fixture {
         plan: &fixture.plan(KEYS).unwrap().groups[0],
         inputs: &Inputs { named: ["src/k.cu".into()].into(), ..Inputs::default() },
         kernels: Some(StoredKernels { checked_with_cuobjdump: false, modules }),
+        archive: None,
         interfaces: &Interfaces::new(),
     };
-    built.record(&package(&fixture, &settings), &fixture.context(), &folder, &folder).unwrap();
+    let places = Places { staged: &folder, folder: &folder, uploads: &folder };
+    built
+        .record(&package(&fixture, &settings), &fixture.context(), &fixture.platform, &places)
+        .unwrap();
     fixture
 }
 
@@ -64,14 +68,18 @@ fn prebuilt() -> Fixture {
 fn served(fixture: &Fixture, keys: &str) -> String {
     let settings = settings(keys);
     let groups = settings.groups(fixture.folder.path(), &fixture.env).unwrap();
-    let records = Records::open(&package(fixture, &settings), &groups).unwrap();
+    let records = Records::open(&package(fixture, &settings), &groups, None).unwrap();
     let mut plan = fixture.plan(keys).unwrap();
-    match records.serve(&mut plan.groups[0], &plan.selection) {
+    let toolkits = &Toolkits::new(&fixture.env, None);
+    let target = &fixture.platform;
+    let recipient =
+        Recipient { env: &fixture.env, target, host: target, toolkits, cannot_compile: false };
+    match records.serve(&mut plan.groups[0], &plan.selection, &recipient) {
         Ok(served) => {
             let images = served.modules[0].iter().flat_map(|file| file.inventory.targets());
             join(images.map(|(kind, arch)| arch.image(kind)), " ")
         }
-        Err(miss) => miss.reason,
+        Err(miss) => miss.refusal.reason,
     }
 }
 
@@ -89,6 +97,38 @@ fn each_target_gets_the_nearest_file_that_runs_on_it() {
         fixture.env = Env::from_pairs([("GPU_BUILD_ARCHS", archs)]);
         let answer = served(&fixture, KEYS);
         assert_eq!(answer.split(" (from").next(), Some(expected));
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn only_the_hosted_files_that_a_build_needs_are_downloaded() {
+    use super::record::Record;
+    use crate::sys::files::children;
+
+    let mut fixture = prebuilt();
+    let folder = path(&fixture, "prebuilt");
+    let uploads = path(&fixture, "uploads");
+    let mut record = Record::read(&folder, "kernels").unwrap();
+    record.host(&folder.join("kernels"), &uploads).unwrap();
+    record.write(&folder, "kernels").unwrap();
+    assert_eq!(children(&folder.join("kernels")), [] as [PathBuf; 0]);
+
+    let home = path(&fixture, "home");
+    let keys = format!("{KEYS}prebuilt-url = 'file://{}'", uploads.display());
+    let downloads = || {
+        children(&home.join("prebuilt")).iter().filter(|file| file.extension().is_none()).count()
+    };
+    for (archs, expected, count) in
+        [("75", "the target compute_75 is missing", 0), ("86", "compute_80", 1)]
+    {
+        fixture.env = Env::from_pairs([
+            ("GPU_BUILD_ARCHS", archs.into()),
+            ("GPU_BUILD_HOME", home.clone().into_os_string()),
+            ("PATH", std::env::var_os("PATH").unwrap()),
+        ]);
+        assert_eq!(served(&fixture, &keys).split(" (from").next(), Some(expected));
+        assert_eq!(downloads(), count);
     }
 }
 

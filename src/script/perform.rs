@@ -18,6 +18,7 @@ use crate::error::{Error, Result};
 use crate::interface::Interfaces;
 use crate::plan::link::{self, Library, Search};
 use crate::settings::{Group, conditions, includes};
+use crate::toolkit::installed;
 
 /// A build that compiles nothing: the user asked for that, or Cargo's features leave no source.
 pub(super) fn skip(
@@ -80,6 +81,12 @@ pub(super) fn build(
     if let Some(context) = planned.context() {
         directives.add("toolkit_root", context.toolkit.root().display());
         watch.add_build(plan, &context, output.inputs.into_values())?;
+    } else if let Some(runtime) = &planned.runtime {
+        if let Some(root) = &runtime.toolkit_root {
+            directives.add("toolkit_root", root.display());
+        }
+        watch.expect(runtime.witnesses.iter().cloned());
+        watch.expect(installed::folder(request.env).map(|folder| installed::stamp(&folder)));
     }
     let commands = editor_commands(&planned, &folder.join(".editor"), &mut report.warnings)?;
     watch_records(&planned, watch)?;
@@ -96,13 +103,20 @@ pub(super) fn build(
     })
 }
 
-/// The toolkit's libraries that the program must link.
+/// CUDA's libraries that the program must link.
 fn find_libraries(planned: &Planned<'_>) -> Result<Vec<Library>> {
     let mut libraries = Vec::new();
-    let Some(context) = planned.context() else { return Ok(libraries) };
+    let Request { target: platform, env, .. } = planned.request;
+    let places = match (planned.context(), &planned.runtime) {
+        (Some(context), _) => Search::of_toolkit(&context),
+        (None, Some(runtime)) => {
+            Search { folders: runtime.folders.clone(), release: runtime.release, platform, env }
+        }
+        (None, None) => return Ok(libraries),
+    };
     for (group, plan) in planned.request.groups.iter().zip(&planned.plan.groups) {
         if plan.is_built() {
-            libraries.extend(link::libraries(&group.keys, plan, &Search::of_toolkit(&context))?);
+            libraries.extend(link::libraries(&group.keys, plan, &places)?);
         }
     }
     Ok(libraries)

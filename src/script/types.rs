@@ -26,7 +26,7 @@ pub(super) fn without_compiling(
         return Ok((types, warnings));
     }
     let package = request.for_prebuilt();
-    let records = Records::open(&package, &typed)?;
+    let records = Records::open(&package, &typed, None)?;
     watch.expect(package.folder()?);
     for group in typed {
         records

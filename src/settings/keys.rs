@@ -47,6 +47,11 @@ macro_rules! package_keys {
                 /// The folder that `cargo gpu-build prebuild` fills, to be published with the crate.
                 prebuilt: Option<String>, in [Package]
                     => prebuilt(folder: impl AsRef<Path>) = path_text(folder)?;
+                /// Adds a Rust target for which the prebuilt folder holds the static libraries.
+                prebuilt_platforms: List<String>, in [Package]
+                    => prebuilt_platform(triple: &str) = triple.to_owned();
+                /// Where the prebuilt kernels are downloaded from. Only their records stay in the crate.
+                prebuilt_url: Option<String>, in [Package] => prebuilt_url(url: &str) = url.to_owned();
                 kernels: BTreeMap<String, GroupKeys>, in [Package];
             }
         }

@@ -29,6 +29,7 @@ mod manual;
 mod parsers;
 mod pinned;
 mod prebuilt;
+mod prebuilt_libraries;
 mod random_edits;
 mod stale;
 mod text;

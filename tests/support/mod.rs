@@ -3,6 +3,7 @@
 #![allow(dead_code, reason = "each test program uses a part of it")]
 
 mod machine;
+mod runtime;
 mod target_folder;
 #[cfg(unix)]
 mod unix;

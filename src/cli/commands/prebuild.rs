@@ -2,18 +2,19 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
+use std::fs::File;
 use std::path::{Component, Path, PathBuf};
 
 use cargo_metadata::{Metadata, Package};
 
 use super::cargo;
 use crate::cli::{Status, args, render};
-use crate::error::{Error, Result};
+use crate::error::{Error, IoContext, Result};
 use crate::prebuilt::folder::{groups, replace, written};
 use crate::prebuilt::order::{GroupStatus, Order, VARIABLE};
 use crate::prebuilt::record::Record;
 use crate::sys::env::Env;
-use crate::sys::files::Scratch;
+use crate::sys::files::{self, Scratch, children, file_name};
 use crate::sys::signal::DeferSignals;
 use crate::sys::text::{join, size};
 
@@ -76,6 +77,7 @@ fn prebuild(
         package: manifest.parent().unwrap_or(manifest).to_owned(),
         check: args.check,
         types_only: args.types_only,
+        takes_uploads: args.upload_dir.is_some(),
         folder: scratch.path().to_owned(),
     };
     let mut command = cargo::command(env);
@@ -106,6 +108,10 @@ fn prebuild(
     }
     if !order.check {
         check_no_kernels_are_lost(&order, folder)?;
+        // No record may name a file that was lost.
+        if let Some(to) = &args.upload_dir {
+            hand_over_uploads(&order, to)?;
+        }
         replace(folder, &order.staged())?;
     }
 
@@ -174,6 +180,24 @@ fn check_no_kernels_are_lost(order: &Order, folder: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Copies the files that belong at `prebuilt-url` to `to`, and leaves what else is there.
+fn hand_over_uploads(order: &Order, to: &Path) -> Result<()> {
+    let files = children(&order.uploads());
+    if files.is_empty() {
+        render::warning("there is nothing to upload: that takes `prebuilt-url`, and kernels");
+        return Ok(());
+    }
+    let mut total = 0;
+    for file in &files {
+        let path = to.join(file_name(file));
+        total += files::replace(&path, |copy| std::io::copy(&mut File::open(file)?, copy))
+            .cannot("write", &path)?;
+    }
+    let summary = format!("{}: {} files, {}", to.display(), files.len(), size(total));
+    render::status("To upload", summary);
+    Ok(())
+}
+
 fn show_size(verb: &str, folder: &Path, files: &[PathBuf]) {
     let found = files.iter().filter_map(|file| folder.join(file).metadata().ok());
     let total: u64 = found.map(|file| file.len()).sum();
@@ -184,7 +208,7 @@ fn show_size(verb: &str, folder: &Path, files: &[PathBuf]) {
     if total > SIZE_WARNING {
         render::warning(format!(
             "the folder takes {}, and crates.io takes at most 10 MB for the whole package, \
-             gzipped; drop targets, or split the package",
+             gzipped; set `prebuilt-url`, drop targets, or split the package",
             size(total)
         ));
     }

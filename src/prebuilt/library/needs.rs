@@ -1,0 +1,197 @@
+//! What an archive takes from the libraries of the machine that made it.
+//!
+//! Objects carry no symbol versions, so those are looked up in the host compiler's libraries.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use object::LittleEndian as LE;
+use object::elf::{FileHeader64, SHT_DYNSYM, SHT_SYMTAB, STT_TLS};
+use object::read::archive::ArchiveFile;
+use object::read::elf::{FileHeader, Sym};
+
+use crate::error::{Error, Result};
+use crate::sys::process::ask;
+use crate::sys::text::{after_each, find, join};
+
+const SHARED_LIBRARIES: [&str; 7] = [
+    "libc.so.6",
+    "libm.so.6",
+    "libpthread.so.0",
+    "libdl.so.2",
+    "librt.so.1",
+    "libstdc++.so.6",
+    "libgcc_s.so.1",
+];
+/// The last is how Red Hat's newer compilers make up for an old libstdc++.
+const ARCHIVES: [&str; 3] = ["libgcc.a", "libc_nonshared.a", "libstdc++_nonshared.a"];
+
+/// The newest symbol versions of glibc 2.28 and of gcc 8, which came with it.
+const BASELINE: [(&str, &[u32]); 4] =
+    [("GLIBC", &[2, 28]), ("GLIBCXX", &[3, 4, 25]), ("CXXABI", &[1, 3, 11]), ("GCC", &[7, 0, 0])];
+
+/// A symbol version such as `GLIBC_2.38`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct SymbolVersion {
+    numbers: Vec<u32>,
+    library: String,
+}
+
+impl SymbolVersion {
+    fn parse(name: &str) -> Option<Self> {
+        let (library, numbers) = name.rsplit_once('_')?;
+        let numbers = numbers.split('.').map(|part| part.parse().ok()).collect::<Option<_>>()?;
+        Some(Self { numbers, library: library.to_owned() })
+    }
+
+    fn is_after_baseline(&self) -> bool {
+        let newest = BASELINE.iter().find(|(library, _)| *library == self.library);
+        newest.is_some_and(|(_, numbers)| self.numbers.as_slice() > *numbers)
+    }
+}
+
+/// Each symbol, with the first version that had it if that is known.
+#[derive(Default)]
+pub(crate) struct Needs(BTreeMap<String, Option<SymbolVersion>>);
+
+impl Needs {
+    /// `compiler` made the ELF objects in `archive`. What its libraries do not define is left out:
+    /// that is the CUDA runtime's, or the program's own.
+    pub fn of(archive: &[u8], compiler: &Path, flags: &[String]) -> Result<Self> {
+        let fault = |cause: object::Error| Error::verify(format!("cannot read symbols: {cause}"));
+        let undefined = undefined(archive).map_err(fault)?;
+        let read = |name: &str| std::fs::read(library_path(name, compiler, flags)?).ok();
+        let mut needs = Self::default();
+        for name in SHARED_LIBRARIES {
+            if let Some(library) = read(name) {
+                needs.add_from_shared(&library, &undefined).map_err(fault)?;
+            } else if ["libc.so.6", "libstdc++.so.6"].contains(&name) {
+                let message = format!(
+                    "{} does not find {name}, so what the library needs of it is unknown",
+                    compiler.display()
+                );
+                return Err(Error::toolkit(message).help("prebuild with another host compiler"));
+            }
+        }
+        for library in ARCHIVES.into_iter().filter_map(read) {
+            needs.add_from_archive(&library, &undefined).map_err(fault)?;
+        }
+        Ok(needs)
+    }
+
+    fn add_from_shared(&mut self, library: &[u8], wanted: &BTreeSet<&[u8]>) -> object::Result<()> {
+        let sections = FileHeader64::<LE>::parse(library)?.sections(LE, library)?;
+        let symbols = sections.symbols(LE, library, SHT_DYNSYM)?;
+        let versions = sections.versions(LE, library)?.unwrap_or_default();
+        for (index, symbol) in symbols.enumerate() {
+            let name = symbols.symbol_name(LE, symbol)?;
+            if symbol.is_undefined(LE) || !wanted.contains(name) {
+                continue;
+            }
+            let version = versions.version(versions.version_index(LE, index).index())?;
+            let version = version.and_then(|version| SymbolVersion::parse(&text(version.name())));
+            let first = self.0.entry(text(name)).or_insert_with(|| version.clone());
+            *first = first.take().min(version);
+        }
+        Ok(())
+    }
+
+    fn add_from_archive(&mut self, library: &[u8], wanted: &BTreeSet<&[u8]>) -> object::Result<()> {
+        for symbol in ArchiveFile::parse(library)?.symbols()?.into_iter().flatten() {
+            let name = symbol?.name();
+            if wanted.contains(name) {
+                self.0.entry(text(name)).or_default();
+            }
+        }
+        Ok(())
+    }
+
+    pub fn names(&self) -> BTreeSet<String> {
+        self.0.keys().cloned().collect()
+    }
+
+    /// Names the symbols that the oldest systems in wide use lack.
+    pub fn warning(&self, record: &str) -> Option<String> {
+        let mut recent = Vec::new();
+        for (name, version) in &self.0 {
+            if let Some(version) = version.as_ref().filter(|version| version.is_after_baseline()) {
+                recent.push(format!(
+                    "{name} ({}_{})",
+                    version.library,
+                    join(&version.numbers, ".")
+                ));
+            }
+        }
+        (!recent.is_empty()).then(|| {
+            format!(
+                "the library `{record}` needs more than glibc 2.28 and its libstdc++ have: {}. \
+                 Systems that lack those will compile it; prebuild on an older one to serve them",
+                recent.join(", ")
+            )
+        })
+    }
+}
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+fn library_path(name: &str, compiler: &Path, flags: &[String]) -> Option<PathBuf> {
+    let said = ask(Command::new(compiler).args(flags).arg(format!("-print-file-name={name}")));
+    // A compiler that does not find it repeats the name.
+    Some(PathBuf::from(said.ok()?.lines().next()?)).filter(|path| path.is_absolute())
+}
+
+/// The symbols that the archive must get from elsewhere.
+fn undefined(archive: &[u8]) -> object::Result<BTreeSet<&[u8]>> {
+    let mut used = BTreeSet::new();
+    let mut defined = BTreeSet::new();
+    for object in super::members(archive)?.into_values() {
+        let sections = FileHeader64::<LE>::parse(object)?.sections(LE, object)?;
+        let symbols = sections.symbols(LE, object, SHT_SYMTAB)?;
+        for symbol in symbols.iter().filter(|symbol| !symbol.is_local()) {
+            let name = symbols.symbol_name(LE, symbol)?;
+            // The trial link cannot name a thread-local, and the few that libstdc++ exports are old.
+            if !symbol.is_undefined(LE) {
+                defined.insert(name);
+            } else if !symbol.is_weak() && symbol.st_type() != STT_TLS {
+                used.insert(name);
+            }
+        }
+    }
+    Ok(&used - &defined)
+}
+
+/// Whether a device link has copied code of cudadevrt into the archive, as it does for kernels that
+/// call the runtime. It then also refers to that very build's fatbin.
+pub(crate) fn has_device_runtime(archive: &[u8]) -> bool {
+    after_each(archive, b"__fatbinwrap_").any(|rest| {
+        let name = rest.split(|&byte| byte == 0).next().unwrap_or_default();
+        find(name, b"_cuda_device_runtime_").is_some()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn versions_are_compared_by_their_numbers() {
+        for (name, is_recent) in [
+            ("GLIBC_2.2.5", false),
+            ("GLIBC_2.28", false),
+            ("GLIBC_2.38", true),
+            ("GLIBCXX_3.4.9", false),
+            ("GLIBCXX_3.4.26", true),
+            ("CXXABI_1.3.15", true),
+            ("CXXABI_TM_1", false),
+        ] {
+            assert_eq!(
+                SymbolVersion::parse(name).unwrap().is_after_baseline(),
+                is_recent,
+                "{name}"
+            );
+        }
+    }
+}
