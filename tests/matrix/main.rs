@@ -12,6 +12,7 @@ mod layouts;
 mod libraries;
 mod parts;
 mod platforms;
+mod prebuilt;
 mod reader;
 mod release;
 mod sccache;

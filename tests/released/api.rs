@@ -92,6 +92,8 @@ functions! {
     Build::optional_include => Setter<PathBuf>;
     |build, name, git, rev| build.headers(name, git, rev, &["include"]) => fn(&mut Build, Text, Text, Text) -> &mut Build;
     Build::prebuilt => Setter<Text>;
+    Build::prebuilt_platform => Setter<Text>;
+    Build::prebuilt_url => Setter<Text>;
     Build::typed => Setter<bool>;
     Build::typed => Setter<Typed>;
     Build::constant => Setter<Text>;

@@ -1,0 +1,3 @@
+__global__ void scale(float *p) { *p *= 3; }
+
+extern "C" int scaled(int n) { return 3 * n; }
