@@ -276,9 +276,9 @@ impl<'a> SourceText<'a> {
         all
     }
 
-    /// Whether `word` is in the user's text.
+    /// Whether the identifier `word` is in the user's text.
     pub fn mentions(&self, word: &str) -> bool {
-        self.tokens.iter().any(|token| token.text == word)
+        self.tokens.iter().any(|token| token.text == word && token.is_word())
     }
 
     /// Whether any of the user's text lies in `range`.
