@@ -62,7 +62,7 @@ pub use device::fatbin::{Compression, Image, Inventory, Module};
 pub use error::{Error, ErrorKind, Result};
 pub use script::builder::Build;
 pub use script::probe::Probe;
-pub use settings::{Compress, Cudart, FastCompile, Output, Typed};
+pub use settings::{Compress, Cudart, Family, FastCompile, Output, Typed};
 
 /// Builds what `[package.metadata.gpu-build]` describes. On failure it prints the error and ends
 /// the build script.

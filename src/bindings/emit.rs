@@ -38,7 +38,7 @@ pub(super) fn group(
     let lints = typed.is_some().then(|| {
         quote!(#[allow(
             non_camel_case_types, non_upper_case_globals, unsafe_code, missing_docs,
-            missing_debug_implementations, improper_ctypes
+            missing_debug_implementations, improper_ctypes, private_interfaces, private_bounds
         )])
     });
     quote! {

@@ -52,6 +52,13 @@ pub(crate) fn info(build: Option<(CudaVersion, &Targets)>) -> String {
     fill(template, &[("toolkit", &toolkit), ("targets", &targets), ("tegra", &tegra)])
 }
 
+/// The module with what the launch methods of all groups have in common, if any has them. It comes
+/// with a name that no group can have.
+pub(crate) fn shared(groups: &[Group]) -> Option<(String, String)> {
+    let text = include_str!("../../templates/bindings/shared.rs.in");
+    groups.iter().any(Group::launches).then(|| ("shared by groups".into(), format!("\n{text}")))
+}
+
 /// One group's module. If it `is_skipped`, its constants are placeholders.
 pub(crate) fn group(
     group: &Group,
@@ -63,7 +70,8 @@ pub(crate) fn group(
     let Some(store) = places.store.as_ref().filter(|_| group.is_typed()) else {
         return generate(group, &model, &output.interfaces, places.placement);
     };
-    let settings = (&model, &group.keys.typed, &group.keys.constants, places.placement);
+    let keys = &group.keys;
+    let settings = (&model, &keys.typed, &keys.constants, &keys.types, places.placement);
     let key = Digest::of(format!("{} {settings:?} {:?}", *logic::OF_BINDINGS, output.interfaces));
     if let Some(text) = store.record(key) {
         return Ok(text);

@@ -18,7 +18,7 @@ use crate::nvcc::{Job, Nvcc};
 use crate::parts;
 use crate::plan::{Context, GroupPlan, ModulePlan, Product};
 use crate::settings::Output;
-use crate::types;
+use crate::types::{self, Instances};
 
 #[derive(Default)]
 pub(super) struct Compiled<'a> {
@@ -81,6 +81,8 @@ impl Compiler<'_> {
         engine: &mut Engine<'_>,
         compiled: &mut Compiled<'a>,
     ) -> Result<Vec<Unverified<'a>>> {
+        let instances = self.instances(groups, engine, compiled)?;
+        let none = Instances::default();
         let mut compiles = Vec::new();
         let mut typings = Vec::new();
         for &group in groups {
@@ -99,14 +101,16 @@ impl Compiler<'_> {
         let folder = |index: usize| self.work.join(index.to_string());
         let large_tools = self.context.toolkit.tools(&["cicc", "ptxas"]);
         let results = engine.run(&graphs, &large_tools, |index, &(group, module, typing)| {
+            let instances = instances.get(&(&*group.name, &*module.stem)).unwrap_or(&none);
             if let Some(typing) = typing {
-                return types::graph(nvcc, group, module, typing, folder(index));
+                return types::graph(nvcc, group, module, typing, instances, folder(index));
             }
-            let (compile, remarks) = nvcc.compile(group, module, folder(index))?;
+            let (compile, remarks) = nvcc.compile(group, module, &instances.code, folder(index))?;
             let graph =
                 if module.options.incremental { parts::graph(compile) } else { compile.whole() };
             Ok((graph, remarks))
-        })?;
+        });
+        let results = results.map_err(|error| types::name_instances(error, instances.values()))?;
 
         let mut files = Vec::new();
         for (index, (finished, remarks)) in results.into_iter().enumerate() {
@@ -131,6 +135,38 @@ impl Compiler<'_> {
             compiled.remarks.push((group, module, remarks));
         }
         Ok(files)
+    }
+
+    /// What their families add to sources, by group and stem. That takes each template's
+    /// parameters, so those are read before anything is compiled.
+    fn instances<'a>(
+        &self,
+        groups: &[&'a GroupPlan],
+        engine: &mut Engine<'_>,
+        compiled: &mut Compiled<'a>,
+    ) -> Result<BTreeMap<(&'a str, &'a str), Instances>> {
+        let mut sources = Vec::new();
+        for &group in groups {
+            for module in group.modules.iter().filter(|module| !module.families.is_empty()) {
+                let built =
+                    module.targets.archs().last().filter(|_| !module.compiles.is_empty()).copied();
+                let arch = module.typing.as_ref().map(|typing| typing.highest).or(built);
+                sources.extend(arch.map(|arch| (group, module, arch)));
+            }
+        }
+        let results = engine.run(&sources, &[], |index, &(group, module, arch)| {
+            let job = Job { group, module, product: Product::Ptx(arch) };
+            let folder = self.work.join(format!("templates-{index}"));
+            Ok((types::templates_graph(self.nvcc, &job, arch, folder)?, ()))
+        })?;
+        let mut all = BTreeMap::new();
+        for ((group, module, _), (finished, ())) in sources.into_iter().zip(results) {
+            let unique = self.nvcc.unique_word(group, module);
+            let instances = types::instances(&finished.product, module, &unique)?;
+            all.insert((&*group.name, &*module.stem), instances);
+            compiled.steps.extend(finished.steps);
+        }
+        Ok(all)
     }
 
     /// Runs the device link of each group that has one, on its objects among `files`.

@@ -94,6 +94,7 @@ impl Planned<'_> {
             let read_now = made.interfaces.remove(&group.name);
             output.interfaces = read_now.or_else(|| self.records.types(group)).unwrap_or_default();
             report.warnings.extend(symbols::unbound(group, &output.interfaces, &files));
+            report.shared_memory.extend(report::SharedMemory::all(&group.name, &output.interfaces));
         }
         for mut artifact in artifacts {
             if let Some(served) = self.stored(&artifact.group) {

@@ -12,6 +12,7 @@ use crate::device::fatbin::Inventory;
 use crate::device::fatbin::spills::Spill;
 use crate::engine::{Provenance, StepRecord};
 use crate::error::Result;
+use crate::interface::Interfaces;
 use crate::nvcc::spills;
 use crate::settings::Output;
 
@@ -52,6 +53,7 @@ pub struct Report {
     pub(crate) fallbacks: Vec<Fallback>,
     /// The worst first.
     pub(crate) spills: Vec<SpillReport>,
+    pub(crate) shared_memory: Vec<SharedMemory>,
     pub(crate) steps: Vec<StepReport>,
 }
 
@@ -102,6 +104,10 @@ records! {
     Prebuilt { toolkit: String }
     /// A kernel, or a function that kernels call, with ptxas's figures in bytes.
     SpillReport { source: String, target: String, name: String, stack: u64, stores: u64, loads: u64 }
+    /// A kernel's symbol, and the size that `shared-memory` gives it. The command adds the
+    /// occupancy with that size on each target.
+    SharedMemory { group: String, kernel: String, bytes: u64, occupancy: Vec<OccupancyReport> }
+    OccupancyReport { target: String, percent: f64, block_size: u64, blocks: u64 }
     /// A file that went to plain nvcc.
     Fallback { source: String, reason: String }
 
@@ -177,6 +183,21 @@ impl Artifact {
     /// The device code in it.
     pub fn inventory(&self) -> &Inventory {
         &self.inventory
+    }
+}
+
+impl SharedMemory {
+    pub fn all(group: &str, interfaces: &Interfaces) -> Vec<Self> {
+        let mut all = Vec::new();
+        for (symbol, kernel) in interfaces.values().flat_map(|interface| &interface.kernels) {
+            all.extend(kernel.shared_memory.map(|bytes| Self {
+                group: group.to_owned(),
+                kernel: symbol.clone(),
+                bytes: bytes.into(),
+                occupancy: Vec::new(),
+            }));
+        }
+        all
     }
 }
 

@@ -43,6 +43,28 @@ pub(super) fn add(known: &mut Symbols, files: &[Verified<'_>]) -> Vec<String> {
     clashes.into_iter().map(warning).collect()
 }
 
+/// Warnings about what the interfaces leave out, and about keys that they have no use for.
+pub(crate) fn unbound_items(group: &Group, interfaces: &Interfaces) -> Vec<String> {
+    let mut warnings = warnings::all(&group.name, interfaces, &group.keys.constants);
+    // A source that is off may be the one that has it.
+    if !group.sources.iter().all(|source| interfaces.contains_key(&source.stem)) {
+        return warnings;
+    }
+    let name = &group.name;
+    for (cpp, _) in group.keys.types.iter().filter(|(_, ty)| !ty.is_shared) {
+        if !interfaces.values().any(|one| one.spellings.contains_key(cpp)) {
+            warnings
+                .push(format!("`types` has `{cpp}`, but no source of `{name}` has such a type"));
+        }
+    }
+    let is_empty =
+        interfaces.values().all(|one| one.kernels.is_empty() && one.functions.is_empty());
+    if is_empty && !group.keys.bind.is_empty() {
+        warnings.push(format!("`bind` matches no kernel or function of `{name}`"));
+    }
+    warnings
+}
+
 /// Warnings about all that a typed group's bindings lack.
 pub(super) fn unbound(
     group: &Group,
@@ -50,9 +72,13 @@ pub(super) fn unbound(
     files: &[Verified<'_>],
 ) -> Vec<String> {
     let name = &group.name;
-    let mut warnings = warnings::all(name, interfaces, &group.keys.constants);
+    let mut warnings = unbound_items(group, interfaces);
     let own = Vec::from_iter(files.iter().filter(|file| file.group.name == *name));
-    if !group.is_typed() || group.output != Output::StaticLib || own.is_empty() {
+    if !group.is_typed()
+        || group.output != Output::StaticLib
+        || own.is_empty()
+        || !group.keys.bind.is_empty()
+    {
         return warnings;
     }
     let exported =

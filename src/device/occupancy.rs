@@ -1,5 +1,5 @@
 //! How many of a multiprocessor's warps a kernel can keep busy. Dynamic shared memory is not known
-//! until a launch, and is not counted.
+//! until a launch, and is counted only where a caller gives it.
 
 use std::fmt;
 use std::sync::LazyLock;
@@ -68,23 +68,28 @@ static ALL: LazyLock<Vec<Multiprocessor>> = LazyLock::new(|| {
 impl Occupancy {
     /// `None` for a capability that the table lacks.
     pub fn of(kernel: &KernelInfo, capability: Capability) -> Option<Self> {
+        Self::with_dynamic(kernel, capability, 0)
+    }
+
+    /// The same for a launch with `dynamic` bytes of shared memory.
+    pub fn with_dynamic(kernel: &KernelInfo, capability: Capability, dynamic: u64) -> Option<Self> {
         let unit = ALL.iter().find(|unit| unit.capability == capability)?;
         match kernel.max_threads.filter(|threads| (1..=MAX_BLOCK).contains(threads)) {
-            Some(threads) => Some(unit.at(kernel, threads)),
+            Some(threads) => Some(unit.at(kernel, threads, dynamic)),
             // Of equally good sizes this gives the largest, as CUDA does.
             None => (1..=MAX_BLOCK / WARP)
-                .map(|warps| unit.at(kernel, warps * WARP))
+                .map(|warps| unit.at(kernel, warps * WARP, dynamic))
                 .max_by_key(|one| one.blocks * one.block_size),
         }
     }
 }
 
 impl Multiprocessor {
-    fn at(&self, kernel: &KernelInfo, block_size: u64) -> Occupancy {
+    fn at(&self, kernel: &KernelInfo, block_size: u64, dynamic: u64) -> Occupancy {
         let warps = block_size.div_ceil(WARP);
         let limits = [
             (Limit::Registers, self.blocks_by_registers(kernel, warps)),
-            (Limit::SharedMemory, self.blocks_by_shared_memory(kernel)),
+            (Limit::SharedMemory, self.blocks_by_shared_memory(kernel, dynamic)),
             (Limit::Barriers, self.blocks_by_barriers(kernel)),
         ];
         let by_size = (Limit::BlockSize, self.blocks.min(self.warps / warps));
@@ -113,14 +118,14 @@ impl Multiprocessor {
         Some(if one_block_fits { warps_per_scheduler * schedulers / warps } else { 0 })
     }
 
-    fn blocks_by_shared_memory(&self, kernel: &KernelInfo) -> Option<u64> {
+    fn blocks_by_shared_memory(&self, kernel: &KernelInfo, dynamic: u64) -> Option<u64> {
         // The cap keeps a damaged cubin's figure from overflowing.
         let own = kernel.shared.min(self.shared + 1);
         let per_block = match self.capability.major {
-            ..8 => own.next_multiple_of(256),
-            8 => (own + RESERVED).next_multiple_of(128),
+            ..8 => (own + dynamic).next_multiple_of(256),
+            8 => (own + RESERVED + dynamic).next_multiple_of(128),
             // From 9.0 on, a cubin that has any shared memory counts the driver's too.
-            _ => own.max(RESERVED).next_multiple_of(128),
+            _ => (own.max(RESERVED) + dynamic).next_multiple_of(128),
         };
         self.shared.checked_div(per_block)
     }

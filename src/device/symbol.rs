@@ -130,6 +130,27 @@ pub fn of_type(mangled: &str) -> String {
     mangled[Identifier::at_start_of(mangled).digits.len()..].to_owned()
 }
 
+/// A type's name in C++, with its namespaces but not its template arguments.
+pub fn path(symbol: &str) -> String {
+    let Some(mangled) = symbol.strip_prefix(PREFIX) else { return symbol.to_owned() };
+    let mut rest = mangled.strip_prefix('N').unwrap_or(mangled);
+    let mut names = Vec::new();
+    if let Some(after) = rest.strip_prefix("St") {
+        names.push("std");
+        rest = after;
+    }
+    loop {
+        let identifier = Identifier::at_start_of(rest);
+        if identifier.text.is_empty() {
+            return names.join("::");
+        }
+        if !identifier.text.starts_with(ANONYMOUS) {
+            names.push(identifier.text);
+        }
+        rest = &rest[identifier.mangled_length()..];
+    }
+}
+
 /// The parts of a mangled name that a reader needs: `_Z3ArrI6__halfLi3EE` gives `Arr`, `half`, `3`.
 /// A suffix after `@`, which tells two types of one name apart, is the last part.
 pub fn parts(symbol: &str) -> Vec<String> {
@@ -263,6 +284,12 @@ mod tests {
         assert_eq!((mixed.numbers, mixed.rest), (vec![7], "N2ns1SEEvPT0_"));
         assert_eq!(super::instance("_Z5plainPf"), None);
         assert_eq!(["N2ns1SE", "6Params"].map(super::of_type), ["_ZN2ns1SE", "Params"]);
+    }
+
+    #[test]
+    fn a_type_has_its_path() {
+        let symbols = ["Params", "_ZN2ns3ArrI6__halfLi3EEE", "_ZN12_GLOBAL__N_12AnE"];
+        assert_eq!(symbols.map(super::path), ["Params", "ns::Arr", "An"]);
     }
 
     #[test]

@@ -39,6 +39,7 @@ pub(crate) fn across_targets(
         let mut merge = Merge { target, role, origins: &mut origins };
         if role == Role::Adds {
             add_types(&mut all.types, one.types);
+            all.spellings.extend(one.spellings);
             all.warnings.extend(one.warnings);
         }
         for (symbol, new) in one.kernels {
@@ -161,7 +162,10 @@ impl Merge<'_> {
             known.max_threads = known.max_threads.into_iter().chain(new.max_threads).min();
             known.min_blocks = known.min_blocks.min(new.min_blocks);
         }
-        self.add("kernel", all, symbol, new, |kernel| shown(&kernel.signature))
+        self.add("kernel", all, symbol, new, |kernel| {
+            let shared = kernel.shared_memory.map(|bytes| format!(", `shared-memory` {bytes}"));
+            shown(&kernel.signature) + &shared.unwrap_or_default()
+        })
     }
 
     /// One that only a glob asked for is left out if it differs, where others are errors.

@@ -5,6 +5,7 @@
 pub mod arrange;
 pub mod constants;
 mod display;
+pub mod families;
 mod merge;
 #[cfg(test)]
 mod tests;
@@ -14,6 +15,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use self::families::{Argument, Member};
 pub(crate) use self::merge::{Role, TargetInterface, across_sources, across_targets};
 use crate::device::symbol::readable;
 
@@ -29,6 +31,9 @@ pub(crate) struct Interface {
     pub functions: BTreeMap<String, Bindable<Signature>>,
     pub variables: BTreeMap<String, Variable>,
     pub constants: BTreeMap<String, Bindable<Constant>>,
+    /// What each name in the key `types` means here.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub spellings: BTreeMap<String, Type>,
     /// What a user should know about items that are bound all the same.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub warnings: BTreeSet<String>,
@@ -112,6 +117,14 @@ pub(crate) struct Kernel {
     /// The arguments of `__launch_bounds__`.
     pub max_threads: Option<u32>,
     pub min_blocks: Option<u32>,
+    /// Its name with enumerators for their numbers, if its template has such arguments.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub with_enumerators: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub families: Vec<Member>,
+    /// The bytes of dynamic shared memory that a launch gets by default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shared_memory: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -236,9 +249,16 @@ impl Interface {
 
     /// Every place where a type is used.
     fn uses(&mut self) -> Vec<&mut Type> {
-        let mut uses = Vec::new();
-        let kernels = self.kernels.values_mut().map(|kernel| &mut kernel.signature);
-        for signature in kernels.chain(self.functions.values_mut()).flatten() {
+        let mut uses = Vec::from_iter(self.spellings.values_mut());
+        let mut signatures = Vec::from_iter(self.functions.values_mut());
+        for kernel in self.kernels.values_mut() {
+            signatures.push(&mut kernel.signature);
+            for (_, argument) in kernel.families.iter_mut().flat_map(|one| &mut one.arguments) {
+                let (Argument::Type(ty) | Argument::Value(ty, _)) = argument;
+                uses.push(ty);
+            }
+        }
+        for signature in signatures.into_iter().flatten() {
             uses.extend(signature.parameters.iter_mut().map(|(_, ty)| ty));
             uses.push(&mut signature.result);
         }

@@ -17,6 +17,8 @@ pub(crate) fn all(group: &str, interfaces: &Interfaces, patterns: &[String]) -> 
     for (stem, interface) in interfaces {
         let place = format!("the typed bindings of `{stem}` in `{group}`");
         warnings.extend(interface.warnings.iter().map(|warning| format!("{place}: {warning}")));
+        let (_, odd_ones) = super::families::all(interface);
+        warnings.extend(odd_ones.iter().map(|warning| format!("{place}: {warning}")));
         let kernels = interface.kernels.values();
         let kernels = kernels.filter_map(|one| Some((&*one.name, one.signature.as_ref().err()?)));
         for (names, why) in by_reason(kernels) {

@@ -22,6 +22,7 @@ pages! {
     commands,
     configuration,
     diff,
+    families,
     guarantees,
     incremental,
     migrating,

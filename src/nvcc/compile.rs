@@ -57,11 +57,13 @@ fn subfolder(job: &Job<'_>) -> String {
 }
 
 impl Nvcc<'_> {
-    /// Asks nvcc how it would make each product of `module` in `folder`.
+    /// Asks nvcc how it would make each product of `module` in `folder`. `epilogue` is C++ that
+    /// follows the source.
     pub fn compile(
         &self,
         group: &GroupPlan,
         module: &ModulePlan,
+        epilogue: &str,
         folder: PathBuf,
     ) -> Result<(Compile, Remarks)> {
         let folder = Folder { path: folder, records_location: false };
@@ -74,7 +76,7 @@ impl Nvcc<'_> {
         };
         let mut remarks = Remarks::default();
         for &product in &module.compiles {
-            self.add_call(&Job { group, module, product }, &mut compile, &mut remarks)?;
+            self.add_call(&Job { group, module, product }, epilogue, &mut compile, &mut remarks)?;
         }
         compile.steps = passes::apply(compile.steps, &compile.folder, compile.release);
         Ok((compile, remarks))
@@ -92,7 +94,13 @@ impl Nvcc<'_> {
     }
 
     /// Adds the steps of one call of nvcc, which are planned in a folder of their own.
-    fn add_call(&self, job: &Job<'_>, compile: &mut Compile, remarks: &mut Remarks) -> Result<()> {
+    fn add_call(
+        &self,
+        job: &Job<'_>,
+        epilogue: &str,
+        compile: &mut Compile,
+        remarks: &mut Remarks,
+    ) -> Result<()> {
         let subfolder = subfolder(job);
         let product = invocation::product_file(job.product, self.context.platform);
         // Collecting the components drops the slash at the end.
@@ -101,7 +109,7 @@ impl Nvcc<'_> {
             std::fs::create_dir_all(&graph.folder.path).cannot("create", &graph.folder.path)?;
         }
         let template = self.source_template(job.group, job.module, &graph.folder);
-        let (source, args) = self.compile_args(job)?;
+        let (source, args) = self.compile_args(job, epilogue)?;
         let call = self.dry_run(args, &template, &graph)?;
         remarks.files.extend(self.named_files(&call.args, &graph.folder));
         let mut words = dryrun::command_lines(&call.dry_run).flat_map(|line| line.split(' '));

@@ -8,7 +8,8 @@ use super::{Job, Nvcc, options_file};
 use crate::arch::{Arch, CudaVersion, ImageKind};
 use crate::error::{Error, Result};
 use crate::plan::flags::Flag;
-use crate::plan::{Context, Options, Product};
+use crate::plan::{Context, GroupPlan, ModulePlan, Options, Product};
+use crate::sys::digest::Digest;
 use crate::sys::platform::Platform;
 use crate::toolkit::host::Family;
 
@@ -18,12 +19,13 @@ const CCCL_MISTAKES_HOST_FILES: Range<CudaVersion> =
 
 impl Nvcc<'_> {
     /// The source as nvcc gets it, and the arguments. Each path is in a form that nvcc can carry.
-    pub fn compile_args(&self, job: &Job<'_>) -> Result<(String, Vec<String>)> {
+    /// `epilogue` is C++ that is compiled after the source's own text.
+    pub fn compile_args(&self, job: &Job<'_>, epilogue: &str) -> Result<(String, Vec<String>)> {
         let Context { toolkit, platform, root, .. } = self.context;
         let module = job.module;
         let options = &*job.module.options;
         let has_device_code = job.product != Product::HostObject;
-        let (source, link) = self.aliases.source(root, &module.source)?;
+        let (mut source, link) = self.aliases.source(root, &module.source)?;
         let parent = module.source.parent().unwrap_or(Path::new(""));
         // Each folder that the compiler reads from, as it sees it and as the user knows it.
         let mut folders = Vec::new();
@@ -44,7 +46,18 @@ impl Nvcc<'_> {
         for real in options.include_folders() {
             folders.push((self.aliases.folder(root, real)?, real.as_path()));
         }
-        folders.push((link.unwrap_or(parent.to_owned()), parent));
+        let mut seen_parent = link.clone().unwrap_or(parent.to_owned());
+        if !epilogue.is_empty() {
+            // nvcc can put text only before a source, so it gets a file that includes the source.
+            let whole: PathBuf = root.join(&source).components().collect();
+            if link.is_none() {
+                seen_parent = whole.parent().unwrap_or(root).to_owned();
+            }
+            let name = format!("instances-of-{}.cu", plain_name(&module.stem));
+            let text = format!("#include \"{}\"\n{epilogue}", whole.display());
+            source = self.aliases.file(&name, &text)?;
+        }
+        folders.push((seen_parent, parent));
         let includes = options.include.iter().cloned().map(Flag::Include);
         let defines = options.defines.iter().cloned().map(Flag::Define);
         for flag in includes.chain(defines) {
@@ -86,6 +99,11 @@ impl Nvcc<'_> {
         };
         let save = |text: &str| self.aliases.file("options.txt", text);
         options_file::shorten(args, self.context.platform, is_movable, save)
+    }
+
+    /// A word that tells a source from all others in a program, and is the same on every machine.
+    pub fn unique_word(&self, group: &GroupPlan, module: &ModulePlan) -> String {
+        Digest::of_all([self.package, &group.name, &module.stem]).short().to_string()
     }
 
     /// Internal symbols hash the source's path, and a random number if nothing is external. These

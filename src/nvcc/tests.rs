@@ -9,7 +9,7 @@ fn msvc_args(metadata: &str) -> Result<Vec<String>> {
     let nvcc = Nvcc::new(context, &aliases, Mode::Graph, "pkg-1.0.0", None)?;
     let group = &plan.groups[0];
     let module = &plan.groups[0].modules[0];
-    Ok(nvcc.compile_args(&Job { group, module, product: module.compiles[0] })?.1)
+    Ok(nvcc.compile_args(&Job { group, module, product: module.compiles[0] }, "")?.1)
 }
 
 #[test]

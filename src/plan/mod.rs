@@ -20,7 +20,7 @@ use targets::{Lists, Scope, Selection};
 use crate::arch::{Arch, CudaVersion, Targets};
 use crate::error::{Error, Result};
 use crate::settings::conditions::{self, Covered, Fallbacks};
-use crate::settings::{Group, Output, PackageKeys, sources};
+use crate::settings::{Family, Group, Output, PackageKeys, sources};
 use crate::sys::platform::Platform;
 use crate::sys::text::join;
 
@@ -54,6 +54,8 @@ pub(crate) struct ModulePlan {
     pub compiles: Vec<Product>,
     /// Whether it is left out on purpose: for a Cargo feature, or as a fallback that is not needed.
     pub is_off: bool,
+    /// By the names of their templates.
+    pub families: BTreeMap<String, Family>,
     /// Set if its types are to be read.
     pub typing: Option<typing::Typing>,
 }
@@ -148,6 +150,7 @@ impl Plan {
         let options = Arc::new(Options::linking(&group.keys));
         let mut modules = Vec::new();
         let by_source = if is_wanted { group.keys_by_source(root, lists.env)? } else { Vec::new() };
+        let mut families = group.families_by_source(root, lists.env)?;
         for (index, source) in group.sources.iter().enumerate() {
             let mut module = ModulePlan {
                 source: source.path.clone(),
@@ -157,6 +160,7 @@ impl Plan {
                 scope: Scope::default(),
                 compiles: Vec::new(),
                 is_off: source.is_off || !is_wanted,
+                families: std::mem::take(&mut families[index]),
                 typing: None,
             };
             if !module.is_off && skip_reason.is_none() {

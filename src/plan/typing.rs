@@ -1,6 +1,6 @@
 //! Which targets a source's typed bindings are read for.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::targets::{self, Lists};
 use super::{ModulePlan, Plan};
@@ -18,6 +18,17 @@ pub(crate) struct Typing {
     pub highest: Arch,
     pub has_host_code: bool,
     pub constants: Vec<String>,
+    pub selection: Selection,
+}
+
+/// The keys of these names.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Selection {
+    pub bind: Vec<String>,
+    pub opaque: Vec<String>,
+    pub suffixes: BTreeMap<String, String>,
+    /// Only their names in C++.
+    pub types: Vec<String>,
 }
 
 impl Plan {
@@ -68,6 +79,12 @@ impl Typing {
             highest: *declared.last()?,
             has_host_code: group.output == Output::StaticLib,
             constants: group.keys.constants.to_vec(),
+            selection: Selection {
+                bind: group.keys.bind.to_vec(),
+                opaque: group.keys.opaque.to_vec(),
+                suffixes: group.keys.suffixes.clone(),
+                types: group.keys.types.keys().cloned().collect(),
+            },
         })
     }
 }

@@ -97,6 +97,11 @@ fn of_keys(keys: &GroupKeys, package: &Package<'_>, style: Style<'_>) -> Result<
         split_compile,
         typed,
         constants,
+        families,
+        suffixes,
+        types,
+        bind,
+        opaque,
         incremental,
         // The files and folders that these give are recorded instead.
         sources: _,
@@ -161,6 +166,15 @@ fn of_keys(keys: &GroupKeys, package: &Package<'_>, style: Style<'_>) -> Result<
         ("compress", texts(compress)),
         ("typed", on(&typed.map(|mode| mode != Typed::Off))),
         ("constants", constants.to_vec()),
+        (
+            "families",
+            families.iter().map(|(name, one)| format!("{name} {}", one.recorded())).collect(),
+        ),
+        ("suffixes", suffixes.iter().map(|(suffix, cpp)| format!("{suffix} {cpp}")).collect()),
+        // The Rust side of each is not stored.
+        ("types", types.keys().cloned().collect()),
+        ("bind", bind.to_vec()),
+        ("opaque", opaque.to_vec()),
         ("split-compile", texts(&split_compile.as_ref().map(|threads| threads.0))),
     ];
     Ok(entries.into_iter().map(|(key, values)| (key.to_owned(), values)).collect())

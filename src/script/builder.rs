@@ -15,7 +15,7 @@ use crate::settings::layer::{Layer, List};
 use crate::settings::pinned::Pinned;
 use crate::settings::values::*;
 use crate::settings::variables::literal;
-use crate::settings::{GroupKeys, Settings};
+use crate::settings::{Family, GroupKeys, Settings};
 use crate::sys::files::one_line;
 
 /// A build described in code, for generated sources and computed settings.
@@ -214,6 +214,32 @@ impl Build {
         self.set(|s| {
             Pinned::new(git, rev, include)
                 .map(|pinned| _ = s.shared.headers.insert(name.to_owned(), pinned))
+        })
+    }
+
+    /// Builds instances of the kernel template `name`, such as `"ns::pool"`, and gives the typed
+    /// bindings one generic method for them.
+    pub fn family(&mut self, name: &str, family: Family) -> &mut Self {
+        self.set(|s| {
+            family.check().map_err(|error| error.within(format!("the family `{name}`")))?;
+            s.shared.families.insert(name.to_owned(), family);
+            Ok(())
+        })
+    }
+
+    /// Joins the `extern "C"` kernels whose names end in `_` and `suffix` into families, as the
+    /// instances for the C++ type `cpp`. It is an entry of `suffixes`.
+    pub fn suffix(&mut self, suffix: &str, cpp: &str) -> &mut Self {
+        self.settings.shared.suffixes.insert(suffix.to_owned(), cpp.to_owned());
+        self
+    }
+
+    /// Has the typed bindings use the Rust type at `path` for the C++ type `cpp`. It is an entry
+    /// of `types`.
+    pub fn map_type(&mut self, cpp: &str, path: &str) -> &mut Self {
+        self.set(|s| {
+            s.shared.types.insert(cpp.to_owned(), RustType::try_from(path.to_owned())?);
+            Ok(())
         })
     }
 

@@ -198,5 +198,8 @@ fn rust_modules<'a>(
             .map_err(|error| group.fault(error))?;
         Ok((group.name.clone(), text))
     };
-    request.groups.iter().zip(outputs).map(module).collect()
+    let modules: Result<BTreeMap<_, _>> = request.groups.iter().zip(outputs).map(module).collect();
+    let mut modules = modules?;
+    modules.extend(bindings::shared(request.groups));
+    Ok(modules)
 }

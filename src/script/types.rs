@@ -6,9 +6,10 @@ use super::cargo::Script;
 use super::handover::FOLDER;
 use super::watch::Watch;
 use crate::build::install::Naming;
+use crate::build::symbols::unbound_items;
 use crate::build::{Controls, Destination, Goal, Request};
 use crate::error::{ErrorKind, Result};
-use crate::interface::{self, Interfaces};
+use crate::interface::Interfaces;
 use crate::prebuilt::Records;
 use crate::settings::Group;
 
@@ -35,7 +36,7 @@ pub(super) fn without_compiling(
             .for_each(|watched| watch.add_record(&group.name, watched, request.root));
         match records.types(&group) {
             Some(recorded) => {
-                warnings.extend(lacking(&group, &recorded));
+                warnings.extend(unbound_items(&group, &recorded));
                 types.insert(group.name, recorded);
             }
             None if group.is_off() => {}
@@ -59,7 +60,7 @@ pub(super) fn without_compiling(
                 watch.add_build(&planned.plan, &context, output.inputs.into_values())?;
             }
             for (group, output) in missing.iter().zip(output.groups) {
-                warnings.extend(lacking(group, &output.interfaces));
+                warnings.extend(unbound_items(group, &output.interfaces));
                 types.insert(group.name.clone(), output.interfaces);
             }
         }
@@ -81,8 +82,4 @@ fn without_toolkit(group: &str, has_stale_types: bool) -> String {
         "the typed bindings of `{group}` {state}, since there is no toolkit to read them with. \
          Set `prebuilt`, and run `cargo gpu-build prebuild --types-only` where there is one"
     )
-}
-
-fn lacking(group: &Group, interfaces: &Interfaces) -> Vec<String> {
-    interface::warnings::all(&group.name, interfaces, &group.keys.constants)
 }

@@ -1,7 +1,9 @@
 //! One group of kernels, with its sources found.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use super::family::Family;
 use super::features::Features;
 use super::keys::GroupKeys;
 use super::layer::Layer;
@@ -49,6 +51,11 @@ impl Group {
         self.keys.typed.is_some_and(|mode| mode != Typed::Off)
     }
 
+    /// Whether its bindings load and launch kernels with cudarc.
+    pub fn launches(&self) -> bool {
+        self.keys.typed == Some(Typed::Cudarc) && self.output != Output::StaticLib
+    }
+
     /// Says that `error` is about this group.
     pub fn fault(&self, error: Error) -> Error {
         error.within(format!("group `{}`", self.name))
@@ -81,6 +88,41 @@ impl Group {
         let selector = Selector::new(pattern, &self.folders, root, env);
         selector
             .is_ok_and(|selector| self.sources.iter().any(|source| selector.matches(&source.path)))
+    }
+
+    /// For each source, its families by name.
+    pub fn families_by_source(
+        &self,
+        root: &Path,
+        env: &Env,
+    ) -> Result<Vec<BTreeMap<String, Family>>> {
+        let mut all = vec![BTreeMap::new(); self.sources.len()];
+        // Its sources may be absent.
+        if self.missing.is_some() || self.is_off() {
+            return Ok(all);
+        }
+        for (name, family) in &self.keys.families {
+            let pattern = family.source.as_deref();
+            let selector = Selector::new(pattern.unwrap_or("*"), &self.folders, root, env)?;
+            let is_match = |&index: &usize| {
+                let path = &self.sources[index].path;
+                selector.matches(path) && !super::sources::is_host(path)
+            };
+            let fault = match (&Vec::from_iter((0..all.len()).filter(is_match))[..], pattern) {
+                (&[index], _) => {
+                    all[index].insert(name.clone(), family.clone());
+                    continue;
+                }
+                (_, None) => "has no `source`".to_owned(),
+                ([], Some(pattern)) => {
+                    format!("is in `{pattern}`, which is no source of the group")
+                }
+                (_, Some(pattern)) => format!("is in `{pattern}`, which matches several sources"),
+            };
+            return Err(Error::config(format!("the family `{name}` {fault}"))
+                .help("set `source` to the one `.cu` file that defines or includes its template"));
+        }
+        Ok(all)
     }
 
     /// For each source, the group's keys with its `files` entries on top; `None` if it has none.

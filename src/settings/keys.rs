@@ -8,6 +8,7 @@
 
 use std::collections::BTreeMap;
 
+use super::family::Family;
 use super::layer::{Entries, Layer, List};
 use super::pinned::Pinned;
 use super::values::*;
@@ -126,6 +127,13 @@ macro_rules! group_keys {
             typed: Option<Typed>, in [Package, Group] => typed(mode: impl Into<Typed>) = Into::<Typed>::into(mode);
             /// Adds a macro or `constexpr` value to the typed bindings, by its name or a glob.
             constants: List<String>, in [Package, Group] => constant(pattern: &str) = pattern.to_owned();
+            families: BTreeMap<String, Family>, in [Package, Group];
+            suffixes: BTreeMap<String, String>, in [Package, Group];
+            types: BTreeMap<String, RustType>, in [Package, Group];
+            /// Binds only the kernels and host functions that match a name or glob given here.
+            bind: List<String>, in [Package, Group] => bind(pattern: &str) = pattern.to_owned();
+            /// Binds the types that match this name or glob as bytes, without their members.
+            opaque: List<String>, in [Package, Group] => opaque(pattern: &str) = pattern.to_owned();
             /// How the CUDA runtime is linked.
             cudart: Option<Cudart>, in [Package, Group] => cudart(mode: Cudart) = mode;
             /// Links a CUDA library, such as `"cublas"`, or `"cuda"` for the driver API.

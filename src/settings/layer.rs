@@ -32,6 +32,12 @@ impl<T: Clone> Layer for Option<T> {
     }
 }
 
+impl Layer for String {
+    fn layer(&mut self, top: &Self) {
+        self.clone_from(top);
+    }
+}
+
 impl<T: Clone> Layer for List<T> {
     fn layer(&mut self, top: &Self) {
         self.0.extend_from_slice(top);

@@ -1,6 +1,7 @@
 //! The settings of one package: read from the manifest, added to by the builder, then resolved.
 
 pub mod conditions;
+pub mod family;
 mod features;
 mod group;
 pub mod includes;
@@ -10,12 +11,14 @@ pub mod manifest;
 mod names;
 pub mod pinned;
 pub mod sources;
+pub mod typed;
 pub mod values;
 pub mod variables;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
+pub use family::Family;
 pub(crate) use group::{Group, SourceFile};
 pub(crate) use keys::{GroupKeys, PackageKeys};
 pub use values::{ArchRange, Compress, Cudart, FastCompile, Output, Typed};
@@ -51,7 +54,11 @@ impl Settings {
         let mut groups: Vec<Group> = Vec::new();
         for (key, own) in declared {
             let name = names::module(key)?;
-            let keys = self.shared.with(own);
+            let mut keys = self.shared.with(own);
+            for (cpp, ty) in &mut keys.types {
+                ty.is_shared = !own.types.contains_key(cpp) && declared.len() > 1;
+            }
+            typed::check(&keys).map_err(|error| error.within(format!("group `{key}`")))?;
             if groups.iter().any(|other| other.name == name) {
                 let message = format!("two groups would both be the module `{name}`");
                 return Err(Error::config(message).help("rename one"));
@@ -64,17 +71,18 @@ impl Settings {
             let (sources::Found { files, folders, mut warnings }, missing) =
                 found.map_err(|e| e.within(format!("group `{key}`")))?;
 
-            if !keys.constants.is_empty() && keys.typed.is_none_or(|mode| mode == Typed::Off) {
-                warnings
-                    .push(format!("the group `{key}` has `constants`, which need `typed = true`"));
+            for idle in typed::idle_keys(&keys) {
+                warnings.push(format!("the group `{key}` has `{idle}`, which need `typed = true`"));
             }
             let output = keys.output.unwrap_or(Output::Fatbin);
             let sources = names::sources(&files);
             groups.push(Group { name, output, keys, sources, folders, warnings, missing });
         }
         self.drop_rules_for_other_groups(&mut groups, root, env);
+        self.drop_families_of_other_groups(&mut groups, root, env);
         for group in &mut groups {
             group.apply_features(&self.features, root, env).map_err(|error| group.fault(error))?;
+            group.families_by_source(root, env).map_err(|error| group.fault(error))?;
         }
         Ok(groups)
     }
@@ -90,6 +98,22 @@ impl Settings {
             for group in groups.iter_mut() {
                 if !group.has_match(pattern, root, env) {
                     group.keys.files.0.remove(index);
+                }
+            }
+        }
+    }
+
+    /// A family in the package's table belongs to the groups that have its source.
+    fn drop_families_of_other_groups(&self, groups: &mut [Group], root: &Path, env: &Env) {
+        for (name, family) in &self.shared.families {
+            let Some(source) = &family.source else { continue };
+            if !groups.iter().any(|group| group.has_match(source, root, env)) {
+                continue;
+            }
+            for group in groups.iter_mut() {
+                let is_inherited = group.keys.families[name].source == family.source;
+                if is_inherited && !group.has_match(source, root, env) {
+                    group.keys.families.remove(name);
                 }
             }
         }

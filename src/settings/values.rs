@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use super::layer::Layer;
 use crate::arch::Arch;
 use crate::arch::Capability;
 use crate::error::{Error, Result};
@@ -165,6 +166,33 @@ parsed!(Threads(u32) = parse_threads);
 
 fn parse_threads(text: &str) -> Result<u32> {
     text.parse().map_err(|_| Error::config(format!("`{text}` is not a number of threads")))
+}
+
+/// A value of `types`.
+#[derive(Clone, Debug, Default, serde::Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct RustType {
+    pub path: String,
+    /// Whether other groups have this entry too, so that this one need not use it.
+    pub is_shared: bool,
+}
+
+impl TryFrom<String> for RustType {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        syn::parse_str::<syn::Type>(&text).map_err(|_| {
+            Error::config(format!("{text:?} is not a Rust type"))
+                .help("write its whole path, like \"half::f16\" or \"crate::Params\"")
+        })?;
+        Ok(Self { path: text.trim().to_owned(), is_shared: false })
+    }
+}
+
+impl Layer for RustType {
+    fn layer(&mut self, top: &Self) {
+        self.clone_from(top);
+    }
 }
 
 /// The targets that a define applies to, such as `<80` or `>=80, <100`.

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::cuda;
 use super::facts::{Facts, TypeKind};
 use super::lowered::Lowered;
+use super::patterns::is_opaque;
 use super::question::{Answer, Answers, Question};
 use crate::cpp::tokens;
 use crate::interface::{Bindable, Definition, Scalar, Shape, Signature, Type};
@@ -19,16 +20,31 @@ pub(super) struct Describer<'a> {
     answers: &'a Answers,
     /// Whether device code uses the types, so that the code generator has the last word.
     is_device: bool,
+    /// The preprocessed source.
+    pub text: &'a str,
+    /// The patterns of the key `opaque`.
+    pub opaque: &'a [String],
     pub types: BTreeMap<String, Definition>,
     pub questions: BTreeSet<Question>,
+    /// What stops the build, if it is still so once every question has its answer.
+    pub faults: Vec<String>,
 }
 
 impl<'a> Describer<'a> {
     pub fn new(lowered: &'a Lowered, answers: &'a Answers, is_device: bool) -> Self {
-        Self { lowered, answers, is_device, types: BTreeMap::new(), questions: BTreeSet::new() }
+        Self {
+            lowered,
+            answers,
+            is_device,
+            text: "",
+            opaque: &[],
+            types: BTreeMap::new(),
+            questions: BTreeSet::new(),
+            faults: Vec::new(),
+        }
     }
 
-    fn ask(&mut self, question: Question) -> Option<&'a Answer> {
+    pub fn ask(&mut self, question: Question) -> Option<&'a Answer> {
         let answer = self.answers.get(&question);
         if answer.is_none() {
             self.questions.insert(question);
@@ -123,19 +139,22 @@ impl<'a> Describer<'a> {
     }
 
     fn shape(&mut self, name: &str, cpp: &str, facts: Option<&Facts>) -> Bindable<Shape> {
+        if is_opaque(self.opaque, name) {
+            return Err("the key `opaque` names it".into());
+        }
         if let Some(record) = self.lowered.records.get(name).cloned().or_else(|| cuda::vector(name))
         {
             return self.record(&record, name, cpp);
         }
         let values = self.lowered.enums.get(name);
-        // The front end writes no values for CUDA's own enums, such as `cudaError_t`.
         let is_known_enum = values.is_some() || name.starts_with("cuda");
         if is_known_enum
             && let Some(Facts { layout: Some(layout), is_signed, kind: TypeKind::Enum, .. }) = facts
         {
             let size = layout.size as u8;
             let repr = if *is_signed { Scalar::Signed(size) } else { Scalar::Unsigned(size) };
-            return enumeration(repr, values.map_or(&[], Vec::as_slice));
+            let values = values.cloned().unwrap_or_else(|| self.cuda_enumerators(name, cpp));
+            return enumeration(repr, &values);
         }
         // Asking makes the front end write its definition, if it has one, for the next round.
         self.ask(Question::Name(cpp.into()));

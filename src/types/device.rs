@@ -6,17 +6,31 @@ use super::constants;
 use super::describe::Describer;
 use super::entries::Entry;
 use super::front_end::{Depth, FrontEnd, Registered};
+use super::instances::Declared;
 use super::lowered::Lowered;
+use super::members::{self, Spelling};
 use super::source::SourceText;
 use crate::device::symbol::{self, parts, readable};
 use crate::error::Result;
 use crate::interface::{Bindable, Interface, Kernel, Signature, Variable};
 
 /// `patterns` are the group's `constants`.
-pub(super) fn interface(front_end: &mut FrontEnd<'_>, patterns: &[String]) -> Result<Interface> {
+pub(super) fn interface(
+    front_end: &mut FrontEnd<'_>,
+    patterns: &[String],
+    families: &[Declared],
+) -> Result<Interface> {
     let source = front_end.source;
     let text = source.with_instantiating_bodies();
-    let registered = front_end.lower(&text, Depth::Ptx)?.map_err(|log| front_end.fault(log))?;
+    let mut registered = front_end.lower(&text, Depth::Ptx)?.map_err(|log| front_end.fault(log))?;
+    let selection = front_end.selection;
+    let is_in_family = |name: &str| {
+        let path = Spelling::new(name).path;
+        families.iter().any(|family| family.template.path() == path)
+    };
+    registered
+        .kernels
+        .retain(|_, kernel| selection.binds(&kernel.name) || is_in_family(&kernel.name));
     let constants = constants::find(source, front_end, patterns)?;
     let unregistered = unregistered(source, &front_end.lowered, &registered);
     front_end.settle(&registered.typedefs, |describer| {
@@ -26,6 +40,10 @@ pub(super) fn interface(front_end: &mut FrontEnd<'_>, patterns: &[String]) -> Re
             ..Interface::default()
         };
         found.variables.extend(variables(&registered, describer));
+        for family in families {
+            members::of_template(family, describer, &mut found);
+        }
+        members::of_suffixes(&selection.suffixes, describer, &mut found);
         constants::describe(&constants, describer, &mut found);
         found
     })
@@ -44,6 +62,9 @@ fn kernels(registered: &Registered, describer: &mut Describer<'_>) -> BTreeMap<S
             signature,
             max_threads: lowered.launch_bounds.first().copied(),
             min_blocks: lowered.launch_bounds.get(1).copied(),
+            with_enumerators: describer.with_enumerators(&in_cpp.name),
+            families: Vec::new(),
+            shared_memory: None,
         };
         all.insert(symbol.clone(), kernel);
     }

@@ -18,6 +18,7 @@ use crate::cpp::tokens::{self, Token, spelled};
 use crate::device::symbol::stable;
 use crate::error::{Error, IoContext, Result};
 use crate::interface::Interface;
+use crate::plan::typing::Selection;
 use crate::sys::files::write_if_changed;
 use crate::sys::process::{self, Exit};
 use crate::sys::template::fill;
@@ -107,6 +108,7 @@ pub(super) struct FrontEnd<'a> {
     pub source: &'a SourceText<'a>,
     pub folder: &'a Path,
     pub arch: Arch,
+    pub selection: &'a Selection,
     pub lowered: Lowered,
     pub answers: Answers,
 }
@@ -180,6 +182,13 @@ impl FrontEnd<'_> {
         Ok(Ok(registered))
     }
 
+    pub fn describer<'d>(&'d self, answers: &'d Answers) -> Describer<'d> {
+        let mut describer = Describer::new(&self.lowered, answers, !self.source.is_host);
+        describer.text = self.source.regions.text;
+        describer.opaque = &self.selection.opaque;
+        describer
+    }
+
     /// Calls `describe`, gets answers to what it asked, and repeats until it asks nothing new.
     /// `typedefs` are lines that the questions need.
     pub fn settle(
@@ -191,10 +200,14 @@ impl FrontEnd<'_> {
         let mut text = None;
         let mut round = 0;
         loop {
-            let mut describer = Describer::new(&self.lowered, &self.answers, !source.is_host);
-            let described = describe(&mut describer);
-            let Describer { types, questions, .. } = describer;
+            let mut describer = self.describer(&self.answers);
+            let mut described = describe(&mut describer);
+            self.selection.describe_types(&mut describer, &mut described);
+            let Describer { types, questions, faults, .. } = describer;
             if questions.is_empty() || round == MAX_ROUNDS {
+                if let Some(fault) = faults.first() {
+                    return Err(Error::config(fault).within(self.subject));
+                }
                 return Ok(Interface { types, ..described });
             }
             let text = text.get_or_insert_with(|| source.without_bodies(Vec::new()));
@@ -236,7 +249,7 @@ impl FrontEnd<'_> {
         let mut answers = registered.answers();
         for (id, question) in (first_id as u64..).zip(asked) {
             let answer = match question {
-                Question::Value(_) => Answer::Numbers(vec![id]),
+                Question::Value(_) | Question::Type(_) => Answer::Numbers(vec![id]),
                 _ => answers.remove(&id).unwrap_or(Answer::Refused),
             };
             self.answers.insert(question, answer);

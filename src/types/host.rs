@@ -33,6 +33,8 @@ pub(super) fn interface(
 ) -> Result<Interface> {
     let source = front_end.source;
     let mut functions = source.host_functions();
+    let selection = front_end.selection;
+    functions.retain(|name, function| selection.binds(name) || selection.binds(&function.path));
     let registered = lower_twins(front_end, &mut functions)?;
     let mut twins = BTreeMap::new();
     for (symbol, kernel) in &registered.kernels {
@@ -59,7 +61,7 @@ pub(super) fn interface(
     let text = real_text.unwrap_or_else(|| source.without_bodies(Vec::new()));
     let more = callable.values().cloned().collect();
     let answers = checker.ask(front_end, &text, &registered.typedefs, more)?;
-    let mut describer = Describer::new(&front_end.lowered, &answers, false);
+    let mut describer = front_end.describer(&answers);
     let real = signatures(&functions, &twins, &mut describer);
 
     let disputed = disputed(&found.types, &describer.types);

@@ -7,6 +7,7 @@
 //! |---|---|
 //! | `task.rs` | That step: it reads each target's text, and joins the results |
 //! | `device.rs`, `host.rs`, `constants.rs` | What there is to bind |
+//! | `template.rs`, `instances.rs`, `members.rs` | Families: their templates, the C++ that instantiates them, and their kernels |
 //! | `describe.rs`, `records.rs`, `values.rs` | The types and values of those things, and what to ask next |
 //! | `front_end.rs`, `host_compiler.rs` | Put questions to the two compilers |
 
@@ -15,18 +16,24 @@ mod cuda;
 mod describe;
 mod device;
 mod entries;
+mod enumerators;
 mod facts;
 mod front_end;
 mod host;
 mod host_compiler;
+mod instances;
 pub mod lowered;
 mod macros;
+mod members;
 mod messages;
+mod patterns;
 mod plain;
 mod question;
 mod records;
+mod selection;
 mod source;
 mod task;
+mod template;
 mod values;
 
 use std::path::{Path, PathBuf};
@@ -34,14 +41,16 @@ use std::sync::Arc;
 
 use self::front_end::{NvccCommand, SYNTAX_ONLY};
 use self::host_compiler::HostChecker;
+pub(crate) use self::instances::{Instances, name_instances};
 use self::task::{Pass, ReadTypes};
-use crate::arch::ImageKind;
+use self::template::{ReadTemplates, Template};
+use crate::arch::{Arch, ImageKind};
 use crate::cpp::regions;
 use crate::engine::cause::Cause;
 use crate::engine::graph::{Folder, Graph, HeaderSearch, Step};
 use crate::engine::headers::HeaderScope;
 use crate::error::{Error, IoContext, Result};
-use crate::interface::{Interface, Role};
+use crate::interface::Role;
 use crate::nvcc::compile::Remarks;
 use crate::nvcc::steps::{StepTemplate, Tool};
 use crate::nvcc::{Job, Nvcc, invocation};
@@ -57,30 +66,19 @@ pub(crate) fn graph(
     group: &GroupPlan,
     module: &ModulePlan,
     typing: &Typing,
+    instances: &Instances,
     folder: PathBuf,
 ) -> Result<(Graph, Remarks)> {
     let context = &nvcc.context;
     let mut graph = Graph::new(folder, task::OUTPUT);
     let job = Job { group, module, product: Product::Ptx(typing.highest) };
-    let template = nvcc.template(group, module.source.display().to_string(), &graph.folder);
-    let (source, args) = nvcc.compile_args(&job)?;
-    let call = nvcc.dry_run(args.clone(), &template, &graph)?;
-    let inputs = nvcc.compile_inputs(&job, &source, &call);
-    // This step never runs. The others depend on the same tools, files and facts as it would.
-    let mut compile = nvcc.whole(Tool::Nvcc, None, &call, &template, &graph);
-    compile.facts.extend(inputs.host.map(|host| (Cause::HostCompiler, host)));
-    let preprocessor = Preprocessor {
-        program: &nvcc.program,
-        compile: &compile,
-        template: &template,
-        folder: &graph.folder,
-        scope: &inputs.scope,
-    };
+    let epilogue = format!("{}{}", instances.code, instances.probes);
+    let preprocessor = Preprocessor::new(nvcc, &job, &epilogue, &graph)?;
+    let Preprocessor { source, shared_args, template, compile, .. } = &preprocessor;
 
-    let shared_args = shared_args(args, &source);
     let passes = passes(typing);
     for pass in &passes {
-        let mut args = pass_args(pass, &shared_args);
+        let mut args = pass_args(pass, shared_args);
         if !typing.constants.is_empty() {
             // These keep the `#define` lines in the text.
             let flag = if context.platform.is_msvc() { "/d1PP" } else { "-dD" };
@@ -93,7 +91,7 @@ pub(crate) fn graph(
     let host_checker = HostChecker::new(context.host.family, context.platform);
     let mut host_text = None;
     if typing.has_host_code && host_checker.is_some() && sources::is_host(&module.source) {
-        let (_, mut args) = nvcc.compile_args(&Job { product: Product::HostObject, ..job })?;
+        let (_, mut args) = nvcc.compile_args(&Job { product: Product::HostObject, ..job }, "")?;
         args.retain(|arg| arg != "-c");
         graph.steps.push(preprocessor.step(args, HOST_TEXT, "the host compiler".into()));
         host_text = Some(HOST_TEXT.into());
@@ -103,22 +101,55 @@ pub(crate) fn graph(
         subject: template.subject.clone(),
         command: NvccCommand {
             program: nvcc.program.clone(),
-            args: shared_args,
+            args: shared_args.clone(),
             env: Arc::clone(&template.env),
             root: context.root.into(),
             has_syntax_only: context.toolkit.grammar.knows(SYNTAX_ONLY),
         },
         passes,
         constants: typing.constants.clone(),
+        selection: typing.selection.clone(),
+        families: instances.families.clone(),
         host_checker,
         host_text,
     };
     let mut step = template.task(task, None);
-    step.tools = [vec![nvcc.program.clone()], compile.tools].concat();
-    step.facts = compile.facts;
+    step.tools = [vec![nvcc.program.clone()], compile.tools.clone()].concat();
+    step.facts.clone_from(&compile.facts);
     step.files.clone_from(&compile.files);
     graph.steps.push(step);
-    Ok((graph, Remarks { files: compile.files, ..Remarks::default() }))
+    Ok((graph, Remarks { files: compile.files.clone(), ..Remarks::default() }))
+}
+
+/// The steps that write the templates of a source's families in `folder`, as `arch` has them.
+pub(crate) fn templates_graph(
+    nvcc: &Nvcc<'_>,
+    job: &Job<'_>,
+    arch: Arch,
+    folder: PathBuf,
+) -> Result<Graph> {
+    let mut graph = Graph::new(folder, template::OUTPUT);
+    let preprocessor = Preprocessor::new(nvcc, job, "", &graph)?;
+    let pass = Pass { text: template::INPUT.into(), arch, role: Role::Adds, is_host: false };
+    let mut args = pass_args(&pass, &preprocessor.shared_args);
+    args.push(preprocessor.source.clone());
+    graph.steps.push(preprocessor.step(args, &pass.text, "its families".into()));
+    let subject = preprocessor.template.subject.clone();
+    let task = ReadTemplates { subject, names: job.module.families.keys().cloned().collect() };
+    graph.steps.push(preprocessor.template.task(task, None));
+    Ok(graph)
+}
+
+/// What the families of `module` add to it. `product` is that of its `templates_graph`, and
+/// `unique` a word that no other source has.
+pub(crate) fn instances(product: &Path, module: &ModulePlan, unique: &str) -> Result<Instances> {
+    let templates: Vec<Template> = load(product)?;
+    let mut instances = Instances::default();
+    for ((name, family), template) in module.families.iter().zip(templates) {
+        let place = format!("the family `{name}` in {}", module.source.display());
+        instances.add(family, template, unique).map_err(|error| error.within(place))?;
+    }
+    Ok(instances)
 }
 
 /// A compile's arguments without its input, product and target. Debug information goes too, since
@@ -153,16 +184,39 @@ fn pass_args(pass: &Pass, shared_args: &[String]) -> Vec<String> {
 }
 
 /// Makes the steps that preprocess one source.
-struct Preprocessor<'a> {
-    program: &'a Path,
-    /// The step in which nvcc would compile the source.
-    compile: &'a Step,
-    template: &'a StepTemplate,
-    folder: &'a Folder,
-    scope: &'a Arc<HeaderScope>,
+struct Preprocessor {
+    program: PathBuf,
+    /// The source as nvcc gets it.
+    source: String,
+    shared_args: Vec<String>,
+    /// The step in which nvcc would compile the source. It never runs, but the others depend on
+    /// the same tools, files and facts as it would.
+    compile: Step,
+    template: StepTemplate,
+    folder: Folder,
+    scope: Arc<HeaderScope>,
 }
 
-impl Preprocessor<'_> {
+impl Preprocessor {
+    fn new(nvcc: &Nvcc<'_>, job: &Job<'_>, epilogue: &str, graph: &Graph) -> Result<Self> {
+        let subject = job.module.source.display().to_string();
+        let template = nvcc.template(job.group, subject, &graph.folder);
+        let (source, args) = nvcc.compile_args(job, epilogue)?;
+        let call = nvcc.dry_run(args.clone(), &template, graph)?;
+        let inputs = nvcc.compile_inputs(job, &source, &call);
+        let mut compile = nvcc.whole(Tool::Nvcc, None, &call, &template, graph);
+        compile.facts.extend(inputs.host.map(|host| (Cause::HostCompiler, host)));
+        Ok(Self {
+            program: nvcc.program.clone(),
+            shared_args: shared_args(args, &source),
+            source,
+            compile,
+            template,
+            folder: graph.folder.clone(),
+            scope: inputs.scope,
+        })
+    }
+
     fn step(&self, mut args: Vec<String>, output: &str, target: String) -> Step {
         args.extend(["-E".into(), "-o".into(), self.folder.arg(output)]);
         // nvcc writes no depfile beside preprocessed text, but that names its own files.
@@ -170,10 +224,10 @@ impl Preprocessor<'_> {
             depfile: output.into(),
             parse: regions::files,
             texts: vec![output.into()],
-            scope: Arc::clone(self.scope),
+            scope: Arc::clone(&self.scope),
         };
         let Step { label, cost, .. } =
-            self.template.step(Tool::TypesPreprocessor, self.program.into(), Some(target));
+            self.template.step(Tool::TypesPreprocessor, self.program.clone(), Some(target));
         Step {
             label,
             cost,
@@ -186,8 +240,8 @@ impl Preprocessor<'_> {
     }
 }
 
-/// The interface that a finished graph has as its product.
-pub(crate) fn load(product: &Path) -> Result<Interface> {
+/// What a finished graph has as its product.
+pub(crate) fn load<T: serde::de::DeserializeOwned>(product: &Path) -> Result<T> {
     serde_json::from_slice(&std::fs::read(product).cannot("read", product)?)
         .map_err(|cause| Error::io(cause.to_string()))
 }

@@ -27,6 +27,8 @@ pub(super) enum Question {
     Bytes(String, u64),
     /// An expression's type and value, as the variable `gpu_build_value_<answer>`.
     Value(String),
+    /// A type as it is lowered: what the kernel `gpu_build_type_<answer>` takes a pointer to.
+    Type(String),
 }
 
 impl Question {
@@ -45,6 +47,10 @@ impl Question {
             Self::Stride(ty) => {
                 format!("template {global} void gpu_build_stride<{id}>({ty} *, {ty} **);")
             }
+            Self::Type(ty) => format!(
+                "typedef {ty} gpu_build_alias_{id}; \
+                 extern \"C\" {global} void gpu_build_type_{id}(gpu_build_alias_{id} *) {{}}"
+            ),
             Self::Value(expression) => {
                 format!("{device} auto gpu_build_value_{id} = ({expression});")
             }

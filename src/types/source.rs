@@ -15,6 +15,9 @@ use crate::sys::digest::Digest;
 /// A kernel of this name takes a pointer to a host function's result, and then its parameters.
 pub(super) const TWIN: &str = "gpu_build_function_";
 
+/// What the names in the C++ that we add to a source start with.
+pub(super) const PREFIX: &str = "gpu_build_";
+
 /// A range of the text, and what replaces it.
 pub(super) type Edit = (Range<usize>, String);
 
@@ -24,8 +27,8 @@ pub(super) struct SourceText<'a> {
     pub is_host: bool,
     /// What the front end is to get, before any edit. Its offsets are those of `regions`.
     base: Cow<'a, str>,
-    tokens: Vec<Token<'a>>,
-    items: Vec<Item<'a>>,
+    pub tokens: Vec<Token<'a>>,
+    pub items: Vec<Item<'a>>,
 }
 
 /// An `extern "C"` host function.
@@ -184,7 +187,7 @@ impl<'a> SourceText<'a> {
     }
 
     /// A function's name, after those of its namespaces or its class.
-    fn full_name(&self, item: &Item<'a>) -> Option<Vec<&'a str>> {
+    pub fn full_name(&self, item: &Item<'a>) -> Option<Vec<&'a str>> {
         let name = item.name.filter(|_| item.parameters.is_some())?;
         let mut start = name;
         while start >= item.range.start + 2 && self.tokens[start - 1].text == "::" {
@@ -243,6 +246,7 @@ impl<'a> SourceText<'a> {
                 all.extend(part.first().map(|name| Named::new(&item.scope, &[name.text], origin)));
             }
         }
+        all.retain(|named| !named.path.contains(PREFIX));
         all
     }
 

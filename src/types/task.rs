@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::front_end::{FrontEnd, NvccCommand};
 use super::host_compiler::HostChecker;
+use super::instances::Declared;
 use super::source::{self, SourceText};
 use super::{device, host};
 use crate::arch::Arch;
@@ -12,6 +13,7 @@ use crate::engine::graph::{Folder, Task};
 use crate::error::{Error, Result};
 use crate::interface::{self, Interface, Role, TargetInterface};
 use crate::logic;
+use crate::plan::typing::Selection;
 use crate::sys::digest::Digest;
 use crate::sys::text::find;
 
@@ -26,6 +28,8 @@ pub(super) struct ReadTypes {
     pub passes: Vec<Pass>,
     /// Names and globs.
     pub constants: Vec<String>,
+    pub selection: Selection,
+    pub families: Vec<Declared>,
     pub host_checker: Option<HostChecker>,
     /// For a C++ source, the file with its text as it is really compiled, which is not as CUDA.
     pub host_text: Option<String>,
@@ -62,11 +66,21 @@ impl Task for ReadTypes {
 
     fn key(&self) -> Digest {
         // Every field is named here, so that a new one cannot be forgotten.
-        let Self { subject, command, passes, constants, host_checker, host_text } = self;
+        let Self {
+            subject,
+            command,
+            passes,
+            constants,
+            selection,
+            families,
+            host_checker,
+            host_text,
+        } = self;
         // The step has nvcc among its tools, and the variables that matter among its facts.
         // Where the package lies must not count.
         let NvccCommand { args, has_syntax_only, program: _, env: _, root: _ } = command;
-        let fields = (subject, args, has_syntax_only, passes, constants, host_checker, host_text);
+        let wanted = (constants, selection, families);
+        let fields = (subject, args, has_syntax_only, passes, wanted, host_checker, host_text);
         Digest::of_all([*logic::OF_TYPES, Digest::of(format!("{fields:?}"))])
     }
 
@@ -127,11 +141,12 @@ impl ReadTypes {
             source: &SourceText::new(regions, pass.is_host),
             folder: &folder.join("probes"),
             arch: pass.arch,
+            selection: &self.selection,
             lowered: Default::default(),
             answers: Default::default(),
         };
         if !pass.is_host {
-            return device::interface(&mut front_end, &self.constants);
+            return device::interface(&mut front_end, &self.constants, &self.families);
         }
         let real_text = self.host_text.as_ref().map(|file| read_text(folder, file)).transpose()?;
         host::interface(&mut front_end, self.host_checker.as_ref(), real_text)
@@ -159,6 +174,8 @@ mod tests {
             },
             passes: vec![Pass { text: "0.i".into(), arch, role: Role::Adds, is_host: false }],
             constants: Vec::new(),
+            selection: Selection::default(),
+            families: Vec::new(),
             host_checker: None,
             host_text: None,
         };
@@ -178,6 +195,7 @@ mod tests {
             key(|task| task.passes[0].role = Role::Agrees),
             key(|task| task.passes[0].is_host = true),
             key(|task| task.constants.push("TILE".into())),
+            key(|task| task.selection.bind.push("k".into())),
             key(|task| task.host_text = Some("host.i".into())),
         ];
         assert_eq!(BTreeSet::from(keys).len(), keys.len());

@@ -15,6 +15,7 @@ mod diagnostics;
 mod diff;
 mod doctor;
 mod engine;
+mod families;
 mod flags;
 mod groups;
 mod hidden_inputs;

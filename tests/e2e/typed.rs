@@ -16,7 +16,7 @@ fn bindings(sandbox: &Sandbox) -> String {
 }
 
 /// A crate that depends on cudarc as the examples do.
-fn with_cudarc(name: &str, metadata: &str, main: &str) -> Sandbox {
+pub fn with_cudarc(name: &str, metadata: &str, main: &str) -> Sandbox {
     let sandbox = Sandbox::new(name);
     let extra = format!(
         "[workspace]\n[dependencies]\n{}",

@@ -100,6 +100,17 @@ functions! {
     Build::incremental => Setter<bool>;
     Build::dev_incremental => fn(&mut Build) -> &mut Build;
 
+    Build::family => Setter2<Text, Family>;
+    Build::suffix => Setter2<Text, Text>;
+    Build::map_type => Setter2<Text, Text>;
+    Build::bind => Setter<Text>;
+    Build::opaque => Setter<Text>;
+    Family::new => fn() -> Family;
+    Family::source => fn(Family, PathBuf) -> Family;
+    Family::with => fn(Family, Text, [u32; 2]) -> Family;
+    Family::except => fn(Family, [(Text, bool); 1]) -> Family;
+    Family::shared_memory => fn(Family, Text) -> Family;
+
     probe => fn() -> Probe;
     try_probe => fn() -> Result<Probe>;
     Probe::toolkit_version => fn(&Probe) -> Option<(u32, u32)>;

@@ -7,6 +7,7 @@ mod support;
 
 mod api;
 mod commands;
+mod families;
 mod prebuilt_folders;
 mod program;
 mod toolkit_folders;

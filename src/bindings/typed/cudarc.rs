@@ -6,7 +6,8 @@ use quote::quote;
 
 use super::members::{NamedKernel, NamedVariable};
 use super::names::code;
-use super::source::{Emitter, parameter_names};
+use super::parameters::{RESERVED, argument, element, label, parameter_names, parameter_type};
+use super::source::Emitter;
 use super::types::number;
 use crate::interface::{Signature, Type};
 
@@ -41,12 +42,12 @@ impl Emitter<'_> {
         let alias = named.method.alias();
         let attribute = named.method.alias_attribute(&kernel.name);
         let constant = named.constant.own();
-        let names = parameter_names(signature, "stream config None Some Ok Err");
+        let names = parameter_names(signature, RESERVED);
         let mut types = Vec::new();
         let mut values = Vec::new();
         for (name, (_, ty)) in names.iter().zip(&signature.parameters) {
-            types.push(self.parameter_type(ty));
-            values.push(argument(name, ty));
+            types.push(parameter_type(self.types, ty, None));
+            values.push(argument(self.types, name, ty));
         }
         let bounds = kernel
             .max_threads
@@ -54,50 +55,41 @@ impl Emitter<'_> {
             .unwrap_or_default();
         let doc = format!(" Launches {}{bounds}.{}", code(&kernel.name), named.method.note());
         let index = number(index as u64);
-        let parameters = quote! {
-            &self, stream: &'a driver::CudaStream, config: driver::LaunchConfig, #(#names: #types),*
+        let shared_memory = kernel.shared_memory.unwrap_or(0);
+        let label = label(kernel);
+        let head = quote! {
+            <'a, C: launch::Configuration>(
+                &self, stream: &'a driver::CudaStream, config: C, #(#names: #types),*
+            ) -> Result<(), C::Error>
         };
+        let forward = quote!({ unsafe { self.#method(stream, config, #(#names),*) } });
+        let enumerated = named.enumerated.as_ref().map(|names| {
+            let name = &names.method;
+            let doc = format!(" Launches {}{bounds}.", named.with_enumerators());
+            let safety = format!(" As for [`Self::{method}`].");
+            quote! {
+                #[doc = #doc]
+                ///
+                /// # Safety
+                #[doc = #safety]
+                pub unsafe fn #name #head #forward
+            }
+        });
         quote! {
             #[doc = #doc]
             ///
             /// # Safety
             /// The kernel must stay within its buffers, given `config` and these arguments.
-            pub unsafe fn #method<'a>(#parameters) -> Result<(), driver::DriverError> {
+            pub unsafe fn #method #head {
                 #(#values)*
                 unsafe {
-                    stream.launch_builder(self.loaded.function(#index, Self::#constant)?)
-                        #(.arg(&#names.0))*
-                        .launch(config)
-                }?;
-                Ok(())
+                    self.loaded.function(#index, Self::#constant).map_err(launch::Error::Driver).map_err(C::error)?
+                        .launch(#label, stream, config.into(), #shared_memory, &[#(launch::pointer(&#names.0)),*])
+                }.map_err(C::error)
             }
             #attribute
-            pub unsafe fn #alias<'a>(#parameters) -> Result<(), driver::DriverError> {
-                unsafe { self.#method(stream, config, #(#names),*) }
-            }
-        }
-    }
-
-    /// What a cudarc buffer of `ty` holds. It has device addresses as numbers.
-    fn element(&self, ty: &Type) -> TokenStream {
-        if let Type::Pointer { .. } = ty {
-            quote!(u64)
-        } else {
-            self.types.rust(ty, &quote!(super::types::))
-        }
-    }
-
-    /// What a launch method takes for a kernel's parameter of type `ty`.
-    fn parameter_type(&self, ty: &Type) -> TokenStream {
-        let Type::Pointer { to, is_const } = ty else {
-            return self.types.rust(ty, &quote!(super::types::));
-        };
-        let element = self.element(to);
-        match (&**to, is_const) {
-            (Type::Void, true) => quote!(impl launch::AnyIn<'a>),
-            (Type::Void, false) => quote!(impl launch::AnyOut<'a>),
-            (_, true) => quote!(impl launch::In<'a, #element>),
-            (_, false) => quote!(impl launch::Out<'a, #element>),
+            pub unsafe fn #alias #head #forward
+            #enumerated
         }
     }
 
@@ -106,7 +98,8 @@ impl Emitter<'_> {
         let NamedVariable { variable, ty, .. } = named;
         let constant = named.constant.own();
         let mut tokens = TokenStream::new();
-        let element = self.element(if let Type::Array(inner, _) = ty { inner } else { ty });
+        let element =
+            element(self.types, if let Type::Array(inner, _) = ty { inner } else { ty }, None);
         let doc = format!("{what}{}", named.method.note());
         for (attribute, method) in [
             (quote!(#[doc = #doc]), named.method.own()),
@@ -122,14 +115,5 @@ impl Emitter<'_> {
             });
         }
         tokens
-    }
-}
-
-/// The statement that turns the parameter `name` into a tuple, whose first field the kernel gets.
-fn argument(name: &Ident, ty: &Type) -> TokenStream {
-    match ty {
-        Type::Pointer { is_const: true, .. } => quote!(let #name = #name.read(stream);),
-        Type::Pointer { is_const: false, .. } => quote!(let #name = #name.write(stream);),
-        _ => quote!(let #name = (launch::Value(#name),);),
     }
 }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use proc_macro2::Ident;
+
 use super::names::{self, Name, Scope};
 use super::types::Types;
 use crate::device::symbol::is_mangled;
@@ -15,6 +17,21 @@ pub(super) struct NamedKernel<'a> {
     pub constant: Name,
     /// `None` if its parameters are not bound.
     pub pack: Option<Name>,
+    /// Further names for those three, with enumerators in place of their numbers.
+    pub enumerated: Option<Enumerated>,
+}
+
+pub(super) struct Enumerated {
+    pub method: Ident,
+    pub constant: Ident,
+    pub pack: Ident,
+}
+
+impl NamedKernel<'_> {
+    /// Its name in C++, for a doc comment.
+    pub fn with_enumerators(&self) -> String {
+        names::code(self.kernel.with_enumerators.as_ref().unwrap_or(&self.kernel.name))
+    }
 }
 
 pub(super) struct NamedVariable<'a> {
@@ -26,10 +43,11 @@ pub(super) struct NamedVariable<'a> {
 }
 
 /// Programs rely on which item gets a contested short name, so the order of taking must stay.
+/// The scope has all the names that the source's type has so far.
 pub(super) fn all<'a>(
     interface: &'a Interface,
     types: &Types,
-) -> (Vec<NamedKernel<'a>>, Vec<NamedVariable<'a>>) {
+) -> (Vec<NamedKernel<'a>>, Vec<NamedVariable<'a>>, Scope) {
     let mut members = Scope::new("load module function __IMAGES");
     let mut packs = Scope::new("u8");
     let mut kernels = Vec::new();
@@ -58,6 +76,7 @@ pub(super) fn all<'a>(
             method: members.name(method, &lasting),
             constant: members.name(constant, &lasting.to_uppercase()),
             pack: pack.map(|pack| packs.name(pack, &lasting)),
+            enumerated: None,
         });
     }
     let mut named_variables = Vec::new();
@@ -71,7 +90,32 @@ pub(super) fn all<'a>(
             constant: members.name(constant, &lasting.to_uppercase()),
         });
     }
-    (named_kernels, named_variables)
+    add_enumerated(&mut named_kernels, &mut members, &mut packs);
+    (named_kernels, named_variables, members)
+}
+
+/// These come last, and only where no other item wants them, so that they displace nothing.
+fn add_enumerated(kernels: &mut [NamedKernel<'_>], members: &mut Scope, packs: &mut Scope) {
+    let wishes = |named: &NamedKernel<'_>| {
+        let base = names::of_cpp(named.kernel.with_enumerators.as_ref()?);
+        Some([base.to_uppercase(), names::camel_case(&base), base])
+    };
+    let mut counts: BTreeMap<String, usize> = BTreeMap::new();
+    for [_, pack, _] in kernels.iter().filter_map(wishes) {
+        *counts.entry(pack.to_uppercase()).or_default() += 1;
+    }
+    for named in kernels {
+        let Some([constant, pack, method]) = wishes(named) else { continue };
+        let is_free =
+            members.is_free(&method) && members.is_free(&constant) && packs.is_free(&pack);
+        if is_free && counts[&pack.to_uppercase()] == 1 {
+            named.enumerated = Some(Enumerated {
+                method: members.take(&method),
+                constant: members.take(&constant),
+                pack: packs.take(&pack),
+            });
+        }
+    }
 }
 
 /// Each kernel with its symbol, and what its short names are made from. Overloads get their

@@ -2,8 +2,13 @@
 
 mod constants;
 mod cudarc;
+mod elements;
+mod families;
+mod handles;
+mod mapped;
 mod members;
 mod names;
+mod parameters;
 mod source;
 mod types;
 
@@ -13,8 +18,12 @@ use std::path::Path;
 use proc_macro2::{Ident, TokenStream};
 use quote::quote;
 
+use self::elements::Elements;
+use self::handles::Handles;
+use self::mapped::Mapped;
 use self::names::{Scope, code};
-use self::source::{Emitted, Emitter, parameter_names};
+use self::parameters::parameter_names;
+use self::source::{Emitted, Emitter};
 use self::types::Types;
 use super::model::GroupModel;
 use crate::error::{Error, Result};
@@ -28,20 +37,28 @@ pub(super) fn items(
 ) -> Result<TokenStream> {
     let mut interfaces = interfaces.clone();
     let definitions = interface::across_sources(&mut interfaces);
-    let types = &Types::new(definitions, &interfaces);
+    let mapped = Mapped::new(&group.keys.types, &interfaces)?;
+    let types = &Types::new(definitions, &interfaces, mapped);
     let for_cudarc = group.keys.typed == Some(Typed::Cudarc);
-    let launches = for_cudarc && group.output != Output::StaticLib;
-    let sources = sources(model, &interfaces, types, launches);
+    let launches = group.launches();
+    let elements = Elements::new(&interfaces, types);
+    let mut handles = Handles::default();
+    let sources = sources(model, &interfaces, types, launches, elements.as_ref(), &mut handles)?;
     let items = sources.iter().map(|source| &source.item);
     let methods = sources.iter().map(|source| &source.methods);
     let packs = sources.iter().map(|source| &source.packs);
     let type_module = types.module(for_cudarc);
     let constants = constants::module(group, &interfaces)?;
     let ffi = (group.output == Output::StaticLib).then(|| ffi(&interfaces, types));
-    let launch = launches.then(launch_module).transpose()?;
+    let launch = if launches {
+        Some(template(include_str!("../../../templates/bindings/launch.rs.in"))?)
+    } else {
+        elements.as_ref().map(|_| families::plain_launch_module())
+    };
+    let families = elements.map(|all| families::module(&all, &handles, launches)).transpose()?;
     let imports = launches.then(|| {
         quote!(
-            use ::cudarc::driver::{self, PushKernelArg};
+            use ::cudarc::driver;
             use ::std::sync::Arc;
             use super::launch;
         )
@@ -54,6 +71,7 @@ pub(super) fn items(
         /// For each source, a struct with the arguments of each kernel, for any loader to launch.
         pub mod args { #(#packs)* }
         #launch
+        #families
         // Apart from the modules' constants, which a parameter of the same name would be matched with.
         mod methods { use super::gpu_info; #imports #(#methods)* }
     })
@@ -65,8 +83,10 @@ fn sources(
     interfaces: &Interfaces,
     types: &Types,
     launches: bool,
-) -> Vec<Emitted> {
-    let mut type_names = Scope::default();
+    elements: Option<&Elements>,
+    handles: &mut Handles,
+) -> Result<Vec<Emitted>> {
+    let mut type_names = Scope::new(if elements.is_some() { "Element" } else { "" });
     let mut pack_names = Scope::default();
     // Every source takes its names, so that they do not depend on which sources are on.
     let mut short_names = Vec::new();
@@ -79,10 +99,13 @@ fn sources(
         let name = type_names.name(short, &lasting_name(&module.path));
         let packs = pack_names.take(&module.source.constant.to_lowercase());
         if let Some(interface) = interfaces.get(&module.source.stem) {
-            sources.push(Emitter { module, interface, types, name, packs, launches }.emit());
+            sources.push(
+                Emitter { module, interface, types, name, packs, launches, elements }
+                    .emit(handles)?,
+            );
         }
     }
-    sources
+    Ok(sources)
 }
 
 /// It is the same on Windows, and when another source comes to have this one's stem.
@@ -92,10 +115,9 @@ fn lasting_name(source: &str) -> String {
     names::lasting(&names::camel_case(&names::valid(&stem)), &[&path])
 }
 
-fn launch_module() -> Result<TokenStream> {
-    let template = include_str!("../../../templates/bindings/launch.rs.in");
-    let fault = |cause| Error::io(format!("the template for cudarc is not Rust: {cause}"));
-    template.parse::<TokenStream>().map_err(fault)
+fn template(text: &str) -> Result<TokenStream> {
+    let fault = |cause| Error::io(format!("a template of the bindings is not Rust: {cause}"));
+    text.parse::<TokenStream>().map_err(fault)
 }
 
 /// A line for a module's documentation on each thing that it lacks.

@@ -182,6 +182,30 @@ pub(super) fn of_cpp(text: &str) -> String {
     words.join("_")
 }
 
+/// `k< ::H, (int)64, (bool)0> ` gives `k<H, 64, false>`.
+pub(super) fn tidy(text: &str) -> String {
+    let tokens = tokens::all(text);
+    let mut tidy = String::new();
+    let mut cast = String::new();
+    let mut at = 0;
+    while let Some(token) = tokens.get(at) {
+        let follows_word = at > 0 && tokens[at - 1].is_word();
+        match token.text {
+            "(" => {
+                cast = tokens::spelled(tokens::inside(&tokens, at));
+                at = tokens::after_group(&tokens, at) - 1;
+            }
+            "::" if tidy.is_empty() || tidy.ends_with(['<', ' ']) => {}
+            "," => tidy += ", ",
+            "0" | "1" if cast == "bool" => tidy += &(token.text == "1").to_string(),
+            word if token.is_word() && follows_word => tidy += &format!(" {word}"),
+            other => tidy += other,
+        }
+        at += 1;
+    }
+    tidy
+}
+
 /// Users' text in a doc comment: as code, so that nothing in it is read as Markdown.
 pub(super) fn code(text: &str) -> String {
     format!("`{}`", text.replace(|c: char| c == '`' || c.is_control(), "'"))
@@ -197,6 +221,10 @@ mod tests {
         assert_eq!(
             of_cpp("ns::tb<(bool)1, ( ::ns::E)7, (int)-2, ::__half *, (unsigned int)4u> "),
             "ns_tb_true_7_neg2_half_ptr_4"
+        );
+        assert_eq!(
+            tidy("ns::k< ::H, unsigned int, (int)-3, (bool)0> "),
+            "ns::k<H, unsigned int, -3, false>"
         );
         let mangled = [
             "Params",

@@ -6,13 +6,18 @@ use proc_macro2::{Ident, Literal, TokenStream};
 use quote::{format_ident, quote};
 
 use super::cudarc;
+use super::elements::Elements;
+use super::families::Methods;
+use super::handles::Handles;
 use super::members::{self, NamedKernel, NamedVariable};
-use super::names::{Name, Scope, code};
+use super::names::{Name, code};
+use super::parameters::parameter_names;
 use super::types::{Types, number};
 use crate::bindings::emit::option;
 use crate::bindings::model::ModuleModel;
 use crate::device::symbol::stable;
-use crate::interface::{Interface, Signature, Type};
+use crate::error::Result;
+use crate::interface::{Interface, Signature};
 
 /// What a source adds to its group's module, to the private module of impls, and to `args`.
 pub(super) struct Emitted {
@@ -30,16 +35,18 @@ pub(super) struct Emitter<'a> {
     pub packs: Ident,
     /// Whether it is loaded and launched with cudarc.
     pub launches: bool,
+    /// `None` if the group has no family.
+    pub elements: Option<&'a Elements>,
 }
 
 impl Emitter<'_> {
-    pub fn emit(&self) -> Emitted {
+    pub fn emit(&self, handles: &mut Handles) -> Result<Emitted> {
         let Self { packs: pack_module, interface, .. } = self;
         let name = self.name.own();
         let module = format_ident!("{}", self.module.source.constant);
         let built = self.module.kernels.iter().map(|built| (stable(&built.0), built));
         let built = BTreeMap::from_iter(built);
-        let (kernels, variables) = members::all(interface, self.types);
+        let (kernels, variables, mut names) = members::all(interface, self.types);
         let mut items = Vec::new();
         let mut packs = Vec::new();
         for (index, named) in kernels.iter().enumerate() {
@@ -53,6 +60,11 @@ impl Emitter<'_> {
             }
         }
         items.extend(variables.iter().map(|named| self.variable(named)));
+        if let Some(elements) = self.elements {
+            let methods =
+                Methods { source: name, types: self.types, elements, launches: self.launches };
+            items.extend(methods.all(interface, &kernels, &mut names, handles)?);
+        }
         let notes = interface.variables.values().filter_map(|variable| {
             let why = variable.ty.as_ref().err()?;
             Some(format!(" The variable {} has no binding: {why}.", code(&variable.name)))
@@ -71,7 +83,7 @@ impl Emitter<'_> {
         };
         let loading = self.launches.then(|| cudarc::loading(&module));
         let packs_doc = format!(" The arguments of each kernel of {}.", code(&self.module.path));
-        Emitted {
+        Ok(Emitted {
             item: quote!(#[doc = #doc] #(#[doc = ""] #[doc = #notes])* #item #alias),
             methods: quote! {
                 impl super::#name {
@@ -81,7 +93,7 @@ impl Emitter<'_> {
                 }
             },
             packs: quote!(#[doc = #packs_doc] pub mod #pack_module { #(#packs)* }),
-        }
+        })
     }
 
     /// `built` is the kernel's symbol in this build, and whether each image has it.
@@ -101,12 +113,18 @@ impl Emitter<'_> {
         let own = constant.own();
         let alias = constant.alias();
         let attribute = constant.alias_attribute(&kernel.name);
+        let enumerated = named.enumerated.as_ref().map(|names| {
+            let name = &names.constant;
+            let doc = format!(" The kernel {}.", named.with_enumerators());
+            quote!(#[doc = #doc] pub const #name: gpu_info::Kernel = Self::#own;)
+        });
         // rustc would go through all of the module's kernels for each constant that named them.
         quote! {
             #[doc = #doc]
             pub const #own: gpu_info::Kernel =
                 gpu_info::Kernel { name: #symbol, images: Self::__IMAGES, present: &[#(#present),*] };
             #attribute pub const #alias: gpu_info::Kernel = Self::#own;
+            #enumerated
         }
     }
 
@@ -129,11 +147,26 @@ impl Emitter<'_> {
             name.note()
         );
         let count = number(fields.len() as u64);
+        // A type from `types` need not have `Debug`.
+        let is_own = !signature.types().any(|ty| self.types.holds_mapped(ty));
+        let debug = is_own.then(|| quote!(, Debug));
+        let enumerated = named.enumerated.as_ref().map(|names| {
+            let name = &names.pack;
+            quote!(pub use self::#pack as #name;)
+        });
+        let shared_memory = kernel.shared_memory.map(|bytes| {
+            quote! {
+                /// The bytes of dynamic shared memory that `shared-memory` gives it.
+                pub const SHARED_MEMORY: u32 = #bytes;
+            }
+        });
         quote! {
-            #[doc = #doc] #[derive(Clone, Copy, Debug)]
+            #[doc = #doc] #[derive(Clone, Copy #debug)]
             pub struct #pack { #(pub #fields: #types),* }
             #alias
+            #enumerated
             impl #pack {
+                #shared_memory
                 /// The kernel that takes them.
                 pub const KERNEL: super::super::gpu_info::Kernel = super::super::#source::#constant;
                 /// The most threads in a block, from `__launch_bounds__`.
@@ -172,13 +205,4 @@ impl Emitter<'_> {
 
 fn launch_bound(bound: Option<u32>) -> TokenStream {
     option(bound.map(Literal::u32_unsuffixed).map(|bound| quote!(#bound)))
-}
-
-/// The source's names, and `arg0`, `arg1` and so on where it has none.
-pub(super) fn parameter_names(signature: &Signature, reserved: &str) -> Vec<Ident> {
-    let mut scope = Scope::new(reserved);
-    let name = |(index, (name, _)): (usize, &(String, Type))| {
-        scope.take(&if name.is_empty() { format!("arg{index}") } else { name.clone() })
-    };
-    signature.parameters.iter().enumerate().map(name).collect()
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use proc_macro2::{Ident, Literal, TokenStream};
 use quote::{format_ident, quote};
 
+use super::mapped::{self, Mapped};
 use super::names::{self, Name, Scope, code};
 use crate::device::symbol::{is_mangled, parts};
 use crate::interface::arrange::{Arranged, Slot, arrange};
@@ -17,6 +18,7 @@ pub(super) struct Types {
     names: BTreeMap<String, Name>,
     /// A type has a lasting name for each source that uses it. These are all but the first.
     aliases: Vec<(String, Ident)>,
+    mapped: Mapped,
 }
 
 pub(super) fn number(value: u64) -> Literal {
@@ -30,7 +32,12 @@ pub(super) fn scalar(scalar: Scalar) -> TokenStream {
 
 impl Types {
     /// `interfaces` are those that `definitions` were gathered from.
-    pub fn new(definitions: BTreeMap<String, Definition>, interfaces: &Interfaces) -> Self {
+    pub fn new(
+        mut definitions: BTreeMap<String, Definition>,
+        interfaces: &Interfaces,
+        mapped: Mapped,
+    ) -> Self {
+        mapped.relax_tensor_map(&mut definitions);
         let mut scope =
             Scope::new("bool str usize isize f32 f64 i8 i16 i32 i64 i128 u8 u16 u32 u64 u128");
         // A global type keeps its name even if another would be given the same.
@@ -58,7 +65,25 @@ impl Types {
                 }
             }
         }
-        Self { definitions, names, aliases }
+        Self { definitions, names, aliases, mapped }
+    }
+
+    /// Whether the key `types` gives `ty` a Rust type.
+    pub fn is_mapped(&self, ty: &Type) -> bool {
+        self.mapped.get(ty).is_some()
+    }
+
+    /// Whether a value of `ty` is of such a type, or holds one.
+    pub fn holds_mapped(&self, ty: &Type) -> bool {
+        let is_mapped = |mut ty: &Type| {
+            while let Type::Array(inner, _) = ty {
+                ty = inner;
+            }
+            self.is_mapped(ty)
+        };
+        let held = interface::held_by(ty.held(), &self.definitions).into_iter();
+        let mut fields = held.flat_map(|name| self.definitions[name].fields());
+        is_mapped(ty) || fields.any(|field| is_mapped(&field.ty))
     }
 
     /// `ty` in words, as part of another item's short name.
@@ -78,15 +103,31 @@ impl Types {
 
     /// `ty` as seen from where `path` leads to the module `types`.
     pub fn rust(&self, ty: &Type, path: &TokenStream) -> TokenStream {
+        self.with_leaf(ty, path, None)
+    }
+
+    /// The same, with `leaf` for what `ty` is, or is an array of or points to.
+    pub fn with_leaf(
+        &self,
+        ty: &Type,
+        path: &TokenStream,
+        leaf: Option<&TokenStream>,
+    ) -> TokenStream {
+        if let Some(leaf) = leaf.filter(|_| ty.leaf() == ty) {
+            return leaf.clone();
+        }
+        if let Some(rust) = self.mapped.get(ty) {
+            return rust.clone();
+        }
         match ty {
             Type::Void => quote!(::core::ffi::c_void),
             Type::Scalar(own) => scalar(*own),
             Type::Pointer { to, is_const } => {
-                let to = self.rust(to, path);
+                let to = self.with_leaf(to, path, leaf);
                 if *is_const { quote!(*const #to) } else { quote!(*mut #to) }
             }
             Type::Array(inner, length) => {
-                let inner = self.rust(inner, path);
+                let inner = self.with_leaf(inner, path, leaf);
                 let length = number(*length);
                 quote!([#inner; #length])
             }
@@ -100,6 +141,12 @@ impl Types {
     pub fn module(&self, for_cudarc: bool) -> TokenStream {
         let items = self.definitions.iter().map(|(symbol, definition)| {
             let name = self.names[symbol].own();
+            if let Some(rust) = self.mapped.get(&Type::Named(symbol.clone())) {
+                let doc = format!(" What `types` gives for {}.", code(&parts(symbol).join(" ")));
+                let alias = self.names[symbol].type_alias(symbol);
+                let checks = mapped::assertions(symbol, rust, definition.layout);
+                return quote!(#[doc = #doc] pub type #name = #rust; #alias #checks);
+            }
             let item = self.item(symbol, definition);
             let alias = self.alias(symbol, definition);
             let traits = (for_cudarc && definition.layout.is_some()).then(|| {
@@ -114,9 +161,10 @@ impl Types {
             let own = self.names[key].own();
             quote!(#[doc(hidden)] pub use self::#own as #alias;)
         });
+        let handles = self.mapped.assertions_for_pointers();
         quote! {
             /// The structs, unions and enums that the group's kernels and functions take or point to.
-            pub mod types { #(#items)* #(#aliases)* }
+            pub mod types { #(#items)* #(#aliases)* #handles }
         }
     }
 
@@ -214,12 +262,14 @@ impl Types {
         let packed = arranged.packed.map(number).into_iter();
         let aligned = arranged.aligned.map(number).into_iter();
         let repr = quote!(#[repr(C #(, packed(#packed))* #(, align(#aligned))*)]);
-        if arranged.is_union {
-            let doc = format!(" The union {origin}.{note}");
+        // A type from `types` need not have `Debug`.
+        if arranged.is_union || self.holds_mapped(&Type::Named(symbol.to_owned())) {
+            let keyword = if arranged.is_union { quote!(union) } else { quote!(struct) };
+            let doc = format!(" The {keyword} {origin}.{note}");
             let shown = format!("{name} {{ .. }}");
             let item = quote! {
                 #[doc = #doc] #repr #[derive(Clone, Copy)]
-                pub union #name { #(#fields),* }
+                pub #keyword #name { #(#fields),* }
                 impl ::core::fmt::Debug for #name {
                     // An enum of the source could have any plainer name, and would then be a pattern.
                     fn fmt(&self, __formatter: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {

@@ -7,7 +7,7 @@ use crate::sys::files::file_name;
 use crate::sys::text::{join, size};
 
 use super::{Table, printable};
-use crate::build::report::{Artifact, Report, SpillReport, StepOutcome, StepReport};
+use crate::build::report::{Artifact, Report, SharedMemory, SpillReport, StepOutcome, StepReport};
 use crate::build::verify::Checker;
 use crate::cli::unpack::demangle;
 use crate::settings::Output;
@@ -36,6 +36,7 @@ pub fn artifacts(report: &Report) -> Table {
     }
     table.notes.extend(prebuilt_notes(report));
     table.notes.extend(spill_notes(&report.spills));
+    table.notes.extend(occupancy_notes(&report.shared_memory));
     for fallback in &report.fallbacks {
         table
             .notes
@@ -110,6 +111,31 @@ fn spill_notes(spills: &[SpillReport]) -> Vec<String> {
     let more = spills.len() - notes.len();
     if more > 0 {
         notes.push(format!("{more} smaller spills; --json lists them"));
+    }
+    notes
+}
+
+/// The lowest first.
+fn occupancy_notes(kernels: &[SharedMemory]) -> Vec<String> {
+    let mut all = Vec::new();
+    for kernel in kernels {
+        all.extend(kernel.occupancy.iter().map(|occupancy| (kernel, occupancy)));
+    }
+    all.sort_by(|(_, a), (_, b)| a.percent.total_cmp(&b.percent));
+    let mut notes = Vec::new();
+    for (kernel, occupancy) in all.iter().take(MAX_KERNEL_NOTES) {
+        notes.push(format!(
+            "{}: occupancy {:.0}% at {} threads on {}, with {} of dynamic shared memory",
+            demangle(&kernel.kernel),
+            occupancy.percent,
+            occupancy.block_size,
+            occupancy.target,
+            size(kernel.bytes)
+        ));
+    }
+    let more = all.len() - notes.len();
+    if more > 0 {
+        notes.push(format!("{more} more with `shared-memory`, and no lower; --json lists them"));
     }
     notes
 }

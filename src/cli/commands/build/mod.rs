@@ -1,5 +1,6 @@
 //! No verb: `cargo build`, then a look at the final files.
 
+mod occupancy;
 mod subjects;
 
 use std::path::{Path, PathBuf};
@@ -120,7 +121,8 @@ fn collect_reports(
     let mut unmet = Vec::new();
     let mut libraries = clashes::Libraries::new();
     for script in scripts {
-        for report in read_reports(&script.folder.join(REPORT_FILE))? {
+        for mut report in read_reports(&script.folder.join(REPORT_FILE))? {
+            occupancy::add(&mut report)?;
             let package = report.package.as_deref().unwrap_or_default();
             show_hidden_warnings(script, &report);
             for artifact in report.artifacts.iter().filter(|a| a.output == Output::StaticLib) {
