@@ -27,6 +27,15 @@ class Case:
     trace: Callable[[int], str]
     keys: str = ""
     times_rustc: bool = False
+    # The keys that list that many items, where the source does not hold them.
+    listing: Callable[[int], str] | None = None
+
+
+def family(count: int) -> str:
+    return f'families.k.with = {{ T = ["float", "int"], N = {list(range(count // 2))} }}\nfamilies.k.shared-memory = "N * sizeof(T)"'
+
+
+TEMPLATE: str = "template <class T, int N> __global__ void k(T *p) {}"
 
 
 CASES: dict[str, Case] = {
@@ -35,6 +44,19 @@ CASES: dict[str, Case] = {
         lambda n: f'extern "C" __global__ void k{n}(float *p, int n) {{}}',
         lambda n: f"pub struct K{n}",
         times_rustc=True,
+    ),
+    "instances": Case(
+        "A family of that many instances",
+        lambda n: "" if n else TEMPLATE,
+        lambda n: f'"k<int, {n // 2}>"',
+        listing=family,
+    ),
+    "instances-rustc": Case(
+        "rustc on the bindings of that family",
+        lambda n: "" if n else TEMPLATE,
+        lambda n: f'"k<int, {n // 2}>"',
+        times_rustc=True,
+        listing=family,
     ),
     "references": Case(
         "Structs with a reference member",
@@ -67,6 +89,9 @@ def write_crate(folder: Path, keys: str) -> None:
         f"[build-dependencies]\ngpu-build = {{ path = '{REPOSITORY}', default-features = false }}\n"
         f'[package.metadata.gpu-build]\narchs = "80"\ntyped = true\n{keys}\n'
     )
+    if (folder / "build.rs").exists():
+        # A new one would be compiled again, and that would be counted.
+        return
     (folder / "build.rs").write_text("fn main() { gpu_build::run(); }\n")
     (folder / "src/lib.rs").write_text("")
     shutil.copy(REPOSITORY / "Cargo.lock", folder)
@@ -80,6 +105,8 @@ def build(folder: Path, target: Path, source: str) -> float:
 
 
 def measure(case: Case, count: int, folder: Path, target: Path) -> float:
+    if case.listing:
+        write_crate(folder, case.listing(count))
     seconds = build(folder, target, "\n".join(case.item(n) for n in range(count)))
     bindings = max(target.glob("debug/build/growth-*/out/gpu_build.rs"), key=lambda path: path.stat().st_mtime)
     if case.trace(count - 1) not in bindings.read_text():
