@@ -77,7 +77,8 @@ fn the_examples_build_and_say_what_they_did() {
     sandbox.cargo(&["run", "--locked", "--manifest-path", manifest, "-p", "prebuilt"]).ok();
 }
 
-const EXAMPLES: [(&str, &str); 5] = [
+const EXAMPLES: [(&str, &str); 6] = [
+    ("families", "sm_80 sm_90 compute_90"),
     ("fatbin", "sm_80 sm_86 sm_90 compute_90"),
     ("static-lib", "sm_80 sm_90 compute_90"),
     ("dynamic-parallelism", "sm_80 sm_90 compute_90"),

@@ -51,8 +51,11 @@ fn run(sandbox: &mut Sandbox, line: &str) -> String {
 
 fn enter(sandbox: &mut Sandbox, folder: &str) {
     sandbox.dir = sandbox.path(folder).canonicalize().unwrap();
-    if sandbox.path("prebuilt").exists() {
-        // The page promises that nothing from here on needs a toolkit.
+    if folder == "../saxpy" {
+        // The author has a toolkit, for the last step.
+        sandbox.cuda("13.0");
+    } else if sandbox.path("prebuilt").exists() {
+        // The page promises that a user needs no toolkit.
         sandbox.set("GPU_BUILD_HOME", sandbox.top.join("empty")).set("NVCC", "/absent");
     } else {
         // These versions are compiled already, in the shared target folder.
