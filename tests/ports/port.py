@@ -16,6 +16,8 @@ HERE: Path = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent))
 from published import REPOSITORY, copy_crate  # noqa: E402
 
+import xn  # noqa: E402
+
 WORK: Path = HERE / "target"
 ONE_LINE: str = "fn main() {\n    gpu_build::run();\n}\n"
 
@@ -145,6 +147,17 @@ def candle_types() -> None:
     print(f"{len(kernels)} kernels. With no launch method: {sorted(kernels - methods)}")
 
 
+def xn_families() -> None:
+    """Turns the look-ups of xn's kernels by name into look-ups in families, and checks the crate."""
+    folder = copy_crate("xn", "0.2.13", WORK / "xn")
+    swap(folder, xn.SCRIPT, xn.METADATA, ["bindgen_cuda"], "80")
+    # With these features, cudarc needs no toolkit of its own.
+    xn.replace(folder / "Cargo.toml", '"cuda-version-from-build-system",\n    "dynamic-linking"', '"cuda-13000",\n    "dynamic-loading"')
+    converted, total = xn.port(folder)
+    subprocess.run(["cargo", "check", "--lib", "--features=cuda", "--target-dir", WORK / "build"], cwd=folder, check=True)
+    print(f"{converted} of {total} look-ups use families")
+
+
 def flash_attn() -> None:
     """Two of its 53 files, against CUTLASS in a local repository; then offline, with that gone."""
     folder = without_rust(copy_crate("candle-flash-attn", "0.11.1", WORK / "flash-attn"))
@@ -240,6 +253,7 @@ PORTS: dict[str, Callable[[], None]] = {
     "flash-attn": flash_attn,
     "quant-types": quant_types,
     "candle-types": candle_types,
+    "xn": xn_families,
 }
 
 if __name__ == "__main__":
