@@ -8,9 +8,6 @@ use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
 use crate::support::{REPO, files};
 
-/// Circles that are still to be broken. Take one out when it is gone, and add none.
-const KNOWN_CIRCLES: &[&str] = &["bindings/typed/cudarc -> bindings/typed/source"];
-
 /// A path from the crate's root, such as `["arch", "list", "ArchList"]`.
 type ItemPath = Vec<String>;
 
@@ -47,7 +44,7 @@ fn siblings_import_each_other_in_no_circle() {
     }
     let circles = BTreeSet::from_iter(graph.keys().filter_map(|start| circle(&graph, start)));
     let circles = Vec::from_iter(circles.iter().map(|members| members.join(" -> ")));
-    assert!(circles == KNOWN_CIRCLES, "the circles are not those of KNOWN_CIRCLES: {circles:#?}");
+    assert!(circles.is_empty(), "these import each other in a circle: {circles:#?}");
 }
 
 /// The shortest way from `start` back to it, told from the member whose name sorts first.

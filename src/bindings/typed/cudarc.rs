@@ -7,8 +7,7 @@ use quote::quote;
 use super::members::{NamedKernel, NamedVariable};
 use super::names::code;
 use super::parameters::{RESERVED, argument, element, label, parameter_names, parameter_type};
-use super::source::Emitter;
-use super::types::number;
+use super::types::{Types, number};
 use crate::interface::{Signature, Type};
 
 /// `module` is the constant that holds the source's device code.
@@ -29,7 +28,12 @@ pub(super) fn loading(module: &Ident) -> TokenStream {
     }
 }
 
-impl Emitter<'_> {
+/// Writes the methods for one source's kernels and variables.
+pub(super) struct Cudarc<'a> {
+    pub types: &'a Types,
+}
+
+impl Cudarc<'_> {
     /// `index` is the kernel's place among those that the source's struct has loaded.
     pub(super) fn launcher(
         &self,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use proc_macro2::{Ident, Literal, TokenStream};
 use quote::{format_ident, quote};
 
-use super::cudarc;
+use super::cudarc::{self, Cudarc};
 use super::elements::Elements;
 use super::families::Methods;
 use super::handles::Handles;
@@ -56,7 +56,7 @@ impl Emitter<'_> {
             };
             packs.push(self.pack(pack, named, signature));
             if self.launches {
-                items.push(self.launcher(named, index, signature));
+                items.push(Cudarc { types: self.types }.launcher(named, index, signature));
             }
         }
         items.extend(variables.iter().map(|named| self.variable(named)));
@@ -197,7 +197,7 @@ impl Emitter<'_> {
             #attribute pub const #alias: gpu_info::Variable<#whole> = Self::#constant;
         };
         if self.launches {
-            tokens.extend(self.accessors(named, &what));
+            tokens.extend(Cudarc { types: self.types }.accessors(named, &what));
         }
         tokens
     }
