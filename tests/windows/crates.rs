@@ -18,6 +18,7 @@ fn the_examples_build_and_start() {
         ("static-lib", "sm_80 sm_90 compute_90"),
         ("dynamic-parallelism", "sm_80 sm_90 compute_90"),
         ("hopper-fallback", "tensor_core holds sm_90a"),
+        ("families", "holds"),
     ] {
         let program = Path::new(&sandbox.exe()).with_file_name(format!("{name}.exe"));
         sandbox.run(program, &[]).ok().says(&[holds, "nothing was launched"]);
@@ -29,6 +30,7 @@ fn a_typed_call_is_right_and_a_second_build_compiles_nothing() {
     let source = r#"#define SCALE (2 + 1)
         struct Mixed { char tag; long wide; double value; };
         __global__ void k(Mixed *p, long n) { p->wide = n; }
+        template <class T, int N> __global__ void fill(T *p) { *p = N; }
         extern "C" Mixed scaled(Mixed m, long by) { return {m.tag, m.wide * by, m.value * SCALE}; }
         extern "C" int twice() { return 1; }
         #ifndef __CUDA_ARCH__
@@ -43,13 +45,15 @@ fn a_typed_call_is_right_and_a_second_build_compiles_nothing() {
         let mixed = host::types::Mixed { tag: 1, wide: -7i32, value: 0.5 };
         let scaled = unsafe { host::ffi::scaled(mixed, 6i32) };
         println!("{} {} {}", scaled.wide, scaled.value, host::constants::SCALE);
+        println!("{}", host::K::fill::<f64>(2).unwrap().name());
     }"#;
     let metadata = "archs = \"80-real\"\noutput = \"static-lib\"\n\
         [kernels.host]\nsources = \"kernels/k.cu\"\ntyped = true\nconstants = [\"SCALE\"]\n\
+        families.fill.with = { T = [\"float\", \"double\"], N = [2] }\n\
         [kernels.other]\nsources = \"kernels/other.cu\"";
     let sandbox = Sandbox::new("typed");
     sandbox.package(metadata, main).write("kernels/k.cu", source).write("kernels/other.cu", other);
-    sandbox.cargo(&["run"]).ok().says(&["-42 1.5 3", "both define `twice`;"]);
+    sandbox.cargo(&["run"]).ok().says(&["-42 1.5 3", "_Z4fillIdLi2EEvPT_", "both define `twice`;"]);
 
     sandbox.cargo(&["clean", "-p", "typed"]).ok();
     let second = sandbox.build();
