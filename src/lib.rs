@@ -26,6 +26,8 @@
 
 // Some of the library serves only the command.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+// The fuzzers reach private items.
+#![cfg_attr(fuzzing, allow(missing_docs))]
 
 mod arch;
 mod bindings;

@@ -18,7 +18,7 @@ fn the_examples_build_and_start() {
         ("static-lib", "sm_80 sm_90 compute_90"),
         ("dynamic-parallelism", "sm_80 sm_90 compute_90"),
         ("hopper-fallback", "tensor_core holds sm_90a"),
-        ("families", "holds"),
+        ("families", "sm_80 sm_90 compute_90"),
     ] {
         let program = Path::new(&sandbox.exe()).with_file_name(format!("{name}.exe"));
         sandbox.run(program, &[]).ok().says(&[holds, "nothing was launched"]);
