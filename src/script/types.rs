@@ -21,7 +21,8 @@ pub(super) fn without_compiling(
     controls: &Controls,
     watch: &mut Watch,
 ) -> Result<(BTreeMap<String, Interfaces>, Vec<String>)> {
-    let (mut types, mut warnings, mut missing) = (BTreeMap::new(), Vec::new(), Vec::new());
+    let mut types = BTreeMap::new();
+    let mut warnings = Vec::new();
     let typed = Vec::from_iter(request.groups.iter().filter(|group| group.is_typed()).cloned());
     if typed.is_empty() {
         return Ok((types, warnings));
@@ -29,11 +30,11 @@ pub(super) fn without_compiling(
     let package = request.for_prebuilt();
     let records = Records::open(&package, &typed, None)?;
     watch.expect(package.folder()?);
+    let mut missing = Vec::new();
     for group in typed {
-        records
-            .watched(&package, &group)
-            .into_iter()
-            .for_each(|watched| watch.add_record(&group.name, watched, request.root));
+        if let Some(watched) = records.watched(&package, &group) {
+            watch.add_record(&group.name, watched, request.root);
+        }
         match records.types(&group) {
             Some(recorded) => {
                 warnings.extend(unbound_items(&group, &recorded));
