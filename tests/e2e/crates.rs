@@ -4,14 +4,11 @@ use std::path::Path;
 
 use crate::support::*;
 
-/// The tests of release builds have one profile, so that Cargo compiles the library once for them.
-const RELEASE: &str = "[profile.release]\nlto = \"fat\"\nstrip = true";
-
 #[test]
 fn cuobjdump_lists_the_images_in_a_stripped_lto_executable() {
     let sandbox = Sandbox::new("one-line");
     sandbox
-        .package(&format!("archs = \"80 90a\"\n{RELEASE}"), "fn main() {}")
+        .package("archs = \"80 90a\"", "fn main() {}")
         .write("src/k.cu", K)
         .write("kernels/other.cu", K);
     let before = files(&sandbox.dir);
@@ -21,6 +18,9 @@ fn cuobjdump_lists_the_images_in_a_stripped_lto_executable() {
         "2 of 2 verified by cuobjdump",
         "sm_90a",
     ]);
+    // In a profile of its own, Cargo would compile the library once more.
+    let flags = ["-Clto=fat", "-Cembed-bitcode=yes", "-Cstrip=symbols"];
+    sandbox.cargo(&[&["rustc", "--release", "--"], &flags[..]].concat()).ok();
     let exe = sandbox.exe().replace("/debug/one-line", "/release/one-line");
     let listed = sandbox
         .run(toolkit("13.0").tool("cuobjdump").unwrap(), &["-lelf", "-lptx", &exe])
@@ -225,8 +225,8 @@ fn the_size_budget_covers_every_call_in_a_script() {
 #[test]
 fn dev_archs_frees_debug_builds_from_require_and_the_command_says_so() {
     let sandbox = Sandbox::new("dev-require");
-    let metadata = format!("archs = \"80 90\"\ndev-archs = \"80\"\nrequire = \"A100\"\n{RELEASE}");
-    sandbox.package(&metadata, "fn main() {}").write("kernels/k.cu", K);
+    let metadata = "archs = \"80 90\"\ndev-archs = \"80\"\nrequire = \"A100\"";
+    sandbox.package(metadata, "fn main() {}").write("kernels/k.cu", K);
     sandbox.cli(&["--gpu", "H100"]).ok().says(&["jit", "add --release"]);
     sandbox.cli(&["--archs", "90", "--gpu", "H100"]).ok().never_says("--release");
     sandbox.cli(&["--archs", "90", "--release"]).exits(1).says(&["`require` has A100"]);

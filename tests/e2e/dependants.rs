@@ -38,7 +38,9 @@ fn whoever_builds_decides_the_gpus_and_the_toolkit() {
         .ok()
         .says(&["warning", "`require` has A100"]);
     sandbox.cli(&["--gpu", "RTX 4090"]).ok();
+    // With the same versions, the library is not compiled again.
     let own = sandbox
+        .write("../lib/Cargo.lock", sandbox.read("Cargo.lock"))
         .cli(&["--json", "--manifest-path", "../lib/Cargo.toml"])
         .exits(1)
         .says(&["error: decides-lib: `require` has A100"]);

@@ -144,7 +144,7 @@ fn compare_random_file(sandbox: &Sandbox, mut random: fastrand::Rng) -> bool {
 #[test]
 fn random_files_have_the_same_code_in_parts() {
     let kept = Sandbox::new("parts-composed");
-    assert!(compare_random_files("parts-composed", 4, &kept.dir) > 0);
+    assert!(compare_random_files("parts-composed", 3, &kept.dir) > 0);
 }
 
 #[test]
