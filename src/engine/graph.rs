@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::cause::Cause;
 use super::headers::HeaderScope;
-use crate::error::{IoContext, Result};
+use crate::error::{Error, IoContext, Result};
 use crate::sys::digest::Digest;
 
 /// Steps that share one temporary folder.
@@ -178,6 +178,10 @@ impl Folder {
 
     pub fn write(&self, file: &str, content: impl AsRef<[u8]>) -> Result<()> {
         fs::write(self.join(file), content).cannot("write", file.as_ref())
+    }
+
+    pub fn write_json(&self, file: &str, value: &impl serde::Serialize) -> Result<()> {
+        self.write(file, serde_json::to_vec(value).map_err(|cause| Error::io(cause.to_string()))?)
     }
 }
 

@@ -77,8 +77,8 @@ impl Task for Plan {
 
     fn run(&self, folder: &Folder) -> Result<String> {
         let (decision, blanks) = self.decide(folder)?;
-        write_json(folder, &self.decision, &decision)?;
-        write_json(folder, &self.blanks, &blanks)?;
+        folder.write_json(&self.decision, &decision)?;
+        folder.write_json(&self.blanks, &blanks)?;
         Ok(String::new())
     }
 }
@@ -131,10 +131,6 @@ fn part_text(bare: &Bare, blanks: Blanks, libraries: Option<&Libraries<'_>>) -> 
     let mut edits = libraries.map(|libraries| libraries.unused(&blanks)).unwrap_or_default();
     edits.extend(blanks.into_iter().map(|(range, blank)| (range, blank.text())));
     cpp::rewrite(&bare.text, edits)
-}
-
-fn write_json(folder: &Folder, file: &str, value: &impl Serialize) -> Result<()> {
-    folder.write(file, serde_json::to_vec(value).map_err(|cause| Error::io(cause.to_string()))?)
 }
 
 pub(super) fn read_json<T: for<'de> Deserialize<'de>>(folder: &Folder, file: &str) -> Result<T> {

@@ -89,8 +89,7 @@ impl Task for ReadTypes {
         let is_named = |name: &str| self.constants.iter().any(|pattern| pattern == name);
         let merged = interface::across_targets(each, is_named)
             .map_err(|error| error.within(&self.subject))?;
-        let json = serde_json::to_vec(&merged).map_err(|cause| Error::io(cause.to_string()))?;
-        folder.write(OUTPUT, json)?;
+        folder.write_json(OUTPUT, &merged)?;
         Ok(String::new())
     }
 }

@@ -79,8 +79,7 @@ impl Task for ReadTemplates {
             let place = format!("the family `{name}` in {}", self.subject);
             templates.push(find(&source, name).map_err(|error| error.within(place))?);
         }
-        let json = serde_json::to_vec(&templates).map_err(|cause| Error::io(cause.to_string()))?;
-        folder.write(OUTPUT, json)?;
+        folder.write_json(OUTPUT, &templates)?;
         Ok(String::new())
     }
 }
