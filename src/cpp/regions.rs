@@ -115,11 +115,7 @@ impl<'a> Regions<'a> {
 
     /// The tokens of the user's text.
     pub fn tokens(&self) -> Vec<Token<'a>> {
-        let mut all = Vec::new();
-        for stretch in &self.own {
-            tokens::add(self.text, stretch.clone(), &mut all);
-        }
-        all
+        tokens::in_ranges(self.text, &self.own)
     }
 
     /// Each stretch of text that is from a file, but not one of the toolkit's, with that file.

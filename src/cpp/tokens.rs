@@ -33,6 +33,15 @@ pub fn all(text: &str) -> Vec<Token<'_>> {
     tokens
 }
 
+/// The tokens of these parts of `text`.
+pub fn in_ranges<'a>(text: &'a str, ranges: &[Range<usize>]) -> Vec<Token<'a>> {
+    let mut tokens = Vec::new();
+    for range in ranges {
+        add(text, range.clone(), &mut tokens);
+    }
+    tokens
+}
+
 /// Adds the tokens of a part of `text`.
 pub fn add<'a>(text: &'a str, part: Range<usize>, tokens: &mut Vec<Token<'a>>) {
     let bytes = &text.as_bytes()[..part.end];

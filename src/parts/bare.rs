@@ -48,11 +48,7 @@ impl Bare {
 
     /// The tokens of the user's text.
     pub fn own_tokens(&self) -> Vec<Token<'_>> {
-        let mut all = Vec::new();
-        for stretch in &self.own {
-            tokens::add(&self.text, stretch.clone(), &mut all);
-        }
-        all
+        tokens::in_ranges(&self.text, &self.own)
     }
 
     fn add_own_line(&mut self, line: &str, file: &str, number: usize) {
