@@ -1,4 +1,4 @@
-//! The declarations that stand at namespace scope.
+//! The declarations that stand at namespace scope, or in a class.
 
 mod reader;
 #[cfg(test)]
@@ -22,10 +22,14 @@ pub struct Item<'a> {
     /// Every name by which other code can reach it. This errs one way only: if its form is not
     /// understood it has none, which means that it may be needed whatever is named.
     pub reached_by: Vec<&'a str>,
+    /// Classes without all of which it is of no use, as a member is without its class.
+    pub serves: Vec<&'a str>,
     /// A function's parameters, with their brackets.
     pub parameters: Option<Range<usize>>,
     /// A function's body, with its braces.
     pub body: Option<Range<usize>>,
+    /// What lies between a class's braces.
+    pub members: Option<Range<usize>>,
     /// The tokens before its parameters, its bases, its `=` or its braces.
     words: Vec<&'a str>,
     /// The words in the attributes among those, without the underscores around them.
@@ -70,8 +74,8 @@ struct Block<'a> {
     has_c_linkage: bool,
 }
 
-/// The items in the order of the text. Only namespaces' heads, their braces and stray semicolons
-/// lie between them.
+/// The items in the order of the text. Only namespaces' heads, their braces, labels such as
+/// `public:` and stray semicolons lie between them.
 pub fn all<'a>(tokens: &[Token<'a>]) -> Vec<Item<'a>> {
     let mut items = Vec::new();
     let mut blocks: Vec<Block<'a>> = Vec::new();
@@ -87,6 +91,8 @@ pub fn all<'a>(tokens: &[Token<'a>]) -> Vec<Item<'a>> {
             at += 1;
         } else if tokens[at].text == ";" {
             at += 1;
+        } else if matches!(tokens[at].text, "public" | "protected" | "private") {
+            at += 2;
         } else {
             let mut item = Reader::new(tokens, at, &mut classes).read();
             for block in &blocks {

@@ -50,6 +50,8 @@ pub(super) struct Reader<'r, 'a> {
     /// The last name with its qualifiers. A member is reached by its class's name too.
     path: Vec<&'a str>,
     next_word_is_class: bool,
+    /// Where the word after the last `struct` or `class` is.
+    class_name: Option<usize>,
     is_understood: bool,
     has_ended: bool,
 }
@@ -66,6 +68,7 @@ impl<'r, 'a> Reader<'r, 'a> {
             last_word: None,
             path: Vec::new(),
             next_word_is_class: false,
+            class_name: None,
             is_understood: true,
             has_ended: false,
         }
@@ -100,10 +103,7 @@ impl<'r, 'a> Reader<'r, 'a> {
             ("{", _) => self.other_braces(here),
             ("(", Head) => self.parameters(here),
             ("(" | "[", _) => self.at = after_group(self.tokens, here),
-            ("<", Head | Bases | AfterBraces) => match after_angles(self.tokens, here) {
-                Some(end) => self.at = end,
-                None => self.is_understood = false,
-            },
+            ("<", Head | Bases | AfterBraces) => self.angles(here),
             // Unless it is between a template's arguments, a second declarator follows it.
             (",", Function | Value) => {
                 self.is_understood &= matches!(self.text(self.start), "template" | "using");
@@ -120,6 +120,8 @@ impl<'r, 'a> Reader<'r, 'a> {
 
     /// The name that was read last is one that the item declares.
     fn keep_path(&mut self) {
+        let qualifiers = &self.path[..self.path.len().saturating_sub(1)];
+        self.item.serves.extend(qualifiers.iter().filter(|name| self.classes.contains(*name)));
         self.item.reached_by.append(&mut self.path);
     }
 
@@ -131,10 +133,38 @@ impl<'r, 'a> Reader<'r, 'a> {
         self.stage = next;
     }
 
+    fn angles(&mut self, open: usize) {
+        let Some(end) = after_angles(self.tokens, open) else {
+            self.is_understood = false;
+            return;
+        };
+        self.at = end;
+        let is_specialisation =
+            self.class_name == open.checked_sub(1) && matches!(self.text(end), "{" | ":" | ";");
+        if is_specialisation {
+            self.serve_class_templates(&self.tokens[open + 1..end - 1]);
+        }
+    }
+
+    /// Only an instance of `C` matches a template's `C<T>`, and that is named somewhere.
+    fn serve_class_templates(&mut self, list: &[Token<'a>]) {
+        if self.text(self.start) != "template" {
+            return;
+        }
+        for one in split_commas(list) {
+            let declared = one.split(|token| token.text == "=").next().unwrap_or_default();
+            let has_default = declared.len() < one.len();
+            if !has_default && one.iter().any(|token| token.text == "<") {
+                self.item.serves.extend(class_of(one, self.classes));
+            }
+        }
+    }
+
     fn semicolon(&mut self) {
         // `using std::abs;` declares only its last word.
         if self.text(self.start) == "using" {
             self.path.drain(..self.path.len().saturating_sub(1));
+            self.is_understood &= !self.item.has("enum");
         }
         self.keep_path();
         self.has_ended = true;
@@ -159,11 +189,26 @@ impl<'r, 'a> Reader<'r, 'a> {
     /// A class's members, an enum's values or a variable's value.
     fn other_braces(&mut self, open: usize) {
         self.at = after_group(self.tokens, open);
+        let is_class = ["struct", "class", "union"].into_iter().any(|word| self.item.has(word));
+        let is_definition = matches!(self.stage, Stage::Head | Stage::Bases);
+        if is_definition && self.item.has("enum") {
+            let values = split_commas(inside(self.tokens, open));
+            self.item.reached_by.extend(values.iter().filter_map(|one| Some(one.first()?.text)));
+            // In `A = 1 < B, C = 2 > D`, the comma would be missed.
+            self.is_understood &= !values.concat().iter().any(|token| token.text == ">");
+        } else if is_definition && is_class {
+            self.item.members = Some(open + 1..(self.at - 1).max(open + 1));
+        }
         if self.stage != Stage::Value {
             self.end_head(Stage::AfterBraces);
         }
         let has_one_name_at_most = self.text(self.at) == ";" || self.text(self.at + 1) == ";";
+        let has_one_name_at_most = has_one_name_at_most || self.ends_with_an_attribute();
         self.is_understood &= has_one_name_at_most;
+    }
+
+    fn ends_with_an_attribute(&self) -> bool {
+        is_attribute(self.text(self.at)) && self.text(after_group(self.tokens, self.at + 1)) == ";"
     }
 
     fn parameters(&mut self, open: usize) {
@@ -174,13 +219,16 @@ impl<'r, 'a> Reader<'r, 'a> {
         // If more brackets follow, these held the name, as in `int (max)(int)`.
         self.is_understood &= !self.path.is_empty() && !matches!(self.text(self.at), "(" | "[");
         self.item.parameters = Some(open..self.at);
+        self.serve_class_templates(inside(self.tokens, open));
         self.end_head(Stage::Function);
     }
 
     /// `(*name)` declares a pointer. `(*name(…))` declares a function that returns one.
     fn pointer_declarator(&mut self, open: usize) {
-        self.is_understood = false;
         let name = open + 2;
+        let is_typedef = self.text(self.start) == "typedef" && self.text(name + 1) == ")";
+        self.is_understood &= is_typedef;
+        self.path = vec![self.text(name)];
         let is_function =
             self.text(open + 1) == "*" && self.text(name + 1) == "(" && self.tokens[name].is_word();
         if is_function {
@@ -199,15 +247,24 @@ impl<'r, 'a> Reader<'r, 'a> {
         let open = (here + 2..end).find(|&at| matches!(self.text(at), "(" | ";")).unwrap_or(end);
         let is_member = self.text_before(here) == "::";
         if !is_member {
-            self.path = operand_classes(inside(self.tokens, open), self.classes);
+            self.path.clear();
+            self.item.reached_by.clear();
+            self.item.reached_by.extend(operand_classes(inside(self.tokens, open), self.classes));
+            self.serve_class_templates(inside(self.tokens, open));
+            // The standard library's literals, such as `5ms`, are not for device code, so no word
+            // reaches them.
+            let quotes = self.text(here + 1);
+            if quotes == "\"\"" && !self.text(here + 2).starts_with('_') {
+                self.item.reached_by = vec![quotes];
+            }
         }
         self.at = open;
         if self.text(open) == "(" {
             self.at = after_group(self.tokens, open);
             self.item.parameters = Some(open..self.at);
         }
-        self.is_understood &= !self.path.is_empty() && self.item.parameters.is_some();
         self.keep_path();
+        self.is_understood &= !self.item.reached_by.is_empty() && self.item.parameters.is_some();
         self.stage = Stage::Function;
     }
 
@@ -233,14 +290,18 @@ impl<'r, 'a> Reader<'r, 'a> {
         }
         self.last_word = Some(here);
         match token.text {
-            // An enum's values are names too, and the others have effects of their own.
-            "enum" | "namespace" | "static_assert" | "requires" => self.is_understood = false,
+            "enum" => self.path.clear(),
+            // These have effects of their own.
+            "namespace" | "static_assert" | "requires" => self.is_understood = false,
             // Without `<` it instantiates something, unless `extern` stands before it.
             "template" => {
                 self.is_understood &=
                     self.text(self.at) == "<" || self.text(self.start) == "extern";
             }
-            "struct" | "class" | "union" => self.next_word_is_class = true,
+            "struct" | "class" | "union" => {
+                self.path.clear();
+                self.next_word_is_class = true;
+            }
             name => self.name(name, here),
         }
     }
@@ -252,9 +313,12 @@ impl<'r, 'a> Reader<'r, 'a> {
         self.path.push(name);
         if self.next_word_is_class {
             self.next_word_is_class = false;
-            self.classes.insert(name);
-            // `typedef struct A B;` declares A too.
-            self.item.reached_by.push(name);
+            self.class_name = Some(here);
+            // `typedef struct A B;` declares A too. In `struct A *f();` it is only used, if known.
+            let is_new = self.classes.insert(name);
+            if is_new || self.text(here + 1) != "*" {
+                self.item.reached_by.push(name);
+            }
         }
     }
 }

@@ -12,7 +12,9 @@ fn describe(item: &Item<'_>, tokens: &[Token<'_>]) -> String {
     let own_name = item.name.map_or("-", |at| tokens[at].text);
     let name = [&item.scope[..], &[own_name]].concat().join("::");
     let linkage = if item.has_c_linkage { ", C" } else { "" };
-    format!("{kind} {name}{linkage}; reached by [{}]\n", item.reached_by.join(" "))
+    let serves = item.serves.iter().map(|class| format!("; serves {class}"));
+    let serves = String::from_iter(serves);
+    format!("{kind} {name}{linkage}; reached by [{}]{serves}\n", item.reached_by.join(" "))
 }
 
 #[test]
