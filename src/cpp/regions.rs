@@ -15,6 +15,12 @@ pub struct Directive<'a> {
 }
 
 impl<'a> Directive<'a> {
+    /// The one whose `#` is at this position.
+    fn at(text: &'a str, at: usize) -> Self {
+        let end = find(&text.as_bytes()[at..], b"\n").map_or(text.len(), |length| at + length + 1);
+        Self { range: at..end, text: text[at + 1..end].trim_end() }
+    }
+
     /// Whether it only says which line comes next.
     pub fn is_marker(&self) -> bool {
         self.operands().starts_with(|c: char| c.is_ascii_digit())
@@ -36,16 +42,39 @@ impl<'a> Directive<'a> {
 }
 
 pub fn directives(text: &str) -> Vec<Directive<'_>> {
+    lines_that_start(text, "\n#")
+}
+
+pub fn pragmas(text: &str) -> Vec<Directive<'_>> {
+    lines_that_start(text, "\n#pragma")
+}
+
+/// `start` begins with the end of the line before.
+fn lines_that_start<'a>(text: &'a str, start: &str) -> Vec<Directive<'a>> {
     let bytes = text.as_bytes();
     let mut all = Vec::new();
-    let next = |from: usize| find(&bytes[from..], b"\n#").map(|found| from + found + 1);
-    let mut start = if text.starts_with('#') { Some(0) } else { next(0) };
-    while let Some(at) = start {
-        let end = find(&bytes[at..], b"\n").map_or(bytes.len(), |length| at + length + 1);
-        all.push(Directive { range: at..end, text: text[at + 1..end].trim_end() });
-        start = next(end - 1);
+    let next = |from: usize| find(&bytes[from..], start.as_bytes()).map(|found| from + found + 1);
+    let mut found = if text.starts_with(&start[1..]) { Some(0) } else { next(0) };
+    while let Some(at) = found {
+        let line = Directive::at(text, at);
+        found = next(line.range.end - 1);
+        all.push(line);
     }
     all
+}
+
+/// The file and the line that the last markers before `at` name. Lowered code has a marker for
+/// each of its lines.
+pub fn place_at(text: &str, mut at: usize) -> Option<(&str, usize)> {
+    let mut line = None;
+    loop {
+        at = text[..at].rfind("\n# ")?;
+        let marker = Directive::at(text, at + 1);
+        line = line.or(marker.line());
+        if let Some((file, _)) = marker.file() {
+            return Some((file, line?));
+        }
+    }
 }
 
 /// The files that a preprocessor entered while it wrote `text`.
