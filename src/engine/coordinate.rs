@@ -89,7 +89,7 @@ impl<'a> Coordinator<'a> {
     pub fn add(&mut self, state: GraphState, queue: &mut Queue) {
         let steps = state.ids();
         self.graphs.push(state);
-        self.enqueue(self.graphs.len() - 1, steps, queue);
+        self.enqueue(self.graphs.len() - 1, steps, 0, queue);
     }
 
     pub fn finish(self) -> Vec<Finished> {
@@ -106,12 +106,14 @@ impl<'a> Coordinator<'a> {
         finished
     }
 
-    fn enqueue(&mut self, graph: usize, steps: Vec<StepId>, queue: &mut Queue) {
+    /// `waiting` is the cost of the longest chain that can start only after these steps.
+    fn enqueue(&mut self, graph: usize, steps: Vec<StepId>, waiting: u64, queue: &mut Queue) {
         let state = &self.graphs[graph];
         for step in steps {
             let job_of = |step| self.jobs.get(&Place { graph, step }).copied();
             let needs = state.blockers(step).into_iter().filter_map(job_of).collect();
             let job = queue.add(state.step(step).cost, needs);
+            queue.lengthen(job, waiting);
             self.jobs.insert(Place { graph, step }, job);
             self.places.insert(job, Place { graph, step });
         }
@@ -195,7 +197,7 @@ impl<'a> Work<'a> for Coordinator<'a> {
             Turn::Resolved { resolved, span, follow_ups, alone } => {
                 state.publish(place.step, &resolved.outputs, Some(resolved.fingerprint.key()));
                 let added = state.add(follow_ups);
-                self.enqueue(place.graph, added, queue);
+                self.enqueue(place.graph, added, queue.waiting_for(job), queue);
                 self.record(place, resolved, span, alone);
             }
         }

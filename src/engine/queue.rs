@@ -58,8 +58,14 @@ impl Queue {
         id
     }
 
+    /// The cost of the longest chain that waits for the job.
+    pub fn waiting_for(&self, id: JobId) -> u64 {
+        let entry = &self.entries[id.0];
+        entry.chain - entry.cost
+    }
+
     /// Notes that a chain of this cost waits for the job.
-    fn lengthen(&mut self, id: JobId, waiting: u64) {
+    pub fn lengthen(&mut self, id: JobId, waiting: u64) {
         let entry = &mut self.entries[id.0];
         let chain = entry.cost + waiting;
         if chain > entry.chain {
