@@ -96,7 +96,9 @@ impl Runner<'_> {
             let message = format!("{label} failed ({})", exit.status);
             return Err(Error::compile(message).with_diagnostics(log));
         }
-        for name in &step.outputs {
+        // The list of headers may be cut short, or missing.
+        let depfile = step.headers.iter().map(|search| &search.depfile);
+        for name in step.outputs.iter().chain(depfile) {
             folder.write(name, "")?;
         }
         Ok(Some(String::new()))
