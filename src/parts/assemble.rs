@@ -1,15 +1,13 @@
 //! The steps that stand in for ptxas: on each piece of a merged module, or else on all of it.
 
-use super::cut::read_json;
-use super::original::{Fallible, Original, read_text};
+use super::original::{Fallible, Original, read_json, read_text};
 use super::{REVIEW, join, pieces};
-use crate::arch::{Arch, CudaVersion};
+use crate::arch::CudaVersion;
 use crate::device::fatbin::cubin_kernels;
 use crate::device::ptx;
 use crate::engine::graph::{Folder, Step, Task};
 use crate::error::Result;
 use crate::logic;
-use crate::nvcc::dryrun::value;
 use crate::nvcc::spills;
 use crate::sys::digest::Digest;
 
@@ -17,8 +15,6 @@ use crate::sys::digest::Digest;
 const HAS_THREADS: CudaVersion = CudaVersion::new(12, 9);
 /// A fixed number, since the cubin records it.
 const THREADS: &str = "--split-compile=8";
-/// Later targets' cubins hold a second form of the code, which `join::join` does not know.
-const LAST_JOINED: u32 = 90;
 
 /// What a ptxas step is for.
 #[derive(Clone, Copy)]
@@ -37,15 +33,10 @@ pub(super) fn first_step(ptxas: &Original, purpose: Purpose) -> Step {
             (0, Purpose::Check) => vec![ptxas.step.clone()],
             (_, Purpose::Check) => vec![Step { may_fail: true, ..ptxas.step.clone() }],
             (0, Purpose::Cubin) => as_nvcc_does(ptxas),
-            (count @ 2.., Purpose::Cubin) if can_join(ptxas) => in_pieces(ptxas, count, folder),
+            (count @ 2.., Purpose::Cubin) => in_pieces(ptxas, count, folder),
             (_, Purpose::Cubin) => vec![on_whole_module(ptxas)],
         })
     })
-}
-
-fn can_join(ptxas: &Original) -> bool {
-    let arch = value(&ptxas.step.args, "-arch").and_then(|name| name.parse::<Arch>().ok());
-    arch.is_some_and(|arch| arch.number() <= LAST_JOINED)
 }
 
 /// For PTX that was not made in parts.
@@ -75,7 +66,7 @@ fn in_pieces(ptxas: &Original, count: usize, folder: &Folder) -> Vec<Step> {
     let cut = CutPieces { ptx: ptx.clone(), pieces: texts.clone() };
     let mut steps = vec![Step { transient: true, ..ptxas.task(cut) }];
     for (index, (text, cubin)) in texts.iter().zip(&cubins).enumerate() {
-        let mut step = ptxas.part(index, count);
+        let mut step = ptxas.part(index, ptxas.step.cost / count as u64);
         folder.rename_in(&mut step.args, ptx, text);
         folder.rename_in(&mut step.args, &ptxas.step.outputs[0], cubin);
         step.args = spills::verbose(step.args);

@@ -10,9 +10,9 @@ use super::symbols::SymbolNumbers;
 
 /// Attributes whose value starts with a symbol's number, and those with a value that has none.
 const WITH_SYMBOL: [u8; 5] = [0x0a, 0x11, 0x12, 0x23, 0x2f];
-const WITHOUT_SYMBOL: [u8; 22] = [
+const WITHOUT_SYMBOL: [u8; 23] = [
     0x05, 0x10, 0x17, 0x1c, 0x1d, 0x1e, 0x25, 0x27, 0x28, 0x29, 0x2e, 0x31, 0x34, 0x36, 0x37, 0x39,
-    0x3d, 0x3f, 0x44, 0x45, 0x55, 0x66,
+    0x3d, 0x3f, 0x44, 0x45, 0x55, 0x5a, 0x66,
 ];
 
 /// The format of an attribute whose value follows it. Other formats have theirs in the header.
@@ -25,7 +25,7 @@ pub(super) struct Renumbering<'r, 'a> {
     pub part: &'r Part<'a>,
     pub sections: &'r SectionNumbers<'a>,
     pub symbols: &'r SymbolNumbers,
-    /// Where the part's `.debug_frame` starts in the joined one.
+    /// Where the part's `.debug_frame` starts in the joined one, in the section's form of the code.
     pub frames: u64,
 }
 
@@ -34,25 +34,36 @@ impl Renumbering<'_, '_> {
     pub fn add(&self, section: &Section<'_>, joined: &mut Section<'_>) -> Option<()> {
         joined.header.sh_link.set(LE, self.section(section.header.sh_link.get(LE))?);
         let info = section.header.sh_info.get(LE);
-        let info = match section.class {
+        let info = match section.class.base {
             // The symbol table is made anew.
             ".symtab" => return Some(()),
-            ".text." => (info & !SYMBOL_BITS) | self.symbol(info & SYMBOL_BITS)?,
+            ".text." | ".nv.capmerc.text." => {
+                (info & !SYMBOL_BITS) | self.symbol(info & SYMBOL_BITS)?
+            }
             _ => self.section(info)?,
         };
         joined.header.sh_info.set(LE, info);
 
         let mut data = section.data.clone();
-        match section.class {
+        match section.class.base {
             ".strtab" | ".shstrtab" => return Some(()),
             _ if section.is_common() => return Some(()),
             ".nv.info" | ".nv.info." => self.attributes(&mut data)?,
+            ".nv.capmerc.text." => self.capsule(&mut data)?,
             ".debug_frame" => self.frame_entries(&mut data)?,
-            ".rel.text." => self.relocations(&mut data, 0)?,
-            ".rela.text." => self.relocations_with_addends(&mut data, 0)?,
+            ".rel.text." | ".rel.nv.constant2." | ".rel.nv.constant4" => {
+                self.relocations(&mut data, 0)?
+            }
+            ".rela.text."
+            | ".rela.nv.constant2."
+            | ".rela.nv.constant4"
+            | ".rela.nv.constant.pic" => self.relocations_with_addends(&mut data, 0)?,
             ".rel.debug_frame" => self.relocations(&mut data, self.frames)?,
             ".rela.debug_frame" => self.relocations_with_addends(&mut data, self.frames)?,
             _ => {}
+        }
+        if section.has_addresses() && !joined.data.is_empty() {
+            return (joined.data == data).then_some(());
         }
         joined.data.extend(data);
         Some(())
@@ -64,6 +75,14 @@ impl Renumbering<'_, '_> {
 
     fn symbol(&self, old: u32) -> Option<u32> {
         self.symbols.get(&old).copied()
+    }
+
+    /// A kernel in Mercury starts with the number of the section that has its machine code.
+    fn capsule(&self, mut data: &mut [u8]) -> Option<()> {
+        let code = take::<U32<LE>>(&mut data)?;
+        let old = self.part.sections.get(code.get(LE) as usize)?;
+        code.set(LE, self.section(code.get(LE)).filter(|_| old.class.base == ".text.")?);
+        Some(())
     }
 
     /// Each attribute has a format, a kind, and then a value or the size of one.

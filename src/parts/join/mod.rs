@@ -1,4 +1,4 @@
-//! Joins cubins whose kernels share nothing into one, leaving each kernel's code as it is.
+//! Joins cubins whose kernels share only variables into one, leaving each kernel's code as it is.
 //!
 //! nvlink would need relocatable code, which ptxas compiles differently. The format has no
 //! documentation, so anything that is not listed here is refused, and ptxas gets the whole module.
@@ -11,10 +11,11 @@ mod write;
 use std::collections::BTreeMap;
 
 use object::LittleEndian as LE;
+use object::elf::STB_LOCAL;
 
 use self::contents::Renumbering;
-use self::sections::{Part, Section};
-use self::symbols::SymbolTable;
+use self::sections::{Class, Part, Section};
+use self::symbols::{MERCURY_SYMBOLS, SymbolTable};
 
 /// Each section's number in the joined file, by its name.
 type SectionNumbers<'a> = BTreeMap<&'a str, usize>;
@@ -25,17 +26,22 @@ pub(super) fn join(cubins: &[Vec<u8>]) -> Option<Vec<u8>> {
     let table = SymbolTable::new(&parts, &numbers)?;
 
     for (part, symbols) in parts.iter().zip(&table.new_numbers) {
-        let frames = numbers.get(".debug_frame").map_or(0, |&number| sections[number].data.len());
-        let renumbering = Renumbering { part, sections: &numbers, symbols, frames: frames as u64 };
+        let length = |name: &str| numbers.get(name).map_or(0, |&at| sections[at].data.len() as u64);
+        let frames = part.sections.iter().map(|one| length(&one.class.beside(".debug_frame")));
+        let frames = Vec::from_iter(frames);
         // The first section of an ELF file is empty.
-        for section in part.sections.iter().skip(1) {
+        for (section, frames) in part.sections.iter().zip(frames).skip(1) {
+            let renumbering = Renumbering { part, sections: &numbers, symbols, frames };
             renumbering.add(section, &mut sections[numbers[section.name]])?;
         }
     }
 
-    let symtab = &mut sections[*numbers.get(".symtab")?];
-    symtab.header.sh_info.set(LE, table.locals);
-    symtab.data = object::bytes_of_slice(&table.symbols).to_vec();
+    for (name, symbols) in [(".symtab", &table.symbols), (MERCURY_SYMBOLS, &table.twins)] {
+        let Some(&number) = numbers.get(name) else { continue };
+        let last_local = symbols.iter().rposition(|symbol| symbol.st_bind() == STB_LOCAL)?;
+        sections[number].header.sh_info.set(LE, last_local as u32 + 1);
+        sections[number].data = object::bytes_of_slice(symbols).to_vec();
+    }
     sections[*numbers.get(".strtab")?].data = table.names.0;
 
     // The part with the most segments has every kind that the result needs.
@@ -66,7 +72,7 @@ fn lay_out<'a>(parts: &[Part<'a>]) -> Option<(Vec<Section<'a>>, SectionNumbers<'
 }
 
 /// Sections keep ptxas's order of classes, since each segment is a run of them.
-fn order_of_classes(parts: &[Part<'_>]) -> Vec<&'static str> {
+fn order_of_classes(parts: &[Part<'_>]) -> Vec<Class> {
     let mut classes = Vec::new();
     for part in parts {
         // A class that no earlier part has goes after the one that it follows in this part.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::CStr;
 
 use object::LittleEndian as LE;
-use object::elf::{STB_LOCAL, Sym64, SymbolSection};
+use object::elf::{STB_LOCAL, STT_SECTION, Sym64, SymbolSection};
 use object::pod::slice_from_all_bytes;
 
 use super::SectionNumbers;
@@ -13,11 +13,13 @@ use super::sections::{Names, Part};
 /// A part's symbols' numbers in the joined table, by their old ones.
 pub(super) type SymbolNumbers = BTreeMap<u32, u32>;
 
+pub(super) const MERCURY_SYMBOLS: &str = ".nv.merc.symtab";
+
 pub(super) struct SymbolTable {
     pub symbols: Vec<Sym64<LE>>,
+    /// The table for Mercury. Each stands for the symbol with its number; the last have no twin.
+    pub twins: Vec<Sym64<LE>>,
     pub names: Names,
-    /// How many symbols are local. ELF wants those first.
-    pub locals: u32,
     /// For each part.
     pub new_numbers: Vec<SymbolNumbers>,
     /// Each symbol's number, by its old name and its section. ptxas also writes symbols with
@@ -29,52 +31,88 @@ impl SymbolTable {
     pub fn new(parts: &[Part<'_>], sections: &SectionNumbers<'_>) -> Option<Self> {
         let mut table = Self {
             symbols: Vec::new(),
+            twins: Vec::new(),
             names: Names::new(),
-            locals: 0,
             new_numbers: vec![SymbolNumbers::new(); parts.len()],
             known: BTreeMap::new(),
         };
-        let is_local = |symbol: &Sym64<LE>| symbol.st_bind() == STB_LOCAL;
-        table.add_all(parts, sections, is_local)?;
-        table.locals = table.symbols.len() as u32;
-        table.add_all(parts, sections, |symbol| !is_local(symbol))?;
+        // ELF wants the local symbols first.
+        for has_twin in [true, false] {
+            for is_local in [true, false] {
+                for (index, part) in parts.iter().enumerate() {
+                    table.add_some(index, part, sections, has_twin, is_local)?;
+                }
+            }
+        }
         Some(table)
     }
 
-    fn add_all(
+    fn add_some(
         &mut self,
-        parts: &[Part<'_>],
+        index: usize,
+        part: &Part<'_>,
         sections: &SectionNumbers<'_>,
-        is_wanted: impl Fn(&Sym64<LE>) -> bool,
+        has_twin: bool,
+        is_local: bool,
     ) -> Option<()> {
-        for (index, part) in parts.iter().enumerate() {
-            let symbols: &[Sym64<LE>] = slice_from_all_bytes(part.data_of(".symtab")?).ok()?;
-            let names = part.data_of(".strtab")?;
-            for (old, symbol) in symbols.iter().enumerate().filter(|(_, symbol)| is_wanted(symbol))
-            {
-                let name = names.get(symbol.st_name.get(LE) as usize..)?;
-                let name = CStr::from_bytes_until_nul(name).ok()?.to_str().ok()?;
-                let section = part.sections.get(usize::from(symbol.st_shndx.get(LE).0))?;
-                let new = self.add(*symbol, name, sections[section.name])?;
-                self.new_numbers[index].insert(old as u32, new);
+        let symbols: &[Sym64<LE>] = slice_from_all_bytes(part.data_of(".symtab")?).ok()?;
+        let twins = part.data_of(MERCURY_SYMBOLS).unwrap_or_default();
+        let twins: &[Sym64<LE>] =
+            if twins.is_empty() { &[] } else { slice_from_all_bytes(twins).ok()? };
+        for (old, symbol) in symbols.iter().enumerate() {
+            let twin = twins.get(old);
+            if twin.is_some() != has_twin || (symbol.st_bind() == STB_LOCAL) != is_local {
+                continue;
+            }
+            let (name, section) = describe(symbol, part, sections)?;
+            let new = self.add(*symbol, name, section)?;
+            self.new_numbers[index].insert(old as u32, new);
+            if let Some(&twin) = twin.filter(|_| new as usize == self.twins.len()) {
+                let (twin_name, section) = describe(&twin, part, sections)?;
+                let is_its_twin = twin_name == name || twin.st_type() == STT_SECTION;
+                let twin = is_its_twin.then(|| self.moved(twin, twin_name, new, section))?;
+                self.twins.push(twin);
             }
         }
-        Some(())
+        (twins.len() <= symbols.len()).then_some(())
     }
 
     /// Returns its number. `None` if an earlier part has it too, with another meaning.
-    fn add(&mut self, mut symbol: Sym64<LE>, name: &str, section: usize) -> Option<u32> {
+    fn add(&mut self, symbol: Sym64<LE>, name: &str, section: usize) -> Option<u32> {
         let key = (name.to_owned(), section, name.is_empty().then_some(symbol.st_other.0));
         if let Some(&number) = self.known.get(&key) {
             return agree(&self.symbols[number as usize], &symbol).then_some(number);
         }
         let number = self.symbols.len() as u32;
         self.known.insert(key, number);
-        symbol.st_name.set(LE, self.names.add(&unique_name(name, number)));
-        symbol.st_shndx.set(LE, SymbolSection::new(section as u32));
+        let symbol = self.moved(symbol, name, number, section);
         self.symbols.push(symbol);
         Some(number)
     }
+
+    fn moved(
+        &mut self,
+        mut symbol: Sym64<LE>,
+        name: &str,
+        number: u32,
+        section: usize,
+    ) -> Sym64<LE> {
+        symbol.st_name.set(LE, self.names.add(&unique_name(name, number)));
+        symbol.st_shndx.set(LE, SymbolSection::new(section as u32));
+        symbol
+    }
+}
+
+/// A symbol's name, and the new number of its section.
+fn describe<'p>(
+    symbol: &Sym64<LE>,
+    part: &'p Part<'_>,
+    sections: &SectionNumbers<'_>,
+) -> Option<(&'p str, usize)> {
+    let name = part.data_of(".strtab")?.get(symbol.st_name.get(LE) as usize..)?;
+    let name = CStr::from_bytes_until_nul(name).ok()?.to_str().ok()?;
+    let section = part.sections.get(usize::from(symbol.st_shndx.get(LE).0))?;
+    Some((name, sections[section.name]))
 }
 
 /// Whether two symbols have one type, visibility, value and size.

@@ -25,10 +25,16 @@ pub(super) fn file(
 
     let mut header = *model.header;
     let mut file = vec![0; size_of_val(&header)];
-    for section in sections.iter_mut().skip(1) {
+    for index in 1..sections.len() {
+        let (earlier, [section, ..]) = sections.split_at_mut(index) else { return None };
+        section.header.sh_size.set(LE, section.memory().unwrap_or(section.data.len() as u64));
+        if let Some(name) = section.overlays {
+            let other = earlier.iter().find(|one| one.name == name && one.data == section.data)?;
+            section.header.sh_offset = other.header.sh_offset;
+            continue;
+        }
         file.resize(file.len().next_multiple_of(section.alignment() as usize), 0);
         section.header.sh_offset.set(LE, file.len() as u64);
-        section.header.sh_size.set(LE, section.memory().unwrap_or(section.data.len() as u64));
         file.extend_from_slice(&section.data);
     }
 
@@ -59,17 +65,22 @@ pub(super) fn file(
     Some(file)
 }
 
-/// Makes a segment span the sections that take no room in the file, such as shared memory.
+/// Makes a segment span the variables' values, and then the sections that take no room in the
+/// file, such as shared memory.
 fn cover_memory(segment: &mut ProgramHeader64<LE>, sections: &[Section<'_>]) -> Option<()> {
-    let first = sections.iter().find(|section| section.memory().is_some())?;
-    let mut size: u64 = 0;
+    let values = sections.iter().find(|section| section.name == ".nv.global.init");
+    let first = values.or_else(|| sections.iter().find(|section| section.memory().is_some()))?;
+    let after_values = sections.iter().find(|section| section.memory().is_some());
+    let stored = after_values
+        .map_or(first.data.len() as u64, |next| next.offset().saturating_sub(first.offset()));
+    let mut size = stored;
     for section in sections {
         if let Some(memory) = section.memory() {
             size = size.next_multiple_of(section.alignment()) + memory;
         }
     }
     segment.p_offset.set(LE, first.offset());
-    segment.p_filesz.set(LE, 0);
+    segment.p_filesz.set(LE, stored);
     segment.p_memsz.set(LE, size);
     Some(())
 }
@@ -82,7 +93,7 @@ fn cover_stored(
 ) -> Option<()> {
     let (start, length) = segment.file_range(LE);
     let held = model.sections.iter().filter(|old| (start..start + length).contains(&old.offset()));
-    let classes = Vec::from_iter(held.map(|old| old.class));
+    let classes = Vec::from_iter(held.filter(|old| old.overlays.is_none()).map(|old| old.class));
     let is_member =
         |section: &&Section<'_>| !section.data.is_empty() && classes.contains(&section.class);
     let first = sections.iter().find(is_member)?;
