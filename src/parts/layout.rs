@@ -1,0 +1,302 @@
+//! Lays out a file's parts, by what the compiler says that each kernel reaches.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::bare::Bare;
+use super::bodies::{self, Body, Space};
+use super::code::{Code, SymbolId};
+use super::deal::{self, Card, Role};
+use super::instances::Naming;
+use super::places::{self, BodyId, Origin};
+use super::weight;
+use crate::cpp;
+use crate::cpp::items::{self, Item};
+use crate::cpp::stub::{Kernel, Stub};
+use crate::cpp::tokens::{Token, text_at};
+use crate::sys::digest::Digest;
+
+/// How to make each part from the skeleton. Neither changes with an edit that no kernel reaches.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(super) struct Layout {
+    /// The bodies that some part needs, in the order of the skeleton.
+    pub bodies: Vec<Needed>,
+    pub parts: Vec<Part>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Needed {
+    pub range: Range<usize>,
+    pub can_blank: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Part {
+    /// Those that it needs, by their places in `Layout::bodies`, in order.
+    pub bodies: Vec<usize>,
+    /// What follows its text (see `instances.rs`).
+    pub instances: String,
+    /// Roughly the milliseconds that its kernels take.
+    pub weight: u64,
+}
+
+/// A file as the source and the compiler each have it.
+struct Reader<'r, 'a> {
+    code: &'r Code<'r, 'a>,
+    bodies: &'r [Body<'r>],
+    origins: Vec<Origin>,
+    weights: Vec<u64>,
+    naming: Naming<'r>,
+}
+
+/// A kernel, with its place in the lowered code.
+type Entry<'r> = (&'r Kernel, SymbolId);
+
+/// The skeleton, which is `bare` without the bodies that no kernel reaches, and the layout.
+/// `families` are the templates that the manifest instantiates. `Err` says why the file is compiled
+/// whole.
+pub(super) fn of_file(
+    bare: &Bare<'_>,
+    code: &Code<'_, '_>,
+    stub: &Stub,
+    families: &[String],
+) -> Result<(String, Layout), String> {
+    let tokens = bare.own_tokens();
+    let items = items::all(&tokens);
+    if items.iter().any(must_keep_its_symbol) {
+        return Err("it has a device function that is marked `used`".into());
+    }
+    let bodies = bodies::all(&bare.text, &tokens, &items);
+    let reader = Reader {
+        code,
+        bodies: &bodies,
+        origins: places::origins(code, bare, &bodies),
+        weights: weight::of_symbols(code),
+        naming: Naming::new(stub),
+    };
+    let parts = reader.parts(stub, families)?;
+    Ok(skeleton(bare, &bodies, instantiations(&tokens, &items), parts))
+}
+
+/// Merging renames each part's device functions.
+fn must_keep_its_symbol(item: &Item<'_>) -> bool {
+    item.has_attribute("used") && item.is_device() && item.body.is_some()
+}
+
+/// The bytes of the explicit instantiations of kernels, which would put them in every part.
+fn instantiations(tokens: &[Token<'_>], items: &[Item<'_>]) -> Vec<Range<usize>> {
+    let name = |item: &Item<'_>| item.name.map(|at| tokens[at].text);
+    let kernels = BTreeSet::from_iter(items.iter().filter(|item| item.is_kernel()).map(name));
+    let mut found = Vec::new();
+    for item in items {
+        let instantiates = item.has("template") && text_at(tokens, item.range.start + 1) != "<";
+        if instantiates && item.body.is_none() && kernels.contains(&name(item)) {
+            let before = tokens[..item.range.start].last().map_or(0, Token::end);
+            let start = tokens[item.range.start].at;
+            // The line end before it goes too, so that nothing shows how many there were.
+            let start = if start == before + 1 { before } else { start };
+            found.push(start..tokens[item.range.end - 1].end());
+        }
+    }
+    found
+}
+
+impl<'r> Reader<'r, '_> {
+    /// The parts, with their bodies' places among all bodies.
+    fn parts(&self, stub: &'r Stub, families: &[String]) -> Result<Vec<Part>, String> {
+        let mut kernels = Vec::new();
+        for kernel in &stub.kernels {
+            let lacking = || format!("its lowered code lacks {}", kernel.symbol);
+            kernels.push((kernel, self.code.id(&kernel.symbol).ok_or_else(lacking)?));
+        }
+        // A variable may be in any part, and a kernel that was not recognised is in all of them.
+        let mut everywhere = self.code.select(|symbol| !symbol.is_function());
+        let ids = kernels.iter().map(|&(_, id)| id);
+        everywhere.extend(ids.filter(|&id| matches!(self.origins[id], Origin::Unknown)));
+        let common = self.bodies_reached(everywhere);
+
+        let (with_host_code, free) = self.tied_to_host_code(kernels);
+        let roles = roles(&free, families);
+        let cards = Vec::from_iter(free.iter().zip(roles).map(|(&one, role)| self.card(one, role)));
+        let mut parts = Vec::new();
+        if !with_host_code.is_empty() {
+            let mut also = common.clone();
+            also.extend((0..self.bodies.len()).filter(|&id| self.bodies[id].space == Space::Host));
+            parts.push(self.part(&with_host_code, &also));
+        }
+        for hand in deal::deal(&cards) {
+            parts.push(self.part(&Vec::from_iter(hand.into_iter().map(|at| free[at])), &common));
+        }
+        if parts.is_empty() {
+            parts.push(self.part(&[], &common));
+        }
+        // Perhaps only host code uses them.
+        let instances = stub.variables.iter().filter(|variable| variable.name.contains('<'));
+        parts[0].instances += &self.naming.variables(&Vec::from_iter(instances));
+        Ok(parts)
+    }
+
+    /// The kernels that need the host code, and the others. Only host code can instantiate a
+    /// template with a lambda. It then also instantiates that template's other instances, and
+    /// those of libraries, since their bodies are never blanked.
+    fn tied_to_host_code(&self, kernels: Vec<Entry<'r>>) -> (Vec<Entry<'r>>, Vec<Entry<'r>>) {
+        let unnamed = kernels.iter().filter(|(kernel, _)| !self.naming.can_name(kernel));
+        let unnamed = Vec::from_iter(unnamed.map(|&(_, id)| id));
+        if unnamed.is_empty() {
+            return (Vec::new(), kernels);
+        }
+        let templates =
+            BTreeSet::from_iter(unnamed.iter().flat_map(|&id| self.origins[id].bodies()));
+        kernels.into_iter().partition(|&(_, id)| {
+            let own = self.origins[id].bodies();
+            own.is_empty() || own.iter().any(|body| templates.contains(body))
+        })
+    }
+
+    fn card(&self, (kernel, id): Entry<'_>, role: Role) -> Card {
+        let own = self.origins[id].bodies();
+        let helpers = self.bodies_reached([id]).into_iter().filter(|body| !own.contains(body));
+        let names = BTreeSet::from_iter(helpers.filter_map(|body| self.bodies[body].name));
+        Card::new(Digest::of_all(names), &kernel.symbol, self.weights[id], role)
+    }
+
+    /// The part for `kernels`, which `also` has some bodies that they may not reach.
+    fn part(&self, kernels: &[Entry<'_>], also: &BTreeSet<BodyId>) -> Part {
+        let reached = self.bodies_reached(kernels.iter().map(|&(_, id)| id));
+        // A plain kernel of the user's is compiled because its body is there.
+        let must_be_named = |&&(kernel, id): &&Entry<'_>| {
+            let is_instance = template_of(kernel).is_some();
+            let is_from_library = matches!(self.origins[id], Origin::Elsewhere);
+            (is_instance || is_from_library) && self.naming.can_name(kernel)
+        };
+        let named = Vec::from_iter(kernels.iter().filter(must_be_named).map(|&(kernel, _)| kernel));
+        Part {
+            bodies: reached.union(also).copied().collect(),
+            instances: self.naming.kernels(&named),
+            weight: kernels.iter().map(|&(_, id)| self.weights[id]).sum(),
+        }
+    }
+
+    fn bodies_reached(&self, start: impl IntoIterator<Item = SymbolId>) -> BTreeSet<BodyId> {
+        let reached = self.code.reach(start);
+        reached.into_iter().flat_map(|id| self.origins[id].bodies()).copied().collect()
+    }
+}
+
+/// The template's name, if the kernel is an instance of one.
+fn template_of(kernel: &Kernel) -> Option<&str> {
+    Some(kernel.name.split_once('<')?.0.trim_start_matches("::"))
+}
+
+fn roles(kernels: &[Entry<'_>], families: &[String]) -> Vec<Role> {
+    let mut counts: BTreeMap<Option<&str>, usize> = BTreeMap::new();
+    for (kernel, _) in kernels {
+        *counts.entry(template_of(kernel)).or_default() += 1;
+    }
+    let role = |template: Option<&str>| match template {
+        Some(name) if !families.iter().any(|family| family == name) => Role::Instance,
+        Some(_) if counts[&template] <= deal::SMALL_FAMILY => Role::InSmallFamily,
+        _ => Role::Plain,
+    };
+    kernels.iter().map(|(kernel, _)| role(template_of(kernel))).collect()
+}
+
+/// Blanks the bodies that no part needs, drops `removed`, and renumbers the parts' bodies to suit.
+fn skeleton(
+    bare: &Bare<'_>,
+    bodies: &[Body<'_>],
+    removed: Vec<Range<usize>>,
+    mut parts: Vec<Part>,
+) -> (String, Layout) {
+    let needed = BTreeSet::from_iter(parts.iter().flat_map(|part| &part.bodies).copied());
+    let needed = Vec::from_iter(needed);
+    let blank = bodies::blank();
+    let mut edits = Vec::from_iter(removed.into_iter().map(|range| (range, "")));
+    for (id, body) in bodies.iter().enumerate() {
+        if body.can_blank && needed.binary_search(&id).is_err() {
+            edits.push((body.range.clone(), &blank));
+        }
+    }
+    edits.sort_by_key(|(range, _)| range.start);
+
+    let mut layout = Layout::default();
+    let mut before = edits.iter().peekable();
+    let mut taken = 0;
+    let mut given = 0;
+    for body in needed.iter().map(|&id| &bodies[id]) {
+        while let Some((range, new)) = before.next_if(|(range, _)| range.end <= body.range.start) {
+            taken += range.len();
+            given += new.len();
+        }
+        let start = body.range.start + given - taken;
+        let range = start..start + body.range.len();
+        layout.bodies.push(Needed { range, can_blank: body.can_blank });
+    }
+    for id in parts.iter_mut().flat_map(|part| &mut part.bodies) {
+        *id = needed.partition_point(|other| other < id);
+    }
+    layout.parts = parts;
+    (cpp::rewrite(&bare.text, edits), layout)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cpp::{lowered, tokens};
+
+    const SOURCE: &str = "# 1 \"k.cu\"
+        __attribute__((device)) int f(int) { return 1001; }
+        __attribute__((device)) int f(float) { return 1002; }
+        __attribute__((device)) int f(double) { return 1003; }
+        template <class T> __attribute__((global)) void k(T x) { f(x); }
+        template __attribute__((global)) void k<int>(int);
+        void host() { k<<<1, 1>>>(1004.f); }\n";
+    const LOWERED: &str = "
+# 1 \"k.cu\"\nint _Z1fi(int a){ return 1001; }
+# 2 \"k.cu\"\nint _Z1ff(float a){ return 1002; }
+# 4 \"k.cu\"\n__global__ void _Z1kIiE(int x){ _Z1fi(x); BALLAST }
+# 4 \"k.cu\"\n__global__ void _Z1kIfE(float x){ _Z1ff(x); BALLAST }\n";
+
+    /// The skeleton, and for each part its bodies and its instances.
+    fn laid_out(source: &str, ballast: usize) -> (String, Vec<String>) {
+        let lowered = LOWERED.replace("BALLAST", &";".repeat(ballast));
+        let tokens = tokens::all(&lowered);
+        let declarations = lowered::declarations(&tokens);
+        let code = Code::new(&lowered, &declarations);
+        let kernel = |(letter, ty): (&str, &str)| Kernel {
+            symbol: format!("_Z1kI{letter}E"),
+            name: format!("k<{ty}>"),
+            parameters: vec![ty.into()],
+        };
+        let stub =
+            Stub { kernels: [("i", "int"), ("f", "float")].map(kernel).into(), ..Stub::default() };
+        let (skeleton, layout) = of_file(&Bare::new(source), &code, &stub, &["k".into()]).unwrap();
+        let text = |part: &Part| {
+            let bodies = part.bodies.iter().map(|&id| &skeleton[layout.bodies[id].range.clone()]);
+            String::from_iter(bodies) + &part.instances
+        };
+        let parts = layout.parts.iter().map(text).collect();
+        (skeleton, parts)
+    }
+
+    #[test]
+    fn an_instance_gets_only_the_overload_that_it_calls() {
+        let (_, parts) = laid_out(SOURCE, 50_000);
+        assert_eq!(parts.len(), 2);
+        for (instance, expected) in [("k<int>", [true, false]), ("k<float>", [false, true])] {
+            let part = parts.iter().find(|part| part.contains(instance)).unwrap();
+            assert_eq!(["1001", "1002"].map(|body| part.contains(body)), expected, "{part}");
+        }
+    }
+
+    #[test]
+    fn a_light_file_is_one_part_and_shows_only_the_edits_that_a_kernel_reaches() {
+        let before = laid_out(SOURCE, 0);
+        assert_eq!(before.1.len(), 1);
+        assert!(!before.0.contains("k<int>"), "{}", before.0);
+        let changes = |number: &str| laid_out(&SOURCE.replace(number, "1 + 1"), 0) != before;
+        assert_eq!(["1001", "1002", "1003", "1004"].map(changes), [true, true, false, false]);
+    }
+}
