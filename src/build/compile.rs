@@ -106,8 +106,11 @@ impl Compiler<'_> {
                 return types::graph(nvcc, group, module, typing, instances, folder(index));
             }
             let (compile, remarks) = nvcc.compile(group, module, &instances.code, folder(index))?;
-            let graph =
-                if module.options.incremental { parts::graph(compile) } else { compile.whole() };
+            let graph = if module.options.incremental {
+                parts::graph(compile, &instances.templates())
+            } else {
+                compile.whole()
+            };
             Ok((graph, remarks))
         });
         let results = results.map_err(|error| types::name_instances(error, instances.values()))?;

@@ -13,19 +13,27 @@ const ASSERT_PLACE: &str =
     "__builtin_FILE (), __builtin_LINE (), __extension__ __PRETTY_FUNCTION__";
 
 /// The text without the user's line numbers, so that an edit changes only its own place in it.
-pub(super) struct Bare {
+pub(super) struct Bare<'a> {
     pub text: String,
     /// The user's stretches of it.
-    pub own: Vec<Range<usize>>,
-    /// Whether its code may depend on the lines that are gone.
-    pub uses_lines: bool,
+    own: Vec<Range<usize>>,
+    /// The lines of those stretches.
+    pub lines: Vec<Line<'a>>,
 }
 
-impl Bare {
-    pub fn new(preprocessed: &str) -> Self {
+/// Where a line of the user's was.
+pub(super) struct Line<'a> {
+    /// Where it starts in the bare text.
+    at: usize,
+    pub file: &'a str,
+    pub number: usize,
+}
+
+impl<'a> Bare<'a> {
+    /// The text must have no `obstacle`.
+    pub fn new(preprocessed: &'a str) -> Self {
         let regions = Regions::new(preprocessed);
-        let mut bare =
-            Self { text: String::new(), own: Vec::new(), uses_lines: uses_lines(&regions) };
+        let mut bare = Self { text: String::new(), own: Vec::new(), lines: Vec::new() };
         let mut file = "";
         let mut is_own = false;
         for (marker, text) in regions.stretches() {
@@ -46,12 +54,18 @@ impl Bare {
         bare
     }
 
+    /// The user's lines that hold some of these bytes.
+    pub fn lines_in(&self, range: Range<usize>) -> &[Line<'a>] {
+        let first = self.lines.partition_point(|line| line.at <= range.start).saturating_sub(1);
+        &self.lines[first..self.lines.partition_point(|line| line.at < range.end)]
+    }
+
     /// The tokens of the user's text.
     pub fn own_tokens(&self) -> Vec<Token<'_>> {
         tokens::in_ranges(&self.text, &self.own)
     }
 
-    fn add_own_line(&mut self, line: &str, file: &str, number: usize) {
+    fn add_own_line(&mut self, line: &str, file: &'a str, number: usize) {
         if line.is_empty() {
             return;
         }
@@ -62,6 +76,7 @@ impl Bare {
                 self.text.len()
             }
         };
+        self.lines.push(Line { at: self.text.len(), file, number });
         if contains(line, ASSERT_PLACE) {
             let place = format!("\"{file}\", {number}, __extension__ __PRETTY_FUNCTION__");
             self.text += &line.replace(ASSERT_PLACE, &place);
@@ -71,6 +86,28 @@ impl Bare {
         self.text.push('\n');
         self.own.push(start..self.text.len());
     }
+}
+
+/// Why a preprocessed text cannot do without its lines.
+pub(super) fn obstacle(text: &str) -> Option<&'static str> {
+    if text.is_empty() {
+        return Some("it is not UTF-8");
+    }
+    // These searches are quick, and rule out nearly every file.
+    let may_ask = LINE_WORDS.iter().any(|word| contains(text, word));
+    if !may_ask && !contains(text, "R\"") {
+        return None;
+    }
+    let regions = Regions::new(text);
+    if uses_lines(&regions) {
+        return Some("it asks the compiler for source lines");
+    }
+    let has_long_string = |stretch: &Range<usize>| {
+        let own = &text[stretch.clone()];
+        let is_long = |token: &Token<'_>| token.text.ends_with('"') && token.text.contains('\n');
+        contains(own, "R\"") && tokens::all(own).iter().any(is_long)
+    };
+    regions.own.iter().any(has_long_string).then_some("it has a string of several lines")
 }
 
 /// Libraries count too: a default argument takes the line of its caller, who may be the user.

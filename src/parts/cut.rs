@@ -2,14 +2,15 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::bare::Bare;
-use super::blanks::Blanks;
-use super::deal;
-use super::original::read_text;
-use super::prune::Libraries;
-use crate::cpp;
+use super::bare::{self, Bare};
+use super::code::Code;
+use super::layout::{self, Layout};
+use super::original::{Fallible, read_json, read_text};
+use super::prune::{Declarations, Roots};
+use super::{bodies, judge};
+use crate::cpp::{self, lowered, stub, tokens};
 use crate::engine::graph::{Folder, Task};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::logic;
 use crate::sys::digest::Digest;
 use crate::sys::text::contains;
@@ -21,46 +22,34 @@ pub(super) enum Decision {
     Shared(usize),
     /// With the reason.
     Whole(String),
-    /// In this many parts.
-    Parts(usize),
+    /// In one part or more.
+    Parts,
 }
 
 #[derive(Debug)]
-pub(super) struct Plan {
+pub(super) struct Choose {
     pub text: String,
     /// The texts of the lower targets that it could share a front end with.
     pub lower_texts: Vec<String>,
     /// Gets a `Decision`.
     pub decision: String,
-    /// Gets each part's `Blanks`.
-    pub blanks: String,
 }
 
-impl Plan {
-    fn decide(&self, folder: &Folder) -> Result<(Decision, Vec<Blanks>)> {
+impl Choose {
+    fn decide(&self, folder: &Folder) -> Result<Decision> {
         let text = read_text(folder, &self.text)?;
-        if text.is_empty() {
-            return Ok((Decision::Whole("it is not UTF-8".into()), Vec::new()));
-        }
         for (index, lower) in self.lower_texts.iter().enumerate() {
             if folder.read(lower)? == text.as_bytes() && !contains(&text, "__nvvm_reflect") {
-                return Ok((Decision::Shared(index), Vec::new()));
+                return Ok(Decision::Shared(index));
             }
         }
-        Ok(match deal::parts(&Bare::new(&text)) {
-            Ok(parts) => (Decision::Parts(parts.len()), parts),
-            Err(why) => (Decision::Whole(why.into()), Vec::new()),
-        })
+        Ok(bare::obstacle(&text).map_or(Decision::Parts, |why| Decision::Whole(why.into())))
     }
 }
 
-impl Task for Plan {
+impl Task for Choose {
     fn name(&self) -> &'static str {
-        "plan-parts"
-    }
-
-    fn cost(&self) -> u64 {
-        200
+        "choose-parts"
     }
 
     fn inputs(&self) -> Vec<String> {
@@ -68,7 +57,7 @@ impl Task for Plan {
     }
 
     fn outputs(&self) -> Vec<String> {
-        vec![self.decision.clone(), self.blanks.clone()]
+        vec![self.decision.clone()]
     }
 
     fn key(&self) -> Digest {
@@ -76,17 +65,114 @@ impl Task for Plan {
     }
 
     fn run(&self, folder: &Folder) -> Result<String> {
-        let (decision, blanks) = self.decide(folder)?;
-        folder.write_json(&self.decision, &decision)?;
-        folder.write_json(&self.blanks, &blanks)?;
+        folder.write_json(&self.decision, &self.decide(folder)?)?;
+        Ok(String::new())
+    }
+}
+
+/// Reads what the front end made of the whole file. If no kernel reaches an edit, its outputs are
+/// as before, so every later step is in the cache.
+#[derive(Debug)]
+pub(super) struct LayOut {
+    pub text: String,
+    pub lowered: String,
+    pub stub: String,
+    /// The templates that the manifest instantiates.
+    pub families: Vec<String>,
+    pub skeleton: String,
+    pub layout: Fallible,
+    /// Gets what the parts are held against.
+    pub summary: String,
+}
+
+impl Task for LayOut {
+    fn name(&self) -> &'static str {
+        "lay-out-parts"
+    }
+
+    fn cost(&self) -> u64 {
+        300
+    }
+
+    fn inputs(&self) -> Vec<String> {
+        vec![self.text.clone(), self.lowered.clone(), self.stub.clone()]
+    }
+
+    fn outputs(&self) -> Vec<String> {
+        [self.layout.files(), vec![self.skeleton.clone(), self.summary.clone()]].concat()
+    }
+
+    fn key(&self) -> Digest {
+        Digest::of_all([*logic::OF_PARTS, Digest::of_all(&self.families)])
+    }
+
+    fn run(&self, folder: &Folder) -> Result<String> {
+        let lowered = read_text(folder, &self.lowered)?;
+        let tokens = tokens::all(&lowered);
+        let declarations = lowered::declarations(&tokens);
+        let code = Code::new(&lowered, &declarations);
+        folder.write(&self.summary, judge::summary_of_whole(&code))?;
+
+        let text = read_text(folder, &self.text)?;
+        let stub = stub::read(&read_text(folder, &self.stub)?);
+        match layout::of_file(&Bare::new(&text), &code, &stub, &self.families) {
+            Ok((skeleton, layout)) => {
+                folder.write(&self.skeleton, skeleton)?;
+                folder.write_json(&self.layout.result, &layout)?;
+                folder.write(&self.layout.refusal, "")?;
+            }
+            Err(why) => {
+                folder.write(&self.skeleton, "")?;
+                self.layout.write(folder, Err::<&str, _>(why))?;
+            }
+        }
+        Ok(String::new())
+    }
+}
+
+/// Takes from the layout the little that planning the next steps needs. Only that is fetched when
+/// the cache has them all.
+#[derive(Debug)]
+pub(super) struct Count {
+    pub layout: Fallible,
+    /// Gets each part's weight, or why the file is compiled whole.
+    pub weights: String,
+}
+
+impl Task for Count {
+    fn name(&self) -> &'static str {
+        "count-parts"
+    }
+
+    fn inputs(&self) -> Vec<String> {
+        self.layout.files()
+    }
+
+    fn outputs(&self) -> Vec<String> {
+        vec![self.weights.clone()]
+    }
+
+    fn key(&self) -> Digest {
+        *logic::OF_PARTS
+    }
+
+    fn run(&self, folder: &Folder) -> Result<String> {
+        let weights = match self.layout.read_refusal(folder)? {
+            Some(why) => Err(why),
+            None => {
+                let layout: Layout = read_json(folder, &self.layout.result)?;
+                Ok(Vec::from_iter(layout.parts.iter().map(|part| part.weight)))
+            }
+        };
+        folder.write_json(&self.weights, &weights)?;
         Ok(String::new())
     }
 }
 
 #[derive(Debug)]
 pub(super) struct Cut {
-    pub text: String,
-    pub blanks: String,
+    pub skeleton: String,
+    pub layout: String,
     /// Gets each part's text.
     pub parts: Vec<String>,
 }
@@ -101,7 +187,7 @@ impl Task for Cut {
     }
 
     fn inputs(&self) -> Vec<String> {
-        vec![self.text.clone(), self.blanks.clone()]
+        vec![self.skeleton.clone(), self.layout.clone()]
     }
 
     fn outputs(&self) -> Vec<String> {
@@ -113,46 +199,33 @@ impl Task for Cut {
     }
 
     fn run(&self, folder: &Folder) -> Result<String> {
-        let bare = Bare::new(&read_text(folder, &self.text)?);
-        let libraries = Libraries::new(&bare);
-        let all: Vec<Blanks> = read_json(folder, &self.blanks)?;
-        for (index, (blanks, file)) in all.into_iter().zip(&self.parts).enumerate() {
-            // The libraries' own kernels and variables are left to the first part.
-            let keeps_libraries = index == 0 && libraries.have_symbols;
-            let pruned = if keeps_libraries { None } else { Some(&libraries) };
-            folder.write(file, part_text(&bare, blanks, pruned))?;
+        let skeleton = read_text(folder, &self.skeleton)?;
+        let declarations = Declarations::new(&skeleton);
+        let layout = read_json(folder, &self.layout)?;
+        for (index, file) in self.parts.iter().enumerate() {
+            folder.write(file, part_text(&skeleton, &declarations, &layout, index))?;
         }
         Ok(String::new())
     }
 }
 
-/// The text with its blanks, and without what it does not use of `libraries`.
-fn part_text(bare: &Bare, blanks: Blanks, libraries: Option<&Libraries<'_>>) -> String {
-    let mut edits = libraries.map(|libraries| libraries.unused(&blanks)).unwrap_or_default();
-    edits.extend(blanks.into_iter().map(|(range, blank)| (range, blank.text())));
-    cpp::rewrite(&bare.text, edits)
-}
-
-pub(super) fn read_json<T: for<'de> Deserialize<'de>>(folder: &Folder, file: &str) -> Result<T> {
-    serde_json::from_slice(&folder.read(file)?)
-        .map_err(|cause| Error::io(format!("cannot read {file}: {cause}")))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::super::blanks::{self, HostCode};
-    use super::super::functions::Functions;
-    use super::*;
-    use crate::testing::check_cases;
-
-    #[test]
-    fn the_part_for_a_kernel_has_what_that_names() {
-        check_cases("parts", |preprocessed| {
-            let bare = Bare::new(preprocessed);
-            let tokens = bare.own_tokens();
-            let functions = Functions::new(&bare.text, &tokens, &cpp::items::all(&tokens));
-            let blanks = blanks::for_part(&functions, &["wanted"], HostCode::Launchers);
-            part_text(&bare, blanks, Some(&Libraries::new(&bare)))
-        });
+/// The skeleton without the bodies and the declarations that only other parts need.
+fn part_text(skeleton: &str, all: &Declarations<'_>, layout: &Layout, index: usize) -> String {
+    let part = &layout.parts[index];
+    let mut positions = Vec::new();
+    let mut blanked = Vec::new();
+    for (id, body) in layout.bodies.iter().enumerate() {
+        if part.bodies.binary_search(&id).is_ok() {
+            positions.push(body.range.start);
+        } else if body.can_blank {
+            blanked.push(body.range.clone());
+        }
     }
+    let has_all_variables = index == 0;
+    let roots = Roots { positions, added: &part.instances, has_all_variables, blanked: &blanked };
+    let mut edits = all.unused(&roots);
+    let removed = Vec::from_iter(edits.iter().map(|(range, _)| range.clone()));
+    blanked.retain(|body| !cpp::regions::is_inside(&removed, body.start));
+    edits.extend(blanked.into_iter().map(|body| (body, bodies::blank())));
+    cpp::rewrite(skeleton, edits) + &part.instances
 }

@@ -1,108 +1,86 @@
-//! Deals a preprocessed file's kernels into parts.
+//! Deals a file's kernels into parts.
 
-use super::bare::Bare;
-use super::blanks::{self, Blanks, HostCode};
-use super::functions::Functions;
-use crate::cpp::items::{self, Item};
 use crate::sys::digest::Digest;
 
-/// Work is counted in the weight of the functions that a kernel reaches, and this much more.
-const KERNEL_WEIGHT: usize = 150;
-/// The average part. Starting the compiler costs about a quarter of this.
-const PART_WEIGHT: usize = 9000;
+/// The average part, in the milliseconds of `weight.rs`. Starting the compiler costs nearly as much.
+const PART_WEIGHT: u64 = 200;
+/// A file that weighs less is one part.
+const LEAST_SPLIT: u64 = 200;
+/// Up to this many, each of a family's instances has a part to itself.
+pub(super) const SMALL_FAMILY: usize = 64;
 
-/// Kernels are sorted by these fields. So those with the same helpers lie together, and an edit
-/// to a helper reaches few parts. Apart from that the order is by hashes, which spreads a run of
-/// heavy kernels.
+/// How edits are expected to reach a kernel.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Role {
+    /// By itself.
+    Plain,
+    /// Along with its template's other instances. More parts would then only keep more cores busy.
+    Instance,
+    /// By the addition of others, which must not compile it again.
+    InSmallFamily,
+}
+
+/// A kernel. Kernels are sorted by these fields. So those with the same helpers lie together, and
+/// an edit to a helper reaches few parts. Apart from that the order is by hashes, which spreads a
+/// run of heavy kernels.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Kernel<'a> {
+pub(super) struct Card {
     /// A hash of the names of the functions that it reaches.
     helpers: Digest,
-    /// A hash of its name.
+    /// A hash of its symbol.
     hash: Digest,
-    name: &'a str,
-    weight: usize,
+    /// How much of a part it fills.
+    weight: u64,
+    milliseconds: u64,
 }
 
-/// Each part's blanks in `bare`, or why the file is compiled whole.
-pub(super) fn parts(bare: &Bare) -> Result<Vec<Blanks>, &'static str> {
-    if bare.uses_lines {
-        return Err("it asks the compiler for source lines");
+/// Each part's kernels, by their places in `cards`. Where a part ends depends only on the kernels
+/// near that place, so a new kernel moves its neighbours and no others.
+pub(super) fn deal(cards: &[Card]) -> Vec<Vec<usize>> {
+    let mut order = Vec::from_iter(0..cards.len());
+    if cards.iter().map(|card| card.milliseconds).sum::<u64>() < LEAST_SPLIT {
+        return Vec::from_iter((!order.is_empty()).then_some(order));
     }
-    let tokens = bare.own_tokens();
-    if tokens.iter().any(|token| token.text.ends_with('"') && token.text.contains('\n')) {
-        return Err("it has a string of several lines");
-    }
-    let items = items::all(&tokens);
-    if items.iter().any(must_keep_its_symbol) {
-        return Err("it has a device function that is marked `used`");
-    }
+    order.sort_by_key(|&at| &cards[at]);
 
-    let functions = Functions::new(&bare.text, &tokens, &items);
-    let mut kernels =
-        Vec::from_iter(functions.kernels().into_iter().map(|name| Kernel::new(name, &functions)));
-    kernels.sort();
-    let parts = deal(&kernels);
-    let total: usize = kernels.iter().map(|kernel| kernel.weight).sum();
-    if parts.len() < 2 || total < 2 * PART_WEIGHT {
-        return Err("it has too few kernels, or too little code, to gain");
-    }
-
-    let mut all = Vec::new();
-    for (index, kernels) in parts.iter().enumerate() {
-        // Host code may also instantiate a library's kernels. The first part keeps it for that.
-        let host_code = if index == 0 { HostCode::All } else { HostCode::Launchers };
-        all.push(blanks::for_part(&functions, kernels, host_code));
-    }
-    Ok(all)
-}
-
-/// Merging renames each part's device functions.
-fn must_keep_its_symbol(item: &Item<'_>) -> bool {
-    item.has_attribute("used") && item.is_device() && item.body.is_some()
-}
-
-/// The names of each part's kernels. Where a part ends depends only on the kernels near that
-/// place, so a new kernel moves its neighbours and no others.
-fn deal<'a>(kernels: &[Kernel<'a>]) -> Vec<Vec<&'a str>> {
+    // A heavy kernel has a part to itself, so it never moves another.
+    let (heavy, light): (Vec<usize>, Vec<usize>) =
+        order.into_iter().partition(|&at| cards[at].weight >= PART_WEIGHT * 2 / 3);
     let mut parts = Vec::new();
     let mut open = Vec::new();
     let mut weight = 0;
-    for (index, kernel) in kernels.iter().enumerate() {
-        open.push(kernel.name);
-        weight += kernel.weight;
-        // Unrolling can make a large kernel far slower than it looks, so two seldom share a part.
-        let next_has_other_helpers =
-            kernels.get(index + 1).is_some_and(|next| next.helpers != kernel.helpers);
-        let ends_large = kernel.weight >= PART_WEIGHT / 3 && next_has_other_helpers;
+    for at in light {
+        open.push(at);
+        weight += cards[at].weight;
         let is_full = weight >= PART_WEIGHT * 3 / 2;
         let may_end = weight >= PART_WEIGHT / 2;
-        if ends_large || is_full || (may_end && kernel.draws_an_end()) {
+        if is_full || (may_end && cards[at].draws_an_end()) {
             parts.push(std::mem::take(&mut open));
             weight = 0;
         }
     }
-    if !open.is_empty() {
-        parts.push(open);
+    parts.extend((!open.is_empty()).then_some(open));
+    parts.extend(heavy.into_iter().map(|at| vec![at]));
+    for part in &mut parts {
+        part.sort();
     }
     parts
 }
 
-impl<'a> Kernel<'a> {
-    fn new(name: &'a str, functions: &Functions<'a>) -> Self {
-        let reached = functions.reach([name]);
-        let mut weight = KERNEL_WEIGHT;
-        for function in reached.iter().flat_map(|name| functions.named(name)) {
-            weight += function.weight;
-        }
-        let helpers = Digest::of_all(reached.iter().filter(|other| **other != name));
-        Self { helpers, hash: Digest::of(name), name, weight }
+impl Card {
+    pub fn new(helpers: Digest, symbol: &str, milliseconds: u64, role: Role) -> Self {
+        let weight = match role {
+            Role::Plain => milliseconds,
+            Role::Instance => milliseconds.min(PART_WEIGHT / 25) + milliseconds / 10,
+            Role::InSmallFamily => PART_WEIGHT,
+        };
+        Self { helpers, hash: Digest::of(symbol), weight: weight.max(1), milliseconds }
     }
 
     /// A lottery by its name, which on average is won once in half a part's weight.
     fn draws_an_end(&self) -> bool {
         let last_bytes = self.hash.as_ref().iter().rev().take(3);
-        let number = last_bytes.fold(0, |number, &byte| number << 8 | usize::from(byte));
+        let number = last_bytes.fold(0, |number, &byte| number << 8 | u64::from(byte));
         number % (PART_WEIGHT / 2) < self.weight
     }
 }
@@ -111,25 +89,41 @@ impl<'a> Kernel<'a> {
 mod tests {
     use super::*;
 
+    fn dealt(count: usize, milliseconds: u64, role: Role) -> Vec<Vec<usize>> {
+        let card = |number| Card::new(Digest::of(""), &format!("k{number}"), milliseconds, role);
+        deal(&Vec::from_iter((0..count).map(card)))
+    }
+
     #[test]
-    fn a_new_kernel_changes_few_parts() {
-        let names = Vec::from_iter((0..300).map(|number| format!("k{number}")));
-        let dealt = |count: usize| {
-            let kernel = |name| Kernel {
-                helpers: Digest::of(""),
-                hash: Digest::of(name),
-                name,
-                weight: 900,
-            };
-            let mut kernels = Vec::from_iter(names[..count].iter().map(String::as_str).map(kernel));
-            kernels.sort();
-            deal(&kernels)
-        };
-        let before = dealt(299);
-        let after = dealt(300);
+    fn a_new_light_kernel_changes_few_parts() {
+        let before = dealt(299, PART_WEIGHT / 10, Role::Plain);
+        let after = dealt(300, PART_WEIGHT / 10, Role::Plain);
         assert_eq!(after.concat().len(), 300);
         assert!((20..45).contains(&after.len()), "{}", after.len());
         let changed = after.iter().filter(|part| !before.contains(part)).count();
         assert!((1..=3).contains(&changed), "{changed}");
+    }
+
+    #[test]
+    fn heavy_kernels_and_a_small_familys_instances_change_no_other_part() {
+        for (milliseconds, role) in [(PART_WEIGHT, Role::Plain), (20, Role::InSmallFamily)] {
+            let before = dealt(12, milliseconds, role);
+            let mut new = dealt(15, milliseconds, role);
+            new.retain(|part| !before.contains(part));
+            new.sort();
+            assert_eq!(new, [[12], [13], [14]], "{role:?}");
+        }
+    }
+
+    #[test]
+    fn instances_share_larger_parts_unless_they_are_very_heavy() {
+        assert!((20..45).contains(&dealt(300, 120, Role::Instance).len()));
+        assert_eq!(dealt(4, 2000, Role::Instance).len(), 4);
+    }
+
+    #[test]
+    fn a_small_file_is_one_part() {
+        assert_eq!(dealt(3, 10, Role::InSmallFamily), [[0, 1, 2]]);
+        assert!(dealt(0, 10, Role::Plain).is_empty());
     }
 }

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use super::blanks::ELSEWHERE;
+use super::bodies::LEFT_OUT;
 use crate::cpp::rewrite;
 use crate::device::ptx::statements::{CiccModule, Kind, Statement};
 use crate::device::ptx::words::{is_name_byte, positions_of};
@@ -61,6 +61,12 @@ pub(super) fn merge(parts: &[String], whole: &Symbols) -> Result<String, String>
     if let Some(name) = odd_kernel.or(lost_variable) {
         return Err(format!("its parts and the whole file disagree about {name}"));
     }
+    // With nothing to join or drop, the text stays cicc's own.
+    if let [only] = parts
+        && !contains(only, LEFT_OUT)
+    {
+        return Ok(only.clone());
+    }
     // Machine code reaches strings through a table, so they must come in the whole file's order.
     merged.strings.sort_by_key(|(first_use, _)| *first_use);
     let strings = String::from_iter(merged.strings.into_iter().map(|(_, text)| text));
@@ -73,7 +79,7 @@ impl Merged {
         // as lowered code, and each calls its own part's functions, so any one of them will do.
         statements.retain(|statement| {
             statement.kind != Kind::Kernel
-                || (!contains(statement.text, ELSEWHERE)
+                || (!contains(statement.text, LEFT_OUT)
                     && self.kernels.insert(statement.name.to_owned()))
         });
         self.code += NEXT_PART;
@@ -84,6 +90,8 @@ impl Merged {
             let is_private = kind == Kind::Kernel || renaming.functions.contains_key(name);
             if kind == Kind::Other {
                 return Err(format!("its PTX has `{head}`"));
+            } else if contains(statement.text, LEFT_OUT) {
+                return Err(format!("a part has {name} without its body"));
             } else if is_private {
                 self.code += &text;
             } else if !self.is_new(statement, &renaming)? {
@@ -258,7 +266,7 @@ mod tests {
         let body =
             "add.f32 %f1, %f1, %f2;\n\tcall.uni (retval0), \n\tadd, \n\t(\n\t);\n\tcall f32;";
         let part = [function("add", "ret;"), function("f32", "ret;"), kernel("k", body)];
-        let text = merged(&[&part], &["k"]).unwrap();
+        let text = merged(&[&part, &[]], &["k"]).unwrap();
         let suffix = &Digest::of("k").short()[..10];
         assert!(text.contains("\tadd.f32 %f1"), "{text}");
         for name in ["add", "f32"] {

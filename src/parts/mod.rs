@@ -1,32 +1,38 @@
-//! `incremental`: replaces a file's cicc and ptxas with steps that each take some of its kernels.
+//! `incremental`: replaces a file's steps with ones that an edit repeats only if it reaches them.
 //!
-//! `compile.rs` stands in for cicc: it has `deal.rs` choose the parts, `cut.rs` write their texts and
-//! `merge.rs` put their PTX together. `assemble.rs` stands in for ptxas.
+//! `compile.rs` stands in for cicc: it has `layout.rs` choose the parts, `cut.rs` write their texts
+//! and `merge.rs` put their PTX together. `assemble.rs` stands in for ptxas, and `host/` for the
+//! host's front end and compiler.
 //!
 //! Parts are only ever a trial. If the compiler reads one differently from the whole file
 //! (`judge.rs`), or if a later step refuses the result, nvcc's own steps run after all.
 
+mod accept;
 mod assemble;
 mod bare;
-mod blanks;
+mod bodies;
+mod code;
 mod compile;
 mod cut;
 mod deal;
-mod functions;
+mod host;
+mod instances;
 mod join;
 mod judge;
+mod layout;
 mod merge;
 mod original;
 mod pieces;
+mod places;
 mod prune;
-
-use std::sync::Arc;
+mod weight;
 
 use self::assemble::Purpose;
-use self::original::{Original, read_text};
+use self::host::Host;
+use self::original::{Original, followed, read_text};
 use crate::arch::CudaVersion;
 use crate::engine::cause::Cause;
-use crate::engine::graph::{Folder, FollowUp, Graph, Step, Task};
+use crate::engine::graph::{Folder, Graph, Step, Task};
 use crate::error::Result;
 use crate::logic;
 use crate::nvcc::compile::Compile;
@@ -49,10 +55,11 @@ const WHOLE_OPTIONS: [(&str, &str); 7] = [
 /// Says why the parts were given up, or is empty. Until it exists, no PTX or cubin is final.
 const REVIEW: &str = "parts-review";
 
-/// The graph that makes what nvcc's own steps make, in parts where that is safe.
-pub(crate) fn graph(compile: Compile) -> Graph {
+/// The graph that makes what nvcc's own steps make, in parts where that is safe. `families` are
+/// the templates that the manifest instantiates, with their namespaces.
+pub(crate) fn graph(compile: Compile, families: &[String]) -> Graph {
     let Compile { folder, products, steps, template, release } = compile;
-    let steps = replace(steps, &template, &folder, release);
+    let steps = replace(steps, &template, &folder, release, families);
     Graph { folder, given: Vec::new(), steps, products }
 }
 
@@ -61,6 +68,7 @@ fn replace(
     template: &StepTemplate,
     folder: &Folder,
     release: CudaVersion,
+    families: &[String],
 ) -> Vec<Step> {
     if let Some(why) = obstacle(&steps) {
         note_whole(&mut steps, why);
@@ -73,6 +81,8 @@ fn replace(
     }
 
     let original = |step: Step| Original { step, template: template.clone(), release };
+    let host = Host::take_from(&mut steps, original, folder);
+    let mut stub = host.as_ref().map(|host| host.stub().to_owned());
     let mut trial = Vec::new();
     let mut cubins = Vec::new();
     let mut readers = Vec::new();
@@ -82,7 +92,16 @@ fn replace(
                 // It may copy merged PTX from another step, which a plain build must never find.
                 step.facts.push((Cause::CommandLine, Digest::of("in parts")));
                 // A quiet one only copies what its twin made (see `passes.rs`).
-                trial.push(if step.quiet { step } else { compile::first_step(&original(step)) });
+                if step.quiet {
+                    trial.push(step);
+                    continue;
+                }
+                let cicc = original(step);
+                let own_stub = stub.take_if(|stub| cicc.step.outputs.contains(stub));
+                if own_stub.is_some() {
+                    stub = Some(compile::early_stub(&cicc));
+                }
+                trial.push(compile::first_step(&cicc, own_stub, families));
             }
             Tool::Ptxas => {
                 let purpose = if step.outputs.is_empty() { Purpose::Check } else { Purpose::Cubin };
@@ -97,7 +116,13 @@ fn replace(
             _ => trial.push(step),
         }
     }
-    trial.push(review(cubins, replaced, template, release));
+    let mut review = review(cubins, replaced, template, release);
+    if let Some((host, stub)) = host.zip(stub) {
+        // The review may have the stub made anew, so it waits until that has been read.
+        review.inputs.push(host.bare_stub());
+        trial.extend(host.first_steps(stub, folder));
+    }
+    trial.push(review);
     trial.extend(readers);
     trial
 }
@@ -157,9 +182,9 @@ fn review(
     template: &StepTemplate,
     release: CudaVersion,
 ) -> Step {
-    let mut step = template.task(Review { cubins }, None);
+    let step = Step { quiet: true, ..template.task(Review { cubins }, None) };
     let template = template.clone();
-    let plan = Arc::new(move |folder: &Folder| {
+    followed(step, Vec::new(), move |folder| {
         let why = read_text(folder, REVIEW)?;
         if why.is_empty() {
             return Ok(Vec::new());
@@ -167,10 +192,7 @@ fn review(
         let mut steps = replaced.clone();
         note_whole(&mut steps, &why);
         Ok(spills::measure_all(steps, &template, release))
-    });
-    step.follow_up = Some(FollowUp { promises: Vec::new(), plan });
-    step.quiet = true;
-    step
+    })
 }
 
 #[derive(Debug)]

@@ -4,10 +4,13 @@ use std::fmt::Display;
 use std::fs;
 use std::sync::Arc;
 
+use serde::Deserialize;
+
 use crate::arch::CudaVersion;
 use crate::engine::graph::{Folder, FollowUp, Step, Task};
-use crate::error::{IoContext, Result};
+use crate::error::{Error, IoContext, Result};
 use crate::logic;
+use crate::nvcc::dryrun::value;
 use crate::nvcc::steps::StepTemplate;
 use crate::sys::digest::Digest;
 
@@ -44,24 +47,55 @@ impl Original {
         next: impl Fn(&Self, &Folder) -> Result<Vec<Step>> + Send + Sync + 'static,
     ) -> Step {
         let original = self.clone();
-        let plan = Arc::new(move |folder: &Folder| next(&original, folder));
-        Step { follow_up: Some(FollowUp { promises: self.step.outputs.clone(), plan }), ..step }
+        followed(step, self.step.outputs.clone(), move |folder| next(&original, folder))
     }
 
-    /// The same tool on one of `count` parts, yet to be given its arguments and files. If it
+    /// The same tool on one part, yet to be given its arguments and files. If it
     /// fails, its outputs are empty.
-    pub fn part(&self, index: usize, count: usize) -> Step {
+    pub fn part(&self, index: usize, cost: u64) -> Step {
         let mut step = self.step.clone();
         step.label.part = Some(index + 1);
         step.shortcuts.clear();
         step.may_fail = true;
-        step.cost /= count as u64;
+        step.cost = cost;
         step
     }
 
     /// The step that makes nvcc's outputs by copying these files, one for each.
     pub fn adopt(&self, files: Vec<String>) -> Step {
-        self.task(Adopt { from: files, to: self.step.outputs.clone() })
+        self.copy(files, self.step.outputs.clone())
+    }
+
+    pub fn copy(&self, from: Vec<String>, to: Vec<String>) -> Step {
+        self.task(Adopt { from, to })
+    }
+
+    /// The file of the folder that an option of nvcc's own step names.
+    pub fn named_file<'a>(&'a self, option: &'a str, folder: &Folder) -> Option<&'a str> {
+        value(&self.step.args, option)?.strip_prefix(&folder.arg(""))
+    }
+
+    /// The preprocessed text that a front end reads.
+    pub fn preprocessed(&self) -> &String {
+        let inputs = &self.step.inputs;
+        inputs.iter().find(|file| file.ends_with(".ii")).unwrap_or(&inputs[0])
+    }
+}
+
+/// `step`, after which `plan` gives the steps that make the `promised` files.
+pub(super) fn followed(
+    step: Step,
+    promised: Vec<String>,
+    plan: impl Fn(&Folder) -> Result<Vec<Step>> + Send + Sync + 'static,
+) -> Step {
+    Step { follow_up: Some(FollowUp { promises: promised, plan: Arc::new(plan) }), ..step }
+}
+
+/// Gives an option its value, adding it in front if it is not there.
+pub(super) fn set_option(args: &mut Vec<String>, option: &str, value: String) {
+    match args.iter().position(|arg| arg == option).filter(|at| at + 1 < args.len()) {
+        Some(at) => args[at + 1] = value,
+        None => _ = args.splice(0..0, [option.to_owned(), value]),
     }
 }
 
@@ -95,6 +129,11 @@ impl Fallible {
 /// Text that is not UTF-8 reads as empty, which every task here refuses.
 pub(super) fn read_text(folder: &Folder, file: &str) -> Result<String> {
     Ok(String::from_utf8(folder.read(file)?).unwrap_or_default())
+}
+
+pub(super) fn read_json<T: for<'de> Deserialize<'de>>(folder: &Folder, file: &str) -> Result<T> {
+    serde_json::from_slice(&folder.read(file)?)
+        .map_err(|cause| Error::io(format!("cannot read {file}: {cause}")))
 }
 
 /// Gives finished files the names that nvcc's later steps expect.

@@ -1,11 +1,13 @@
-//! Leaves out of a part the declarations of the toolkit and the system that nothing in it names.
-//! Reading them all would take cicc longer than compiling most parts.
+//! Leaves out of a part the declarations that nothing in it names. Reading all of the toolkit's and
+//! the system's would take cicc longer than compiling most parts.
+//!
+//! Lowered code does not show what its types and constants were worked out from, so this goes by
+//! names, and is a guess. `judge.rs` has the compiler check it.
 
+use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::bare::Bare;
-use super::blanks::Blanks;
 use crate::cpp::items::{self, Item};
 use crate::cpp::regions::{Directive, directives, is_inside};
 use crate::cpp::tokens::{self, Token};
@@ -20,99 +22,88 @@ const FOR_BINDINGS: [&str; 3] = ["get", "tuple_size", "tuple_element"];
 /// Pragmas with these words reach past the declaration that they stand by.
 const LASTING: [&str; 5] = ["diag", "pack", "visibility", "push", "pop"];
 
-/// A library's declaration that a part may do without.
-struct Optional {
+/// A name's place in `Declarations::declaring`.
+type NameId = usize;
+
+/// A declaration at namespace scope.
+struct Declaration {
     /// In bytes, from the end of whatever is before it.
     range: Range<usize>,
     /// Its tokens.
     span: Range<usize>,
+    /// Each declared name in it, and where. Most declarations are never asked for these.
+    mentions: OnceCell<Vec<(usize, NameId)>>,
+    /// It is needed only once all of these are named.
+    serves: Vec<NameId>,
     /// What must stay if it goes: its lasting pragmas, and its last line marker.
     pragmas: String,
     marker: Option<Range<usize>>,
 }
 
-pub(super) struct Libraries<'a> {
+pub(super) struct Declarations<'a> {
     text: &'a str,
     tokens: Vec<Token<'a>>,
-    optional: Vec<Optional>,
-    /// For each name, the optional declarations that it reaches.
-    declaring: HashMap<&'a str, Vec<usize>>,
-    /// The user's tokens that are such names.
-    own_uses: Vec<Token<'a>>,
-    /// Which optional declarations every part needs.
-    always: Vec<bool>,
-    /// Whether they define a kernel or a device variable, which is in the module even if not named.
-    pub have_symbols: bool,
+    all: Vec<Declaration>,
+    names: HashMap<&'a str, NameId>,
+    /// For each name, the declarations that it reaches.
+    declaring: Vec<Vec<usize>>,
+    /// The names that the compiler may look up by itself.
+    implicit: Vec<NameId>,
+    /// The declarations that may be needed without being named.
+    always: Vec<usize>,
+    /// The device variables, which are in the module even if nothing names them.
+    variables: Vec<usize>,
 }
 
-impl<'a> Libraries<'a> {
-    pub fn new(bare: &'a Bare) -> Self {
-        let text = bare.text.as_str();
+/// What a part is known to need.
+pub(super) struct Roots<'r> {
+    /// Positions in declarations that it needs.
+    pub positions: Vec<usize>,
+    /// Text that is added to it.
+    pub added: &'r str,
+    pub has_all_variables: bool,
+    /// The stretches that it lacks, in order. Names in them do not count.
+    pub blanked: &'r [Range<usize>],
+}
+
+impl<'a> Declarations<'a> {
+    pub fn new(text: &'a str) -> Self {
         let tokens = tokens::all(text);
         let directives = directives(text);
-        let mut optional = Vec::new();
-        let mut declaring: HashMap<&str, Vec<usize>> = HashMap::new();
-        let mut have_symbols = false;
-        for item in items::all(&tokens) {
-            let Some(range) = removable_range(&item, &tokens, &bare.own) else { continue };
-            have_symbols |= is_symbol(&item, &tokens);
-            for name in item.reached_by {
-                declaring.entry(name).or_default().push(optional.len());
+        let mut all = Vec::new();
+        let mut names = HashMap::new();
+        let mut declaring: Vec<Vec<usize>> = Vec::new();
+        let mut always = Vec::new();
+        let mut variables = Vec::new();
+        for (index, item) in items::all(&tokens).into_iter().enumerate() {
+            // The whole file's front end has checked those.
+            let is_assertion = tokens[item.range.start].text == "static_assert";
+            if item.reached_by.is_empty() && !is_assertion {
+                always.push(index);
+            } else if is_device_variable(&item) {
+                variables.push(index);
             }
-            optional.push(Optional::new(range, item.range, text, &directives));
-        }
-
-        // What is not optional is in every part, unless it is the user's and is blanked.
-        let mut own_uses = Vec::new();
-        let mut always_named = Vec::from_iter(IMPLICIT.split_whitespace());
-        for token in between(&tokens, &optional) {
-            if !token.is_word() || !declaring.contains_key(token.text) {
-                continue;
+            for &name in &item.reached_by {
+                let id = *names.entry(name).or_insert(declaring.len());
+                if id == declaring.len() {
+                    declaring.push(Vec::new());
+                }
+                declaring[id].push(index);
             }
-            if is_inside(&bare.own, token.at) {
-                own_uses.push(*token);
-            } else {
-                always_named.push(token.text);
-            }
+            let mut declaration = Declaration::new(item.range, &tokens, text, &directives);
+            declaration.serves.extend(item.serves.iter().filter_map(|name| names.get(name)));
+            all.push(declaration);
         }
-        if has_structured_binding(text) {
-            always_named.extend(FOR_BINDINGS);
-        }
-
-        let always = vec![false; optional.len()];
-        let mut libraries =
-            Self { text, tokens, optional, declaring, own_uses, always, have_symbols };
-        libraries.always = libraries.needed(always_named);
-        libraries
+        let for_bindings = if has_structured_binding(text) { &FOR_BINDINGS[..] } else { &[] };
+        let implicit = IMPLICIT.split_whitespace().chain(for_bindings.iter().copied());
+        let implicit = implicit.filter_map(|name| names.get(name).copied()).collect();
+        Self { text, tokens, all, names, declaring, implicit, always, variables }
     }
 
-    /// Which optional declarations are needed, if these are named.
-    fn needed(&self, mut names: Vec<&'a str>) -> Vec<bool> {
-        let mut needed = self.always.clone();
-        while let Some(name) = names.pop() {
-            let Some(declarations) = self.declaring.get(name) else { continue };
-            for &index in declarations {
-                if needed[index] {
-                    continue;
-                }
-                needed[index] = true;
-                for token in &self.tokens[self.optional[index].span.clone()] {
-                    if token.is_word() {
-                        names.push(token.text);
-                    }
-                }
-            }
-        }
-        needed
-    }
-
-    /// Further edits for the part that `blanks` make.
-    pub fn unused(&self, blanks: &Blanks) -> Vec<(Range<usize>, String)> {
-        let blanked = Vec::from_iter(blanks.iter().map(|(range, _)| range.clone()));
-        let kept = self.own_uses.iter().filter(|token| !is_inside(&blanked, token.at));
-        let needed = self.needed(kept.map(|token| token.text).collect());
+    /// The edits that remove what a part does not need.
+    pub fn unused(&self, roots: &Roots<'_>) -> Vec<(Range<usize>, String)> {
         let mut unused = Vec::new();
-        for (declaration, is_needed) in self.optional.iter().zip(needed) {
+        for (declaration, is_needed) in self.all.iter().zip(self.needed(roots)) {
             if !is_needed {
                 unused.push(declaration);
             }
@@ -121,17 +112,87 @@ impl<'a> Libraries<'a> {
         runs.map(|run| self.removal(run)).collect()
     }
 
-    /// One edit that removes neighbouring declarations.
-    fn removal(&self, run: &[&Optional]) -> (Range<usize>, String) {
+    fn needed(&self, roots: &Roots<'_>) -> Vec<bool> {
+        let mut next = self.always.clone();
+        if roots.has_all_variables {
+            next.extend(&self.variables);
+        }
+        for &at in &roots.positions {
+            next.push(self.all.partition_point(|declaration| declaration.range.end <= at));
+        }
+        let mut names = self.implicit.clone();
+        names.extend(self.mentions(&tokens::all(roots.added)).into_iter().map(|(_, name)| name));
+
+        let mut needed = vec![false; self.all.len()];
+        let mut is_named = vec![false; self.declaring.len()];
+        // By a class's name, the declarations that are named and wait only for it.
+        let mut waiting: HashMap<NameId, Vec<usize>> = HashMap::new();
+        loop {
+            while let Some(index) = next.pop() {
+                if index < needed.len() && !needed[index] {
+                    needed[index] = true;
+                    self.add_names(index, roots.blanked, &is_named, &mut names);
+                }
+            }
+            let Some(name) = names.pop() else { return needed };
+            if std::mem::replace(&mut is_named[name], true) {
+                continue;
+            }
+            let waited = waiting.remove(&name).unwrap_or_default();
+            for &index in self.declaring[name].iter().chain(&waited) {
+                match self.all[index].serves.iter().find(|&&class| !is_named[class]) {
+                    Some(&class) => waiting.entry(class).or_default().push(index),
+                    None => next.push(index),
+                }
+            }
+        }
+    }
+
+    /// Adds to `names` the new ones that a declaration has outside `blanked`.
+    fn add_names(
+        &self,
+        index: usize,
+        blanked: &[Range<usize>],
+        is_named: &[bool],
+        names: &mut Vec<NameId>,
+    ) {
+        let declaration = &self.all[index];
+        let read = || self.mentions(&self.tokens[declaration.span.clone()]);
+        for &(at, name) in declaration.mentions.get_or_init(read) {
+            if !is_named[name] && !is_inside(blanked, at) {
+                names.push(name);
+            }
+        }
+    }
+
+    fn mentions(&self, tokens: &[Token<'_>]) -> Vec<(usize, NameId)> {
+        let mut mentions = Vec::new();
+        for (index, token) in tokens.iter().enumerate() {
+            // In `a.size`, it is a member. But `a.Base::size` names a class, and `T... b` is a pack.
+            let is_member = index > 1
+                && tokens[index - 1].text == "."
+                && tokens[index - 2].text != "."
+                && tokens::text_at(tokens, index + 1) != "::";
+            if token.is_word() && !is_member {
+                mentions.extend(self.names.get(token.text).map(|&name| (token.at, name)));
+            }
+        }
+        mentions
+    }
+
+    /// One edit that removes neighbouring declarations. Where it can, it leaves no trace of them.
+    fn removal(&self, run: &[&Declaration]) -> (Range<usize>, String) {
         let range = run[0].range.start..run[run.len() - 1].range.end;
-        let pragmas = String::from_iter(run.iter().map(|one| one.pragmas.as_str()));
-        let marker = run.iter().rev().find_map(|one| one.marker.clone()).unwrap_or_default();
-        (range, format!("\n{pragmas}{}", &self.text[marker]))
+        let mut lines = String::from_iter(run.iter().map(|one| one.pragmas.as_str()));
+        lines +=
+            &self.text[run.iter().rev().find_map(|one| one.marker.clone()).unwrap_or_default()];
+        (range, if lines.is_empty() { lines } else { format!("\n{lines}") })
     }
 }
 
-impl Optional {
-    fn new(range: Range<usize>, span: Range<usize>, text: &str, all: &[Directive<'_>]) -> Self {
+impl Declaration {
+    fn new(span: Range<usize>, tokens: &[Token<'_>], text: &str, all: &[Directive<'_>]) -> Self {
+        let range = tokens[..span.start].last().map_or(0, Token::end)..tokens[span.end - 1].end();
         let first = all.partition_point(|line| line.range.start < range.start);
         let mut pragmas = String::new();
         let mut marker = None;
@@ -142,52 +203,32 @@ impl Optional {
                 pragmas += &text[line.range.clone()];
             }
         }
-        Self { range, span, pragmas, marker }
+        Self { range, span, mentions: OnceCell::new(), serves: Vec::new(), pragmas, marker }
     }
 }
 
-/// The bytes that go with an item. `None` if it is the user's, or may be needed without being named.
-fn removable_range(
-    item: &Item<'_>,
-    tokens: &[Token<'_>],
-    own: &[Range<usize>],
-) -> Option<Range<usize>> {
-    let start = tokens[item.range.start].at;
-    let end = tokens[item.range.end - 1].end();
-    let (own_before, own_after) = own.split_at(own.partition_point(|stretch| stretch.end <= start));
-    let has_own_text = own_after.first().is_some_and(|stretch| stretch.start < end);
-    if has_own_text || item.reached_by.is_empty() {
-        return None;
-    }
-    let after_last_token = tokens[..item.range.start].last().map_or(0, Token::end);
-    let after_own_text = own_before.last().map_or(0, |stretch| stretch.end);
-    Some(after_last_token.max(after_own_text)..end)
-}
-
-/// The tokens that are in no optional declaration.
-fn between<'t, 'a>(tokens: &'t [Token<'a>], optional: &[Optional]) -> Vec<&'t Token<'a>> {
-    let mut found = Vec::new();
-    let mut at = 0;
-    for declaration in optional {
-        found.extend(&tokens[at..declaration.span.start]);
-        at = declaration.span.end;
-    }
-    found.extend(&tokens[at..]);
-    found
-}
-
-/// Whether it declares a kernel or a device variable.
-fn is_symbol(item: &Item<'_>, tokens: &[Token<'_>]) -> bool {
-    let mut head = tokens[item.range.clone()].iter().take_while(|token| token.text != "{");
-    head.any(|token| match token.text {
-        "global" => true,
-        "device" | "constant" | "managed" => item.parameters.is_none(),
-        _ => false,
-    })
+fn is_device_variable(item: &Item<'_>) -> bool {
+    item.parameters.is_none()
+        && ["device", "constant", "managed"].into_iter().any(|space| item.has_attribute(space))
 }
 
 /// Whether the text has something like `auto [a, b]`.
 fn has_structured_binding(text: &str) -> bool {
     after_each(text.as_bytes(), b"auto")
         .any(|rest| rest.iter().find(|byte| b"[=(;,{".contains(byte)) == Some(&b'['))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::check_cases;
+
+    #[test]
+    fn a_part_keeps_what_its_kernel_names() {
+        check_cases("parts", |text| {
+            let positions = vec![text.find("wanted").unwrap()];
+            let roots = Roots { positions, added: "", has_all_variables: false, blanked: &[] };
+            crate::cpp::rewrite(text, Declarations::new(text).unused(&roots))
+        });
+    }
 }

@@ -38,6 +38,11 @@ pub(super) struct Declared {
 pub(super) const BYTES: &str = "gpu_build_bytes";
 
 impl Instances {
+    /// The families' templates, with their namespaces.
+    pub fn templates(&self) -> Vec<String> {
+        self.families.iter().map(|family| family.template.path()).collect()
+    }
+
     /// `unique` is a word that no other source in a program has.
     pub(super) fn add(&mut self, family: &Family, template: Template, unique: &str) -> Result<()> {
         check_parameters(family, &template)?;
