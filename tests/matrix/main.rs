@@ -8,6 +8,7 @@ mod support;
 mod differential;
 mod driver_truth;
 mod figures;
+mod joined;
 mod layouts;
 mod libraries;
 mod parts;

@@ -26,7 +26,7 @@ const PER_KERNEL: [&str; 10] = [
 const COMMON: [&str; 12] = [
     ".note.nv.tkinfo",
     ".note.nv.cuinfo",
-    ".nv.compat",
+    ".note.nv.cuver",
     ".nv.callgraph",
     ".nv.rel.action",
     ".nv.shared.reserved.0",
@@ -41,12 +41,13 @@ const COMMON: [&str; 12] = [
 /// variables' addresses in the table that code reaches them by.
 const ADDRESSES: [&str; 3] = [".rel.nv.constant4", ".rela.nv.constant4", ".rela.nv.constant.pic"];
 /// Sections that are put end to end, or made anew.
-const REBUILT: [&str; 8] = [
+const REBUILT: [&str; 9] = [
     "",
     ".shstrtab",
     ".strtab",
     ".symtab",
     ".nv.info",
+    ".nv.compat",
     ".debug_frame",
     ".rel.debug_frame",
     ".rela.debug_frame",

@@ -1,0 +1,138 @@
+//! A cubin that was joined from pieces is what ptxas makes of the whole module, but for its numbering.
+
+use std::collections::BTreeMap;
+
+use object::read::elf::{ElfFile64, ProgramHeader, SectionHeader};
+use object::{LittleEndian as LE, Object, ObjectSection, SectionIndex};
+
+use crate::support::*;
+
+/// These share variables, and the second has another class of instructions than the rest.
+const MORE: &str = "__device__ int sum; __device__ float table[4] = {1, 2, 3, 4};
+    __constant__ int steps[4] = {1, 2, 3, 4};
+    __global__ void look_up(int *p) { sum += steps[*p] + table[*p]; }
+    __global__ void bytes(unsigned *p) { sum++; *p = __vsub4(__vcmpne4(p[1], p[2]), p[3]) + __vsubss4(p[4], p[5]); }";
+
+fn number(bytes: &[u8]) -> usize {
+    bytes.iter().rev().fold(0, |number, &byte| number << 8 | usize::from(byte))
+}
+
+struct Cubin<'a>(ElfFile64<'a, LE>);
+
+impl Cubin<'_> {
+    fn section(&self, index: usize) -> &str {
+        self.0.section_by_index(SectionIndex(index)).map_or("", |section| section.name().unwrap())
+    }
+
+    fn data(&self, name: &str) -> &[u8] {
+        self.0.section_by_name(name).unwrap().data().unwrap()
+    }
+
+    /// A symbol of the table that goes with the section `beside`, with names for its numbers.
+    fn symbol(&self, beside: &str, index: usize) -> String {
+        let table = self.data(if beside.contains("merc.") { ".nv.merc.symtab" } else { ".symtab" });
+        let entry = &table[index * 24..][..24];
+        let name = self.data(".strtab")[number(&entry[..4])..].split(|&byte| byte == 0).next();
+        let name = str::from_utf8(name.unwrap()).unwrap();
+        // ptxas numbers its own subroutines.
+        let name =
+            name.strip_prefix("$__internal_").map_or(name, |rest| &rest[rest.find('_').unwrap()..]);
+        format!(
+            "{name} {} {:?} {:?}",
+            self.section(number(&entry[6..8])),
+            &entry[4..6],
+            &entry[8..]
+        )
+    }
+
+    fn attributes(&self, section: &str, mut rest: &[u8]) -> Vec<String> {
+        let mut all = Vec::new();
+        while !rest.is_empty() {
+            let size = if rest[0] == 4 { number(&rest[2..4]) } else { 0 };
+            let (attribute, after) = rest.split_at(4 + size);
+            all.push(if [0x0a, 0x11, 0x12, 0x23, 0x2f].contains(&attribute[1]) {
+                let symbol = self.symbol(section, number(&attribute[4..8]));
+                format!("{} {symbol} {:?}", attribute[1], &attribute[8..])
+            } else {
+                format!("{attribute:?}")
+            });
+            rest = after;
+        }
+        all
+    }
+
+    /// A section's entries in any order, with names for their numbers.
+    fn entries(&self, name: &str, data: &[u8]) -> Vec<String> {
+        let relocation = |entry: &[u8]| {
+            let symbol = self.symbol(name, number(&entry[12..16]));
+            format!("{:?} {symbol} {:?}", &entry[..12], &entry[16..])
+        };
+        match name.trim_start_matches(".nv.merc") {
+            // The last has ptxas's command line.
+            ".strtab" | ".shstrtab" | ".note.nv.tkinfo" => Vec::new(),
+            ".symtab" => (0..data.len() / 24).map(|index| self.symbol(name, index)).collect(),
+            kind if kind.ends_with(".debug_frame") => vec![data.len().to_string()],
+            kind if kind.starts_with(".rel.") => data.chunks(16).map(relocation).collect(),
+            kind if kind.starts_with(".rela.") => data.chunks(24).map(relocation).collect(),
+            kind if kind.starts_with(".nv.info") => self.attributes(name, data),
+            kind if kind.starts_with(".nv.capmerc.") => {
+                vec![format!("{} {:?}", self.section(number(&data[..4])), &data[4..])]
+            }
+            _ => vec![format!("{data:?}")],
+        }
+    }
+
+    fn contents(&self) -> BTreeMap<&str, Vec<String>> {
+        let mut all = BTreeMap::new();
+        for section in self.0.sections() {
+            let (name, header) = (section.name().unwrap(), section.elf_section_header());
+            let mut entries = self.entries(name, section.data().unwrap());
+            entries.sort();
+            let info = header.sh_info(LE) as usize;
+            entries.push(match name {
+                _ if name.ends_with(".symtab") => String::new(),
+                _ if name.starts_with(".text.") || name.starts_with(".nv.capmerc.") => {
+                    format!("{} {}", info >> 24, self.symbol(name, info & 0xff_ffff))
+                }
+                _ => self.section(info).to_owned(),
+            });
+            let link = self.section(header.sh_link(LE) as usize);
+            entries.push(format!("{link} {:?} {}", section.flags(), section.align()));
+            all.insert(name, entries);
+        }
+        let kinds = self.0.elf_program_headers().iter().map(|one| format!("{:?}", one.p_flags(LE)));
+        all.insert("segments", kinds.collect());
+        all
+    }
+}
+
+#[test]
+fn a_joined_cubin_has_every_section_of_the_whole_modules() {
+    let sandbox = Sandbox::new("parts-joined");
+    sandbox.write("k.cu", format!("{}{MORE}", include_str!("../data/parts.cu")));
+    for (release, arch) in
+        [("12.2", "75"), ("12.9", "100"), ("13.0", "90"), ("13.0", "120"), ("13.5", "120")]
+    {
+        let built = sandbox.cuda(release).compile(arch, &["k.cu", "--incremental"]);
+        let steps = built.json()["builds"][0]["steps"].as_array().unwrap().clone();
+        let is_joined = steps.iter().all(|step| step["tool"] != "ptxas" || !step["part"].is_null());
+        assert!(is_joined, "{release}, {arch}");
+
+        let folder = format!("{release}-{arch}");
+        sandbox.cli(&["inspect", "out/k.fatbin", "--extract", &folder]).ok();
+        let image = |kind: &str| {
+            let mut all = files(&sandbox.path(&folder)).into_iter();
+            all.find(|file| file.extension().unwrap() == kind).unwrap().display().to_string()
+        };
+        let ptxas = toolkit(release).tool("ptxas").unwrap();
+        sandbox.run(ptxas, &[&format!("-arch=sm_{arch}"), &image("ptx"), "-o", "whole.cubin"]).ok();
+
+        let bytes = [sandbox.read("whole.cubin"), sandbox.read(image("cubin"))];
+        let cubins = bytes.each_ref().map(|bytes| Cubin(ElfFile64::parse(&bytes[..]).unwrap()));
+        let [whole, joined] = cubins.each_ref().map(Cubin::contents);
+        assert!(whole.len() > 100 && whole.keys().eq(joined.keys()), "{release}, {arch}");
+        for (name, entries) in &whole {
+            assert_eq!(&joined[name], entries, "{release}, {arch}: {name}");
+        }
+    }
+}
