@@ -8,6 +8,9 @@ use crate::cpp::tokens::{Token, after_group, inside};
 /// With no pragma, a loop with more rounds than this is taken to stay a loop.
 const MOST_UNROLLED: u64 = 16;
 
+/// The milliseconds that even an empty kernel takes.
+const EMPTY_KERNEL: u64 = 4;
+
 /// A function by itself.
 struct Shape {
     tokens: u64,
@@ -24,7 +27,7 @@ pub(super) fn of_symbols(code: &Code<'_, '_>) -> Vec<u64> {
 /// thousand tokens to a million. Square roots give the same result on every machine.
 fn milliseconds(tokens: u64) -> u64 {
     let root = (tokens as f64).sqrt();
-    (root * root.sqrt().sqrt() / 5.0) as u64
+    EMPTY_KERNEL + (root * root.sqrt().sqrt() / 5.0) as u64
 }
 
 fn sizes(code: &Code<'_, '_>) -> Vec<u64> {
