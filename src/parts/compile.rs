@@ -116,6 +116,8 @@ fn in_parts(cicc: &Original, weights: &[u64], folder: &Folder) -> Vec<Step> {
         folder.rename_in(&mut step.args, &cicc.step.outputs[0], &ptx);
         write_c_files(&mut step.args, &cicc.file(index), folder);
         set_option(&mut step.args, ID_FILE, folder.arg(&module_id));
+        // It would go only into the module id. A family's source is named after its list of values.
+        set_option(&mut step.args, "--orig_src_file_name", "part.cu".into());
         // Leaving code out causes warnings of its own, which must not be errors.
         step.args.retain(|arg| arg != MAKE_ID && arg != "--promote_warnings");
         step.inputs = vec![text, module_id.clone()];
