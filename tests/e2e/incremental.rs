@@ -2,6 +2,7 @@
 
 mod features;
 mod meaning;
+mod reach;
 
 use std::collections::BTreeSet;
 
@@ -71,14 +72,6 @@ fn after_random_edits_the_cached_result_equals_a_clean_one() {
 #[test]
 fn what_cannot_be_split_is_compiled_whole_and_says_why() {
     let sandbox = Sandbox::new("parts-whole");
-    // The library calls the user's function, which no text of the user's names.
-    sandbox.write(
-        "library/l.h",
-        "template <class T> __device__ float call(T t) { return unnamed(t); }",
-    );
-    let unnamed = format!(
-        "#include <l.h>\n{SOURCE}__device__ float unnamed(Pair p) {{ return p.a; }}\n__global__ void by_library(float *p) {{ *p = call(Pair{{*p, 2}}); }}"
-    );
     sandbox.write(
         "library/line.h",
         "inline __device__ int line(int at = __builtin_LINE()) { return at; }",
@@ -87,9 +80,7 @@ fn what_cannot_be_split_is_compiled_whole_and_says_why() {
         format!("#include <line.h>\n{SOURCE}__global__ void where(int *p) {{ *p = line(); }}");
     let used = format!("{SOURCE}__device__ __attribute__((used)) int kept() {{ return 1; }}");
     for (source, more, why) in [
-        (K, &[][..], "too little code"),
-        (SOURCE, &["--lineinfo"], "`lineinfo`"),
-        (&unnamed, &["--", "-isystem=library"], "the compiler reads _Z7unnamed4Pair"),
+        (SOURCE, &["--lineinfo"][..], "`lineinfo`"),
         (&lines, &["--", "-isystem=library"], "source lines"),
         (&used, &[], "marked `used`"),
     ] {

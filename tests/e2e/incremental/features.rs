@@ -31,15 +31,12 @@ const SHARED: Expect = Expect::Whole("whose address is taken uses the shared");
 
 /// Each of these once gave wrong code, or an error.
 pub const TRAPS: &[Feature] = &[
-    Feature {
-        expect: MISREAD,
-        ..plain(
-            "a specialisation that does not repeat __device__",
-            "template <class T> __device__ T act@(T);
-            template <> float act@<float>(float x) { return x * 3; }",
-            &["x = act@(x);"],
-        )
-    },
+    plain(
+        "a specialisation that does not repeat __device__",
+        "template <class T> __device__ T act@(T);
+        template <> float act@<float>(float x) { return x * 3; }",
+        &["x = act@(x);"],
+    ),
     Feature {
         expect: MISREAD,
         ..plain(
@@ -61,7 +58,7 @@ pub const TRAPS: &[Feature] = &[
         )
     },
     Feature {
-        expect: MISREAD,
+        expect: Expect::Whole("a part has an error"),
         ..plain(
             "digraphs",
             "void host@() <% %> __device__ float act@(float x) { return x * x; }",
@@ -211,6 +208,58 @@ pub const ORDINARY: &[Feature] = &[
         &["x += 1;"],
     ),
     plain(
+        "a template with many instances",
+        "template <int N> __device__ float step@(float x) { return x * N + 1; }
+        template <> __device__ float step@<3>(float x) { return x - 3; }
+        template <class T, int N> __global__ void many@(float *p) {
+            ballast(); ballast();
+            if constexpr (N % 2) p[16 + N] = step@<N>((T)p[N]); else p[16 + N] += sizeof(T) * N;
+        }
+        template <int N> void launch@(float *p) {
+            many@<float, N><<<1, 1>>>(p);
+            if constexpr (N % 3 == 0) many@<short, N><<<1, 1>>>(p);
+            if constexpr (N > 0) launch@<N - 1>(p);
+        }
+        void all@(float *p) { launch@<11 + @>(p); }",
+        &["x = step@<3>(x);", "x = step@<4>(x);"],
+    ),
+    plain(
+        "instances for classes, enums and functions",
+        "namespace ops@ {
+            enum class Mode { Add, Scale };
+            struct Negate { __device__ float operator()(float x) const { return -x; } };
+            template <int N> struct Shift { __device__ float operator()(float x) const { return x + N; } };
+            __device__ float halve(float x) { return x / 2; }
+            __device__ float square(float x) { return x * x; }
+            template <class Op, Mode M, float (*F)(float)> static __global__ void apply(float *p) {
+                ballast(); ballast();
+                p[5] = M == Mode::Add ? p[6] + Op()(F(p[7])) : p[6] * Op()(F(p[7]));
+            }
+            template <> __global__ void apply<Negate, Mode::Add, halve>(float *p) { p[5] = 9; }
+            template <class... Ops> void each(float *p) {
+                (apply<Ops, Mode::Add, halve><<<1, 1>>>(p), ...);
+                (apply<Ops, Mode::Scale, square><<<1, 1>>>(p), ...);
+            }
+            void all(float *p) { each<Negate, Shift<1>, Shift<2>, Shift<-3>, Shift<4>>(p); }
+        }",
+        &["x = ops@::Shift<2>()(x);", "x = ops@::halve(x);"],
+    ),
+    Feature {
+        expect: Expect::SameResults,
+        ..plain(
+            "instances with state",
+            "template <int N> __device__ float seen@ = N;
+            template <int N> __device__ __noinline__ float bump@() { static int n = N; return ++n; }
+            template <int N> __global__ void count@(float *p) {
+                ballast(); ballast();
+                p[32 + N] = (seen@<N % 3> += 1) + bump@<N % 2>();
+            }
+            #define COUNT@(n) template __global__ void count@<n>(float *); template __global__ void count@<n + 1>(float *);
+            COUNT@(0) COUNT@(2) COUNT@(4) COUNT@(6) COUNT@(8)",
+            &["x += seen@<1>;", "x += bump@<0>();"],
+        )
+    },
+    plain(
         "shared memory",
         "__shared__ float tile@[8]; __device__ float peek@(int i) { return tile@[i]; }",
         &[
@@ -224,6 +273,14 @@ pub const ORDINARY: &[Feature] = &[
             template <class T> __device__ T square@(T x) { return x * x; }
             inline __device__ float root@(float x) { return square@(x) + 1; }",
         ..plain("a system header", "", &["x = Lib@{x} + 1;", "x = root@(x);", "x = square@((int)x);"])
+    },
+    Feature {
+        library: "template <class T> __device__ float call@(T t) { return unnamed@(t); }",
+        ..plain(
+            "a function that only a library names",
+            "struct Arg@ { float v; }; __device__ float unnamed@(Arg@ a) { return a.v + 6; }",
+            &["x = call@(Arg@{x});", "x += 1;"],
+        )
     },
     Feature {
         expect: Expect::SameResults,

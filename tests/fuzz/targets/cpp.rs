@@ -12,6 +12,10 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     regions.outside_toolkit();
     items::all(&regions.tokens());
     regions::files(text);
+    regions::pragmas(text);
+    for token in &all {
+        regions::place_at(text, token.at);
+    }
 
     for declaration in lowered::declarations(&all) {
         assert!(!declaration.body().is_empty());
