@@ -27,7 +27,7 @@ KIT: Path = HERE / "target" / "kit"
 OTHER: Path = KIT / "other"
 CORES: int = len(os.sched_getaffinity(0))
 RIVALS: list[str] = ["nvcc", "nvcc-threads", "cc", "cudaforge", "sccache"]
-PARTS: list[str] = ["candle", "cub", "tiny", "many", "dependency", "inspect", "edits", "parts", "scaling", "files", "typed", "prebuilt", "diff"]
+PARTS: list[str] = ["candle", "cub", "tiny", "many", "dependency", "inspect", "edits", "threads", "parts", "scaling", "files", "typed", "prebuilt", "diff"]
 
 
 @dataclass(frozen=True)
@@ -38,9 +38,14 @@ class Workload:
     archs: str = "80 86 89 90 100 120"
     flags: str = ""
 
+    def mode(self) -> str:
+        return "-fatbin" if self.kind == "fatbin" else "-c"
+
     def gencode(self) -> list[str]:
         archs = self.archs.split()
-        cubins = [f"-gencode=arch=compute_{a},code=sm_{a}" for a in archs]
+        cubins = [f"-gencode=arch=compute_{a},code=sm_{a}" for a in (arch.removesuffix("-real") for arch in archs)]
+        if archs[-1].endswith("-real"):
+            return cubins
         return cubins + [f"-gencode=arch=compute_{archs[-1]},code=compute_{archs[-1]}"]
 
 
@@ -70,6 +75,14 @@ def row(name: str, seconds: float, base: float, note: str = "") -> None:
 
 def heading(title: str) -> None:
     print(f"\n{title}, {CORES} cores\n\n| Method | Time | Ratio | |\n|---|---|---|---|", flush=True)
+
+
+def add_line(file: Path, function: str) -> None:
+    """Adds a line that changes the function's code."""
+    text, count = re.subn(rf"(void|float) {function}\([^{{;]*\{{", r"\g<0>\nif (clock() == 1) __trap();", file.read_text(), count=1)
+    if not count:
+        raise RuntimeError(f"{file.name} has no {function}")
+    file.write_text(text)
 
 
 def prepare_revision(revision: str) -> None:
@@ -111,13 +124,13 @@ class Bench:
     def fresh(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.temp))
 
-    def helper(self, name: str, work: Workload, flags: list[str], **env: Any) -> str:
+    def helper(self, name: str, work: Workload, flags: list[str], out: Path | None = None, **env: Any) -> str:
         flag_text = " ".join([work.flags, *flags])
-        command = [KIT / "contestants", name, work.kind, self.fresh(), CORES, work.archs, flag_text, *work.files]
+        command = [KIT / "contestants", name, work.kind, out or self.fresh(), CORES, work.archs, flag_text, *work.files]
         return run(command, work.folder, NUM_JOBS=CORES, **env)
 
-    def ours(self, work: Workload, cache: Path, **env: Any) -> tuple[float, dict[str, Any]]:
-        seconds, text = timed(lambda: self.helper("gpu-build", work, [], GPU_BUILD_CACHE=cache, **env))
+    def ours(self, work: Workload, cache: Path, out: Path | None = None, **env: Any) -> tuple[float, dict[str, Any]]:
+        seconds, text = timed(lambda: self.helper("gpu-build", work, [], out, GPU_BUILD_CACHE=cache, **env))
         return seconds, json.loads(text)
 
     def calls(self, work: Workload, program: list[Any], forms: list[list[str]], **env: Any) -> None:
@@ -129,6 +142,11 @@ class Bench:
 
     def per_file(self, work: Workload, flags: list[str]) -> None:
         self.calls(work, [self.nvcc], [[*flags, *work.gencode()]])
+
+    def nvcc_side_by_side(self, works: list[Workload]) -> list[float]:
+        """nvcc's time for each of a few single files. It uses one core, so they run at once."""
+        with ThreadPoolExecutor(max(CORES // 4, 1)) as pool:
+            return list(pool.map(lambda work: timed(lambda: self.per_file(work, [work.mode()]))[0], works))
 
     def sccache(self, work: Workload, base: float) -> None:
         env = {"SCCACHE_DIR": self.fresh(), "SCCACHE_SERVER_UDS": self.fresh() / "socket"}
@@ -145,7 +163,7 @@ class Bench:
 
     def compare(self, title: str, work: Workload) -> tuple[Path, float]:
         heading(title)
-        cache, mode = self.fresh(), "-fatbin" if work.kind == "fatbin" else "-c"
+        cache, mode = self.fresh(), work.mode()
         cold, result = self.ours(work, cache)
         row("gpu-build, cold", cold, cold, ran(result))
         source, arch = longest_chain(result)
@@ -263,14 +281,22 @@ class Bench:
 
     def edits(self) -> None:
         heading("quantized.cu for one target, in parts; the ratio is nvcc's time to ours")
-        work, cache = replace(self.candle_kernels(), files=["quantized.cu"], archs="90"), self.fresh()
-        nvcc, source = timed(lambda: self.per_file(work, ["-fatbin"]))[0], work.folder / "quantized.cu"
-        row("nvcc", nvcc, nvcc)
-        for function in ["", "quantize_q8_1", "dequantize_block_q4_K", "vec_dot_q4_K_q8_1_impl_vmmq"]:
-            if function:
-                source.write_text(re.sub(rf"(void|float) {function}\([^{{;]*\{{", r"\g<0>\nif (clock() == 1) __trap();", source.read_text(), count=1))
-            seconds, result = self.ours(work, cache, INCREMENTAL=1)
-            row(f"an edit to {function}" if function else "cold", seconds, seconds * seconds / nvcc, ran(result))
+        works = [replace(self.candle_kernels(), files=["quantized.cu"], archs=arch) for arch in ["90", "120"]]
+        for work, nvcc in zip(works, self.nvcc_side_by_side(works)):
+            cache = self.fresh()
+            row(f"nvcc, for {work.archs}", nvcc, nvcc)
+            for function in ["", "quantize_q8_1", "dequantize_block_q4_K", "vec_dot_q4_K_q8_1_impl_vmmq"]:
+                if function:
+                    add_line(work.folder / "quantized.cu", function)
+                seconds, result = self.ours(work, cache, INCREMENTAL=1)
+                row(f"an edit to {function}" if function else "cold", seconds, seconds * seconds / nvcc, ran(result))
+
+    def threads(self) -> None:
+        heading("candle-kernels, cold, in parts and by nvcc with --threads")
+        work = self.candle_kernels()
+        seconds, result = self.ours(work, self.fresh(), INCREMENTAL=1)
+        row("gpu-build, in parts", seconds, seconds, ran(result))
+        row("nvcc-threads", timed(lambda: self.per_file(work, ["-fatbin", "--threads", str(CORES)]))[0], seconds)
 
     def parts(self) -> None:
         heading("candle-kernels, cold, whole and in parts, median of 3")
