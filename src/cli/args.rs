@@ -139,7 +139,7 @@ pub struct Compile {
     /// The same, with link-time optimisation
     #[arg(long)]
     pub lto: bool,
-    /// Compile large files in parts, so that an edit recompiles only the kernels that it reaches
+    /// Compile files in parts, so that an edit recompiles only the kernels that it reaches
     #[arg(long)]
     pub incremental: bool,
     /// none, speed, size or auto

@@ -114,7 +114,7 @@ macro_rules! group_keys {
             check_ptx: Option<bool>, in [Package, Group] => check_ptx(on: bool) = on;
             /// How images are compressed. Without it, nvcc compresses PTX and large cubins only.
             compress: Option<Compress>, in [Package, Group] => compress(mode: Compress) = mode;
-            /// Compiles a large file in parts, so that an edit recompiles only the kernels that it reaches.
+            /// Compiles a file in parts, so that an edit recompiles only the kernels that it reaches.
             incremental: Option<Incremental>, in [Package, Group, File]
                 => incremental(on: bool) = Incremental::from(on);
             /// nvcc's `-Ofc`, in debug builds only: a shorter compile and slower kernels.

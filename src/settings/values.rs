@@ -119,7 +119,7 @@ impl From<bool> for Typed {
 }
 
 choices! {
-    /// In which builds large files are compiled in parts.
+    /// In which builds files are compiled in parts.
     Incremental {
         Never = "false",
         Always = "true",
