@@ -134,7 +134,7 @@ pub const TRAPS: &[Feature] = &[
         )
     },
     Feature {
-        expect: Expect::Whole("ptxas refused"),
+        expect: Expect::SameResults,
         ..plain(
             "a kernel whose address is taken",
             "#define TARGET@(n) extern \"C\" __global__ void n(float *p) { ballast(); p[3] += 1; }

@@ -86,6 +86,20 @@ fn the_check_refuses_parts_that_were_cut_wrongly_on_purpose() {
     }
 }
 
+#[test]
+fn merged_ptx_that_ptxas_refuses_is_compiled_whole() {
+    let sandbox = Sandbox::new("parts-refused");
+    let file = compose(&[&ORDINARY[0]], 6, || true);
+    assert_eq!(compile_both_ways(&sandbox, &file, "80-real"), None);
+    // No source is known to cause this, so a launcher has cicc's parts use an unknown instruction.
+    let script = "\"$@\" || exit; for file; do case $file in \
+        *.ptx.*.ptx) sed -i 's/ret;/nonsense;/' $file;; esac; done";
+    sandbox.set("GPU_BUILD_LAUNCHER", sandbox.script("damage", script));
+    sandbox.set("GPU_BUILD_CACHE", "off");
+    let why = compile_both_ways(&sandbox, &file, "80-real");
+    assert!(why.as_ref().is_some_and(|why| why.contains("ptxas refused")), "{why:?}");
+}
+
 /// Compares random files in parts and whole, on every core. Those that were split are left in
 /// `kept`, as `CASE.parts` and `CASE.whole`. Returns how many they are.
 fn compare_random_files(name: &str, quick: usize, kept: &Path) -> usize {
