@@ -177,7 +177,8 @@ mod tests {
 
     #[test]
     fn only_the_class_of_instructions_is_widened() {
-        let widened = |mut joined: [u8; 8], other: [u8; 8]| widen(&mut joined, &other).map(|()| joined);
+        let widened =
+            |mut joined: [u8; 8], other: [u8; 8]| widen(&mut joined, &other).map(|()| joined);
         let of_class = |class: u8| [2, 9, 0, 0, 2, ISA_CLASS, class, 0];
         assert_eq!(widened(of_class(1), of_class(2)), Some(of_class(2)));
         assert_eq!(widened(of_class(2), of_class(1)), Some(of_class(2)));
