@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::aliases::{self, Aliases};
 use super::bodies::LEFT_OUT;
 use crate::cpp::lowered::{Declaration, Kind};
 use crate::cpp::regions::{self, Directive};
@@ -21,6 +22,8 @@ pub(super) struct Code<'m, 'a> {
     ids: HashMap<&'a str, SymbolId>,
     /// Types, by their names and by their enumerators. Many of them are used by nothing.
     pub types: HashMap<&'a str, Entity<'m, 'a>>,
+    /// The typedefs that are not among those.
+    aliases: Aliases<'a>,
     /// What the front end made up and numbered, such as the variable for a `__func__`.
     pub numbered: HashMap<&'a str, Entity<'m, 'a>>,
     pragmas: Vec<Directive<'a>>,
@@ -59,6 +62,7 @@ impl<'m, 'a> Code<'m, 'a> {
             symbols: Vec::new(),
             ids: HashMap::new(),
             types: HashMap::new(),
+            aliases: Aliases::default(),
             numbered: HashMap::new(),
             pragmas: regions::pragmas(text),
         };
@@ -71,6 +75,7 @@ impl<'m, 'a> Code<'m, 'a> {
                 // The front end puts this before each member function, for a CPU's assembler.
                 Kind::Other if tokens::spelled(declaration.head) == "__asm__(\".align 2\")" => {}
                 _ if is_numbered(name) => code.numbered.entry(name).or_default().push(declaration),
+                Kind::Typedef if code.aliases.add(declaration) => {}
                 Kind::Record | Kind::Enum | Kind::Typedef => {
                     for name in [name].into_iter().chain(declaration.enumerators()) {
                         code.types.entry(name).or_default().push(declaration);
@@ -117,10 +122,12 @@ impl<'m, 'a> Code<'m, 'a> {
     }
 
     pub fn read(&self, declarations: &[&'m Declaration<'m, 'a>]) -> Reading<'a> {
-        let mut text = String::new();
+        let mut words = Vec::new();
         let mut uses = Vec::new();
         let mut types = Vec::new();
         let mut numbers = HashMap::new();
+        // For each `#` among the words, which numbered name it stands for.
+        let mut order = Vec::new();
         // What a numbered name stands for is added to this, when it is first met.
         let mut queue = declarations.to_vec();
         let mut done = 0;
@@ -132,39 +139,44 @@ impl<'m, 'a> Code<'m, 'a> {
                 _ => declaration.tokens,
             };
             if declaration.kind == Kind::Record {
-                text += self.packing_at(tokens[0].at);
+                words.push(self.packing_at(tokens[0].at));
             }
             let mut pragmas = self.pragmas_after(tokens[0].at).iter();
             let mut pragma = pragmas.next();
             for (index, token) in tokens.iter().enumerate() {
                 while let Some(line) = pragma.filter(|line| line.range.start < token.at) {
-                    text += line.text;
+                    words.push(line.text);
                     pragma = pragmas.next();
                 }
-                if is_numbered(token.text) {
+                if !token.is_word() {
+                    words.push(token.text);
+                } else if is_numbered(token.text) {
                     let next = numbers.len();
                     let number = *numbers.entry(token.text).or_insert(next);
                     if number == next {
                         queue.extend(self.numbered.get(token.text).into_iter().flatten());
                     }
-                    text += &format!("#{number} ");
-                    continue;
-                }
-                text += token.text;
-                text.push(' ');
-                if !token.is_word() || declaration.kind == Kind::Enum {
-                    continue;
-                }
-                if let Some(symbol) = self.id(token.text) {
-                    let is_call = tokens::text_at(tokens, index + 1) == "(";
-                    uses.push(Use { symbol, at: token.at, is_call });
-                }
-                if self.types.contains_key(token.text) {
-                    types.push(token.text);
+                    words.push("#");
+                    order.extend(number.to_le_bytes());
+                } else if declaration.kind == Kind::Enum {
+                    words.push(token.text);
+                } else if let Some(meaning) = self.aliases.meaning(tokens, index) {
+                    aliases::append(&mut words, meaning);
+                    types.extend(meaning.iter().filter(|word| self.types.contains_key(*word)));
+                } else {
+                    words.push(token.text);
+                    if let Some(symbol) = self.id(token.text) {
+                        let is_call = tokens::text_at(tokens, index + 1) == "(";
+                        uses.push(Use { symbol, at: token.at, is_call });
+                    }
+                    if self.types.contains_key(token.text) {
+                        types.push(token.text);
+                    }
                 }
             }
         }
-        Reading { digest: Digest::of(text), uses, types }
+        let digest = Digest::of_all([words.join(" ").into_bytes(), order]);
+        Reading { digest, uses, types }
     }
 
     /// The count in the `#pragma unroll` on the line before a loop, if there is one.

@@ -64,7 +64,6 @@ fn lines_of_types(code: &Code<'_, '_>, symbols: &[SymbolId]) -> Vec<String> {
         if !found.insert(name) {
             continue;
         }
-        // `typedef struct S S` has a line of its own, since only some parts use it.
         for declaration in &code.types[name] {
             let reading = code.read(&[declaration]);
             lines.push(format!("{name} {}\n", reading.digest));
@@ -104,9 +103,10 @@ mod tests {
 enum _Z3Ut5_E { A, B};
 struct Far { int x;};
 #pragma pack(1)
-struct P { char c; float f; struct Far *far;};
+struct P { char c; float f; Near *far;};
 #pragma pack()
 struct Unused { int x;};
+typedef struct Far Near;
 static __device__ const char __T7[2] = "k";
 static __device__ int total;
 static __device__ int total = 3;
@@ -141,6 +141,8 @@ __global__ void other(void){ total = 1; }
             ("__T7", "__T1"),
             ("__T8", "__T30"),
             ("Ut5", "Ut2"),
+            ("typedef struct Far Near;", ""),
+            ("Near *far", "struct Far *far"),
             ("struct Far { int x;};", "struct Far;"),
             ("struct Unused { int x;};", "struct Unused { long y;};"),
             ("{ total = 1; }", &stand_in),
@@ -161,6 +163,7 @@ __global__ void other(void){ total = 1; }
             ("static __device__ int total = 3;", "", "total"),
             ("#pragma pack(1)", "", "P"),
             ("struct Far { int x;}", "struct Far { long x;}", "Far"),
+            ("typedef struct Far Near", "typedef struct Unused Near", "P"),
             ("{ A, B}", "{ B, A}", "B"),
         ] {
             assert_eq!(difference(&[(old, new)]).as_deref(), Some(name), "{new}");

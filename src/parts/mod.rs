@@ -8,6 +8,7 @@
 //! (`judge.rs`), or if a later step refuses the result, nvcc's own steps run after all.
 
 mod accept;
+mod aliases;
 mod assemble;
 mod bare;
 mod bodies;

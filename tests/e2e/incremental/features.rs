@@ -244,6 +244,14 @@ pub const ORDINARY: &[Feature] = &[
         }",
         &["x = ops@::Shift<2>()(x);", "x = ops@::halve(x);"],
     ),
+    plain(
+        "instances for typedefs",
+        "struct Pair@ { float a, b; }; typedef Pair@ pair@; typedef unsigned char byte@; using row@ = float *;
+        template <class T> __device__ float first@(const T value) { return sizeof(T) + *(const char *)&value; }
+        template <class T> __global__ void fill@(float *p) { ballast(); const T one{}; p[7] += first@(one); }
+        void each@(float *p) { fill@<pair@><<<1, 1>>>(p); fill@<byte@><<<1, 1>>>(p); fill@<row@><<<1, 1>>>(p); }",
+        &["x += first@<Pair@>({x, 1});", "x += first@<byte@>(x);", "x += first@<float *>(nullptr);"],
+    ),
     Feature {
         expect: Expect::SameResults,
         ..plain(
