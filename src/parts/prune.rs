@@ -139,6 +139,10 @@ impl<'a> Declarations<'a> {
                 continue;
             }
             let waited = waiting.remove(&name).unwrap_or_default();
+            // With no overload to stand in for it, the name would be undeclared.
+            if let [only] = self.declaring[name][..] {
+                next.push(only);
+            }
             for &index in self.declaring[name].iter().chain(&waited) {
                 match self.all[index].serves.iter().find(|&&class| !is_named[class]) {
                     Some(&class) => waiting.entry(class).or_default().push(index),

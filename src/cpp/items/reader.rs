@@ -16,6 +16,7 @@ pub(super) fn is_attribute(word: &str) -> bool {
             | "decltype"
             | "__decltype"
             | "__typeof__"
+            | "__typeof"
             | "__pragma"
             | "requires"
     )
@@ -311,7 +312,8 @@ impl<'r, 'a> Reader<'r, 'a> {
             self.path.clear();
         }
         self.path.push(name);
-        if self.next_word_is_class {
+        // In `class a::B`, the class is `B`.
+        if self.next_word_is_class && self.text(here + 1) != "::" {
             self.next_word_is_class = false;
             self.class_name = Some(here);
             // `typedef struct A B;` declares A too. In `struct A *f();` it is only used, if known.
