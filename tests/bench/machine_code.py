@@ -1,4 +1,4 @@
-"""Compares the machine code of two static libraries that have the same sources in the same order."""
+"""Compares the machine code of two static libraries that have the same sources."""
 
 import re
 import struct
@@ -16,6 +16,10 @@ class Kernel:
     cubin: Path
     symbol: str
     code: bytes
+
+    def name(self) -> str:
+        """Without the hashes of its file's path."""
+        return re.sub(r"(?<=_)[0-9a-f]{8}", "", self.symbol)
 
     def instructions(self) -> list[str]:
         """Without the padding, and without the slots through which it reaches strings."""
@@ -38,15 +42,13 @@ def kernels_of(cubin: Path) -> list[Kernel]:
 
 
 def kernels(library: Path, folder: Path) -> dict[tuple[int, str], Kernel]:
-    """By the place of their cubins, and by their names without the hashes of their files' paths."""
+    """By the numbers of their cubins, and by their names."""
     folder.mkdir()
     listed = run(["cuobjdump", "-xelf", "all", library], folder)
-    cubins = [folder / name for name in re.findall(r": (\S+\.cubin)$", listed, re.MULTILINE)]
-    found = {}
-    for index, cubin in enumerate(cubins):
-        for kernel in kernels_of(cubin):
-            found[index, re.sub(r"(?<=_)[0-9a-f]{8}", "", kernel.symbol)] = kernel
-    return found
+    cubins = [kernels_of(folder / name) for name in re.findall(r": (\S+\.cubin)$", listed, re.MULTILINE)]
+    # The libraries have their members in different orders.
+    cubins.sort(key=lambda cubin: sorted(kernel.name() for kernel in cubin))
+    return {(number, kernel.name()): kernel for number, cubin in enumerate(cubins) for kernel in cubin}
 
 
 def compare(whole: Path, parts: Path, folder: Path) -> None:
