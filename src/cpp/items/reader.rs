@@ -80,7 +80,9 @@ impl<'r, 'a> Reader<'r, 'a> {
             self.at += 1;
             self.take(self.at - 1);
         }
-        if !self.is_understood {
+        // Of a class or a variable, it may be all that puts a variable in the module.
+        let instantiates = self.text(self.start) == "template" && self.text(self.start + 1) != "<";
+        if !self.is_understood || (instantiates && self.item.parameters.is_none()) {
             self.item.reached_by.clear();
         }
         self.item.range = self.start..self.at;
@@ -294,11 +296,7 @@ impl<'r, 'a> Reader<'r, 'a> {
             "enum" => self.path.clear(),
             // These have effects of their own.
             "namespace" | "static_assert" | "requires" => self.is_understood = false,
-            // Without `<` it instantiates something, unless `extern` stands before it.
-            "template" => {
-                self.is_understood &=
-                    self.text(self.at) == "<" || self.text(self.start) == "extern";
-            }
+            "template" => {}
             "struct" | "class" | "union" => {
                 self.path.clear();
                 self.next_word_is_class = true;
