@@ -2,8 +2,10 @@
 
 import re
 import struct
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from enum import Enum
 from pathlib import Path
 
 from bench import CORES, run
@@ -11,59 +13,97 @@ from bench import CORES, run
 SECTION: struct.Struct = struct.Struct("<I20xQQ24x")
 
 
+class Verdict(Enum):
+    SAME = "have the same bytes"
+    STRINGS = "differ only in the slots of strings"
+    PRINTF = "differ also in the slot of printf, which follows the strings in their table"
+    OTHER = "differ otherwise"
+
+
 @dataclass(frozen=True)
 class Kernel:
-    cubin: Path
     symbol: str
     code: bytes
 
-    def name(self) -> str:
-        """Without the hashes of its file's path."""
-        return re.sub(r"(?<=_)[0-9a-f]{8}", "", self.symbol)
 
-    def instructions(self) -> list[str]:
-        """Without the padding, and without the slots through which it reaches strings."""
-        listing = run(["cuobjdump", "-sass", "-fun", self.symbol, self.cubin], self.cubin.parent)
-        found = re.findall(r"^\s+/\*[0-9a-f]{4,}\*/\s+(.*?);", listing, re.MULTILINE)
-        return [re.sub(r"c\[0x4\]\[\w+\]", "slot", one).strip() for one in found if not one.startswith("NOP")]
+@dataclass(frozen=True)
+class Cubin:
+    file: Path
+    # By their symbols without the hashes of their file's path.
+    kernels: dict[str, Kernel]
+
+    def instructions(self, names: list[str]) -> list[list[str]]:
+        """For each of these kernels, without the padding."""
+        listing = run(["cuobjdump", "-sass", self.file], self.file.parent)
+        found = {}
+        for function in listing.split("Function : ")[1:]:
+            lines = re.findall(r"^\s+/\*[0-9a-f]{4,}\*/\s+(.*?)\s*;", function, re.MULTILINE)
+            found[function.split()[0]] = [line for line in lines if not line.startswith("NOP")]
+        return [found[self.kernels[name].symbol] for name in names]
 
 
-def kernels_of(cubin: Path) -> list[Kernel]:
-    data = cubin.read_bytes()
+def read_cubin(file: Path) -> Cubin:
+    data = file.read_bytes()
     table, count, names_at = struct.unpack_from("<40xQ12xHH", data)
     sections = list(SECTION.iter_unpack(data[table:table + count * SECTION.size]))
     names = sections[names_at][1]
-    kernels = []
+    kernels = {}
     for name_at, start, size in sections:
         name = data[names + name_at:data.index(b"\0", names + name_at)].decode()
         if name.startswith(".text."):
-            kernels.append(Kernel(cubin, name.removeprefix(".text."), data[start:start + size]))
-    return kernels
+            symbol = name.removeprefix(".text.")
+            kernels[re.sub(r"(?<=_)[0-9a-f]{8}", "", symbol)] = Kernel(symbol, data[start:start + size])
+    return Cubin(file, kernels)
 
 
-def kernels(library: Path, folder: Path) -> dict[tuple[int, str], Kernel]:
-    """By the numbers of their cubins, and by their names."""
+def cubins(library: Path, folder: Path) -> list[Cubin]:
+    """Sorted by their kernels, since the libraries have their members in different orders."""
     folder.mkdir()
     listed = run(["cuobjdump", "-xelf", "all", library], folder)
-    cubins = [kernels_of(folder / name) for name in re.findall(r": (\S+\.cubin)$", listed, re.MULTILINE)]
-    # The libraries have their members in different orders.
-    cubins.sort(key=lambda cubin: sorted(kernel.name() for kernel in cubin))
-    return {(number, kernel.name()): kernel for number, cubin in enumerate(cubins) for kernel in cubin}
+    found = [read_cubin(folder / name) for name in re.findall(r": (\S+\.cubin)$", listed, re.MULTILINE)]
+    return sorted(found, key=lambda cubin: sorted(cubin.kernels))
+
+
+def without_slots(instructions: list[str]) -> list[str]:
+    """Bank 4 is the table of addresses."""
+    return [re.sub(r"c\[0x4\]\[(0x\w+|RZ)\]", "slot", one) for one in instructions]
+
+
+def without_slots_in_registers(instructions: list[str]) -> list[str]:
+    """A call of the driver moves its slot into a register, and reads `c[0x4][R0]`."""
+    result = without_slots(instructions)
+    last_move: dict[str, int] = {}
+    for at, one in enumerate(instructions):
+        if move := re.fullmatch(r"MOV (R\d+), 0x\w+", one):
+            last_move[move[1]] = at
+        elif (read := re.search(r"c\[0x4\]\[(R\d+)\]", one)) and read[1] in last_move:
+            result[last_move[read[1]]] = f"MOV {read[1]}, slot"
+    return result
+
+
+def judge(whole: Cubin, parts: Cubin) -> list[Verdict]:
+    if whole.kernels.keys() != parts.kernels.keys():
+        raise SystemExit(f"the libraries have different kernels, such as {min(whole.kernels.keys() ^ parts.kernels.keys())}")
+    differing = [name for name, kernel in whole.kernels.items() if kernel.code != parts.kernels[name].code]
+    verdicts = [Verdict.SAME] * (len(whole.kernels) - len(differing))
+    if not differing:
+        return verdicts
+    for name, old, new in zip(differing, whole.instructions(differing), parts.instructions(differing)):
+        if without_slots(old) == without_slots(new):
+            verdicts.append(Verdict.STRINGS)
+        elif without_slots_in_registers(old) == without_slots_in_registers(new):
+            verdicts.append(Verdict.PRINTF)
+        else:
+            verdicts.append(Verdict.OTHER)
+            print(f"{name}: {len(old)} -> {len(new)} instructions ({len(new) / len(old) - 1:+.1%})")
+    return verdicts
 
 
 def compare(whole: Path, parts: Path, folder: Path) -> None:
-    expected, found = kernels(whole, folder / "whole"), kernels(parts, folder / "parts")
-    if expected.keys() != found.keys():
-        raise SystemExit(f"the libraries have different kernels, such as {min(expected.keys() ^ found.keys())}")
-    differing = [key for key in expected if expected[key].code != found[key].code]
     with ThreadPoolExecutor(CORES) as pool:
-        listings = list(pool.map(lambda key: (expected[key].instructions(), found[key].instructions()), differing))
-    changed = [(key, len(old), len(new)) for key, (old, new) in zip(differing, listings) if old != new]
-    same = len(expected) - len(changed)
-    print(f"{same} of {len(expected)} ({same / len(expected):.2%}) are the same; {len(differing) - len(changed)} of those differ in the slots of strings")
-    for (_, symbol), old, new in changed:
-        if new > old * 1.05:
-            print(f"over 5% longer: {symbol}: {old} -> {new} instructions")
-    if changed:
-        ratios = [new / old for _, old, new in changed]
-        print(f"the others have {min(ratios):.3f} to {max(ratios):.3f} times nvcc's instructions", flush=True)
+        expected, found = pool.map(cubins, [whole, parts], [folder / "whole", folder / "parts"])
+        if len(expected) != len(found):
+            raise SystemExit(f"the libraries have {len(expected)} and {len(found)} cubins")
+        counts = Counter(verdict for verdicts in pool.map(judge, expected, found) for verdict in verdicts)
+    for verdict in Verdict:
+        print(f"{counts[verdict]} of {counts.total()} kernels ({counts[verdict] / counts.total():.2%}) {verdict.value}", flush=True)
