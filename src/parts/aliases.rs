@@ -5,30 +5,35 @@
 
 use std::collections::HashMap;
 
-use super::code::is_numbered;
-use crate::cpp::lowered::{Declaration, Kind};
+use crate::cpp::lowered::Declaration;
 use crate::cpp::tokens::Token;
 
 const QUALIFIERS: [&str; 3] = ["const", "volatile", "__restrict__"];
 /// After one of these, a word is a tag or a member, even if a typedef has its name.
 const BEFORE_OTHER_NAMES: [&str; 5] = ["struct", "union", "enum", ".", "->"];
 
-/// By their names, the typedefs that consist of words and stars. Those for arrays and functions,
-/// and those with attributes, stay types of their own.
+/// What each typedef stands for, by its name.
 #[derive(Default)]
 pub(super) struct Aliases<'a>(HashMap<&'a str, Vec<&'a str>>);
 
 impl<'a> Aliases<'a> {
-    /// Returns whether the declaration is such a typedef.
-    pub fn add(&mut self, declaration: &Declaration<'_, 'a>) -> bool {
-        let [_, ty @ .., _name] = declaration.head else { return false };
-        let is_plain =
-            |token: &Token<'_>| token.text == "*" || (token.is_word() && !is_numbered(token.text));
-        if declaration.kind != Kind::Typedef || !declaration.head.iter().all(is_plain) {
-            return false;
+    pub fn add(&mut self, typedef: &Declaration<'_, 'a>) {
+        let mut tokens = typedef.tokens.to_vec();
+        if let Some(name) = tokens.iter().rposition(|token| token.text == typedef.name) {
+            tokens.remove(name);
         }
-        self.0.insert(declaration.name, self.spelled(ty));
-        true
+        let mut words = self.spelled(&tokens);
+        // An array, a function or an attribute would mean something else if it were pasted in. So
+        // those stay between their `typedef` and their `;`, and equal only another such typedef.
+        if typedef.head.iter().all(|token| token.is_word() || token.text == "*") {
+            words.pop();
+            words.remove(0);
+        }
+        // glibc's `int32_t` is a `signed int`.
+        if !words.contains(&"char") {
+            words.retain(|&word| word != "signed");
+        }
+        self.0.insert(typedef.name, words);
     }
 
     /// What the token at `index` stands for, if it is an alias.
@@ -60,29 +65,52 @@ pub(super) fn append<'a>(words: &mut Vec<&'a str>, meaning: &[&'a str]) {
     words.splice(at..at, meaning.iter().copied());
 }
 
+/// Turns `((int)0)` at the end of the words into `0`. The front end writes such a cast from an `int`
+/// to an `int32_t`, and from a `long` to an `int64_t`.
+pub(super) fn drop_idle_cast(words: &mut Vec<&str>) {
+    let [.., "(", "(", ty, ")", number, ")"] = words[..] else { return };
+    let suffix = number.trim_start_matches(|letter: char| letter.is_ascii_digit());
+    if suffix != number && matches!((ty, suffix), ("int", "") | ("long", "L")) {
+        words.truncate(words.len() - 6);
+        words.push(number);
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::cpp::{lowered, tokens};
 
     #[test]
-    fn a_plain_typedef_is_spelled_as_its_type() {
+    fn a_typedef_is_spelled_as_its_type() {
         let typedefs = tokens::all(
-            "typedef unsigned char byte; typedef const byte *P; typedef struct S S;
-            typedef int Row[4]; typedef int Wide __attribute__((__aligned__(8)));",
+            "typedef unsigned char byte; typedef const byte *P; typedef struct S S; typedef struct S S;
+            typedef signed int i32; typedef signed char i8; typedef i32 Row[4]; typedef Row *Rows;",
         );
         let mut aliases = Aliases::default();
-        let declarations = lowered::declarations(&typedefs);
-        let added = Vec::from_iter(declarations.iter().map(|one| aliases.add(one)));
-        assert_eq!(added, [true, true, true, false, false]);
+        for typedef in lowered::declarations(&typedefs) {
+            aliases.add(&typedef);
+        }
         for (text, expected) in [
             ("const byte x", "const unsigned char x"),
             ("const P x", "const unsigned char * const x"),
             ("S a; struct S b", "struct S a ; struct S b"),
             ("a.byte + b->P", "a . byte + b -> P"),
-            ("Row r; Wide w", "Row r ; Wide w"),
+            ("i32 a; i8 b", "int a ; signed char b"),
+            ("Rows r", "typedef int [ 4 ] ; * r"),
         ] {
             assert_eq!(aliases.spelled(&tokens::all(text)).join(" "), expected);
         }
+    }
+
+    #[test]
+    fn only_a_cast_to_a_numbers_own_type_is_dropped() {
+        let length = |text: &str| {
+            let mut words = Vec::from_iter(tokens::all(text).iter().map(|token| token.text));
+            drop_idle_cast(&mut words);
+            words.len()
+        };
+        let casts = ["((int)7)", "((long)7L)", "((long)7)", "((int)7L)", "((long)L)", "((int)7.5)"];
+        assert_eq!(casts.map(length), [1, 1, 6, 6, 6, 6]);
     }
 }

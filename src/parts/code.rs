@@ -74,8 +74,11 @@ impl<'m, 'a> Code<'m, 'a> {
                 _ if declaration.is_forward() => {}
                 // The front end puts this before each member function, for a CPU's assembler.
                 Kind::Other if tokens::spelled(declaration.head) == "__asm__(\".align 2\")" => {}
+                Kind::Variable if code.is_empty_pack(declaration) => {}
                 _ if is_numbered(name) => code.numbered.entry(name).or_default().push(declaration),
-                Kind::Typedef if code.aliases.add(declaration) => {}
+                Kind::Typedef if !declaration.head.iter().any(|token| is_numbered(token.text)) => {
+                    code.aliases.add(declaration);
+                }
                 Kind::Record | Kind::Enum | Kind::Typedef => {
                     for name in [name].into_iter().chain(declaration.enumerators()) {
                         code.types.entry(name).or_default().push(declaration);
@@ -95,6 +98,13 @@ impl<'m, 'a> Code<'m, 'a> {
             code.symbols.push(Symbol { name: declarations[0].name, declarations, reading });
         }
         code
+    }
+
+    /// For each instance whose parameter pack is empty, the front end declares a variable of a type
+    /// that does not exist. It comes to no code.
+    fn is_empty_pack(&self, variable: &Declaration<'_, '_>) -> bool {
+        let [.., ty, name] = variable.head else { return false };
+        name.text == variable.name && is_numbered(ty.text) && !self.numbered.contains_key(ty.text)
     }
 
     pub fn id(&self, name: &str) -> Option<SymbolId> {
@@ -150,6 +160,7 @@ impl<'m, 'a> Code<'m, 'a> {
                 }
                 if !token.is_word() {
                     words.push(token.text);
+                    aliases::drop_idle_cast(&mut words);
                 } else if is_numbered(token.text) {
                     let next = numbers.len();
                     let number = *numbers.entry(token.text).or_insert(next);
@@ -224,12 +235,14 @@ impl<'m, 'a> Symbol<'m, 'a> {
 }
 
 /// Whether the front end made the name from a count or a line: `__T3`, `__cuda_local_var_38_12_x`.
-/// So is the mangled name of what lies in a union without a name: `_ZN1S5__C10Ut_E`.
+/// So are the parameters of a pack, `__1_38_12_rest`, and the mangled name of what lies in a union
+/// without a name, `_ZN1S5__C10Ut_E`.
 pub(super) fn is_numbered(name: &str) -> bool {
     match name.as_bytes() {
         [b'_', b'_', b'T' | b'C', digits @ ..] => {
             !digits.is_empty() && digits.iter().all(u8::is_ascii_digit)
         }
+        [b'_', b'_', b'0'..=b'9', ..] => true,
         [b'_', b'_', b'c', ..] => name.starts_with("__cuda_local_var_"),
         [b'_', b'Z', ..] => after_each(name.as_bytes(), b"__C")
             .any(|rest| rest.first().is_some_and(u8::is_ascii_digit)),

@@ -184,6 +184,15 @@ pub const ORDINARY: &[Feature] = &[
         &["x = pick@(x);", "x = pick@((double)x);"],
     ),
     plain(
+        "parameter packs",
+        "template <class... Rest> __device__ float sum@(float first, Rest... rest) { return (first + ... + rest); }
+        template <int N, class... Rest> __global__ void fold@(float *p, Rest... rest) {
+            ballast(); float x = N; if constexpr (sizeof...(Rest) > 0) (..., (x += rest[N])); p[3] += x;
+        }
+        void all@(float *p) { fold@<1><<<1, 1>>>(p); fold@<2><<<1, 1>>>(p); fold@<3><<<1, 1>>>(p); }",
+        &["x = sum@(x, 1, 2.0f);", "x = sum@(x, x);", "x = sum@(x);"],
+    ),
+    plain(
         "lambdas and ranges",
         "struct Three@ { float v[3]; };
         __device__ const float *begin(const Three@ &t) { return t.v; }
@@ -246,11 +255,15 @@ pub const ORDINARY: &[Feature] = &[
     ),
     plain(
         "instances for typedefs",
-        "struct Pair@ { float a, b; }; typedef Pair@ pair@; typedef unsigned char byte@; using row@ = float *;
+        "struct Pair@ { float a, b; }; typedef Pair@ pair@; typedef signed int word@; using row@ = float *;
+        template <int N> struct Tile@ { typedef short Row[2]; };
+        template <class T> __device__ float width@(T *row) { return sizeof(*row); }
         template <class T> __device__ float first@(const T value) { return sizeof(T) + *(const char *)&value; }
-        template <class T> __global__ void fill@(float *p) { ballast(); const T one{}; p[7] += first@(one); }
-        void each@(float *p) { fill@<pair@><<<1, 1>>>(p); fill@<byte@><<<1, 1>>>(p); fill@<row@><<<1, 1>>>(p); }",
-        &["x += first@<Pair@>({x, 1});", "x += first@<byte@>(x);", "x += first@<float *>(nullptr);"],
+        template <class T> __global__ void fill@(float *p) {
+            ballast(); const T one{}; typename Tile@<sizeof(T)>::Row row; p[7] += first@(one) + width@(&row);
+        }
+        void each@(float *p) { fill@<pair@><<<1, 1>>>(p); fill@<word@><<<1, 1>>>(p); fill@<row@><<<1, 1>>>(p); }",
+        &["x += first@<Pair@>({x, 1});", "x += first@<int>(x);", "x += first@<float *>(nullptr);"],
     ),
     Feature {
         expect: Expect::SameResults,
