@@ -135,7 +135,7 @@ class Ggml:
         """Needs a Hopper GPU."""
         print("\nMatrix products on the GPU, in parts and from Ninja\n", flush=True)
         cublas, folder = self.project.cublas, self.bench.fresh()
-        linked = [self.project.library("ggml-base"), "-Xlinker", f"{cublas},-rpath,{cublas.parent}"]
+        linked = [self.project.library("ggml-base"), "-lgomp", "-Xlinker", f"{cublas},-rpath,{cublas.parent}"]
 
         def products(name: str, library: Path) -> list[str]:
             run([self.bench.nvcc, "-O1", f"-I{self.project.source}/ggml/include", HERE / "products.cpp", library, *linked, "-o", name], folder)
@@ -151,11 +151,15 @@ class Ggml:
     def alone(self) -> None:
         heading("mmvq.cu alone, cold; the ratio is nvcc's time to ours")
         one = replace(self.work, files=["ggml/src/ggml-cuda/mmvq.cu"])
-        works = [replace(one, kind="fatbin"), one]
-        for work, nvcc in zip(works, self.bench.nvcc_side_by_side(works)):
+        works = {
+            "fatbin": replace(one, kind="fatbin", flags=one.flags.replace("-compress-mode=size", "")),
+            "fatbin with ggml's compression": replace(one, kind="fatbin"),
+            "object with ggml's compression": one,
+        }
+        for (name, work), nvcc in zip(works.items(), self.bench.nvcc_side_by_side(list(works.values()))):
             seconds, result = self.bench.ours(work, self.bench.fresh(), INCREMENTAL=1)
-            row(f"nvcc, {work.kind}", nvcc, nvcc)
-            row(f"gpu-build, {work.kind}", seconds, seconds * seconds / nvcc, ran(result))
+            row(f"nvcc, {name}", nvcc, nvcc)
+            row(f"gpu-build, {name}", seconds, seconds * seconds / nvcc, ran(result))
 
     def sccache(self) -> None:
         heading("The same with sccache in front of nvcc; the ratio is to Ninja without it")

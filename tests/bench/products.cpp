@@ -62,7 +62,9 @@ int main() {
     }
     for (int number = 0; number < GGML_TYPE_COUNT; number++) {
         ggml_type type = ggml_type(number);
-        if (!ggml_is_quantized(type) || ggml_blck_size(type) == 0 || multiply(gpu, type, nullptr, 1).empty()) {
+        // Types that only hold intermediate results, such as Q8_K, have no conversions.
+        bool is_for_weights = ggml_is_quantized(type) && ggml_get_type_traits(type)->to_float;
+        if (!is_for_weights || multiply(gpu, type, nullptr, 1).empty()) {
             continue;
         }
         std::vector<char> matrix = quantised_matrix(type);
