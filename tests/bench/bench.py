@@ -13,8 +13,9 @@ import tempfile
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -148,18 +149,24 @@ class Bench:
         with ThreadPoolExecutor(max(CORES // 4, 1)) as pool:
             return list(pool.map(lambda work: timed(lambda: self.per_file(work, [work.mode()]))[0], works))
 
-    def sccache(self, work: Workload, base: float) -> None:
+    @contextmanager
+    def sccache_server(self) -> Iterator[dict[str, Path]]:
+        """A server with an empty cache. Yields the variables that lead to it."""
         env = {"SCCACHE_DIR": self.fresh(), "SCCACHE_SERVER_UDS": self.fresh() / "socket"}
+        run([KIT / "sccache", "--start-server"], self.temp, **env)
+        try:
+            yield env
+        finally:
+            run([KIT / "sccache", "--stop-server"], self.temp, **env)
+
+    def sccache(self, work: Workload, base: float) -> None:
         # sccache fails on a fatbin with several targets, so it gets each image singly, unpacked.
         singly = [["-ptx" if "code=compute" in flag else "-cubin", flag] for flag in work.gencode()]
         forms = singly if work.kind == "fatbin" else [["-c", *work.gencode()]]
-        run([KIT / "sccache", "--start-server"], self.temp, **env)
-        try:
+        with self.sccache_server() as env:
             for state in ["cold", "warm"]:
                 seconds, _ = timed(lambda: self.calls(work, [KIT / "sccache", self.nvcc], forms, **env))
                 row(f"sccache, {state}", seconds, base)
-        finally:
-            run([KIT / "sccache", "--stop-server"], self.temp, **env)
 
     def compare(self, title: str, work: Workload) -> tuple[Path, float]:
         heading(title)

@@ -163,17 +163,13 @@ class Ggml:
 
     def sccache(self) -> None:
         heading("The same with sccache in front of nvcc; the ratio is to Ninja without it")
-        env = {"SCCACHE_DIR": self.bench.fresh(), "SCCACHE_SERVER_UDS": self.bench.fresh() / "socket"}
-        run([KIT / "sccache", "--start-server"], self.bench.temp, **env)
-        try:
+        with self.bench.sccache_server() as env:
             project = Project(self.bench, self.only, {"CMAKE_CUDA_COMPILER_LAUNCHER": KIT / "sccache"})
             for state, base in self.ninja_times.items():
                 if state != "cold":
                     project.edit()
                 seconds, note = timed(lambda: project.ninja("ggml-cuda", **env))
                 row(f"Ninja and sccache, {state}", seconds, base, note)
-        finally:
-            run([KIT / "sccache", "--stop-server"], self.bench.temp, **env)
 
 
 def main() -> None:
