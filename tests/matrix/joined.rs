@@ -7,11 +7,13 @@ use object::{LittleEndian as LE, Object, ObjectSection, SectionIndex};
 
 use crate::support::*;
 
-/// These share variables, and the second has another class of instructions than the rest.
+/// These share variables, and the second has another class of instructions than the rest. The
+/// third has a part to itself, which for 100 allows more fast paths than the others.
 const MORE: &str = "__device__ int sum; __device__ float table[4] = {1, 2, 3, 4};
     __constant__ int steps[4] = {1, 2, 3, 4};
     __global__ void look_up(int *p) { sum += steps[*p] + table[*p]; }
-    __global__ void bytes(unsigned *p) { sum++; *p = __vsub4(__vcmpne4(p[1], p[2]), p[3]) + __vsubss4(p[4], p[5]); }";
+    __global__ void bytes(unsigned *p) { sum++; *p = __vsub4(__vcmpne4(p[1], p[2]), p[3]) + __vsubss4(p[4], p[5]); }
+    __global__ void long_one(int *p) { _Pragma(\"unroll\") for (int i = 0; i < 4000; i++) *p = *p | i; }";
 
 fn number(bytes: &[u8]) -> usize {
     bytes.iter().rev().fold(0, |number, &byte| number << 8 | usize::from(byte))
@@ -110,9 +112,15 @@ impl Cubin<'_> {
 fn a_joined_cubin_has_every_section_of_the_whole_modules() {
     let sandbox = Sandbox::new("parts-joined");
     sandbox.write("k.cu", format!("{}{MORE}", include_str!("../data/parts.cu")));
-    for (release, arch) in
-        [("12.2", "75"), ("12.9", "100"), ("13.0", "90"), ("13.0", "120"), ("13.5", "120")]
-    {
+    for (release, arch) in [
+        ("12.2", "75"),
+        ("12.9", "100"),
+        ("13.0", "90"),
+        ("13.0", "100"),
+        ("13.0", "120"),
+        ("13.5", "100"),
+        ("13.5", "120"),
+    ] {
         let built = sandbox.cuda(release).compile(arch, &["k.cu", "--incremental"]);
         let steps = built.json()["builds"][0]["steps"].as_array().unwrap().clone();
         let is_joined = steps.iter().all(|step| step["tool"] != "ptxas" || !step["part"].is_null());

@@ -4,9 +4,9 @@ use object::elf::{Rel64, Rela64};
 use object::pod::{Pod, from_bytes_mut, slice_from_all_bytes_mut};
 use object::{LittleEndian as LE, U16, U32, U64};
 
-use super::SectionNumbers;
 use super::sections::{Part, Section};
 use super::symbols::SymbolNumbers;
+use super::{SectionNumbers, compat};
 
 /// Attributes whose value starts with a symbol's number, and those with a value that has none.
 const WITH_SYMBOL: [u8; 5] = [0x0a, 0x11, 0x12, 0x23, 0x2f];
@@ -16,10 +16,7 @@ const WITHOUT_SYMBOL: [u8; 23] = [
 ];
 
 /// The format of an attribute whose value follows it. Other formats have theirs in the header.
-const HAS_OWN_SIZE: u8 = 4;
-
-/// The attribute in `.nv.compat` that says which instructions the code has.
-const ISA_CLASS: u8 = 2;
+pub(super) const HAS_OWN_SIZE: u8 = 4;
 
 /// In the `sh_info` of a kernel's code, these bits name its symbol. The rest count its registers.
 const SYMBOL_BITS: u32 = 0xff_ffff;
@@ -52,7 +49,7 @@ impl Renumbering<'_, '_> {
             ".strtab" | ".shstrtab" => return Some(()),
             _ if section.is_common() => return Some(()),
             ".nv.info" | ".nv.info." => self.attributes(&mut data)?,
-            ".nv.compat" if !joined.data.is_empty() => return widen(&mut joined.data, &data),
+            ".nv.compat" if !joined.data.is_empty() => return compat::add(&mut joined.data, &data),
             ".nv.capmerc.text." => self.capsule(&mut data)?,
             ".debug_frame" => self.frame_entries(&mut data)?,
             ".rel.text." | ".rel.nv.constant2." | ".rel.nv.constant4" => {
@@ -146,43 +143,9 @@ impl Renumbering<'_, '_> {
     }
 }
 
-/// Makes one `.nv.compat` stand for another too. They may differ only in their class of
-/// instructions. ptxas gives a whole module the class 2 if some kernels have that and others 1.
-fn widen(joined: &mut [u8], other: &[u8]) -> Option<()> {
-    if joined.len() != other.len() {
-        return None;
-    }
-    for (own, other) in joined.chunks_mut(4).zip(other.chunks(4)) {
-        match (&*own, other) {
-            ([2, ISA_CLASS, 1 | 2, 0], [2, ISA_CLASS, class @ (1 | 2), 0]) => {
-                own[2] = own[2].max(*class);
-            }
-            _ if own == other => {}
-            _ => return None,
-        }
-    }
-    Some(())
-}
-
 /// The value at the start of `bytes`, which then start after it.
 fn take<'b, T: Pod>(bytes: &mut &'b mut [u8]) -> Option<&'b mut T> {
     let (value, rest) = from_bytes_mut(std::mem::take(bytes)).ok()?;
     *bytes = rest;
     Some(value)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_the_class_of_instructions_is_widened() {
-        let widened =
-            |mut joined: [u8; 8], other: [u8; 8]| widen(&mut joined, &other).map(|()| joined);
-        let of_class = |class: u8| [2, 9, 0, 0, 2, ISA_CLASS, class, 0];
-        assert_eq!(widened(of_class(1), of_class(2)), Some(of_class(2)));
-        assert_eq!(widened(of_class(2), of_class(1)), Some(of_class(2)));
-        assert_eq!(widened(of_class(1), of_class(3)), None);
-        assert_eq!(widened(of_class(1), [2, 9, 1, 0, 2, ISA_CLASS, 1, 0]), None);
-    }
 }

@@ -3,6 +3,7 @@
 //! nvlink would need relocatable code, which ptxas compiles differently. The format has no
 //! documentation, so anything that is not listed here is refused, and ptxas gets the whole module.
 
+mod compat;
 mod contents;
 mod sections;
 mod symbols;
