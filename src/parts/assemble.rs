@@ -1,7 +1,7 @@
 //! The steps that stand in for ptxas: on each piece of a merged module, or else on all of it.
 
 use super::original::{Fallible, Original, read_json, read_text};
-use super::{REVIEW, join, pieces};
+use super::{REVIEW, UNKNOWN_COST, join, pieces};
 use crate::arch::CudaVersion;
 use crate::device::fatbin::cubin_kernels;
 use crate::device::ptx;
@@ -16,6 +16,9 @@ const HAS_THREADS: CudaVersion = CudaVersion::new(12, 9);
 /// A fixed number, since the cubin records it.
 const THREADS: &str = "--split-compile=8";
 
+/// Roughly how much PTX ptxas assembles in a millisecond.
+const BYTES_PER_MILLISECOND: u64 = 400;
+
 /// What a ptxas step is for.
 #[derive(Clone, Copy)]
 pub(super) enum Purpose {
@@ -26,15 +29,17 @@ pub(super) enum Purpose {
 
 /// The first step in place of `ptxas`. It plans the others.
 pub(super) fn first_step(ptxas: &Original, purpose: Purpose) -> Step {
-    let count = CountPieces { ptx: ptxas.step.inputs[0].clone(), count: ptxas.file("count") };
-    let step = Step { cost: ptxas.step.cost, ..ptxas.task(count) };
+    let weigh = WeighPieces { ptx: ptxas.step.inputs[0].clone(), costs: ptxas.file("costs") };
+    let step = Step { cost: UNKNOWN_COST, ..ptxas.task(weigh) };
     ptxas.then(step, move |ptxas, folder| {
-        Ok(match (read_json(folder, &ptxas.file("count"))?, purpose) {
+        let costs: Vec<u64> = read_json(folder, &ptxas.file("costs"))?;
+        let cost = costs.iter().sum();
+        Ok(match (costs.len(), purpose) {
             (0, Purpose::Check) => vec![ptxas.step.clone()],
-            (_, Purpose::Check) => vec![Step { may_fail: true, ..ptxas.step.clone() }],
+            (_, Purpose::Check) => vec![Step { may_fail: true, cost, ..ptxas.step.clone() }],
             (0, Purpose::Cubin) => as_nvcc_does(ptxas),
-            (count @ 2.., Purpose::Cubin) => in_pieces(ptxas, count, folder),
-            (_, Purpose::Cubin) => vec![on_whole_module(ptxas)],
+            (1, Purpose::Cubin) => vec![on_whole_module(ptxas, cost)],
+            (_, Purpose::Cubin) => in_pieces(ptxas, &costs, folder),
         })
     })
 }
@@ -50,23 +55,23 @@ fn as_nvcc_does(ptxas: &Original) -> Vec<Step> {
 }
 
 /// ptxas on all of a merged module. If it refuses that, the cubin is empty.
-fn on_whole_module(ptxas: &Original) -> Step {
+fn on_whole_module(ptxas: &Original, cost: u64) -> Step {
     let mut args = ptxas.step.args.clone();
     if ptxas.release >= HAS_THREADS {
         // Its threads keep the machine code.
         args.insert(0, THREADS.to_owned());
     }
-    Step { args: spills::verbose(args), may_fail: true, ..ptxas.step.clone() }
+    Step { args: spills::verbose(args), may_fail: true, cost, ..ptxas.step.clone() }
 }
 
-fn in_pieces(ptxas: &Original, count: usize, folder: &Folder) -> Vec<Step> {
+fn in_pieces(ptxas: &Original, costs: &[u64], folder: &Folder) -> Vec<Step> {
     let ptx = &ptxas.step.inputs[0];
-    let texts = ptxas.files(count, "ptx");
-    let cubins = ptxas.files(count, "cubin");
+    let texts = ptxas.files(costs.len(), "ptx");
+    let cubins = ptxas.files(costs.len(), "cubin");
     let cut = CutPieces { ptx: ptx.clone(), pieces: texts.clone() };
     let mut steps = vec![Step { transient: true, ..ptxas.task(cut) }];
     for (index, (text, cubin)) in texts.iter().zip(&cubins).enumerate() {
-        let mut step = ptxas.part(index, ptxas.step.cost / count as u64);
+        let mut step = ptxas.part(index, costs[index]);
         folder.rename_in(&mut step.args, ptx, text);
         folder.rename_in(&mut step.args, &ptxas.step.outputs[0], cubin);
         step.args = spills::verbose(step.args);
@@ -76,9 +81,10 @@ fn in_pieces(ptxas: &Original, count: usize, folder: &Folder) -> Vec<Step> {
     }
     let joined = ptxas.result_or_refusal("joined");
     let task = JoinCubins { ptx: ptx.clone(), cubins, joined: joined.clone() };
+    let cost = costs.iter().sum();
     steps.push(ptxas.then(ptxas.task(task), move |ptxas, folder| {
         Ok(match joined.read_refusal(folder)? {
-            Some(_) => vec![on_whole_module(ptxas)],
+            Some(_) => vec![on_whole_module(ptxas, cost)],
             None => vec![ptxas.adopt(vec![joined.result.clone()])],
         })
     }));
@@ -86,15 +92,16 @@ fn in_pieces(ptxas: &Original, count: usize, folder: &Folder) -> Vec<Step> {
 }
 
 #[derive(Debug)]
-struct CountPieces {
+struct WeighPieces {
     ptx: String,
-    /// Gets how many pieces ptxas can be given the PTX in: 0 if it was not merged from parts.
-    count: String,
+    /// Gets the cost of each piece that ptxas can be given the PTX in: none if it was not merged
+    /// from parts.
+    costs: String,
 }
 
-impl Task for CountPieces {
+impl Task for WeighPieces {
     fn name(&self) -> &'static str {
-        "count-pieces"
+        "weigh-pieces"
     }
 
     fn inputs(&self) -> Vec<String> {
@@ -102,7 +109,7 @@ impl Task for CountPieces {
     }
 
     fn outputs(&self) -> Vec<String> {
-        vec![self.count.clone()]
+        vec![self.costs.clone()]
     }
 
     fn key(&self) -> Digest {
@@ -111,12 +118,13 @@ impl Task for CountPieces {
 
     fn run(&self, folder: &Folder) -> Result<String> {
         let text = read_text(folder, &self.ptx)?;
-        let count = if pieces::is_merged(&text) {
-            pieces::pieces(&text).map_or(1, |pieces| pieces.len().max(1))
+        let pieces = if pieces::is_merged(&text) {
+            pieces::pieces(&text).filter(|pieces| !pieces.is_empty()).unwrap_or_else(|| vec![text])
         } else {
-            0
+            Vec::new()
         };
-        folder.write(&self.count, count.to_string())?;
+        let costs = pieces.iter().map(|piece| piece.len() as u64 / BYTES_PER_MILLISECOND);
+        folder.write_json(&self.costs, &Vec::from_iter(costs))?;
         Ok(String::new())
     }
 }

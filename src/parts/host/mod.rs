@@ -11,9 +11,9 @@ mod tasks;
 mod texts;
 
 use self::tasks::{Rewrite, Rewriting};
-use super::REVIEW;
 use super::compile::{HOST_FILE, STUB_FILE};
 use super::original::{Original, followed, read_text, set_option};
+use super::{REVIEW, UNKNOWN_COST};
 use crate::engine::graph::{Folder, Step};
 use crate::nvcc::dryrun::value;
 use crate::nvcc::lower::{ID_FILE, MAKE_ID};
@@ -25,6 +25,10 @@ const WHOLE_FLAGS: [&str; 3] = ["-flto", "-fsanitize", "-fprofile"];
 /// A variable or function that only device bodies use would seem unused. cicc's front end reports
 /// those that really are.
 const ALLOW_UNUSED: &str = "--diag_suppress=177,550";
+
+/// The host compiler cannot be split, so it goes ahead of the parts, whose chains have one
+/// `UNKNOWN_COST` for ptxas.
+const COMPILER_COST: u64 = 2 * UNKNOWN_COST;
 
 /// nvcc's two steps for the host code.
 #[derive(Clone)]
@@ -76,7 +80,7 @@ impl Host {
         let front_end = self.front_end(folder);
         let inputs = vec![self.cudafe.file("cpp")];
         let check = self.rewrite(Rewriting::CheckBlanks, inputs, self.cudafe.file("refusal"));
-        let check = Step { cost: self.compiler.step.cost, ..check };
+        let check = Step { cost: COMPILER_COST, ..check };
         let promised = [&self.cudafe.step.outputs[1..], &self.compiler.step.outputs].concat();
         let check = followed(check, promised, move |folder| {
             let why = read_text(folder, &self.cudafe.file("refusal"))?;
@@ -133,6 +137,7 @@ impl Host {
         }
         step.inputs = vec![cudafe.file("cpp"), self.bare_stub()];
         step.outputs = vec![assembly.clone()];
+        step.cost = COMPILER_COST;
         if let Some(search) = &mut step.headers {
             search.texts.clone_from(&step.outputs);
         }
