@@ -95,7 +95,8 @@ class Project:
         if "--options-file" in words:
             at = words.index("--options-file")
             words[at:at + 2] = shlex.split((self.build / words[at + 1]).read_text())
-        flags = [word for word in words if not word.startswith("--generate-code")]
+        # CMake takes `-ccbin` from CUDAHOSTCXX, which gpu-build reads itself.
+        flags = [word for word in words if not word.startswith(("--generate-code", "-ccbin"))]
         files = [str(Path(one["file"]).relative_to(self.source)) for one in commands]
         return Workload(self.source, files, "static-lib", ARCH, " ".join(flags))
 
