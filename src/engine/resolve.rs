@@ -1,6 +1,7 @@
 //! Gets one step's outputs: from the cache, from another step, or by running it.
 
 use std::fs;
+use std::ops::Range;
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -55,7 +56,7 @@ pub(super) struct Made {
     pub outputs: Outputs,
     pub origin: Origin,
     command: Fingerprint,
-    began: SystemTime,
+    ran: Range<SystemTime>,
     /// False if a file that it names changed while it ran.
     cacheable: bool,
 }
@@ -134,13 +135,14 @@ impl Resolver<'_> {
                 }
             }
         };
+        let ran = began..SystemTime::now();
         let hash = |name: &String| {
             Digest::of_file(&folder.join(name)).cannot("read the compiler's output", name.as_ref())
         };
         let outputs =
             Outputs { digests: step.outputs.iter().map(hash).collect::<Result<_>>()?, log };
         let cacheable = self.stamps(step) == stamps_before;
-        Ok(Attempted::Made(Made { outputs, origin, command, began, cacheable }))
+        Ok(Attempted::Made(Made { outputs, origin, command, ran, cacheable }))
     }
 
     /// How the files that a step names stand now.
@@ -150,13 +152,13 @@ impl Resolver<'_> {
 
     /// Completes the key with the headers that the step read, and stores its outputs.
     pub fn save(&self, step: &Step, folder: &Folder, made: Made) -> Result<Resolved> {
-        let Made { outputs, origin, command, began, mut cacheable } = made;
+        let Made { outputs, origin, command, ran, mut cacheable } = made;
         let mut resolved =
             Resolved { fingerprint: command.clone(), outputs, reads: None, doubt: None, origin };
         if let Some(search) = &step.headers {
-            let (reads, doubt) = self.audited_reads(step, search, folder, began)?;
+            let (reads, doubt) = self.audited_reads(step, search, folder, &ran)?;
             let state = match doubt {
-                None => self.headers.state(&reads, &search.scope.folders, Some(began)),
+                None => self.headers.state(&reads, &search.scope.folders, Some(ran.start)),
                 Some(_) => None,
             };
             if let Some(state) = state {
@@ -165,7 +167,7 @@ impl Resolver<'_> {
             } else {
                 cacheable = false;
                 // The time keeps any later build from matching a key that is made from this one.
-                let unique = Digest::of(format!("{began:?}"));
+                let unique = Digest::of(format!("{ran:?}"));
                 resolved.fingerprint = command.with(&[(Cause::Unpredictable, unique)]);
             }
             resolved.reads = Some(reads);
@@ -188,7 +190,7 @@ impl Resolver<'_> {
         step: &Step,
         search: &HeaderSearch,
         folder: &Folder,
-        began: SystemTime,
+        ran: &Range<SystemTime>,
     ) -> Result<(Reads, Option<Doubt>)> {
         let depfile = folder.join(&search.depfile);
         let text = fs::read(&depfile).cannot("read", &depfile)?;
@@ -200,7 +202,7 @@ impl Resolver<'_> {
         let inputs = if step.transient { &[][..] } else { &step.inputs };
         for name in search.texts.iter().chain(inputs) {
             if let Ok(text) = folder.read(name) {
-                doubt = doubt.max(search.scope.audit_output(&text, began));
+                doubt = doubt.max(search.scope.audit_output(&text, ran));
             }
         }
         Ok((Reads::new(listed, &search.scope.source), doubt))

@@ -3,6 +3,7 @@
 //! If it may not, the step is not cached, and simply runs again in the next build.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -34,10 +35,14 @@ impl HeaderScope {
     }
 
     /// Looks at what the macros really expanded to, so that no spelling can hide it.
-    pub(in crate::engine) fn audit_output(&self, text: &[u8], began: SystemTime) -> Option<Doubt> {
+    pub(in crate::engine) fn audit_output(
+        &self,
+        text: &[u8],
+        ran: &Range<SystemTime>,
+    ) -> Option<Doubt> {
         let reads_file =
             [".incbin", ".include \\\""].iter().any(|word| find(text, word.as_bytes()).is_some());
-        if reads_file || (!self.clock_is_fixed && shows_clock(text, began)) {
+        if reads_file || (!self.clock_is_fixed && shows_clock(text, ran)) {
             return Some(Doubt::Volatile);
         }
         // `__TIMESTAMP__` ends with a time and a year.
@@ -45,16 +50,16 @@ impl HeaderScope {
     }
 }
 
-/// Whether `text` has what `__DATE__` or `__TIME__` could have given since `began`.
-fn shows_clock(text: &[u8], began: SystemTime) -> bool {
+/// Whether `text` has what `__DATE__` or `__TIME__` could have given while a step `ran`.
+fn shows_clock(text: &[u8], ran: &Range<SystemTime>) -> bool {
     const SECONDS_IN_A_YEAR: u64 = 31_556_952;
     /// In seconds. It allows for time zones and leap years.
     const MARGIN: u64 = 200_000;
     let seconds = |time: SystemTime| {
         time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |age| age.as_secs())
     };
-    let first = seconds(began);
-    let last = seconds(SystemTime::now());
+    let first = seconds(ran.start);
+    let last = seconds(ran.end);
     let year = |at: u64| 1970 + at / SECONDS_IN_A_YEAR;
     let mut years = year(first.saturating_sub(MARGIN))..=year(last + MARGIN);
     // Time zones change the hour and the minute, but not the second.
@@ -149,5 +154,21 @@ impl HeaderTracker {
             }
         }
         (paths, are_all_known)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn a_time_is_the_clocks_only_if_the_step_ran_in_that_second() {
+        let at = |second: u64| SystemTime::UNIX_EPOCH + Duration::from_secs(second);
+        let text = b"const char *built = \"07:30:12\";";
+        assert!(shows_clock(text, &(at(10)..at(12))));
+        assert!(shows_clock(text, &(at(50)..at(500))));
+        assert!(!shows_clock(text, &(at(13)..at(20))));
     }
 }
