@@ -5,9 +5,9 @@
 //! host stub, and the lowered code that the parts are chosen by and held against.
 
 use super::accept::{CompiledPart, Merge, SummarisePart};
+use super::compiled_whole;
 use super::cut::{Choose, Count, Cut, Decision, LayOut};
 use super::original::{Original, followed, read_json, set_option};
-use super::{UNKNOWN_COST, compiled_whole};
 use crate::arch::CudaVersion;
 use crate::engine::graph::{Folder, Step};
 use crate::error::Result;
@@ -35,7 +35,7 @@ pub(super) fn first_step(cicc: &Original, stub: Option<String>, families: &[Stri
         lower_texts: compared.filter(|(own, _)| own == text).map(|pair| pair.1.clone()).collect(),
         decision: cicc.file("decision"),
     };
-    let step = Step { cost: UNKNOWN_COST, ..cicc.task(choose) };
+    let step = Step { cost: cicc.step.cost, ..cicc.task(choose) };
     let mut promised = cicc.step.outputs.clone();
     promised.extend(stub.is_some().then(|| early_stub(cicc)));
     let cicc = cicc.clone();
@@ -84,7 +84,7 @@ fn lay_out(cicc: &Original, families: &[String], folder: &Folder) -> Vec<Step> {
         summary: cicc.file("summary"),
     };
     let count = Count { layout: lay_out.layout.clone(), weights: cicc.file("weights") };
-    let count = Step { cost: UNKNOWN_COST, ..cicc.task(count) };
+    let count = Step { cost: cicc.step.cost, ..cicc.task(count) };
     let count = cicc.then(count, |cicc, folder| {
         Ok(match read_json::<Result<Vec<u64>, String>>(folder, &cicc.file("weights"))? {
             Ok(weights) => in_parts(cicc, &weights, folder),

@@ -56,9 +56,9 @@ const WHOLE_OPTIONS: [(&str, &str); 7] = [
 /// Says why the parts were given up, or is empty. Until it exists, no PTX or cubin is final.
 const REVIEW: &str = "parts-review";
 
-/// The cost of work that is not known yet. A source's size says little: one line may instantiate
-/// hundreds of kernels. Such work is taken to be long, so it starts first, and short steps fill
-/// the end of the build.
+/// The cost of work whose length is not known yet. A source's size says little: one line may
+/// instantiate hundreds of kernels. Such work is taken to be long, so all that leads to it goes
+/// first, and steps of known length fill the end of the build.
 const UNKNOWN_COST: u64 = 600_000;
 
 /// The graph that makes what nvcc's own steps make, in parts where that is safe. `families` are

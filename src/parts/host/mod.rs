@@ -26,8 +26,8 @@ const WHOLE_FLAGS: [&str; 3] = ["-flto", "-fsanitize", "-fprofile"];
 /// those that really are.
 const ALLOW_UNUSED: &str = "--diag_suppress=177,550";
 
-/// The host compiler cannot be split, so it goes ahead of the parts, whose chains have one
-/// `UNKNOWN_COST` for ptxas.
+/// The host compiler cannot be split, so it goes ahead of other files' device code, whose chains
+/// have one `UNKNOWN_COST` for ptxas.
 const COMPILER_COST: u64 = 2 * UNKNOWN_COST;
 
 /// nvcc's two steps for the host code.
