@@ -89,7 +89,7 @@ impl<'a> Coordinator<'a> {
     pub fn add(&mut self, state: GraphState, queue: &mut Queue) {
         let steps = state.ids();
         self.graphs.push(state);
-        self.enqueue(self.graphs.len() - 1, steps, 0, queue);
+        self.enqueue(self.graphs.len() - 1, steps, queue);
     }
 
     pub fn finish(self) -> Vec<Finished> {
@@ -106,16 +106,24 @@ impl<'a> Coordinator<'a> {
         finished
     }
 
-    /// `waiting` is the cost of the longest chain that can start only after these steps.
-    fn enqueue(&mut self, graph: usize, steps: Vec<StepId>, waiting: u64, queue: &mut Queue) {
-        let state = &self.graphs[graph];
+    fn enqueue(&mut self, graph: usize, steps: Vec<StepId>, queue: &mut Queue) {
+        let mut jobs = Vec::new();
         for step in steps {
-            let job_of = |step| self.jobs.get(&Place { graph, step }).copied();
-            let needs = state.blockers(step).into_iter().filter_map(job_of).collect();
-            let job = queue.add(state.step(step).cost, needs);
-            queue.lengthen(job, waiting);
+            let job = queue.add(self.graphs[graph].step(step).cost);
             self.jobs.insert(Place { graph, step }, job);
             self.places.insert(job, Place { graph, step });
+            jobs.push(job);
+        }
+        self.wait_for_inputs(jobs, queue);
+    }
+
+    /// Has each job wait for the steps that now make its missing inputs.
+    fn wait_for_inputs(&self, jobs: Vec<JobId>, queue: &mut Queue) {
+        for job in jobs {
+            let place = self.places[&job];
+            for step in self.graphs[place.graph].blockers(place.step) {
+                queue.wait(job, self.jobs[&Place { step, ..place }]);
+            }
         }
     }
 
@@ -190,14 +198,17 @@ impl<'a> Work<'a> for Coordinator<'a> {
             Turn::OutOfMemory => return queue.retry_alone(job),
             Turn::SaveLater(made, span) => {
                 state.publish(place.step, &made.outputs, None);
-                let save = queue.add(0, Vec::new());
+                let save = queue.add(0);
                 self.places.insert(save, place);
                 self.saves.insert(save, (made, span));
             }
             Turn::Resolved { resolved, span, follow_ups, alone } => {
                 state.publish(place.step, &resolved.outputs, Some(resolved.fingerprint.key()));
-                let added = state.add(follow_ups);
-                self.enqueue(place.graph, added, queue.waiting_for(job), queue);
+                if !follow_ups.is_empty() {
+                    let added = state.add(follow_ups);
+                    self.enqueue(place.graph, added, queue);
+                    self.wait_for_inputs(queue.dependants(job), queue);
+                }
                 self.record(place, resolved, span, alone);
             }
         }

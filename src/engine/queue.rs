@@ -1,7 +1,7 @@
 //! Which jobs may start, and in which order: the longest chain first.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::BTreeSet;
 
 use crate::error::{Error, Result};
 
@@ -12,9 +12,7 @@ pub(super) struct JobId(pub usize);
 #[derive(Default)]
 pub(super) struct Queue {
     entries: Vec<Entry>,
-    /// Jobs that may start, but whose chains may still grow as more jobs are added.
-    unblocked: Vec<JobId>,
-    ready: BinaryHeap<Ready>,
+    ready: BTreeSet<Ready>,
 }
 
 #[derive(Default)]
@@ -44,78 +42,83 @@ impl Ready {
 }
 
 impl Queue {
-    pub fn add(&mut self, cost: u64, mut needs: Vec<JobId>) -> JobId {
+    /// Adds a job that waits for nothing yet.
+    pub fn add(&mut self, cost: u64) -> JobId {
         let id = JobId(self.entries.len());
-        needs.retain(|need| !self.entries[need.0].finished);
-        for need in &needs {
-            self.entries[need.0].dependants.push(id);
-        }
-        if needs.is_empty() {
-            self.unblocked.push(id);
-        }
-        self.entries.push(Entry { cost, needs, ..Entry::default() });
-        self.lengthen(id, 0);
+        self.entries.push(Entry { cost, chain: cost, ..Entry::default() });
+        self.ready.insert(self.place_in_line(id));
         id
     }
 
-    /// The cost of the longest chain that waits for the job.
-    pub fn waiting_for(&self, id: JobId) -> u64 {
-        let entry = &self.entries[id.0];
-        entry.chain - entry.cost
+    /// Holds back a job that is not running until `other` has finished.
+    pub fn wait(&mut self, id: JobId, other: JobId) {
+        if self.entries[other.0].finished || self.entries[id.0].needs.contains(&other) {
+            return;
+        }
+        self.ready.remove(&self.place_in_line(id));
+        self.entries[id.0].needs.push(other);
+        self.entries[other.0].dependants.push(id);
+        self.lengthen(other, self.entries[id.0].chain);
+    }
+
+    /// The jobs that wait for this one.
+    pub fn dependants(&self, id: JobId) -> Vec<JobId> {
+        self.entries[id.0].dependants.clone()
     }
 
     /// Notes that a chain of this cost waits for the job.
-    pub fn lengthen(&mut self, id: JobId, waiting: u64) {
-        let entry = &mut self.entries[id.0];
-        let chain = entry.cost + waiting;
-        if chain > entry.chain {
-            entry.chain = chain;
-            for need in entry.needs.clone() {
-                self.lengthen(need, chain);
-            }
+    fn lengthen(&mut self, id: JobId, waiting: u64) {
+        let chain = self.entries[id.0].cost + waiting;
+        if chain <= self.entries[id.0].chain {
+            return;
         }
+        let is_ready = self.ready.remove(&self.place_in_line(id));
+        self.entries[id.0].chain = chain;
+        if is_ready {
+            self.ready.insert(self.place_in_line(id));
+        }
+        // With its needs taken out, this ends even if jobs wait for each other.
+        let needs = std::mem::take(&mut self.entries[id.0].needs);
+        for &need in &needs {
+            self.lengthen(need, chain);
+        }
+        self.entries[id.0].needs = needs;
+    }
+
+    fn place_in_line(&self, id: JobId) -> Ready {
+        Ready { alone: false, chain: self.entries[id.0].chain, id: Reverse(id) }
     }
 
     pub fn finish(&mut self, id: JobId) {
         self.entries[id.0].finished = true;
         for dependant in std::mem::take(&mut self.entries[id.0].dependants) {
             let needs = &mut self.entries[dependant.0].needs;
-            if let Some(at) = needs.iter().position(|&need| need == id) {
-                needs.swap_remove(at);
-            }
+            needs.retain(|&need| need != id);
             if needs.is_empty() {
-                self.unblocked.push(dependant);
+                self.ready.insert(self.place_in_line(dependant));
             }
         }
     }
 
     /// Runs the job again once `other` has finished.
     pub fn retry_after(&mut self, id: JobId, other: JobId) {
-        if self.entries[other.0].finished {
-            self.unblocked.push(id);
-        } else {
-            self.entries[id.0].needs.push(other);
-            self.entries[other.0].dependants.push(id);
-        }
+        self.ready.insert(self.place_in_line(id));
+        self.wait(id, other);
     }
 
     /// Runs the job again while nothing else runs.
     pub fn retry_alone(&mut self, id: JobId) {
-        self.ready.push(Ready { alone: true, chain: 0, id: Reverse(id) });
+        self.ready.insert(Ready { alone: true, chain: 0, id: Reverse(id) });
     }
 
     /// The job to start next.
-    pub fn peek(&mut self) -> Option<Ready> {
-        for id in self.unblocked.drain(..) {
-            let chain = self.entries[id.0].chain;
-            self.ready.push(Ready { alone: false, chain, id: Reverse(id) });
-        }
-        self.ready.peek().copied()
+    pub fn peek(&self) -> Option<Ready> {
+        self.ready.last().copied()
     }
 
     /// Takes out the job that `peek` gave.
     pub fn pop(&mut self) {
-        self.ready.pop();
+        self.ready.pop_last();
     }
 
     pub fn check_finished(&self) -> Result<()> {
@@ -126,5 +129,39 @@ impl Queue {
         Err(Error::io(format!("{count} steps wait for each other, and never ran")).help(
             "this is a fault in gpu-build: please report it, and set GPU_BUILD_ENGINE=nvcc meanwhile",
         ))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn order(mut queue: Queue) -> Vec<JobId> {
+        let mut order = Vec::new();
+        while let Some(next) = queue.peek() {
+            queue.pop();
+            queue.finish(next.id());
+            order.push(next.id());
+        }
+        order
+    }
+
+    #[test]
+    fn a_ready_job_moves_up_when_a_long_one_comes_to_wait_for_it() {
+        let mut queue = Queue::default();
+        let [quick, middling] = [1, 50].map(|cost| queue.add(cost));
+        assert_eq!(queue.peek().map(Ready::id), Some(middling));
+        let long = queue.add(100);
+        queue.wait(long, quick);
+        assert_eq!(order(queue), [quick, long, middling]);
+    }
+
+    #[test]
+    fn a_job_that_is_retried_lends_its_chain_to_the_one_in_its_way() {
+        let mut queue = Queue::default();
+        let [quick, middling, long] = [1, 50, 100].map(|cost| queue.add(cost));
+        queue.pop();
+        queue.retry_after(long, quick);
+        assert_eq!(order(queue), [quick, long, middling]);
     }
 }

@@ -61,7 +61,7 @@ impl Pool {
     ) -> Result<Vec<R>> {
         let mut queue = Queue::default();
         for _ in items {
-            queue.add(0, Vec::new());
+            queue.add(0);
         }
         let mut map = Map { work: &|index| work(index, &items[index]), results: BTreeMap::new() };
         self.run(&mut queue, &mut map)?;
@@ -226,8 +226,7 @@ mod tests {
     #[test]
     fn a_job_that_can_never_start_is_an_error() {
         let mut queue = Queue::default();
-        let job = queue.add(1, Vec::new());
-        queue.peek();
+        let job = queue.add(1);
         queue.pop();
         queue.retry_after(job, job);
         let result =
@@ -257,9 +256,8 @@ mod tests {
     fn the_longest_chain_starts_first() {
         let mut queue = Queue::default();
         let started = AtomicUsize::new(0);
-        for (cost, needs) in [(5, vec![]), (1, vec![]), (10, vec![JobId(1)]), (7, vec![])] {
-            queue.add(cost, needs);
-        }
+        let [_, short, long, _] = [5, 1, 10, 7].map(|cost| queue.add(cost));
+        queue.wait(long, short);
         let mut map = Map { work: &|_| Ok(started.fetch_add(1, SeqCst)), results: BTreeMap::new() };
         pool(1).run(&mut queue, &mut map).unwrap();
         assert_eq!(Vec::from_iter(map.results.into_values()), [3, 0, 1, 2]);

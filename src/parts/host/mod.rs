@@ -26,8 +26,8 @@ const WHOLE_FLAGS: [&str; 3] = ["-flto", "-fsanitize", "-fprofile"];
 /// those that really are.
 const ALLOW_UNUSED: &str = "--diag_suppress=177,550";
 
-/// The host compiler cannot be split, so it goes ahead of other files' device code, whose chains
-/// have one `UNKNOWN_COST` for ptxas.
+/// The host compiler cannot be split, so it goes ahead of the parts, whose chains have one
+/// `UNKNOWN_COST` for ptxas.
 const COMPILER_COST: u64 = 2 * UNKNOWN_COST;
 
 /// nvcc's two steps for the host code.
@@ -80,7 +80,7 @@ impl Host {
         let front_end = self.front_end(folder);
         let inputs = vec![self.cudafe.file("cpp")];
         let check = self.rewrite(Rewriting::CheckBlanks, inputs, self.cudafe.file("refusal"));
-        let check = Step { cost: COMPILER_COST, ..check };
+        let check = Step { cost: self.compiler.step.cost, ..check };
         let promised = [&self.cudafe.step.outputs[1..], &self.compiler.step.outputs].concat();
         let check = followed(check, promised, move |folder| {
             let why = read_text(folder, &self.cudafe.file("refusal"))?;
