@@ -1,6 +1,6 @@
 //! Joins `.nv.compat`, whose attributes tell the driver which other GPUs can run the code.
 
-use super::contents::HAS_OWN_SIZE;
+use super::sections::HAS_OWN_SIZE;
 
 /// The bytes of an attribute's format, its kind, and its value or the size of that.
 const HEADER: usize = 4;

@@ -4,7 +4,7 @@ use object::elf::{Rel64, Rela64};
 use object::pod::{Pod, from_bytes_mut, slice_from_all_bytes_mut};
 use object::{LittleEndian as LE, U16, U32, U64};
 
-use super::sections::{Part, Section};
+use super::sections::{HAS_OWN_SIZE, Part, Section};
 use super::symbols::SymbolNumbers;
 use super::{SectionNumbers, compat};
 
@@ -14,9 +14,6 @@ const WITHOUT_SYMBOL: [u8; 23] = [
     0x05, 0x10, 0x17, 0x1c, 0x1d, 0x1e, 0x25, 0x27, 0x28, 0x29, 0x2e, 0x31, 0x34, 0x36, 0x37, 0x39,
     0x3d, 0x3f, 0x44, 0x45, 0x55, 0x5a, 0x66,
 ];
-
-/// The format of an attribute whose value follows it. Other formats have theirs in the header.
-pub(super) const HAS_OWN_SIZE: u8 = 4;
 
 /// In the `sh_info` of a kernel's code, these bits name its symbol. The rest count its registers.
 const SYMBOL_BITS: u32 = 0xff_ffff;

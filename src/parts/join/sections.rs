@@ -9,6 +9,9 @@ use object::read::elf::{FileHeader, SectionHeader};
 
 const MERCURY: &str = ".nv.merc";
 
+/// The format of an attribute whose value follows it. Other formats have theirs in the header.
+pub(super) const HAS_OWN_SIZE: u8 = 4;
+
 /// Sections that each kernel has its own of.
 const PER_KERNEL: [&str; 10] = [
     ".nv.capmerc.text.",
