@@ -2,9 +2,9 @@
 
 use crate::sys::digest::Digest;
 
-/// The average part, in the milliseconds of `weight.rs`. Starting the compiler costs nearly as much.
+/// The weight of the average part.
 const PART_WEIGHT: u64 = 200;
-/// A file that weighs less is one part.
+/// A file that takes fewer of the milliseconds of `weight.rs` is one part.
 const LEAST_SPLIT: u64 = 200;
 /// Up to this many, each of a family's instances has a part to itself.
 pub(super) const SMALL_FAMILY: usize = 64;
@@ -70,7 +70,9 @@ pub(super) fn deal(cards: &[Card]) -> Vec<Vec<usize>> {
 impl Card {
     pub fn new(helpers: Digest, symbol: &str, milliseconds: u64, role: Role) -> Self {
         let weight = match role {
-            Role::Plain => milliseconds,
+            // A part then takes about 400 ms. Smaller ones make an edit a little quicker, but
+            // each pays about 150 ms to start cicc and ptxas.
+            Role::Plain => milliseconds / 2,
             Role::Instance => milliseconds.min(PART_WEIGHT / 25) + milliseconds / 10,
             Role::InSmallFamily => PART_WEIGHT,
         };
@@ -96,8 +98,8 @@ mod tests {
 
     #[test]
     fn a_new_light_kernel_changes_few_parts() {
-        let before = dealt(299, PART_WEIGHT / 10, Role::Plain);
-        let after = dealt(300, PART_WEIGHT / 10, Role::Plain);
+        let before = dealt(299, 40, Role::Plain);
+        let after = dealt(300, 40, Role::Plain);
         assert_eq!(after.concat().len(), 300);
         assert!((20..45).contains(&after.len()), "{}", after.len());
         let changed = after.iter().filter(|part| !before.contains(part)).count();
@@ -106,7 +108,7 @@ mod tests {
 
     #[test]
     fn heavy_kernels_and_a_small_familys_instances_change_no_other_part() {
-        for (milliseconds, role) in [(PART_WEIGHT, Role::Plain), (20, Role::InSmallFamily)] {
+        for (milliseconds, role) in [(400, Role::Plain), (20, Role::InSmallFamily)] {
             let before = dealt(12, milliseconds, role);
             let mut new = dealt(15, milliseconds, role);
             new.retain(|part| !before.contains(part));

@@ -25,7 +25,8 @@ __device__ __noinline__ float apart(float x) { return x / (x + 1.5f); }
 
 // It weighs as much as several small kernels, and still compiles at once.
 #define LOOP _Pragma("unroll") for (int i = 0; i < rounds(n); i++) x = x * 1.25f + in[i];
-#define LOOPS LOOP LOOP LOOP LOOP LOOP LOOP LOOP LOOP
+#define EIGHT_LOOPS LOOP LOOP LOOP LOOP LOOP LOOP LOOP LOOP
+#define LOOPS EIGHT_LOOPS EIGHT_LOOPS EIGHT_LOOPS EIGHT_LOOPS
 __device__ float narrow(const float *in, float x, int n) { LOOPS return x + 1001; }
 __device__ float wide(const float *in, float x, int n) { LOOPS return x + 1002; }
 

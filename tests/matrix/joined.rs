@@ -13,7 +13,7 @@ const MORE: &str = "__device__ int sum; __device__ float table[4] = {1, 2, 3, 4}
     __constant__ int steps[4] = {1, 2, 3, 4};
     __global__ void look_up(int *p) { sum += steps[*p] + table[*p]; }
     __global__ void bytes(unsigned *p) { sum++; *p = __vsub4(__vcmpne4(p[1], p[2]), p[3]) + __vsubss4(p[4], p[5]); }
-    __global__ void long_one(int *p) { _Pragma(\"unroll\") for (int i = 0; i < 4000; i++) *p = *p | i; }";
+    __global__ void long_one(int *p) { _Pragma(\"unroll\") for (int i = 0; i < 14000; i++) *p = *p | i; }";
 
 fn number(bytes: &[u8]) -> usize {
     bytes.iter().rev().fold(0, |number, &byte| number << 8 | usize::from(byte))

@@ -137,7 +137,8 @@ pub const TRAPS: &[Feature] = &[
         expect: Expect::SameResults,
         ..plain(
             "a kernel whose address is taken",
-            "#define TARGET@(n) extern \"C\" __global__ void n(float *p) { ballast(); p[3] += 1; }
+            "#define TARGET@(n) extern \"C\" __global__ void n(float *p) { \
+                ballast(); ballast(); ballast(); ballast(); p[3] += 1; }
             TARGET@(a@) TARGET@(b@) TARGET@(c@) TARGET@(d@)
             __device__ void *volatile kernel@;",
             &["kernel@ = (void *)a@; kernel@ = (void *)b@; kernel@ = (void *)c@;
@@ -374,6 +375,7 @@ pub struct File {
 pub fn compose(features: &[&Feature], count: usize, mut uses: impl FnMut() -> bool) -> File {
     // Empty statements weigh enough to have the file split, and cost nothing to compile.
     let ballast = format!("__device__ void ballast() {{ {} }}", ";".repeat(4000));
+    let calls = "ballast(); ".repeat(4);
     let mut source = format!("#include <library.h>\n{ballast}\n");
     let mut library = String::new();
     let numbered = |text: &str, number: usize| text.replace('@', &number.to_string());
@@ -383,7 +385,7 @@ pub fn compose(features: &[&Feature], count: usize, mut uses: impl FnMut() -> bo
     }
     for kernel in 0..count {
         source += &format!("extern \"C\" __global__ void run{kernel:02}(float *p) {{\n");
-        source += &format!("ballast(); float x = p[{}];\n", 8 + kernel);
+        source += &format!("{calls} float x = p[{}];\n", 8 + kernel);
         for (number, feature) in features.iter().enumerate().filter(|_| uses()) {
             let statement = feature.uses[(kernel + number) % feature.uses.len()];
             source += &format!("{{ {} }}\n", numbered(statement, number));
