@@ -31,7 +31,6 @@
 
 mod arch;
 mod bindings;
-mod build;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
@@ -41,7 +40,9 @@ mod engine;
 mod error;
 mod interface;
 mod logic;
+mod pipeline;
 // Its listings are parts of users' crates, so they cannot run as doctests.
+mod introspect;
 #[cfg(all(doc, not(doctest)))]
 pub mod manual;
 mod nvcc;
@@ -55,13 +56,12 @@ mod sys;
 #[cfg(test)]
 mod testing;
 mod toolkit;
-mod types;
 
 pub use arch::{Arch, Capability, CudaVersion, Gpu, ImageKind, PtxVersion};
-pub use build::report::{Artifact, Report};
 pub use device::compat::{Driver, Outcome, Verdict};
 pub use device::fatbin::{Compression, Image, Inventory, Module};
 pub use error::{Error, ErrorKind, Result};
+pub use pipeline::report::{Artifact, Report};
 pub use script::builder::Build;
 pub use script::probe::Probe;
 pub use settings::{Compress, Cudart, Family, FastCompile, Output, Typed};
@@ -125,6 +125,6 @@ pub mod fuzzing {
 
     /// Works out the types of lowered code, and drops them.
     pub fn read_lowered_types(text: &str) {
-        crate::types::lowered::Lowered::default().read(text, &Default::default());
+        crate::introspect::lowered::Lowered::default().read(text, &Default::default());
     }
 }

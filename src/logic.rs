@@ -19,7 +19,7 @@ static NVCC: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/src/nvcc");
 static PARTS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/src/parts");
 static SYS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/src/sys");
 static TEMPLATES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/templates");
-static TYPES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/src/types");
+static TYPES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/src/introspect");
 
 /// In every step's key: the code that runs steps, and works out what they read.
 pub static OF_STEPS: LazyLock<Digest> = LazyLock::new(|| digest(&[&ENGINE, &NVCC, &SYS]));

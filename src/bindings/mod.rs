@@ -10,11 +10,11 @@ use quote::quote;
 
 use self::model::GroupModel;
 use crate::arch::{CudaVersion, Targets, tables};
-use crate::build::install::GroupOutput;
 use crate::engine::store::Store;
 use crate::error::{Error, Result};
 use crate::interface::Interfaces;
 use crate::logic;
+use crate::pipeline::install::GroupOutput;
 use crate::settings::Group;
 use crate::sys::digest::Digest;
 use crate::sys::template::fill;

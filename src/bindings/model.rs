@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::Places;
 use crate::arch::{Arch, ImageKind};
-use crate::build::install::{GroupOutput, ModuleOutput};
+use crate::pipeline::install::{GroupOutput, ModuleOutput};
 use crate::settings::{Group, Output, SourceFile};
 use crate::sys::files::file_name;
 

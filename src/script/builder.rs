@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use super::cargo::fail;
 use crate::arch::{Arch, ArchList, CudaVersion, Gpu};
-use crate::build::Controls;
-use crate::build::report::Report;
 use crate::device::compat::Driver;
 use crate::error::{Error, Result};
+use crate::pipeline::Controls;
+use crate::pipeline::report::Report;
 use crate::settings::keys::{group_keys, package_keys};
 use crate::settings::layer::{Layer, List};
 use crate::settings::pinned::Pinned;

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use crate::build::{Goal, Request, Totals};
 use crate::error::{Error, IoContext, Result};
+use crate::pipeline::{Goal, Request, Totals};
 use crate::plan::link::Library;
 use crate::prebuilt::Policy;
 use crate::settings::{Group, Settings, manifest};

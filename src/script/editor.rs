@@ -4,8 +4,8 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::build::{Goal, Request};
 use crate::error::Result;
+use crate::pipeline::{Goal, Request};
 use crate::plan::flags::Flag;
 use crate::plan::{Context, GroupPlan, ModulePlan};
 use crate::prebuilt::Policy;

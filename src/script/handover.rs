@@ -4,9 +4,9 @@ use std::fs::File;
 use std::io::Write;
 use std::sync::Arc;
 
-use crate::build::Controls;
 use crate::engine::Progress;
 use crate::error::Error;
+use crate::pipeline::Controls;
 use crate::sys::env::Env;
 
 /// Our folder inside `OUT_DIR`.

@@ -5,12 +5,12 @@ use std::path::Path;
 
 use super::cargo::Script;
 use super::handover;
-use crate::build::install::{GroupOutput, Naming};
-use crate::build::planning::Planned;
-use crate::build::report::Artifact;
-use crate::build::verify::Checker;
-use crate::build::{Controls, Destination, Goal, Request};
 use crate::error::{Error, ErrorKind, Result};
+use crate::pipeline::install::{GroupOutput, Naming};
+use crate::pipeline::planning::Planned;
+use crate::pipeline::report::Artifact;
+use crate::pipeline::verify::Checker;
+use crate::pipeline::{Controls, Destination, Goal, Request};
 use crate::plan::GroupPlan;
 use crate::plan::link::{self, Search};
 use crate::prebuilt::library_platform::LibraryPlatform;

@@ -6,10 +6,10 @@ use std::sync::Mutex;
 
 use super::cargo::{Directives, Script};
 use super::handover::{COMMANDS_FILE, FOLDER, REPORT_FILE, REPORT_VARIABLE};
-use crate::build::Totals;
-use crate::build::report::Report;
-use crate::build::symbols::Symbols;
 use crate::error::{Error, Result};
+use crate::pipeline::Totals;
+use crate::pipeline::report::Report;
+use crate::pipeline::symbols::Symbols;
 use crate::settings::Group;
 use crate::settings::conditions::Covered;
 use crate::sys::env::Env;

@@ -8,8 +8,8 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use super::presentation::Presentation;
-use crate::build::Request;
-use crate::build::report::StepOutcome;
+use crate::pipeline::Request;
+use crate::pipeline::report::StepOutcome;
 use crate::sys::digest::Digest;
 use crate::sys::env::Env;
 use crate::sys::files::write_if_changed;

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use super::cargo::Script;
 use super::handover::FOLDER;
 use super::watch::Watch;
-use crate::build::install::Naming;
-use crate::build::symbols::unbound_items;
-use crate::build::{Controls, Destination, Goal, Request};
 use crate::error::{ErrorKind, Result};
 use crate::interface::Interfaces;
+use crate::pipeline::install::Naming;
+use crate::pipeline::symbols::unbound_items;
+use crate::pipeline::{Controls, Destination, Goal, Request};
 use crate::prebuilt::Records;
 use crate::settings::Group;
 

@@ -9,8 +9,8 @@ use cargo_metadata::{DependencyKind, Metadata, PackageId};
 use object::read::archive::ArchiveFile;
 
 use super::cargo;
-use crate::build::symbols;
 use crate::cli::unpack::demangle;
+use crate::pipeline::symbols;
 use crate::sys::text::join;
 
 /// The static libraries that each package built.

@@ -1,7 +1,7 @@
 //! `compile`: the engine without Cargo.
 
-use crate::build::report::Schema;
 use crate::error::Result;
+use crate::pipeline::report::Schema;
 use crate::script::builder::Build;
 
 use crate::cli::progress::Progress;

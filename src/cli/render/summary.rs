@@ -7,9 +7,11 @@ use crate::sys::files::file_name;
 use crate::sys::text::{join, size};
 
 use super::{Table, printable};
-use crate::build::report::{Artifact, Report, SharedMemory, SpillReport, StepOutcome, StepReport};
-use crate::build::verify::Checker;
 use crate::cli::unpack::demangle;
+use crate::pipeline::report::{
+    Artifact, Report, SharedMemory, SpillReport, StepOutcome, StepReport,
+};
+use crate::pipeline::verify::Checker;
 use crate::settings::Output;
 
 /// How many kernels of one artifact are named as missing from some targets.

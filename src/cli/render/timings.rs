@@ -8,7 +8,7 @@ use crate::sys::files::write_if_changed;
 use crate::sys::template::fill;
 
 use super::html;
-use crate::build::report::{Report, StepOutcome, StepReport};
+use crate::pipeline::report::{Report, StepOutcome, StepReport};
 
 const PAGE: &str = include_str!("../../../templates/timings.html");
 

@@ -11,9 +11,9 @@ use crate::sys::text::join;
 use serde_json::{Value, json};
 
 use super::{BAD, DOUBTFUL, GOOD, Table};
-use crate::build::report::Restricted;
 use crate::cli::args::Audience;
 use crate::cli::unpack::demangle;
+use crate::pipeline::report::Restricted;
 
 /// The GPUs to judge for, and how strictly.
 pub struct Judge {

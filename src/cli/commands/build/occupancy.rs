@@ -4,12 +4,12 @@
 use std::collections::BTreeMap;
 
 use crate::arch::ImageKind;
-use crate::build::report::{OccupancyReport, Report};
 use crate::cli::unpack::Unpacker;
 use crate::device::fatbin::Inventory;
 use crate::device::occupancy::Occupancy;
 use crate::device::symbol::stable;
 use crate::error::Result;
+use crate::pipeline::report::{OccupancyReport, Report};
 
 pub(super) fn add(report: &mut Report) -> Result<()> {
     for artifact in &report.artifacts {

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use crate::build::report::Report;
-use crate::build::verify::{Checker, difference, list as cuobjdump_images};
 use crate::cli::render;
 use crate::cli::unpack::Unpacker;
 use crate::device::fatbin::{Image, Inventory, Module};
 use crate::error::{Error, Result};
+use crate::pipeline::report::Report;
+use crate::pipeline::verify::{Checker, difference, list as cuobjdump_images};
 use crate::settings::Output;
 use crate::sys::env::Env;
 use crate::sys::files::file_name;

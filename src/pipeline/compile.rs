@@ -10,6 +10,7 @@ use crate::engine::schedule::Pool;
 use crate::engine::{Engine, StepRecord};
 use crate::error::Result;
 use crate::interface::Interfaces;
+use crate::introspect::{self, Instances};
 use crate::nvcc::alias::Aliases;
 use crate::nvcc::compile::{Remarks, product_path};
 use crate::nvcc::group_inputs::Inputs;
@@ -18,7 +19,6 @@ use crate::nvcc::{Job, Nvcc};
 use crate::parts;
 use crate::plan::{Context, GroupPlan, ModulePlan, Product};
 use crate::settings::Output;
-use crate::types::{self, Instances};
 
 #[derive(Default)]
 pub(super) struct Compiled<'a> {
@@ -103,7 +103,7 @@ impl Compiler<'_> {
         let results = engine.run(&graphs, &large_tools, |index, &(group, module, typing)| {
             let instances = instances.get(&(&*group.name, &*module.stem)).unwrap_or(&none);
             if let Some(typing) = typing {
-                return types::graph(nvcc, group, module, typing, instances, folder(index));
+                return introspect::graph(nvcc, group, module, typing, instances, folder(index));
             }
             let (compile, remarks) = nvcc.compile(group, module, &instances.code, folder(index))?;
             let graph = if module.options.incremental {
@@ -113,14 +113,15 @@ impl Compiler<'_> {
             };
             Ok((graph, remarks))
         });
-        let results = results.map_err(|error| types::name_instances(error, instances.values()))?;
+        let results =
+            results.map_err(|error| introspect::name_instances(error, instances.values()))?;
 
         let mut files = Vec::new();
         for (index, (finished, remarks)) in results.into_iter().enumerate() {
             let (group, module, typing) = graphs[index];
             if typing.is_some() {
                 let interfaces = compiled.interfaces.entry(group.name.clone()).or_default();
-                interfaces.insert(module.stem.clone(), types::load(&finished.product)?);
+                interfaces.insert(module.stem.clone(), introspect::load(&finished.product)?);
             } else {
                 for &product in &module.compiles {
                     let job = Job { group, module, product };
@@ -160,12 +161,12 @@ impl Compiler<'_> {
         let results = engine.run(&sources, &[], |index, &(group, module, arch)| {
             let job = Job { group, module, product: Product::Ptx(arch) };
             let folder = self.work.join(format!("templates-{index}"));
-            Ok((types::templates_graph(self.nvcc, &job, arch, folder)?, ()))
+            Ok((introspect::templates_graph(self.nvcc, &job, arch, folder)?, ()))
         })?;
         let mut all = BTreeMap::new();
         for ((group, module, _), (finished, ())) in sources.into_iter().zip(results) {
             let unique = self.nvcc.unique_word(group, module);
-            let instances = types::instances(&finished.product, module, &unique)?;
+            let instances = introspect::instances(&finished.product, module, &unique)?;
             all.insert((&*group.name, &*module.stem), instances);
             compiled.steps.extend(finished.steps);
         }

@@ -6,8 +6,8 @@ use object::LittleEndian as LE;
 use object::elf::{FileHeader64, SHT_SYMTAB};
 use object::read::elf::{FileHeader, Sym};
 
-use crate::build::verified::Verified;
-use crate::build::verify::{HOST_LTO_FIX, is_host_lto};
+use crate::pipeline::verified::Verified;
+use crate::pipeline::verify::{HOST_LTO_FIX, is_host_lto};
 use crate::settings::Output;
 
 pub(super) fn warnings(files: &[Verified<'_>]) -> Vec<String> {
