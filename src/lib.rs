@@ -39,7 +39,6 @@ mod device;
 mod engine;
 mod error;
 mod interface;
-mod logic;
 mod pipeline;
 // Its listings are parts of users' crates, so they cannot run as doctests.
 mod introspect;
@@ -52,6 +51,7 @@ mod plan;
 mod prebuilt;
 mod script;
 mod settings;
+mod source_hash;
 mod sys;
 #[cfg(test)]
 mod testing;

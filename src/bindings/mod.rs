@@ -13,9 +13,9 @@ use crate::arch::{CudaVersion, Targets, tables};
 use crate::engine::store::Store;
 use crate::error::{Error, Result};
 use crate::interface::Interfaces;
-use crate::logic;
 use crate::pipeline::install::GroupOutput;
 use crate::settings::Group;
+use crate::source_hash::SOURCE_HASH;
 use crate::sys::digest::Digest;
 use crate::sys::template::fill;
 
@@ -72,7 +72,7 @@ pub(crate) fn group(
     };
     let keys = &group.keys;
     let settings = (&model, &keys.typed, &keys.constants, &keys.types, places.placement);
-    let key = Digest::of(format!("{} {settings:?} {:?}", *logic::OF_BINDINGS, output.interfaces));
+    let key = Digest::of(format!("{} {settings:?} {:?}", *SOURCE_HASH, output.interfaces));
     if let Some(text) = store.record(key) {
         return Ok(text);
     }

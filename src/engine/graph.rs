@@ -94,9 +94,10 @@ pub(crate) trait Task: fmt::Debug + Send + Sync {
     /// The files in the folder that it writes.
     fn outputs(&self) -> Vec<String>;
 
-    /// Stands for all that decides its outputs, apart from the content of its inputs: its own code
-    /// (see `logic.rs`), and any of its fields that is not a file's name.
-    fn key(&self) -> Digest;
+    /// Stands for those of its fields that are not the names of files.
+    fn key(&self) -> Digest {
+        Digest::of("")
+    }
 
     /// Returns its log, which is cached and reported as a program's is.
     fn run(&self, folder: &Folder) -> Result<String>;

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::cause::Cause;
 use super::graph::{Folder, Program, Step};
+use crate::source_hash::SOURCE_HASH;
 use crate::sys::digest::Digest;
 
 /// The parts of a key. Held against the last build's, they say why a step ran.
@@ -34,6 +35,7 @@ impl Fingerprint {
         let tools = Digest::of_all(step.tools.iter().map(|path| tool(path)).chain([program]));
         let mut parts = vec![(Cause::Tool, tools), (Cause::CommandLine, Digest::of_all(command))];
         parts.extend_from_slice(&step.facts);
+        parts.push((Cause::OwnLogic, *SOURCE_HASH));
         for file in &step.files {
             let content = Digest::of_file(&root.join(file)).unwrap_or(absent);
             parts.push((Cause::File(file.display().to_string()), content));

@@ -12,7 +12,6 @@ use crate::cpp::regions::Regions;
 use crate::engine::graph::{Folder, Task};
 use crate::error::{Error, Result};
 use crate::interface::{self, Interface, Role, TargetInterface};
-use crate::logic;
 use crate::plan::typing::Selection;
 use crate::sys::digest::Digest;
 use crate::sys::text::find;
@@ -81,7 +80,7 @@ impl Task for ReadTypes {
         let NvccCommand { args, has_syntax_only, program: _, env: _, root: _ } = command;
         let wanted = (constants, selection, families);
         let fields = (subject, args, has_syntax_only, passes, wanted, host_checker, host_text);
-        Digest::of_all([*logic::OF_TYPES, Digest::of(format!("{fields:?}"))])
+        Digest::of(format!("{fields:?}"))
     }
 
     fn run(&self, folder: &Folder) -> Result<String> {

@@ -10,7 +10,6 @@ use crate::cpp::tokens::{Token, after_angles, inside, spelled, split_commas, tex
 use crate::engine::graph::{Folder, Task};
 use crate::error::{Error, Result};
 use crate::interface::constants::last_part;
-use crate::logic;
 use crate::sys::digest::Digest;
 use crate::sys::text::{join, nearest};
 
@@ -67,7 +66,7 @@ impl Task for ReadTemplates {
     }
 
     fn key(&self) -> Digest {
-        Digest::of_all([*logic::OF_TYPES, Digest::of(format!("{self:?}"))])
+        Digest::of(format!("{self:?}"))
     }
 
     fn run(&self, folder: &Folder) -> Result<String> {

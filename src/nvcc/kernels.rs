@@ -9,8 +9,6 @@ use crate::arch::Arch;
 use crate::device::ptx;
 use crate::engine::graph::{Folder, Task};
 use crate::error::Result;
-use crate::logic;
-use crate::sys::digest::Digest;
 
 /// One line for each target: its name, then its kernels.
 pub(super) const FILE: &str = "kernels.txt";
@@ -34,10 +32,6 @@ impl Task for ListKernels {
 
     fn outputs(&self) -> Vec<String> {
         vec![self.list.clone()]
-    }
-
-    fn key(&self) -> Digest {
-        *logic::OF_READERS
     }
 
     fn run(&self, folder: &Folder) -> Result<String> {

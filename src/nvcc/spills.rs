@@ -9,8 +9,6 @@ use crate::arch::{Arch, CudaVersion};
 use crate::device::fatbin::spills::{self, Spill};
 use crate::engine::graph::{Folder, Step, Task};
 use crate::error::Result;
-use crate::logic;
-use crate::sys::digest::Digest;
 use crate::sys::text::join;
 
 /// As a step's first argument, it says that the figures in its log were not asked for by the user.
@@ -73,10 +71,6 @@ impl Task for CountSpills {
 
     fn outputs(&self) -> Vec<String> {
         Vec::new()
-    }
-
-    fn key(&self) -> Digest {
-        *logic::OF_READERS
     }
 
     fn run(&self, folder: &Folder) -> Result<String> {

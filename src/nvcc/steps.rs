@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use crate::engine::cause::Cause;
 use crate::engine::graph::{Label, Program, Step, Task};
-use crate::logic;
 use crate::sys::digest::Digest;
 
 /// What a step runs.
@@ -105,7 +104,7 @@ impl StepTemplate {
             target,
             part: None,
         };
-        let facts = vec![(Cause::Variables, self.variables), (Cause::OwnLogic, *logic::OF_STEPS)];
+        let facts = vec![(Cause::Variables, self.variables)];
         Step { facts, env: Arc::clone(&self.env), ..Step::new(label, program) }
     }
 }

@@ -6,8 +6,6 @@ use super::original::{Fallible, read_text};
 use crate::cpp::stub;
 use crate::engine::graph::{Folder, Task};
 use crate::error::Result;
-use crate::logic;
-use crate::sys::digest::Digest;
 
 #[derive(Debug)]
 pub(super) struct SummarisePart {
@@ -30,10 +28,6 @@ impl Task for SummarisePart {
 
     fn outputs(&self) -> Vec<String> {
         self.summary.files()
-    }
-
-    fn key(&self) -> Digest {
-        *logic::OF_PARTS
     }
 
     fn run(&self, folder: &Folder) -> Result<String> {
@@ -105,10 +99,6 @@ impl Task for Merge {
 
     fn outputs(&self) -> Vec<String> {
         self.merged.files()
-    }
-
-    fn key(&self) -> Digest {
-        *logic::OF_PARTS
     }
 
     fn run(&self, folder: &Folder) -> Result<String> {

@@ -7,9 +7,7 @@ use crate::device::fatbin::cubin_kernels;
 use crate::device::ptx;
 use crate::engine::graph::{Folder, Step, Task};
 use crate::error::Result;
-use crate::logic;
 use crate::nvcc::spills;
-use crate::sys::digest::Digest;
 
 /// From here on ptxas can use threads.
 const HAS_THREADS: CudaVersion = CudaVersion::new(12, 9);
@@ -112,10 +110,6 @@ impl Task for WeighPieces {
         vec![self.costs.clone()]
     }
 
-    fn key(&self) -> Digest {
-        *logic::OF_PARTS
-    }
-
     fn run(&self, folder: &Folder) -> Result<String> {
         let text = read_text(folder, &self.ptx)?;
         let pieces = if pieces::is_merged(&text) {
@@ -148,10 +142,6 @@ impl Task for CutPieces {
         self.pieces.clone()
     }
 
-    fn key(&self) -> Digest {
-        *logic::OF_PARTS
-    }
-
     fn run(&self, folder: &Folder) -> Result<String> {
         let pieces = pieces::pieces(&read_text(folder, &self.ptx)?).unwrap_or_default();
         for (file, piece) in self.pieces.iter().zip(pieces) {
@@ -180,10 +170,6 @@ impl Task for JoinCubins {
 
     fn outputs(&self) -> Vec<String> {
         self.joined.files()
-    }
-
-    fn key(&self) -> Digest {
-        *logic::OF_PARTS
     }
 
     fn run(&self, folder: &Folder) -> Result<String> {

@@ -11,7 +11,6 @@ use super::{bodies, judge};
 use crate::cpp::{self, lowered, stub, tokens};
 use crate::engine::graph::{Folder, Task};
 use crate::error::Result;
-use crate::logic;
 use crate::sys::digest::Digest;
 use crate::sys::text::contains;
 
@@ -60,10 +59,6 @@ impl Task for Choose {
         vec![self.decision.clone()]
     }
 
-    fn key(&self) -> Digest {
-        *logic::OF_PARTS
-    }
-
     fn run(&self, folder: &Folder) -> Result<String> {
         folder.write_json(&self.decision, &self.decide(folder)?)?;
         Ok(String::new())
@@ -103,7 +98,7 @@ impl Task for LayOut {
     }
 
     fn key(&self) -> Digest {
-        Digest::of_all([*logic::OF_PARTS, Digest::of_all(&self.families)])
+        Digest::of_all(&self.families)
     }
 
     fn run(&self, folder: &Folder) -> Result<String> {
@@ -152,10 +147,6 @@ impl Task for Count {
         vec![self.weights.clone()]
     }
 
-    fn key(&self) -> Digest {
-        *logic::OF_PARTS
-    }
-
     fn run(&self, folder: &Folder) -> Result<String> {
         let weights = match self.layout.read_refusal(folder)? {
             Some(why) => Err(why),
@@ -192,10 +183,6 @@ impl Task for Cut {
 
     fn outputs(&self) -> Vec<String> {
         self.parts.clone()
-    }
-
-    fn key(&self) -> Digest {
-        *logic::OF_PARTS
     }
 
     fn run(&self, folder: &Folder) -> Result<String> {

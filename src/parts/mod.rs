@@ -35,7 +35,6 @@ use crate::arch::CudaVersion;
 use crate::engine::cause::Cause;
 use crate::engine::graph::{Folder, Graph, Step, Task};
 use crate::error::Result;
-use crate::logic;
 use crate::nvcc::compile::Compile;
 use crate::nvcc::dryrun::value;
 use crate::nvcc::spills;
@@ -217,10 +216,6 @@ impl Task for Review {
 
     fn outputs(&self) -> Vec<String> {
         vec![REVIEW.into()]
-    }
-
-    fn key(&self) -> Digest {
-        *logic::OF_PARTS
     }
 
     fn run(&self, folder: &Folder) -> Result<String> {

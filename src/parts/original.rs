@@ -9,10 +9,8 @@ use serde::Deserialize;
 use crate::arch::CudaVersion;
 use crate::engine::graph::{Folder, FollowUp, Step, Task};
 use crate::error::{Error, IoContext, Result};
-use crate::logic;
 use crate::nvcc::dryrun::value;
 use crate::nvcc::steps::StepTemplate;
-use crate::sys::digest::Digest;
 
 #[derive(Clone)]
 pub(super) struct Original {
@@ -154,10 +152,6 @@ impl Task for Adopt {
 
     fn outputs(&self) -> Vec<String> {
         self.to.clone()
-    }
-
-    fn key(&self) -> Digest {
-        *logic::OF_PARTS
     }
 
     fn run(&self, folder: &Folder) -> Result<String> {

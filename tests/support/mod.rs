@@ -67,7 +67,10 @@ impl Sandbox {
             .set("CARGO_TERM_COLOR", "never")
             .set("CARGO_NET_OFFLINE", "true");
         sandbox.set("CARGO_TARGET_DIR", target_folder::shared());
-        sandbox.set("CARGO_PROFILE_DEV_DEBUG", "0").set("CARGO_INCREMENTAL", "0").cuda("13.0");
+        sandbox.set("CARGO_PROFILE_DEV_DEBUG", "0").cuda("13.0");
+        // It slows the library's first compile, so it is only for those who ask.
+        sandbox
+            .set("CARGO_INCREMENTAL", std::env::var_os("CARGO_INCREMENTAL").unwrap_or("0".into()));
         sandbox
     }
 

@@ -4,8 +4,6 @@ use super::super::original::read_text;
 use super::texts;
 use crate::engine::graph::{Folder, Task};
 use crate::error::Result;
-use crate::logic;
-use crate::sys::digest::Digest;
 
 /// Each makes one text from others. A check's text is its refusal, or empty.
 #[derive(Clone, Copy, Debug)]
@@ -46,10 +44,6 @@ impl Task for Rewrite {
 
     fn outputs(&self) -> Vec<String> {
         vec![self.output.clone()]
-    }
-
-    fn key(&self) -> Digest {
-        *logic::OF_PARTS
     }
 
     fn run(&self, folder: &Folder) -> Result<String> {
