@@ -209,7 +209,6 @@ impl Plan {
                 Some(keys) => options(keys)?,
                 None => Arc::clone(&planned.options),
             };
-            self.warnings.extend_from_slice(&module.options.warnings);
         }
         Ok(())
     }

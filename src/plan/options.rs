@@ -28,7 +28,6 @@ pub(crate) struct Options {
     pub lto: bool,
     pub check_ptx: bool,
     pub incremental: bool,
-    pub warnings: Vec<String>,
 }
 
 impl Options {
@@ -56,9 +55,9 @@ impl Options {
         options.check_ptx = group.check_ptx != Some(false);
         options.incremental = group.incremental.is_some_and(|mode| mode.applies(context.debug));
 
-        options.add_defines(group, env);
-        options.add_host_flags(group, output, context);
-        let arguments = options.parse_flags(group, context)?;
+        options.add_defines(group, env)?;
+        options.add_host_flags(group, output, context)?;
+        let arguments = parse_flags(group, context)?;
         options.flags = classify(&arguments, options.rdc, root)?;
         options.drop_depfile_flags();
         options.prepare_for_nvcc(root)?;
@@ -77,19 +76,9 @@ impl Options {
         Ok(options)
     }
 
-    /// Expands variables. In a macro's value `${` may be meant as text, so a fault is a warning.
-    fn expand_or_keep(&mut self, text: &str, env: &Env) -> String {
-        expand(text, env).unwrap_or_else(|error| {
-            let cause = error.message;
-            self.warnings
-                .push(format!("{cause}, so it stays as it is; `$${{` says that you mean that"));
-            text.to_owned()
-        })
-    }
-
-    fn add_defines(&mut self, group: &GroupKeys, env: &Env) {
+    fn add_defines(&mut self, group: &GroupKeys, env: &Env) -> Result<()> {
         for text in group.defines.iter() {
-            let define = self.expand_or_keep(text, env);
+            let define = expand(text, env)?;
             // `${EXTRA:-}` is a define that may be absent. One that is written empty is a fault.
             if !define.is_empty() || text.is_empty() {
                 self.defines.push(define);
@@ -97,33 +86,26 @@ impl Options {
         }
         for (range, texts) in &group.arch_defines.0 {
             for text in texts.iter() {
-                let define = self.expand_or_keep(text, env);
-                self.arch_defines.push((range.clone(), define));
+                self.arch_defines.push((range.clone(), expand(text, env)?));
             }
         }
+        Ok(())
     }
 
-    fn add_host_flags(&mut self, group: &GroupKeys, output: Output, context: &Context<'_>) {
+    fn add_host_flags(
+        &mut self,
+        group: &GroupKeys,
+        output: Output,
+        context: &Context<'_>,
+    ) -> Result<()> {
         self.host_flags = platform_flags(output, context);
         for text in group.host_flags.iter() {
-            let flag = self.expand_or_keep(text, context.env);
+            let flag = expand(text, context.env)?;
             if !flag.is_empty() {
                 self.host_flags.push(flag);
             }
         }
-    }
-
-    fn parse_flags(&mut self, group: &GroupKeys, context: &Context<'_>) -> Result<Vec<Argument>> {
-        let words =
-            Vec::from_iter(group.flags.iter().map(|text| self.expand_or_keep(text, context.env)));
-        let arguments = context.toolkit.grammar.parse(&words)?;
-        for argument in &arguments {
-            // Only macros and host flags may keep a `${`. Elsewhere, this reports it.
-            if !argument.is("--define-macro") && !argument.is("--compiler-options") {
-                expand(&argument.text, context.env)?;
-            }
-        }
-        Ok(arguments)
+        Ok(())
     }
 
     /// These would change the depfile that we ask for, and do nothing else.
@@ -171,6 +153,11 @@ impl Options {
             .filter_map(|flag| if let Flag::Include(path) = flag { Some(path) } else { None });
         self.include.iter().chain(in_flags)
     }
+}
+
+fn parse_flags(group: &GroupKeys, context: &Context<'_>) -> Result<Vec<Argument>> {
+    let words = group.flags.iter().map(|text| expand(text, context.env));
+    context.toolkit.grammar.parse(&words.collect::<Result<Vec<_>>>()?)
 }
 
 /// nvcc's flags for keys such as `lineinfo`. `arguments` are the user's own flags.

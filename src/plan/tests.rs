@@ -66,6 +66,23 @@ impl Fixture {
 const LINUX: &str = "x86_64-unknown-linux-gnu";
 
 #[test]
+fn an_unset_variable_is_an_error_in_every_kind_of_flag() {
+    let fixture = Fixture::new("13.0.88", LINUX, &[]);
+    for setting in [
+        "defines = 'ID=${BUILD_ID}'",
+        "arch-defines = { '80' = 'ID=${BUILD_ID}' }",
+        "flags = '-DID=${BUILD_ID}'",
+        "flags = '-Xcompiler=-DID=${BUILD_ID}'",
+        "host-flags = '-DID=${BUILD_ID}'",
+    ] {
+        let error = fixture.plan(setting).unwrap_err().to_string();
+        assert!(error.contains("BUILD_ID, which is not set"), "{setting}: {error}");
+    }
+    let plan = fixture.plan("defines = 'ID=$${BUILD_ID}'").unwrap();
+    assert_eq!(plan.groups[0].modules[0].options.defines, ["ID=${BUILD_ID}"]);
+}
+
+#[test]
 fn a_group_is_narrowed_and_never_widened() {
     for (outside, group, expected) in [
         ("", "archs = '90a'", "sm_90a"),

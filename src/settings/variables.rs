@@ -24,7 +24,10 @@ fn substitute(text: &str, env: &Env) -> Result<Result<String, String>> {
             rest = after;
             continue;
         }
-        let fault = || Error::config(format!("`{text}` has a `${{` that starts no `${{NAME}}`"));
+        let fault = || {
+            Error::config(format!("`{text}` has a `${{` that starts no `${{NAME}}`"))
+                .help("write `$${` for a plain `${`")
+        };
         let (inner, after) = split_at_close(after).ok_or_else(fault)?;
         let (name, default) = inner.split_once(":-").map_or((inner, None), |(n, d)| (n, Some(d)));
         if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
@@ -62,7 +65,7 @@ fn unset(text: &str, name: &str) -> Error {
     } else {
         format!(
             "set it, in the shell or under [env] in .cargo/config.toml, or write \
-             `${{{name}:-default}}`"
+             `${{{name}:-default}}`. `$${{` is a plain `${{`"
         )
     };
     Error::config(format!("`{text}` uses the variable {name}, which is not set")).help(help)
