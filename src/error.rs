@@ -43,13 +43,11 @@ pub enum ErrorKind {
 }
 
 impl Error {
-    #[doc(hidden)]
-    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self { kind, message: message.into(), help: None, diagnostics: String::new() }
     }
 
-    #[doc(hidden)]
-    pub fn config(message: impl Into<String>) -> Self {
+    pub(crate) fn config(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Config, message)
     }
 
@@ -73,21 +71,18 @@ impl Error {
         Self::new(ErrorKind::Io, message)
     }
 
-    #[doc(hidden)]
-    pub fn help(mut self, help: impl Into<String>) -> Self {
+    pub(crate) fn help(mut self, help: impl Into<String>) -> Self {
         self.help = Some(help.into());
         self
     }
 
     /// Says where the faulty value came from.
-    #[doc(hidden)]
-    pub fn within(mut self, place: impl Display) -> Self {
+    pub(crate) fn within(mut self, place: impl Display) -> Self {
         self.message = format!("{place}: {}", self.message);
         self
     }
 
-    #[doc(hidden)]
-    pub fn with_diagnostics(mut self, diagnostics: impl Into<String>) -> Self {
+    pub(crate) fn with_diagnostics(mut self, diagnostics: impl Into<String>) -> Self {
         self.diagnostics = diagnostics.into();
         self
     }
@@ -103,14 +98,12 @@ impl Error {
     }
 
     /// Whether the fault is in what was asked for or given, which is exit status 2.
-    #[doc(hidden)]
-    pub fn is_usage(&self) -> bool {
+    pub(crate) fn is_usage(&self) -> bool {
         matches!(self.kind, ErrorKind::Config | ErrorKind::Input | ErrorKind::Toolkit)
     }
 
     /// The compiler's words first, then ours: the form for a terminal.
-    #[doc(hidden)]
-    pub fn render(&self) -> String {
+    pub(crate) fn render(&self) -> String {
         match self.diagnostics.trim_end() {
             "" => format!("error: {self}"),
             diagnostics => format!("{diagnostics}\n\nerror: {self}"),

@@ -123,6 +123,11 @@ pub mod fuzzing {
     pub use crate::device::symbol;
     pub use crate::nvcc::{depfile, dryrun};
 
+    /// Where an image's stored bytes end, in its file.
+    pub fn end_of(image: &crate::Image) -> u64 {
+        image.payload.stored.end
+    }
+
     /// Works out the types of lowered code, and drops them.
     pub fn read_lowered_types(text: &str) {
         crate::introspect::lowered::Lowered::default().read(text, &Default::default());

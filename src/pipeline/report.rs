@@ -150,8 +150,7 @@ impl Report {
     }
 
     /// The report as `cargo gpu-build` reads it.
-    #[doc(hidden)]
-    pub fn to_json(&self) -> String {
+    pub(crate) fn to_json(&self) -> String {
         serde_json::to_string(self).expect("a report holds only text and numbers")
     }
 

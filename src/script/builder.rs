@@ -282,13 +282,11 @@ impl Build {
         self
     }
 
-    #[doc(hidden)]
-    pub fn archs_from(&mut self, list: &str, origin: &str) -> &mut Self {
+    pub(crate) fn archs_from(&mut self, list: &str, origin: &str) -> &mut Self {
         self.set(|s| ArchList::parse(list, origin).map(|list| s.package.archs = Some(list)))
     }
 
-    #[doc(hidden)]
-    pub fn progress(
+    pub(crate) fn progress(
         &mut self,
         tell: impl Fn(usize, usize, &str) + Send + Sync + 'static,
     ) -> &mut Self {

@@ -2,7 +2,6 @@
 
 use std::fmt::{Debug, Display};
 use std::hash::Hash;
-use std::ops::Range;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -14,8 +13,8 @@ macro_rules! functions {
 }
 
 macro_rules! fields {
-    ($($owner:ty { $($($field:ident).+: $type:ty),* })*) => {
-        $($(const _: fn($owner) -> $type = |owner| owner.$($field).+;)*)*
+    ($($owner:ty { $($field:ident: $type:ty),* })*) => {
+        $($(const _: fn($owner) -> $type = |owner| owner.$field;)*)*
     };
 }
 
@@ -48,7 +47,6 @@ functions! {
     Build::compile_into => fn(&Build, &str, PathBuf) -> Report;
     Build::try_compile_into => fn(&Build, &str, Text) -> Result<Report>;
     Build::archs => Setter<Text>;
-    Build::archs_from => Setter2<Text, Text>;
     Build::dev_archs => Setter<Text>;
     Build::require => Setter<Text>;
     Build::min_driver => Setter<Text>;
@@ -57,7 +55,6 @@ functions! {
     Build::export_include => Setter<PathBuf>;
     Build::link_section => Setter<bool>;
     Build::jobs => Setter<usize>;
-    Build::progress => Setter<fn(usize, usize, &str)>;
     Build::file => Setter<PathBuf>;
     Build::files => Setter<Vec<PathBuf>>;
     Build::source => Setter<PathBuf>;
@@ -119,7 +116,6 @@ functions! {
 
     Report::artifacts => fn(&Report) -> &[Artifact];
     Report::warnings => fn(&Report) -> &[String];
-    Report::to_json => fn(&Report) -> String;
     Artifact::path => fn(&Artifact) -> &Path;
     Artifact::inventory => fn(&Artifact) -> &Inventory;
 
@@ -129,21 +125,12 @@ functions! {
     Image::name => fn(&Image) -> String;
     Arch::capability => fn(Arch) -> Capability;
     Gpu::capability => fn(&Gpu) -> Capability;
-    |driver| driver.release().map(|r| (r.version, r.ptx, r.driver))
-        => fn(Driver) -> Option<(CudaVersion, PtxVersion, u32)>;
     Capability::new => fn(u32, u32) -> Capability;
     CudaVersion::new => fn(u32, u32) -> CudaVersion;
     PtxVersion::new => fn(u32, u32) -> PtxVersion;
 
-    Error::new => fn(ErrorKind, String) -> Error;
-    Error::config => fn(String) -> Error;
-    Error::help => fn(Error, String) -> Error;
-    Error::within => fn(Error, String) -> Error;
-    Error::with_diagnostics => fn(Error, String) -> Error;
     Error::kind => fn(&Error) -> ErrorKind;
     Error::diagnostics => fn(&Error) -> &str;
-    Error::is_usage => fn(&Error) -> bool;
-    Error::render => fn(&Error) -> String;
 }
 
 const _: (Capability, CudaVersion, PtxVersion, Result<(), u8>) =
@@ -157,8 +144,7 @@ fields! {
     }
     Image {
         kind: ImageKind, arch: Arch, ptx_version: Option<PtxVersion>, compression: Compression,
-        concatenated: bool, size: u64, uncompressed_size: u64, kernels: Option<Vec<String>>,
-        payload.stored: Range<u64>, payload.expanded: u64, payload.start: u64
+        concatenated: bool, size: u64, uncompressed_size: u64, kernels: Option<Vec<String>>
     }
     Verdict {
         outcome: Outcome, image: Option<String>, driver_error: Option<u32>, reason: String,
@@ -175,6 +161,7 @@ variants! {
     Compression { None, Lz4, Zstd }
     Cudart { Static, Shared, None }
     ErrorKind { Config, Input, Toolkit, Compile, Verify, Io, Interrupted }
+    Typed { Off, Plain, Cudarc }
     FastCompile { Min, Mid, Max }
     ImageKind { Cubin, Ptx, Lto }
     Outcome { Cubin, Jit, Fails }
@@ -197,5 +184,3 @@ implements! {
     Compression => [Copy + Debug + Eq + Display];
     Compress, Cudart, FastCompile, Output => [Copy + Debug + Eq + Display + FromStr<Err = Error>];
 }
-
-variants! { Typed { Off, Plain, Cudarc } }

@@ -1,4 +1,4 @@
-//! What releases have promised. These tests only ever grow: if one fails, a user's program broke.
+//! What releases have promised. If one of these fails, a user's program or stored files broke.
 
 #![cfg(target_os = "linux")]
 

@@ -30,8 +30,7 @@ crate::sys::text::serde_as_text!(Driver);
 
 impl Driver {
     /// The newest release whose PTX this driver compiles.
-    #[doc(hidden)]
-    pub fn release(self) -> Option<&'static Release> {
+    pub(crate) fn release(self) -> Option<&'static Release> {
         tables::releases().iter().rfind(|release| release.driver <= self.branch)
     }
 

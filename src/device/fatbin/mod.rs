@@ -86,8 +86,7 @@ pub struct Image {
     /// Its kernels' symbols. Headers do not hold them, so reading leaves this `None`;
     /// [`Inventory::verdict`] uses it if it is filled in.
     pub kernels: Option<Vec<String>>,
-    #[doc(hidden)]
-    pub payload: Payload,
+    pub(crate) payload: Payload,
     /// Whether a cubin has the ELF layout that came with CUDA 12.8.
     pub(crate) new_abi: bool,
     /// The toolkit that made it, where the build or a cubin's own bytes have told us.

@@ -24,7 +24,7 @@ fn main() -> Result<(), Box<dyn Error>> {
                 .skip_while(|word| *word != "VmHWM:")
                 .nth(1)
                 .unwrap_or("0");
-            println!("{{\"peak_kb\": {peak}, \"report\": {}}}", report.to_json());
+            println!("{{\"peak_kb\": {peak}, \"report\": {}}}", serde_json::to_string(&report)?);
         }
         "cc" => {
             let target = "x86_64-unknown-linux-gnu";

@@ -1,6 +1,6 @@
 #![no_main]
 
-use gpu_build::fuzzing::{cubin_kernels, ptx};
+use gpu_build::fuzzing::{cubin_kernels, end_of, ptx};
 use gpu_build::{Capability, Inventory};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
@@ -8,7 +8,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if let Ok(inventory) = Inventory::from_bytes(bytes) {
         inventory.verdict(&Capability::new(9, 0).into(), "580".parse().ok());
         for image in inventory.modules.iter().flat_map(|module| &module.images) {
-            assert!(image.payload.stored.end <= bytes.len() as u64);
+            assert!(end_of(image) <= bytes.len() as u64);
         }
     }
 });
