@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::arch::{Arch, ArchList, ImageKind, Targets};
 use crate::error::Result;
-use crate::settings::{GroupKeys, PackageKeys};
+use crate::settings::{Group, GroupKeys, PackageKeys};
 use crate::sys::env::Env;
 use crate::toolkit::catalog::Catalog;
 use crate::toolkit::gpus;
@@ -51,6 +51,18 @@ fn from_environment(env: &Env) -> Result<Option<ArchList>> {
     let list = |name: &str| Some(ArchList::parse(&env.get(name)?, name));
     let cmake = || Some(list("CUDAARCHS")?.map(ArchList::for_cmake));
     list("GPU_BUILD_ARCHS").or_else(|| list("CUDA_COMPUTE_CAP")).or_else(cmake).transpose()
+}
+
+/// Whether a list that may apply says `native`, so that the targets depend on this machine's GPUs.
+pub(crate) fn uses_native(package: &PackageKeys, groups: &[Group], debug: bool, env: &Env) -> bool {
+    let outside = from_environment(env).unwrap_or_default();
+    let mut lists = vec![outside.as_ref(), package.archs.as_ref()];
+    lists.push(package.dev_archs.as_ref().filter(|_| debug));
+    for group in groups {
+        lists.push(group.keys.archs.as_ref());
+        lists.extend(group.keys.files.0.iter().map(|(_, keys)| keys.archs.as_ref()));
+    }
+    lists.into_iter().flatten().any(ArchList::wants_native)
 }
 
 pub(crate) fn select(config: &PackageKeys, lists: &Lists<'_>) -> Result<Selection> {

@@ -13,6 +13,8 @@ use crate::sys::env::Env;
 pub const FOLDER: &str = "gpu-build";
 /// A list of reports, one for each build in the script.
 pub const REPORT_FILE: &str = "reports.json";
+/// A list of snapshots, one for each build. Cargo watches it, so removing it reruns the script.
+pub const SNAPSHOTS_FILE: &str = "snapshots.json";
 /// The entries for the script's sources.
 pub const COMMANDS_FILE: &str = "compile_commands.json";
 /// Set by the command if it wants those of prebuilt sources too, which takes a toolkit.

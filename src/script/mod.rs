@@ -9,16 +9,19 @@ mod prebuild;
 mod presentation;
 pub mod probe;
 mod replay;
+pub mod snapshot;
 mod types;
 mod watch;
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::time::SystemTime;
 
 use self::cargo::{Script, is_skipped};
 use self::handover::FOLDER;
 use self::presentation::{Presentation, present};
 use self::replay::Replay;
+use self::snapshot::Snapshot;
 use self::watch::Watch;
 use crate::error::{IoContext, Result};
 use crate::pipeline::install::Naming;
@@ -87,6 +90,7 @@ fn replay_or_perform(
     controls: &Controls,
 ) -> Result<Presentation> {
     let folder = script.out_dir.join(FOLDER);
+    let began = SystemTime::now();
     let replay = Replay::new(&request, &folder);
     if let Some(presentation) = replay.load() {
         return Ok(presentation);
@@ -101,7 +105,8 @@ fn replay_or_perform(
         perform::build(request, script, controls, &mut watch)?
     };
     let links = folder.join(format!(".expected-{}", request.groups[0].name));
-    let (warnings, witnesses) = watch.tell(&mut presentation.directives, script, &links);
+    let (warnings, dependencies) = watch.tell(&mut presentation.directives, script, &links);
     presentation.report.warnings.extend(warnings);
-    Ok(replay.save(presentation, witnesses))
+    presentation.snapshot = dependencies.map(|all| Snapshot::take(all, began, request.env));
+    Ok(replay.save(presentation))
 }

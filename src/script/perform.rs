@@ -17,6 +17,7 @@ use crate::pipeline::planning::{Planned, Supply};
 use crate::pipeline::report::Report;
 use crate::pipeline::{Controls, Destination, Request};
 use crate::plan::link::{self, Library, Search};
+use crate::plan::targets;
 use crate::settings::{Group, conditions, includes};
 use crate::toolkit::installed;
 
@@ -55,6 +56,8 @@ pub(super) fn build(
     let mut directives = export_includes(&request, script)?;
     let planned = request.plan()?;
     let plan = &planned.plan;
+    watch.uses_gpus =
+        targets::uses_native(request.package, request.groups, request.debug, request.env);
     // A missing library is reported before the long part.
     let libraries = find_libraries(&planned)?;
 
@@ -100,6 +103,7 @@ pub(super) fn build(
         symbols: output.symbols,
         covered: plan.covered.clone(),
         commands,
+        snapshot: None,
     })
 }
 

@@ -1,19 +1,23 @@
 //! Hands a build's result to Cargo and to the crate.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::Write;
 use std::path::Path;
 use std::sync::Mutex;
+use std::time::SystemTime;
 
 use super::cargo::{Directives, Script};
-use super::handover::{COMMANDS_FILE, FOLDER, REPORT_FILE, REPORT_VARIABLE};
-use crate::error::{Error, Result};
+use super::handover::{COMMANDS_FILE, FOLDER, REPORT_FILE, REPORT_VARIABLE, SNAPSHOTS_FILE};
+use super::snapshot::Snapshot;
+use crate::error::{Error, IoContext, Result};
 use crate::pipeline::Totals;
 use crate::pipeline::report::Report;
 use crate::pipeline::symbols::Symbols;
 use crate::settings::Group;
 use crate::settings::conditions::Covered;
 use crate::sys::env::Env;
-use crate::sys::files::write_if_changed;
+use crate::sys::files::{replace, write_if_changed};
 use crate::sys::sync::Locked;
 use crate::sys::text::join;
 
@@ -24,6 +28,7 @@ struct Accumulated {
     modules: BTreeMap<String, String>,
     reports: Vec<String>,
     commands: Vec<serde_json::Value>,
+    snapshots: Vec<Snapshot>,
     totals: Totals,
 }
 
@@ -40,6 +45,8 @@ pub(super) struct Presentation {
     pub symbols: Symbols,
     pub covered: Covered,
     pub commands: Vec<serde_json::Value>,
+    /// `None` if Cargo is told to run the script in every build.
+    pub snapshot: Option<Snapshot>,
 }
 
 /// What the script's earlier builds add up to. Fails if one of them had one of these groups.
@@ -55,8 +62,16 @@ pub(super) fn earlier_builds(groups: &[Group]) -> Result<Totals> {
 
 /// Writes the bindings and the files that the command reads, and prints Cargo's lines.
 pub(super) fn present(presentation: Presentation, script: &Script, env: &Env) -> Result<Report> {
-    let Presentation { mut report, mut directives, info, modules, symbols, covered, commands } =
-        presentation;
+    let Presentation {
+        mut report,
+        mut directives,
+        info,
+        modules,
+        symbols,
+        covered,
+        commands,
+        snapshot,
+    } = presentation;
     let folder = script.out_dir.join(FOLDER);
     let mut so_far = SO_FAR.locked();
     let so_far = so_far.get_or_insert_default();
@@ -80,12 +95,25 @@ pub(super) fn present(presentation: Presentation, script: &Script, env: &Env) ->
     // The file's time tells the command that the script ran, so it is written even if it is the same.
     let _ = std::fs::remove_file(folder.join(REPORT_FILE));
     write_if_changed(&folder.join(REPORT_FILE), format!("[{}]", so_far.reports.join(",")))?;
+    so_far.snapshots.extend(snapshot);
+    write_snapshots(&so_far.snapshots, &folder.join(SNAPSHOTS_FILE), &mut directives)?;
     for warning in &report.warnings {
         directives.warn(warning);
     }
     directives.add("rustc-env", format!("{REPORT_VARIABLE}=1"));
     directives.print(env);
     Ok(report)
+}
+
+/// The file gets the oldest time, so that only its absence counts as a change for Cargo.
+fn write_snapshots(snapshots: &[Snapshot], path: &Path, directives: &mut Directives) -> Result<()> {
+    let write = |file: &mut File| {
+        file.write_all(&serde_json::to_vec(snapshots)?)?;
+        file.set_modified(SystemTime::UNIX_EPOCH)
+    };
+    replace(path, write).cannot("write", path)?;
+    directives.add("rerun-if-changed", path.display());
+    Ok(())
 }
 
 /// Removes the artifacts of the script's last run that are not in its first `report` of this one.

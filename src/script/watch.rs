@@ -10,6 +10,7 @@ use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 
 use super::cargo::{Directives, Script};
+use super::snapshot::Dependencies;
 use crate::engine::headers::{Doubt, HeaderTracker};
 use crate::engine::reads::Reads;
 use crate::engine::store::Store;
@@ -40,6 +41,8 @@ pub(crate) struct Watch {
     /// Further names by which headers are asked for.
     names: BTreeSet<String>,
     doubts: BTreeSet<(String, Doubt)>,
+    /// Whether the targets depend on this machine's GPUs.
+    pub uses_gpus: bool,
 }
 
 impl Watch {
@@ -108,14 +111,14 @@ impl Watch {
         );
     }
 
-    /// `links` is a folder of our own. Returns warnings, and the paths that vouch for the result if
-    /// the sources are the same; `None` if no paths can.
+    /// `links` is a folder of our own. Returns warnings, and all that the result depends on.
+    /// That is `None` if it cannot be listed.
     pub fn tell(
         mut self,
         directives: &mut Directives,
         script: &Script,
         links: &Path,
-    ) -> (Vec<String>, Option<Vec<PathBuf>>) {
+    ) -> (Vec<String>, Option<Dependencies>) {
         let outputs = Outputs::new(script, &self.written);
         let mut warnings = Vec::new();
         for folder in self.source_folders.iter().filter(|folder| outputs.are_in(folder)) {
@@ -126,7 +129,6 @@ impl Watch {
                 script.root.join(folder).display()
             ));
         }
-        // A replay lists the sources afresh, so it needs no witness for these folders.
         let only_sources = &self.source_folders - &self.header_folders;
         let folders = &self.source_folders | &self.header_folders;
         let (too_wide, watchable): (Vec<PathBuf>, Vec<PathBuf>) =
@@ -157,19 +159,24 @@ impl Watch {
         self.expect_headers(&script.root, &too_wide, &watchable);
 
         let mut absent = Vec::new();
-        let mut witnesses = Vec::new();
+        let mut dependencies = Dependencies {
+            source_folders: self.source_folders.iter().map(|it| script.root.join(it)).collect(),
+            uses_gpus: self.uses_gpus,
+            ..Dependencies::default()
+        };
         let files = self.files.iter().map(|file| (file, false));
         for (path, may_appear) in files.chain(self.expected.iter().map(|path| (path, true))) {
             let full = script.root.join(path);
             if may_appear && outputs.are_in(path) && !full.starts_with(&script.out_dir) {
                 continue;
             }
-            if !only_sources.contains(path) {
-                witnesses.push(full.clone());
-            }
             // The script itself writes what is under OUT_DIR, after Cargo has noted the time.
             if full.starts_with(&script.out_dir) {
+                dependencies.generated.extend((!only_sources.contains(path)).then_some(full));
                 continue;
+            }
+            if !only_sources.contains(path) {
+                dependencies.paths.push(full.clone());
             }
             if full.exists() {
                 let shown = if path.as_os_str().is_empty() { Path::new(".") } else { path };
@@ -179,7 +186,7 @@ impl Watch {
             }
         }
         tell_absent(&absent, links, &outputs, directives);
-        (warnings, self.doubts.is_empty().then_some(witnesses))
+        (warnings, self.doubts.is_empty().then_some(dependencies))
     }
 
     /// Adds the paths at which a new header would be found. Cargo can watch the `watchable`

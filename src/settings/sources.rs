@@ -186,6 +186,14 @@ impl Selector {
     }
 }
 
+/// The files under `folder` that a pattern could make sources, sorted.
+pub(crate) fn candidates(folder: &Path) -> Vec<PathBuf> {
+    let mut files = walk(folder, Path::new(""), usize::MAX).unwrap_or_default();
+    files.retain(|file| is_cuda(file) || is_host(file));
+    files.sort();
+    files
+}
+
 /// The files under `folder`, without hidden ones, editors' backups and build output.
 fn walk(root: &Path, folder: &Path, depth: usize) -> Result<Vec<PathBuf>> {
     let start = root.join(folder);

@@ -141,6 +141,14 @@ fn an_old_driver_has_its_gpu_found_by_name_and_no_advice_leads_to_cuda_11() {
     with_gpu("Tesla K80");
     sandbox.package("archs = \"80\"\ndev-archs = \"native\"", "fn main() {}").write("src/k.cu", K);
     sandbox.build().ok().says(&["CUDA 13.0 cannot build for this machine's Tesla K80"]);
+
+    // As with a home folder on a cluster: the same files, and another GPU.
+    with_gpu("Tesla T4");
+    sandbox.write("src/other.rs", "").cargo(&["build"]).ok();
+    assert_eq!(sandbox.images(&sandbox.exe()), ["compute_75", "sm_75"]);
+    with_gpu("NVIDIA L4");
+    sandbox.build().ok();
+    assert_eq!(sandbox.images(&sandbox.exe()), ["compute_89", "sm_89"]);
 }
 
 #[test]
@@ -207,4 +215,10 @@ fn a_rust_edit_replays_the_last_build_and_a_new_source_does_not() {
     fs::remove_file(sandbox.path("kernels/gone.cu")).unwrap();
     assert_eq!(sandbox.write("src/new.cu", K).build().ran("cicc"), ["src/new.cu compute_80"]);
     assert_eq!([0, 1].map(|index| fs::exists(artifact(index)).unwrap()), [false, true]);
+
+    let older = sandbox.write("../older.cu", K.replace(" k(", " unpacked("));
+    older.run("touch", &["-d", "2001-01-01", "../older.cu"]).ok();
+    older.run("cp", &["-p", "../older.cu", "kernels/k.cu"]).ok();
+    assert_eq!(sandbox.build().ran("cicc"), ["kernels/k.cu compute_80"]);
+    assert!(sandbox.unpacked(&sandbox.exe()).contains("unpacked") && sandbox.build().is_fresh());
 }

@@ -1,6 +1,7 @@
 //! No verb: `cargo build`, then a look at the final files.
 
 mod occupancy;
+mod stale;
 mod subjects;
 
 use std::path::{Path, PathBuf};
@@ -25,10 +26,22 @@ use crate::sys::files::write_if_changed;
 
 pub fn run(args: &args::Build, env: &Env) -> Result<Status> {
     let judge = judge_for(args)?;
-    let command = cargo_build(args, env)?;
     let workspace = cargo::metadata(&args.cargo)?;
     super::ignored::warn(&workspace);
-    let built = cargo::run(command, &args.cargo, &workspace, &env.temp_dir(), None)?;
+    let run_cargo =
+        || cargo::run(cargo_build(args, env)?, &args.cargo, &workspace, &env.temp_dir(), None);
+    let mut built = run_cargo()?;
+    if stale::mark(&built.scripts, env)? {
+        render::status(
+            "Rebuilding",
+            "since a file or the GPU has changed in a way that Cargo misses",
+        );
+        let first = std::mem::replace(&mut built, run_cargo()?);
+        for script in &mut built.scripts {
+            script.is_fresh &=
+                first.scripts.iter().all(|run| run.folder != script.folder || run.is_fresh);
+        }
+    }
     if built.status != Status::Fine {
         show_failure(args, &built.scripts);
         return Ok(built.status);
