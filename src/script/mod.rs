@@ -29,7 +29,7 @@ use crate::pipeline::report::Report;
 use crate::pipeline::{Controls, Destination, Goal, Request, Totals};
 use crate::prebuilt::Policy;
 use crate::prebuilt::order::Order;
-use crate::settings::{Group, Settings};
+use crate::settings::{Group, Settings, workspace};
 use crate::sys::env::Env;
 use crate::sys::platform::Platform;
 
@@ -65,6 +65,7 @@ fn run(overlay: &Settings, controls: &Controls) -> Result<Report> {
 
 fn build(overlay: &Settings, controls: &Controls, env: &Env) -> Result<Report> {
     let script = &Script::from_env(env)?;
+    let workspace_manifest = workspace::check(&script.root)?;
     let mut settings = script.settings()?;
     let named = &overlay.package.kernels;
     settings.package.kernels.retain(|name, _| named.is_empty() || named.contains_key(name));
@@ -73,7 +74,7 @@ fn build(overlay: &Settings, controls: &Controls, env: &Env) -> Result<Report> {
     let earlier = presentation::earlier_builds(groups)?;
     let request = script.request(&settings, groups, env, &earlier)?;
 
-    let presentation = if let Some(order) = Order::from_env(env)? {
+    let mut presentation = if let Some(order) = Order::from_env(env)? {
         prebuild::carry_out(&order, &settings, request, script, controls)?;
         // The command stops Cargo before the crate's own code is compiled.
         let placeholders = perform::skip(&request, script, BTreeMap::new())?;
@@ -81,6 +82,9 @@ fn build(overlay: &Settings, controls: &Controls, env: &Env) -> Result<Report> {
     } else {
         replay_or_perform(request, script, controls)?
     };
+    if let Some(manifest) = workspace_manifest {
+        presentation.directives.add("rerun-if-changed", manifest.display());
+    }
     present(presentation, script, env)
 }
 

@@ -17,6 +17,9 @@ use crate::sys::text::nearest;
 
 type Value<'a> = Spanned<DeValue<'a>>;
 
+/// Our table under `metadata`, and then its likely misspellings.
+pub(crate) const TABLE_NAMES: [&str; 3] = ["gpu-build", "gpu_build", "gpubuild"];
+
 /// The settings in the manifest at `path`.
 pub fn read(path: &Path) -> Result<Settings> {
     parse(&std::fs::read_to_string(path).cannot("read", path)?)
@@ -29,9 +32,7 @@ pub fn parse(text: &str) -> Result<Settings> {
     let metadata = |name: &str| {
         document.get_ref().get("package")?.get_ref().get("metadata")?.get_ref().get(name)
     };
-    if let Some((key, value)) =
-        ["gpu_build", "gpubuild"].iter().find_map(|k| Some((k, metadata(k)?)))
-    {
+    if let Some((key, value)) = TABLE_NAMES[1..].iter().find_map(|k| Some((k, metadata(k)?))) {
         return Err(reader
             .fault(value, format!("unknown key `{key}`"))
             .help("did you mean `gpu-build`?"));

@@ -14,6 +14,7 @@ pub mod sources;
 pub mod typed;
 pub mod values;
 pub mod variables;
+pub mod workspace;
 
 use std::collections::BTreeMap;
 use std::path::Path;

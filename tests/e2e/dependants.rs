@@ -84,13 +84,12 @@ fn targets_where_no_script_reads_them_get_a_warning_with_lines_that_work() {
         .says(&["of misplaced, which builds no kernels", ".cargo/config.toml"])
         .stderr;
     let lines = Vec::from_iter(said.lines().skip_while(|line| *line != "[env]").take(2));
-    sandbox.write(".cargo/config.toml", lines.join("\n")).replace(
-        "Cargo.toml",
-        "[package.metadata",
-        "[workspace.metadata",
-    );
-    sandbox.cli(&[]).ok().says(&["[workspace.metadata.gpu-build] is ignored"]);
+    sandbox.write(".cargo/config.toml", lines.join("\n")).cli(&[]).ok();
     assert_eq!(sandbox.images(&sandbox.exe()), ["compute_89", "sm_86", "sm_89"]);
+
+    let refusal = ["[workspace.metadata.gpu-build] cannot apply", "GPU_BUILD_ARCHS"];
+    sandbox.replace("Cargo.toml", "[package.metadata", "[workspace.metadata");
+    sandbox.cli(&[]).exits(2).says(&refusal);
 }
 
 #[test]

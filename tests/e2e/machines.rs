@@ -221,4 +221,7 @@ fn a_rust_edit_replays_the_last_build_and_a_new_source_does_not() {
     older.run("cp", &["-p", "../older.cu", "kernels/k.cu"]).ok();
     assert_eq!(sandbox.build().ran("cicc"), ["kernels/k.cu compute_80"]);
     assert!(sandbox.unpacked(&sandbox.exe()).contains("unpacked") && sandbox.build().is_fresh());
+
+    sandbox.replace("Cargo.toml", "[workspace]", "[workspace.metadata.gpu-build]\nrdc = true");
+    sandbox.cargo(&["build"]).exits(101).says(&["[workspace.metadata.gpu-build] cannot apply"]);
 }

@@ -27,7 +27,7 @@ use crate::sys::files::write_if_changed;
 pub fn run(args: &args::Build, env: &Env) -> Result<Status> {
     let judge = judge_for(args)?;
     let workspace = cargo::metadata(&args.cargo)?;
-    super::ignored::warn(&workspace);
+    super::ignored::check(&workspace)?;
     let run_cargo =
         || cargo::run(cargo_build(args, env)?, &args.cargo, &workspace, &env.temp_dir(), None);
     let mut built = run_cargo()?;
