@@ -34,6 +34,20 @@ pub fn write_if_changed(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     replace(path, |file| io::Write::write_all(file, content)).cannot("write", path)
 }
 
+/// Replaces the content of a file that is the user's: in one step, through any link, and with the
+/// file's own permissions.
+pub fn rewrite(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+    let write = || {
+        // This also creates the file that a dead link names, and fails on a read-only one.
+        let old = File::options().append(true).create(true).open(path)?.metadata()?;
+        replace(&fs::canonicalize(path)?, |file| {
+            file.set_permissions(old.permissions())?;
+            io::Write::write_all(file, content.as_ref())
+        })
+    };
+    write().cannot("write", path)
+}
+
 /// The entries of a folder, sorted; none if it cannot be read.
 pub fn children(folder: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();

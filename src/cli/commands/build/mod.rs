@@ -1,5 +1,6 @@
 //! No verb: `cargo build`, then a look at the final files.
 
+mod compile_commands;
 mod occupancy;
 mod stale;
 mod subjects;
@@ -8,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use cargo_metadata::Metadata;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use self::subjects::Subject;
 use super::{cargo, clashes};
@@ -22,7 +23,6 @@ use crate::pipeline::report::{Report, Schema};
 use crate::script::handover::{COMMANDS_FILE, COMMANDS_VARIABLE, REPORT_FILE};
 use crate::settings::Output;
 use crate::sys::env::Env;
-use crate::sys::files::write_if_changed;
 
 pub fn run(args: &args::Build, env: &Env) -> Result<Status> {
     let judge = judge_for(args)?;
@@ -170,7 +170,10 @@ fn write_extras(
         timings::write(reports, &target_dir.join("gpu-build/timings.html"))?;
     }
     if args.compile_commands {
-        compile_commands(scripts, &workspace.workspace_root.as_std_path().join(COMMANDS_FILE))?;
+        let ours = Vec::from_iter(scripts.iter().map(|script| script.folder.join(COMMANDS_FILE)));
+        let path = workspace.workspace_root.as_std_path().join(COMMANDS_FILE);
+        compile_commands::merge(&ours, &path)?;
+        render::status("Wrote", render::short(&path));
     }
     Ok(())
 }
@@ -260,26 +263,4 @@ fn read_reports(path: &Path) -> Result<Vec<Report>> {
         Some(other) => Err(fault(format!("it has schema {}", other.schema.0))),
         None => Ok(reports),
     }
-}
-
-/// Writes our entries, and keeps those that other tools made for other files.
-fn compile_commands(scripts: &[cargo::ScriptRun], path: &Path) -> Result<()> {
-    let read = |path: &Path| -> Result<Vec<Value>> {
-        let Ok(text) = std::fs::read_to_string(path) else { return Ok(Vec::new()) };
-        serde_json::from_str(&text).map_err(|cause| {
-            Error::input(format!("{} is not a list of commands: {cause}", path.display()))
-                .help("move it away")
-        })
-    };
-    let mut ours = Vec::new();
-    for script in scripts {
-        ours.extend(read(&script.folder.join(COMMANDS_FILE))?);
-    }
-    let others = read(path)?
-        .into_iter()
-        .filter(|entry| !ours.iter().any(|own| own["file"] == entry["file"]));
-    let all: Value = others.chain(ours.iter().cloned()).collect();
-    write_if_changed(path, format!("{all:#}\n"))?;
-    render::status("Wrote", render::short(path));
-    Ok(())
 }
