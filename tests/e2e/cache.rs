@@ -104,13 +104,17 @@ fn the_cache_verb_shows_and_clears_only_its_own_files() {
     let sandbox = Sandbox::new("cache-verb");
     sandbox
         .write("../cache/mine.txt", "keep")
+        .write("../cache/steps-visualised/mine.txt", "keep")
+        .write("../cache/steps-v2.bak/mine.txt", "keep")
         .write("../cache/steps-v0/old", "")
         .write("k.cu", K)
         .compile("80", &["k.cu"])
         .ok();
     assert!(sandbox.cli(&["cache", "--json"]).ok().json()["size"].as_u64().unwrap() > 1000);
     sandbox.cli(&["cache", "clear"]).ok().says(&["0 B", "5.00 GB"]);
-    assert_eq!(files(&sandbox.top.join("cache")), [sandbox.top.join("cache/mine.txt")]);
+    let cache = sandbox.top.join("cache");
+    let kept = ["", "steps-v2.bak", "steps-visualised"].map(|it| cache.join(it).join("mine.txt"));
+    assert_eq!(files(&cache), kept);
 }
 
 #[test]

@@ -73,9 +73,11 @@ impl Store {
 
     /// Removes the entries of every version, and nothing else in the folder.
     pub fn clear(&self) -> Result<()> {
-        let mut ours = children(self.location())
-            .into_iter()
-            .filter(|path| file_name(path).starts_with("steps-v"));
+        let is_ours = |path: &PathBuf| {
+            let version = file_name(path).strip_prefix("steps-v").unwrap_or_default();
+            !version.is_empty() && version.bytes().all(|b| b.is_ascii_digit()) && path.is_dir()
+        };
+        let mut ours = children(self.location()).into_iter().filter(is_ours);
         ours.try_for_each(|path| fs::remove_dir_all(&path).cannot("remove", &path))
     }
 
