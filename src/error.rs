@@ -44,7 +44,7 @@ pub enum ErrorKind {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), help: None, diagnostics: String::new() }
+        Self { kind, message: abridged(&message.into()), help: None, diagnostics: String::new() }
     }
 
     pub(crate) fn config(message: impl Into<String>) -> Self {
@@ -72,13 +72,13 @@ impl Error {
     }
 
     pub(crate) fn help(mut self, help: impl Into<String>) -> Self {
-        self.help = Some(help.into());
+        self.help = Some(abridged(&help.into()));
         self
     }
 
     /// Says where the faulty value came from.
     pub(crate) fn within(mut self, place: impl Display) -> Self {
-        self.message = format!("{place}: {}", self.message);
+        self.message = format!("{}: {}", abridged(&place.to_string()), self.message);
         self
     }
 
@@ -109,6 +109,22 @@ impl Error {
             diagnostics => format!("{diagnostics}\n\nerror: {self}"),
         }
     }
+}
+
+/// `text` without the middle of each overlong line, so that a huge value does not bury the message.
+fn abridged(text: &str) -> String {
+    const KEPT_AT_EACH_END: usize = 750;
+    let abridge = |line: &str| {
+        let head = line.char_indices().nth(KEPT_AT_EACH_END);
+        let tail = line.char_indices().nth_back(KEPT_AT_EACH_END);
+        match head.zip(tail) {
+            Some(((head, _), (tail, _))) if head < tail => {
+                format!("{} … {}", &line[..head], &line[tail..])
+            }
+            _ => line.to_owned(),
+        }
+    };
+    text.split_inclusive('\n').map(abridge).collect()
 }
 
 impl Display for Error {

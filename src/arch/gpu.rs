@@ -8,7 +8,7 @@ use super::product_name::{self, words};
 use super::{Arch, lspci, tables};
 use crate::arch::Capability;
 use crate::error::{Error, Result};
-use crate::sys::text::{join, rows};
+use crate::sys::text::{check_length, join, rows};
 
 /// A GPU, parsed from a product name or a compute capability.
 ///
@@ -143,10 +143,14 @@ impl From<Capability> for Gpu {
     }
 }
 
+/// In bytes. A whole line of lspci fits.
+const MAX_NAME: usize = 256;
+
 impl FromStr for Gpu {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
+        check_length("the GPU's name", text, MAX_NAME)?;
         let named = |capability| Self { name: text.trim().to_owned(), capability, confirmed: true };
         let text = &lspci::to_products(text);
         super::check_spelling(text)?;

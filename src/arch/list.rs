@@ -2,6 +2,7 @@
 
 use super::{Arch, Gpu, lspci, tables};
 use crate::error::{Error, Result};
+use crate::sys::text::check_length;
 
 /// A list as it was written. [`ArchList::resolve`] gives its meaning for one toolkit.
 #[derive(Clone, Debug)]
@@ -86,10 +87,14 @@ impl std::fmt::Display for ArchList {
     }
 }
 
+/// In bytes. `-gencode` flags for every target take fewer than half of this.
+const MAX_LIST: usize = 4096;
+
 impl std::str::FromStr for Items {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
+        check_length("the list of targets", text, MAX_LIST)?;
         let (text, is_cmakes) = without_setting(text);
         let text = lspci::to_products(text);
         let has_code = text.contains("code=");

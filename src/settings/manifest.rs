@@ -10,10 +10,11 @@ use toml::de::{DeTable, DeValue, ValueDeserializer};
 use super::features::Features;
 use super::keys::Table;
 use super::layer::List;
+use super::limits::{MAX_TEXT, MAX_VALUES};
 use super::{GroupKeys, PackageKeys, Settings};
 use crate::arch::ArchList;
 use crate::error::{Error, IoContext, Result};
-use crate::sys::text::nearest;
+use crate::sys::text::{check_length, nearest};
 
 type Value<'a> = Spanned<DeValue<'a>>;
 
@@ -41,6 +42,7 @@ pub fn parse(text: &str) -> Result<Settings> {
     let Some(mut ours) = metadata("gpu-build").cloned() else {
         return Ok(Settings { features, ..Settings::default() });
     };
+    reader.check_size(&ours)?;
     reader.check_keys("gpu-build", &ours, Table::Package)?;
     reader.prepare("gpu-build", &mut ours);
     // Each struct takes its own keys and passes over the other's. Only `archs` is in both.
@@ -121,6 +123,29 @@ impl<'a> Reader<'a> {
         Ok(table.iter().map(|(key, value)| (key.get_ref().as_ref(), value)).collect())
     }
 
+    /// Refuses a table past the limits, before anything reads its values.
+    fn check_size(&self, table: &Value<'_>) -> Result<()> {
+        let mut pending = vec![table];
+        for _ in 0..=MAX_VALUES {
+            let Some(value) = pending.pop() else { return Ok(()) };
+            let placed = |error: Error| error.within(self.line(value.span().start));
+            match value.get_ref() {
+                DeValue::Table(table) => {
+                    for (key, value) in table {
+                        check_length("the key", key.get_ref(), MAX_TEXT).map_err(placed)?;
+                        pending.push(value);
+                    }
+                }
+                DeValue::Array(items) => pending.extend(items),
+                _ => {
+                    check_length("the value", &self.text[value.span()], MAX_TEXT).map_err(placed)?
+                }
+            }
+        }
+        let message = format!("[package.metadata.gpu-build] has more than {MAX_VALUES} values");
+        Err(self.fault(table, message).help("use globs, or put long lists of macros in a header"))
+    }
+
     /// Refuses a key that this kind of table does not take, and says which one was meant.
     fn check_keys(&self, name: &str, value: &Value<'_>, table: Table) -> Result<()> {
         let keys = |table| Vec::from_iter(PackageKeys::keys(table).chain(GroupKeys::keys(table)));
@@ -164,7 +189,10 @@ impl<'a> Reader<'a> {
     /// error in it is found only once the toolkit is known.
     fn prepare(&mut self, key: &str, value: &mut Value<'a>) {
         let span = value.span();
-        self.keys.insert(span.start, key.to_owned());
+        // An array's items have no key, so that a fault in one is reported under the array's.
+        if !key.is_empty() {
+            self.keys.insert(span.start, key.to_owned());
+        }
         match value.get_mut() {
             DeValue::Table(table) => {
                 for (key, value) in table.iter_mut() {
@@ -182,8 +210,6 @@ impl<'a> Reader<'a> {
             }
             _ => {}
         }
-        // An array's items have no key, so that a fault in one is reported under the array's.
-        self.keys.retain(|_, key| !key.is_empty());
         if ["archs", "dev-archs"].contains(&key) {
             let place = Spanned::new(span.clone(), DeValue::String(self.place(span.start).into()));
             *value =
@@ -234,6 +260,24 @@ mod tests {
         ] {
             let message = table(body).unwrap_err().to_string();
             assert!(expected.iter().all(|part| message.contains(part)), "{body}: {message}");
+        }
+    }
+
+    #[test]
+    fn input_past_a_limit_is_refused_in_a_short_message() {
+        let long = |length: usize| "RTX ".repeat(length / 4);
+        for (body, expected) in [
+            (format!("'{}' = 1", long(1_000_000)), "the key that starts with \"RTX RTX"),
+            (format!("'{}' = 1", long(60_000)), "unknown key"),
+            (format!("require = '{}'", long(300_000)), "the limit is 65536"),
+            (format!("require = '{}'", long(60_000)), "the limit is 256"),
+            (format!("archs = '{}'", long(60_000)), "the limit is 4096"),
+            (format!("output = '{}'", long(60_000)), "is not a valid value"),
+            (format!("defines = [{}]", "'A',".repeat(20_000)), "more than 20000 values"),
+            (format!("types.T = '{}u8'", "&".repeat(60_000)), "more than 32 parts"),
+        ] {
+            let message = table(&body).unwrap_err().to_string();
+            assert!(message.contains(expected) && message.len() < 3000, "{expected}: {message}");
         }
     }
 

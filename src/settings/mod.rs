@@ -7,6 +7,7 @@ mod group;
 pub mod includes;
 pub mod keys;
 pub mod layer;
+mod limits;
 pub mod manifest;
 mod names;
 pub mod pinned;

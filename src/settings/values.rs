@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use super::layer::Layer;
+use super::limits::MAX_NESTING;
 use crate::arch::Arch;
 use crate::arch::Capability;
 use crate::error::{Error, Result};
@@ -181,6 +182,11 @@ impl TryFrom<String> for RustType {
     type Error = Error;
 
     fn try_from(text: String) -> Result<Self> {
+        // syn recurses for each of these, and has no limit of its own.
+        if text.matches(['<', '(', '[', '{', '&', '*', '-', '!', '|', '=']).count() > MAX_NESTING {
+            let message = format!("the Rust type {text:?} has more than {MAX_NESTING} parts");
+            return Err(Error::config(message).help("name an alias of it"));
+        }
         syn::parse_str::<syn::Type>(&text).map_err(|_| {
             Error::config(format!("{text:?} is not a Rust type"))
                 .help("write its whole path, like \"half::f16\" or \"crate::Params\"")

@@ -1,20 +1,26 @@
 //! `${NAME}` and `${NAME:-default}` in settings.
 
+use super::limits::{MAX_EXPANDED, MAX_NESTING};
 use crate::error::{Error, Result};
 use crate::sys::env::Env;
+use crate::sys::text::check_length;
 
 /// Replaces each variable in `text`. `$${` stands for a plain `${`.
 pub(crate) fn expand(text: &str, env: &Env) -> Result<String> {
-    substitute(text, env)?.map_err(|name| unset(text, &name))
+    substitute(text, env, 0)?.map_err(|name| unset(text, &name))
 }
 
 /// The same, but `None` if a variable with no default is unset.
 pub(crate) fn expand_if_set(text: &str, env: &Env) -> Result<Option<String>> {
-    substitute(text, env).map(Result::ok)
+    substitute(text, env, 0).map(Result::ok)
 }
 
-/// The inner `Err` is the name of a variable that is not set.
-fn substitute(text: &str, env: &Env) -> Result<Result<String, String>> {
+/// The inner `Err` is the name of a variable that is not set. `text` lies in `depth` defaults.
+fn substitute(text: &str, env: &Env, depth: usize) -> Result<Result<String, String>> {
+    if depth > MAX_NESTING {
+        let message = format!("the defaults of variables are nested more than {MAX_NESTING} deep");
+        return Err(Error::config(message).help("work the value out in build.rs"));
+    }
     let mut expanded = String::new();
     let mut rest = text;
     while let Some((before, after)) = rest.split_once("${") {
@@ -35,11 +41,12 @@ fn substitute(text: &str, env: &Env) -> Result<Result<String, String>> {
         }
         let value = match (env.get(name), default) {
             (Some(value), _) => Ok(value),
-            (None, Some(default)) => substitute(default, env)?,
+            (None, Some(default)) => substitute(default, env, depth + 1)?,
             (None, None) => Err(name.to_owned()),
         };
         let Ok(value) = value else { return Ok(value) };
         expanded += &value;
+        check_length("with its variables replaced, the value", &expanded, MAX_EXPANDED)?;
         rest = after;
     }
     Ok(Ok(expanded + rest))
@@ -74,6 +81,16 @@ fn unset(text: &str, name: &str) -> Error {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn deep_nesting_and_huge_results_are_refused() {
+        let env = Env::from_pairs([("BIG", "x".repeat(100_000))]);
+        let nested = |depth| format!("{}x{}", "${X:-".repeat(depth), "}".repeat(depth));
+        assert_eq!(expand(&nested(MAX_NESTING), &env).unwrap(), "x");
+        for (text, cause) in [(nested(20_000), "32 deep"), ("${BIG}".repeat(11), "the limit is")] {
+            assert!(expand(&text, &env).unwrap_err().to_string().contains(cause));
+        }
+    }
 
     #[test]
     fn defaults_apply_to_unset_and_empty_variables() {

@@ -17,11 +17,26 @@ pub fn join<T: Display>(items: impl IntoIterator<Item = T>, separator: &str) -> 
 
 /// The candidate that `word` is most likely a misspelling of.
 pub fn nearest<'a>(word: &str, candidates: &'a [String]) -> Option<&'a str> {
+    // Nothing this long is a slip of the finger, and scoring it would be slow.
+    if word.len() > 256 {
+        return None;
+    }
     let word = word.to_lowercase();
     let score = |candidate: &str| strsim::jaro_winkler(&word, &candidate.to_lowercase());
     let best =
         candidates.iter().map(String::as_str).max_by(|a, b| score(a).total_cmp(&score(b)))?;
     (score(best) > 0.7).then_some(best)
+}
+
+/// Refuses `text`, which is `what`, if it has more than `limit` bytes.
+pub(crate) fn check_length(what: &str, text: &str, limit: usize) -> Result<()> {
+    if text.len() <= limit {
+        return Ok(());
+    }
+    let start = String::from_iter(text.chars().take(40));
+    let length = text.len();
+    Err(Error::config(format!("{what} that starts with {start:?} has {length} bytes"))
+        .help(format!("shorten it; the limit is {limit}")))
 }
 
 /// Looks `word` up among the spellings of an enum's values.
