@@ -26,6 +26,16 @@
 
 // Some of the library serves only the command.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+// The house rules in clippy.toml.
+#![cfg_attr(
+    not(test),
+    warn(
+        clippy::disallowed_methods,
+        clippy::print_stdout,
+        clippy::print_stderr,
+        clippy::dbg_macro
+    )
+)]
 // The fuzzers reach private items.
 #![cfg_attr(fuzzing, allow(missing_docs))]
 

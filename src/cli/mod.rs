@@ -1,5 +1,12 @@
 //! `cargo gpu-build`. This module is not part of the API: only the binary calls it.
 
+#![allow(
+    clippy::disallowed_methods,
+    clippy::print_stdout,
+    clippy::print_stderr,
+    reason = "the command is no build script, and has a terminal"
+)]
+
 mod args;
 mod commands;
 mod input;

@@ -174,6 +174,7 @@ impl Directives {
         self.add("rustc-link-search", format!("native={}", folder.display()));
     }
 
+    #[expect(clippy::disallowed_methods, reason = "this is the one place that talks to Cargo")]
     pub fn print(self, env: &Env) {
         let variables: String = env
             .tracked()
@@ -185,6 +186,7 @@ impl Directives {
 }
 
 /// Ends a build script with a readable error in place of a panic.
+#[expect(clippy::disallowed_methods, reason = "the functions without `try_` promise this")]
 pub(crate) fn fail(error: &Error) -> ! {
     let _ = writeln!(std::io::stderr(), "\n{}\n", error.render());
     std::process::exit(1)

@@ -1,5 +1,7 @@
 //! The only reader of environment variables. It remembers each name, for `rerun-if-env-changed`.
 
+#![expect(clippy::disallowed_methods, reason = "this is the one reader")]
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
