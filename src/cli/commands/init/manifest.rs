@@ -1,7 +1,12 @@
 //! Edits a `Cargo.toml`, keeping its comments, line ends and byte-order mark.
 
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
+
 use crate::arch::CudaVersion;
-use crate::error::{Error, Result};
+use crate::error::{Error, IoContext, Result};
+use crate::sys::files::{replace, resolve};
 use crate::sys::template::fill;
 use toml_edit::{DocumentMut, Item, Table};
 
@@ -65,6 +70,22 @@ pub fn like(original: &str, edited: &str) -> String {
     } else {
         format!("{mark}{edited}")
     }
+}
+
+/// Writes a manifest through any link, with its own permissions. A full disk leaves the old one whole.
+pub fn save(path: &Path, text: &str) -> Result<()> {
+    let write = || {
+        // A rename alone would replace a read-only file.
+        let old = path.exists().then(|| File::options().append(true).open(path)?.metadata());
+        let old = old.transpose()?;
+        replace(&resolve(path), |file| {
+            if let Some(old) = old {
+                file.set_permissions(old.permissions())?;
+            }
+            file.write_all(text.as_bytes())
+        })
+    };
+    write().cannot("write", path)
 }
 
 /// The manifest with what it lacks added. `toolkit` is the release to pin.

@@ -54,8 +54,7 @@ pub fn run(args: &Init, env: &Env) -> Result<Status> {
     let workspace = Workspace::above(folder, &text)?;
 
     if edited != text {
-        // Through any link, and with the file's own permissions.
-        fs::write(&manifest, edited).cannot("write", &manifest)?;
+        manifest::save(&manifest, &edited)?;
         render::status(
             if is_new { "Created" } else { "Updated" },
             format!("Cargo.toml, with gpu-build = {}", in_manifest.dependency()),

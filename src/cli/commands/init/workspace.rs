@@ -3,7 +3,6 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::error::IoContext;
 use crate::error::Result;
 use crate::sys::files::resolve;
 use crate::sys::text::join;
@@ -63,8 +62,7 @@ impl Workspace {
             return Ok(());
         };
         members.push(&name);
-        fs::write(&path, manifest::like(&self.text, &document.to_string()))
-            .cannot("write", &path)?;
+        manifest::save(&path, &manifest::like(&self.text, &document.to_string()))?;
         render::status("Updated", format!("{}, with the member {name}", render::short(&path)));
         Ok(())
     }
