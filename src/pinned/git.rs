@@ -7,7 +7,7 @@ use std::process::Command;
 use crate::error::{Error, IoContext, Result};
 use crate::settings::pinned::Pinned;
 use crate::sys::files::{resolve, write_if_changed};
-use crate::sys::process;
+use crate::sys::{process, url};
 
 /// Settings under which git never asks a question. ssh is sent to a prompt that always declines.
 const NO_PROMPTS: [(&str, &str); 5] = [
@@ -147,7 +147,7 @@ impl Checkout<'_> {
         if exit.status.success() {
             return Ok(());
         }
-        Err(Error::io(format!("git cannot fetch the commit {rev} from {url}"))
-            .with_diagnostics(exit.log))
+        Err(Error::io(format!("git cannot fetch the commit {rev} from {}", url::public(url)))
+            .with_diagnostics(url::hide_secrets_of(url, &exit.log)))
     }
 }

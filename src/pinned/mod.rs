@@ -17,6 +17,7 @@ use crate::sys::digest::Digest;
 use crate::sys::env::Env;
 use crate::sys::files::{Scratch, children};
 use crate::sys::signal::DeferSignals;
+use crate::sys::url;
 
 /// The folder that holds them all.
 fn folder(env: &Env) -> Option<PathBuf> {
@@ -67,7 +68,7 @@ fn fetched(pinned: &Pinned, variable: &str, root: &Path, env: &Env) -> Result<Pa
     let help = format!(
         "run `cargo gpu-build fetch` where {} can be reached, or set {variable} to a checkout of \
          that commit",
-        pinned.git
+        url::public(&pinned.git)
     );
     if is_offline(env) {
         return Err(Error::config(format!(

@@ -15,6 +15,7 @@ use super::{GroupKeys, PackageKeys, Settings};
 use crate::arch::ArchList;
 use crate::error::{Error, IoContext, Result};
 use crate::sys::text::{check_length, nearest};
+use crate::sys::url;
 
 type Value<'a> = Spanned<DeValue<'a>>;
 
@@ -219,7 +220,7 @@ impl<'a> Reader<'a> {
 
     fn deserialize<T: Deserialize<'a>>(&self, value: Value<'a>) -> Result<T> {
         T::deserialize(ValueDeserializer::from(value)).map_err(|cause| {
-            Error::config(cause.message())
+            Error::config(url::hide_secrets(cause.message()))
                 .within(self.place(cause.span().unwrap_or_default().start))
         })
     }

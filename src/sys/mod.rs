@@ -11,5 +11,6 @@ pub mod stamp;
 pub mod sync;
 pub mod template;
 pub mod text;
+pub mod url;
 #[cfg(windows)]
 pub mod windows;

@@ -71,6 +71,25 @@ fn an_existing_crate_loses_nothing() {
 }
 
 #[test]
+fn a_token_in_gpu_builds_own_url_is_written_nowhere() {
+    let sandbox = Sandbox::new("init-token");
+    let url = "https://me:SECRET@example.org/gpu-build";
+    // As `cargo install --git` leaves it.
+    let record = format!("[v1]\n\"gpu-build 0.1.0 (git+{url}?branch=b#0123abc)\" = []\n");
+    sandbox.write("../root/.crates.toml", record).write("../root/bin/other", "");
+    let installed = sandbox.path("../root/bin/cargo-gpu-build");
+    sandbox.run("cp", &[BIN, installed.to_str().unwrap()]).ok();
+    let pipelines = ["--ci", "github", "--ci", "gitlab", "--docker"];
+    for args in [&["init", "installed"][..], &["init", "named", "--git", url]] {
+        let ran = sandbox.run(&installed, &[args, &pipelines].concat());
+        ran.ok().says(&["credential helper"]).never_says("SECRET");
+    }
+    assert!(files(&sandbox.dir).iter().all(|file| !sandbox.text(file).contains("SECRET")));
+    let dependency = "git = \"https://example.org/gpu-build\", rev = \"0123abc\"";
+    assert!(sandbox.text("installed/Cargo.toml").contains(dependency));
+}
+
+#[test]
 fn a_new_crate_joins_its_workspace_and_pipelines_go_to_the_top() {
     let sandbox = Sandbox::new("init-workspace");
     let root = "[workspace] # Ours.\r\nmembers = [\"globbed/*\"]\r\nexclude = [\"apart\"]\r\n";

@@ -183,11 +183,11 @@ fn a_wrong_entry_is_named() {
 }
 
 #[test]
-fn a_server_that_wants_a_password_is_an_error_and_nobody_is_asked() {
+fn a_server_that_wants_a_password_is_an_error_that_asks_nobody_and_shows_no_secret() {
     let sandbox = Sandbox::new("pinned-password");
     let rev = &repository(&sandbox, &[1])[0];
     let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}/lib.git", server.local_addr().unwrap());
+    let host = server.local_addr().unwrap();
     std::thread::spawn(move || {
         for mut client in server.incoming().flatten() {
             let _ = std::io::Read::read(&mut client, &mut [0; 4096]);
@@ -196,10 +196,13 @@ fn a_server_that_wants_a_password_is_an_error_and_nobody_is_asked() {
     });
     let prompt = sandbox.script("prompt", &format!("touch '{}'", sandbox.path("asked").display()));
     sandbox.set("GIT_ASKPASS", prompt).set("no_proxy", "127.0.0.1");
-    sandbox
-        .package(&metadata(rev, "include").replace("../remote", &url), MAIN)
-        .cli(&["fetch"])
-        .exits(1)
-        .says(&["git cannot fetch"]);
+    for (before, after) in [("", ""), ("me:SECRET@", ""), ("SECRET@", ""), ("", "?sig=SECRET")] {
+        let url = format!("http://{before}{host}/lib.git{after}");
+        sandbox.package(&metadata(rev, "include").replace("../remote", &url), MAIN);
+        let says = ["git cannot fetch", &format!("from http://{host}/lib.git\n")];
+        sandbox.cli(&["fetch"]).exits(1).says(&says).never_says("SECRET");
+    }
+    sandbox.package(&format!("headers.lib = 'http://me:SECRET@{host}'"), MAIN);
+    sandbox.cli(&["fetch"]).exits(2).says(&["a table with `git`"]).never_says("SECRET");
     assert!(!sandbox.path("asked").exists());
 }

@@ -16,6 +16,7 @@ use crate::sys::digest::Digest;
 use crate::sys::env::Env;
 use crate::sys::files::Scratch;
 use crate::sys::sync::Locked;
+use crate::sys::url;
 
 const MIRROR_VARIABLE: &str = "GPU_BUILD_PREBUILT_URL";
 /// Cargo's own default for `CARGO_HTTP_TIMEOUT`.
@@ -45,7 +46,7 @@ impl Server {
         let scheme = url.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
         if !matches!(scheme.as_deref(), Some("https" | "http" | "file")) || url.contains(['?', '#'])
         {
-            let shown = without_password(url);
+            let shown = url::public(url);
             return Err(Error::config(format!("{shown:?} is not the URL of a folder"))
                 .help("start it with https://, http:// or file://, and leave out any `?` or `#`"));
         }
@@ -74,15 +75,8 @@ impl Server {
             FAILED.locked().insert(key.clone(), cause.clone());
             cause
         };
-        Err(format!("{}: {cause}", without_password(&url)))
+        Err(format!("{}: {}", url::public(&url), url::hide_secrets_of(&url, &cause)))
     }
-}
-
-fn without_password(url: &str) -> String {
-    let Some((scheme, rest)) = url.split_once("://") else { return url.to_owned() };
-    let authority = rest.split('/').next().unwrap_or_default();
-    let host_start = authority.rfind('@').map_or(0, |at| at + 1);
-    format!("{scheme}://{}", &rest[host_start..])
 }
 
 /// The place and the content of a file, fetched if need be. `url` is the package's `prebuilt-url`.

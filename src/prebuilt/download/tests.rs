@@ -153,6 +153,8 @@ fn a_bad_address_or_a_missing_curl_is_named_without_the_password() {
     let with_password = Mock::good().url.replace("//", "//me:secret@");
     for (url, says) in [
         (Some(with_password.as_str()), "curl is not on PATH"),
+        (Some("me:secret@127.0.0.1/v1"), "is not the URL of a folder"),
+        (Some("http://127.0.0.1/v1?sig=secret"), "leave out any `?`"),
         (Some("-o/tmp/file"), "is not the URL of a folder"),
         (None, "has no `prebuilt-url`"),
     ] {

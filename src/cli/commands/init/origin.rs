@@ -2,7 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::cli::render;
 use crate::error::{Error, Result};
+use crate::sys::url;
 use toml_edit::{DocumentMut, InlineTable};
 
 #[derive(Clone, Debug)]
@@ -22,9 +24,24 @@ impl Origin {
             ))
             .help("name gpu-build's own folder")),
             (Some(path), _) => Ok(Self::Path(path.to_owned())),
-            (_, Some(url)) => Ok(Self::Git { url: url.to_owned(), rev: None }),
+            (_, Some(url)) => Ok(Self::git(url.trim(), None)),
             _ => Ok(Self::own()),
         }
+    }
+
+    /// The URL goes into files that are committed and published, so its secrets are left out.
+    fn git(given: &str, rev: Option<&str>) -> Self {
+        let url = url::public(given);
+        if url != given {
+            render::status(
+                "Note",
+                format!(
+                    "only {url} is written, with no password, token or query; for a private \
+                     repository, give git a credential helper"
+                ),
+            );
+        }
+        Self::Git { url, rev: rev.map(str::to_owned) }
     }
 
     /// The same for a file in `folder`: a relative path was given from the current folder.
@@ -56,8 +73,8 @@ impl Origin {
         let built_in = Path::new(env!("CARGO_MANIFEST_DIR"));
         match Self::installed_from().as_deref().and_then(|source| source.split_once('+')) {
             Some(("git", location)) => {
-                let url = location.split(['?', '#']).next().unwrap_or(location).to_owned();
-                Self::Git { url, rev: location.rsplit_once('#').map(|(_, rev)| rev.to_owned()) }
+                let url = location.split(['?', '#']).next().unwrap_or(location);
+                Self::git(url, location.rsplit_once('#').map(|(_, rev)| rev))
             }
             Some(("path", _)) | None if built_in.join("Cargo.toml").is_file() => {
                 Self::Path(built_in.to_owned())

@@ -10,7 +10,7 @@ use crate::error::{Error, IoContext, Result};
 use crate::sys::env::Env;
 use crate::sys::platform::Platform;
 use crate::sys::process::ask;
-use crate::sys::signal;
+use crate::sys::{signal, url};
 use crate::toolkit::installed;
 
 use super::Exact;
@@ -239,6 +239,6 @@ pub fn run(mut client: Command, scratch: &Path) -> Result<()> {
         program.display()
     ));
     Err(error
-        .with_diagnostics(fs::read_to_string(&path).unwrap_or_default())
+        .with_diagnostics(url::hide_secrets(&fs::read_to_string(&path).unwrap_or_default()))
         .help("check that the release exists, and that this client reaches its index"))
 }
