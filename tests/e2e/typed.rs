@@ -195,7 +195,8 @@ fn a_host_function_has_the_types_of_its_c_declaration() {
 
 /// Its `main` launches kernels of every kind.
 fn launcher() -> Sandbox {
-    let metadata = "archs = \"80 90\"\ntyped = \"cudarc\"";
+    let metadata = "archs = \"80 90\"\ntyped = \"cudarc\"\n\
+        families.late_value = { source = \"kernels/launch.cu\", with.T = \"float\" }";
     let sandbox = with_cudarc("typed-launch", metadata, include_str!("../data/typed/launch.rs.in"));
     sandbox.write("kernels/launch.cu", include_str!("../data/typed/launch.cu"));
     sandbox

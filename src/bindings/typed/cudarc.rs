@@ -88,7 +88,7 @@ impl Cudarc<'_> {
                 #(#values)*
                 unsafe {
                     self.loaded.function(#index, Self::#constant).map_err(launch::Error::Driver).map_err(C::error)?
-                        .launch(#label, stream, config.into(), #shared_memory, &[#(launch::pointer(&#names.0)),*])
+                        .launch(#label, stream, config.into(), #shared_memory, &[#(launch::pointer(&#names.0)),*], &[#(#names.1),*])
                 }.map_err(C::error)
             }
             #attribute

@@ -72,7 +72,7 @@ impl Handles {
                 unsafe {
                     self.function.launch(
                         self.instance.label, stream, config.into(), self.instance.shared_memory,
-                        &[#(launch::pointer(&#names.0)),*],
+                        &[#(launch::pointer(&#names.0)),*], &[#(#names.1),*],
                     )
                 }
             }

@@ -56,11 +56,12 @@ fn buffer<'t>(types: &Types, ty: &'t Type) -> Option<(&'t Type, bool)> {
     }
 }
 
-/// The statement that turns the parameter `name` into a tuple, whose first field the kernel gets.
+/// The statement that turns the parameter `name` into a tuple: what the kernel gets, then the
+/// event to record after the launch.
 pub(super) fn argument(types: &Types, name: &Ident, ty: &Type) -> TokenStream {
     match buffer(types, ty) {
         Some((_, true)) => quote!(let #name = launch::AnyIn::read(#name, stream);),
         Some((_, false)) => quote!(let #name = launch::AnyOut::write(#name, stream);),
-        None => quote!(let #name = (#name,);),
+        None => quote!(let #name = (#name, None);),
     }
 }
