@@ -3,12 +3,13 @@
 
 use std::sync::Arc;
 
-use cudarc::driver::{CudaContext, DriverError, LaunchConfig};
+use cudarc::driver::{CudaContext, LaunchConfig};
+use kernels::launch::Error;
 
 include!(concat!(env!("OUT_DIR"), "/gpu_build.rs"));
 
 /// Multiplies each value by `factor`, on the GPU.
-pub fn scale(gpu: &Arc<CudaContext>, factor: f32, values: &[f32]) -> Result<Vec<f32>, DriverError> {
+pub fn scale(gpu: &Arc<CudaContext>, factor: f32, values: &[f32]) -> Result<Vec<f32>, Error> {
     if values.is_empty() {
         return Ok(Vec::new());
     }
@@ -18,5 +19,5 @@ pub fn scale(gpu: &Arc<CudaContext>, factor: f32, values: &[f32]) -> Result<Vec<
     let mut buffer = stream.clone_htod(values)?;
     // SAFETY: the buffer holds `n` floats.
     unsafe { kernels.scale(&stream, LaunchConfig::for_num_elems(n), factor, &mut buffer, n) }?;
-    stream.clone_dtoh(&buffer)
+    Ok(stream.clone_dtoh(&buffer)?)
 }

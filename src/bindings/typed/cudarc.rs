@@ -62,9 +62,10 @@ impl Cudarc<'_> {
         let shared_memory = kernel.shared_memory.unwrap_or(0);
         let label = label(kernel);
         let head = quote! {
-            <'a, C: launch::Configuration>(
-                &self, stream: &'a driver::CudaStream, config: C, #(#names: #types),*
-            ) -> Result<(), C::Error>
+            <'a>(
+                &self, stream: &'a driver::CudaStream, config: impl Into<launch::Config>,
+                #(#names: #types),*
+            ) -> Result<(), launch::Error>
         };
         let forward = quote!({ unsafe { self.#method(stream, config, #(#names),*) } });
         let enumerated = named.enumerated.as_ref().map(|names| {
@@ -87,9 +88,11 @@ impl Cudarc<'_> {
             pub unsafe fn #method #head {
                 #(#values)*
                 unsafe {
-                    self.loaded.function(#index, Self::#constant).map_err(launch::Error::Driver).map_err(C::error)?
-                        .launch(#label, stream, config.into(), #shared_memory, &[#(launch::pointer(&#names.0)),*], &[#(#names.1),*])
-                }.map_err(C::error)
+                    self.loaded.function(#index, Self::#constant)?.launch(
+                        #label, stream, config.into(), #shared_memory,
+                        &[#(launch::pointer(&#names.0)),*], &[#(#names.1),*],
+                    )
+                }
             }
             #attribute
             pub unsafe fn #alias #head #forward
