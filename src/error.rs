@@ -146,6 +146,13 @@ impl fmt::Debug for Error {
 
 impl std::error::Error for Error {}
 
+impl From<gpu_build_prebuilt::Error> for Error {
+    fn from(error: gpu_build_prebuilt::Error) -> Self {
+        let kind = if error.is_usage { ErrorKind::Config } else { ErrorKind::Io };
+        Self { help: error.help, ..Self::new(kind, error.message) }
+    }
+}
+
 /// Adds the action and the path to an I/O error.
 pub trait IoContext<T> {
     /// `action` completes "cannot …", as in `"read"`.

@@ -4,6 +4,8 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
+use gpu_build_prebuilt::shared::Network;
+
 use crate::error::{Error, IoContext, Result};
 use crate::settings::pinned::Pinned;
 use crate::sys::files::{resolve, write_if_changed};
@@ -49,11 +51,16 @@ enum Extent {
 }
 
 /// Asks for as little as the server allows. A relative URL starts at `root`.
-pub(super) fn check_out(pinned: &Pinned, root: &Path, into: &Path) -> Result<()> {
+pub(super) fn check_out(
+    pinned: &Pinned,
+    root: &Path,
+    into: &Path,
+    network: &Network,
+) -> Result<()> {
     let local = root.join(&pinned.git);
     let url =
         if local.exists() { resolve(&local).display().to_string() } else { pinned.git.clone() };
-    let checkout = Checkout { pinned, url, folder: into };
+    let checkout = Checkout { pinned, url, folder: into, network };
     match checkout.make(Extent::Folders) {
         Ok(()) if checkout.is_self_contained() => return Ok(()),
         Ok(()) => {}
@@ -70,6 +77,7 @@ struct Checkout<'a> {
     pinned: &'a Pinned,
     url: String,
     folder: &'a Path,
+    network: &'a Network,
 }
 
 impl Checkout<'_> {
@@ -140,6 +148,12 @@ impl Checkout<'_> {
         command.args(args).current_dir(self.folder).envs(NO_PROMPTS);
         // Our repository must hash as the server's does, whatever the user's default is.
         command.env("GIT_DEFAULT_HASH", self.pinned.hash_function());
+        if let Some(proxy) = &self.network.proxy {
+            command.envs([("http_proxy", proxy), ("https_proxy", proxy)]);
+        }
+        if let Some(file) = &self.network.certificates {
+            command.env("GIT_SSL_CAINFO", file);
+        }
         for name in REPOSITORY_VARIABLES {
             command.env_remove(name);
         }

@@ -10,6 +10,8 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use gpu_build_prebuilt::shared::{Network, is_offline};
+
 use crate::error::{Error, IoContext, Result};
 use crate::settings::GroupKeys;
 use crate::settings::pinned::Pinned;
@@ -70,7 +72,7 @@ fn fetched(pinned: &Pinned, variable: &str, root: &Path, env: &Env) -> Result<Pa
          that commit",
         url::public(&pinned.git)
     );
-    if is_offline(env) {
+    if env.share(is_offline) {
         return Err(Error::config(format!(
             "the commit {} has not been fetched, and Cargo is offline",
             pinned.rev
@@ -86,7 +88,8 @@ fn fetched(pinned: &Pinned, variable: &str, root: &Path, env: &Env) -> Result<Pa
         return Ok(home);
     }
     let staged = scratch.path().join("checkout");
-    git::check_out(pinned, root, &staged).map_err(|error| error.help(help))?;
+    let network = env.share(Network::from_env);
+    git::check_out(pinned, root, &staged, &network).map_err(|error| error.help(help))?;
     check_content(pinned, &staged)?;
     fs::rename(staged.join(".git"), scratch.path().join("git")).cannot("move", &staged)?;
     backdate(&staged);
@@ -117,17 +120,4 @@ fn backdate(folder: &Path) {
             let _ = File::open(entry.path()).and_then(|file| file.set_modified(long_ago));
         }
     }
-}
-
-/// Cargo tells a build script nothing of `--offline`, but on Linux its command line can be read.
-pub(crate) fn is_offline(env: &Env) -> bool {
-    #[cfg(unix)]
-    let parent = fs::read(format!("/proc/{}/cmdline", std::os::unix::process::parent_id()))
-        .unwrap_or_default();
-    #[cfg(not(unix))]
-    let parent = Vec::<u8>::new();
-    let has_flag =
-        parent.split(|&byte| byte == 0).any(|word| word == b"--offline" || word == b"--frozen");
-    env.untracked("CARGO_NET_OFFLINE").is_some_and(|value| value == "true")
-        || (has_flag && env.untracked("OUT_DIR").is_some())
 }

@@ -69,7 +69,7 @@ pub(crate) fn check_host_code(plan: &GroupPlan) -> Result<()> {
 /// Fails if the files for `prebuilt-url` would have nowhere to go.
 pub(crate) fn check_upload(package: &Package<'_>, order: &Order) -> Result<()> {
     let Some(url) = &package.keys.prebuilt_url else { return Ok(()) };
-    Server::parse(url).map_err(|error| error.within("`prebuilt-url`"))?;
+    Server::parse(url).map_err(|error| Error::from(error).within("`prebuilt-url`"))?;
     if order.takes_uploads || order.check || order.types_only {
         return Ok(());
     }

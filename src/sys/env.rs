@@ -7,6 +7,8 @@ use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::sync::Mutex;
 
+use gpu_build_prebuilt::shared;
+
 use crate::error::{Error, Result};
 use crate::sys::sync::Locked;
 
@@ -83,15 +85,16 @@ impl Env {
 
     /// Where installed toolkits and the cache live.
     pub fn home(&self) -> Option<PathBuf> {
-        let user_cache = || {
-            if cfg!(windows) {
-                self.path("LOCALAPPDATA")
-            } else {
-                self.path("XDG_CACHE_HOME").or_else(|| Some(self.path("HOME")?.join(".cache")))
-            }
-        };
-        let home = self.path("GPU_BUILD_HOME").or_else(|| Some(user_cache()?.join("gpu-build")))?;
-        std::path::absolute(home).ok()
+        self.share(|env| env.home())
+    }
+
+    /// Lets code of gpu-build-prebuilt read it.
+    pub fn share<T>(&self, read: impl FnOnce(&shared::Env<'_>) -> T) -> T {
+        let look_up = |name: &str| self.untracked(name).map(OsStr::to_owned);
+        let env = shared::Env::new(&look_up);
+        let result = read(&env);
+        self.read.locked().extend(env.tracked());
+        result
     }
 
     /// The folder for temporary files.

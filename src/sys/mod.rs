@@ -11,6 +11,7 @@ pub mod stamp;
 pub mod sync;
 pub mod template;
 pub mod text;
-pub mod url;
 #[cfg(windows)]
 pub mod windows;
+
+pub(crate) use gpu_build_prebuilt::shared::url;

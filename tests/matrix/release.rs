@@ -36,18 +36,24 @@ fn installed_from_the_package_and_from_git_it_makes_crates_that_build() {
             &format!("{REPO}/Cargo.toml"),
         ])
         .ok();
-    let name = format!("gpu-build-{}", env!("CARGO_PKG_VERSION"));
-    sandbox
-        .run("tar", &["-xmf", target.join(format!("package/{name}.crate")).to_str().unwrap()])
-        .ok();
-    let source = sandbox.path(&name).display().to_string();
+    let [name, light] = ["gpu-build", "gpu-build-prebuilt"].map(|package| {
+        let name = format!("{package}-{}", env!("CARGO_PKG_VERSION"));
+        let archive = target.join(format!("package/{name}.crate"));
+        sandbox.run("tar", &["-xmf", archive.to_str().unwrap()]).ok();
+        sandbox.path(name)
+    });
+    // No registry has the one, which the other depends on.
+    let patch = format!("patch.crates-io.gpu-build-prebuilt.path = {light:?}");
+    sandbox.write(name.join(".cargo/config.toml"), patch);
+    let source = name.display().to_string();
     let commit = "git init -q && git add -A && git -c user.name=test -c user.email=test@example.org -c commit.gpgsign=false commit -qm test";
-    sandbox.run("sh", &["-c", &format!("cd {name} && {commit}")]).ok();
+    let copy = format!("git -C '{REPO}' ls-files -z | tar -cC '{REPO}' --null -T - | tar -x");
+    sandbox.run("sh", &["-c", &format!("mkdir clone && cd clone && {copy} && {commit}")]).ok();
     sandbox.set("CARGO_INSTALL_ROOT", top.join("installed")).path_first(top.join("installed/bin"));
 
-    let url = format!("file://{source}");
+    let url = format!("file://{}", sandbox.path("clone").display());
     for (from, folder) in [(["--path", &source], "from-package"), (["--git", &url], "from-git")] {
-        sandbox.cargo(&[&["install", "--locked", "--force"], &from[..]].concat()).ok();
+        sandbox.cargo(&[&["install", "--locked", "--force", "gpu-build"], &from[..]].concat()).ok();
         sandbox.dir = top.join(folder);
         std::fs::create_dir(&sandbox.dir).unwrap();
         let installed = top.join("installed/bin/cargo-gpu-build");
