@@ -198,7 +198,16 @@ impl Watch {
         let mut firsts = BTreeSet::from_iter(tracker.first_names(reads));
         let mut names = std::mem::take(&mut self.names);
         for path in Reads::all_paths(&self.reads) {
-            names.extend(tracker.probes(path));
+            let probes = tracker.probes(path);
+            // The system's folders are too large to watch whole, but a library that the user's
+            // code asks about with `__has_include` may yet be installed there.
+            if Path::new(path).parent().is_some_and(|folder| self.header_folders.contains(folder)) {
+                let searched = self.searched.iter().map(Path::new);
+                for folder in searched.filter(|folder| !self.header_folders.contains(*folder)) {
+                    self.expected.extend(probes.iter().map(|name| folder.join(name)));
+                }
+            }
+            names.extend(probes);
             // Only a header that was found on the include path can be shadowed.
             let as_included = self.searched.iter().filter_map(|folder| path.strip_prefix(folder));
             names.extend(as_included.filter_map(|rest| rest.strip_prefix('/')).map(String::from));

@@ -40,12 +40,14 @@ fn conda_names_the_host_compiler_in_a_variable_of_nvcc() {
 fn nix_joins_the_parts_in_a_tree_of_links() {
     let sandbox = Sandbox::new("nix");
     install(&sandbox, "store/cuda_nvcc", &TOOLS, &["nvvm"]);
-    for part in ["include", "lib"] {
-        sandbox.link(toolkit("13.0").root().join(part), format!("merged/{part}"));
+    sandbox.link(toolkit("13.0").root().join("lib"), "merged/lib");
+    for header in fs::read_dir(toolkit("13.0").root().join("include")).unwrap().flatten() {
+        sandbox.link(header.path(), format!("merged/include/{}", header.file_name().display()));
     }
     sandbox.link("../../store/cuda_nvcc/bin/nvcc", "merged/bin/nvcc");
     sandbox.package("archs = \"80\"\noutput = \"static-lib\"", PRINTS_VERSION);
-    sandbox.write("src/v.cu", format!("#include <cuda/std/cstdint>\n{CALLS_RUNTIME}"));
+    let probe = "#if __has_include(<later.h>)\n#error a library was installed\n#endif\n";
+    sandbox.write("src/v.cu", format!("#include <cuda/std/cstdint>\n{probe}{CALLS_RUNTIME}"));
     sandbox.unset("NVCC").set("CUDA_HOME", sandbox.path("merged"));
     assert_eq!(sandbox.cargo(&["run", "-q"]).ok().stdout, "13000");
     // `symlinkJoin` links every file.
@@ -54,6 +56,8 @@ fn nix_joins_the_parts_in_a_tree_of_links() {
     }
     sandbox.replace("src/v.cu", "+ 0 *", "+ 1 + 0 *");
     assert_eq!(sandbox.cargo(&["run", "-q"]).ok().stdout, "13001");
+    sandbox.write("merged/include/later.h", "");
+    sandbox.cargo(&["build"]).exits(101).says(&["a library was installed"]);
 }
 
 #[test]
