@@ -68,15 +68,15 @@ fn a_signal_stops_every_child_and_leaves_no_temporary_file() {
 }
 
 #[test]
-fn after_a_kill_at_any_moment_the_next_build_equals_a_clean_one() {
+fn after_a_kill_at_a_random_moment_the_next_build_equals_a_clean_one() {
     let sandbox = Sandbox::new("killed");
     sandbox.write("k.cu", K);
     let args = ["compile", "k.cu", "--arch", "80", "--out-dir", "out"];
     let start = std::time::Instant::now();
     sandbox.cli(&args).ok();
     let (span, clean) = (start.elapsed(), sandbox.read("out/k.fatbin"));
-    let mut random = fastrand::Rng::with_seed(7);
-    for round in 0..50 {
+    let (mut random, rounds, seed) = property_test(12);
+    for round in 0..rounds {
         fs::remove_dir_all(sandbox.top.join("cache")).unwrap();
         fs::remove_dir_all(sandbox.path("out")).unwrap();
         let mut child =
@@ -86,7 +86,7 @@ fn after_a_kill_at_any_moment_the_next_build_equals_a_clean_one() {
         signal(-(child.id() as i32), libc::SIGKILL);
         child.wait().unwrap();
         sandbox.cli(&args).ok();
-        assert!(sandbox.read("out/k.fatbin") == clean, "round {round}");
-        assert_eq!(files(&sandbox.top.join("tmp")), [] as [&Path; 0], "round {round}");
+        assert!(sandbox.read("out/k.fatbin") == clean, "seed {seed}, round {round}");
+        assert_eq!(files(&sandbox.top.join("tmp")), [] as [&Path; 0], "seed {seed}, round {round}");
     }
 }
