@@ -21,6 +21,7 @@ pages! {
     ci,
     commands,
     configuration,
+    debugging,
     diff,
     families,
     guarantees,
