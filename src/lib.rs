@@ -2,7 +2,7 @@
 //!
 //! ```toml
 //! [build-dependencies]
-//! gpu-build = { version = "0.1", default-features = false }
+//! gpu-build = { path = "../gpu-build", default-features = false } # or `git`
 //!
 //! [package.metadata.gpu-build]
 //! archs = "80 86 90 120"
