@@ -82,12 +82,20 @@ impl Runner<'_> {
                 Some(_) => {}
             }
         }
+        if let Some(seconds) = exit.reached_time_limit.filter(|_| exit.was_killed()) {
+            let message =
+                format!("{label} was killed at the limit of {seconds} s of processor time");
+            return Err(Error::compile(message)
+                .help("raise `ulimit -t`, or split the file")
+                .with_diagnostics(log));
+        }
         if exit.ran_out_of_memory() {
             if !alone {
                 return Ok(None);
             }
-            return Err(Error::compile(format!("{label} ran out of memory, even when run alone"))
-                .help("split the file, or give the machine more memory")
+            let message = format!("{label} was killed or ran out of memory, even when run alone");
+            return Err(Error::compile(message)
+                .help("the usual cause is memory: split the file, or give the machine more")
                 .with_diagnostics(log));
         }
         // A signal says nothing about the input, so that is never a result to keep.

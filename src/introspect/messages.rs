@@ -58,7 +58,11 @@ mod tests {
             (failed, "nvcc error   : 'cicc' died due to signal 11", false),
             (failed, crash, false),
         ] {
-            assert_eq!(is_refusal(&Exit { status, log: log.into() }), expected, "{log}");
+            assert_eq!(
+                is_refusal(&Exit { status, log: log.into(), reached_time_limit: None }),
+                expected,
+                "{log}"
+            );
         }
     }
 

@@ -17,6 +17,8 @@ pub(crate) struct Exit {
     pub status: ExitStatus,
     /// Both of its output streams.
     pub log: String,
+    /// The seconds that `ulimit -t` allows, if it had used them up.
+    pub reached_time_limit: Option<u64>,
 }
 
 pub(crate) fn run(mut command: Command) -> Result<Exit> {
@@ -30,16 +32,44 @@ pub(crate) fn run(mut command: Command) -> Result<Exit> {
     RUNNING.locked().push(child.id());
     let mut log = Vec::new();
     let read = output.read_to_end(&mut log);
+    let reached_time_limit = reached_time_limit(child.id());
     let status = child.wait();
     RUNNING.locked().retain(|&id| id != child.id());
     signal::check()?;
-    Ok(Exit {
-        status: read.and(status).cannot("run", &program)?,
-        log: String::from_utf8_lossy(&log).into_owned(),
-    })
+    let status = read.and(status).cannot("run", &program)?;
+    let log = String::from_utf8_lossy(&log).into_owned();
+    Ok(Exit { status, log, reached_time_limit })
+}
+
+/// The limit on processor time, if a child that has not been waited for has reached it. The kernel
+/// then sends the same signal as for lack of memory.
+#[cfg(unix)]
+fn reached_time_limit(child: u32) -> Option<u64> {
+    const TICKS_PER_SECOND: u64 = 100;
+    let limit = rustix::process::getrlimit(rustix::process::Resource::Cpu).current?;
+    let stat = std::fs::read_to_string(format!("/proc/{child}/stat")).ok()?;
+    // Its own time and its children's, each in the program and in the kernel: see proc_pid_stat(5).
+    let times = stat.rsplit_once(')')?.1.split_whitespace().skip(11).take(4);
+    let ticks: u64 = times.flat_map(str::parse::<u64>).sum();
+    // The kernel samples the time that it enforces, so on a busy machine the two differ.
+    (ticks >= limit.saturating_mul(TICKS_PER_SECOND * 3 / 4)).then_some(limit)
+}
+
+#[cfg(not(unix))]
+fn reached_time_limit(_: u32) -> Option<u64> {
+    None
 }
 
 impl Exit {
+    /// Whether a signal ended it, or a program that it ran.
+    pub fn was_killed(&self) -> bool {
+        let says_so = ["died due to signal", "signal terminated", "time limit exceeded", "Killed"]
+            .iter()
+            .any(|sign| self.log.contains(sign));
+        // A shell adds 128 to the signal's number.
+        self.status.code().is_none_or(|code| matches!(code, 137 | 152) || (code != 0 && says_so))
+    }
+
     /// Whether it, or a program that it ran, was killed or could not allocate.
     pub fn ran_out_of_memory(&self) -> bool {
         #[cfg(unix)]

@@ -102,6 +102,20 @@ fn a_step_killed_for_memory_is_retried_alone() {
 }
 
 #[test]
+fn a_step_killed_at_the_limit_on_processor_time_says_so() {
+    let sandbox = Sandbox::new("ulimit");
+    let endless = "template <int N> __device__ __forceinline__ float f(float x) {
+            if constexpr (N == 0) return sinf(x); else return f<N - 1>(f<N - 1>(x));
+        }
+        __global__ void k(float *p) { *p = f<14>(*p); }";
+    // The first build hashes the tools, which takes time of its own.
+    sandbox.write("k.cu", K).write("endless.cu", endless).compile("80", &["k.cu"]).ok();
+    let script = "ulimit -t 1; exec \"$0\" compile endless.cu --arch 80 --out-dir out";
+    let ran = sandbox.run("sh", &["-c", script, BIN]).exits(1).never_says("memory");
+    ran.says(&["cicc endless.cu", "limit of 1 s of processor time", "ulimit -t"]);
+}
+
+#[test]
 fn a_broken_launcher_does_not_stop_the_build() {
     let sandbox = Sandbox::new("launcher");
     let launcher = sandbox.script("sccache", "echo 'cannot reach the server' >&2; exit 2");
