@@ -8,7 +8,7 @@ use object::elf::{Rel64, Rela64};
 use object::read::elf::{SectionHeader, Sym, SymbolTable};
 
 use super::functions::{Function, neutral, with_callees};
-use crate::device::fatbin::cubin::{MAX_WORK, sections};
+use crate::device::fatbin::cubin::{MAX_WORK, attributes, sections};
 use crate::device::fatbin::objects::Elf;
 use crate::device::fatbin::source::number;
 use crate::sys::digest::Digest;
@@ -20,6 +20,10 @@ const ADDRESS_BANK: u64 = 4;
 /// The bits of an offset that number a slot. An address takes eight bytes, and an instruction may
 /// read just its upper half.
 const SLOT_MASK: u64 = 0xfff8;
+
+/// Attributes that say nothing of the kernel itself. Two hold the numbers of symbols, for the bank
+/// of its parameters and for its callees, and the others describe the toolkit.
+const INCIDENTAL_ATTRIBUTES: [u8; 6] = [0x0a, 0x0f, 0x37, 0x5a, 0x5f, 0x66];
 
 /// By symbol, for every function that is a kernel or is called like one.
 pub fn of_cubin(bytes: &[u8]) -> Option<BTreeMap<String, Digest>> {
@@ -94,7 +98,16 @@ impl<'a> Cubin<'a> {
         }
         // This is where ptxas puts the numbers that do not fit in an instruction.
         let constants = self.section(&format!(".nv.constant2.{name}"));
-        let hashes = [Digest::of(code), Digest::of(constants), Digest::of_all(references)];
+        // A cluster's size, for one, changes what a launch does and no instruction.
+        let attributes = attributes(self.section(&format!(".nv.info.{name}")))
+            .filter(|(id, _)| !INCIDENTAL_ATTRIBUTES.contains(id))
+            .map(|(id, value)| [&[id], value].concat());
+        let hashes = [
+            Digest::of(code),
+            Digest::of(constants),
+            Digest::of_all(references),
+            Digest::of_all(BTreeSet::from_iter(attributes)),
+        ];
         Some(Function { hash: Digest::of_all(hashes), uses })
     }
 }

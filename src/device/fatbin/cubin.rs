@@ -256,7 +256,7 @@ fn first_of_each<K: Ord, V>(entries: impl IntoIterator<Item = (K, V)>) -> BTreeM
 }
 
 /// Each attribute is a format, an id and two bytes: the value, or in format 4 its length.
-pub(super) fn attributes(mut bytes: &[u8]) -> impl Iterator<Item = (u8, &[u8])> {
+pub(in crate::device) fn attributes(mut bytes: &[u8]) -> impl Iterator<Item = (u8, &[u8])> {
     std::iter::from_fn(move || {
         let (head, rest) = bytes.split_at_checked(4)?;
         let (value, rest) = match head[0] {
