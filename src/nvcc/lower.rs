@@ -14,6 +14,11 @@ use crate::engine::graph::{Folder, Step};
 pub(crate) const MAKE_ID: &str = "--gen_module_id_file";
 pub(crate) const ID_FILE: &str = "--module_id_file_name";
 
+/// The front ends' options for the C that they write: for the host, the host's stub, and lowered code.
+pub(crate) const HOST_FILE: &str = "--gen_c_file_name";
+pub(crate) const STUB_FILE: &str = "--stub_file_name";
+pub(crate) const LOWERED_FILE: &str = "--gen_device_file_name";
+
 /// A step for each command, or why there is none.
 pub(super) fn lower(
     transcript: &Transcript,
@@ -65,22 +70,22 @@ fn set_files(step: &mut Step, tool: Tool, has_host_code: bool, folder: &Folder) 
     // The options that name its outputs, and those that name files which nothing reads.
     let mut made = match tool {
         Tool::Cicc => vec!["-o", "-olto"],
-        Tool::Cudafe => vec!["--gen_c_file_name"],
+        Tool::Cudafe => vec![HOST_FILE],
         Tool::Fatbinary => vec!["--create", "--embedded-fatbin"],
         _ => vec!["-o"],
     };
     let mut unused = Vec::new();
     if tool == Tool::Cicc {
-        unused.extend(["--gen_c_file_name", "--gen_device_file_name"]);
+        unused.extend([HOST_FILE, LOWERED_FILE]);
         if has_host_code {
-            made.push("--stub_file_name");
+            made.push(STUB_FILE);
         } else {
-            unused.push("--stub_file_name");
+            unused.push(STUB_FILE);
         }
     }
     if step.args.iter().any(|arg| arg == MAKE_ID) {
         // With `-ptx` there is no generated C, and the id is not written.
-        if named("--gen_c_file_name").is_some() {
+        if named(HOST_FILE).is_some() {
             made.push(ID_FILE);
         } else {
             unused.push(ID_FILE);
@@ -152,7 +157,7 @@ fn target(tool: Tool, args: &[String]) -> Option<String> {
 /// The generated files that host code includes on account of this step. No command names them.
 fn included_by_host_code((tool, step): &(Tool, Step)) -> Option<String> {
     match tool {
-        Tool::Cudafe => value(&step.args, "--stub_file_name").map(str::to_owned),
+        Tool::Cudafe => value(&step.args, STUB_FILE).map(str::to_owned),
         Tool::Fatbinary => step.outputs.iter().find(|file| file.ends_with(".c")).cloned(),
         _ => None,
     }

@@ -7,6 +7,7 @@ use super::dryrun::value;
 use super::steps::{StepTemplate, Tool, ToolSteps};
 use crate::arch::{Arch, CudaVersion};
 use crate::device::fatbin::spills::{self, Spill};
+use crate::device::ptx::words::without_part_suffix;
 use crate::engine::graph::{Folder, Step, Task};
 use crate::error::Result;
 use crate::sys::text::join;
@@ -95,8 +96,7 @@ pub(crate) fn read(log: &str) -> Vec<Spill> {
 /// `text` starts with a function's name, and its next line has the three figures.
 fn read_properties(text: &str) -> Option<Spill> {
     let mut lines = text.lines();
-    // What follows a `$` says which part of a file the function is from.
-    let function = lines.next()?.trim().split('$').next()?.to_owned();
+    let function = without_part_suffix(lines.next()?.trim()).to_owned();
     let figures = Vec::from_iter(lines.next()?.split(' ').flat_map(str::parse::<u64>));
     let [stack, stores, loads] = figures[..] else { return None };
     Some(Spill { function, stack, stores, loads })

@@ -1,15 +1,18 @@
 //! The tasks that hold the compiled parts against the whole file, and merge them if they agree.
 
-use super::judge;
+use super::attributes::Attributes;
 use super::merge::{self, Symbols};
 use super::original::{Fallible, read_text};
+use super::{directives, judge};
 use crate::cpp::stub;
+use crate::device::ptx::statements::CiccModule;
 use crate::engine::graph::{Folder, Task};
 use crate::error::Result;
 
 #[derive(Debug)]
 pub(super) struct SummarisePart {
     pub lowered: String,
+    pub ptx: String,
     pub summary: Fallible,
 }
 
@@ -23,7 +26,7 @@ impl Task for SummarisePart {
     }
 
     fn inputs(&self) -> Vec<String> {
-        vec![self.lowered.clone()]
+        vec![self.lowered.clone(), self.ptx.clone()]
     }
 
     fn outputs(&self) -> Vec<String> {
@@ -32,8 +35,12 @@ impl Task for SummarisePart {
 
     fn run(&self, folder: &Folder) -> Result<String> {
         let lowered = read_text(folder, &self.lowered)?;
+        let ptx = read_text(folder, &self.ptx)?;
+        let unknown = CiccModule::parse(&ptx).and_then(|part| directives::first_unknown(&part));
         let summary = if lowered.is_empty() {
             Err("a part has an error, or a warning that needs its true line".into())
+        } else if let Some(directive) = unknown {
+            Err(format!("its PTX has `{directive}` where merging does not know it"))
         } else {
             judge::summary_of_part(&lowered)
         };
@@ -55,6 +62,8 @@ pub(super) struct Merge {
     pub stub: String,
     /// The whole file's summary.
     pub whole: String,
+    /// The PTX that shows the whole file's attributes, if lowered code may not.
+    pub attributes: Option<String>,
     pub parts: Vec<CompiledPart>,
     pub merged: Fallible,
 }
@@ -75,7 +84,9 @@ impl Merge {
         if let Some((index, name)) = judge::first_difference(&whole, &summaries) {
             return Ok(Err(format!("the compiler reads {name} differently in part {}", index + 1)));
         }
-        Ok(merge::merge(&texts, &symbols(&read_text(folder, &self.stub)?)))
+        let ptx = self.attributes.as_ref().map(|file| read_text(folder, file)).transpose()?;
+        let attributes = ptx.as_deref().map_or(Attributes::Shown, Attributes::read);
+        Ok(merge::merge(&texts, &symbols(&read_text(folder, &self.stub)?), &attributes))
     }
 }
 
@@ -90,6 +101,7 @@ impl Task for Merge {
 
     fn inputs(&self) -> Vec<String> {
         let mut inputs = vec![self.stub.clone(), self.whole.clone()];
+        inputs.extend(self.attributes.clone());
         for part in &self.parts {
             inputs.push(part.ptx.clone());
             inputs.extend(part.summary.files());

@@ -173,14 +173,16 @@ impl Task for JoinCubins {
     }
 
     fn run(&self, folder: &Folder) -> Result<String> {
-        let expected = ptx::kernels(&folder.read(&self.ptx)?);
+        let merged = read_text(folder, &self.ptx)?;
+        let expected = ptx::kernels(merged.as_bytes());
         let cubins =
             self.cubins.iter().map(|file| folder.read(file)).collect::<Result<Vec<_>>>()?;
         let has_every_kernel = |joined: &Vec<u8>| {
             cubin_kernels(joined)
                 .is_ok_and(|kernels| kernels.iter().map(|kernel| &kernel.name).eq(&expected))
         };
-        let joined = join::join(&cubins).filter(has_every_kernel);
+        let joined =
+            join::join(&cubins, &pieces::common_variables(&merged)).filter(has_every_kernel);
         self.joined.write(folder, joined.ok_or("its cubins cannot be joined".into()))?;
         Ok(String::new())
     }

@@ -88,8 +88,18 @@ impl<'a> Bare<'a> {
     }
 }
 
+/// Which headers count if they ask for a line. A default argument takes the line of its caller, who
+/// may be the user.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Asking {
+    /// For host code, where nothing would notice a wrong line.
+    Any,
+    /// For device code, where the check would. The toolkit's ask on behalf of host code.
+    OutsideToolkit,
+}
+
 /// Why a preprocessed text cannot do without its lines.
-pub(super) fn obstacle(text: &str) -> Option<&'static str> {
+pub(super) fn obstacle(text: &str, asking: Asking) -> Option<&'static str> {
     if text.is_empty() {
         return Some("it is not UTF-8");
     }
@@ -99,7 +109,7 @@ pub(super) fn obstacle(text: &str) -> Option<&'static str> {
         return None;
     }
     let regions = Regions::new(text);
-    if uses_lines(&regions) {
+    if uses_lines(&regions, asking) {
         return Some("it asks the compiler for source lines");
     }
     let has_long_string = |stretch: &Range<usize>| {
@@ -110,11 +120,38 @@ pub(super) fn obstacle(text: &str) -> Option<&'static str> {
     regions.own.iter().any(has_long_string).then_some("it has a string of several lines")
 }
 
-/// Libraries count too: a default argument takes the line of its caller, who may be the user.
-fn uses_lines(regions: &Regions<'_>) -> bool {
+fn uses_lines(regions: &Regions<'_>, asking: Asking) -> bool {
     let asks = |text: &str| LINE_WORDS.iter().any(|word| contains(text, word));
-    regions.outside_toolkit().into_iter().any(|(file, text)| {
+    let stretches = match asking {
+        Asking::Any => regions.in_files(),
+        Asking::OutsideToolkit => regions.outside_toolkit(),
+    };
+    stretches.into_iter().any(|(file, text)| {
+        // Whatever uses that class names it.
+        let only_defines = file.ends_with("/source_location") && regions.system.contains(file);
         // The first search is the quick one, and rules out nearly every stretch.
-        !file.ends_with("source_location") && asks(text) && text.split(ASSERT_PLACE).any(asks)
+        !only_defines && asks(text) && text.split(ASSERT_PLACE).any(asks)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_header_that_asks_for_its_callers_line_is_an_obstacle() {
+        for (header, expected) in [
+            ("/cuda/source_location", [false, false]),
+            ("/cuda/error.h", [true, false]),
+            ("/library/error.h", [true, true]),
+            ("own/source_location", [true, true]),
+        ] {
+            let text = format!(
+                "# 1 \"k.cu\"\n# 1 \"/cuda/cuda_runtime.h\" 1\n# 1 \"{header}\" 1\n\
+                 int line(int at = __builtin_LINE());\n# 2 \"k.cu\" 2\nint x;\n"
+            );
+            let found = [Asking::Any, Asking::OutsideToolkit].map(|asking| obstacle(&text, asking));
+            assert_eq!(found.map(|why| why.is_some()), expected, "{header}");
+        }
+    }
 }

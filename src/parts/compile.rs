@@ -7,23 +7,19 @@
 use super::accept::{CompiledPart, Merge, SummarisePart};
 use super::compiled_whole;
 use super::cut::{Choose, Count, Cut, Decision, LayOut};
+use super::host::tasks::{Rewrite, Rewriting};
 use super::original::{Original, followed, read_json, set_option};
 use crate::arch::CudaVersion;
-use crate::engine::graph::{Folder, Step};
+use crate::engine::graph::{Folder, Label, Step};
 use crate::error::Result;
 use crate::nvcc::diagnostics;
-use crate::nvcc::lower::{ID_FILE, MAKE_ID};
+use crate::nvcc::lower::{HOST_FILE, ID_FILE, LOWERED_FILE, MAKE_ID, STUB_FILE};
 
 /// From here on cicc can stop after its front end.
 const SYNTAX_ONLY: CudaVersion = CudaVersion::new(12, 9);
 
 /// Roughly the milliseconds that a part takes before it gets to its kernels.
 const START: u64 = 200;
-
-/// The front ends' options for the C that they write: for the host, the host's stub, and lowered code.
-pub(super) const HOST_FILE: &str = "--gen_c_file_name";
-pub(super) const STUB_FILE: &str = "--stub_file_name";
-const LOWERED_FILE: &str = "--gen_device_file_name";
 
 /// The first step in place of `cicc`. It plans the others. If `stub` names the host stub that cicc
 /// writes, they also make `early_stub`.
@@ -86,46 +82,55 @@ fn lay_out(cicc: &Original, families: &[String], folder: &Folder) -> Vec<Step> {
     let count = Count { layout: lay_out.layout.clone(), weights: cicc.file("weights") };
     let count = Step { cost: cicc.step.cost, ..cicc.task(count) };
     let count = cicc.then(count, |cicc, folder| {
-        Ok(match read_json::<Result<Vec<u64>, String>>(folder, &cicc.file("weights"))? {
-            Ok(weights) => in_parts(cicc, &weights, folder),
+        Ok(match read_json::<Result<(Vec<u64>, bool), String>>(folder, &cicc.file("weights"))? {
+            Ok((weights, has_hidden)) => in_parts(cicc, &weights, has_hidden, folder),
             Err(why) => whole(cicc, &why),
         })
     });
     vec![front_end(cicc, folder), Step { transient: true, ..cicc.task(lay_out) }, count]
 }
 
-fn in_parts(cicc: &Original, weights: &[u64], folder: &Folder) -> Vec<Step> {
+fn in_parts(
+    cicc: &Original,
+    weights: &[u64],
+    has_hidden_attributes: bool,
+    folder: &Folder,
+) -> Vec<Step> {
     let texts = cicc.files(weights.len(), "ii");
-    let cut =
-        Cut { skeleton: cicc.file("skeleton"), layout: cicc.file("layout"), parts: texts.clone() };
+    let cut = Cut { skeleton: cicc.file("skeleton"), layout: cicc.file("layout"), parts: texts };
     let mut steps = vec![cicc.task(cut)];
 
     let module_id = module_id(cicc, folder);
     let mut merge = Merge {
         stub: early_stub(cicc),
         whole: cicc.file("summary"),
+        attributes: None,
         parts: Vec::new(),
         merged: cicc.result_or_refusal("merged"),
     };
-    for (index, text) in texts.into_iter().enumerate() {
-        let ptx = cicc.file(format!("{index}.ptx"));
-        let lowered = cicc.file(format!("{index}.gpu"));
+    for (index, weight) in weights.iter().enumerate() {
+        let step = on_text(cicc, cicc.part(index, START + weight), &cicc.file(index), folder);
+        let [ptx, lowered] = [0, 1].map(|at| step.outputs[at].clone());
         let summary = cicc.result_or_refusal(&format!("{index}.summary"));
-        let mut step = cicc.part(index, START + weights[index]);
-        folder.rename_in(&mut step.args, cicc.preprocessed(), &text);
-        folder.rename_in(&mut step.args, &cicc.step.outputs[0], &ptx);
-        write_c_files(&mut step.args, &cicc.file(index), folder);
-        set_option(&mut step.args, ID_FILE, folder.arg(&module_id));
-        // It would go only into the module id. A family's source is named after its list of values.
-        set_option(&mut step.args, "--orig_src_file_name", "part.cu".into());
-        // Leaving code out causes warnings of its own, which must not be errors.
-        step.args.retain(|arg| arg != MAKE_ID && arg != "--promote_warnings");
-        step.inputs = vec![text, module_id.clone()];
-        step.outputs = vec![ptx.clone(), lowered.clone()];
-        step.accepts_log = Some(diagnostics::are_all_early);
         steps.push(step);
-        steps.push(cicc.task(SummarisePart { lowered, summary: summary.clone() }));
+        steps.push(cicc.task(SummarisePart {
+            lowered,
+            ptx: ptx.clone(),
+            summary: summary.clone(),
+        }));
         merge.parts.push(CompiledPart { ptx, summary });
+    }
+    if has_hidden_attributes {
+        let stem = cicc.file("attributes");
+        let inputs = vec![cicc.preprocessed().clone()];
+        let output = format!("{stem}.ii");
+        let blank = cicc.task(Rewrite { rewriting: Rewriting::BareText, inputs, output });
+        let mut step = on_text(cicc, cicc.part(0, cicc.step.cost), &stem, folder);
+        step.label = Label { action: "kernel-attributes", part: None, ..step.label };
+        // The parts and the front end have the warnings of its real bodies.
+        step.accepts_log = Some(|_| true);
+        merge.attributes = Some(step.outputs[0].clone());
+        steps.extend([Step { transient: true, ..blank }, step]);
     }
 
     let merged = merge.merged.clone();
@@ -137,6 +142,24 @@ fn in_parts(cicc: &Original, weights: &[u64], folder: &Folder) -> Vec<Step> {
         })
     }));
     steps
+}
+
+/// Has `step`, which is a cicc, read `STEM.ii` and write `STEM.ptx` and `STEM.gpu`.
+fn on_text(cicc: &Original, mut step: Step, stem: &str, folder: &Folder) -> Step {
+    let [text, ptx, lowered] = ["ii", "ptx", "gpu"].map(|extension| format!("{stem}.{extension}"));
+    let module_id = module_id(cicc, folder);
+    folder.rename_in(&mut step.args, cicc.preprocessed(), &text);
+    folder.rename_in(&mut step.args, &cicc.step.outputs[0], &ptx);
+    write_c_files(&mut step.args, stem, folder);
+    set_option(&mut step.args, ID_FILE, folder.arg(&module_id));
+    // It would go only into the module id. A family's source is named after its list of values.
+    set_option(&mut step.args, "--orig_src_file_name", "part.cu".into());
+    // Leaving code out causes warnings of its own, which must not be errors.
+    step.args.retain(|arg| arg != MAKE_ID && arg != "--promote_warnings");
+    step.inputs = vec![text, module_id];
+    step.outputs = vec![ptx, lowered];
+    step.accepts_log = Some(diagnostics::are_all_early);
+    step
 }
 
 fn makes_module_id(cicc: &Original) -> bool {

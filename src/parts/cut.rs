@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::bare::{self, Bare};
+use super::bare::{self, Asking, Bare};
 use super::code::Code;
 use super::layout::{self, Layout};
 use super::original::{Fallible, read_json, read_text};
@@ -42,7 +42,8 @@ impl Choose {
                 return Ok(Decision::Shared(index));
             }
         }
-        Ok(bare::obstacle(&text).map_or(Decision::Parts, |why| Decision::Whole(why.into())))
+        Ok(bare::obstacle(&text, Asking::OutsideToolkit)
+            .map_or(Decision::Parts, |why| Decision::Whole(why.into())))
     }
 }
 
@@ -130,7 +131,7 @@ impl Task for LayOut {
 #[derive(Debug)]
 pub(super) struct Count {
     pub layout: Fallible,
-    /// Gets each part's weight, or why the file is compiled whole.
+    /// Gets each part's weight and whether there are hidden attributes, or why the file is compiled whole.
     pub weights: String,
 }
 
@@ -152,7 +153,8 @@ impl Task for Count {
             Some(why) => Err(why),
             None => {
                 let layout: Layout = read_json(folder, &self.layout.result)?;
-                Ok(Vec::from_iter(layout.parts.iter().map(|part| part.weight)))
+                let weights = Vec::from_iter(layout.parts.iter().map(|part| part.weight));
+                Ok((weights, layout.has_hidden_attributes))
             }
         };
         folder.write_json(&self.weights, &weights)?;

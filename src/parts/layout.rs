@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use super::attributes;
 use super::bare::Bare;
 use super::bodies::{self, Body, Space};
 use super::code::{Code, SymbolId};
@@ -19,11 +20,13 @@ use crate::cpp::tokens::{Token, text_at};
 use crate::sys::digest::Digest;
 
 /// How to make each part from the skeleton. Neither changes with an edit that no kernel reaches.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Layout {
     /// The bodies that some part needs, in the order of the skeleton.
     pub bodies: Vec<Needed>,
     pub parts: Vec<Part>,
+    /// Whether a kernel may have an attribute that lowered code does not show.
+    pub has_hidden_attributes: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -77,7 +80,12 @@ pub(super) fn of_file(
         naming: Naming::new(stub),
     };
     let parts = reader.parts(stub, families)?;
-    Ok(skeleton(bare, &bodies, instantiations(&tokens, &items), parts))
+    let instantiations = instantiations(&tokens, &items);
+    let mut kernels = items.iter().filter(|item| item.is_kernel()).chain(instantiations.clone());
+    let has_hidden_attributes = kernels.any(|kernel| attributes::has_hidden(&tokens, kernel));
+    let removed = instantiations.iter().map(|item| bytes_of(item, &tokens)).collect();
+    let (skeleton, bodies, parts) = skeleton(bare, &bodies, removed, parts);
+    Ok((skeleton, Layout { bodies, parts, has_hidden_attributes }))
 }
 
 /// Merging renames each part's device functions.
@@ -85,22 +93,23 @@ fn must_keep_its_symbol(item: &Item<'_>) -> bool {
     item.has_attribute("used") && item.is_device() && item.body.is_some()
 }
 
-/// The bytes of the explicit instantiations of kernels, which would put them in every part.
-fn instantiations(tokens: &[Token<'_>], items: &[Item<'_>]) -> Vec<Range<usize>> {
+/// The explicit instantiations of kernels, which would put them in every part.
+fn instantiations<'i, 'a>(tokens: &[Token<'_>], items: &'i [Item<'a>]) -> Vec<&'i Item<'a>> {
     let name = |item: &Item<'_>| item.name.map(|at| tokens[at].text);
     let kernels = BTreeSet::from_iter(items.iter().filter(|item| item.is_kernel()).map(name));
-    let mut found = Vec::new();
-    for item in items {
+    let is_one = |item: &&Item<'_>| {
         let instantiates = item.has("template") && text_at(tokens, item.range.start + 1) != "<";
-        if instantiates && item.body.is_none() && kernels.contains(&name(item)) {
-            let before = tokens[..item.range.start].last().map_or(0, Token::end);
-            let start = tokens[item.range.start].at;
-            // The line end before it goes too, so that nothing shows how many there were.
-            let start = if start == before + 1 { before } else { start };
-            found.push(start..tokens[item.range.end - 1].end());
-        }
-    }
-    found
+        instantiates && item.body.is_none() && kernels.contains(&name(item))
+    };
+    items.iter().filter(is_one).collect()
+}
+
+/// With the line end before it, so that removing it leaves no trace.
+fn bytes_of(item: &Item<'_>, tokens: &[Token<'_>]) -> Range<usize> {
+    let before = tokens[..item.range.start].last().map_or(0, Token::end);
+    let start = tokens[item.range.start].at;
+    let start = if start == before + 1 { before } else { start };
+    start..tokens[item.range.end - 1].end()
 }
 
 impl<'r> Reader<'r, '_> {
@@ -209,7 +218,7 @@ fn skeleton(
     bodies: &[Body<'_>],
     removed: Vec<Range<usize>>,
     mut parts: Vec<Part>,
-) -> (String, Layout) {
+) -> (String, Vec<Needed>, Vec<Part>) {
     let needed = BTreeSet::from_iter(parts.iter().flat_map(|part| &part.bodies).copied());
     let needed = Vec::from_iter(needed);
     let blank = bodies::blank();
@@ -221,7 +230,7 @@ fn skeleton(
     }
     edits.sort_by_key(|(range, _)| range.start);
 
-    let mut layout = Layout::default();
+    let mut kept = Vec::new();
     let mut before = edits.iter().peekable();
     let mut taken = 0;
     let mut given = 0;
@@ -232,13 +241,12 @@ fn skeleton(
         }
         let start = body.range.start + given - taken;
         let range = start..start + body.range.len();
-        layout.bodies.push(Needed { range, can_blank: body.can_blank });
+        kept.push(Needed { range, can_blank: body.can_blank });
     }
     for id in parts.iter_mut().flat_map(|part| &mut part.bodies) {
         *id = needed.partition_point(|other| other < id);
     }
-    layout.parts = parts;
-    (cpp::rewrite(&bare.text, edits), layout)
+    (cpp::rewrite(&bare.text, edits), kept, parts)
 }
 
 #[cfg(test)]

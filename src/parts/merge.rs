@@ -6,12 +6,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+use super::attributes::Attributes;
 use super::bodies::LEFT_OUT;
 use crate::cpp::rewrite;
 use crate::device::ptx::statements::{CiccModule, Kind, Statement};
-use crate::device::ptx::words::{is_name_byte, positions_of};
+use crate::device::ptx::words::{SUFFIX_DIGITS, is_name_byte, positions_of};
 use crate::sys::digest::Digest;
-use crate::sys::text::contains;
+use crate::sys::text::{contains, number_after};
 
 /// The line before each part's own statements.
 pub(super) const NEXT_PART: &str = "\n// gpu-build: next part\n";
@@ -34,6 +35,8 @@ struct Merged {
     /// The parts' functions and kernels.
     code: String,
     kernels: BTreeSet<String>,
+    /// Those of its arrays in dynamic shared memory.
+    alignments: BTreeSet<Option<String>>,
     /// Each name that is defined, and each that has a prototype, with its text to compare by.
     definitions: BTreeMap<String, String>,
     prototypes: BTreeMap<String, String>,
@@ -46,14 +49,25 @@ struct Renaming<'a> {
 }
 
 /// One module with every part's kernels. `Err` says why it cannot be done.
-pub(super) fn merge(parts: &[String], whole: &Symbols) -> Result<String, String> {
+pub(super) fn merge(
+    parts: &[String],
+    whole: &Symbols,
+    attributes: &Attributes<'_>,
+) -> Result<String, String> {
     let mut merged = Merged::default();
     for part in parts {
         let module = CiccModule::parse(part).ok_or("a part's PTX has an unknown form")?;
         if merged.common.is_empty() {
             merged.common += module.header;
+        } else if !merged.common.starts_with(module.header) {
+            return Err("its parts disagree about the target".into());
         }
-        merged.add(module.statements, whole)?;
+        let statements = merged.without_other_parts_kernels(module.statements);
+        let mut kernels = statements.iter().filter(|statement| statement.kind == Kind::Kernel);
+        if let Some(kernel) = kernels.find(|kernel| !attributes.confirm(kernel)) {
+            return Err(format!("a part may lack an attribute of {}", kernel.name));
+        }
+        merged.add(&statements, whole)?;
     }
     let expected = BTreeSet::from_iter(whole.kernels.iter().cloned());
     let odd_kernel = merged.kernels.symmetric_difference(&expected).next();
@@ -67,6 +81,10 @@ pub(super) fn merge(parts: &[String], whole: &Symbols) -> Result<String, String>
     {
         return Ok(only.clone());
     }
+    // Which of such arrays share an address depends on their order in the module.
+    if merged.alignments.len() > 1 {
+        return Err("its `extern __shared__` arrays differ in alignment".into());
+    }
     // Machine code reaches strings through a table, so they must come in the whole file's order.
     merged.strings.sort_by_key(|(first_use, _)| *first_use);
     let strings = String::from_iter(merged.strings.into_iter().map(|(_, text)| text));
@@ -74,7 +92,10 @@ pub(super) fn merge(parts: &[String], whole: &Symbols) -> Result<String, String>
 }
 
 impl Merged {
-    fn add(&mut self, mut statements: Vec<Statement<'_>>, whole: &Symbols) -> Result<(), String> {
+    fn without_other_parts_kernels<'a>(
+        &mut self,
+        mut statements: Vec<Statement<'a>>,
+    ) -> Vec<Statement<'a>> {
         // A kernel that the cutter did not recognise is in every part. Its copies were compared
         // as lowered code, and each calls its own part's functions, so any one of them will do.
         statements.retain(|statement| {
@@ -82,15 +103,20 @@ impl Merged {
                 || (!contains(statement.text, LEFT_OUT)
                     && self.kernels.insert(statement.name.to_owned()))
         });
+        statements
+    }
+
+    fn add(&mut self, statements: &[Statement<'_>], whole: &Symbols) -> Result<(), String> {
         self.code += NEXT_PART;
-        let renaming = Renaming::new(&statements);
-        for statement in &statements {
+        let renaming = Renaming::new(statements, whole);
+        for statement in statements {
             let Statement { head, name, kind, .. } = *statement;
             let text = renaming.apply(statement);
             let is_private = kind == Kind::Kernel || renaming.functions.contains_key(name);
-            if kind == Kind::Other {
-                return Err(format!("its PTX has `{head}`"));
-            } else if contains(statement.text, LEFT_OUT) {
+            if statement.is_dynamic_shared_memory() {
+                self.alignments.insert(number_after(head, ".align ").map(String::from));
+            }
+            if contains(statement.text, LEFT_OUT) {
                 return Err(format!("a part has {name} without its body"));
             } else if is_private {
                 self.code += &text;
@@ -98,8 +124,8 @@ impl Merged {
                 continue;
             } else if kind == Kind::Function || statement.is_shared_variable() {
                 self.code += &text;
-            } else if renaming.strings.contains_key(name) && !is_a_value(name, &statements) {
-                self.strings.push((first_use(name, &statements, whole), text));
+            } else if renaming.strings.contains_key(name) && !is_a_value(name, statements) {
+                self.strings.push((first_use(name, statements, whole), text));
             } else {
                 self.common += &text;
             }
@@ -132,15 +158,13 @@ impl Merged {
 
 impl<'a> Renaming<'a> {
     /// The names come from the content, so they stay the same when other parts come and go.
-    fn new(statements: &[Statement<'a>]) -> Self {
-        // No other part has this kernel.
-        let kernel = statements.iter().find(|statement| statement.kind == Kind::Kernel);
-        let suffix = kernel.map(|kernel| Digest::of(kernel.name).short()[..10].to_owned());
+    fn new(statements: &[Statement<'a>], whole: &Symbols) -> Self {
+        let suffix = private_suffix(statements);
         let mut renaming = Self { strings: BTreeMap::new(), functions: BTreeMap::new() };
         let mut taken = BTreeSet::new();
-        for &Statement { head, name, kind, .. } in statements {
-            let is_string = name.starts_with("$str") || name.starts_with("__unnamed");
-            if kind == Kind::Variable && is_string {
+        for statement in statements {
+            let Statement { head, name, kind, .. } = *statement;
+            if is_string(statement) && !whole.variables.iter().any(|own| own == name) {
                 let content = Digest::of(head.replacen(name, "", 1)).short();
                 let mut new = format!("$str${}{content}", u8::from(is_a_value(name, statements)));
                 // Two objects with equal content still have two addresses.
@@ -152,7 +176,7 @@ impl<'a> Renaming<'a> {
                 && kind == Kind::Function
                 && !has_address_taken(name, statements)
             {
-                renaming.functions.insert(name, format!("{name}${suffix}"));
+                renaming.functions.insert(name, format!("{name}{suffix}"));
             }
         }
         renaming
@@ -179,6 +203,20 @@ impl<'a> Renaming<'a> {
         }
         edits
     }
+}
+
+/// What is added to the names of the functions that only this part calls.
+pub(super) fn private_suffix(part: &[Statement<'_>]) -> Option<String> {
+    // No other part has this kernel.
+    let kernel = part.iter().find(|statement| statement.kind == Kind::Kernel)?;
+    Some(format!("${}", &Digest::of(kernel.name).short()[..SUFFIX_DIGITS]))
+}
+
+/// Whether it is a literal, which cicc names by counting: `$str`, `$str$1` or `__unnamed_1`.
+fn is_string(statement: &Statement<'_>) -> bool {
+    let stem = statement.name.trim_end_matches(|c: char| c.is_ascii_digit());
+    let is_data = statement.kind == Kind::Variable && !statement.is_shared_variable();
+    is_data && (statement.name == "$str" || matches!(stem, "$str$" | "__unnamed_"))
 }
 
 /// Whether the word at `range` is the target in `call.uni (result), target, (arguments);`.
@@ -258,7 +296,8 @@ mod tests {
         let module =
             |part: &&[String]| format!(".version 9.0\n.address_size 64\n{}", part.concat());
         let kernels = kernels.iter().map(|name| name.to_string()).collect();
-        merge(&Vec::from_iter(parts.iter().map(module)), &Symbols { kernels, variables: vec![] })
+        let whole = Symbols { kernels, variables: vec![] };
+        merge(&Vec::from_iter(parts.iter().map(module)), &whole, &Attributes::Shown)
     }
 
     #[test]
@@ -296,6 +335,28 @@ mod tests {
         assert_eq!(text.matches(".func f(").count(), 1);
         let refusal = merged(&[&first, &part("b", "trap;")], &["a", "b"]).unwrap_err();
         assert_eq!(refusal, "its parts disagree about f");
+    }
+
+    #[test]
+    fn dynamic_shared_arrays_must_have_one_alignment() {
+        let part = |own: &str, alignment: u32| {
+            [
+                format!(".extern .shared .align {alignment} .b8 {own}_array[];\n"),
+                kernel(own, "ret;"),
+            ]
+        };
+        assert!(merged(&[&part("a", 16), &part("b", 16)], &["a", "b"]).is_ok());
+        let refusal = merged(&[&part("a", 16), &part("b", 128)], &["a", "b"]).unwrap_err();
+        assert_eq!(refusal, "its `extern __shared__` arrays differ in alignment");
+    }
+
+    #[test]
+    fn only_ciccs_own_names_are_taken_for_strings() {
+        let names = ["$str", "$str$2", "__unnamed_1", "$strange", "__unnamed_one"];
+        let part = names.map(|name| format!(".global .align 1 .b8 {name}[1];\n"));
+        let text = merged(&[&part, &[kernel("k", "ret;")]], &["k"]).unwrap();
+        let is_kept = |name| text.contains(&format!(" {name}["));
+        assert_eq!(names.map(is_kept), [false, false, false, true, true]);
     }
 
     #[test]

@@ -10,12 +10,14 @@
 mod accept;
 mod aliases;
 mod assemble;
+mod attributes;
 mod bare;
 mod bodies;
 mod code;
 mod compile;
 mod cut;
 mod deal;
+mod directives;
 mod host;
 mod instances;
 mod join;

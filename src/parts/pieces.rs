@@ -1,8 +1,8 @@
 //! Cuts a merged module into pieces, which ptxas can assemble one by one.
 
-use super::merge::NEXT_PART;
+use super::merge::{NEXT_PART, private_suffix};
 use crate::device::ptx::statements::{CiccModule, Kind, Statement};
-use crate::sys::text::contains;
+use crate::sys::text::{contains, find};
 
 /// Whether this PTX was merged from parts.
 pub(super) fn is_merged(ptx: &str) -> bool {
@@ -17,28 +17,32 @@ pub(super) fn pieces(merged: &str) -> Option<Vec<String>> {
     let mut common = header.to_owned();
     let mut shared = Vec::new();
     let mut parts: Vec<String> = Vec::new();
-    for statement in &statements {
-        if contains(statement.text, NEXT_PART) {
-            parts.push(String::new());
+    for part in statements.chunk_by(|_, next| !contains(next.text, NEXT_PART)) {
+        let suffix = private_suffix(part);
+        let is_private = |name: &str| suffix.as_ref().is_some_and(|suffix| name.ends_with(suffix));
+        let mut code = String::new();
+        for statement in part {
+            match statement.kind {
+                Kind::Variable if statement.is_shared_variable() => shared.push(statement),
+                Kind::Variable if is_plain_data(statement) => {
+                    common += &format!("{}\n", statement.head);
+                }
+                Kind::Kernel => code += statement.text,
+                Kind::Function | Kind::Prototype if is_private(statement.name) => {
+                    code += statement.text;
+                }
+                _ => return None,
+            }
         }
-        if statement.is_shared_variable() {
-            shared.push(statement);
-        } else if is_plain_data(statement) {
-            common += &format!("{}\n", statement.head);
-        } else if belongs_to_one_part(statement) {
-            parts.last_mut()?.push_str(statement.text);
-        } else {
-            return None;
-        }
+        parts.extend(suffix.is_some().then_some(code));
     }
-    parts.retain(|part| contains(part, ".entry "));
 
     let mut pieces = Vec::new();
     for part in &parts {
         let mut piece = common.clone();
         for variable in &shared {
             // Whether any kernel has dynamic shared memory decides how every kernel's is aligned.
-            if variable.head.starts_with(".extern") || contains(part, variable.name) {
+            if variable.is_dynamic_shared_memory() || contains(part, variable.name) {
                 piece += &format!("{}\n", variable.head);
             }
         }
@@ -47,15 +51,34 @@ pub(super) fn pieces(merged: &str) -> Option<Vec<String>> {
     Some(pieces)
 }
 
-/// Whether it is a variable whose value holds no address, and that the driver does not move.
+/// Whether a variable's value holds no address, and the driver does not move it.
 fn is_plain_data(statement: &Statement<'_>) -> bool {
     let (declaration, value) = statement.head.split_once('=').unwrap_or((statement.head, ""));
     // An address is `generic(name)`, or a function's name, which has a prototype.
-    statement.kind == Kind::Variable && !contains(value, "(") && !contains(declaration, ".managed")
+    !contains(value, "(") && !contains(declaration, ".managed")
 }
 
-/// Merging put a `$` in the name of each function that only one part calls.
-fn belongs_to_one_part(statement: &Statement<'_>) -> bool {
-    statement.kind == Kind::Kernel
-        || (statement.kind != Kind::Variable && contains(statement.name, "$"))
+/// The names of the variables that every piece has.
+pub(super) fn common_variables(merged: &str) -> Vec<&str> {
+    let end = find(merged.as_bytes(), NEXT_PART.as_bytes()).map_or(0, |at| at + 1);
+    let statements = CiccModule::parse(&merged[..end]).map(|module| module.statements);
+    statements.into_iter().flatten().map(|statement| statement.name).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sys::digest::Digest;
+
+    #[test]
+    fn a_function_goes_into_a_piece_only_if_merging_made_it_that_parts_own() {
+        let count = |function: &str| {
+            let code = |head: &str| format!("{head}(\n)\n{{\nret;\n}}\n");
+            let parts = [code(&format!(".func {function}")) + &code(".entry a"), code(".entry b")];
+            let text = format!(".version 9.0\n.address_size 64\n{NEXT_PART}");
+            pieces(&(text + &parts.join(NEXT_PART))).map(|pieces| pieces.len())
+        };
+        let own = |kernel: &str| format!("big$fn${}", &Digest::of(kernel).short()[..10]);
+        assert_eq!([&own("a"), &own("b"), "big$fn"].map(count), [Some(2), None, None]);
+    }
 }

@@ -1,6 +1,6 @@
 //! Splits the PTX that cicc writes into its top-level statements.
 
-use super::words::positions_of;
+use super::words::{is_symbol_byte, positions_of};
 use crate::sys::text::{after_each, contains, find};
 
 /// A top-level statement, with the comments before it.
@@ -61,14 +61,43 @@ impl<'a> CiccModule<'a> {
     }
 }
 
-impl Statement<'_> {
+impl<'a> Statement<'a> {
     /// Where in its text its own name is declared.
     pub fn name_position(&self) -> usize {
         self.name.as_ptr() as usize - self.text.as_ptr() as usize
     }
 
+    /// A kernel's lines between its parameters and its body, such as `.maxnreg 32`.
+    pub fn directives(&self) -> &'a str {
+        let rest = &self.text[self.name_position()..];
+        let signature = &rest[..find(rest.as_bytes(), b"\n{\n").unwrap_or(0)];
+        signature.split_once(')').map_or("", |(_, directives)| directives.trim())
+    }
+
+    /// The directives that start a parameter, a line or a statement after its name, in no order.
+    pub fn inner_directives(&self) -> Vec<&'a str> {
+        let text = &self.text[self.name_position()..];
+        let mut found = Vec::new();
+        // Nearly every dot is inside an opcode, and these searches pass over those.
+        for start in ["\t.", " .", "\n.", ";.", "{.", "}.", ":.", "/."] {
+            for rest in after_each(text.as_bytes(), start.as_bytes()) {
+                let dot = text.len() - rest.len() - 1;
+                let before = text[..dot].trim_end_matches([' ', '\t']);
+                if before.ends_with(['\n', ';', '{', '}', ':']) || before.ends_with("*/") {
+                    let length = rest.iter().take_while(|&&byte| is_symbol_byte(byte)).count();
+                    found.push(&text[dot..=dot + length]);
+                }
+            }
+        }
+        found
+    }
+
     pub fn is_shared_variable(&self) -> bool {
         self.kind == Kind::Variable && contains(self.head, ".shared ")
+    }
+
+    pub fn is_dynamic_shared_memory(&self) -> bool {
+        self.is_shared_variable() && self.head.starts_with(".extern")
     }
 
     /// Whether it uses a name that it does not declare itself.

@@ -2,6 +2,18 @@
 
 use crate::sys::text::after_each;
 
+/// In a module that was merged from parts, a function that only one part calls has a `$` and this
+/// many hexadecimal digits after its name.
+pub const SUFFIX_DIGITS: usize = 10;
+
+/// A function's name as it was before merging.
+pub fn without_part_suffix(name: &str) -> &str {
+    let is_suffix = |digits: &str| {
+        digits.len() == SUFFIX_DIGITS && digits.bytes().all(|byte| byte.is_ascii_hexdigit())
+    };
+    name.rsplit_once('$').filter(|(_, digits)| is_suffix(digits)).map_or(name, |(name, _)| name)
+}
+
 /// Whether it can be in a name, a register's included.
 pub fn is_name_byte(byte: u8) -> bool {
     byte == b'%' || is_symbol_byte(byte)

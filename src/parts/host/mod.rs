@@ -7,16 +7,15 @@
 //!
 //! If a step fails, or has a warning, which would lack its true line, nvcc's own steps run.
 
-mod tasks;
+pub(super) mod tasks;
 mod texts;
 
 use self::tasks::{Rewrite, Rewriting};
-use super::compile::{HOST_FILE, STUB_FILE};
 use super::original::{Original, followed, read_text, set_option};
 use super::{REVIEW, UNKNOWN_COST};
 use crate::engine::graph::{Folder, Step};
 use crate::nvcc::dryrun::value;
-use crate::nvcc::lower::{ID_FILE, MAKE_ID};
+use crate::nvcc::lower::{HOST_FILE, ID_FILE, MAKE_ID, STUB_FILE};
 use crate::nvcc::steps::{Tool, ToolSteps};
 
 /// With host flags that start so, an object holds lines, or is not made from assembly.
@@ -75,7 +74,7 @@ impl Host {
     /// of cicc's host stub.
     pub fn first_steps(self, stub: String, folder: &Folder) -> Vec<Step> {
         let text = self.cudafe.preprocessed().clone();
-        let bare_text = self.rewrite(Rewriting::BareText, vec![text], self.cudafe.file("ii"));
+        let bare_text = self.rewrite(Rewriting::BareHostText, vec![text], self.cudafe.file("ii"));
         let bare_stub = self.rewrite(Rewriting::BareStub, vec![stub], self.bare_stub());
         let front_end = self.front_end(folder);
         let inputs = vec![self.cudafe.file("cpp")];

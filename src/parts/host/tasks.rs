@@ -7,9 +7,11 @@ use crate::error::Result;
 
 /// Each makes one text from others. A check's text is its refusal, or empty.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Rewriting {
+pub(in crate::parts) enum Rewriting {
     /// From the preprocessed text.
     BareText,
+    /// From the same, for the host.
+    BareHostText,
     /// From the stub.
     BareStub,
     /// From cudafe++'s output.
@@ -21,7 +23,7 @@ pub(super) enum Rewriting {
 }
 
 #[derive(Debug)]
-pub(super) struct Rewrite {
+pub(in crate::parts) struct Rewrite {
     pub rewriting: Rewriting,
     pub inputs: Vec<String>,
     pub output: String,
@@ -30,7 +32,8 @@ pub(super) struct Rewrite {
 impl Task for Rewrite {
     fn name(&self) -> &'static str {
         match self.rewriting {
-            Rewriting::BareText => "bare-host-text",
+            Rewriting::BareText => "bare-text",
+            Rewriting::BareHostText => "bare-host-text",
             Rewriting::BareStub => "bare-stub",
             Rewriting::CheckBlanks => "check-blanks",
             Rewriting::CheckFatbin => "check-fatbin",
@@ -50,6 +53,7 @@ impl Task for Rewrite {
         let input = |index: usize| read_text(folder, &self.inputs[index]);
         let text = match self.rewriting {
             Rewriting::BareText => texts::without_device_bodies(&input(0)?),
+            Rewriting::BareHostText => texts::for_the_host(&input(0)?),
             Rewriting::BareStub => texts::bare_stub(&input(0)?),
             Rewriting::CheckBlanks => texts::refusal_of_blanks(&input(0)?).into(),
             Rewriting::CheckFatbin => texts::refusal_of_fatbin(&input(0)?, &input(1)?).into(),

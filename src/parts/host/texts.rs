@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::super::bare::{self, Bare};
+use super::super::bare::{self, Asking, Bare};
 use super::super::bodies::{self, LEFT_OUT, Space};
 use crate::cpp::{self, items, regions};
 use crate::sys::text::{after_each, contains, find};
@@ -14,11 +14,16 @@ const WRAPPER_SECTION: &str = "\".nvFatBinSegment\"";
 /// An error for cudafe++, which so refuses the text.
 const UNFIT: &str = "@";
 
-/// The preprocessed text without the user's lines and the bodies that only a GPU runs.
-pub(super) fn without_device_bodies(preprocessed: &str) -> String {
-    if bare::obstacle(preprocessed).is_some() {
+/// The text for the host's front end.
+pub(super) fn for_the_host(preprocessed: &str) -> String {
+    if bare::obstacle(preprocessed, Asking::Any).is_some() {
         return UNFIT.into();
     }
+    without_device_bodies(preprocessed)
+}
+
+/// The preprocessed text without the user's lines and the bodies that only a GPU runs.
+pub(super) fn without_device_bodies(preprocessed: &str) -> String {
     let bare = Bare::new(preprocessed);
     let tokens = bare.own_tokens();
     let mut bodies = bodies::all(&bare.text, &tokens, &items::all(&tokens));

@@ -15,6 +15,12 @@ const WITHOUT_SYMBOL: [u8; 23] = [
     0x3d, 0x3f, 0x44, 0x45, 0x55, 0x5a, 0x66,
 ];
 
+/// Attributes that are flags or small numbers, which lie in their headers.
+const SMALL: [u8; 17] = [
+    0x04, 0x19, 0x1b, 0x2a, 0x2b, 0x30, 0x35, 0x38, 0x3e, 0x4a, 0x4c, 0x50, 0x54, 0x5b, 0x5f, 0x6b,
+    0x6d,
+];
+
 /// In the `sh_info` of a kernel's code, these bits name its symbol. The rest count its registers.
 const SYMBOL_BITS: u32 = 0xff_ffff;
 
@@ -45,7 +51,9 @@ impl Renumbering<'_, '_> {
         match section.class.base {
             ".strtab" | ".shstrtab" => return Some(()),
             _ if section.is_common() => return Some(()),
-            ".nv.info" | ".nv.info." => self.attributes(&mut data)?,
+            ".nv.info" | ".nv.info." => {
+                self.attributes(&mut data, section.belongs_to_a_kernel())?
+            }
             ".nv.compat" if !joined.data.is_empty() => return compat::add(&mut joined.data, &data),
             ".nv.capmerc.text." => self.capsule(&mut data)?,
             ".debug_frame" => self.frame_entries(&mut data)?,
@@ -83,20 +91,19 @@ impl Renumbering<'_, '_> {
         Some(())
     }
 
-    /// Each attribute has a format, a kind, and then a value or the size of one.
-    fn attributes(&self, mut rest: &mut [u8]) -> Option<()> {
+    /// Each attribute has a format, a kind, and then a value or the size of one. One with no symbol
+    /// is known only in a kernel's own section: elsewhere it would speak for the whole module.
+    fn attributes(&self, mut rest: &mut [u8], are_a_kernels: bool) -> Option<()> {
         while !rest.is_empty() {
-            let format = *take::<u8>(&mut rest)?;
+            let has_own_size = *take::<u8>(&mut rest)? == HAS_OWN_SIZE;
             let kind = *take::<u8>(&mut rest)?;
             let size = take::<U16<LE>>(&mut rest)?.get(LE);
-            if format != HAS_OWN_SIZE {
-                continue;
-            }
-            let mut value = rest.split_off_mut(..usize::from(size))?;
+            let mut value = rest.split_off_mut(..if has_own_size { size.into() } else { 0 })?;
+            let known = if has_own_size { &WITHOUT_SYMBOL[..] } else { &SMALL };
             if WITH_SYMBOL.contains(&kind) {
                 let symbol = take::<U32<LE>>(&mut value)?;
                 symbol.set(LE, self.symbol(symbol.get(LE))?);
-            } else if !WITHOUT_SYMBOL.contains(&kind) {
+            } else if !are_a_kernels || !known.contains(&kind) {
                 return None;
             }
         }

@@ -6,6 +6,7 @@
 mod compat;
 mod contents;
 mod sections;
+mod segments;
 mod symbols;
 mod write;
 
@@ -21,10 +22,16 @@ use self::symbols::{MERCURY_SYMBOLS, SymbolTable};
 /// Each section's number in the joined file, by its name.
 type SectionNumbers<'a> = BTreeMap<&'a str, usize>;
 
-pub(super) fn join(cubins: &[Vec<u8>]) -> Option<Vec<u8>> {
+/// `variables` are those that every cubin was given.
+pub(super) fn join(cubins: &[Vec<u8>], variables: &[&str]) -> Option<Vec<u8>> {
     let parts = cubins.iter().map(|cubin| Part::read(cubin)).collect::<Option<Vec<_>>>()?;
+    let first = parts.first()?;
+    if !parts.iter().all(|part| part.has_format_of(first)) {
+        return None;
+    }
+    let rule = segments::Rule::of(&parts)?;
     let (mut sections, numbers) = lay_out(&parts)?;
-    let table = SymbolTable::new(&parts, &numbers)?;
+    let table = SymbolTable::new(&parts, &numbers, variables)?;
 
     for (part, symbols) in parts.iter().zip(&table.new_numbers) {
         let length = |name: &str| numbers.get(name).map_or(0, |&at| sections[at].data.len() as u64);
@@ -45,10 +52,7 @@ pub(super) fn join(cubins: &[Vec<u8>]) -> Option<Vec<u8>> {
     }
     sections[*numbers.get(".strtab")?].data = table.names.0;
 
-    // The part with the most segments has every kind that the result needs.
-    let model =
-        parts.iter().max_by_key(|part| (part.header.e_phnum.get(LE), part.sections.len()))?;
-    write::file(sections, *numbers.get(".shstrtab")?, model)
+    write::file(sections, *numbers.get(".shstrtab")?, *first.header, &rule)
 }
 
 /// The joined file's sections, still empty but for the common ones.

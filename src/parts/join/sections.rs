@@ -85,13 +85,19 @@ impl Section<'_> {
         COMMON.contains(&self.class.base)
     }
 
+    pub fn belongs_to_a_kernel(&self) -> bool {
+        PER_KERNEL.contains(&self.class.base)
+    }
+
     pub fn has_addresses(&self) -> bool {
         ADDRESSES.contains(&self.class.base)
     }
 
     /// Whether another cubin's section of the same name can go into this one.
     pub fn can_take(&self, other: &Self) -> bool {
-        let is_equal = self.data == other.data && self.memory() == other.memory();
+        let is_equal = self.data == other.data
+            && self.memory() == other.memory()
+            && self.alignment() == other.alignment();
         REBUILT.contains(&self.class.base) || self.has_addresses() || (self.is_common() && is_equal)
     }
 
@@ -135,6 +141,15 @@ impl<'a> Part<'a> {
             sections.push(Section { name, class, header, data, overlays });
         }
         Some(Self { bytes, header, sections })
+    }
+
+    /// Whether both are for one target, in one layout.
+    pub fn has_format_of(&self, other: &Self) -> bool {
+        let format = |header: &FileHeader64<LE>| {
+            let kind = (header.e_type(LE), header.e_version(LE), header.e_flags(LE));
+            (object::bytes_of(header)[..size_of_val(&header.e_ident)].to_vec(), kind)
+        };
+        format(self.header) == format(other.header)
     }
 
     pub fn data_of(&self, name: &str) -> Option<&[u8]> {

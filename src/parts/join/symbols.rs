@@ -1,6 +1,6 @@
 //! One symbol table for all parts.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::CStr;
 
 use object::LittleEndian as LE;
@@ -8,12 +8,16 @@ use object::elf::{STB_LOCAL, STT_SECTION, Sym64, SymbolSection};
 use object::pod::slice_from_all_bytes;
 
 use super::SectionNumbers;
-use super::sections::{Names, Part};
+use super::sections::{Names, Part, Section};
 
 /// A part's symbols' numbers in the joined table, by their old ones.
 pub(super) type SymbolNumbers = BTreeMap<u32, u32>;
 
 pub(super) const MERCURY_SYMBOLS: &str = ".nv.merc.symtab";
+
+/// The symbols that ptxas adds to every module, for the shared memory that the driver reserves.
+const RESERVED: [&str; 4] =
+    ["", ".nv.reservedSmem.offset0", ".nv.reservedSmem.cap", "__nv_reservedSMEM_offset_0_alias"];
 
 pub(super) struct SymbolTable {
     pub symbols: Vec<Sym64<LE>>,
@@ -28,7 +32,15 @@ pub(super) struct SymbolTable {
 }
 
 impl SymbolTable {
-    pub fn new(parts: &[Part<'_>], sections: &SectionNumbers<'_>) -> Option<Self> {
+    pub fn new(
+        parts: &[Part<'_>],
+        sections: &SectionNumbers<'_>,
+        variables: &[&str],
+    ) -> Option<Self> {
+        let variables = BTreeSet::from_iter(variables.iter().chain(&RESERVED).copied());
+        for part in parts {
+            check_symbols(part, &variables)?;
+        }
         let mut table = Self {
             symbols: Vec::new(),
             twins: Vec::new(),
@@ -103,16 +115,35 @@ impl SymbolTable {
     }
 }
 
+/// Symbols of one name become one. So each must lie in a kernel's own section, or be `common`.
+fn check_symbols(part: &Part<'_>, common: &BTreeSet<&str>) -> Option<()> {
+    for symbol in slice_from_all_bytes::<Sym64<LE>>(part.data_of(".symtab")?).ok()? {
+        let is_known = symbol.st_type() == STT_SECTION
+            || section_of(symbol, part)?.belongs_to_a_kernel()
+            || common.contains(name_of(symbol, part)?);
+        if !is_known {
+            return None;
+        }
+    }
+    Some(())
+}
+
+fn name_of<'p>(symbol: &Sym64<LE>, part: &'p Part<'_>) -> Option<&'p str> {
+    let name = part.data_of(".strtab")?.get(symbol.st_name.get(LE) as usize..)?;
+    CStr::from_bytes_until_nul(name).ok()?.to_str().ok()
+}
+
+fn section_of<'p, 'a>(symbol: &Sym64<LE>, part: &'p Part<'a>) -> Option<&'p Section<'a>> {
+    part.sections.get(usize::from(symbol.st_shndx.get(LE).0))
+}
+
 /// A symbol's name, and the new number of its section.
 fn describe<'p>(
     symbol: &Sym64<LE>,
     part: &'p Part<'_>,
     sections: &SectionNumbers<'_>,
 ) -> Option<(&'p str, usize)> {
-    let name = part.data_of(".strtab")?.get(symbol.st_name.get(LE) as usize..)?;
-    let name = CStr::from_bytes_until_nul(name).ok()?.to_str().ok()?;
-    let section = part.sections.get(usize::from(symbol.st_shndx.get(LE).0))?;
-    Some((name, sections[section.name]))
+    Some((name_of(symbol, part)?, sections[section_of(symbol, part)?.name]))
 }
 
 /// Whether two symbols have one type, visibility, value and size.
@@ -139,7 +170,7 @@ mod tests {
 
     #[test]
     fn parts_share_a_symbol_only_if_it_is_the_same_in_each() {
-        let mut table = SymbolTable::new(&[], &SectionNumbers::new()).unwrap();
+        let mut table = SymbolTable::new(&[], &SectionNumbers::new(), &[]).unwrap();
         let symbol = Sym64::<LE>::default();
         assert_eq!(table.add(symbol, "a", 1), Some(0));
         assert_eq!(table.add(symbol, "a", 2), Some(1));

@@ -1,19 +1,20 @@
 //! Writes the joined sections as an ELF file: header, contents, section table, segment table.
 
 use object::LittleEndian as LE;
-use object::elf::{PF_W, PF_X, PT_LOAD, ProgramHeader64, SHN_LORESERVE, SymbolSection};
-use object::read::elf::{FileHeader, ProgramHeader};
+use object::elf::{FileHeader64, SHN_LORESERVE, SymbolSection};
 
-use super::sections::{Names, Part, Section};
+use super::sections::{Names, Section};
+use super::segments;
 
 const TABLE_ALIGNMENT: usize = 8;
 
-/// The file, with the header and the kinds of segment that `model` has. The section with the
-/// number `names_section` gets the names of all.
+/// The file, with a piece's `header`. The section with the number `names_section` gets the names
+/// of all.
 pub(super) fn file(
     mut sections: Vec<Section<'_>>,
     names_section: usize,
-    model: &Part<'_>,
+    mut header: FileHeader64<LE>,
+    rule: &segments::Rule,
 ) -> Option<Vec<u8>> {
     // More sections than this need ELF's extended numbering.
     let count = u16::try_from(sections.len()).ok().filter(|&count| count < SHN_LORESERVE)?;
@@ -23,7 +24,6 @@ pub(super) fn file(
     }
     sections[names_section].data = names.0;
 
-    let mut header = *model.header;
     let mut file = vec![0; size_of_val(&header)];
     for index in 1..sections.len() {
         let (earlier, [section, ..]) = sections.split_at_mut(index) else { return None };
@@ -46,61 +46,11 @@ pub(super) fn file(
         file.extend_from_slice(object::bytes_of(&section.header));
     }
 
+    let segments = rule.headers(&sections, file.len() as u64);
     header.e_phoff.set(LE, file.len() as u64);
-    for &(mut segment) in model.header.program_headers(LE, model.bytes).ok()? {
-        let is_the_table =
-            segment.p_type(LE) != PT_LOAD || segment.p_offset(LE) == model.header.e_phoff(LE);
-        let is_memory = segment.p_flags(LE).contains(PF_W) && !segment.p_flags(LE).contains(PF_X);
-        if is_the_table {
-            segment.p_offset = header.e_phoff;
-        } else if is_memory {
-            cover_memory(&mut segment, &sections)?;
-        } else {
-            cover_stored(&mut segment, &sections, model)?;
-        }
-        file.extend_from_slice(object::bytes_of(&segment));
-    }
+    header.e_phnum.set(LE, segments.len() as u16);
+    file.extend_from_slice(object::bytes_of_slice(&segments));
 
     file[..size_of_val(&header)].copy_from_slice(object::bytes_of(&header));
     Some(file)
-}
-
-/// Makes a segment span the variables' values, and then the sections that take no room in the
-/// file, such as shared memory.
-fn cover_memory(segment: &mut ProgramHeader64<LE>, sections: &[Section<'_>]) -> Option<()> {
-    let values = sections.iter().find(|section| section.name == ".nv.global.init");
-    let first = values.or_else(|| sections.iter().find(|section| section.memory().is_some()))?;
-    let after_values = sections.iter().find(|section| section.memory().is_some());
-    let stored = after_values
-        .map_or(first.data.len() as u64, |next| next.offset().saturating_sub(first.offset()));
-    let mut size = stored;
-    for section in sections {
-        if let Some(memory) = section.memory() {
-            size = size.next_multiple_of(section.alignment()) + memory;
-        }
-    }
-    segment.p_offset.set(LE, first.offset());
-    segment.p_filesz.set(LE, stored);
-    segment.p_memsz.set(LE, size);
-    Some(())
-}
-
-/// Makes a segment span every section of the classes that it holds in the model.
-fn cover_stored(
-    segment: &mut ProgramHeader64<LE>,
-    sections: &[Section<'_>],
-    model: &Part<'_>,
-) -> Option<()> {
-    let (start, length) = segment.file_range(LE);
-    let held = model.sections.iter().filter(|old| (start..start + length).contains(&old.offset()));
-    let classes = Vec::from_iter(held.filter(|old| old.overlays.is_none()).map(|old| old.class));
-    let is_member =
-        |section: &&Section<'_>| !section.data.is_empty() && classes.contains(&section.class);
-    let first = sections.iter().find(is_member)?;
-    let last = sections.iter().rfind(is_member)?;
-    let size = last.offset() + last.data.len() as u64 - first.offset();
-    segment.p_offset.set(LE, first.offset());
-    segment.p_filesz.set(LE, size);
-    segment.p_memsz.set(LE, size);
-    Some(())
 }
