@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 CUDA: ctypes.CDLL = ctypes.CDLL("libcuda.so.1")
+DYNAMIC_SHARED_BYTES: int = 1024
 START: bytes = struct.pack("256f", *(index % 11 + 0.5 for index in range(256)))
 
 
@@ -40,7 +41,7 @@ def results(fatbin: Path, array: ctypes.c_uint64) -> list[tuple[bytes, bytes]]:
     arguments = (ctypes.c_void_p * 1)(ctypes.addressof(array))
     after = []
     for name, kernel in sorted(kernels(module).items()):
-        call("cuLaunchKernel", kernel, 1, 1, 1, 1, 1, 1, 0, None, arguments, None)
+        call("cuLaunchKernel", kernel, 1, 1, 1, 1, 1, 1, DYNAMIC_SHARED_BYTES, None, arguments, None)
         values = ctypes.create_string_buffer(len(START))
         call("cuMemcpyDtoH_v2", values, array, ctypes.c_size_t(len(START)))
         after.append((name, values.raw))

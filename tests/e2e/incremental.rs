@@ -2,7 +2,9 @@
 
 mod features;
 mod meaning;
+mod ordinary;
 mod reach;
+mod traps;
 
 use std::collections::BTreeSet;
 

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use object::read::elf::{ElfFile64, ProgramHeader, SectionHeader};
+use object::read::elf::{ElfFile64, SectionHeader};
 use object::{LittleEndian as LE, Object, ObjectSection, SectionIndex};
 
+use crate::support::segments::segments;
 use crate::support::*;
 
 /// These share variables, and the second has another class of instructions than the rest. The
@@ -102,10 +103,43 @@ impl Cubin<'_> {
             entries.push(format!("{link} {:?} {}", section.flags(), section.align()));
             all.insert(name, entries);
         }
-        let kinds = self.0.elf_program_headers().iter().map(|one| format!("{:?}", one.p_flags(LE)));
-        all.insert("segments", kinds.collect());
+        all.insert("segments", segments(self.0.data()));
         all
     }
+}
+
+/// Each kernel has a part to itself, and each part has a kind of section that the other lacks.
+const UNLIKE: &str = r#"#define HEAVY _Pragma("unroll 1000000") for (int i = 0; i < 1000000; ++i) {}
+    __global__ void __launch_bounds__(128, 2) bounded(int *p) {
+        HEAVY __shared__ int s[128]; s[threadIdx.x] = *p; __syncthreads(); *p = s[p[2]];
+    }
+    #define CASES(n) case n: p[n + 1] = p[7] * (n + 3); break; case n + 1: p[20 + n] ^= p[n] / 3; break;
+    __global__ void jump(int *p) { HEAVY switch (*p) { CASES(0) CASES(2) CASES(4) CASES(6) } }"#;
+
+/// Returns the names of the sections.
+fn compare_with_ptxas(sandbox: &Sandbox, release: &str, arch: &str) -> Vec<String> {
+    let built = sandbox.cuda(release).compile(arch, &["k.cu", "--incremental"]);
+    let steps = built.json()["builds"][0]["steps"].as_array().unwrap().clone();
+    let is_joined = steps.iter().all(|step| step["tool"] != "ptxas" || !step["part"].is_null());
+    assert!(is_joined, "{release}, {arch}");
+
+    let folder = format!("{release}-{arch}");
+    sandbox.cli(&["inspect", "out/k.fatbin", "--extract", &folder]).ok();
+    let image = |kind: &str| {
+        let mut all = files(&sandbox.path(&folder)).into_iter();
+        all.find(|file| file.extension().unwrap() == kind).unwrap().display().to_string()
+    };
+    let ptxas = toolkit(release).tool("ptxas").unwrap();
+    sandbox.run(ptxas, &[&format!("-arch=sm_{arch}"), &image("ptx"), "-o", "whole.cubin"]).ok();
+
+    let bytes = [sandbox.read("whole.cubin"), sandbox.read(image("cubin"))];
+    let cubins = bytes.each_ref().map(|bytes| Cubin(ElfFile64::parse(&bytes[..]).unwrap()));
+    let [whole, joined] = cubins.each_ref().map(Cubin::contents);
+    assert!(whole.keys().eq(joined.keys()), "{release}, {arch}");
+    for (name, entries) in &whole {
+        assert_eq!(&joined[name], entries, "{release}, {arch}: {name}");
+    }
+    whole.into_keys().map(String::from).collect()
 }
 
 #[test]
@@ -121,26 +155,16 @@ fn a_joined_cubin_has_every_section_of_the_whole_modules() {
         ("13.5", "100"),
         ("13.5", "120"),
     ] {
-        let built = sandbox.cuda(release).compile(arch, &["k.cu", "--incremental"]);
-        let steps = built.json()["builds"][0]["steps"].as_array().unwrap().clone();
-        let is_joined = steps.iter().all(|step| step["tool"] != "ptxas" || !step["part"].is_null());
-        assert!(is_joined, "{release}, {arch}");
+        assert!(compare_with_ptxas(&sandbox, release, arch).len() > 100);
+    }
+}
 
-        let folder = format!("{release}-{arch}");
-        sandbox.cli(&["inspect", "out/k.fatbin", "--extract", &folder]).ok();
-        let image = |kind: &str| {
-            let mut all = files(&sandbox.path(&folder)).into_iter();
-            all.find(|file| file.extension().unwrap() == kind).unwrap().display().to_string()
-        };
-        let ptxas = toolkit(release).tool("ptxas").unwrap();
-        sandbox.run(ptxas, &[&format!("-arch=sm_{arch}"), &image("ptx"), "-o", "whole.cubin"]).ok();
-
-        let bytes = [sandbox.read("whole.cubin"), sandbox.read(image("cubin"))];
-        let cubins = bytes.each_ref().map(|bytes| Cubin(ElfFile64::parse(&bytes[..]).unwrap()));
-        let [whole, joined] = cubins.each_ref().map(Cubin::contents);
-        assert!(whole.len() > 100 && whole.keys().eq(joined.keys()), "{release}, {arch}");
-        for (name, entries) in &whole {
-            assert_eq!(&joined[name], entries, "{release}, {arch}: {name}");
-        }
+#[test]
+fn parts_with_different_sections_are_joined_into_ptxass_segments() {
+    let sandbox = Sandbox::new("parts-segments");
+    sandbox.write("k.cu", UNLIKE);
+    for (release, arch) in [("13.0", "80"), ("13.5", "89"), ("12.2", "90"), ("13.0", "90")] {
+        let sections = compare_with_ptxas(&sandbox, release, arch);
+        assert!(sections.contains(&".nv.constant2._Z4jumpPi".into()), "{sections:?}");
     }
 }

@@ -59,3 +59,16 @@ fn at_least_99_percent_of_kernels_keep_their_code() {
         assert!(all > 70 && same * 100 >= all * 99, "{release}: {same} of {all}");
     }
 }
+
+#[test]
+fn a_toolkit_header_that_asks_for_its_callers_line_gets_the_true_one() {
+    let sandbox = Sandbox::new("parts-source-location");
+    let source = "#include <cuda_runtime_api.h>\n#include <cuda/std/__exception/cuda_error.h>\n\n\
+        __global__ void k() {}\n\
+        int main() { __builtin_puts(cuda::cuda_error(cudaErrorInvalidValue, \"failed\").what()); }";
+    let args = ["k.cu", "--output=static-lib", "--incremental"];
+    sandbox.cuda("13.5").write("k.cu", source).compile("80", &args).ok();
+    let runtime = toolkit("13.5").root().join("lib/libcudart_static.a");
+    sandbox.run("c++", &["out/libkernels.a", runtime.to_str().unwrap(), "-ldl", "-lrt"]).ok();
+    sandbox.run(sandbox.path("a.out"), &[]).ok().says(&["k.cu:5"]);
+}

@@ -4,6 +4,7 @@
 
 mod machine;
 mod runtime;
+pub mod segments;
 mod target_folder;
 #[cfg(unix)]
 mod unix;

@@ -3,7 +3,10 @@
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::features::{Expect, Feature, File, ORDINARY, TRAPS, compose};
+use super::features::{Expect, Feature, File, compose};
+use super::ordinary::ORDINARY;
+use super::traps::TRAPS;
+use crate::support::segments::segments;
 use crate::support::*;
 
 /// Compiles `file` to `whole.fatbin` and to `parts.fatbin`. Returns why the second was compiled
@@ -44,6 +47,20 @@ fn what_the_cutter_misreads_is_compiled_whole() {
             }
         }
     }
+}
+
+#[test]
+fn an_edit_to_an_attribute_alone_reaches_the_cubin_and_diff_sees_it() {
+    let sandbox = Sandbox::new("parts-attributes");
+    let source = "template <class T> __global__ void k(T *p) { *p = 1; }
+        template __global__ void __cluster_dims__(2, 1, 1) k<float>(float *);
+        __global__ void __cluster_dims__(2, 1, 1) plain() {}";
+    for (folder, size) in [("two", "(2,"), ("four", "(4,")] {
+        sandbox.write("k.cu", source.replace("(2,", size));
+        sandbox.compile("90-real", &["k.cu", "--incremental"]).ok();
+        std::fs::rename(sandbox.path("out"), sandbox.path(folder)).unwrap();
+    }
+    sandbox.cli(&["diff", "two/k.fatbin", "four/k.fatbin"]).ok().says(&["2 changed"]);
 }
 
 #[test]
@@ -151,6 +168,13 @@ fn compare_random_file(sandbox: &Sandbox, mut random: fastrand::Rng) -> bool {
     }
     if features.iter().all(|feature| feature.expect == Expect::SameCode) {
         assert_same_code(sandbox);
+    }
+    let [whole, parts] = ["whole", "parts"].map(|way| {
+        sandbox.cli(&["inspect", &format!("{way}.fatbin"), "--extract", way]).ok();
+        Vec::from_iter(files(&sandbox.path(way)).iter().map(|cubin| sandbox.read(cubin)))
+    });
+    for (whole, parts) in whole.iter().zip(&parts) {
+        assert_eq!(segments(parts), segments(whole));
     }
     true
 }
