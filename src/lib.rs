@@ -48,6 +48,7 @@ mod cpp;
 mod device;
 mod engine;
 mod error;
+mod host_object;
 mod interface;
 mod pipeline;
 // Its listings are parts of users' crates, so they cannot run as doctests.
