@@ -49,7 +49,7 @@ pub enum Family {
 
 /// cc, set up to answer questions only. It reads these variables itself.
 pub(crate) fn cc(platform: &Platform, env: &Env) -> cc::Build {
-    for tool in ["CXX", "CXXFLAGS", "AR", "ARFLAGS"] {
+    for tool in ["CXX", "CXXFLAGS", "CPPFLAGS"] {
         for name in &variables(tool, platform) {
             env.track(name);
         }
@@ -60,6 +60,7 @@ pub(crate) fn cc(platform: &Platform, env: &Env) -> cc::Build {
     let host = env.untracked_text("HOST").filter(|_| env.untracked("OUT_DIR").is_some());
     let mut build = cc::Build::new();
     build.cpp(true).target(&platform.triple).host(&host.unwrap_or(Platform::host().triple));
+    // cc adds a flag whether warnings are on or off. `users_flags` drops it again.
     build.opt_level(0).debug(false).warnings(false).extra_warnings(false).no_default_flags(true);
     build
         .inherit_rustflags(false)
@@ -67,6 +68,15 @@ pub(crate) fn cc(platform: &Platform, env: &Env) -> cc::Build {
         .cargo_metadata(false)
         .cargo_warnings(false);
     build
+}
+
+/// The flags from `CXX`, `CXXFLAGS` and `CPPFLAGS`, without the one by which cc turns all warnings off.
+fn users_flags(tool: &cc::Tool) -> Vec<String> {
+    let mut flags = Vec::from_iter(tool.args().iter().map(|flag| flag.to_string_lossy().into()));
+    if let Some(at) = flags.iter().position(|flag| flag == "-w" || flag == "-W0") {
+        flags.remove(at);
+    }
+    flags
 }
 
 fn variables(tool: &str, platform: &Platform) -> [String; 5] {
@@ -156,7 +166,7 @@ impl HostCompiler {
             major: None,
             note: None,
             is_named_to_nvcc,
-            flags: tool.args().iter().map(|flag| flag.to_string_lossy().into_owned()).collect(),
+            flags: users_flags(&tool),
             env: tool.get_envs().map(|(name, value)| (name.into(), value.into())).collect(),
         };
         Ok((found, variable))
