@@ -208,7 +208,19 @@ impl Compiler<'_> {
         let file = made.file.clone();
         let (inventory, checker) = verify::artifact(&file, &name, &made.asked, toolkit, env)?;
         let kernels = kernels::read(&file);
-        Ok(Verified { group, module, name, product, file, kernels, inventory, checker })
+        let host_symbols =
+            Verified::read_symbols(group, &file).map_err(|error| error.within(&name))?;
+        Ok(Verified {
+            group,
+            module,
+            name,
+            product,
+            file,
+            kernels,
+            inventory,
+            checker,
+            host_symbols,
+        })
     }
 }
 

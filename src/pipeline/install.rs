@@ -1,17 +1,18 @@
 //! Moves verified files to their places. A file whose content is the same is left untouched.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+use super::namespace;
 use super::planning::Planned;
 use super::report::{Artifact, ImageSize, PartialKernel, Restricted};
-use super::request::Request;
 use super::verified::Verified;
 use super::verify::Checker;
 use crate::arch::{Arch, ImageKind, tables};
 use crate::device::fatbin::{Image, Inventory, sizes_by_target};
 use crate::error::{Error, IoContext, Result};
+use crate::host_object::{self, archive};
 use crate::interface::Interfaces;
 use crate::nvcc::kernels::KernelsByTarget;
 use crate::plan::link::archive_name;
@@ -19,9 +20,7 @@ use crate::plan::{GroupPlan, ModulePlan, Product};
 use crate::prebuilt::library::DEVICE_LINK;
 use crate::settings::Output;
 use crate::sys::digest::Digest;
-use crate::sys::files::replace;
-use crate::sys::process;
-use crate::toolkit::host;
+use crate::sys::files::{replace, write_if_changed};
 
 /// Where a build writes.
 pub(crate) struct Destination<'a> {
@@ -66,6 +65,10 @@ pub(super) fn all(
     files: &[Verified<'_>],
     scratch: &Path,
 ) -> Result<(Vec<Artifact>, Vec<GroupOutput>)> {
+    let suffixes = match destination.naming {
+        Naming::Flat => BTreeMap::new(),
+        Naming::ByGroup { package } => namespace::suffixes(&planned.request, package, files)?,
+    };
     let mut artifacts = Vec::new();
     let mut outputs = Vec::new();
     for group in &planned.plan.groups {
@@ -74,15 +77,11 @@ pub(super) fn all(
         let is_library = group.output == Output::StaticLib && group.is_built();
         let library = is_library.then(|| destination.library_name(group));
         if let Some(name) = &library {
-            let work = scratch.join(&group.name);
-            artifacts.push(install_library(
-                group,
-                name,
-                &files,
-                planned,
-                &work,
-                destination.folder,
-            )?);
+            let file = archive_name(name, planned.request.target);
+            let made = scratch.join(&file);
+            write_if_changed(&made, archive(&files, &suffixes)?)?;
+            let path = destination.folder.join(file);
+            artifacts.push(install_library(group, &made, path, &files, planned)?);
         } else {
             artifacts.extend(install_device_code(group, &files, &folder)?);
         }
@@ -109,34 +108,22 @@ impl Destination<'_> {
     }
 }
 
-/// Archives the objects in `work`, and puts the library in `folder`.
+/// Copies a library that was made from `objects` to `path`.
 fn install_library(
     group: &GroupPlan,
-    name: &str,
+    made: &Path,
+    path: PathBuf,
     objects: &[&Verified<'_>],
     planned: &Planned<'_>,
-    work: &Path,
-    folder: &Path,
 ) -> Result<Artifact> {
-    let file = archive_name(name, planned.request.target);
     let served = planned.stored(&group.name);
-    // A prebuilt archive that is wanted whole needs no archiver.
-    let made = match served.and_then(|served| served.library.as_ref()?.whole.clone()) {
-        Some(whole) => whole,
-        None => archive(work, &file, objects, &planned.request)?,
-    };
     let release = served.map_or(planned.release, |served| served.toolkit.release);
-    let inventory = Inventory::read(&made)?.made_by(Some(release));
-    // lib.exe does not keep the objects' order.
-    let mut expected = Vec::from_iter(objects.iter().flat_map(|object| object.inventory.targets()));
-    let mut found = Vec::from_iter(inventory.targets());
-    expected.sort();
-    found.sort();
-    if found != expected {
-        let message = format!("{file} does not hold the objects that went into it");
-        return Err(Error::verify(message).help("check AR and ARFLAGS"));
+    let inventory = Inventory::read(made)?.made_by(Some(release));
+    if !inventory.targets().eq(objects.iter().flat_map(|object| object.inventory.targets())) {
+        let message = format!("{} does not hold the objects that went into it", path.display());
+        return Err(Error::verify(message).help("please report it"));
     }
-    install(group, &made, folder.join(file), inventory, objects)
+    install(group, made, path, inventory, objects)
 }
 
 /// Puts a group's fatbins, cubins or PTX in `folder`.
@@ -231,38 +218,15 @@ fn partial_kernels(kernels: &KernelsByTarget) -> impl Iterator<Item = PartialKer
     all.filter(|kernel| kernel.archs.len() < kernels.len())
 }
 
-/// Archives the objects with cc's archiver, in `folder`.
-fn archive(
-    folder: &Path,
-    file: &str,
-    objects: &[&Verified<'_>],
-    request: &Request<'_>,
-) -> Result<PathBuf> {
-    let install = if request.target.is_msvc() { host::INSTALL_MSVC } else { "install binutils" };
-    let mut command =
-        host::cc(request.target, request.env).try_get_archiver().map_err(|cause| {
-            Error::toolkit(format!("found no archiver: {cause}"))
-                .help(format!("{install}, or set AR"))
-        })?;
-    if request.target.is_msvc() {
-        command.args(["-nologo", &format!("-out:{file}")]);
-    } else {
-        // `D` leaves out times and owners.
-        command.args(["crsD", file]);
-    }
-    fs::create_dir_all(folder).cannot("create", folder)?;
+/// The objects as one library, with `suffixes` on their symbols.
+fn archive(objects: &[&Verified<'_>], suffixes: &BTreeMap<String, String>) -> Result<Vec<u8>> {
+    let mut members = Vec::new();
     for object in objects {
         let stem = object.module.map_or(DEVICE_LINK, |module| &module.stem);
-        let name = format!("./{stem}.{}", object.file.extension().unwrap_or_default().display());
-        fs::copy(&object.file, folder.join(&name)).cannot("copy", &object.file)?;
-        command.arg(name);
+        let name = format!("{stem}.{}", object.file.extension().unwrap_or_default().display());
+        let bytes = fs::read(&object.file).cannot("read", &object.file)?;
+        let renamed = host_object::with_suffixes(&bytes, suffixes);
+        members.push((name, renamed.map_err(|error| error.within(&object.name))?));
     }
-    command.current_dir(folder);
-    let exit = process::run(command)?;
-    let fault = Error::compile(format!("the archiver failed on {file} ({})", exit.status));
-    if exit.status.success() {
-        Ok(folder.join(file))
-    } else {
-        Err(fault.with_diagnostics(exit.log))
-    }
+    archive::write(&members)
 }

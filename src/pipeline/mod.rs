@@ -3,6 +3,7 @@
 mod checks;
 mod compile;
 pub mod install;
+pub mod namespace;
 pub mod planning;
 pub mod report;
 mod request;
@@ -54,6 +55,8 @@ pub(crate) struct BuildOutput {
     pub inputs: BTreeMap<String, Inputs>,
     /// With those of the earlier builds.
     pub symbols: symbols::Symbols,
+    /// The library of [`namespace::claims`].
+    pub claims: Option<Vec<u8>>,
 }
 
 /// What the compilers made. The maps have an entry for each group.
@@ -83,11 +86,8 @@ impl Planned<'_> {
         files.extend(stored::all(self, &scratch.path().join("prebuilt"))?);
 
         self.check(&files, context.as_ref(), &mut report)?;
-        let mut symbols = request.earlier.symbols.clone();
-        // The folder holds a group and its fallback, which no program has together.
-        if request.goal != Goal::Prebuild {
-            report.warnings.extend(symbols::add(&mut symbols, &files));
-        }
+        let symbols = self.strong_symbols(&files)?;
+        let claims = namespace::claims(request, &files)?;
 
         let (artifacts, mut groups) = install::all(destination, self, &files, scratch.path())?;
         for (output, group) in groups.iter_mut().zip(request.groups) {
@@ -105,7 +105,7 @@ impl Planned<'_> {
         }
         let mut seen = BTreeSet::new();
         report.warnings.retain(|warning| seen.insert(warning.clone()));
-        Ok(BuildOutput { report, groups, symbols, inputs: made.inputs })
+        Ok(BuildOutput { report, groups, symbols, claims, inputs: made.inputs })
     }
 
     /// A report with what is known before anything is compiled.
@@ -134,6 +134,19 @@ impl Planned<'_> {
         let toolkit = context.map(|context| context.toolkit);
         report.warnings.extend(checks::after(&self.request, files, self.release, toolkit)?);
         Ok(())
+    }
+
+    /// Those of `files` and of the earlier builds. Fails if two sources define one.
+    fn strong_symbols(&self, files: &[Verified<'_>]) -> Result<symbols::Symbols> {
+        let mut known = self.request.earlier.symbols.clone();
+        for group in &self.plan.groups {
+            // The folder holds a group and its fallback, which no program has together.
+            if self.request.goal == Goal::Prebuild {
+                known.clear();
+            }
+            symbols::add(&mut known, files.iter().filter(|file| file.is_in(group)))?;
+        }
+        Ok(known)
     }
 
     /// The groups that are compiled, or have their types read.

@@ -28,6 +28,7 @@ pub(super) fn all<'a>(planned: &'a Planned<'_>, folder: &Path) -> Result<Vec<Ver
                 if module.is_some() { image.kernels.clone() } else { KernelsByTarget::default() };
             let name = Verified::name(group, module);
             let inventory = image.inventory.clone();
+            let host_symbols = Verified::read_symbols(group, &file)?;
             files.push(Verified {
                 group,
                 module,
@@ -37,6 +38,7 @@ pub(super) fn all<'a>(planned: &'a Planned<'_>, folder: &Path) -> Result<Vec<Ver
                 kernels,
                 inventory,
                 checker,
+                host_symbols,
             });
         }
     }

@@ -1,47 +1,49 @@
-//! Finds functions that two sources define. From static libraries, a linker silently takes one.
+//! What the objects of static libraries define: twice, or with no binding.
 
 use std::collections::BTreeMap;
 
 use super::verified::Verified;
-use crate::device::fatbin::objects::{strong_functions, strong_symbols};
 use crate::device::symbol::is_mangled;
+use crate::error::{Error, Result};
+use crate::host_object::{Linkage, SymbolKind};
 use crate::interface::{Interfaces, warnings};
 use crate::settings::{Group, Output};
 use crate::sys::text::join;
 
-/// Each exported symbol, and the first source that defines it.
+/// Each strong symbol, and the source that defines it.
 pub(crate) type Symbols = BTreeMap<String, String>;
 
-/// The symbols of `object` that no other object of the program may define.
-pub(crate) fn exported(object: &[u8]) -> Vec<String> {
-    let mut symbols = strong_symbols(object).unwrap_or_default();
-    // These are nvcc's own, or stand for a kernel that is also listed by its name.
-    symbols.retain(|symbol| !symbol.starts_with("__") && !symbol.contains("__device_stub__"));
-    symbols
-}
-
-/// Adds the symbols of `files` to `known`, and returns a warning for each two sources that clash.
-pub(super) fn add(known: &mut Symbols, files: &[Verified<'_>]) -> Vec<String> {
-    let mut clashes: BTreeMap<(String, String), Vec<String>> = BTreeMap::new();
-    for file in files.iter().filter(|file| file.group.output == Output::StaticLib) {
+/// Adds the symbols of `files` to `known`. Fails if two sources define one.
+pub(super) fn add<'a>(
+    known: &mut Symbols,
+    files: impl Iterator<Item = &'a Verified<'a>>,
+) -> Result<()> {
+    let mut clashes: BTreeMap<(String, String), Vec<&str>> = BTreeMap::new();
+    for file in files {
         let place = format!("{} (group `{}`)", file.name, file.group.name);
-        for symbol in exported(&std::fs::read(&file.file).unwrap_or_default()) {
-            let first = known.entry(symbol.clone()).or_insert_with(|| place.clone());
+        for symbol in file.strong_symbols() {
+            let first = known.entry(symbol.to_owned()).or_insert_with(|| place.clone());
             if *first != place {
                 clashes.entry((first.clone(), place.clone())).or_default().push(symbol);
             }
         }
     }
-    let warning = |((first, second), symbols): ((String, String), Vec<String>)| {
-        let names = join(symbols.iter().take(3).map(|symbol| format!("`{symbol}`")), ", ");
-        let more = if symbols.len() > 3 { " and more" } else { "" };
-        format!(
-            "{first} and {second} both define {names}{more}; the linker may take either, so \
-             rename or remove one"
-        )
+    if clashes.is_empty() {
+        return Ok(());
+    }
+    let line = |((first, second), symbols): (&(String, String), &Vec<&str>)| {
+        let names = join(symbols.iter().take(SHOWN).map(|symbol| format!("`{symbol}`")), ", ");
+        let more = if symbols.len() > SHOWN { " and more" } else { "" };
+        format!("{first} and {second} both define {names}{more}")
     };
-    clashes.into_iter().map(warning).collect()
+    Err(Error::verify(join(clashes.iter().take(SHOWN).map(line), "\n")).help(
+        "a program can hold only one: rename or remove the other, make it `static` or `inline`, or \
+         leave its file out with `exclude`",
+    ))
 }
+
+/// How many clashes, and how many names of each, an error lists.
+const SHOWN: usize = 3;
 
 /// Warnings about what the interfaces leave out, and about keys that they have no use for.
 pub(crate) fn unbound_items(group: &Group, interfaces: &Interfaces) -> Vec<String> {
@@ -81,8 +83,10 @@ pub(super) fn unbound(
     {
         return warnings;
     }
-    let exported =
-        own.iter().filter_map(|file| strong_functions(&std::fs::read(&file.file).ok()?)).flatten();
+    let exported = own.iter().flat_map(|file| &file.host_symbols);
+    let exported = exported
+        .filter(|symbol| symbol.linkage == Linkage::Strong && symbol.kind == SymbolKind::Function)
+        .map(|symbol| symbol.name.clone());
     let is_known = |symbol: &String| {
         let mut each = interfaces.values();
         each.any(|one| one.functions.contains_key(symbol) || one.kernels.contains_key(symbol))

@@ -28,8 +28,6 @@ pub(crate) struct Served {
 
 /// What a static library has besides the objects of its sources.
 pub(crate) struct ServedLibrary {
-    /// The stored archive, unless this build leaves out some of its sources.
-    pub whole: Option<PathBuf>,
     pub device_link: Option<StoredImage>,
     pub runtime: Runtime,
 }

@@ -131,10 +131,11 @@ impl Directives {
         }
     }
 
-    /// Links an archive that we made.
-    pub fn archive(&mut self, folder: &Path, name: &str) {
+    /// Links an archive that we made. If it `is_whole`, objects that nothing names are linked too.
+    pub fn archive(&mut self, folder: &Path, name: &str, is_whole: bool) {
         self.search(folder);
-        self.add("rustc-link-lib", format!("static={name}"));
+        let kind = if is_whole { "static:+whole-archive" } else { "static" };
+        self.add("rustc-link-lib", format!("{kind}={name}"));
     }
 
     /// Links a library of the toolkit or the system. None gets a kind or a modifier: `static`

@@ -1,5 +1,6 @@
 //! A build inside a build script: the manifest going in; bindings and Cargo's lines coming out.
 
+mod archives;
 pub mod builder;
 pub mod cargo;
 mod editor;

@@ -7,7 +7,7 @@ use super::cargo::{Directives, Script};
 use super::handover::{self, COMMANDS_FILE, COMMANDS_VARIABLE, FOLDER};
 use super::presentation::Presentation;
 use super::watch::Watch;
-use super::{editor, probe};
+use super::{archives, editor, probe};
 use crate::bindings;
 use crate::engine::store::Store;
 use crate::error::{Error, Result};
@@ -67,12 +67,10 @@ pub(super) fn build(
         Destination { folder, naming, temp: folder, private_cache: Some(folder.join(".cache")) };
     let controls = handover::with_progress(controls, request.env, &script.name);
     let output = planned.build(&destination, &controls)?;
+    archives::link(&request, &output, folder, &mut directives)?;
     let mut report = output.report;
     report.warnings.extend(probe::correction(planned.release));
 
-    for name in output.groups.iter().flat_map(|group| &group.library) {
-        directives.archive(folder, name);
-    }
     for library in &libraries {
         directives.library(library, &folder.join(".lib"))?;
     }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::presentation::Presentation;
 use crate::pipeline::Request;
+use crate::pipeline::namespace::Partners;
 use crate::pipeline::report::StepOutcome;
 use crate::sys::digest::Digest;
 use crate::sys::env::Env;
@@ -26,7 +27,7 @@ struct Saved {
 pub(super) struct Replay<'a> {
     file: PathBuf,
     env: &'a Env,
-    /// Covers the script itself, its settings and its list of sources.
+    /// Covers the script itself, its settings, its sources and the libraries that share its symbols.
     request: Digest,
 }
 
@@ -34,8 +35,10 @@ impl<'a> Replay<'a> {
     pub fn new(request: &Request<'a>, folder: &Path) -> Self {
         let Request { package, groups, earlier, identity, env, root, .. } = *request;
         let script = std::env::current_exe().ok().and_then(|exe| Stamp::of(&exe));
+        let Partners { exported, own } = Partners::of(request);
+        let partners = Vec::from_iter(exported.iter().chain(&own).map(|file| Stamp::of(file)));
         let text = format!(
-            "{script:?} {identity} {root:?} {:?} {package:?} {groups:?} {earlier:?}",
+            "{script:?} {identity} {root:?} {:?} {package:?} {groups:?} {earlier:?} {partners:?}",
             env.untracked("PATH")
         );
         let file = folder.join(format!(".replay-{}", groups[0].name));

@@ -60,6 +60,13 @@ impl Env {
         self.untracked(name).map(|value| value.to_string_lossy().into_owned())
     }
 
+    /// The paths that dependencies have passed on as `DEP_…`, under names with this ending.
+    pub fn of_dependencies(&self, ending: &str) -> Vec<PathBuf> {
+        let is_wanted = |name: &str| name.starts_with("DEP_") && name.ends_with(ending);
+        let found = self.values.iter().filter(|(name, _)| name.to_str().is_some_and(is_wanted));
+        found.map(|(_, value)| value.into()).collect()
+    }
+
     /// An on/off variable.
     pub fn switch(&self, name: &str) -> Result<bool> {
         match self.get(name).map(|value| value.to_lowercase()).as_deref() {

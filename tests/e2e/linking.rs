@@ -131,36 +131,28 @@ fn host_flags_and_a_static_c_runtime_build() {
 }
 
 #[test]
-fn a_function_that_two_libraries_define_and_a_dropped_library_are_named() {
+fn a_function_that_two_files_define_is_an_error() {
     let sandbox = Sandbox::new("two-definitions");
-    let group = |name: &str| format!("[kernels.{name}]\nsources = \"{name}.cu\"\n");
-    let metadata = format!("archs = \"80\"\noutput = \"static-lib\"\n{}{}", group("a"), group("b"));
-    let shared = "inline int fine() { return 1; }\nint (*use)() __attribute__((weak)) = fine;\n";
-    sandbox.package(&metadata, "fn main() {}").write("a.cu", format!("{shared}{VERSION}{K}"));
-    sandbox.write("b.cu", format!("{shared}{VERSION}")).cli(&["--gpu", "A100"]).exits(1).says(&[
-        "a.cu (group `a`) and b.cu (group `b`) both define `version`;",
-        "error: no executable or library of this build holds device code; the linker dropped libtwo_definitions_a.a",
-    ]);
+    let allowed = "inline int fine() { return 1; }\nint (*use)() __attribute__((weak)) = fine;\n";
+    let source = format!("{allowed}extern \"C\" int f() {{ return 1; }}");
+    sandbox.write("a.cpp", &source).write("b.cpp", &source);
+    sandbox
+        .compile("80", &["a.cpp", "b.cpp", "--output", "static-lib"])
+        .exits(1)
+        .says(&["a.cpp (group `kernels`) and b.cpp (group `kernels`) both define `f`\n"]);
 }
 
 #[test]
-fn a_function_that_two_crates_of_one_program_define_is_named() {
-    let sandbox = Sandbox::new("two-crates");
-    for name in ["left", "right", "apart"] {
-        let source = "extern \"C\" int launch() { return 1; }\nint helper(int) { return 2; }\n";
-        let metadata = "archs = \"80\"\n[kernels.k]\nsources = \"k.cpp\"\noutput = \"static-lib\"";
-        sandbox.member(name, &format!("clash-{name}"), "", metadata);
-        sandbox.write(format!("{name}/k.cpp"), source).write(format!("{name}/src/lib.rs"), "");
-    }
-    let manifest = "[package]\nname = \"two-crates\"\nedition = \"2021\"\n\
-        [workspace]\nmembers = [\"apart\"]\n\
-        [dependencies]\nclash-left = { path = \"left\" }\nclash-right = { path = \"right\" }";
-    sandbox.write("Cargo.toml", manifest).write("src/main.rs", "fn main() {}");
-    sandbox
-        .cli(&["--workspace"])
-        .ok()
-        .says(&["clash-left 0.1.0 and clash-right 0.1.0 both define `helper(int)`, `launch`;"])
-        .never_says("clash-apart 0.1.0");
+fn the_host_compiler_warns_as_it_does_under_nvcc() {
+    let sandbox = Sandbox::new("host-warnings");
+    sandbox.write("show.cpp", "#include <stdio.h>\nvoid show(long n) { printf(\"%s\", n); }");
+    let compile = |flags: &[&str]| {
+        sandbox.compile("80", &[&["show.cpp", "--output", "static-lib", "--"], flags].concat())
+    };
+    compile(&[]).ok().never_says("-Wformat");
+    compile(&["-Xcompiler=-Wall,-Werror"]).exits(1).says(&["-Werror=format"]);
+    sandbox.set("CXXFLAGS", "-w");
+    compile(&["-Xcompiler=-Wall,-Werror"]).ok();
 }
 
 #[test]

@@ -27,6 +27,7 @@ mod layout;
 mod linking;
 mod machines;
 mod manual;
+mod namespaces;
 mod parsers;
 mod pinned;
 mod prebuilt;

@@ -35,14 +35,12 @@ fn a_typed_call_is_right_and_a_second_build_compiles_nothing() {
         __global__ void k(Mixed *p, long n) { p->wide = n; }
         template <class T, int N> __global__ void fill(T *p) { *p = N; }
         extern "C" Mixed scaled(Mixed m, long by) { return {m.tag, m.wide * by, m.value * SCALE}; }
-        extern "C" int twice() { return 1; }
         #ifndef __CUDA_ARCH__
         inline int shared_by_all() { return 1; }
         extern "C" int first() { return shared_by_all(); }
         #endif"#;
     let other = r#"inline int shared_by_all() { return 1; }
-        extern "C" int second() { return shared_by_all(); }
-        extern "C" int twice() { return 1; }"#;
+        extern "C" int second() { return shared_by_all(); }"#;
     // A `long` has 32 bits here.
     let main = r#"fn main() {
         let mixed = host::types::Mixed { tag: 1, wide: -7i32, value: 0.5 };
@@ -56,12 +54,37 @@ fn a_typed_call_is_right_and_a_second_build_compiles_nothing() {
         [kernels.other]\nsources = \"kernels/other.cu\"";
     let sandbox = Sandbox::new("typed");
     sandbox.package(metadata, main).write("kernels/k.cu", source).write("kernels/other.cu", other);
-    sandbox.cargo(&["run"]).ok().says(&["-42 1.5 3", "_Z4fillIdLi2EEvPT_", "both define `twice`;"]);
+    sandbox.cargo(&["run"]).ok().says(&["-42 1.5 3", "_Z4fillIdLi2EEvPT_"]);
 
     sandbox.cargo(&["clean", "-p", "typed"]).ok();
     let second = sandbox.build();
     assert!(!second.is_fresh());
     assert_eq!(second.steps("ran"), NONE);
+
+    sandbox.write("kernels/other.cu", other.replace("second", "first"));
+    sandbox.cargo(&["build"]).exits(101).says(&["both define `first`"]);
+}
+
+#[test]
+fn two_crates_run_their_own_templates_and_constructors() {
+    let sandbox = Sandbox::new("namespaces");
+    let settings = "archs = \"80\"\n[kernels.k]\nsources = \"*.cpp\"\noutput = \"static-lib\"";
+    for (side, value) in [("left", 100), ("right", 200)] {
+        let plan = format!(
+            "template <class T> struct Plan {{ __declspec(noinline) static int tile() {{ return {value}; }} }};\n\
+             int {side}_enrolled;\nextern \"C\" int {side}() {{ return Plan<int>::tile() + {side}_enrolled; }}"
+        );
+        let op = format!("extern int {side}_enrolled;\nstatic int enrolled = ++{side}_enrolled;");
+        sandbox.member(side, side, "", settings).write(format!("{side}/src/lib.rs"), "");
+        sandbox.write(format!("{side}/plan.cpp"), plan).write(format!("{side}/op.cpp"), op);
+    }
+    let manifest = "[package]\nname = \"namespaces\"\nedition = \"2021\"\n[workspace]\n\
+        [dependencies]\nleft.path = \"left\"\nright.path = \"right\"";
+    let main = r#"use {left as _, right as _};
+        extern "C" { fn left() -> i32; fn right() -> i32; }
+        fn main() { unsafe { println!("{} {}", left(), right()) } }"#;
+    sandbox.write("Cargo.toml", manifest).write("src/main.rs", main);
+    sandbox.cargo(&["run"]).ok().says(&["101 201"]);
 }
 
 #[test]

@@ -65,18 +65,6 @@ pub fn dependency_graph(manifest: Option<&Path>) -> Result<Metadata> {
     ask(command.features(CargoOpt::AllFeatures))
 }
 
-/// The same graph, for the workspace that `cargo build` works on with these flags.
-pub fn graph_of_build(flags: &[OsString]) -> Result<Metadata> {
-    let mut command = MetadataCommand::new();
-    if let Some(path) = flag(flags, "--manifest-path") {
-        command.manifest_path(path);
-    }
-    let is_given = |name: &&str| flags.iter().any(|flag| flag == name);
-    let limits = ["--offline", "--frozen", "--locked"].into_iter().filter(is_given);
-    command.other_options(Vec::from_iter(limits.map(String::from)));
-    ask(command.features(CargoOpt::AllFeatures))
-}
-
 fn ask(command: &MetadataCommand) -> Result<Metadata> {
     command.exec().map_err(|cause| match cause {
         cargo_metadata::Error::CargoMetadata { stderr } => {

@@ -4,7 +4,6 @@ mod archs;
 mod build;
 mod cache;
 mod cargo;
-mod clashes;
 mod compile;
 mod diff;
 mod doctor;

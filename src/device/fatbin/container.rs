@@ -54,12 +54,11 @@ pub(super) fn read(mut source: BoundedReader<'_>) -> Result<Inventory> {
         );
     }
     let is_archive = head.starts_with(&object::archive::MAGIC);
-    let parts =
-        if is_archive { objects::members(&mut source)? } else { vec![(String::new(), 0..len)] };
     let mut scan = Scan { source, buffer, found: Inventory::default(), budget: entry::MAX_IMAGES };
-    // An rlib's metadata repeats the bytes of its statics.
-    for (name, range) in parts.into_iter().filter(|(name, _)| name != "lib.rmeta") {
-        scan.part(range, is_archive.then_some(name))?;
+    if is_archive {
+        scan.archive(0..len)?;
+    } else {
+        scan.part(0..len, None)?;
     }
     Ok(scan.found)
 }
@@ -72,6 +71,26 @@ struct Scan<'a> {
 }
 
 impl Scan<'_> {
+    fn archive(&mut self, range: Range<u64>) -> Result<()> {
+        let members = objects::members(&mut self.source, &range)?;
+        // An rlib's metadata repeats the bytes of its statics.
+        for (name, range) in members.into_iter().filter(|(name, _)| name != "lib.rmeta") {
+            // An rlib holds a library that is to be linked whole in this section of an object.
+            let is_library = name.ends_with(".a") || name.ends_with(".lib");
+            let bundled =
+                is_library.then(|| objects::section(&mut self.source, &range, ".bundled_lib"));
+            match bundled.flatten().filter(|library| library.end <= range.end) {
+                Some(library) => {
+                    for (name, range) in objects::members(&mut self.source, &library)? {
+                        self.part(range, Some(name))?;
+                    }
+                }
+                None => self.part(range, Some(name))?,
+            }
+        }
+        Ok(())
+    }
+
     /// Finds the fatbins in an archive's `member` or in a whole file, and which sections hold them.
     fn part(&mut self, range: Range<u64>, member: Option<String>) -> Result<()> {
         let first = self.found.modules.len();

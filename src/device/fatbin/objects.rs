@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use object::LittleEndian as LE;
 use object::read::archive::ArchiveFile;
-use object::read::elf::{FileHeader, SectionHeader, Sym};
+use object::read::elf::{FileHeader, SectionHeader};
 use object::read::{ReadCache, ReadRef};
 
 use super::coff;
@@ -36,12 +36,16 @@ impl<'a, R: ReadRef<'a>> ReadRef<'a> for Limited<R> {
     }
 }
 
-/// Each member's name and place, without the archive's own tables.
-pub(super) fn members(source: &mut BoundedReader<'_>) -> Result<Vec<(String, Range<u64>)>> {
+/// Each member's name and place, without the archive's own tables. `part` is where the archive is.
+pub(super) fn members(
+    source: &mut BoundedReader<'_>,
+    part: &Range<u64>,
+) -> Result<Vec<(String, Range<u64>)>> {
     let damaged = |how: String| Error::input(format!("the archive is damaged or cut short: {how}"));
-    let len = source.len;
-    let file = ReadCache::new(&mut *source.stream);
-    let archive = ArchiveFile::parse(Limited(&file)).map_err(|cause| damaged(cause.to_string()))?;
+    let len = part.end - part.start;
+    let cache = ReadCache::new(&mut *source.stream);
+    let file = Limited(cache.range(part.start, len));
+    let archive = ArchiveFile::parse(file).map_err(|cause| damaged(cause.to_string()))?;
     let mut members = Vec::new();
     for member in archive.members() {
         let member = member.map_err(|cause| damaged(cause.to_string()))?;
@@ -55,7 +59,7 @@ pub(super) fn members(source: &mut BoundedReader<'_>) -> Result<Vec<(String, Ran
             return Err(Error::input(format!("the archive has more than {MAX_MEMBERS} members")));
         }
         let name = String::from_utf8_lossy(&member.name()[..member.name().len().min(255)]);
-        members.push((name.into_owned(), start..start + size));
+        members.push((name.into_owned(), part.start + start..part.start + start + size));
     }
     Ok(members)
 }
@@ -99,28 +103,6 @@ pub(super) fn elf_section<'a>(file: impl ReadRef<'a>, name: &str) -> Option<(u64
     sections.iter().find(|section| is_wanted(section.sh_name(LE) as usize))?.file_range(LE)
 }
 
-/// The symbols that an object defines for others, apart from those that may be defined twice.
-pub fn strong_symbols(object: &[u8]) -> Option<Vec<String>> {
-    strong(object, false)
-}
-
-/// Those of them that are functions.
-pub fn strong_functions(object: &[u8]) -> Option<Vec<String>> {
-    strong(object, true)
-}
-
-fn strong(object: &[u8], only_functions: bool) -> Option<Vec<String>> {
-    let Ok(header) = Elf::parse(object) else { return coff::strong(object, only_functions) };
-    let sections = header.sections(LE, object).ok()?;
-    let symbols = sections.symbols(LE, object, object::elf::SHT_SYMTAB).ok()?;
-    let strong =
-        symbols.iter().filter(|s| s.st_bind() == object::elf::STB_GLOBAL && !s.is_undefined(LE));
-    let strong =
-        strong.filter(|symbol| !only_functions || symbol.st_type() == object::elf::STT_FUNC);
-    let names = strong.filter_map(|symbol| symbols.symbol_name(LE, symbol).ok());
-    Some(names.map(|name| String::from_utf8_lossy(name).into_owned()).collect())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -130,7 +112,10 @@ mod tests {
         for (name, data) in entries {
             text += &format!("{name:48}{:<10}`\n{data}{}", data.len(), "\n".repeat(data.len() % 2));
         }
-        let found = members(&mut BoundedReader::new(&mut std::io::Cursor::new(&text))?)?;
+        let found = members(
+            &mut BoundedReader::new(&mut std::io::Cursor::new(&text))?,
+            &(0..text.len() as u64),
+        )?;
         let data = |range: Range<u64>| text[range.start as usize..range.end as usize].to_owned();
         Ok(found.into_iter().map(|(name, range)| (name, data(range))).collect())
     }

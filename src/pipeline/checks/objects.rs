@@ -2,37 +2,32 @@
 
 use std::collections::BTreeSet;
 
-use object::LittleEndian as LE;
-use object::elf::{FileHeader64, SHT_SYMTAB};
-use object::read::elf::{FileHeader, Sym};
-
+use crate::device::symbol::is_mangled;
 use crate::pipeline::verified::Verified;
 use crate::pipeline::verify::{HOST_LTO_FIX, is_host_lto};
+use crate::plan::Product;
 use crate::settings::Output;
 
 pub(super) fn warnings(files: &[Verified<'_>]) -> Vec<String> {
     let files = Vec::from_iter(files.iter().filter(|file| file.group.output == Output::StaticLib));
     let mut warnings = Vec::new();
-    let mut needs = Vec::new();
-    let mut exported = BTreeSet::new();
-    for file in &files {
-        let Ok(object) = std::fs::read(&file.file) else { continue };
-        if is_host_lto(&object) {
+    for file in files.iter().filter(|file| file.product == Product::HostObject) {
+        if std::fs::read(&file.file).is_ok_and(|object| is_host_lto(&object)) {
             warnings.push(format!(
                 "{} was compiled with -flto, and most linkers will find no functions in it; \
                  {HOST_LTO_FIX}",
                 file.name
             ));
         }
-        let Some(symbols) = Symbols::read(&object) else { continue };
-        exported.extend(symbols.exported);
-        needs.push((file, symbols.undefined));
     }
-    for (caller, undefined) in needs {
-        let unmet = Vec::from_iter(undefined.difference(&exported));
+    let all = files.iter().flat_map(|file| &file.host_symbols);
+    let defined = BTreeSet::from_iter(all.filter(|one| one.is_defined()).map(|one| &one.name));
+    for caller in &files {
+        let mut unmet = BTreeSet::from_iter(caller.host_symbols.iter().map(|one| &one.name));
+        unmet.retain(|name| !defined.contains(name));
         let has_kernel = |file: &Verified<'_>| {
             let mut kernels = file.kernels.values().flatten();
-            kernels.any(|kernel| kernel.starts_with("_Z") && unmet.binary_search(&kernel).is_ok())
+            kernels.any(|kernel| is_mangled(kernel) && unmet.contains(kernel))
         };
         for owner in files.iter().filter(|file| has_kernel(file)) {
             warnings.push(format!(
@@ -44,28 +39,4 @@ pub(super) fn warnings(files: &[Verified<'_>]) -> Vec<String> {
         }
     }
     warnings
-}
-
-#[derive(Default)]
-struct Symbols {
-    /// Weak ones too, as the instances of templates are.
-    exported: BTreeSet<String>,
-    undefined: BTreeSet<String>,
-}
-
-impl Symbols {
-    fn read(object: &[u8]) -> Option<Self> {
-        let sections = FileHeader64::<LE>::parse(object).ok()?.sections(LE, object).ok()?;
-        let table = sections.symbols(LE, object, SHT_SYMTAB).ok()?;
-        let mut symbols = Self::default();
-        for symbol in table.iter().filter(|symbol| !symbol.is_local()) {
-            let name = String::from_utf8_lossy(table.symbol_name(LE, symbol).ok()?).into_owned();
-            if symbol.is_undefined(LE) {
-                symbols.undefined.insert(name);
-            } else {
-                symbols.exported.insert(name);
-            }
-        }
-        Some(symbols)
-    }
 }

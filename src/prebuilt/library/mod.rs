@@ -12,24 +12,22 @@ mod tests;
 
 use std::collections::BTreeMap;
 
-use object::read::archive::ArchiveFile;
-
 pub(super) use self::fit::host_flags;
 pub(super) use self::needs::{Needs, has_device_runtime};
+use crate::error::Result;
+use crate::host_object::archive;
 
 /// The stem of the archive's member that a device link made.
 pub(crate) const DEVICE_LINK: &str = "device link";
 
 /// The objects of an archive that we made, each by the stem of its source.
-fn members(archive: &[u8]) -> object::Result<BTreeMap<String, &[u8]>> {
+fn members(archive: &[u8]) -> Result<BTreeMap<String, &[u8]>> {
     let mut members = BTreeMap::new();
-    for member in ArchiveFile::parse(archive)?.members() {
-        let member = member?;
-        let path = String::from_utf8_lossy(member.name());
+    for (path, object) in archive::members(archive)? {
         // Microsoft's archiver keeps the folder.
         let name = path.rsplit(['/', '\\']).next().unwrap_or_default();
         let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
-        members.insert(stem.to_owned(), member.data(archive)?);
+        members.insert(stem.to_owned(), object);
     }
     Ok(members)
 }

@@ -6,12 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use object::LittleEndian as LE;
-use object::elf::{FileHeader64, SHT_DYNSYM, SHT_SYMTAB, STT_TLS};
-use object::read::archive::ArchiveFile;
-use object::read::elf::{FileHeader, Sym};
-
 use crate::error::{Error, Result};
+use crate::host_object::{Linkage, SymbolKind, archive, shared_library};
 use crate::sys::process::ask;
 use crate::sys::text::{after_each, find, join};
 
@@ -59,13 +55,12 @@ impl Needs {
     /// `compiler` made the ELF objects in `archive`. What its libraries do not define is left out:
     /// that is the CUDA runtime's, or the program's own.
     pub fn of(archive: &[u8], compiler: &Path, flags: &[String]) -> Result<Self> {
-        let fault = |cause: object::Error| Error::verify(format!("cannot read symbols: {cause}"));
-        let undefined = undefined(archive).map_err(fault)?;
+        let undefined = undefined(archive)?;
         let read = |name: &str| std::fs::read(library_path(name, compiler, flags)?).ok();
         let mut needs = Self::default();
         for name in SHARED_LIBRARIES {
             if let Some(library) = read(name) {
-                needs.add_from_shared(&library, &undefined).map_err(fault)?;
+                needs.add_from_shared(&library, &undefined)?;
             } else if ["libc.so.6", "libstdc++.so.6"].contains(&name) {
                 let message = format!(
                     "{} does not find {name}, so what the library needs of it is unknown",
@@ -75,33 +70,26 @@ impl Needs {
             }
         }
         for library in ARCHIVES.into_iter().filter_map(read) {
-            needs.add_from_archive(&library, &undefined).map_err(fault)?;
+            needs.add_from_archive(&library, &undefined)?;
         }
         Ok(needs)
     }
 
-    fn add_from_shared(&mut self, library: &[u8], wanted: &BTreeSet<&[u8]>) -> object::Result<()> {
-        let sections = FileHeader64::<LE>::parse(library)?.sections(LE, library)?;
-        let symbols = sections.symbols(LE, library, SHT_DYNSYM)?;
-        let versions = sections.versions(LE, library)?.unwrap_or_default();
-        for (index, symbol) in symbols.enumerate() {
-            let name = symbols.symbol_name(LE, symbol)?;
-            if symbol.is_undefined(LE) || !wanted.contains(name) {
-                continue;
+    fn add_from_shared(&mut self, library: &[u8], wanted: &BTreeSet<String>) -> Result<()> {
+        for (name, version) in shared_library::exports(library)? {
+            if wanted.contains(&name) {
+                let version = version.as_deref().and_then(SymbolVersion::parse);
+                let first = self.0.entry(name).or_insert_with(|| version.clone());
+                *first = first.take().min(version);
             }
-            let version = versions.version(versions.version_index(LE, index).index())?;
-            let version = version.and_then(|version| SymbolVersion::parse(&text(version.name())));
-            let first = self.0.entry(text(name)).or_insert_with(|| version.clone());
-            *first = first.take().min(version);
         }
         Ok(())
     }
 
-    fn add_from_archive(&mut self, library: &[u8], wanted: &BTreeSet<&[u8]>) -> object::Result<()> {
-        for symbol in ArchiveFile::parse(library)?.symbols()?.into_iter().flatten() {
-            let name = symbol?.name();
-            if wanted.contains(name) {
-                self.0.entry(text(name)).or_default();
+    fn add_from_archive(&mut self, library: &[u8], wanted: &BTreeSet<String>) -> Result<()> {
+        for name in archive::index(library)? {
+            if wanted.contains(&name) {
+                self.0.entry(name).or_default();
             }
         }
         Ok(())
@@ -133,10 +121,6 @@ impl Needs {
     }
 }
 
-fn text(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes).into_owned()
-}
-
 fn library_path(name: &str, compiler: &Path, flags: &[String]) -> Option<PathBuf> {
     let said = ask(Command::new(compiler).args(flags).arg(format!("-print-file-name={name}")));
     // A compiler that does not find it repeats the name.
@@ -144,20 +128,15 @@ fn library_path(name: &str, compiler: &Path, flags: &[String]) -> Option<PathBuf
 }
 
 /// The symbols that the archive must get from elsewhere.
-fn undefined(archive: &[u8]) -> object::Result<BTreeSet<&[u8]>> {
+fn undefined(archive: &[u8]) -> Result<BTreeSet<String>> {
     let mut used = BTreeSet::new();
     let mut defined = BTreeSet::new();
-    for object in super::members(archive)?.into_values() {
-        let sections = FileHeader64::<LE>::parse(object)?.sections(LE, object)?;
-        let symbols = sections.symbols(LE, object, SHT_SYMTAB)?;
-        for symbol in symbols.iter().filter(|symbol| !symbol.is_local()) {
-            let name = symbols.symbol_name(LE, symbol)?;
-            // The trial link cannot name a thread-local, and the few that libstdc++ exports are old.
-            if !symbol.is_undefined(LE) {
-                defined.insert(name);
-            } else if !symbol.is_weak() && symbol.st_type() != STT_TLS {
-                used.insert(name);
-            }
+    for symbol in archive::symbols(archive)? {
+        // The trial link cannot name a thread-local, and the few that libstdc++ exports are old.
+        if symbol.is_defined() {
+            defined.insert(symbol.name);
+        } else if symbol.linkage == Linkage::Undefined && symbol.kind != SymbolKind::ThreadLocal {
+            used.insert(symbol.name);
         }
     }
     Ok(&used - &defined)

@@ -23,7 +23,7 @@ pub(crate) fn group(
     fit::check(library, offer.recipient)?;
     let runtime = runtime::find(offer.record.toolkit.release, offer.recipient)?;
 
-    let (path, archive) = offer.load(&library.archive)?;
+    let (_, archive) = offer.load(&library.archive)?;
     let mut objects = members(&archive).map_err(|cause| format!("{}: {cause}", library.archive))?;
     let mut take = |stem: &str| {
         let bytes = objects.remove(stem).ok_or(format!("{} lacks {stem}", library.archive))?;
@@ -44,11 +44,10 @@ pub(crate) fn group(
         modules.push(vec![object]);
     }
     let device_link = plan.device_link().map(|_| take(DEVICE_LINK)).transpose()?;
-    let whole = objects.is_empty().then_some(path);
 
     for module in plan.modules.iter_mut().filter(|module| module.compiles == [Product::Object]) {
         retarget(module, plan.output, &library.members[&module.stem]);
     }
-    let library = Some(ServedLibrary { whole, device_link, runtime });
+    let library = Some(ServedLibrary { device_link, runtime });
     Ok(Served { library, ..offer.served(modules, warnings) })
 }

@@ -12,7 +12,7 @@ use cargo_metadata::Metadata;
 use serde_json::json;
 
 use self::subjects::Subject;
-use super::{cargo, clashes};
+use super::cargo;
 use crate::arch::tables::Chip;
 use crate::arch::{ArchList, Capability};
 use crate::cli::render::verdicts::{Judge, Verdicts};
@@ -21,7 +21,6 @@ use crate::cli::{Status, args};
 use crate::error::{Error, IoContext, Result};
 use crate::pipeline::report::{Report, Schema};
 use crate::script::handover::{COMMANDS_FILE, COMMANDS_VARIABLE, REPORT_FILE};
-use crate::settings::Output;
 use crate::sys::env::Env;
 
 pub fn run(args: &args::Build, env: &Env) -> Result<Status> {
@@ -47,7 +46,7 @@ pub fn run(args: &args::Build, env: &Env) -> Result<Status> {
         return Ok(built.status);
     }
 
-    let (reports, unmet) = collect_reports(args, &built.scripts, &workspace)?;
+    let (reports, unmet) = collect_reports(&built.scripts, &workspace)?;
     for error in &unmet {
         render::error(error);
     }
@@ -126,29 +125,21 @@ fn show_failure(args: &args::Build, scripts: &[cargo::ScriptRun]) {
 /// The scripts' reports by package, and the requirements that the workspace's own packages do not
 /// meet. It shows their warnings on the way.
 fn collect_reports(
-    args: &args::Build,
     scripts: &[cargo::ScriptRun],
     workspace: &Metadata,
 ) -> Result<(Vec<Report>, Vec<Error>)> {
     let mut reports: Vec<Report> = Vec::new();
     let mut unmet = Vec::new();
-    let mut libraries = clashes::Libraries::new();
     for script in scripts {
         for mut report in read_reports(&script.folder.join(REPORT_FILE))? {
             occupancy::add(&mut report)?;
             let package = report.package.as_deref().unwrap_or_default();
             show_hidden_warnings(script, &report);
-            for artifact in report.artifacts.iter().filter(|a| a.output == Output::StaticLib) {
-                libraries.entry(&script.package).or_default().push(artifact.path.clone());
-            }
             if workspace.workspace_members.contains(&script.package) {
                 unmet.extend(report.unmet.iter().map(|text| Error::verify(text).within(package)));
             }
             reports.push(Report { fresh: script.is_fresh, ..report });
         }
-    }
-    for warning in clashes::warnings(&libraries, &args.cargo) {
-        render::warning(warning);
     }
     reports.sort_by(|a, b| a.package.cmp(&b.package));
     Ok((reports, unmet))
