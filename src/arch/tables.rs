@@ -80,6 +80,21 @@ pub fn release_for(ptx: PtxVersion) -> Option<&'static Release> {
     releases().iter().find(|release| release.ptx >= ptx)
 }
 
+/// From 8.0 on, the driver takes this much shared memory for each block.
+pub(crate) const RESERVED_SHARED_MEMORY: u64 = 1024;
+
+/// The most shared memory that a kernel can opt into for one block, in bytes.
+pub(crate) fn shared_memory_per_block(capability: Capability) -> Option<u64> {
+    let mut rows = rows(include_str!("data/multiprocessors.tsv"));
+    let row = rows.find(|row| row[0].parse().ok() == Some(capability))?;
+    let whole = row[3].parse::<u64>().ok()? << 10;
+    Some(match capability.major {
+        ..7 => 48 << 10,
+        7 => whole,
+        _ => whole - RESERVED_SHARED_MEMORY,
+    })
+}
+
 pub(crate) fn is_tegra(capability: Capability) -> bool {
     chip(capability).is_some_and(|chip| chip.tegra)
 }
@@ -92,6 +107,15 @@ pub(crate) fn non_tegra() -> impl Iterator<Item = Capability> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_block_has_the_shared_memory_that_nvidia_states() {
+        for (major, minor, kib) in
+            [(6, 1, 48), (7, 0, 96), (7, 5, 64), (8, 0, 163), (8, 9, 99), (9, 0, 227)]
+        {
+            assert_eq!(shared_memory_per_block(Capability::new(major, minor)), Some(kib << 10));
+        }
+    }
 
     #[test]
     fn every_row_is_read_and_in_order() {

@@ -6,13 +6,12 @@ use std::sync::LazyLock;
 
 use super::fatbin::KernelInfo;
 use crate::arch::Capability;
+use crate::arch::tables::RESERVED_SHARED_MEMORY as RESERVED;
 use crate::sys::text::rows;
 
 const WARP: u64 = 32;
 const MAX_BLOCK: u64 = 1024;
 const REGISTERS: u64 = 64 << 10;
-/// From 8.0 on, the driver takes this much shared memory for each block.
-const RESERVED: u64 = 1024;
 
 pub const NOTE: &str = "Occupancy is at a kernel's launch bounds, or else its best block size. \
                         Dynamic shared memory is not counted.";

@@ -140,6 +140,21 @@ pub(crate) fn templates_graph(
     Ok(graph)
 }
 
+/// The step that preprocesses a source for `arch` into `output`, and the template for those after it.
+pub(crate) fn preprocess(
+    nvcc: &Nvcc<'_>,
+    job: &Job<'_>,
+    arch: Arch,
+    output: &str,
+    graph: &Graph,
+) -> Result<(Step, StepTemplate)> {
+    let preprocessor = Preprocessor::new(nvcc, job, "", graph)?;
+    let pass = Pass { text: output.into(), arch, role: Role::Adds, is_host: false };
+    let mut args = pass_args(&pass, &preprocessor.shared_args);
+    args.push(preprocessor.source.clone());
+    Ok((preprocessor.step(args, output, arch.image(ImageKind::Ptx)), preprocessor.template))
+}
+
 /// What the families of `module` add to it. `product` is that of its `templates_graph`, and
 /// `unique` a word that no other source has.
 pub(crate) fn instances(product: &Path, module: &ModulePlan, unique: &str) -> Result<Instances> {

@@ -101,6 +101,10 @@ fn advice(text: &str, release: CudaVersion) -> Option<String> {
         "a device function in another file needs separate compilation: set `rdc = true` for the \
          group"
             .into()
+    } else if is_variable_defined_twice(text) {
+        "without separate compilation, an `extern` declaration of a device variable defines it: set \
+         `rdc = true` for the group"
+            .into()
     } else if says(&["requires separate compilation mode"]) {
         "launching kernels from the device needs `rdc = true` for the group".into()
     } else if says(&["Undefined reference to"]) {
@@ -123,6 +127,15 @@ fn advice(text: &str, release: CudaVersion) -> Option<String> {
     } else {
         return None;
     })
+}
+
+/// nvcc's front end words a true redefinition otherwise, so in CUDA code the host compiler sees
+/// only those that the front end has made.
+fn is_variable_defined_twice(text: &str) -> bool {
+    let is_about_cuda = text.contains(".cu:") || text.contains(".cuh:") || text.contains(".cu(");
+    let is_on_device =
+        ["__constant__", "__device__", "__managed__"].iter().any(|word| text.contains(word));
+    text.contains("redefinition") && (is_about_cuda || is_on_device)
 }
 
 #[cfg(test)]

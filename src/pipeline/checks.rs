@@ -2,16 +2,17 @@
 //! program from linking or running.
 
 mod objects;
+mod require;
 
+pub(super) use self::require::{required_gpus, unmet};
 use super::request::Request;
 use super::verified::Verified;
 use super::verify::Checker;
-use crate::arch::{CudaVersion, Gpu, ImageKind};
-use crate::device::compat::{Driver, NO_CONCAT_DRIVER, Outcome, ZSTD_DRIVER};
-use crate::device::fatbin::{Compression, Image, Inventory, sizes_by_target};
+use crate::arch::{CudaVersion, ImageKind};
+use crate::device::compat::{Driver, NO_CONCAT_DRIVER, ZSTD_DRIVER};
+use crate::device::fatbin::{Compression, Image, sizes_by_target};
 use crate::error::{Error, Result};
-use crate::plan::targets::{ListSource, Selection};
-use crate::plan::{GroupPlan, ModulePlan, Plan, Product};
+use crate::plan::Product;
 use crate::sys::platform::Platform;
 use crate::sys::text::{join, size};
 use crate::toolkit::{OLDEST, Toolkit};
@@ -96,78 +97,6 @@ fn driver_unreachable(target: &Platform) -> Option<String> {
         "a program that is {cause} cannot load NVIDIA's driver, libcuda.so.1, so it will find no \
          GPU; {fix}"
     ))
-}
-
-/// Fails if a GPU in `require` could not run the result. If the list came from a variable, whoever
-/// builds has chosen their GPUs, and what is unmet is only returned.
-pub(super) fn unmet(
-    request: &Request<'_>,
-    plan: &Plan,
-    files: &[Verified<'_>],
-    release: CudaVersion,
-) -> Result<Vec<String>> {
-    let package = request.package;
-    let Selection { origin, source, .. } = &plan.selection;
-    let shipped = Vec::from_iter(files.iter().filter(|file| file.is_shipped()));
-    // With `dev-archs`, a debug build is only for this machine.
-    if request.debug && package.dev_archs.is_some() {
-        return Ok(Vec::new());
-    }
-    let driver = min_driver(request, release);
-    let check = |gpu: &Gpu| -> Result<()> {
-        for group in &plan.groups {
-            for module in &group.modules {
-                required(gpu, driver, group, module, &shipped, origin)?;
-            }
-        }
-        Ok(())
-    };
-    let mut unmet = Vec::new();
-    for gpu in package.require.iter() {
-        match check(gpu) {
-            Ok(()) => {}
-            Err(fault) if *source == ListSource::Environment => unmet.push(fault.to_string()),
-            Err(fault) => return Err(fault),
-        }
-    }
-    Ok(unmet)
-}
-
-/// A module must run on a required GPU, unless its own `archs` or `min-arch` rule that GPU out.
-fn required(
-    gpu: &Gpu,
-    driver: Option<Driver>,
-    group: &GroupPlan,
-    module: &ModulePlan,
-    shipped: &[&Verified<'_>],
-    origin: &str,
-) -> Result<()> {
-    let is_linked = group.device_link().is_some();
-    let own =
-        shipped.iter().filter(|file| file.is_in(group) && (is_linked || file.is_from(module)));
-    let mut modules = Vec::from_iter(own.flat_map(|file| file.inventory.modules.clone()));
-    if module.compiles.len() > 1 {
-        // These are separate PTX or cubin files, of which the program picks one.
-        let others = Vec::from_iter(modules.drain(1..).flat_map(|other| other.images));
-        modules[0].images.extend(others);
-    }
-    // If other sources were built, the program is taken to have a fallback for one that was left out.
-    let has_fallback = modules.is_empty() && !shipped.is_empty();
-    let is_meant = !module.is_off
-        && module.scope.includes(gpu.capability())
-        && module.compiles != [Product::HostObject];
-    let verdict = Inventory { modules, placeholder: false }.verdict(gpu, driver);
-    if has_fallback || !is_meant || verdict.outcome != Outcome::Fails {
-        return Ok(());
-    }
-    let (reason, fix) = if module.compiles.is_empty() {
-        ("it was left out".into(), format!("add {} to the targets", gpu.capability()))
-    } else {
-        (verdict.reason, verdict.fix.unwrap_or_default())
-    };
-    let source = module.source.display();
-    Err(Error::verify(format!("`require` has {gpu}, which could not run {source}: {reason}"))
-        .help(format!("{fix} (they come from {origin})")))
 }
 
 /// Fails if the driver cannot read an image, and warns if it cannot compile the PTX.

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use super::trials::Trials;
 use super::verified::Verified;
 use super::verify::{self, Target};
-use crate::arch::ImageKind;
+use crate::arch::{Gpu, ImageKind};
 use crate::engine::schedule::Pool;
 use crate::engine::{Engine, StepRecord};
 use crate::error::Result;
@@ -14,7 +15,7 @@ use crate::introspect::{self, Instances};
 use crate::nvcc::alias::Aliases;
 use crate::nvcc::compile::{Remarks, product_path};
 use crate::nvcc::group_inputs::Inputs;
-use crate::nvcc::kernels;
+use crate::nvcc::kernels::{self, KernelsByTarget};
 use crate::nvcc::{Job, Nvcc};
 use crate::parts;
 use crate::plan::{Context, GroupPlan, ModulePlan, Product};
@@ -46,6 +47,8 @@ pub(super) struct Compiler<'a> {
     pub pool: &'a Pool,
     /// Each graph of steps gets a folder under this one.
     pub work: &'a Path,
+    /// The GPUs for whose own targets the kernels are to be listed.
+    pub required: &'a [Gpu],
 }
 
 /// A file that nvcc made, and that nothing has looked into yet.
@@ -67,10 +70,14 @@ impl Compiler<'_> {
         engine: &mut Engine<'_>,
     ) -> Result<Compiled<'a>> {
         let mut compiled = Compiled::default();
-        let mut files = self.compile_sources(groups, engine, &mut compiled)?;
+        let instances = self.instances(groups, engine, &mut compiled)?;
+        let mut files = self.compile_sources(groups, &instances, engine, &mut compiled)?;
         let linked = self.link(groups, &files, engine, &mut compiled)?;
         files.extend(linked);
         compiled.files = self.pool.map(&files, |_, file| self.verify(file))?;
+        let Self { nvcc, work, required, .. } = *self;
+        Trials { nvcc, engine, work, instances: &instances, steps: &mut compiled.steps }
+            .run(&mut compiled.files, required)?;
         Ok(compiled)
     }
 
@@ -78,10 +85,10 @@ impl Compiler<'_> {
     fn compile_sources<'a>(
         &self,
         groups: &[&'a GroupPlan],
+        instances: &BTreeMap<(&str, &str), Instances>,
         engine: &mut Engine<'_>,
         compiled: &mut Compiled<'a>,
     ) -> Result<Vec<Unverified<'a>>> {
-        let instances = self.instances(groups, engine, compiled)?;
         let none = Instances::default();
         let mut compiles = Vec::new();
         let mut typings = Vec::new();
@@ -217,6 +224,7 @@ impl Compiler<'_> {
             product,
             file,
             kernels,
+            unlisted_kernels: KernelsByTarget::new(),
             inventory,
             checker,
             host_symbols,

@@ -9,6 +9,7 @@ pub mod report;
 mod request;
 mod stored;
 pub mod symbols;
+mod trials;
 mod verified;
 pub mod verify;
 
@@ -85,14 +86,19 @@ impl Planned<'_> {
         let mut files = made.files;
         files.extend(stored::all(self, &scratch.path().join("prebuilt"))?);
 
-        self.check(&files, context.as_ref(), &mut report)?;
+        let mut interfaces = BTreeMap::new();
+        for group in request.groups {
+            let known = made.interfaces.remove(&group.name).or_else(|| self.records.types(group));
+            interfaces.insert(group.name.clone(), known.unwrap_or_default());
+        }
+
+        self.check(&files, &interfaces, context.as_ref(), &mut report)?;
         let symbols = self.strong_symbols(&files)?;
         let claims = namespace::claims(request, &files)?;
 
         let (artifacts, mut groups) = install::all(destination, self, &files, scratch.path())?;
         for (output, group) in groups.iter_mut().zip(request.groups) {
-            let read_now = made.interfaces.remove(&group.name);
-            output.interfaces = read_now.or_else(|| self.records.types(group)).unwrap_or_default();
+            output.interfaces = interfaces.remove(&group.name).unwrap_or_default();
             report.warnings.extend(symbols::unbound(group, &output.interfaces, &files));
             report.shared_memory.extend(report::SharedMemory::all(&group.name, &output.interfaces));
         }
@@ -124,13 +130,12 @@ impl Planned<'_> {
     fn check(
         &self,
         files: &[Verified<'_>],
+        interfaces: &BTreeMap<String, Interfaces>,
         context: Option<&Context<'_>>,
         report: &mut Report,
     ) -> Result<()> {
-        if self.request.goal.makes_kernels() {
-            report.unmet = checks::unmet(&self.request, &self.plan, files, self.release)?;
-            report.warnings.extend_from_slice(&report.unmet);
-        }
+        report.unmet = checks::unmet(&self.request, &self.plan, files, interfaces, self.release)?;
+        report.warnings.extend_from_slice(&report.unmet);
         let toolkit = context.map(|context| context.toolkit);
         report.warnings.extend(checks::after(&self.request, files, self.release, toolkit)?);
         Ok(())
@@ -193,7 +198,10 @@ impl Planned<'_> {
         engine.progress = controls.progress.as_deref();
 
         let groups = self.groups_for_nvcc();
-        let compiler = Compiler { context, nvcc: &nvcc, pool: &pool, work: &work };
+        // Whoever sets a variable has chosen their GPUs, and should not wait for trials for others.
+        let is_chosen = self.plan.selection.source == ListSource::Environment;
+        let required = if is_chosen { &[] } else { checks::required_gpus(&self.request) };
+        let compiler = Compiler { context, nvcc: &nvcc, pool: &pool, work: &work, required };
         let compiled = compiler.run(&groups, &mut engine).map_err(|error| {
             diagnostics::explain(error, toolkit.release(), |text| aliases.restore(text))
         })?;

@@ -36,6 +36,7 @@ pub(super) fn all<'a>(planned: &'a Planned<'_>, folder: &Path) -> Result<Vec<Ver
                 product,
                 file,
                 kernels,
+                unlisted_kernels: KernelsByTarget::new(),
                 inventory,
                 checker,
                 host_symbols,

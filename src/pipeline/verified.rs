@@ -22,6 +22,8 @@ pub(crate) struct Verified<'a> {
     pub product: Product,
     pub file: PathBuf,
     pub kernels: KernelsByTarget,
+    /// The same for targets that it lacks, where `require` needed to know and they could differ.
+    pub unlisted_kernels: KernelsByTarget,
     pub inventory: Inventory,
     pub checker: Checker,
     /// Empty unless it goes into a static library.

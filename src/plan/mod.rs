@@ -43,7 +43,7 @@ pub(crate) struct GroupPlan {
     pub modules: Vec<ModulePlan>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct ModulePlan {
     pub source: PathBuf,
     pub stem: String,

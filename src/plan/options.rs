@@ -15,7 +15,7 @@ use crate::sys::env::Env;
 use crate::toolkit::grammar::Argument;
 
 /// How the sources of a group are compiled. Nothing here is quoted yet.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Options {
     pub include: Vec<PathBuf>,
     /// The top folder of each `headers` entry, and the entry's name.

@@ -10,7 +10,7 @@ use crate::interface::Role;
 use crate::settings::{Group, GroupKeys, Output, PackageKeys, sources};
 use crate::toolkit::catalog::Catalog;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Typing {
     /// Empty for host code.
     pub targets: Vec<(Arch, Role)>,

@@ -28,6 +28,7 @@ mod linking;
 mod machines;
 mod manual;
 mod namespaces;
+mod omissions;
 mod parsers;
 mod pinned;
 mod prebuilt;

@@ -6,7 +6,10 @@ use crate::support::*;
 fn an_aarch64_program_with_a_static_library_starts() {
     let sandbox = Sandbox::new("arm");
     let main = "extern \"C\" { fn launch() -> i32; }\nfn main() { println!(\"{} {:?} {}\", std::env::consts::ARCH, kernels::K.targets(), unsafe { launch() }); }";
-    let source = "static_assert(char(-1) > 0);\n__global__ void g() {}\nextern \"C\" int launch() { g<<<1, 1>>>(); return cudaGetLastError(); }";
+    // The template's symbols are renamed, and the constructor is in an object that nothing names.
+    let source = "static_assert(char(-1) > 0);\ntemplate <int> __global__ void g() {}\nint enrolled;\n\
+        extern \"C\" int launch() { g<1><<<1, 1>>>(); return cudaGetLastError() + enrolled; }";
+    sandbox.write("src/op.cu", "extern int enrolled;\nstatic int once = enrolled = 100;");
     sandbox
         .package("archs = \"Orin\"\noutput = \"static-lib\"\nrdc = true", main)
         .write("src/k.cu", source);
@@ -28,7 +31,7 @@ fn an_aarch64_program_with_a_static_library_starts() {
     sandbox
         .run(program("qemu-aarch64"), &["-L", "/usr/aarch64-linux-gnu", exe.to_str().unwrap()])
         .ok()
-        .says(&[r#"aarch64 ["sm_87", "compute_87"] 35"#]);
+        .says(&[r#"aarch64 ["sm_87", "compute_87"] 135"#]);
 }
 
 #[test]

@@ -88,6 +88,20 @@ fn the_list_and_the_driver_are_held_against_the_toolkit() {
 }
 
 #[test]
+fn a_tile_kernel_that_nvcc_leaves_out_is_named() {
+    let sandbox = Sandbox::new("tile");
+    let tile = "#ifndef WITHOUT\n__tile_global__ void tiled(float *p) { *p = 1; }\n#endif\n";
+    sandbox.cuda("13.5").write("k.cu", format!("{tile}{K}"));
+    let compile = |output: &str, flags: &str| {
+        sandbox.compile("90", &["k.cu", "--output", output, "--", "-std=c++20", flags])
+    };
+    for (output, flags) in [("fatbin", "--enable-tile"), ("ptx", "-O2"), ("static-lib", "-w")] {
+        compile(output, flags).exits(1).says(&["k.cu defines the tile kernel `tiled`"]);
+    }
+    compile("fatbin", "--enable-tile -DWITHOUT").ok();
+}
+
+#[test]
 fn nvvm_of_another_release_is_named() {
     let sandbox = Sandbox::new("mixed");
     let old = toolkit("13.0");

@@ -20,4 +20,4 @@ pub mod words;
 
 pub use entries::{entries, kernels};
 pub use file::{header, is_whole};
-pub use walk::{Event, Variable, walk};
+pub use walk::{Event, Variable, Visibility, walk};

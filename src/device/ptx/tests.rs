@@ -12,7 +12,7 @@ fn describe(text: &str) -> String {
     }
     let mut length = 0;
     walk(bytes, |event| match event {
-        Event::Variable(Variable { name, shared_size, refers_to }) => {
+        Event::Variable(Variable { name, shared_size, refers_to, .. }) => {
             let size = shared_size.map(String::from_utf8_lossy);
             lines.push(format!("variable {name}, shared: {size:?}, refers to {refers_to:?}"));
         }

@@ -17,8 +17,17 @@ pub enum Event<'a> {
     End(&'a [u8]),
 }
 
+/// How a variable relates to other modules.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Visibility {
+    Private,
+    Exported,
+    Imported,
+}
+
 pub struct Variable<'a> {
     pub name: String,
+    pub visibility: Visibility,
     /// For an array in shared memory, its declaration from the `[` on.
     pub shared_size: Option<&'a [u8]>,
     /// The names in its initial value.
@@ -97,7 +106,13 @@ fn braces_opened(code: &[u8]) -> i32 {
 fn variable(code: &[u8]) -> Variable<'_> {
     let (declaration, value) = code.split_at(find(code, b"=").unwrap_or(code.len()));
     let size = find(declaration, b"[").map(|at| &declaration[at..]);
+    let visibility = match declaration.split(u8::is_ascii_whitespace).next() {
+        Some(b".visible" | b".weak" | b".common") => Visibility::Exported,
+        Some(b".extern") => Visibility::Imported,
+        _ => Visibility::Private,
+    };
     Variable {
+        visibility,
         name: symbols(declaration).pop().unwrap_or_default(),
         shared_size: size.filter(|_| has_directive(code, &[b".shared"])),
         refers_to: symbols(value),
