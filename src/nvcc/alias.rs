@@ -25,6 +25,8 @@ pub(crate) struct Aliases {
     folder: OnceLock<Option<PathBuf>>,
     /// Each link or stand-in, and the path that the user knows.
     made: Mutex<BTreeMap<String, String>>,
+    /// Whether the result is to be published, and so must not say where this user keeps things.
+    is_anonymous: bool,
 }
 
 /// The first character of `path` that nvcc does not carry intact everywhere.
@@ -72,7 +74,26 @@ impl Aliases {
         let candidates = env.home().map(|home| home.join("links")).into_iter();
         let candidates =
             candidates.chain([env.temp_dir().join(&own), Path::new("/tmp").join(&own)]);
-        Self { candidates: candidates.collect(), folder: OnceLock::new(), made: Mutex::default() }
+        Self {
+            candidates: candidates.collect(),
+            folder: OnceLock::new(),
+            made: Mutex::default(),
+            is_anonymous: false,
+        }
+    }
+
+    /// For a result that is to be published. On Unix, its links and files lie in `/tmp`.
+    pub fn anonymous(env: &Env) -> Self {
+        let mut aliases = Self { is_anonymous: cfg!(unix), ..Self::new(env) };
+        if aliases.is_anonymous {
+            aliases.candidates.reverse();
+        }
+        aliases
+    }
+
+    /// A name for the folder `path`, for a tool that writes it into its output.
+    pub fn recorded_folder(&self, root: &Path, path: &Path) -> Result<PathBuf> {
+        if self.is_anonymous { self.link(root, path) } else { self.folder(root, path) }
     }
 
     /// A name for the folder `path` (relative to `root`) that nvcc can carry.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use super::alias::Aliases;
 use crate::engine::StepRecord;
@@ -20,6 +21,8 @@ pub(crate) struct Inputs {
     pub doubts: BTreeSet<(String, Doubt)>,
     /// The whole include path, the system's folders too.
     pub searched: BTreeSet<String>,
+    /// When the compilers started.
+    pub began: Option<SystemTime>,
 }
 
 impl Inputs {

@@ -6,7 +6,7 @@ use super::alias::plain_name;
 use super::steps::{StepTemplate, Tool};
 use super::{Nvcc, dryrun, invocation, options_file};
 use crate::arch::{ImageKind, Targets};
-use crate::engine::graph::Graph;
+use crate::engine::graph::{Graph, Program};
 use crate::error::{Error, IoContext, Result};
 use crate::plan::{Context, GroupPlan, Product};
 use crate::sys::digest::Digest;
@@ -37,7 +37,7 @@ impl Nvcc<'_> {
         let mut tools = Vec::new();
         // The 13.0 wheel's nvcc looks for cudadevrt in a folder that does not exist.
         for lib_dir in toolkit.lib_dirs(platform, env) {
-            args.push(format!("-L{}", self.aliases.folder(root, &lib_dir)?.display()));
+            args.push(format!("-L{}", self.aliases.recorded_folder(root, &lib_dir)?.display()));
             tools.extend(["libcudadevrt.a", "cudadevrt.lib"].map(|name| lib_dir.join(name)));
         }
         let cudadevrt =
@@ -65,6 +65,12 @@ impl Nvcc<'_> {
         let args = options_file::shorten(args, platform, is_object, save)?;
         let call = self.dry_run(args, &template, &graph)?;
         let mut step = self.whole(Tool::Link, None, &call, &template, &graph);
+        // nvlink notes its command in the cubin, with the folders that nvcc finds beside itself.
+        if let Some(top) = self.program.ancestors().nth(2)
+            && let Ok(inside) = self.program.strip_prefix(top)
+        {
+            step.program = Program::External(self.aliases.recorded_folder(root, top)?.join(inside));
+        }
         step.tools.extend(tools.into_iter().chain(toolkit.tool("nvlink")));
         graph.steps.push(step);
         Ok(graph)

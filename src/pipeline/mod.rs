@@ -8,6 +8,7 @@ pub mod planning;
 pub mod report;
 mod request;
 mod stored;
+mod supply;
 pub mod symbols;
 mod trials;
 mod verified;
@@ -16,6 +17,7 @@ pub mod verify;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use self::compile::{Compiled, Compiler};
 pub(crate) use self::install::Destination;
@@ -176,7 +178,9 @@ impl Planned<'_> {
     ) -> Result<Made<'_>> {
         let Context { env, root, toolkit, host, .. } = *context;
         let mode = Mode::from_env(env)?;
-        let aliases = Aliases::new(env);
+        let began = SystemTime::now();
+        let is_published = self.request.goal == Goal::Prebuild;
+        let aliases = if is_published { Aliases::anonymous(env) } else { Aliases::new(env) };
         report.warnings.extend(toolkit.note.iter().chain(&host.note).cloned());
         let temp = aliases.folder(root, scratch.parent().unwrap_or(destination.temp))?;
         let work = temp.join(file_name(scratch));
@@ -219,7 +223,8 @@ impl Planned<'_> {
 
         let mut inputs = BTreeMap::new();
         for group in groups {
-            inputs.insert(group.name.clone(), compiled.inputs(&group.name, &aliases));
+            let read = Inputs { began: Some(began), ..compiled.inputs(&group.name, &aliases) };
+            inputs.insert(group.name.clone(), read);
         }
         Ok(Made { files: compiled.files, inputs, interfaces: compiled.interfaces })
     }

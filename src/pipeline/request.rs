@@ -92,9 +92,7 @@ impl<'a> Request<'a> {
         }
     }
 
-    /// Device code alone can go into a program for any platform. If CUDA has no host code for
-    /// that one, nvcc compiles for this machine.
     pub(super) fn nvcc_platform(&self) -> &'a Platform {
-        if self.target.no_host_code().is_some() { self.host } else { self.target }
+        self.target.for_nvcc(self.host)
     }
 }

@@ -17,7 +17,7 @@ pub(crate) use context::Context;
 pub(crate) use options::Options;
 use targets::{Lists, Scope, Selection};
 
-use crate::arch::{Arch, CudaVersion, Targets};
+use crate::arch::{Arch, CudaVersion, ImageKind, Targets};
 use crate::error::{Error, Result};
 use crate::settings::conditions::{self, Covered, Fallbacks};
 use crate::settings::{Family, Group, Output, PackageKeys, sources};
@@ -76,6 +76,26 @@ impl Product {
     /// Its target, if it is for just one.
     pub fn arch(self) -> Option<Arch> {
         if let Self::Ptx(arch) | Self::Cubin(arch) = self { Some(arch) } else { None }
+    }
+}
+
+impl ModulePlan {
+    /// Makes it name the stored `images` that it gets, which may be more or other than it asked for.
+    pub fn retarget(&mut self, output: Output, images: &[(ImageKind, Arch)]) {
+        let of_kind = |wanted| {
+            images.iter().filter(|(kind, _)| *kind == wanted).map(|(_, arch)| *arch).collect()
+        };
+        self.targets = Targets {
+            cubin: of_kind(ImageKind::Cubin),
+            ptx: of_kind(ImageKind::Ptx),
+            literal: true,
+        };
+        let archs = images.iter().map(|(_, arch)| *arch);
+        match output {
+            Output::Ptx => self.compiles = archs.map(Product::Ptx).collect(),
+            Output::Cubin => self.compiles = archs.map(Product::Cubin).collect(),
+            _ => {}
+        }
     }
 }
 

@@ -5,19 +5,23 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::ownership::{Ownership, SEARCH_VARIABLES};
+use super::changes::{Change, Changes};
+use super::conditions::Conditions;
+use super::ownership::{Owner, Ownership};
 use super::package::Package;
 use super::paths::{Portable, Spelling};
+use super::private::{SEARCH_VARIABLES, stands_for};
+use super::scan::Scan;
 use super::settings::{self, SettingsText, Style};
+use super::system_headers::SystemHeaders;
+use super::text::hash_file;
 use crate::error::Result;
 use crate::settings::Group;
-use crate::sys::digest::Digest;
-use crate::sys::env::Env;
 use crate::sys::files::{children, file_name};
-use crate::sys::text::{find, join};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Fingerprint {
+    /// A value that the package does not publish anyway is there as a hash.
     settings: SettingsText,
     /// Each file that the compilers read, with its hash; `None` for one that was looked for in vain.
     pub files: BTreeMap<String, Option<String>>,
@@ -29,6 +33,8 @@ pub(crate) struct Fingerprint {
     any_name: bool,
     /// The names by which headers are asked for. Each one's endings count too.
     names: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "SystemHeaders::is_empty")]
+    system_headers: SystemHeaders,
 }
 
 /// What the compilers looked at for one group. Relative paths start at the package.
@@ -54,27 +60,36 @@ impl Fingerprint {
     pub fn new(
         package: &Package<'_>,
         group: &Group,
-        seen: Observed,
+        seen: &Observed,
         prebuilt: &Path,
     ) -> Result<Self> {
         let portable = &Portable::new(package, group, Spelling::Current);
-        let name =
-            |path: &PathBuf| (!seen.ownership.is_fixed(path)).then(|| portable.name_or_path(path));
         let mut files = BTreeMap::new();
-        for name in seen.files.iter().filter_map(name) {
-            let hash = hash(&portable.path(&name));
-            files.insert(name, hash);
+        let mut third_party = Vec::new();
+        for path in &seen.files {
+            match seen.ownership.owner(path) {
+                Owner::Package => {
+                    let name = portable.name_or_path(path);
+                    let hash = hash_file(&portable.path(&name));
+                    files.insert(name, hash);
+                }
+                Owner::ThirdParty(name) => third_party.push((name, path)),
+                Owner::Pinned | Owner::Toolchain => {}
+            }
         }
-        let mut made = Self {
+        let folders = seen.folders.iter().filter(|it| seen.ownership.owner(it) == Owner::Package);
+        let folders = folders.map(|folder| portable.name_or_path(folder)).collect();
+        let search = Search { names: &seen.names, any_name: seen.any_name, portable, prebuilt };
+        let settings = search.settings(package, group, Spelling::Current, &folders)?;
+        Ok(Self {
+            settings: settings::for_publication(settings, package, group),
             files,
-            folders: seen.folders.iter().filter_map(name).collect(),
+            present: search.candidates(&folders),
+            folders,
             any_name: seen.any_name,
-            names: seen.names,
-            ..Self::default()
-        };
-        made.settings = made.current_settings(package, group, Spelling::Current, prebuilt)?;
-        made.present = made.candidates(&made.folders, portable, prebuilt);
-        Ok(made)
+            names: seen.names.clone(),
+            system_headers: SystemHeaders::new(&third_party, package.env),
+        })
     }
 
     /// The files that must be there for it to be current.
@@ -100,83 +115,143 @@ impl Fingerprint {
         named.filter(|name| !self.folders.contains(*name) && !is_toolkits(name)).collect()
     }
 
-    /// `Err` says what has changed.
-    pub fn check(
-        &self,
-        package: &Package<'_>,
-        group: &Group,
-        prebuilt: &Path,
-    ) -> Result<(), String> {
-        self.check_as(Spelling::Current, package, group, prebuilt).or_else(|changes| {
-            self.check_as(Spelling::First, package, group, prebuilt).map_err(|_| changes)
-        })
-    }
-
-    fn check_as(
+    /// `spelling` is how its record may have written the settings and paths.
+    pub(super) fn check(
         &self,
         spelling: Spelling,
         package: &Package<'_>,
         group: &Group,
         prebuilt: &Path,
-    ) -> Result<(), String> {
+    ) -> Result<(), Changes> {
         let portable = &Portable::new(package, group, spelling);
-        let now = self
-            .current_settings(package, group, spelling, prebuilt)
-            .map_err(|error| error.message)?;
+        let search = Search { names: &self.names, any_name: self.any_name, portable, prebuilt };
+        let mut now = search
+            .settings(package, group, spelling, &self.folders)
+            .map_err(|error| Changes(vec![Change::Unusable(error)]))?;
         let mut changes = Vec::new();
-        for key in BTreeSet::from_iter(now.keys().chain(self.settings.keys())) {
-            if now.get(key) != self.settings.get(key) {
-                changes.push(setting_change(key, self.settings.get(key), now.get(key)));
+        for key in BTreeSet::from_iter(now.keys().chain(self.settings.keys()).cloned()) {
+            let stored = settings::respelled(&key, self.settings.get(&key));
+            let now = now.remove(&key).unwrap_or_default();
+            let is_same = |(stored, value): (&String, &String)| stands_for(stored, value);
+            if stored.len() != now.len() || !stored.iter().zip(&now).all(is_same) {
+                changes.push(Change::Setting { key, stored, now });
             }
         }
         for (name, recorded) in &self.files {
-            match hash(&portable.path(name)) {
+            match hash_file(&portable.path(name)) {
                 current if current == *recorded => {}
-                None => changes.push(format!("{name} is missing")),
-                Some(_) => changes.push(format!("{name} has changed")),
+                None => changes.push(Change::Missing(portable.shown(name))),
+                Some(_) => changes.push(Change::Edited(portable.shown(name))),
             }
         }
-        let present = self.candidates(&self.folders, portable, prebuilt);
+        for file in self.system_headers.changed(package.env) {
+            changes.push(Change::Edited(file.display().to_string()));
+        }
+        let present = search.candidates(&self.folders);
         for name in present.difference(&self.present) {
-            changes.push(format!("{name} is new, and an #include could find it"));
+            changes.push(Change::New(portable.shown(name)));
         }
         for name in self.present.difference(&present) {
             if !self.files.contains_key(name) {
-                changes.push(format!("{name} is missing"));
+                changes.push(Change::Missing(portable.shown(name)));
             }
         }
-        match changes.len() {
-            0 => Ok(()),
-            1..=6 => Err(changes.join("; ")),
-            count => Err(format!("{}; and {} more", changes[..5].join("; "), count - 5)),
-        }
+        if changes.is_empty() { Ok(()) } else { Err(Changes(changes)) }
     }
 
-    pub(super) fn watched(&self, portable: &Portable, env: &Env) -> Watched {
+    pub(super) fn watched(&self, package: &Package<'_>, group: &Group) -> Watched {
+        let portable = Portable::new(package, group, Spelling::Current);
+        let env = package.env;
+        let files = self.files.keys().map(|name| portable.path(name));
         let searched = SEARCH_VARIABLES.iter().flat_map(|name| env.paths(name));
         Watched {
-            files: self.files.keys().map(|name| portable.path(name)).collect(),
+            files: files.chain(self.system_headers.present(env)).collect(),
             folders: self.folders.iter().map(|name| portable.path(name)).chain(searched).collect(),
-            names: self.names_by_first_part().into_values().flatten().map(String::from).collect(),
+            names: by_first_part(&self.names).into_values().flatten().map(String::from).collect(),
             any_name: self.any_name,
         }
     }
 
-    fn current_settings(
+    /// The conditions of a record that does not state them, from the files that it covers.
+    pub(super) fn conditions(&self, package: &Package<'_>, group: &Group) -> Conditions {
+        let portable = Portable::new(package, group, Spelling::Current);
+        let files = self.files.keys().map(|name| (name.clone(), portable.path(name)));
+        // The system's own headers tell where it was made.
+        let has = |header: &str| self.names.iter().any(|name| name.ends_with(header));
+        let made_on = if has("vcruntime.h") {
+            "x86_64-pc-windows-msvc"
+        } else if has("gnu/stubs-lp64.h") {
+            "aarch64-unknown-linux-gnu"
+        } else {
+            "x86_64-unknown-linux-gnu"
+        };
+        conditions(files, package, group, made_on)
+    }
+}
+
+impl Observed {
+    /// `made_on` is the Rust target that nvcc compiled for.
+    pub(super) fn conditions(
+        &self,
+        package: &Package<'_>,
+        group: &Group,
+        made_on: &str,
+    ) -> Conditions {
+        let portable = Portable::new(package, group, Spelling::Current);
+        let named = |path: &PathBuf| {
+            let name = match self.ownership.owner(path) {
+                Owner::Toolchain => return None,
+                _ => portable.name(path).unwrap_or_else(|| file_name(path).to_owned()),
+            };
+            Some((name, package.root.join(path)))
+        };
+        conditions(self.files.iter().filter_map(named), package, group, made_on)
+    }
+}
+
+/// Each of the `files` comes with its name for messages.
+fn conditions(
+    files: impl Iterator<Item = (String, PathBuf)>,
+    package: &Package<'_>,
+    group: &Group,
+    made_on: &str,
+) -> Conditions {
+    let mut scan = Scan::default();
+    for (name, path) in files {
+        // A library that flags name is no text.
+        let bytes = std::fs::read(path).unwrap_or_default();
+        if !bytes.contains(&0) {
+            scan.add(&String::from_utf8_lossy(&bytes), |line| format!("{name}:{line}"));
+        }
+    }
+    scan.add(&settings::as_directives(package, group), |_| "a setting".into());
+    scan.finish(made_on)
+}
+
+/// Looks for the files that an `#include` could find.
+struct Search<'a> {
+    names: &'a BTreeSet<String>,
+    any_name: bool,
+    portable: &'a Portable,
+    /// The prebuilt folder.
+    prebuilt: &'a Path,
+}
+
+impl Search<'_> {
+    /// The settings as they are now. A search variable counts by the files that it would add.
+    fn settings(
         &self,
         package: &Package<'_>,
         group: &Group,
         spelling: Spelling,
-        prebuilt: &Path,
+        searched: &BTreeSet<String>,
     ) -> Result<SettingsText> {
-        let portable = &Portable::new(package, group, spelling);
-        let style = Style { portable, spelling, searched: &self.folders };
-        let mut all = settings::describe(package, group, style)?;
+        let portable = self.portable;
+        let mut all = settings::describe(package, group, Style { portable, spelling, searched })?;
         for variable in SEARCH_VARIABLES {
             let mut found = Vec::new();
             for folder in package.env.paths(variable) {
-                let folder = BTreeSet::from([portable.name_or_path(&folder)]);
-                found.extend(self.candidates(&folder, portable, prebuilt));
+                found.extend(self.candidates(&BTreeSet::from([portable.name_or_path(&folder)])));
             }
             if !found.is_empty() {
                 all.insert(variable.to_owned(), found);
@@ -185,28 +260,10 @@ impl Fingerprint {
         Ok(all)
     }
 
-    /// Every ending of every name, under its first part: `a/b.h` gives `a/b.h` and `b.h`. One listing
-    /// of a folder then shows which names are worth trying there.
-    fn names_by_first_part(&self) -> BTreeMap<&str, BTreeSet<&str>> {
-        let mut all: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
-        for name in &self.names {
-            for ending in
-                name.match_indices('/').map(|(at, _)| &name[at + 1..]).chain([name.as_str()])
-            {
-                all.entry(ending.split('/').next().unwrap_or(ending)).or_default().insert(ending);
-            }
-        }
-        all
-    }
-
     /// The files in `folders` that have one of the names.
-    fn candidates(
-        &self,
-        folders: &BTreeSet<String>,
-        portable: &Portable,
-        prebuilt: &Path,
-    ) -> BTreeSet<String> {
-        let names = self.names_by_first_part();
+    fn candidates(&self, folders: &BTreeSet<String>) -> BTreeSet<String> {
+        let Self { portable, prebuilt, .. } = *self;
+        let names = by_first_part(self.names);
         let mut found = Vec::new();
         for folder in folders.iter().map(|name| portable.path(name)) {
             let entries = children(&folder);
@@ -227,41 +284,23 @@ impl Fingerprint {
     }
 }
 
+/// Every ending of every name, under its first part: `a/b.h` gives `a/b.h` and `b.h`. One listing
+/// of a folder then shows which names are worth trying there.
+fn by_first_part(names: &BTreeSet<String>) -> BTreeMap<&str, BTreeSet<&str>> {
+    let mut all: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
+    for name in names {
+        for ending in name.match_indices('/').map(|(at, _)| &name[at + 1..]).chain([name.as_str()])
+        {
+            all.entry(ending.split('/').next().unwrap_or(ending)).or_default().insert(ending);
+        }
+    }
+    all
+}
+
 /// Leaves out Rust code, and what building and packaging add.
 fn may_be_header(path: &Path, prebuilt: &Path) -> bool {
     let name = file_name(path);
     let is_output =
         path == prebuilt || path.join("CACHEDIR.TAG").exists() || name.starts_with("gpu-build");
     !(is_output || name.starts_with('.') || name.starts_with("Cargo.") || name.ends_with(".rs"))
-}
-
-fn setting_change(key: &str, old: Option<&Vec<String>>, new: Option<&Vec<String>>) -> String {
-    let old = old.cloned().unwrap_or_default();
-    let new = new.cloned().unwrap_or_default();
-    let only = |all: &[String], others: &[String]| {
-        join(all.iter().filter(|item| !others.contains(item)), " ")
-    };
-    match (only(&new, &old), only(&old, &new)) {
-        (added, lost) if added.is_empty() && lost.is_empty() => {
-            format!("`{key}` has another order")
-        }
-        (added, lost) if lost.is_empty() => format!("`{key}` now has {added}"),
-        (added, lost) if added.is_empty() => format!("`{key}` no longer has {lost}"),
-        (added, lost) => format!("`{key}` has {added} in place of {lost}"),
-    }
-}
-
-/// Text as every checkout has it: the compilers see no byte-order mark, and no CR before an LF.
-pub(super) fn normalised(bytes: &[u8]) -> Vec<u8> {
-    let mut rest = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-    let mut text = Vec::new();
-    while let Some(at) = find(rest, b"\r\n") {
-        text.extend_from_slice(&rest[..at]);
-        rest = &rest[at + 1..];
-    }
-    [&text, rest].concat()
-}
-
-fn hash(path: &Path) -> Option<String> {
-    Some(Digest::of(normalised(&std::fs::read(path).ok()?)).to_string())
 }

@@ -140,7 +140,9 @@ mod tests {
         for name in names {
             write_if_changed(&group.join(name), content).unwrap();
         }
-        let record = Record::new(&toolkit, None, &group, Fingerprint::default()).unwrap();
+        let record =
+            Record::new(&toolkit, None, &group, Fingerprint::default(), Default::default())
+                .unwrap();
         record.write(folder.path(), "g").unwrap();
         folder
     }

@@ -2,13 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use super::private::SEARCH_VARIABLES;
+use super::system_headers;
 use crate::plan::flags::Flag;
 use crate::plan::{Context, GroupPlan, Options};
 use crate::sys::files::resolve;
 use crate::toolkit::grammar::{split_list, split_words};
-
-/// The compiler searches these too. They matter only if a file there has a name that is included.
-pub(super) const SEARCH_VARIABLES: [&str; 2] = ["CPATH", "CPLUS_INCLUDE_PATH"];
 
 /// The last two are those of Debian's cross compilers.
 const SYSTEM: [&str; 5] = [
@@ -23,6 +22,19 @@ const COMPILER_PARTS: [&str; 5] = ["bin", "include", "lib", "lib64", "libexec"];
 const NVCC_OPTIONS: [&str; 3] = ["--include-path", "--system-include", "--pre-include"];
 const HOST_OPTIONS: [&str; 6] = ["-I", "-isystem", "-iquote", "-idirafter", "-include", "-imacros"];
 
+/// Whose a file is, which decides how a record covers it.
+#[derive(Debug, PartialEq)]
+pub(super) enum Owner {
+    /// The package's, or in a folder that its settings name: by its hash.
+    Package,
+    /// By the repository's commit.
+    Pinned,
+    /// Another library's header among the system's, with its name there: by its hash, if present.
+    ThirdParty(String),
+    /// The toolkit's, the host compiler's or the C and C++ libraries': not at all.
+    Toolchain,
+}
+
 /// Either kind of folder may lie inside the other, and the innermost decides.
 pub(crate) struct Ownership {
     root: PathBuf,
@@ -30,6 +42,10 @@ pub(crate) struct Ownership {
     fixed: Vec<PathBuf>,
     /// The package's own, and those that its settings name.
     named: Vec<PathBuf>,
+    pinned: Vec<PathBuf>,
+    toolkit_headers: Vec<PathBuf>,
+    /// Where other libraries put their headers among the system's.
+    shared: Vec<PathBuf>,
 }
 
 impl Ownership {
@@ -63,8 +79,11 @@ impl Ownership {
         named.dedup();
 
         let mut fixed = Vec::from_iter(SYSTEM.iter().map(|folder| real(folder.as_ref())));
+        let mut shared =
+            Vec::from_iter(system_headers::folders(context.env).iter().map(|it| real(it)));
         let compiler = comparable(&context.host.path);
         if let Some(prefix) = compiler.ancestors().nth(2).filter(|path| path.iter().count() > 2) {
+            shared.push(prefix.join("include"));
             fixed.extend(COMPILER_PARTS.map(|part| prefix.join(part)));
             let searched = searched.map(|folder| real(folder.as_ref()));
             fixed.extend(searched.filter(|folder| folder.starts_with(prefix)));
@@ -73,18 +92,31 @@ impl Ownership {
             fixed.extend(microsoft_folders(context).iter().map(|folder| real(folder)));
         }
         fixed.push(real(toolkit.root()));
-        fixed.extend(toolkit_headers.into_iter().chain(pinned));
-        Self { root: root.to_owned(), fixed, named }
+        fixed.extend(toolkit_headers.iter().chain(&pinned).cloned());
+        Self { root: root.to_owned(), fixed, named, pinned, toolkit_headers, shared }
     }
 
-    /// Whether a record leaves it out. A relative path starts at the package.
-    pub fn is_fixed(&self, path: &Path) -> bool {
+    /// A relative path starts at the package.
+    pub(super) fn owner(&self, path: &Path) -> Owner {
         let path = comparable(&self.root.join(path));
         let depth = |folders: &[PathBuf]| {
             let around = folders.iter().filter(|folder| path.starts_with(folder));
             around.map(|folder| folder.iter().count()).max()
         };
-        depth(&self.fixed) > depth(&self.named)
+        if depth(&self.fixed) <= depth(&self.named) {
+            return Owner::Package;
+        }
+        if depth(&self.pinned).is_some() {
+            return Owner::Pinned;
+        }
+        let inside = self.shared.iter().find_map(|folder| path.strip_prefix(folder).ok());
+        let inside = inside.filter(|_| depth(&self.toolkit_headers).is_none());
+        inside.and_then(system_headers::name).map_or(Owner::Toolchain, Owner::ThirdParty)
+    }
+
+    /// The toolkit's include folders.
+    pub(super) fn toolkit_headers(&self) -> &[PathBuf] {
+        &self.toolkit_headers
     }
 }
 

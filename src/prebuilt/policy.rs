@@ -7,8 +7,10 @@ use crate::sys::text::choice;
 /// What `GPU_BUILD_PREBUILT` asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Policy {
-    /// Use the folder where it fits.
+    /// Use the folder where it fits, unless the toolkit is of an older major release.
     Auto,
+    /// Use it even then. No word asks for this: it follows when that toolkit fails.
+    FolderFirst,
     Off,
     /// Never compile.
     Require,

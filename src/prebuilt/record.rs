@@ -9,25 +9,32 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::changes::Changes;
+use super::conditions::Conditions;
 use super::download::Pin;
-use super::fingerprint::{Fingerprint, normalised};
+use super::file_fault::{Fault, FileFault, MAX_JSON_BYTES};
+use super::fingerprint::Fingerprint;
+use super::images::Target;
+use super::package::Package;
+use super::paths::Spelling;
+use super::text::normalised;
 use super::toolset::Toolset;
-use crate::arch::{Arch, CudaVersion, ImageKind};
+use crate::arch::{Arch, CudaVersion};
 use crate::device::fatbin::Inventory;
 use crate::error::{Error, IoContext, Result};
 use crate::interface::Interfaces;
+use crate::settings::Group;
 use crate::sys::digest::Digest;
 use crate::sys::files::{children, file_name, write_if_changed};
 use crate::toolkit::Toolkit;
 use crate::toolkit::catalog::Catalog;
 
-const FORMAT: u64 = 1;
+/// Format 1 holds private text as it is, and has no `conditions`.
+const FORMAT: u64 = 2;
 pub(crate) const SUFFIX: &str = ".gpu-build.json";
 pub(crate) const TYPES_FILE: &str = "types.json";
 /// The field that holds the hash of the record's own text, as it is while that is worked out.
 const BLANK_CHECKSUM: &str = "\"checksum\": \"\"";
-
-pub(crate) type Target = (ImageKind, Arch);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Record {
@@ -44,6 +51,8 @@ pub(crate) struct Record {
     /// Set if the kernels are in an archive.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub library: Option<StoredLibrary>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    conditions: Option<Conditions>,
     pub fingerprint: Fingerprint,
 }
 
@@ -85,7 +94,7 @@ pub(crate) struct StoredLibrary {
     pub archive: String,
     /// Each source's stem, and the targets of its object. Host code has none.
     pub members: BTreeMap<String, Vec<Target>>,
-    /// Those of `CXXFLAGS` that could change what the code does.
+    /// Those of `CXXFLAGS` that could change what the code does. Format 2 has their hashes.
     pub host_flags: Vec<String>,
     /// The symbols that it takes from the C and C++ libraries. Empty on Windows.
     pub needs: BTreeSet<String>,
@@ -110,6 +119,7 @@ impl Record {
         kernels: Option<StoredKernels>,
         folder: &Path,
         fingerprint: Fingerprint,
+        conditions: Conditions,
     ) -> Result<Self> {
         let toolkit = Maker {
             release: toolkit.release(),
@@ -129,8 +139,28 @@ impl Record {
             files,
             hosted: BTreeMap::new(),
             library: None,
+            conditions: Some(conditions),
             fingerprint,
         })
+    }
+
+    /// Whether it was made from what the package holds now. It lies in the folder `prebuilt`.
+    pub fn check(
+        &self,
+        package: &Package<'_>,
+        group: &Group,
+        prebuilt: &Path,
+    ) -> Result<(), Changes> {
+        let check = |spelling| self.fingerprint.check(spelling, package, group, prebuilt);
+        match self.format {
+            1 => check(Spelling::Second).or_else(|changes| check(Spelling::First).or(Err(changes))),
+            _ => check(Spelling::Current),
+        }
+    }
+
+    /// Those of format 1 are read from the sources, so the record must be current.
+    pub fn conditions_for(&self, package: &Package<'_>, group: &Group) -> Conditions {
+        self.conditions.clone().unwrap_or_else(|| self.fingerprint.conditions(package, group))
     }
 
     /// Moves the kernels from `folder`, the group's own, to `upload`, and names them by their hashes.
@@ -169,6 +199,11 @@ impl Record {
         let blank = Self { checksum: String::new(), ..self.clone() };
         let text =
             serde_json::to_string_pretty(&blank).map_err(|cause| Error::io(cause.to_string()))?;
+        if text.len() as u64 > MAX_JSON_BYTES / 2 {
+            // Half, since a checkout or a formatter may add to it.
+            let message = format!("the record of `{group}` would take {} bytes", text.len());
+            return Err(Error::config(message).help("split the group"));
+        }
         let filled = format!("\"checksum\": \"{}\"", Digest::of(&text));
         write_if_changed(
             &Self::path(folder, group),
@@ -176,15 +211,18 @@ impl Record {
         )
     }
 
-    /// `Err` says what is wrong with it.
-    pub fn read(folder: &Path, group: &str) -> Result<Self, String> {
+    pub fn read(folder: &Path, group: &str) -> Result<Self, FileFault> {
         #[derive(Deserialize)]
         struct Head {
             format: u64,
         }
-        let name = format!("{}/{group}{SUFFIX}", file_name(folder));
-        let bytes = std::fs::read(Self::path(folder, group))
-            .map_err(|cause| format!("{name} cannot be read: {cause}"))?;
+        let fault =
+            |fault| FileFault { file: format!("{}/{group}{SUFFIX}", file_name(folder)), fault };
+        let path = Self::path(folder, group);
+        if path.metadata().is_ok_and(|file| file.len() > MAX_JSON_BYTES) {
+            return Err(fault(Fault::TooLarge));
+        }
+        let bytes = read(&path).map_err(fault)?;
         let text = String::from_utf8_lossy(&normalised(&bytes)).trim().to_owned();
         let parsed = serde_json::from_str::<Self>(&text);
         // A newer format may not parse as a whole.
@@ -195,14 +233,14 @@ impl Record {
         if let Some(format) = format
             && format > FORMAT
         {
-            return Err(format!("{name} has format {format}, which needs a newer gpu-build"));
+            return Err(fault(Fault::NewerFormat(format)));
         }
-        let record = parsed.map_err(|cause| format!("{name} is damaged: {cause}"))?;
+        let record = parsed.map_err(|cause| fault(Fault::malformed(cause)))?;
         let is_plain = |file: &String| Path::new(file).file_name() == Some(file.as_ref());
         if record.matches_checksum(&text) && record.files.keys().all(is_plain) {
             Ok(record)
         } else {
-            Err(format!("{name} is damaged, or was edited by hand"))
+            Err(fault(Fault::Checksum))
         }
     }
 
@@ -222,10 +260,10 @@ impl Record {
     }
 
     /// The content of one of those, if it is what was recorded.
-    pub fn load(&self, folder: &Path, group: &str, file: &str) -> Result<Vec<u8>, String> {
-        let name = format!("{}/{group}/{file}", file_name(folder));
-        let bytes = std::fs::read(folder.join(group).join(file))
-            .map_err(|cause| format!("{name} cannot be read: {cause}"))?;
+    pub fn load(&self, folder: &Path, group: &str, file: &str) -> Result<Vec<u8>, FileFault> {
+        let fault =
+            |fault| FileFault { file: format!("{}/{group}/{file}", file_name(folder)), fault };
+        let bytes = read(&folder.join(group).join(file)).map_err(fault)?;
         let recorded = self.files.get(file);
         let fits = |bytes: &Vec<u8>| recorded == Some(&Digest::of(bytes).to_string());
         if fits(&bytes) {
@@ -234,20 +272,25 @@ impl Record {
         // git may have changed the line ends of a file that is text, and a formatter more than that.
         let text = normalised(&bytes);
         let mut originals = Vec::new();
-        if file == TYPES_FILE {
+        if file == TYPES_FILE && text.len() as u64 <= MAX_JSON_BYTES {
             originals.push(without_spaces(&text));
             let types = serde_json::from_slice::<Interfaces>(&text);
             originals.extend(types.and_then(|types| serde_json::to_vec(&types)));
         }
         originals.push(text);
-        originals.into_iter().find(fits).ok_or_else(|| format!("{name} is damaged"))
+        originals.into_iter().find(fits).ok_or_else(|| fault(Fault::Hash))
     }
 
     /// Those of a typed group.
-    pub fn types(&self, folder: &Path, group: &str) -> Result<Interfaces, String> {
+    pub fn types(&self, folder: &Path, group: &str) -> Result<Interfaces, FileFault> {
         serde_json::from_slice(&self.load(folder, group, TYPES_FILE)?)
-            .map_err(|cause| format!("{TYPES_FILE} cannot be read: {cause}"))
+            .map_err(|cause| FileFault::malformed(TYPES_FILE, cause))
     }
+}
+
+fn read(path: &Path) -> Result<Vec<u8>, Fault> {
+    let bytes = std::fs::read(path).map_err(|cause| Fault::Unreadable(cause.to_string()))?;
+    if bytes.starts_with(b"version https://git-lfs.") { Err(Fault::LfsPointer) } else { Ok(bytes) }
 }
 
 /// JSON without its indentation. Unlike parsing and writing it, this keeps the very fields that

@@ -3,19 +3,15 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use super::candidate::Candidate;
 use super::fingerprint::Watched;
-use super::library;
 use super::library_platform::LibraryPlatform;
-use super::miss::{DEVICE_RUNTIME, Miss};
+use super::machine::Machine;
+use super::miss::{Miss, Reason};
 use super::package::Package;
-use super::paths::{Portable, Spelling};
-use super::recipient::Recipient;
 use super::record::{Record, TYPES_FILE};
-use super::serve::{Offer, Served};
 use crate::error::Result;
 use crate::interface::Interfaces;
-use crate::plan::GroupPlan;
-use crate::plan::targets::Selection;
 use crate::settings::{Group, Output};
 use crate::sys::platform::Platform;
 use crate::sys::text::join;
@@ -27,11 +23,10 @@ use crate::toolkit::discover;
 pub(crate) struct Records {
     folder: PathBuf,
     /// For each group that could be prebuilt, its current record or why there is none.
-    groups: BTreeMap<String, Result<Record, String>>,
+    groups: BTreeMap<String, Result<Record, Reason>>,
     /// The same for the archives of this build's platform. Empty without `prebuilt-platforms`.
-    libraries: BTreeMap<String, Result<Record, String>>,
+    libraries: BTreeMap<String, Result<Record, Reason>>,
     platform: Option<LibraryPlatform>,
-    url: Option<String>,
 }
 
 impl Records {
@@ -49,7 +44,7 @@ impl Records {
             let version = record.toolkit.version();
             match &wanted {
                 Some(wanted) if !wanted.matches(&version) => {
-                    Err(format!("it was made by CUDA {version}, and {wanted} is required"))
+                    Err(Reason::ToolkitNotAdmitted { made_by: version, wanted: wanted.clone() })
                 }
                 _ => Ok(record),
             }
@@ -70,12 +65,11 @@ impl Records {
             let record = if named.contains(platform) {
                 open(group, &platform.record_name(&group.name))
             } else {
-                Err(format!("it is prebuilt for {}, and not for {platform}", join(&named, ", ")))
+                Err(Reason::PlatformNotStored { stored: named.clone(), wanted: platform.clone() })
             };
             libraries.insert(group.name.clone(), record);
         }
-        let url = package.keys.prebuilt_url.clone();
-        Ok(Self { folder, groups: records, libraries, platform, url })
+        Ok(Self { folder, groups: records, libraries, platform })
     }
 
     /// What the toolkit that made the kernels offered; `None` if no current record has any.
@@ -87,7 +81,7 @@ impl Records {
     }
 
     /// The name of a static library's record for this platform, and the record.
-    fn library(&self, group: &str) -> Option<(String, &Result<Record, String>)> {
+    fn library(&self, group: &str) -> Option<(String, &Result<Record, Reason>)> {
         Some((self.platform.as_ref()?.record_name(group), self.libraries.get(group)?))
     }
 
@@ -105,14 +99,19 @@ impl Records {
         }
     }
 
-    /// The same, whether or not the record is current.
+    /// Whether the group has a current record with its types.
+    pub fn has_types(&self, group: &Group) -> bool {
+        self.types(group).is_some()
+    }
+
+    /// A typed group's types, whether or not the record is current.
     pub fn stale_types(&self, group: &Group) -> Option<Interfaces> {
         self.groups.get(&group.name)?;
         Record::read(&self.folder, &group.name).ok()?.types(&self.folder, &group.name).ok()
     }
 
     /// For each group, the record that its kernels would come from.
-    fn by_group(&self) -> BTreeMap<&String, &Result<Record, String>> {
+    fn by_group(&self) -> BTreeMap<&String, &Result<Record, Reason>> {
         self.groups.iter().chain(&self.libraries).collect()
     }
 
@@ -120,62 +119,49 @@ impl Records {
     pub fn misses(&self) -> Vec<Miss> {
         let mut misses = Vec::new();
         for (group, record) in self.by_group() {
-            match record {
-                Err(reason) => misses.push(Miss::unexpected(group, reason.clone())),
+            let reason = match record {
+                Err(reason) => reason.clone(),
                 Ok(record) if record.library.is_none() && self.libraries.contains_key(group) => {
-                    misses.push(Miss::unexpected(group, DEVICE_RUNTIME.to_owned()));
+                    Reason::DeviceRuntime
                 }
-                Ok(_) => {}
-            }
+                Ok(_) => continue,
+            };
+            misses.push(Miss { group: group.clone(), reason });
         }
         misses
     }
 
     /// One miss that names every group, for a reason that they share.
-    pub fn miss_for_all(&self, reason: String) -> Miss {
-        Miss::unexpected(&join(self.by_group().keys(), "`, `"), reason)
+    pub fn miss_for_all(&self, reason: Reason) -> Miss {
+        Miss { group: join(self.by_group().keys(), "`, `"), reason }
     }
 
-    /// The stored files of a group that is built. Its plan is changed to name their images.
-    pub fn serve(
+    /// The record that the group's kernels could come from on this machine.
+    pub fn candidate(
         &self,
-        group: &mut GroupPlan,
-        selection: &Selection,
-        recipient: &Recipient<'_>,
-    ) -> Result<Served, Miss> {
-        let own = group.name.clone();
+        package: &Package<'_>,
+        group: &Group,
+        machine: &Machine<'_>,
+    ) -> Result<Candidate, Reason> {
         let is_library = group.output == Output::StaticLib;
         let (name, record) = if is_library {
-            let reason =
-                "a static library has host code, and the package has no `prebuilt-platforms`";
-            self.library(&own).ok_or_else(|| Miss::expected(&own, reason))?
+            self.library(&group.name).ok_or(Reason::NoPlatforms)?
         } else {
-            let reason = "the package has no `prebuilt` folder";
-            (own.clone(), self.groups.get(&own).ok_or_else(|| Miss::expected(&own, reason))?)
+            let record = self.groups.get(&group.name).filter(|_| !group.is_off());
+            (group.name.clone(), record.ok_or(Reason::NoFolder)?)
         };
-        let record = record.as_ref().map_err(|reason| Miss::unexpected(&own, reason.clone()))?;
-        let Some(kernels) = &record.kernels else {
-            if is_library {
-                return Err(Miss::unexpected(&own, DEVICE_RUNTIME.to_owned()));
-            }
-            return Err(Miss::expected(&own, "the folder has only its types"));
-        };
-        let url = self.url.as_deref();
-        let folder = &self.folder;
-        let offer = Offer { record, kernels, name: &name, folder, url, selection, recipient };
-        let served = match &record.library {
-            Some(library) => library::serve::group(&offer, library, group),
-            None => offer.serve(group),
-        };
-        served.map_err(|refusal| Miss::unexpected(&own, refusal))
+        let record = record.as_ref().map_err(Clone::clone)?;
+        if is_library && record.kernels.is_none() {
+            return Err(Reason::DeviceRuntime);
+        }
+        Candidate::examine(record, self.folder.clone(), name, (package, group), machine)
     }
 
     /// The files and folders that decide whether the group's record stays current.
     pub fn watched(&self, package: &Package<'_>, group: &Group) -> Option<Watched> {
         let records = [&self.libraries, &self.groups].map(|records| records.get(&group.name));
         let record = records.into_iter().flatten().flatten().next()?;
-        let portable = Portable::new(package, group, Spelling::Current);
-        Some(record.fingerprint.watched(&portable, package.env))
+        Some(record.fingerprint.watched(package, group))
     }
 }
 
@@ -185,9 +171,9 @@ fn current_record(
     folder: &Path,
     group: &Group,
     name: &str,
-) -> Result<Record, String> {
+) -> Result<Record, Reason> {
     let record = Record::read(folder, name)?;
-    record.fingerprint.check(package, group, folder)?;
+    record.check(package, group, folder).map_err(Reason::Stale)?;
     if group.is_typed() {
         record.load(folder, name, TYPES_FILE)?;
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::fingerprint::Fingerprint;
 use super::library_platform::LibraryPlatform;
-use super::miss::DEVICE_RUNTIME;
+use super::miss::Reason;
 use super::order::{GroupStatus, Order};
 use super::package::Package;
 use super::record::Record;
@@ -45,7 +45,7 @@ pub(crate) fn group(
 
     let place = if order.check { folder.to_owned() } else { order.staged() };
     match whole_record(package, group, name, &place, folder) {
-        Err(reason) => status.stale = Some(reason),
+        Err(reason) => status.stale = Some(reason.to_string()),
         Ok(record) => {
             status.inputs = record.fingerprint.inputs();
             status.warnings.extend(limits(&record.fingerprint, package, group));
@@ -80,7 +80,7 @@ pub(crate) fn library(
     };
     let place = if order.check { folder.to_owned() } else { order.staged() };
     match (whole_record(package, group, &name, &place, folder), passed_over) {
-        (Err(reason), None) => status.stale = Some(reason),
+        (Err(reason), None) => status.stale = Some(reason.to_string()),
         (Err(reason), Some(why)) => {
             let state = if Record::path(folder, &name).exists() {
                 format!("out of date ({reason})")
@@ -103,13 +103,12 @@ pub(crate) fn library(
 
 fn library_limit(record: &Record, name: &str) -> Option<String> {
     let Some(library) = &record.library else {
-        return Some(format!("the library `{name}` compiles as usual: {DEVICE_RUNTIME}"));
+        return Some(format!("the library `{name}` compiles as usual: {}", Reason::DeviceRuntime));
     };
     (!library.host_flags.is_empty()).then(|| {
         format!(
-            "the library `{name}` was prebuilt with `{}` in CXXFLAGS, so only builds that set the \
-             same can use it",
-            library.host_flags.join(" ")
+            "the library `{name}` was prebuilt with CPPFLAGS or CXXFLAGS that could change its code, so \
+             only builds that set the same can use it"
         )
     })
 }
@@ -121,15 +120,15 @@ fn whole_record(
     name: &str,
     place: &Path,
     folder: &Path,
-) -> Result<Record, String> {
+) -> Result<Record, Reason> {
     let record = Record::read(place, name)?;
     if !record.hosted.is_empty() && package.keys.prebuilt_url.is_none() {
-        return Err("its files were to be uploaded, and `prebuilt-url` is gone".into());
+        return Err(Reason::NoUrl);
     }
     for file in record.file_names() {
         record.load(place, name, file)?;
     }
-    record.fingerprint.check(package, group, folder)?;
+    record.check(package, group, folder).map_err(Reason::Stale)?;
     Ok(record)
 }
 

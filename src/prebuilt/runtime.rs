@@ -5,8 +5,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::miss::Refusal;
-use super::recipient::Recipient;
+use super::machine::Machine;
+use super::miss::{Reason, RuntimeFault};
 use crate::arch::CudaVersion;
 use crate::plan::link::{self, Library};
 use crate::sys::files::resolve;
@@ -27,14 +27,15 @@ pub(crate) struct Runtime {
 }
 
 /// A runtime for code that CUDA `made_by` compiled.
-pub(crate) fn find(made_by: CudaVersion, recipient: &Recipient<'_>) -> Result<Runtime, Refusal> {
-    let Recipient { target, host, env, toolkits, .. } = *recipient;
+pub(crate) fn find(made_by: CudaVersion, machine: &Machine<'_>) -> Result<Runtime, Reason> {
+    let Machine { target, host, env, .. } = *machine;
+    let refusal = |found, install| Reason::Runtime { made_by, found, install };
     // Whatever else the program compiles links this toolkit's runtime, and there can be only one.
-    if let Ok(toolkit) = toolkits.required() {
-        return Ok(of_toolkit(toolkit, made_by, recipient)?);
+    if let Ok(toolkit) = &machine.toolkit {
+        return of_toolkit(toolkit, made_by, machine).map_err(|found| refusal(found, None));
     }
-    if let Some(toolkit) = toolkits.any()
-        && let Ok(runtime) = of_toolkit(toolkit, made_by, recipient)
+    if let Some(toolkit) = machine.any_toolkit()
+        && let Ok(runtime) = of_toolkit(toolkit, made_by, machine)
     {
         return Ok(runtime);
     }
@@ -44,15 +45,13 @@ pub(crate) fn find(made_by: CudaVersion, recipient: &Recipient<'_>) -> Result<Ru
     let chosen = runtimes.iter().find(|runtime| suits(runtime.release, made_by));
     let mut folders = env.paths("GPU_BUILD_LIB_DIRS");
     folders.extend(chosen.or(runtimes.first()).into_iter().flat_map(|one| one.lib_dirs()));
-    in_folders(folders, made_by, recipient).map_err(|reason| {
+    in_folders(folders, made_by, machine).map_err(|found| {
         let mut command = format!("cargo gpu-build toolkit install {made_by} --runtime-only");
         if target.triple != host.triple {
             command += &format!(" --target {}", target.triple);
         }
-        let fix =
-            format!("run `{command}` (a few megabytes; the gpu-build package has the command)");
         // If one that suits is installed, the fault lies with a variable's folder.
-        Refusal { reason, fix: chosen.is_none().then_some(fix) }
+        refusal(found, chosen.is_none().then_some(command))
     })
 }
 
@@ -63,10 +62,10 @@ fn suits(runtime: CudaVersion, made_by: CudaVersion) -> bool {
 fn of_toolkit(
     toolkit: &Toolkit,
     made_by: CudaVersion,
-    recipient: &Recipient<'_>,
-) -> Result<Runtime, String> {
-    let folders = toolkit.lib_dirs(recipient.target, recipient.env);
-    let mut runtime = in_folders(folders, made_by, recipient)?;
+    machine: &Machine<'_>,
+) -> Result<Runtime, RuntimeFault> {
+    let folders = toolkit.lib_dirs(machine.target, machine.env);
+    let mut runtime = in_folders(folders, made_by, machine)?;
     runtime.toolkit_root = Some(toolkit.root().to_owned());
     runtime.witnesses.extend(toolkit.witnesses());
     Ok(runtime)
@@ -75,10 +74,9 @@ fn of_toolkit(
 fn in_folders(
     folders: Vec<PathBuf>,
     made_by: CudaVersion,
-    recipient: &Recipient<'_>,
-) -> Result<Runtime, String> {
-    let Recipient { target, env, .. } = *recipient;
-    let wanted = format!("it needs the runtime of CUDA {made_by} or a later {}.x", made_by.major);
+    machine: &Machine<'_>,
+) -> Result<Runtime, RuntimeFault> {
+    let Machine { target, env, .. } = *machine;
     let mut release = None;
     let mut witnesses = Vec::new();
     for name in ["cudart_static", "cudart"] {
@@ -87,17 +85,16 @@ fn in_folders(
             Some(Library::Named { folder, .. }) => folder.join(link::archive_name(name, target)),
             _ => continue,
         };
-        let shown = file.display();
-        let found = release_of(&resolve(&file)).or_else(|| release_of(&file)).ok_or_else(|| {
-            format!("{wanted}, and no include/{RUNTIME_HEADER} near {shown} tells which that is")
-        })?;
+        let Some(found) = release_of(&resolve(&file)).or_else(|| release_of(&file)) else {
+            return Err(RuntimeFault::UnknownRelease(file));
+        };
         if !suits(found, made_by) {
-            return Err(format!("{wanted}, and {shown} is that of {found}"));
+            return Err(RuntimeFault::OtherRelease(file, found));
         }
         release = Some(found);
         witnesses.push(file);
     }
-    let release = release.ok_or(format!("{wanted}, and there is none for {}", target.triple))?;
+    let release = release.ok_or_else(|| RuntimeFault::NoneFor { triple: target.triple.clone() })?;
     Ok(Runtime { release, folders, toolkit_root: None, witnesses })
 }
 

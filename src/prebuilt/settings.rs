@@ -7,11 +7,12 @@ use std::path::Path;
 
 use super::package::Package;
 use super::paths::{Portable, Spelling};
+use super::private::{Published, hidden};
 use crate::error::Result;
 use crate::settings::includes::group_include_dirs_if;
 use crate::settings::pinned::Pinned;
 use crate::settings::variables::expand;
-use crate::settings::{Group, GroupKeys, Output, Typed};
+use crate::settings::{Group, GroupKeys, Output, PackageKeys, Typed};
 use crate::sys::env::Env;
 use crate::toolkit::grammar::split_words;
 
@@ -34,6 +35,18 @@ pub(super) const VARIABLES: [&str; 12] = [
     "GPU_BUILD_LINEINFO",
 ];
 
+/// The keys whose values are no secret, whoever set them.
+const PUBLIC_KEYS: [&str; 8] = [
+    "sources",
+    "include",
+    "output",
+    "archs",
+    "package archs",
+    "min-arch",
+    "min-driver",
+    "compress",
+];
+
 /// How settings become text.
 #[derive(Clone, Copy)]
 pub(super) struct Style<'a> {
@@ -51,9 +64,8 @@ pub(super) fn describe(
     let Package { root, env, .. } = *package;
     let portable = style.portable;
     let mut all = of_keys(&group.keys, package, style)?;
+    all.extend(of_package(package.keys));
     let mut set = |key: &str, values: Vec<String>| all.insert(key.to_owned(), values);
-    set("package archs", texts(&package.keys.archs));
-    set("min-driver", texts(&package.keys.min_driver));
     set(
         "sources",
         group.sources.iter().map(|source| portable.name_or_path(&source.path)).collect(),
@@ -75,6 +87,112 @@ pub(super) fn describe(
     }
     all.retain(|_, values| !values.is_empty());
     Ok(all)
+}
+
+/// `settings` with a hash for each value that a variable or the build script may have supplied.
+pub(super) fn for_publication(
+    mut settings: SettingsText,
+    package: &Package<'_>,
+    group: &Group,
+) -> SettingsText {
+    let published = Published::new(package, group);
+    for (_, values) in settings.iter_mut().filter(|(key, _)| !PUBLIC_KEYS.contains(&key.as_str())) {
+        for value in values.iter_mut().filter(|value| *value != "true" && !published.has(value)) {
+            *value = hidden(value);
+        }
+    }
+    settings
+}
+
+/// A record's values of `key` in today's spelling. Format 1 has numbers as they were written.
+pub(super) fn respelled(key: &str, stored: Option<&Vec<String>>) -> Vec<String> {
+    let values = stored.into_iter().flatten();
+    values.map(|text| if key == "families" { by_value(text) } else { text.clone() }).collect()
+}
+
+/// A family's text with each number in one spelling, since `cargo package` turns `0xff` into `255`.
+fn by_value(family: &str) -> String {
+    let (lists, memory) = family.rsplit_once(" shared-memory ").unwrap_or((family, ""));
+    let mut text = String::new();
+    for piece in lists.split_inclusive(['[', ';', ']']) {
+        let value = piece.trim_end_matches([';', ']']).trim();
+        text += &number(value).map_or(piece.into(), |number| piece.replacen(value, &number, 1));
+    }
+    if lists.len() < family.len() {
+        text += &format!(" shared-memory {}", number(memory).as_deref().unwrap_or(memory));
+    }
+    text
+}
+
+/// `None` unless all of `text` is one literal, in C++.
+fn number(text: &str) -> Option<String> {
+    let text = text.replace('_', "");
+    let unsigned = text.trim_start_matches(['+', '-']);
+    let sign = if text.starts_with('-') { -1 } else { 1 };
+    let (digits, radix) = match unsigned.as_bytes() {
+        [b'0', b'x', ..] => (&unsigned[2..], 16),
+        [b'0', b'b', ..] => (&unsigned[2..], 2),
+        [b'0', ..] => (unsigned, 8),
+        [b'1'..=b'9', ..] => (unsigned, 10),
+        _ => return None,
+    };
+    if text.len() - unsigned.len() > 1 || digits.starts_with(['+', '-']) {
+        return None;
+    }
+    match i128::from_str_radix(digits, radix) {
+        Ok(value) => Some((sign * value).to_string()),
+        Err(_) if text.contains(['.', 'e', 'E']) => {
+            Some(format!("{:?}", text.parse::<f64>().ok()?))
+        }
+        Err(_) => None,
+    }
+}
+
+/// The macros and conditions that the settings add to the sources, as the preprocessor would have them.
+pub(super) fn as_directives(package: &Package<'_>, group: &Group) -> String {
+    let env = package.env;
+    let mut text = String::new();
+    let mut macros = Vec::from_iter(VARIABLES.iter().filter_map(|name| env.get(name)));
+    for keys in group.keys.files.0.iter().map(|(_, keys)| keys).chain([&group.keys]) {
+        let lists = [&keys.defines, &keys.flags, &keys.host_flags].into_iter();
+        let written = lists.chain(keys.arch_defines.0.iter().map(|(_, list)| list));
+        macros.extend(written.flat_map(|list| list.iter()).filter_map(|it| expand(it, env).ok()));
+        for (range, _) in &keys.arch_defines.0 {
+            text += &format!("#if {}\n", range.condition("__CUDA_ARCH__"));
+        }
+    }
+    // What is no macro, such as `-O3`, does no harm as one.
+    for item in &macros {
+        for define in item.replace("--define-macro=", "-D").split("-D") {
+            text += &format!("#define {}\n", define.replacen('=', " ", 1));
+        }
+    }
+    text
+}
+
+fn of_package(keys: &PackageKeys) -> SettingsText {
+    // Every key is named, so that a new one does not compile until someone has decided about it.
+    let PackageKeys {
+        archs,
+        // It limits how images are compressed.
+        min_driver,
+        // Each group has its own record.
+        kernels: _,
+        // These say which of the stored files a build takes, and where they lie.
+        dev_archs: _,
+        toolkit: _,
+        prebuilt: _,
+        prebuilt_platforms: _,
+        prebuilt_any_platform: _,
+        prebuilt_url: _,
+        // These are checked, or applied to the stored files, in every build.
+        require: _,
+        max_size: _,
+        export_include: _,
+        link_section: _,
+        keep_unused: _,
+    } = keys;
+    [("package archs".into(), texts(archs)), ("min-driver".into(), texts(min_driver))].into()
 }
 
 fn of_keys(keys: &GroupKeys, package: &Package<'_>, style: Style<'_>) -> Result<SettingsText> {
@@ -135,13 +253,13 @@ fn of_keys(keys: &GroupKeys, package: &Package<'_>, style: Style<'_>) -> Result<
         list.iter().map(|define| format!("{}: {}", range.condition("arch"), expanded(define)))
     });
     let spelt = |words: Vec<String>| match style.spelling {
-        Spelling::Current => super::flags::portable(words, portable),
         Spelling::First => words,
+        _ => super::flags::portable(words, portable),
     };
     // Cargo and git drop an empty folder. If it held a header, the list of files shows that.
     let exists = |folder: &Path| {
         let is_dropped = |name: String| {
-            style.spelling == Spelling::Current
+            style.spelling > Spelling::First
                 && !name.starts_with("${")
                 && style.searched.contains(&name)
         };
@@ -168,7 +286,10 @@ fn of_keys(keys: &GroupKeys, package: &Package<'_>, style: Style<'_>) -> Result<
         ("constants", constants.to_vec()),
         (
             "families",
-            families.iter().map(|(name, one)| format!("{name} {}", one.recorded())).collect(),
+            families
+                .iter()
+                .map(|(name, one)| by_value(&format!("{name} {}", one.recorded())))
+                .collect(),
         ),
         ("suffixes", suffixes.iter().map(|(suffix, cpp)| format!("{suffix} {cpp}")).collect()),
         // The Rust side of each is not stored.

@@ -8,9 +8,11 @@ use super::download::Server;
 use super::fingerprint::Fingerprint;
 use super::library::{self, Needs};
 use super::library_platform::LibraryPlatform;
-use super::observe::{observed, platform_warning};
+use super::observe::{check_unchanged, observed, platform_warning};
 use super::order::Order;
 use super::package::Package;
+use super::paths::{Spelling, texts_with_paths};
+use super::private::{hidden, mentioned_folders};
 use super::record::{Record, StoredKernels, StoredLibrary, TYPES_FILE};
 use super::toolset::Toolset;
 use crate::arch::CudaVersion;
@@ -19,7 +21,9 @@ use crate::interface::Interfaces;
 use crate::nvcc::group_inputs::Inputs;
 use crate::plan::flags::Flag;
 use crate::plan::{Context, GroupPlan};
+use crate::settings::layer::{Layer, List};
 use crate::settings::pinned::Pinned;
+use crate::settings::variables::literal;
 use crate::settings::{Compress, Group, Output};
 use crate::sys::files::{file_name, write_if_changed};
 use crate::sys::platform::Platform;
@@ -114,6 +118,44 @@ pub(crate) fn compressed(group: &Group) -> Group {
     group
 }
 
+/// The group with host flags that keep this machine's folders out of its code.
+pub(crate) fn without_own_paths(package: &Package<'_>, group: &Group, host: &Platform) -> Group {
+    let mut group = group.clone();
+    if host.is_msvc() {
+        return group;
+    }
+    // These follow `CXXFLAGS`, and come before the package's own flags.
+    let mut flags = Vec::new();
+    if group.output == Output::StaticLib {
+        flags.extend(["-g0", "-fno-record-gcc-switches"].map(String::from));
+    }
+    // Every assert holds `__FILE__`. The last map that fits wins, and that is the innermost folder's.
+    for folder in mentioned_folders(package, &texts_with_paths(&group, Spelling::Current)) {
+        let shown = folder.display().to_string();
+        if folder.is_dir() && !shown.contains(|c: char| c == '=' || c.is_control()) {
+            flags.push(format!("-fmacro-prefix-map={shown}/="));
+        }
+    }
+    let mut host_flags = List::default();
+    for flag in flags {
+        host_flags.layer(&literal(&flag).into());
+    }
+    group.keys.host_flags = host_flags.with(&group.keys.host_flags);
+    group
+}
+
+/// nvcc writes absolute paths into line tables, and has no flag to map them.
+fn line_table_warning(plan: &GroupPlan) -> Option<String> {
+    const FLAGS: [&str; 6] =
+        ["-lineinfo", "--generate-line-info", "-G", "--device-debug", "-g", "--debug"];
+    let mut flags = plan.modules.iter().flat_map(|module| module.options.other_flags());
+    let flag = flags.find(|flag| FLAGS.contains(flag))?;
+    Some(format!(
+        "the group `{}` is compiled with {flag}, so its files hold this machine's absolute paths",
+        plan.name
+    ))
+}
+
 /// One group, whose device code has been built into its own folder under the staged one.
 pub(crate) struct Built<'a> {
     /// As the package has it, since users' builds compare the record with that.
@@ -148,8 +190,13 @@ impl Built<'_> {
         let group = self.group;
         let seen = observed(self.inputs, self.plan, context, package.generated)
             .map_err(|error| group.fault(error))?;
+        if let Some(began) = self.inputs.began {
+            check_unchanged(&seen, package.root, began)?;
+        }
+        let conditions = seen.conditions(package, group, &context.platform.for_nvcc(host).triple);
         let mut name = group.name.clone();
-        let mut warnings = Vec::new();
+        let mut warnings =
+            Vec::from_iter(self.kernels.as_ref().and_then(|_| line_table_warning(self.plan)));
         let mut library = None;
         if group.output == Output::StaticLib && self.kernels.is_some() {
             name = LibraryPlatform::of(context.platform).record_name(&group.name);
@@ -157,10 +204,10 @@ impl Built<'_> {
             if library.is_none() && self.archive.is_some() {
                 self.kernels = None;
             }
-        } else {
-            warnings.extend(platform_warning(&group.name, &seen, package.root));
+        } else if self.kernels.is_some() && package.keys.prebuilt_any_platform != Some(true) {
+            warnings.extend(platform_warning(&group.name, &conditions));
         }
-        let fingerprint = Fingerprint::new(package, group, seen, places.folder)?;
+        let fingerprint = Fingerprint::new(package, group, &seen, places.folder)?;
 
         let own = places.staged.join(&name);
         if group.is_typed() {
@@ -168,7 +215,7 @@ impl Built<'_> {
                 .map_err(|cause| Error::io(cause.to_string()))?;
             write_if_changed(&own.join(TYPES_FILE), json)?;
         }
-        let mut record = Record::new(context.toolkit, self.kernels, &own, fingerprint)?;
+        let mut record = Record::new(context.toolkit, self.kernels, &own, fingerprint, conditions)?;
         record.library = library;
         if package.keys.prebuilt_url.is_some() {
             record.host(&own, places.uploads)?;
@@ -190,7 +237,10 @@ impl Built<'_> {
         let mut library = StoredLibrary {
             archive: String::new(),
             members: BTreeMap::new(),
-            host_flags: library::host_flags(platform, host, env),
+            host_flags: library::host_flags(platform, host, env)
+                .iter()
+                .map(|it| hidden(it))
+                .collect(),
             needs: Default::default(),
             toolset: Toolset::of(&compiler.path),
         };

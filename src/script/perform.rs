@@ -10,7 +10,7 @@ use super::watch::Watch;
 use super::{archives, editor, probe};
 use crate::bindings;
 use crate::engine::store::Store;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::interface::Interfaces;
 use crate::pipeline::install::{GroupOutput, Naming};
 use crate::pipeline::planning::{Planned, Supply};
@@ -48,6 +48,22 @@ pub(super) fn skip(
 
 /// A build that has kernels, compiled or prebuilt.
 pub(super) fn build(
+    request: Request<'_>,
+    script: &Script,
+    controls: &Controls,
+    watch: &mut Watch,
+) -> Result<Presentation> {
+    build_as_asked(request, script, controls, watch).or_else(|error| {
+        // A toolkit that was only preferred to the prebuilt folder must not break the build.
+        let may_retry = error.kind() != ErrorKind::Interrupted;
+        match may_retry.then(|| request.without_older_toolkit()).flatten() {
+            Some(request) => build_as_asked(request, script, controls, watch),
+            None => Err(error),
+        }
+    })
+}
+
+fn build_as_asked(
     request: Request<'_>,
     script: &Script,
     controls: &Controls,

@@ -51,6 +51,10 @@ macro_rules! package_keys {
                 /// Adds a Rust target for which the prebuilt folder holds the static libraries.
                 prebuilt_platforms: List<String>, in [Package]
                     => prebuilt_platform(triple: &str) = triple.to_owned();
+                /// Says that the prebuilt kernels suit every platform, though their sources use a
+                /// platform's macro such as `_WIN32`.
+                prebuilt_any_platform: Option<bool>, in [Package]
+                    => prebuilt_any_platform(on: bool) = on;
                 /// Where the prebuilt kernels are downloaded from. Only their records stay in the crate.
                 prebuilt_url: Option<String>, in [Package] => prebuilt_url(url: &str) = url.to_owned();
                 kernels: BTreeMap<String, GroupKeys>, in [Package];

@@ -36,6 +36,12 @@ impl Platform {
         self.triple.starts_with("aarch64-")
     }
 
+    /// Device code alone can go into a program for any platform. If CUDA has no host code for
+    /// this one, nvcc compiles for the `host`.
+    pub(crate) fn for_nvcc<'a>(&'a self, host: &'a Self) -> &'a Self {
+        if self.no_host_code().is_some() { host } else { self }
+    }
+
     /// Why CUDA host code cannot be built for this platform, if it cannot.
     pub fn no_host_code(&self) -> Option<&'static str> {
         let processor = self.triple.split('-').next().unwrap_or_default();

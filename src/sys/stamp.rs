@@ -27,6 +27,10 @@ impl Stamp {
         Some(Self { is_dir: metadata.is_dir(), modified, size: metadata.len(), changed, id })
     }
 
+    pub fn changed_after(&self, time: SystemTime) -> bool {
+        self.changed > time
+    }
+
     /// Whether the last change is certainly older than `time`, given how coarse file times are.
     pub fn predates(&self, time: SystemTime) -> bool {
         let since_epoch = self.changed.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();

@@ -90,6 +90,7 @@ functions! {
     |build, name, git, rev| build.headers(name, git, rev, &["include"]) => fn(&mut Build, Text, Text, Text) -> &mut Build;
     Build::prebuilt => Setter<Text>;
     Build::prebuilt_platform => Setter<Text>;
+    Build::prebuilt_any_platform => Setter<bool>;
     Build::prebuilt_url => Setter<Text>;
     Build::typed => Setter<bool>;
     Build::typed => Setter<Typed>;

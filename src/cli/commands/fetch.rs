@@ -67,7 +67,7 @@ fn hosted_files(
         if !name.split_once('.').is_none_or(is_wanted) {
             continue;
         }
-        let record = Record::read(&folder, &name).map_err(Error::input)?;
+        let record = Record::read(&folder, &name)?;
         for file in record.files.keys() {
             if let Some(pin) = record.pin(file) {
                 let (path, _) = download::fetch(pin, keys.prebuilt_url.as_deref(), env)?;

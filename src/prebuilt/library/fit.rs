@@ -1,80 +1,66 @@
 //! Whether an archive's host code suits the flags, and the C and C++ libraries, of this build.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::process::Command;
-use std::sync::Mutex;
 
 use crate::plan::link::SYSTEM_LIBRARIES;
-use crate::prebuilt::Recipient;
+use crate::prebuilt::private::stands_for;
 use crate::prebuilt::record::StoredLibrary;
 use crate::prebuilt::toolset::Toolset;
+use crate::prebuilt::{Machine, Reason};
 use crate::sys::env::Env;
 use crate::sys::files::{Scratch, write_if_changed};
 use crate::sys::platform::Platform;
 use crate::sys::process::ask;
-use crate::sys::sync::Locked;
-use crate::sys::text::join;
 use crate::toolkit::host;
 
 /// The starts of flags that change only speed, diagnostics or hardening, or that we never pass on.
-const NEUTRAL_FLAGS: [&str; 18] = [
-    "-O",
-    "-g",
-    "-W",
-    "-pipe",
-    "-pedantic",
-    "-std=",
-    "-mtune=",
-    "-flto",
-    "-fPIC",
-    "-fstack-",
-    "-ffunction-sections",
-    "-fdata-sections",
-    "-ffile-prefix-map=",
-    "-fdebug-prefix-map=",
-    "-fno-omit-frame-pointer",
-    "/O",
-    "/W",
-    "/std:",
-];
+const NEUTRAL_FLAGS: &str = "-O -g -W -pipe -pedantic -std= -mtune= -flto -ffat-lto-objects -fPIC \
+    -fpic -fPIE -fpie -fstack- -fno-stack- -ffunction-sections -fdata-sections -ffile-prefix-map= \
+    -fdebug-prefix-map= -fomit-frame-pointer -fno-omit-frame-pointer -momit-leaf-frame-pointer \
+    -mno-omit-leaf-frame-pointer -fcf-protection -mbranch-protection= -fno-plt -fexceptions \
+    -fasynchronous-unwind-tables -funwind-tables -ftree-vectorize -fmessage-length= \
+    -fdiagnostics- -frecord-gcc-switches -specs=/usr/lib/rpm/ -D_FORTIFY_SOURCE -U_FORTIFY_SOURCE \
+    -D_GLIBCXX_ASSERTIONS /O /W /std: /guard: /GS /Zi /Z7";
 
-/// A build asks several times, and a link takes a moment.
-static TRIALS: Mutex<BTreeMap<String, Result<(), String>>> = Mutex::new(BTreeMap::new());
+/// Whether the code does the same with and without this flag.
+fn is_neutral(flag: &str) -> bool {
+    match flag.strip_prefix("-Wp,") {
+        Some(for_preprocessor) => for_preprocessor.split(',').all(is_neutral),
+        // `-Ofast` allows other results in floating point.
+        None => flag != "-Ofast" && NEUTRAL_FLAGS.split(' ').any(|start| flag.starts_with(start)),
+    }
+}
 
-/// The words of `CXXFLAGS` and its variants that could change what host code does.
+/// The words of `CPPFLAGS`, `CXXFLAGS` and their variants that could change what host code does.
 pub(crate) fn host_flags(target: &Platform, host: &Platform, env: &Env) -> Vec<String> {
     let triple = &target.triple;
     let kind = if *triple == host.triple { "HOST" } else { "TARGET" };
-    let variables = [
-        "CXXFLAGS".to_owned(),
-        format!("{kind}_CXXFLAGS"),
-        format!("CXXFLAGS_{}", triple.replace('-', "_")),
-        format!("CXXFLAGS_{triple}"),
-    ];
+    let variables = ["CPPFLAGS", "CXXFLAGS"].map(|name| {
+        [
+            name.to_owned(),
+            format!("{kind}_{name}"),
+            format!("{name}_{}", triple.replace('-', "_")),
+            format!("{name}_{triple}"),
+        ]
+    });
     let mut flags = Vec::new();
-    for value in variables.iter().filter_map(|name| env.get(name)) {
-        for word in value.split_whitespace() {
-            // `-Wp,` carries flags for the preprocessor.
-            let is_neutral = NEUTRAL_FLAGS.iter().any(|start| word.starts_with(start))
-                && !word.starts_with("-Wp,");
-            if !is_neutral {
-                flags.push(word.to_owned());
-            }
-        }
+    for value in variables.iter().flatten().filter_map(|name| env.get(name)) {
+        flags.extend(value.split_whitespace().filter(|word| !is_neutral(word)).map(String::from));
     }
     flags
 }
 
 /// `Err` says why the library does not suit.
-pub(super) fn check(library: &StoredLibrary, recipient: &Recipient<'_>) -> Result<(), String> {
-    let Recipient { target, host, env, .. } = *recipient;
-    let flags = host_flags(target, host, env);
-    if flags != library.host_flags {
-        return Err(format!(
-            "CXXFLAGS has `{}`, and it was compiled with `{}`",
-            flags.join(" "),
-            library.host_flags.join(" ")
-        ));
+pub(crate) fn check_fit(library: &StoredLibrary, machine: &Machine<'_>) -> Result<(), Reason> {
+    let Machine { target, host, env, .. } = *machine;
+    let own = host_flags(target, host, env);
+    // A record of format 1 may list flags that are now known to be neutral.
+    let stored =
+        Vec::from_iter(library.host_flags.iter().filter(|flag| !is_neutral(flag)).cloned());
+    let is_same = |(stored, own): (&String, &String)| stands_for(stored, own);
+    if stored.len() != own.len() || !stored.iter().zip(&own).all(is_same) {
+        return Err(Reason::HostFlags { own, stored });
     }
     if !target.is_msvc() {
         return try_link(&library.needs, target, env);
@@ -86,18 +72,16 @@ pub(super) fn check(library: &StoredLibrary, recipient: &Recipient<'_>) -> Resul
     check_toolset(library.toolset, compiler.and_then(|path| Toolset::of(&path)))
 }
 
-pub(super) fn check_toolset(made: Option<Toolset>, here: Option<Toolset>) -> Result<(), String> {
+pub(super) fn check_toolset(made: Option<Toolset>, here: Option<Toolset>) -> Result<(), Reason> {
     match made.zip(here) {
-        Some((made, here)) if here < made => Err(format!(
-            "it was compiled by MSVC {made}, and the older {here} here cannot link that"
-        )),
+        Some((made_by, own)) if own < made_by => Err(Reason::OlderToolset { made_by, own }),
         _ => Ok(()),
     }
 }
 
 /// Links a program that refers to each of `symbols`. rustc does it, since only rustc knows the
 /// linker and the flags of the real link.
-fn try_link(symbols: &BTreeSet<String>, target: &Platform, env: &Env) -> Result<(), String> {
+fn try_link(symbols: &BTreeSet<String>, target: &Platform, env: &Env) -> Result<(), Reason> {
     let mut rustc = Command::new(env.untracked("RUSTC").unwrap_or("rustc".as_ref()));
     rustc.args(["--edition=2021", "--cap-lints=allow", "--target", &target.triple]);
     if let Some(linker) = env.get("RUSTC_LINKER") {
@@ -107,10 +91,7 @@ fn try_link(symbols: &BTreeSet<String>, target: &Platform, env: &Env) -> Result<
         rustc.args(flags.split('\x1f'));
     }
     rustc.args(SYSTEM_LIBRARIES.map(|name| format!("-l{name}")));
-    let source = program(symbols);
-    let mut trials = TRIALS.locked();
-    let trial = trials.entry(format!("{rustc:?} {source}"));
-    trial.or_insert_with(|| link(rustc, &source, env)).clone()
+    link(rustc, &program(symbols), env)
 }
 
 fn program(symbols: &BTreeSet<String>) -> String {
@@ -123,24 +104,21 @@ fn program(symbols: &BTreeSet<String>) -> String {
     format!("extern \"C\" {{\n{declarations}}}\nfn main() {{\n{uses}}}\n")
 }
 
-fn link(mut rustc: Command, source: &str, env: &Env) -> Result<(), String> {
+fn link(mut rustc: Command, source: &str, env: &Env) -> Result<(), Reason> {
     let parent = env.untracked("OUT_DIR").map_or_else(|| env.temp_dir(), Into::into);
-    let scratch = Scratch::new(&parent).map_err(|error| error.message)?;
+    let scratch = Scratch::new(&parent).map_err(|error| Reason::TrialLink(error.message))?;
     let file = scratch.path().join("trial.rs");
-    write_if_changed(&file, source).map_err(|error| error.message)?;
+    write_if_changed(&file, source).map_err(|error| Reason::TrialLink(error.message))?;
     let Err(said) = ask(rustc.arg(&file).arg("--out-dir").arg(scratch.path())) else {
         return Ok(());
     };
     let missing = missing_symbols(&said);
     if !missing.is_empty() {
-        return Err(format!(
-            "it needs {}, which this system's C and C++ libraries lack",
-            join(missing, ", ")
-        ));
+        return Err(Reason::MissingSymbols(missing.into_iter().map(String::from).collect()));
     }
     let is_cause = |line: &&str| line.contains("cannot find") || line.contains("unable to find");
     let cause = said.lines().find(is_cause).or(said.lines().next()).unwrap_or_default();
-    Err(format!("a trial link with the C++ library failed: {}", cause.trim()))
+    Err(Reason::TrialLink(cause.trim().to_owned()))
 }
 
 /// The names in the complaints of GNU ld, gold, lld and mold.

@@ -2,17 +2,16 @@
 //! record `<group>.<platform>` for each of `prebuilt-platforms`.
 //!
 //! `needs` learns what an archive asks of the system. On the user's machine, `fit` holds that
-//! against the C and C++ libraries, and `serve` takes the objects.
+//! against the C and C++ libraries.
 
 mod fit;
 mod needs;
-pub(super) mod serve;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
 
-pub(super) use self::fit::host_flags;
+pub(super) use self::fit::{check_fit, host_flags};
 pub(super) use self::needs::{Needs, has_device_runtime};
 use crate::error::Result;
 use crate::host_object::archive;
@@ -21,7 +20,7 @@ use crate::host_object::archive;
 pub(crate) const DEVICE_LINK: &str = "device link";
 
 /// The objects of an archive that we made, each by the stem of its source.
-fn members(archive: &[u8]) -> Result<BTreeMap<String, &[u8]>> {
+pub(super) fn members(archive: &[u8]) -> Result<BTreeMap<String, &[u8]>> {
     let mut members = BTreeMap::new();
     for (path, object) in archive::members(archive)? {
         // Microsoft's archiver keeps the folder.

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use super::fit;
+use crate::prebuilt::Machine;
 use crate::prebuilt::library_platform::LibraryPlatform;
 use crate::prebuilt::runtime;
 use crate::prebuilt::toolset::Toolset;
-use crate::prebuilt::{Recipient, Toolkits};
 use crate::sys::env::Env;
 use crate::sys::files::write_if_changed;
 use crate::sys::platform::Platform;
@@ -15,17 +15,9 @@ const LINUX: &str = "x86_64-unknown-linux-gnu";
 const WINDOWS: &str = "x86_64-pc-windows-msvc";
 
 /// Asks `question` of a Linux machine that builds for `triple`, and has no toolkit.
-fn ask<T>(triple: &str, variables: &[(&str, &str)], question: impl Fn(&Recipient<'_>) -> T) -> T {
+fn ask<T>(triple: &str, variables: &[(&str, &str)], question: impl Fn(&Machine<'_>) -> T) -> T {
     let env = &Env::from_pairs([("NVCC", "/absent")].iter().chain(variables).copied());
-    let toolkits = &Toolkits::new(env, None);
-    let target = &Platform::new(triple);
-    question(&Recipient {
-        env,
-        target,
-        host: &Platform::new(LINUX),
-        toolkits,
-        cannot_compile: true,
-    })
+    question(&Machine::survey(env, &Platform::new(triple), &Platform::new(LINUX), None))
 }
 
 /// A runtime whose header says `number`.
@@ -64,7 +56,7 @@ fn a_runtime_has_the_same_major_release_and_no_earlier_minor_one() {
             ask(triple, &variables, |machine| runtime::find(made_by.parse().unwrap(), machine));
         let answer = match found {
             Ok(runtime) => runtime.release.to_string(),
-            Err(refusal) => refusal.fix.unwrap().split('`').nth(1).unwrap().to_owned(),
+            Err(refusal) => refusal.fix().unwrap().split('`').nth(1).unwrap().to_owned(),
         };
         assert_eq!(answer, expected);
     }
@@ -90,7 +82,7 @@ fn a_variable_cannot_slip_another_runtime_in() {
         let found =
             ask(LINUX, &variables, |machine| runtime::find("13.0".parse().unwrap(), machine));
         let refusal = found.unwrap_err();
-        assert!(refusal.reason.contains(says) && refusal.fix.is_none(), "{refusal:?}");
+        assert!(refusal.to_string().contains(says) && refusal.fix().is_none(), "{refusal:?}");
     }
 }
 
@@ -100,20 +92,29 @@ fn flags_and_missing_symbols_are_named() {
     let library = |needs: &[&str]| crate::prebuilt::record::StoredLibrary {
         archive: String::new(),
         members: Default::default(),
-        host_flags: Vec::new(),
+        // As in a record of format 1.
+        host_flags: vec!["-fcf-protection".into()],
         needs: needs.iter().map(|name| name.to_string()).collect(),
         toolset: None,
     };
     let common = ["memcpy", "stderr", "_Unwind_Resume", "_ZSt4cout", "__gxx_personality_v0"];
+    let hardened = "-O2 -g -Wall -fcf-protection -D_FORTIFY_SOURCE=2 -mno-omit-leaf-frame-pointer \
+        -Wp,-U_FORTIFY_SOURCE,-D_FORTIFY_SOURCE=3 -Wp,-D_GLIBCXX_ASSERTIONS -fno-plt";
     let lacks = "it needs __isoc99999_strtol, which this system's C and C++ libraries lack";
     for (needs, flags, expected) in [
-        (&common[..], "-O2 -g -Wall", Ok(())),
-        (&common, "-O2 -DN=1", Err("CXXFLAGS has `-DN=1`, and it was compiled with ``")),
+        (&common[..], hardened, Ok(())),
+        (
+            &common,
+            "-Ofast -Wp,-DN=1",
+            Err(
+                "CPPFLAGS or CXXFLAGS has `-Ofast -Wp,-DN=1`, and it was compiled with no such flag",
+            ),
+        ),
         (&["memcpy", "__isoc99999_strtol"], "", Err(lacks)),
     ] {
         let answer =
-            ask(LINUX, &[("CXXFLAGS", flags)], |machine| fit::check(&library(needs), machine));
-        assert_eq!(answer, expected.map_err(String::from));
+            ask(LINUX, &[("CXXFLAGS", flags)], |machine| fit::check_fit(&library(needs), machine));
+        assert_eq!(answer.map_err(|reason| reason.to_string()), expected.map_err(String::from));
     }
 }
 
@@ -133,7 +134,9 @@ fn microsofts_objects_need_their_own_c_runtime_and_no_older_toolset() {
         Toolset::of(Path::new(&format!("/VC/Tools/MSVC/{version}/bin/Hostx64/x64/cl.exe")))
     };
     let made = toolset("14.44.35207");
-    assert_eq!(fit::check_toolset(made, toolset("14.44.1")), Ok(()));
-    assert_eq!(fit::check_toolset(made, toolset("14.50.35717")), Ok(()));
-    assert!(fit::check_toolset(made, toolset("14.9.1")).unwrap_err().contains("older 14.9"));
+    assert!(fit::check_toolset(made, toolset("14.44.1")).is_ok());
+    assert!(fit::check_toolset(made, toolset("14.50.35717")).is_ok());
+    assert!(
+        fit::check_toolset(made, toolset("14.9.1")).unwrap_err().to_string().contains("older 14.9")
+    );
 }

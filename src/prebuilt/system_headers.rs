@@ -1,0 +1,133 @@
+//! Other libraries' headers among the system's, as in `/usr/local/include` or a conda prefix.
+//!
+//! A user of prebuilt kernels need not have them. One who has another version would compile other
+//! code, and so gets no stored kernels.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::text::hash_file;
+use crate::sys::env::Env;
+use crate::sys::text::join;
+use crate::toolkit::grammar::split_words;
+
+/// The headers and folders of the C and C++ libraries and of Linux, without `.h`. They differ from
+/// one machine to the next, and give the same code.
+const STANDARD: &str = "aio aliases alloca ar argp argz arpa asm asm-generic assert bits byteswap \
+    c++ clang complex cpio crypt ctype dirent dlfcn elf endian envz err errno error execinfo fcntl \
+    features features-time64 fenv finclude fmtmsg fnmatch fpu_control fstab fts ftw gconv getopt \
+    glob gnu gnu-versions grp gshadow iconv ieee754 ifaddrs inttypes langinfo lastlog libgen \
+    libintl limits link linux locale malloc math mcheck memory mntent monetary mqueue net netdb \
+    netinet netpacket nl_types nss obstack paths poll printf proc_service pthread pty pwd regex \
+    resolv rpc sched search semaphore setjmp sgtty shadow signal spawn stab stdbit stdc-predef \
+    stdint stdio stdio_ext stdlib string strings sys syscall sysexits syslog tar termio termios \
+    tgmath thread_db threads time ttyent uchar ucontext ulimit unistd utime utmp utmpx values wait \
+    wchar wctype wordexp";
+
+/// Each header's name in its folder, with the hashes of the versions that its author had.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct SystemHeaders(BTreeMap<String, BTreeSet<String>>);
+
+impl SystemHeaders {
+    /// `read` has the name and the path of each that the compiler read.
+    pub fn new(read: &[(String, &PathBuf)], env: &Env) -> Self {
+        let folders = folders(env);
+        let mut all = BTreeMap::new();
+        for (name, path) in read {
+            // The author may have a second version, which the compiler did not come to.
+            let copies = folders.iter().map(|folder| folder.join(name)).chain([path.to_path_buf()]);
+            all.insert(name.clone(), copies.filter_map(|file| hash_file(&file)).collect());
+        }
+        Self(all)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Those that this machine has.
+    pub fn present(&self, env: &Env) -> Vec<PathBuf> {
+        self.copies(env).into_iter().map(|(file, _)| file).collect()
+    }
+
+    /// Those that this machine has in another version.
+    pub fn changed(&self, env: &Env) -> Vec<PathBuf> {
+        let mut copies = self.copies(env);
+        copies.retain(|(file, known)| hash_file(file).is_some_and(|hash| !known.contains(&hash)));
+        copies.into_iter().map(|(file, _)| file).collect()
+    }
+
+    fn copies(&self, env: &Env) -> Vec<(PathBuf, &BTreeSet<String>)> {
+        if self.is_empty() {
+            return Vec::new();
+        }
+        let mut copies = Vec::new();
+        for folder in folders(env) {
+            copies.extend(self.0.iter().map(|(name, known)| (folder.join(name), known)));
+        }
+        copies.retain(|(file, _)| file.is_file());
+        copies
+    }
+}
+
+/// Where a compiler here would find such headers by itself. No compiler is run, as there may be none.
+pub(super) fn folders(env: &Env) -> BTreeSet<PathBuf> {
+    let mut prefixes = vec![PathBuf::from("/usr"), PathBuf::from("/usr/local")];
+    prefixes.extend(env.path("CONDA_PREFIX"));
+    let mut programs = vec!["g++".to_owned(), "c++".to_owned()];
+    for name in ["CXX", "NVCC_CCBIN", "CUDAHOSTCXX", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"] {
+        for word in split_words(&env.get(name).unwrap_or_default()) {
+            programs.extend(word.rsplit('=').next().map(String::from));
+        }
+    }
+    for program in programs.iter().filter_map(|program| env.program(program)) {
+        prefixes.extend(program.ancestors().nth(2).map(Path::to_owned));
+    }
+    let mut folders = BTreeSet::from_iter(prefixes.iter().map(|prefix| prefix.join("include")));
+    let is_microsofts =
+        |folder: &PathBuf| folder.iter().any(|part| part == "MSVC" || part == "Windows Kits");
+    folders.extend(env.paths("INCLUDE").into_iter().filter(|folder| !is_microsofts(folder)));
+    folders
+}
+
+/// The name of the header at `inside` one of those folders; `None` if it is the system's own.
+pub(super) fn name(inside: &Path) -> Option<String> {
+    let parts = Vec::from_iter(inside.iter().map(|part| part.to_string_lossy()));
+    // Debian keeps what depends on the processor in a folder such as `x86_64-linux-gnu`.
+    let top = parts.iter().find(|part| !part.contains("-linux-"))?;
+    let is_standard = STANDARD.split(' ').any(|name| name == top.trim_end_matches(".h"));
+    (!is_standard).then(|| join(parts, "/"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sys::files::write_if_changed;
+
+    #[test]
+    fn only_other_libraries_headers_count() {
+        for standard in ["stdio.h", "c++/12/cmath", "x86_64-linux-gnu/bits/types.h"] {
+            assert_eq!(name(standard.as_ref()), None);
+        }
+        for other in ["glm/vec3.hpp", "cudnn.h", "x86_64-linux-gnu/gmp.h"] {
+            assert_eq!(name(other.as_ref()).as_deref(), Some(other));
+        }
+    }
+
+    #[test]
+    fn a_header_may_be_absent_but_not_different() {
+        let top = tempfile::tempdir().unwrap();
+        let header = |prefix: &str| top.path().join(prefix).join("include/third/party.h");
+        let conda = |prefix: &str| Env::from_pairs([("CONDA_PREFIX", top.path().join(prefix))]);
+        for (prefix, text) in [("author", "1\n"), ("same", "1\r\n"), ("other", "2\n")] {
+            write_if_changed(&header(prefix), text).unwrap();
+        }
+        let read = [("third/party.h".to_owned(), &header("author"))];
+        let headers = SystemHeaders::new(&read, &conda("author"));
+        assert!(headers.changed(&conda("same")).is_empty());
+        assert!(headers.changed(&conda("none")).is_empty());
+        assert_eq!(headers.changed(&conda("other")), [header("other")]);
+    }
+}
