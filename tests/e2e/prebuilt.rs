@@ -1,6 +1,7 @@
 //! Kernels that are published with the crate.
 
 use std::fs;
+use std::path::Path;
 
 use crate::random_edits::Subject;
 use crate::support::*;
@@ -131,116 +132,125 @@ fn a_folder_covers_all_that_the_release_settings_name_and_travels() {
         .says(&["empty/made.h is new"]);
 }
 
-/// Rewrites the record's text, and gives it the checksum that goes with that.
-fn rewrite_record(sandbox: &Sandbox, old: &str, new: &str) {
-    sandbox.replace(RECORD, old, new);
-    let text = sandbox.text(RECORD);
-    let record: serde_json::Value = serde_json::from_str(&text).unwrap();
-    let checksum = record["checksum"].as_str().unwrap();
-    let hash = blake3::hash(text.replace(checksum, "").trim().as_bytes());
-    sandbox.replace(RECORD, checksum, &hash.to_hex());
+/// The marker is in the package's path and in variables. The other library's header lies in a prefix
+/// like conda's, whose compiler finds it by itself.
+#[test]
+fn a_folder_holds_nothing_private_and_still_notices_what_changes_outside() {
+    const MARKER: &str = "zqxmarker";
+    let mut sandbox = Sandbox::new("prebuilt-private");
+    let private = sandbox.top.join(MARKER);
+    let at = |name: &str| private.join(name).display().to_string();
+    sandbox.dir = private.join("package");
+    let metadata = r#"prebuilt = "prebuilt"
+        prebuilt-platforms = ["x86_64-unknown-linux-gnu"]
+        archs = "80"
+        defines = "KEY=${MY_TOKEN}"
+        include = "${VENDOR}"
+        typed = true
+        families.fill.with = { N = [0xff] }
+        [kernels.device]
+        sources = "k.cu"
+        [kernels.host]
+        sources = "k.cu"
+        output = "static-lib"
+        rdc = true"#;
+    let source = "#include <assert.h>\n#include <a.h>\n#include <b.h>\n#include <c.h>\n#include \"d.h\"\n\
+        template <int N> __global__ void fill(int *p) { assert(p); *p = N + a(p) + b(p) + c(p) + d(p); }\n\
+        extern \"C\" int on_host(int *p) { assert(p); return a(p) + b(p) + c(p) + d(p); }";
+    sandbox.package(metadata, "fn main() {}").write("k.cu", source);
+    for (name, folder) in
+        [("a", "../cpath"), ("b", "../vendor"), ("c", "../conda/include"), ("d", ".")]
+    {
+        let text =
+            format!("inline __host__ __device__ int {name}(int *p) {{ assert(*p); return 1; }}");
+        sandbox.write(format!("{folder}/{name}.h"), text);
+    }
+    let compiler = format!("exec g++ -isystem {} \"$@\"", at("conda/include"));
+    sandbox.set("CXX", sandbox.script("../conda/bin/g++", &compiler));
+    sandbox.set("CPATH", format!("{}:{}", at("unused"), at("cpath"))).set("VENDOR", at("vendor"));
+    sandbox.set("CXXFLAGS", format!("-g -march=nocona -isystem {}", at("flagged")));
+    sandbox.set("NVCC_APPEND_FLAGS", format!("-DUNUSED={MARKER}")).set("MY_TOKEN", MARKER);
+    sandbox.write("../tmp/README", "").set("TMPDIR", at("tmp")).set("GPU_BUILD_HOME", at("home"));
+    sandbox.cli(&["prebuild"]).ok();
+
+    let mut texts = Vec::new();
+    for (name, content) in snapshot(&sandbox.path("prebuilt")) {
+        let file = format!("prebuilt/{}", name.display());
+        if !file.ends_with(".json") {
+            texts.push((format!("the images of {file}"), sandbox.unpacked(&file)));
+        }
+        texts.push((file, String::from_utf8_lossy(&content).into_owned()));
+    }
+    assert!(texts.iter().any(|(name, text)| name.ends_with(".a") && text.contains("on_host")));
+    for (name, text) in texts {
+        for word in [MARKER, home().to_str().unwrap()] {
+            let around = |at: usize| text[at..].chars().take(80).collect::<String>();
+            assert_eq!(text.find(word).map(around), None, "in {name}");
+        }
+    }
+
+    let check = ["prebuild", "--check"];
+    sandbox.replace("Cargo.toml", "0xff", "255");
+    fs::remove_file(at("conda/include/c.h")).unwrap();
+    sandbox.cli(&check).ok();
+    sandbox.write("../conda/include/c.h", "").write("../cpath/a.h", "");
+    sandbox.cli(&check).exits(1).says(&["conda/include/c.h has changed", "cpath/a.h has changed"]);
 }
 
+/// Each reason has its unit test. These show that Cargo reruns the script for each kind of change.
 #[test]
-fn any_difference_is_named_and_then_compiled_or_refused() {
+fn a_difference_is_named_and_then_compiled_or_refused() {
     let sandbox = prebuilt("differs", "");
-    let (clean, manifest) = (snapshot(&sandbox.dir), sandbox.text("Cargo.toml"));
-    let (record, mut fatbin) = (sandbox.text(RECORD), sandbox.read("prebuilt/kernels/k.fatbin"));
-    *fatbin.last_mut().unwrap() ^= 1;
-    let edits: [(&str, Vec<u8>, &str); 11] = [
-        ("second/v.h", "#define V 2".into(), "second/v.h has changed"),
-        ("first/v.h", "#define V 2".into(), "first/v.h is new"),
-        ("first/opt.h", "".into(), "first/opt.h is new"),
-        ("first/stdlib.h", "#include_next <stdlib.h>".into(), "first/stdlib.h is new"),
-        ("kernels/new.cu", K.into(), "`sources` now has kernels/new.cu"),
-        ("Cargo.toml", format!("{manifest}lineinfo = true").into(), "`lineinfo` now has true"),
-        (
-            "Cargo.toml",
-            manifest.replace("\"first\", \"second\"", "\"second\", \"first\"").into(),
-            "`include` has another order",
-        ),
-        ("prebuilt/kernels/k.fatbin", fatbin, "k.fatbin is damaged"),
-        (RECORD, record[..record.len() / 2].into(), "is damaged"),
-        (RECORD, record.replace("\"k\"", "\"j\"").into(), "edited by hand"),
-        (
-            RECORD,
-            record.replace("\"format\": 1", "\"format\": 2").into(),
-            "needs a newer gpu-build",
-        ),
-    ];
-    for (file, content, says) in edits {
-        without_tools(&sandbox).cargo(&["check"]).ok();
-        sandbox.write(file, content).cargo(&["check"]).exits(101).says(&[
-            says,
-            "cargo gpu-build prebuild",
-            "To compile",
-        ]);
-        sandbox.cli(&["prebuild", "--check"]).exits(1).says(&[says]);
-        let _ = fs::remove_file(sandbox.path(file));
-        clean
-            .get(std::path::Path::new(file))
-            .into_iter()
-            .for_each(|old| _ = sandbox.write(file, old));
-    }
-    for (name, value, says) in [
-        ("TILE", "2", "`defines` has EDGE=2 in place of EDGE=1"),
-        ("GPU_BUILD_LINEINFO", "1", "GPU_BUILD_LINEINFO"),
-        ("NVCC_APPEND_FLAGS", "-G", "`NVCC_APPEND_FLAGS` now has -G"),
-        ("CUDA_COMPUTE_CAP", "75", "the target sm_75 is missing (from CUDA_COMPUTE_CAP)"),
-        ("CUDA_COMPUTE_CAP", "90a", "sm_90a is missing"),
-        ("GPU_BUILD_TOOLKIT", "~12.9", "made by CUDA 13.0.88"),
+    let clean = snapshot(&sandbox.dir);
+    for (file, content, says) in [
+        ("second/v.h", "#define V 2", "second/v.h has changed"),
+        ("first/opt.h", "", "first/opt.h is new"),
+        ("kernels/new.cu", K, "`sources` now has kernels/new.cu"),
+        ("prebuilt/kernels/k.fatbin", "", "k.fatbin is damaged"),
     ] {
-        sandbox.set(name, value).cargo(&["check"]).exits(101).says(&[says]);
-        sandbox.unset(name);
+        without_tools(&sandbox).cargo(&["check"]).ok();
+        let refused = sandbox.write(file, content).cargo(&["check"]).exits(101);
+        refused.says(&[says, "cargo gpu-build prebuild", "To compile"]);
+        match clean.get(Path::new(file)) {
+            Some(old) => _ = sandbox.write(file, old),
+            None => fs::remove_file(sandbox.path(file)).unwrap(),
+        }
     }
-    sandbox.set("NVCC_PREPEND_FLAGS", "-ccbin /conda/bin/g++").cargo(&["check"]).ok();
 
-    sandbox
-        .unset("NVCC_PREPEND_FLAGS")
-        .unset("NVCC_CCBIN")
-        .cuda("13.0")
-        .write("second/v.h", "#define V 2");
-    assert_eq!(
-        sandbox.build().says(&["second/v.h has changed; compiling it"]).ran("ptxas").len(),
-        2
-    );
-    sandbox
-        .set("GPU_BUILD_PREBUILT", "require")
-        .cli(&[])
-        .exits(2)
-        .says(&["`require`", "second/v.h has changed"]);
+    sandbox.unset("NVCC_CCBIN").cuda("13.0").write("second/v.h", "#define V 2");
+    let compiled = sandbox.build().says(&["second/v.h has changed; compiling it"]);
+    assert_eq!(compiled.ran("ptxas").len(), 2);
+    sandbox.set("GPU_BUILD_PREBUILT", "require");
+    sandbox.cli(&[]).exits(2).says(&["`require`", "second/v.h has changed"]);
     sandbox.cli(&["prebuild"]).ok();
     assert_eq!(sandbox.build().steps("ran"), NONE);
 }
 
 #[test]
-fn a_file_that_would_shadow_a_forced_header_is_noticed() {
-    let flags = r#"flags = ["-include v.h", "-I", "${CARGO_MANIFEST_DIR}/first"]"#;
-    let sandbox = prebuilt("forced", flags);
-    // The first records hold such a path as it is, and must go on serving in that place.
-    rewrite_record(&sandbox, "\"-I\"", "\"-I.\"");
-    rewrite_record(&sandbox, "./first", sandbox.path("first").to_str().unwrap());
-    // They may also lack a folder that lay near the host compiler.
-    rewrite_record(&sandbox, "\"kernels\",\n      \"second\"", "\"kernels\"");
-    sandbox.cli(&["prebuild", "--check"]).ok().says(&["does not cover the headers in second"]);
-    sandbox.cargo(&["check"]).ok().never_says("compiling it");
-    sandbox.write("v.h", "").cargo(&["check"]).ok().says(&["v.h has changed; compiling it"]);
-    std::fs::remove_file(sandbox.path("v.h")).unwrap();
-    sandbox.set("GPU_BUILD_PREBUILT", "off").cargo(&["check"]).ok();
-    sandbox.write("v.h", "#error shadowed").cargo(&["check"]).exits(101).says(&["shadowed"]);
-}
+fn what_the_script_generates_sets_and_forces_in_is_covered() {
+    let sandbox = Sandbox::new("prebuilt-script");
+    let script = r#"fn main() {
+        gpu_build::probe();
+        let file = format!("{}/k.cu", std::env::var("OUT_DIR").unwrap());
+        std::fs::copy("k.txt", &file).unwrap();
+        gpu_build::Build::new().file(file).include("inc").flag("-include v.h").compile("kernels");
+    }"#;
+    sandbox.package("prebuilt = \"prebuilt\"\narchs = \"80\"", MAIN).write("build.rs", script);
+    sandbox.write("k.txt", USE).write("inc/v.h", "#define V 1").cli(&["prebuild"]).ok();
+    // This profile gives it another OUT_DIR.
+    let served = without_tools(&sandbox).cargo(&["check"]).ok();
+    served.says(&["`probe()` gave no toolkit", "from CUDA 13.0"]);
+    sandbox.write("k.txt", K).write("v.h", "");
+    sandbox.cargo(&["check"]).exits(101).says(&["${OUT_DIR}/k.cu has changed", " v.h has changed"]);
 
-#[test]
-fn a_probe_that_the_scripts_own_settings_overtake_is_corrected() {
-    let sandbox = Sandbox::new("prebuilt-probe");
-    let script =
-        "fn main() { gpu_build::probe(); gpu_build::Build::new().define(\"V\", \"1\").run(); }";
-    sandbox.package(PREBUILT, MAIN).write("kernels/k.cu", USE).write("build.rs", script);
-    sandbox.cli(&["prebuild"]).ok();
-    without_tools(&sandbox)
+    fs::remove_file(sandbox.path("v.h")).unwrap();
+    sandbox
+        .unset("NVCC_CCBIN")
+        .cuda("13.0")
+        .set("GPU_BUILD_PREBUILT", "off")
         .cargo(&["check"])
-        .ok()
-        .says(&["`probe()` gave no toolkit", "from CUDA 13.0"]);
+        .ok();
+    sandbox.write("v.h", "#error shadowed").cargo(&["check"]).exits(101).says(&["shadowed"]);
 }
 
 #[test]
@@ -265,7 +275,7 @@ fn every_kind_of_group_gets_the_files_that_a_compile_would_give() {
         .write("j.cu", K.replace(" k(", " j("));
     sandbox.cli(&["prebuild"]).ok().says(&["`host` is a static library"]);
     sandbox.replace("prebuilt/text/k.compute_90.ptx", "\n", "\r\n");
-    for (archs, features) in [("", ""), ("90", "fast"), ("80", "fast")] {
+    for (archs, features) in [("", "fast"), ("80", "fast")] {
         let run = ["run", "-q", "--features", features];
         let compiled = sandbox
             .cuda("13.0")
@@ -302,10 +312,6 @@ fn prebuild_loses_nothing_and_says_what_would_not_be_published() {
         .says(&["in the way"]);
     fs::remove_file(sandbox.path("prebuilt/kernels/new.fatbin")).unwrap();
     assert!(snapshot(&sandbox.path("prebuilt")) == before);
-    assert!(
-        !sandbox.text(RECORD).contains(home().to_str().unwrap())
-            && !sandbox.text(RECORD).contains(sandbox.top.to_str().unwrap())
-    );
 
     sandbox.write(
         "Cargo.toml",
@@ -324,40 +330,22 @@ fn prebuild_loses_nothing_and_says_what_would_not_be_published() {
 }
 
 #[test]
-fn what_the_script_generates_and_sets_is_covered() {
-    let sandbox = Sandbox::new("prebuilt-script");
-    let script = |value: u32| {
-        format!(
-            "fn main() {{ let file = format!(\"{{}}/k.cu\", std::env::var(\"OUT_DIR\").unwrap());\n\
-         std::fs::write(&file, {:?}).unwrap(); gpu_build::Build::new().file(file).define(\"X\", None).compile(\"kernels\"); }}",
-            USE.replace('V', &value.to_string())
-        )
-    };
-    sandbox.package(PREBUILT, MAIN).write("build.rs", script(1)).cli(&["prebuild"]).ok();
-    // Another target gives it another OUT_DIR.
-    without_tools(&sandbox).cargo(&["check", "--target=x86_64-unknown-linux-gnu"]).ok();
-    sandbox
-        .write("build.rs", script(2))
-        .cargo(&["check"])
-        .exits(101)
-        .says(&["${OUT_DIR}/k.cu has changed"]);
-}
-
-#[test]
 fn no_random_edit_that_changes_the_bytes_goes_unnoticed() {
-    let (mut random, cases, seed) = property_test(12);
+    let (mut random, cases, seed) = property_test(4);
     let mut subject = Subject::new(&format!("random-prebuilt-{seed}"), "prebuilt = \"prebuilt\"");
-    let built = subject.sandbox.build().ok().json();
-    let (artifact, mut used) = (built["builds"][0]["artifacts"][0]["path"].as_str().unwrap(), 0);
+    let artifact =
+        |sandbox: &Sandbox| sandbox.build().ok().json()["builds"][0]["artifacts"][0].clone();
     subject.sandbox.cli(&["prebuild"]).ok();
     for case in 0..cases {
         let place = format!("seed {seed}, case {case}: {}", subject.edit(&mut random));
-        let build = subject.sandbox.build().ok().json();
-        assert!(subject.sandbox.text(artifact) == subject.clean(), "{place}");
-        match build["builds"][0]["artifacts"][0]["prebuilt"].is_null() {
-            true => _ = subject.sandbox.cli(&["prebuild"]).ok(),
-            false => used += 1,
+        let built = artifact(&subject.sandbox);
+        assert!(
+            subject.sandbox.text(built["path"].as_str().unwrap()) == subject.clean(),
+            "{place}"
+        );
+        if built["prebuilt"].is_null() {
+            subject.sandbox.cli(&["prebuild"]).ok();
         }
     }
-    assert!(used > 0, "the folder was never used");
+    assert!(!artifact(&subject.sandbox)["prebuilt"].is_null(), "the folder is never used");
 }

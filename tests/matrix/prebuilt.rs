@@ -21,7 +21,7 @@ fn a_prebuilt_library_links_only_with_a_runtime_that_suits_it() {
     newer.says(&["runtime 13050, compiled by 13000"]);
     sandbox.cuda("12.9").cargo(&["run"]).ok().says(&[
         "is that of 12.9; compiling it",
-        "need a newer driver than your CUDA 12.9 does",
+        "`device`: they are from CUDA 13.0, and need a newer driver than your CUDA 12.9 does; compiling",
         "runtime 12090, compiled by 12090",
     ]);
     sandbox.without_toolkit().add_runtime("12.9");
@@ -35,6 +35,21 @@ fn a_prebuilt_library_links_only_with_a_runtime_that_suits_it() {
     let listed = sandbox.cli(&["toolkit", "list", "--json"]).ok().json();
     assert_eq!(listed["runtimes"][0]["release"], "12.9");
     sandbox.cargo(&["run"]).exits(101).says(&["--runtime-only"]);
+}
+
+#[test]
+fn an_older_major_toolkit_compiles_if_it_can() {
+    let sandbox = Sandbox::new("prebuilt-older");
+    let source = format!("#if CUDART_VERSION < 12090\n#error too old\n#endif\n{K}");
+    let main = "fn main() { println!(\"{:?}\", kernels::K.targets()); }";
+    sandbox.package("prebuilt = \"prebuilt\"\narchs = \"90-real\"", main).write("src/k.cu", source);
+    sandbox.cli(&["prebuild"]).ok();
+    let made_by = |release: &str| {
+        let built = sandbox.cuda(release).build().ok().json();
+        built["builds"][0]["artifacts"][0]["prebuilt"]["toolkit"].clone()
+    };
+    assert_eq!(made_by("12.9"), serde_json::Value::Null);
+    assert_eq!(made_by("12.2"), "13.0.88");
 }
 
 #[test]
