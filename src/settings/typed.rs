@@ -4,8 +4,24 @@ use super::family::check_cpp;
 use super::{GroupKeys, Typed};
 use crate::error::{Error, Result};
 
+/// Each is held against every item of a source, or is a question to the compiler.
+const MAX_ENTRIES: usize = 2000;
+
 /// Refuses what no compiler need be asked about.
 pub(super) fn check(keys: &GroupKeys) -> Result<()> {
+    for (key, count) in [
+        ("families", keys.families.len()),
+        ("constants", keys.constants.len()),
+        ("types", keys.types.len()),
+        ("suffixes", keys.suffixes.len()),
+        ("bind", keys.bind.len()),
+        ("opaque", keys.opaque.len()),
+    ] {
+        if count > MAX_ENTRIES {
+            let message = format!("`{key}` has {count} entries, and the limit is 2,000");
+            return Err(Error::config(message).help("use globs, or several groups"));
+        }
+    }
     for (key, patterns) in [("bind", &keys.bind), ("opaque", &keys.opaque)] {
         for pattern in patterns.iter() {
             glob::Pattern::new(pattern).map_err(|cause| {
