@@ -1,15 +1,13 @@
 //! The C++ that follows a source, to have the compiler make its families' instances.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
+use super::epilogue::{self, Addresses};
 use super::source::PREFIX;
-use super::template::{Parameter, Template};
-use crate::cpp::tokens;
+use super::template::Template;
 use crate::device::symbol;
 use crate::error::{Error, Result};
-use crate::interface::constants::last_part;
 use crate::settings::Family;
-use crate::settings::family::Combination;
 use crate::sys::text::{join, nearest};
 
 /// What a source's families add to it. The default adds nothing.
@@ -20,6 +18,8 @@ pub(crate) struct Instances {
     /// What `members.rs` asks about. Only the reading of types gets it.
     pub(super) probes: String,
     pub(super) families: Vec<Declared>,
+    /// Whether `code` has a copy of a template's head, which must then be the same on all targets.
+    pub copies_head: bool,
 }
 
 /// A family, as the reading of types needs it.
@@ -28,10 +28,10 @@ pub(super) struct Declared {
     pub template: Template,
     /// The positions of the template's parameters that Rust chooses an instance by.
     pub chosen: Vec<usize>,
-    /// A class template with the kernel's parameters, which is incomplete for the instances that
+    /// A class template of a kernel's type and address, which is incomplete for the instances that
     /// `with` lists. `None` if all instances count.
     pub unlisted: Option<String>,
-    /// Another, whose member `BYTES` is the value of `shared-memory`.
+    /// A class template with the kernel's parameters, whose member `BYTES` is the value of `shared-memory`.
     pub shared_memory: Option<String>,
 }
 
@@ -46,38 +46,46 @@ impl Instances {
     /// `unique` is a word that no other source in a program has.
     pub(super) fn add(&mut self, family: &Family, template: Template, unique: &str) -> Result<()> {
         check_parameters(family, &template)?;
-        let mut lists = BTreeSet::new();
-        for combination in family.combinations() {
-            lists.insert(arguments(&template, &combination)?);
-        }
         let name = &template.name;
-        let head = join(template.parameters.iter().map(declaration), ", ");
         let qualified = |own: &str| {
             format!("::{}", join(template.scope.iter().map(String::as_str).chain([own]), "::"))
         };
+        // It marks the end of the user's text, before any macro is hidden.
+        if self.probes.is_empty() {
+            self.probes += &format!("struct {PREFIX}probes;\n");
+        }
         let mut probes = String::new();
         let mut unlisted = None;
-        if !lists.is_empty() {
+        if !family.with.is_empty() {
+            let addresses = Addresses::new(&template, family)?;
+            self.copies_head |= addresses.copies_head();
             // Unlike an explicit instantiation, an address needs no signature, and the source may
             // have the same instance already.
-            let mut code = format!("extern const void *const {PREFIX}{name}_{unique}[] = {{\n");
+            let mut code = addresses.declarations()?;
+            code += &format!("extern const void *const {PREFIX}{name}_{unique}[] = {{\n");
             let class = format!("{PREFIX}family_{name}");
-            probes += &format!("template <{head} > struct {class} {{}};\n");
-            for list in &lists {
-                code += &format!("(const void *){name}<{list} >,\n");
-                probes += &format!("template <> struct {class}<{list} >;\n");
+            probes += &format!("template <class {PREFIX}type, {PREFIX}type> struct {class} {{}};\n");
+            let combinations = family.combinations();
+            for address in BTreeSet::from_iter(combinations.iter().map(|one| addresses.of(one))) {
+                code += &format!("(const void *){address},\n");
+                probes += &format!("template <> struct {};\n", listing(&class, &address));
             }
-            self.code += &within(&template.scope, &format!("{code}}};\n"));
+            if self.code.is_empty() {
+                self.code += epilogue::PRELUDE;
+            }
+            self.code += &epilogue::beside(&template, &format!("{code}}};\n"));
             unlisted = Some(qualified(&class));
         }
         let mut shared_memory = None;
         if let Some(expression) = &family.shared_memory {
             let class = format!("{PREFIX}shared_memory_of_{name}");
+            let head = join(template.parameters.iter().map(|one| &one.declaration), ", ");
             let member = format!("static constexpr long long {BYTES} = ({expression});");
-            probes += &format!("template <{head} > struct {class} {{ {member} }};\n");
+            let definition = format!("template <{head} > struct {class} {{ {member} }};");
+            probes += &epilogue::without_macros(&head, &definition);
             shared_memory = Some(qualified(&class));
         }
-        self.probes += &within(&template.scope, &probes);
+        self.probes += &epilogue::beside(&template, &probes);
 
         let is_chosen = |&at: &usize| {
             let name = &template.parameters[at].name;
@@ -107,17 +115,9 @@ pub(crate) fn name_instances<'a>(error: Error, all: impl Iterator<Item = &'a Ins
     error.with_diagnostics(diagnostics)
 }
 
-/// There, names mean what they mean to the template.
-fn within(scope: &[String], code: &str) -> String {
-    let open = join(scope.iter().map(|name| format!("namespace {name} {{\n")), "");
-    format!("{open}{code}{}", "}\n".repeat(scope.len()))
-}
-
-fn declaration(parameter: &Parameter) -> String {
-    match &parameter.default {
-        Some(default) => format!("{} = {default}", parameter.declaration),
-        None => parameter.declaration.clone(),
-    }
+/// The instance of `Declared::unlisted` for the kernel at `address`.
+pub(super) fn listing(class: &str, address: &str) -> String {
+    format!("{class}<decltype(+{address}), {address} >")
 }
 
 fn check_parameters(family: &Family, template: &Template) -> Result<()> {
@@ -127,57 +127,6 @@ fn check_parameters(family: &Family, template: &Template) -> Result<()> {
     let meant = nearest(unknown, &names).map(|name| format!("did you mean `{name}`? "));
     Err(Error::config(format!("`with` has `{unknown}`, which is no parameter of the template"))
         .help(format!("{}its parameters are {}", meant.unwrap_or_default(), names.join(", "))))
-}
-
-/// The template's arguments for one instance, in the template's order.
-fn arguments(template: &Template, combination: &Combination<'_>) -> Result<String> {
-    let mut list = Vec::new();
-    let mut earlier = BTreeMap::new();
-    let mut given = 0;
-    for parameter in &template.parameters {
-        let argument = match (combination.get(parameter.name.as_str()), &parameter.default) {
-            (Some(value), _) => {
-                given = list.len() + 1;
-                enumerator(parameter, value).unwrap_or(value).to_owned()
-            }
-            (None, Some(default)) => substituted(default, &earlier),
-            (None, None) => {
-                let declaration = &parameter.declaration;
-                let message = format!("`with` lacks `{declaration}`, which has no default");
-                return Err(Error::config(message).help("list its values"));
-            }
-        };
-        let is_simple =
-            parameter.is_type || !argument.contains(|c: char| "<>+*/&|^?,%".contains(c));
-        let argument = if is_simple { argument } else { format!("({argument})") };
-        earlier.insert(parameter.name.as_str(), argument.clone());
-        list.push(argument);
-    }
-    // The compiler fills in the defaults at the end. Only those before a value must be spelled out.
-    Ok(list[..given].join(", "))
-}
-
-/// The whole name of an enumerator that is given without its enum's.
-fn enumerator<'a>(parameter: &'a Parameter, value: &str) -> Option<&'a str> {
-    let mut fitting = parameter.enumerators.iter().filter(|path| last_part(path) == value);
-    let first = fitting.next()?;
-    // Of two enums with one name, the user must say which.
-    fitting.next().is_none().then_some(first)
-}
-
-/// `default`, with the arguments of the `earlier` parameters that it names.
-fn substituted(default: &str, earlier: &BTreeMap<&str, String>) -> String {
-    let tokens = tokens::all(default);
-    let mut edits = Vec::new();
-    for (at, token) in tokens.iter().enumerate() {
-        let is_member = at > 0 && matches!(tokens[at - 1].text, "::" | "." | "->");
-        if let Some(argument) = earlier.get(token.text).filter(|_| !is_member) {
-            let is_sum = argument.contains('-') && !argument.contains('<');
-            let text = if is_sum { format!("({argument})") } else { argument.clone() };
-            edits.push((token.at..token.end(), text));
-        }
-    }
-    crate::cpp::rewrite(default, edits)
 }
 
 #[cfg(test)]
@@ -204,10 +153,43 @@ mod tests {
     }
 
     #[test]
-    fn arguments_are_in_the_templates_order_with_the_defaults_between_them() {
+    fn the_compiler_gets_the_defaults_between_the_values() {
         let family = Family::new().with("MODE", ["Slow"]).with("N", ["3 - 1"]).with("T", ["float"]);
-        let code = code("ns::k", family).unwrap();
-        assert!(code.contains("k<float, 3 - 1, ((3 - 1) * 2), ns::Mode::Slow >,"), "{code}");
+        let code = code("ns::k", family).unwrap().replace(PREFIX, "");
+        for expected in [
+            "template <int parameter_2  = parameter_1 * 2 > struct arguments_1_of_k",
+            "arguments_0_of_k<float, (3 - 1) >::arguments_1_of_k< >::arguments_2_of_k<(ns::Mode::Slow) >",
+        ] {
+            assert!(code.contains(expected), "{code}");
+        }
+    }
+
+    #[test]
+    fn a_default_keeps_the_meaning_that_it_has_at_the_template() {
+        let outer = "constexpr int P = 1;";
+        let imported = "namespace a { constexpr int P = 1; } using namespace a;";
+        let function = "constexpr int P(long);";
+        for (before, after, expected) in [
+            (outer, "", Ok("P")),
+            (outer, "constexpr int P = 2;", Ok("::P")),
+            (outer, "constexpr int Q = 2, P = 2;", Ok("::P")),
+            (outer, "enum { P };", Ok("::P")),
+            (outer, "enum class E { P }; namespace b { int P; }", Ok("P")),
+            (outer, "namespace b { int P; } using namespace b;", Ok("::P")),
+            (imported, "", Ok("P")),
+            (imported, "constexpr int P = 2;", Err("P")),
+            (function, "} constexpr int P(long) { return 1; } namespace n {", Ok("P")),
+            (function, "} constexpr int P(int); namespace n {", Err("P")),
+        ] {
+            let text = format!(
+                "# 1 \"a.cu\"\n{before} namespace n {{
+                template <int B = P> __attribute__((global)) void k() {{}} {after} }}"
+            );
+            let regions = Regions::new(&text);
+            let template = template::find(&SourceText::new(&regions, false), "n::k").unwrap();
+            let default = template.parameters[0].default.as_ref().unwrap();
+            assert_eq!(default.as_deref().map_err(String::as_str), expected, "{text}");
+        }
     }
 
     #[test]

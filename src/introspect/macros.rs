@@ -33,7 +33,9 @@ impl<'a> Macros<'a> {
     pub fn new(source: &SourceText<'a>) -> Self {
         let mut macros = Self::default();
         let mut file = "";
-        for line in &source.regions.directives {
+        // What we add after it hides some macros for a while.
+        let end = source.end();
+        for line in source.regions.directives.iter().take_while(|line| line.range.start < end) {
             file = line.file().map_or(file, |(name, _)| name);
             let Some((verb @ ("define" | "undef"), rest)) = line.text.split_once(' ') else {
                 continue;

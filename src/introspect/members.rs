@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::describe::Describer;
-use super::instances::{BYTES, Declared};
+use super::instances::{BYTES, Declared, listing};
 use super::question::Question;
 use crate::cpp::tokens::{self, Token, after_group, inside, spelled, split_commas};
 use crate::device::symbol::is_mangled;
@@ -55,7 +55,7 @@ pub(super) fn of_template(family: &Declared, describer: &mut Describer<'_>, foun
             continue;
         }
         let is_listed = family.unlisted.as_ref().is_none_or(|class| {
-            let size = format!("gpu_build_facts<{} >::size", spelling.instance_of(class));
+            let size = format!("gpu_build_facts<{} >::size", listing(class, &format!("&{name}")));
             describer.integer(size) == Some(0)
         });
         // It gets to ask its questions before the answer to that one is in.

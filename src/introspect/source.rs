@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::plain;
+use super::{angles, plain};
 use crate::cpp;
 use crate::cpp::items::{self, Item};
 use crate::cpp::regions::Regions;
@@ -72,7 +72,8 @@ impl<'a> SourceText<'a> {
         let tokens = regions.tokens();
         let base =
             if is_host { plain::without_cuda(regions.text).into() } else { regions.text.into() };
-        Self { regions, is_host, base, items: items::all(&tokens), tokens }
+        let items = items::all(&angles::without_operators(&tokens));
+        Self { regions, is_host, base, items, tokens }
     }
 
     /// How the text spells `__global__`.
@@ -283,6 +284,12 @@ impl<'a> SourceText<'a> {
     /// Whether the identifier `word` is in the user's text.
     pub fn mentions(&self, word: &str) -> bool {
         self.tokens.iter().any(|token| token.text == word && token.is_word())
+    }
+
+    /// Where the user's text ends, and the C++ that we add to it starts.
+    pub fn end(&self) -> usize {
+        let ours = self.tokens.iter().find(|token| token.text.starts_with(PREFIX));
+        ours.map_or(self.regions.text.len(), |token| token.at)
     }
 
     /// Whether any of the user's text lies in `range`.
