@@ -53,20 +53,20 @@ fn about_constants(group: &str, interfaces: &Interfaces, patterns: &[String]) ->
     for (names, why) in by_reason(left_out) {
         warnings.push(format!("`{group}::constants` lacks {names}: {why}"));
     }
-    // A name that is a constant's whole name means that one.
-    for pattern in patterns.iter().filter(|pattern| !constants.contains_key(pattern)) {
-        let matches = constants.iter().filter(|(name, _)| last_part(name) == pattern);
-        let shown = Vec::from_iter(matches.map(|(name, value)| match value {
+    for pattern in patterns {
+        let matches = Vec::from_iter(constants.iter().filter(|(name, _)| last_part(name) == pattern));
+        if matches.iter().all(|(_, value)| *value == matches[0].1) {
+            continue;
+        }
+        let shown = matches.iter().map(|(name, value)| match value {
             Ok(value) => format!("`{name}`, which is {value}"),
             Err(_) => format!("`{name}`, which is left out"),
-        }));
-        if shown.len() > 1 {
-            warnings.push(format!(
-                "`{group}::constants::{pattern}` is ambiguous: it matches {}. Give `constants` the \
-                 whole name",
-                shown.join(", and ")
-            ));
-        }
+        });
+        warnings.push(format!(
+            "`{group}::constants` lacks `{pattern}`, since it matches {}. Give `constants` the \
+             whole name, with `::` before a global one",
+            join(shown, ", and ")
+        ));
     }
     warnings
 }

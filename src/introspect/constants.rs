@@ -90,14 +90,7 @@ fn matching<'a>(glob: &glob::Pattern, declared: &'a [Named]) -> Vec<&'a Named> {
             _ => fits_last || glob.matches(&named.path),
         }
     };
-    let mut matched = Vec::from_iter(declared.iter().filter(fits));
-    // A name that fits a variable does not also mean every enumerator that is called so.
-    let is_variable_of_that_name = |named: &&Named| {
-        named.origin == Origin::Variable && last_part(&named.path) == glob.as_str()
-    };
-    if matched.iter().any(is_variable_of_that_name) {
-        matched.retain(|named| named.origin == Origin::Variable);
-    }
+    let matched = Vec::from_iter(declared.iter().filter(fits));
     // `ns::*` fits both `ns::A` and its synonym `ns::E::A`.
     let enumerators = matched.iter().filter(|named| named.origin == Origin::Enumerator);
     let found = BTreeSet::from_iter(enumerators.map(|named| last_part(&named.path)));

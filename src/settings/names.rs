@@ -1,10 +1,11 @@
 //! Rust names for groups and source files.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path, PathBuf};
 
 use super::group::SourceFile;
 use crate::error::{Error, Result};
+use crate::sys::digest::Digest;
 
 /// The generated module that holds the shared types.
 const INFO_MODULE: &str = "gpu_info";
@@ -24,16 +25,16 @@ pub(crate) fn module(group: &str) -> Result<String> {
 }
 
 /// Names each file by its stem. Files that would share a name get as many of their folders in
-/// front as it takes, and as a last resort a number.
+/// front as it takes. As a last resort, a stem gets a number; see `constants` for Rust's names.
 pub(crate) fn sources(files: &[PathBuf]) -> Vec<SourceFile> {
     let stems = stems(files);
-    // The first file that wants a constant gets it, before any number is given out.
+    // The first file that wants a stem gets it, before any number is given out.
     let mut owners: BTreeMap<String, usize> = BTreeMap::new();
     for (index, stem) in stems.iter().enumerate() {
         owners.entry(constant(stem)).or_insert(index);
     }
     let mut sources = Vec::new();
-    for (index, base) in stems.iter().enumerate() {
+    for (index, (base, own)) in stems.iter().zip(constants(files, &stems)).enumerate() {
         let mut stem = base.clone();
         let mut number = 1;
         while *owners.entry(constant(&stem)).or_insert(index) != index {
@@ -42,12 +43,37 @@ pub(crate) fn sources(files: &[PathBuf]) -> Vec<SourceFile> {
         }
         sources.push(SourceFile {
             path: files[index].clone(),
-            constant: constant(&stem),
+            constant: own,
             stem,
             is_off: false,
         });
     }
     sources
+}
+
+/// A constant that two files want goes to neither, so that a new file changes the meaning of none.
+/// They get their extensions after it, or else a hash of their paths.
+fn constants(files: &[PathBuf], stems: &[String]) -> Vec<String> {
+    let choices = |(file, stem): (&PathBuf, &String)| {
+        let extension = file.extension().unwrap_or_default().to_string_lossy();
+        [constant(stem), constant(&format!("{stem}_{extension}"))]
+    };
+    let choices = Vec::from_iter(files.iter().zip(stems).map(choices));
+    let mut counts: BTreeMap<String, usize> = BTreeMap::new();
+    for (file, own) in files.iter().zip(&choices) {
+        // With no other file of its stem, it would have had this one.
+        let alone = constant(&parts(file).pop().unwrap_or_default());
+        for name in BTreeSet::from_iter(own.iter().cloned().chain([alone])) {
+            *counts.entry(name).or_default() += 1;
+        }
+    }
+    let own = |(file, choices): (&PathBuf, &[String; 2])| {
+        choices.iter().find(|name| counts[*name] == 1).cloned().unwrap_or_else(|| {
+            let hash = Digest::of(file.to_string_lossy().replace('\\', "/")).short();
+            format!("{}_H{}", choices[0], hash[..8].to_uppercase())
+        })
+    };
+    files.iter().zip(&choices).map(own).collect()
 }
 
 /// Each file's stem, with as many of its folders in front as help to tell it from the others.
@@ -109,8 +135,12 @@ mod tests {
             ("k/a/op.cu", "A_OP"),
             ("k/b/op.cu", "B_OP"),
             ("k/type.cu", "TYPE"),
-            ("k/x-y.cu", "X_Y"),
-            ("k/x_y.cu", "X_Y_3"),
+            ("k/v.cpp", "V_CPP"),
+            ("k/v.cu", "V_CU"),
+            ("k/w.cu", "K_W"),
+            ("w.cu", "W_CU"),
+            ("k/x-y.cu", "X_Y_H"),
+            ("k/x_y.cu", "X_Y_H"),
             ("k/x_y_2.cu", "X_Y_2"),
             ("k/é.cu", "U00E9"),
         ];

@@ -1,8 +1,8 @@
 //! The module `constants`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use proc_macro2::{Literal, TokenStream};
+use proc_macro2::{Ident, Literal, TokenStream};
 use quote::quote;
 
 use super::names::{self, Scope, code};
@@ -51,50 +51,42 @@ fn check_patterns(group: &Group, interfaces: &Interfaces, all: &Constants<'_>) -
 
 /// Each constant, under each of its names.
 fn items(all: &Constants<'_>, patterns: &[String]) -> Vec<TokenStream> {
-    let is_asked_for = |name: &str| patterns.iter().any(|pattern| pattern == name);
     let mut scope = Scope::default();
-    let mut bound = Vec::new();
+    let mut claimed = Vec::new();
     for (&name, value) in all {
-        let Ok(value) = value else { continue };
-        let whole = if name.contains('<') { names::of_cpp(name) } else { name.replace("::", "_") };
+        let bare = name.trim_start_matches("::");
+        let is_instance = name.contains('<');
+        let whole = if is_instance { names::of_cpp(name) } else { bare.replace("::", "_") };
         // One that was asked for without its namespace keeps that name.
-        let wanted = if is_asked_for(last_part(name)) && !name.contains('<') {
-            last_part(name)
-        } else {
-            &whole
-        };
-        let short = scope.take_for(name, wanted);
-        bound.push((name, *value, whole, short));
+        let is_asked_for = !is_instance && patterns.iter().any(|one| one == last_part(name));
+        let short = scope.claim(name, if is_asked_for { last_part(name) } else { &whole });
+        let long = (is_asked_for && bare.contains("::")).then(|| scope.claim(name, &whole));
+        claimed.push((name, value.as_ref().ok().copied(), whole, short, long));
     }
-    // A global one that was asked for by its own name has that name, whatever else wants it.
-    let is_exact = |name: &str| {
-        is_asked_for(name) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-    };
-    let exact = bound.iter().filter(|(name, ..)| is_exact(name));
-    let exact = BTreeSet::from_iter(exact.map(|(name, ..)| Scope::default().take(name)));
+    // A name means the same whichever of them has it if they have one value, as after `using`.
+    let mut values: BTreeMap<&Ident, Vec<Option<&Constant>>> = BTreeMap::new();
+    for (_, value, _, short, long) in &claimed {
+        for name in [short].into_iter().chain(long) {
+            values.entry(name).or_default().push(*value);
+        }
+    }
+    let is_clear = |name: &&Ident| values[*name].iter().all(|value| *value == values[*name][0]);
 
     let mut items = Vec::new();
-    for (name, value, whole, short) in bound {
+    let mut defined = BTreeSet::new();
+    for (name, value, whole, short, long) in &claimed {
+        let Some(value) = value else { continue };
         let (ty, value) = constant(value);
-        let lasting = scope.take(&names::lasting(&whole, &[name]));
-        let is_contested = scope.is_contested(&short);
-        let own = if is_exact(name) {
-            Scope::default().take(name)
-        } else if !is_contested {
-            short.clone()
-        } else if scope.is_free(&whole) {
-            scope.take(&whole)
-        } else {
-            lasting.clone()
-        };
+        let lasting = scope.take(&names::lasting(whole, &[name]));
+        let clear = Vec::from_iter([short].into_iter().chain(long).filter(is_clear));
         let doc = format!(" {} in the CUDA source. Its lasting name is `{lasting}`.", code(name));
-        items.push(quote!(#[doc = #doc] pub const #own: #ty = #value;));
-        if own != lasting {
-            items.push(quote!(#[doc(hidden)] pub const #lasting: #ty = #own;));
+        for own in clear.iter().filter(|own| defined.insert(**own)) {
+            items.push(quote!(#[doc = #doc] pub const #own: #ty = #value;));
         }
-        if own != short && !exact.contains(&short) {
-            let deprecation = names::deprecation(name, &own);
-            items.push(quote!(#deprecation pub const #short: #ty = #own;));
+        let attribute = if clear.is_empty() { quote!(#[doc = #doc]) } else { quote!(#[doc(hidden)]) };
+        items.push(quote!(#attribute pub const #lasting: #ty = #value;));
+        if !is_clear(&short) {
+            items.push(names::hint(short, clear.first().unwrap_or(&&lasting)));
         }
     }
     items

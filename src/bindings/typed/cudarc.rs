@@ -43,8 +43,7 @@ impl Cudarc<'_> {
     ) -> TokenStream {
         let kernel = named.kernel;
         let method = named.method.own();
-        let alias = named.method.alias();
-        let attribute = named.method.alias_attribute(&kernel.name);
+        let attribute = named.method.attribute();
         let constant = named.constant.own();
         let names = parameter_names(signature, RESERVED);
         let mut types = Vec::new();
@@ -57,27 +56,20 @@ impl Cudarc<'_> {
             .max_threads
             .map(|threads| format!(", in blocks of at most {threads} threads"))
             .unwrap_or_default();
-        let doc = format!(" Launches {}{bounds}.{}", code(&kernel.name), named.method.note());
+        let label = label(kernel);
+        let doc = format!(" Launches {}{bounds}.{}", code(&label), named.method.note());
         let index = number(index as u64);
         let shared_memory = kernel.shared_memory.unwrap_or(0);
-        let label = label(kernel);
         let head = quote! {
             <'a>(
                 &self, stream: &'a driver::CudaStream, config: impl Into<launch::Config>,
                 #(#names: #types),*
             ) -> Result<(), launch::Error>
         };
-        let forward = quote!({ unsafe { self.#method(stream, config, #(#names),*) } });
-        let enumerated = named.enumerated.as_ref().map(|names| {
-            let name = &names.method;
-            let doc = format!(" Launches {}{bounds}.", named.with_enumerators());
-            let safety = format!(" As for [`Self::{method}`].");
+        let alias = named.method.alias().map(|alias| {
             quote! {
-                #[doc = #doc]
-                ///
-                /// # Safety
-                #[doc = #safety]
-                pub unsafe fn #name #head #forward
+                #[doc(hidden)]
+                pub unsafe fn #alias #head { unsafe { self.#method(stream, config, #(#names),*) } }
             }
         });
         quote! {
@@ -85,6 +77,7 @@ impl Cudarc<'_> {
             ///
             /// # Safety
             /// The kernel must stay within its buffers, given `config` and these arguments.
+            #attribute
             pub unsafe fn #method #head {
                 #(#values)*
                 unsafe {
@@ -94,24 +87,22 @@ impl Cudarc<'_> {
                     )
                 }
             }
-            #attribute
-            pub unsafe fn #alias #head #forward
-            #enumerated
+            #alias
         }
     }
 
     /// The method that gives a view of a variable, under both of its names. `what` describes it.
     pub(super) fn accessors(&self, named: &NamedVariable<'_>, what: &str) -> TokenStream {
-        let NamedVariable { variable, ty, .. } = named;
+        let NamedVariable { ty, .. } = named;
         let constant = named.constant.own();
         let mut tokens = TokenStream::new();
         let element =
             element(self.types, if let Type::Array(inner, _) = ty { inner } else { ty }, None);
         let doc = format!("{what}{}", named.method.note());
-        for (attribute, method) in [
-            (quote!(#[doc = #doc]), named.method.own()),
-            (named.method.alias_attribute(&variable.name), named.method.alias()),
-        ] {
+        let attribute = named.method.attribute();
+        let own = (quote!(#[doc = #doc] #attribute), named.method.own());
+        let alias = named.method.alias().map(|alias| (quote!(#[doc(hidden)]), alias));
+        for (attribute, method) in [own].into_iter().chain(alias) {
             tokens.extend(quote! {
                 #attribute
                 pub fn #method<'a>(&'a self, stream: &'a Arc<driver::CudaStream>)

@@ -8,7 +8,7 @@ use quote::quote;
 use super::elements::Elements;
 use super::handles::{Handle, Handles};
 use super::members::NamedKernel;
-use super::names::{self, Scope, code};
+use super::names::{self, Name, Scope, code};
 use super::parameters::label;
 use super::types::{Types, number, scalar};
 use crate::error::{Error, Result};
@@ -89,7 +89,7 @@ impl Methods<'_> {
         &self,
         interface: &Interface,
         kernels: &[NamedKernel<'_>],
-        names: &mut Scope,
+        names: &Scope,
         handles: &mut Handles,
     ) -> Result<Vec<TokenStream>> {
         let mut places = Places::new();
@@ -97,8 +97,14 @@ impl Methods<'_> {
             places.insert(named.symbol, (index, named.constant.own()));
         }
         let mut methods = Vec::new();
-        for family in families::all(interface).0 {
-            let name = names.take(&names::of_cpp(family.name));
+        let all = families::all(interface).0;
+        let mut own_names = Scope::default();
+        let claimed = Vec::from_iter(all.iter().map(|family| {
+            own_names.claim(&identity(family), &names.first_free(&names::of_cpp(family.name)))
+        }));
+        for (family, short) in all.into_iter().zip(claimed) {
+            let lasting = names::lasting(&names::of_cpp(family.name), &[&identity(&family)]);
+            let name = own_names.name(short, &lasting);
             let table = self.table(&family, &places)?;
             let handle = self.launches.then(|| handles.for_family(&family, self.types));
             methods.push(self.method(&name, &family, &table, handle));
@@ -184,11 +190,13 @@ impl Methods<'_> {
 
     fn method(
         &self,
-        name: &Ident,
+        name: &Name,
         family: &Family<'_>,
         table: &[TokenStream],
         handle: Option<Handle>,
     ) -> TokenStream {
+        let attribute = name.attribute();
+        let name = name.own();
         let Arguments { generics: by_position, parameters, key, shown } = self.arguments(family);
         let generics = Vec::from_iter(by_position.values());
         let holes = |count: usize| vec!["{}"; count].join(", ");
@@ -211,7 +219,7 @@ impl Methods<'_> {
         let doc = documentation(family);
         let Some(Handle { name: handle, arguments }) = handle else {
             return quote! {
-                #doc
+                #doc #attribute
                 pub fn #name<#(#generics: super::Element),*>(#(#parameters),*)
                     -> Result<gpu_info::Kernel, super::launch::Error>
                 {
@@ -222,7 +230,7 @@ impl Methods<'_> {
         };
         let used = arguments.iter().map(|position| &by_position[position]);
         quote! {
-            #doc
+            #doc #attribute
             pub fn #name<#(#generics: super::Element),*>(&self #(, #parameters)*)
                 -> Result<super::families::#handle<'_ #(, #used)*>, super::launch::Error>
             {
@@ -234,6 +242,15 @@ impl Methods<'_> {
                 })
             }
         }
+    }
+}
+
+/// What tells it from the other families of its source.
+fn identity(family: &Family<'_>) -> String {
+    let member = family.instances[0].member;
+    match member.independent {
+        Some(_) => format!("template {}", family.name),
+        None => format!("{} with {} suffixes", family.name, member.arguments.len()),
     }
 }
 

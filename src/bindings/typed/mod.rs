@@ -92,7 +92,7 @@ fn sources(
     let mut short_names = Vec::new();
     for module in &model.modules {
         let wanted = names::camel_case(&module.source.constant);
-        short_names.push(type_names.take_for(&module.source.stem, &wanted));
+        short_names.push(type_names.claim(&module.source.stem, &wanted));
     }
     let mut sources = Vec::new();
     for (module, short) in model.modules.iter().zip(short_names) {

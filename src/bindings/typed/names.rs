@@ -1,7 +1,8 @@
 //! Rust names for C++ ones: readable, valid, and unique where they stand.
 //!
-//! A short name is easy to read, but two items may want the same one, and a new item may then take
-//! it from an old one. So each item also has a lasting name, which depends on nothing but itself.
+//! A short name is easy to read, but two items may want the same one. Then neither gets it, so a
+//! new item never changes what a name means. Each item also has a lasting name, which depends on
+//! nothing but itself.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,7 +17,7 @@ use crate::sys::digest::Digest;
 pub(super) struct Scope {
     /// Each name, and the item that has it. Those that we use ourselves have none.
     owners: BTreeMap<String, Option<String>>,
-    /// The names that depend on which of two items came first.
+    /// The names that several items want.
     contested: BTreeSet<String>,
 }
 
@@ -29,52 +30,76 @@ impl Scope {
 
     /// `name` as an identifier, with `_` after it for as long as it is taken.
     pub fn take(&mut self, name: &str) -> Ident {
-        self.take_for(name, name)
+        let name = self.first_free(name);
+        self.owners.insert(name.clone(), None);
+        identifier(&name)
     }
 
-    /// The same, for an item that `owner` tells from all others.
-    pub fn take_for(&mut self, owner: &str, name: &str) -> Ident {
-        let mut name = valid(name);
-        let mut is_displaced = false;
-        loop {
-            // These cannot be raw identifiers.
-            let is_special = ["", "_", "self", "Self", "super", "crate"].contains(&&*name);
-            match self.owners.get(&name) {
-                None if !is_special => break,
-                Some(Some(other)) if other != owner => {
-                    is_displaced = true;
-                    self.contested.insert(name.clone());
-                }
-                _ => {}
-            }
+    pub fn first_free(&self, name: &str) -> String {
+        let mut name = unreserved(name);
+        while self.owners.contains_key(&name) {
             name.push('_');
         }
-        if is_displaced {
-            self.contested.insert(name.clone());
-        }
-        self.owners.insert(name.clone(), Some(owner.to_owned()));
-        let is_keyword =
-            name.len() <= 8 && (name == "gen" || syn::parse_str::<Ident>(&name).is_err());
-        if is_keyword {
-            Ident::new_raw(&name, Span::call_site())
-        } else {
-            Ident::new(&name, Span::call_site())
+        name
+    }
+
+    /// The short name of the item that `owner` tells from all others. `name` then says whether the
+    /// item gets it.
+    pub fn claim(&mut self, owner: &str, name: &str) -> Ident {
+        let mut name = unreserved(name);
+        loop {
+            match self.owners.get(&name) {
+                None => {
+                    self.owners.insert(name.clone(), Some(owner.to_owned()));
+                    return identifier(&name);
+                }
+                Some(Some(other)) if other != owner => {
+                    self.contested.insert(name.clone());
+                    return identifier(&name);
+                }
+                Some(_) => name.push('_'),
+            }
         }
     }
 
-    pub fn is_free(&self, name: &str) -> bool {
-        !self.owners.contains_key(&valid(name))
-    }
-
-    /// Whether two items have wanted this name, so far.
+    /// Whether two items have claimed this name, so far.
     pub fn is_contested(&self, name: &Ident) -> bool {
-        self.contested.contains(name.to_string().trim_start_matches("r#"))
+        self.contested.contains(&bare(name))
     }
 
-    /// Both names of an item. Ask once every item has its short one.
+    /// Both names of an item. Ask once every item has claimed its short one.
     pub fn name(&mut self, short: Ident, lasting: &str) -> Name {
-        Name { is_ambiguous: self.is_contested(&short), short, lasting: self.take(lasting) }
+        Name { is_contested: self.is_contested(&short), short, lasting: self.take(lasting) }
     }
+}
+
+/// A name for each of a list of distinct C++ names, such as a struct's fields.
+pub(super) fn of_each(all: &[String]) -> Vec<Ident> {
+    let mut scope = Scope::default();
+    let claimed = Vec::from_iter(all.iter().map(|name| scope.claim(name, name)));
+    let own = |(name, short): (&String, Ident)| {
+        if scope.is_contested(&short) { scope.take(&lasting(name, &[name])) } else { short }
+    };
+    all.iter().zip(claimed).map(own).collect()
+}
+
+/// `name` as one that Rust allows, if only as a raw identifier.
+fn unreserved(name: &str) -> String {
+    let name = valid(name);
+    match &*name {
+        "" => "__".into(),
+        "_" | "self" | "Self" | "super" | "crate" => format!("{name}_"),
+        _ => name,
+    }
+}
+
+fn identifier(name: &str) -> Ident {
+    let is_keyword = name.len() <= 8 && (name == "gen" || syn::parse_str::<Ident>(name).is_err());
+    if is_keyword { Ident::new_raw(name, Span::call_site()) } else { Ident::new(name, Span::call_site()) }
+}
+
+fn bare(name: &Ident) -> String {
+    name.to_string().trim_start_matches("r#").to_owned()
 }
 
 pub(super) fn valid(name: &str) -> String {
@@ -87,59 +112,53 @@ pub(super) fn lasting(readable: &str, identity: &[&str]) -> String {
     format!("{readable}_h{}", &Digest::of_all(identity).short()[..8])
 }
 
-/// An item is defined under one of its two names, and the other is an alias.
 pub(super) struct Name {
     pub short: Ident,
     pub lasting: Ident,
-    /// Whether another item could be meant by the short name, which is then deprecated.
-    pub is_ambiguous: bool,
+    /// Whether another item wants the short name, which then does not exist.
+    is_contested: bool,
 }
 
 impl Name {
     /// The one that it is defined under, and that generated code refers to.
     pub fn own(&self) -> &Ident {
-        if self.is_ambiguous { &self.lasting } else { &self.short }
+        if self.is_contested { &self.lasting } else { &self.short }
     }
 
-    pub fn alias(&self) -> &Ident {
-        if self.is_ambiguous { &self.short } else { &self.lasting }
+    /// Its lasting name, if that is a second one.
+    pub fn alias(&self) -> Option<&Ident> {
+        (!self.is_contested).then_some(&self.lasting)
     }
 
-    /// The attribute of the alias. `origin` is the item's name in C++.
-    pub fn alias_attribute(&self, origin: &str) -> TokenStream {
-        if self.is_ambiguous { deprecation(origin, &self.lasting) } else { quote!(#[doc(hidden)]) }
+    /// For a method or an associated constant. With it, rustc's error suggests the lasting name.
+    pub fn attribute(&self) -> Option<TokenStream> {
+        let short = bare(&self.short);
+        self.is_contested.then(|| quote!(#[doc(alias = #short)]))
     }
 
-    /// The alias of a type.
-    pub fn type_alias(&self, origin: &str) -> TokenStream {
-        let own = self.own();
-        let alias = self.alias();
-        let attribute = self.alias_attribute(origin);
-        // rustc ignores the deprecation of a `use`.
-        if self.is_ambiguous {
-            quote!(#attribute pub type #alias = #own;)
+    /// What stands beside an item of a module: its alias, or a hint for its short name.
+    pub fn companion(&self) -> TokenStream {
+        let Self { short, lasting, .. } = self;
+        if self.is_contested {
+            hint(short, lasting)
         } else {
-            quote!(#attribute pub use self::#own as #alias;)
+            quote!(#[doc(hidden)] pub use self::#short as #lasting;)
         }
     }
 
     /// A sentence for the item's documentation.
     pub fn note(&self) -> String {
-        if self.is_ambiguous {
-            String::new()
+        if self.is_contested {
+            format!(" The name `{}` fits several items, so none has it.", self.short)
         } else {
             format!(" Its lasting name is `{}`.", self.lasting)
         }
     }
 }
 
-/// The attribute of a name that means `origin` only by chance.
-pub(super) fn deprecation(origin: &str, better: &Ident) -> TokenStream {
-    let note = format!(
-        "this name fits several items, and now means {}; use `{better}`",
-        code(origin.trim())
-    );
-    quote!(#[deprecated(note = #note)])
+/// It defines nothing. But where a program uses the `contested` name, rustc's error shows this line.
+pub(super) fn hint(contested: &Ident, own: &Ident) -> TokenStream {
+    quote!(#[cfg(any())] pub use self::#own as #contested;)
 }
 
 /// `A_OP` and `a_op` give `AOp`.
@@ -249,7 +268,10 @@ mod tests {
     fn only_a_name_that_two_items_want_is_contested() {
         let mut scope = Scope::new("load");
         let wishes = [("a", "K"), ("a", "K"), ("b", "load"), ("c", "type"), ("d", "type")];
-        let names = wishes.map(|(owner, name)| scope.take_for(owner, name));
+        let names = wishes.map(|(owner, name)| scope.claim(owner, name));
         assert_eq!(names.map(|name| scope.is_contested(&name)), [false, false, false, true, true]);
+        let fields = of_each(&["a$b", "a_b", "self"].map(String::from)).iter().map(Ident::to_string).collect::<Vec<_>>();
+        assert!(fields[0].starts_with("a_b_h") && fields[1].starts_with("a_b_h"), "{fields:?}");
+        assert!(fields[0] != fields[1] && fields[2] == "self_", "{fields:?}");
     }
 }

@@ -11,7 +11,7 @@ use super::families::Methods;
 use super::handles::Handles;
 use super::members::{self, NamedKernel, NamedVariable};
 use super::names::{Name, code};
-use super::parameters::parameter_names;
+use super::parameters::{label, parameter_names};
 use super::types::{Types, number};
 use crate::bindings::emit::option;
 use crate::bindings::model::ModuleModel;
@@ -46,7 +46,7 @@ impl Emitter<'_> {
         let module = format_ident!("{}", self.module.source.constant);
         let built = self.module.kernels.iter().map(|built| (stable(&built.0), built));
         let built = BTreeMap::from_iter(built);
-        let (kernels, variables, mut names) = members::all(interface, self.types);
+        let (kernels, variables, names) = members::all(interface, self.types);
         let mut items = Vec::new();
         let mut packs = Vec::new();
         for (index, named) in kernels.iter().enumerate() {
@@ -63,7 +63,7 @@ impl Emitter<'_> {
         if let Some(elements) = self.elements {
             let methods =
                 Methods { source: name, types: self.types, elements, launches: self.launches };
-            items.extend(methods.all(interface, &kernels, &mut names, handles)?);
+            items.extend(methods.all(interface, &kernels, &names, handles)?);
         }
         let notes = interface.variables.values().filter_map(|variable| {
             let why = variable.ty.as_ref().err()?;
@@ -74,7 +74,7 @@ impl Emitter<'_> {
             code(&self.module.path),
             self.name.note()
         );
-        let alias = self.name.type_alias(&self.module.path);
+        let alias = self.name.companion();
         let count = number(interface.kernels.len() as u64);
         let item = if self.launches {
             quote!(pub struct #name { loaded: launch::Loaded<#count> })
@@ -109,29 +109,25 @@ impl Emitter<'_> {
             Ok(_) => String::new(),
             Err(why) => format!(" It has no argument pack: {why}."),
         };
-        let doc = format!(" The kernel {}.{unbound}{}", code(&kernel.name), constant.note());
+        let doc = format!(" The kernel {}.{unbound}{}", code(&label(kernel)), constant.note());
         let own = constant.own();
-        let alias = constant.alias();
-        let attribute = constant.alias_attribute(&kernel.name);
-        let enumerated = named.enumerated.as_ref().map(|names| {
-            let name = &names.constant;
-            let doc = format!(" The kernel {}.", named.with_enumerators());
-            quote!(#[doc = #doc] pub const #name: gpu_info::Kernel = Self::#own;)
-        });
+        let attribute = constant.attribute();
+        let alias = constant
+            .alias()
+            .map(|alias| quote!(#[doc(hidden)] pub const #alias: gpu_info::Kernel = Self::#own;));
         // rustc would go through all of the module's kernels for each constant that named them.
         quote! {
-            #[doc = #doc]
+            #[doc = #doc] #attribute
             pub const #own: gpu_info::Kernel =
                 gpu_info::Kernel { name: #symbol, images: Self::__IMAGES, present: &[#(#present),*] };
-            #attribute pub const #alias: gpu_info::Kernel = Self::#own;
-            #enumerated
+            #alias
         }
     }
 
     fn pack(&self, name: &Name, named: &NamedKernel<'_>, signature: &Signature) -> TokenStream {
         let kernel = named.kernel;
         let pack = name.own();
-        let alias = name.type_alias(&kernel.name);
+        let alias = name.companion();
         let constant = named.constant.own();
         let source = self.name.own();
         let fields = parameter_names(signature, "");
@@ -143,17 +139,13 @@ impl Emitter<'_> {
         let blocks = launch_bound(kernel.min_blocks);
         let doc = format!(
             " The arguments of {}. Its pointers are device addresses.{}",
-            code(&kernel.name),
+            code(&label(kernel)),
             name.note()
         );
         let count = number(fields.len() as u64);
         // A type from `types` need not have `Debug`.
         let is_own = !signature.types().any(|ty| self.types.holds_mapped(ty));
         let debug = is_own.then(|| quote!(, Debug));
-        let enumerated = named.enumerated.as_ref().map(|names| {
-            let name = &names.pack;
-            quote!(pub use self::#pack as #name;)
-        });
         let shared_memory = kernel.shared_memory.map(|bytes| {
             quote! {
                 /// The bytes of dynamic shared memory that `shared-memory` gives it.
@@ -164,7 +156,6 @@ impl Emitter<'_> {
             #[doc = #doc] #[derive(Clone, Copy #debug)]
             pub struct #pack { #(pub #fields: #types),* }
             #alias
-            #enumerated
             impl #pack {
                 #shared_memory
                 /// The kernel that takes them.
@@ -187,14 +178,16 @@ impl Emitter<'_> {
         let what = format!(" The `{space}` variable {}.", code(&variable.name));
         let whole = self.types.rust(ty, &quote!(super::types::));
         let constant = named.constant.own();
-        let alias = named.constant.alias();
-        let attribute = named.constant.alias_attribute(&variable.name);
+        let attribute = named.constant.attribute();
+        let alias = named.constant.alias().map(|alias| {
+            quote!(#[doc(hidden)] pub const #alias: gpu_info::Variable<#whole> = Self::#constant;)
+        });
         let doc = format!("{what}{}", named.constant.note());
         let mut tokens = quote! {
-            #[doc = #doc]
+            #[doc = #doc] #attribute
             pub const #constant: gpu_info::Variable<#whole> =
                 gpu_info::Variable { name: #symbol, ty: ::core::marker::PhantomData };
-            #attribute pub const #alias: gpu_info::Variable<#whole> = Self::#constant;
+            #alias
         };
         if self.launches {
             tokens.extend(Cudarc { types: self.types }.accessors(named, &what));

@@ -7,7 +7,7 @@ use quote::{format_ident, quote};
 
 use super::mapped::{self, Mapped};
 use super::names::{self, Name, Scope, code};
-use crate::device::symbol::{is_mangled, parts};
+use crate::device::symbol::parts;
 use crate::interface::arrange::{Arranged, Slot, arrange};
 use crate::interface::{self, Definition, Interfaces, Scalar, Shape, Type, TypeLayout};
 use crate::sys::text::join;
@@ -18,6 +18,8 @@ pub(super) struct Types {
     names: BTreeMap<String, Name>,
     /// A type has a lasting name for each source that uses it. These are all but the first.
     aliases: Vec<(String, Ident)>,
+    /// The types that have one name in different sources, each with that name.
+    hints: Vec<(String, Ident)>,
     mapped: Mapped,
 }
 
@@ -40,12 +42,27 @@ impl Types {
         mapped.relax_tensor_map(&mut definitions);
         let mut scope =
             Scope::new("bool str usize isize f32 f64 i8 i16 i32 i64 i128 u8 u16 u32 u64 u128");
-        // A global type keeps its name even if another would be given the same.
-        let mut order = Vec::from_iter(definitions.keys());
-        order.sort_by_key(|name| is_mangled(name) || name.contains('@'));
+        // Where sources have different types of one name, each gets its source's stem after it.
+        let mut first_stems = BTreeMap::new();
+        let mut shared_names = BTreeMap::new();
+        for (stem, interface) in interfaces {
+            for key in interface.types.keys() {
+                first_stems.entry(key.as_str()).or_insert(stem);
+                if let Some(symbol) = key.strip_suffix(&format!("@{stem}")) {
+                    shared_names.extend([(key.as_str(), symbol), (symbol, symbol)]);
+                }
+            }
+        }
         let mut short = BTreeMap::new();
-        for key in order {
-            short.insert(key, scope.take_for(key, &parts(key).join("_")));
+        let mut hints = Vec::new();
+        for key in definitions.keys() {
+            let mut wanted = parts(key).join("_");
+            if let Some(&symbol) = shared_names.get(key.as_str()) {
+                let shared = parts(symbol).join("_");
+                wanted = format!("{shared}_{}", first_stems[key.as_str()]);
+                hints.push((key.clone(), scope.claim(key, &shared)));
+            }
+            short.insert(key, scope.claim(key, &wanted));
         }
         let mut names: BTreeMap<String, Name> = BTreeMap::new();
         let mut aliases = Vec::new();
@@ -59,13 +76,9 @@ impl Types {
                     }
                     None => aliases.push((key.clone(), scope.take(&lasting))),
                 }
-                // An earlier source has another type of this name.
-                if let Some(other) = names.get_mut(symbol).filter(|_| symbol != key) {
-                    other.is_ambiguous = true;
-                }
             }
         }
-        Self { definitions, names, aliases, mapped }
+        Self { definitions, names, aliases, hints, mapped }
     }
 
     /// Whether the key `types` gives `ty` a Rust type.
@@ -143,12 +156,12 @@ impl Types {
             let name = self.names[symbol].own();
             if let Some(rust) = self.mapped.get(&Type::Named(symbol.clone())) {
                 let doc = format!(" What `types` gives for {}.", code(&parts(symbol).join(" ")));
-                let alias = self.names[symbol].type_alias(symbol);
+                let alias = self.names[symbol].companion();
                 let checks = mapped::assertions(symbol, rust, definition.layout);
                 return quote!(#[doc = #doc] pub type #name = #rust; #alias #checks);
             }
             let item = self.item(symbol, definition);
-            let alias = self.alias(symbol, definition);
+            let alias = self.names[symbol].companion();
             let traits = (for_cudarc && definition.layout.is_some()).then(|| {
                 quote! {
                     unsafe impl ::cudarc::driver::DeviceRepr for #name {}
@@ -161,29 +174,12 @@ impl Types {
             let own = self.names[key].own();
             quote!(#[doc(hidden)] pub use self::#own as #alias;)
         });
+        let hints = self.hints.iter().map(|(key, name)| names::hint(name, self.names[key].own()));
         let handles = self.mapped.assertions_for_pointers();
         quote! {
             /// The structs, unions and enums that the group's kernels and functions take or point to.
-            pub mod types { #(#items)* #(#aliases)* #handles }
+            pub mod types { #(#items)* #(#aliases)* #(#hints)* #handles }
         }
-    }
-
-    fn alias(&self, symbol: &str, definition: &Definition) -> TokenStream {
-        let name = &self.names[symbol];
-        let origin = parts(symbol).join(" ");
-        let mut tokens = name.type_alias(&origin);
-        // An enum is a tuple struct, and a `type` alias cannot be called to make one.
-        if let Shape::Enum { repr, .. } = definition.shape
-            && name.is_ambiguous
-        {
-            let Name { short, lasting, .. } = name;
-            let attribute = name.alias_attribute(&origin);
-            let repr = scalar(repr);
-            tokens.extend(quote! {
-                #attribute pub const fn #short(__value: #repr) -> #lasting { #lasting(__value) }
-            });
-        }
-        tokens
     }
 
     fn item(&self, symbol: &str, definition: &Definition) -> TokenStream {
@@ -242,21 +238,21 @@ impl Types {
     ) -> (TokenStream, Vec<TokenStream>) {
         let name = self.names[symbol].own();
         let note = self.names[symbol].note();
-        let mut scope = Scope::default();
+        let slots = arranged.slots.iter().enumerate();
+        let wanted = Vec::from_iter(slots.map(|(index, slot)| match slot {
+            Slot::Field(field) | Slot::Bytes(field, _) => field.name.clone(),
+            // No member has such a name in C++.
+            Slot::Gap(_) => format!(" gap{index}"),
+        }));
         let mut fields = Vec::new();
         let mut offsets = Vec::new();
-        for (index, slot) in arranged.slots.iter().enumerate() {
-            let own = match slot {
-                Slot::Field(field) | Slot::Bytes(field, _) => {
-                    let own = scope.take(&field.name);
-                    let offset = number(field.offset);
-                    offsets.push(quote! {
-                        ::core::assert!(::core::mem::offset_of!(#name, #own) == #offset);
-                    });
-                    own
-                }
-                Slot::Gap(_) => scope.take(&format!("_gap{index}")),
-            };
+        for (slot, own) in arranged.slots.iter().zip(names::of_each(&wanted)) {
+            if let Slot::Field(field) | Slot::Bytes(field, _) = slot {
+                let offset = number(field.offset);
+                offsets.push(quote! {
+                    ::core::assert!(::core::mem::offset_of!(#name, #own) == #offset);
+                });
+            }
             fields.push(self.field(&own, slot, bit_fields));
         }
         let packed = arranged.packed.map(number).into_iter();
@@ -329,9 +325,9 @@ fn enumeration(name: &Name, origin: &str, repr: Scalar, values: &[(String, i128)
     let doc = format!(" The enum {origin}.{}", name.note());
     let name = name.own();
     let repr = scalar(repr);
-    let mut scope = Scope::default();
-    let values = values.iter().map(|(symbol, value)| {
-        let own = scope.take(&parts(symbol).pop().unwrap_or_default());
+    let wanted = values.iter().map(|(symbol, _)| parts(symbol).pop().unwrap_or_default());
+    let values = names::of_each(&Vec::from_iter(wanted)).into_iter().zip(values);
+    let values = values.map(|(own, (_, value))| {
         let doc = format!(" {value}.");
         let value = Literal::i128_unsuffixed(*value);
         quote!(#[doc = #doc] pub const #own: Self = Self(#value);)
