@@ -17,19 +17,17 @@ pub(super) struct Candidate {
     expression: Bindable<String>,
     /// It is dropped if it has no value, since the pattern matches a name in a namespace too.
     is_optional: bool,
-    /// Why its value may not be the one that a kernel sees.
-    doubt: Option<String>,
 }
 
 pub(super) type Candidates = BTreeMap<String, Candidate>;
 
 impl Candidate {
     fn new(expression: Bindable<String>) -> Self {
-        Self { expression, is_optional: false, doubt: None }
+        Self { expression, is_optional: false }
     }
 }
 
-/// All that `patterns` match. A macro hides anything else of its name, as it does in C++.
+/// All that `patterns` match.
 pub(super) fn find(
     source: &SourceText<'_>,
     front_end: &FrontEnd<'_>,
@@ -70,13 +68,17 @@ pub(super) fn find(
         return Ok(all);
     }
     for (name, value) in names.iter().zip(front_end.expand(&macros.lines, &names)?) {
-        let expression = if value.contains(BY_PLACE) {
+        let is_declared = declared.iter().any(|named| named.path == *name) && value != *name;
+        let expression = if let Some(how) = macros.redefinition(name) {
+            Err(format!("{how}. Give each value a name of its own"))
+        } else if is_declared {
+            Err("it is a constant, and later a macro".into())
+        } else if value.contains(BY_PLACE) {
             Err("its value depends on where or when it is used".into())
         } else {
             whole(value)
         };
-        let doubt = macros.redefinition(name);
-        all.insert(name.to_string(), Candidate { doubt, ..Candidate::new(expression) });
+        all.insert(name.to_string(), Candidate::new(expression));
     }
     Ok(all)
 }
@@ -115,12 +117,6 @@ fn whole(text: String) -> Bindable<String> {
 pub(super) fn describe(all: &Candidates, describer: &mut Describer<'_>, found: &mut Interface) {
     for (name, candidate) in all {
         let value = candidate.expression.clone().and_then(|text| describer.constant(&text));
-        if let (Ok(value), Some(doubt)) = (&value, &candidate.doubt) {
-            found.warnings.insert(format!(
-                "the constant `{name}` has its last value, {value}, but {doubt}. Give each value \
-                 a name of its own"
-            ));
-        }
         if value.is_ok() || !candidate.is_optional {
             found.constants.insert(name.clone(), value);
         }

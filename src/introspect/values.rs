@@ -3,6 +3,7 @@
 use super::describe::Describer;
 use super::question::Question;
 use crate::cpp::tokens;
+use crate::interface::constants::NO_VALUE;
 use crate::interface::{Bindable, Constant, Scalar, Type};
 
 impl Describer<'_> {
@@ -10,7 +11,7 @@ impl Describer<'_> {
         // Both get to ask their questions before either is looked at.
         let array = self.char_array(expression);
         let value = self.number_or_string(expression);
-        value.or(array).ok_or("it is not a constant number or string".into())
+        value.or(array).ok_or(NO_VALUE.into())
     }
 
     /// Device code cannot take the address of `constexpr char S[]`, but it can read each element.
