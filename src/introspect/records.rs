@@ -4,33 +4,46 @@ use std::collections::BTreeSet;
 
 use super::describe::{Describer, UNANSWERED};
 use super::lowered::{Member, Record};
-use super::question::Question;
+use super::question::{Answer, Question};
+use crate::device::symbol;
+use crate::interface::constants::last_part;
 use crate::interface::{Bindable, Definition, Field, Shape, Type, TypeLayout};
 
-impl Describer<'_> {
+/// A member of a record or of one of its bases.
+struct Flattened<'r> {
+    member: &'r Member,
+    /// The mangled name of that base.
+    base: Option<&'r str>,
+}
+
+impl<'a> Describer<'a> {
     /// Members of bases and of anonymous structs are all asked about as members of `cpp`.
     pub fn record(&mut self, record: &Record, name: &str, cpp: &str) -> Bindable<Shape> {
+        let members = self.flatten(record)?;
+        let mut all_names = Vec::new();
+        for one in &members {
+            add_names(one.member, &mut all_names);
+        }
+        let has_namesake = |name: &str| all_names.iter().filter(|one| **one == name).count() > 1;
         // Every field gets to ask its questions before the first that failed is looked at.
         let mut fields: Vec<Bindable<Field>> = Vec::new();
         let mut bit_fields = Vec::new();
-        let mut stack = Vec::from_iter(record.members.iter().rev());
-        while let Some(member) = stack.pop() {
+        for Flattened { member, base } in members {
             match member {
                 Member::Bits(text) => bit_fields.push(text.clone()),
-                Member::Field(field, _)
-                    if field.starts_with("__vptr") || field.starts_with("__v_") =>
-                {
-                    return Err("it has virtual functions or bases".into());
-                }
-                Member::Field(field, Type::Named(base)) if field.starts_with("__b_") => {
-                    let base =
-                        self.lowered.records.get(base).ok_or("its base could not be read")?;
-                    stack.extend(base.members.iter().rev());
-                }
-                Member::Field(field, ty) => fields.push(self.field(field, ty, cpp)),
+                Member::Field(field, ty) => fields.push(match base {
+                    Some(base) => self.inherited(base, field, has_namesake(field), ty, cpp),
+                    None => self.field(field, field, ty, cpp),
+                }),
                 Member::Anonymous(inner) => {
+                    let mut own = Vec::new();
+                    add_names(member, &mut own);
+                    if base.is_some() && own.into_iter().any(has_namesake) {
+                        return Err("a member hides one of its base".into());
+                    }
                     fields.push(self.anonymous(inner, name, fields.len(), cpp))
                 }
+                Member::Inherited(..) => {}
             }
         }
         let fields = fields.into_iter().collect::<Bindable<Vec<_>>>()?;
@@ -41,9 +54,56 @@ impl Describer<'_> {
         Ok(Shape::Record { is_union: record.is_union, fields, bit_fields })
     }
 
-    fn field(&mut self, name: &str, lowered: &Type, cpp: &str) -> Bindable<Field> {
-        let offset = self.numbers(Question::Offset(cpp.into(), name.into()));
-        let ty = self.value(lowered, &format!("decltype({cpp}::{name})"));
+    /// Its members in order, with those of its bases in their places.
+    fn flatten<'r>(&self, record: &'r Record) -> Bindable<Vec<Flattened<'r>>>
+    where
+        'a: 'r,
+    {
+        let mut all = Vec::new();
+        let mut stack = Vec::from_iter(record.members.iter().rev().map(|member| (member, None)));
+        while let Some((member, base)) = stack.pop() {
+            match member {
+                Member::Inherited(base, inner) => stack.push((inner, Some(base.as_str()))),
+                Member::Field(name, _) if name.starts_with("__vptr") || name.starts_with("__v_") => {
+                    return Err("it has virtual functions or bases".into());
+                }
+                Member::Field(name, Type::Named(ty)) if name.starts_with("__b_") => {
+                    let inner = self.lowered.records.get(ty).ok_or("its base could not be read")?;
+                    let base = name.strip_prefix("__b_");
+                    stack.extend(inner.members.iter().rev().map(|member| (member, base)));
+                }
+                _ => all.push(Flattened { member, base }),
+            }
+        }
+        Ok(all)
+    }
+
+    /// A field of a base, which a method or another field of the derived class may hide.
+    fn inherited(
+        &mut self,
+        base: &str,
+        name: &str,
+        has_namesake: bool,
+        lowered: &Type,
+        cpp: &str,
+    ) -> Bindable<Field> {
+        let path = symbol::path(&format!("_Z{base}"));
+        let class = last_part(&path);
+        let qualified = format!("{class}::{name}");
+        if has_namesake {
+            return self.field(&format!("{class}_{name}"), &qualified, lowered, cpp);
+        }
+        // clang's `offsetof` takes no qualified name, so the plain one is tried first.
+        match self.ask(Question::Offset(cpp.into(), name.into())) {
+            Some(Answer::Refused) => self.field(name, &qualified, lowered, cpp),
+            _ => self.field(name, name, lowered, cpp),
+        }
+    }
+
+    /// `member` is how C++ names the field inside `cpp`.
+    fn field(&mut self, name: &str, member: &str, lowered: &Type, cpp: &str) -> Bindable<Field> {
+        let offset = self.numbers(Question::Offset(cpp.into(), member.into()));
+        let ty = self.value(lowered, &format!("decltype({cpp}::{member})"));
         let Some(&[offset, ..]) = offset else {
             return Err(format!("the compiler gives no offset for its member `{name}`"));
         };
@@ -92,5 +152,14 @@ impl Describer<'_> {
             align = 1;
         }
         TypeLayout { size: end.next_multiple_of(align), align }
+    }
+}
+
+/// The names that `member` brings into its class.
+fn add_names<'r>(member: &'r Member, names: &mut Vec<&'r str>) {
+    match member {
+        Member::Field(name, _) => names.push(name),
+        Member::Anonymous(inner) => inner.members.iter().for_each(|one| add_names(one, names)),
+        Member::Bits(_) | Member::Inherited(..) => {}
     }
 }

@@ -44,6 +44,8 @@ pub(crate) struct Record {
 #[derive(Clone, Debug)]
 pub(crate) enum Member {
     Field(String, Type),
+    /// A field that the front end copied from the base with this mangled name.
+    Inherited(String, Box<Member>),
     /// With its name and width.
     Bits(String),
     /// A struct or union with no name, whose members count as the outer one's.

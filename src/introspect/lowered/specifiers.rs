@@ -115,28 +115,42 @@ impl Lowered {
             return specifiers.anonymous.take().map(Member::Anonymous);
         }
         if rest.iter().any(|token| token.text == ":") {
-            return Some(Member::Bits(self.member_name(&spelled(rest))));
+            return Some(Member::Bits(self.split_base(&spelled(rest)).1.to_owned()));
         }
         let declared = self.declarator(rest, &specifiers)?;
-        Some(Member::Field(self.member_name(&declared.name), declared.ty))
+        let (base, name) = self.split_base(&declared.name);
+        let field = Member::Field(name.to_owned(), declared.ty);
+        Some(match base {
+            Some(base) => Member::Inherited(base.to_owned(), field.into()),
+            None => field,
+        })
     }
 
-    /// A member's name in C++. Where a class uses the padding at the end of its base, the front end
-    /// copies the base's members into it as `__b_BASE_NAME`, and defines a struct `__SO__BASE`.
-    fn member_name(&self, lowered: &str) -> String {
-        let Some(rest) = lowered.strip_prefix("__b_") else { return lowered.to_owned() };
+    /// The base that a member is from, and its name in C++. Where a class uses the padding at the
+    /// end of its base, the front end copies the base's members into it as `__b_BASE_NAME`, and
+    /// defines a struct `__SO__BASE`.
+    fn split_base<'n>(&self, lowered: &'n str) -> (Option<&'n str>, &'n str) {
+        let Some(rest) = lowered.strip_prefix("__b_") else { return (None, lowered) };
         let mut ends = rest.match_indices('_').map(|(at, _)| at);
         match ends.find(|&end| self.records.contains_key(&format!("__SO__{}", &rest[..end]))) {
-            Some(end) => self.member_name(&rest[end + 1..]),
-            None => lowered.to_owned(),
+            Some(end) => {
+                let (inner, name) = self.split_base(&rest[end + 1..]);
+                (inner.or(Some(&rest[..end])), name)
+            }
+            None => (None, lowered),
         }
     }
 }
 
 /// Whether the front end made it up to fill a gap.
 fn is_padding(member: &Member) -> bool {
-    let (Member::Field(name, _) | Member::Bits(name)) = member else { return false };
-    name.starts_with("__nv_no_debug_dummy") || name.starts_with("__dummy")
+    match member {
+        Member::Field(name, _) | Member::Bits(name) => {
+            name.starts_with("__nv_no_debug_dummy") || name.starts_with("__dummy")
+        }
+        Member::Inherited(_, inner) => is_padding(inner),
+        Member::Anonymous(_) => false,
+    }
 }
 
 fn launch_bounds(arguments: &[Token<'_>]) -> Vec<u32> {
