@@ -10,7 +10,8 @@ impl Display for Scalar {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Bool => f.write_str("bool"),
-            Self::Char => f.write_str("c_char"),
+            Self::Char => f.write_str("i8"),
+            Self::UnsignedChar => f.write_str("u8"),
             Self::Isize => f.write_str("isize"),
             Self::Usize => f.write_str("usize"),
             Self::Signed(size) => write!(f, "i{}", u32::from(*size) * 8),

@@ -88,10 +88,13 @@ impl Instance<'_> {
     }
 }
 
-/// A type argument has `i8` for `char`.
+/// A type argument has `i8` or `u8` for `char`.
 fn is_same_number(parameter: &Type, argument: &Type) -> bool {
-    use super::Scalar::{Char, Signed};
-    matches!((parameter, argument), (Type::Scalar(Char), Type::Scalar(Signed(1))))
+    use super::Scalar::{Char, Signed, Unsigned, UnsignedChar};
+    let (Type::Scalar(parameter), Type::Scalar(argument)) = (parameter, argument) else {
+        return false;
+    };
+    matches!((parameter, argument), (Char, Signed(1)) | (UnsignedChar, Unsigned(1)))
 }
 
 /// A source's families, and warnings about the kernels that stay single.

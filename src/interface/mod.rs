@@ -54,7 +54,10 @@ pub(crate) enum Type {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Scalar {
     Bool,
+    /// Plain `char` where it is signed, as on x86-64.
     Char,
+    /// Plain `char` where it is not, as on Linux for Arm.
+    UnsignedChar,
     Signed(u8),
     Unsigned(u8),
     Isize,
@@ -146,7 +149,7 @@ pub(crate) enum Constant {
 impl Scalar {
     pub fn size(self) -> u64 {
         match self {
-            Self::Bool | Self::Char => 1,
+            Self::Bool | Self::Char | Self::UnsignedChar => 1,
             Self::Isize | Self::Usize => 8,
             Self::Signed(size) | Self::Unsigned(size) | Self::Float(size) => size.into(),
         }
@@ -175,6 +178,12 @@ impl Type {
         match self {
             Self::Pointer { to: inner, .. } | Self::Array(inner, _) => inner.leaf_mut(),
             _ => self,
+        }
+    }
+
+    pub fn make_char_unsigned(&mut self) {
+        if let Self::Scalar(scalar @ Scalar::Char) = self.leaf_mut() {
+            *scalar = Scalar::UnsignedChar;
         }
     }
 
@@ -234,6 +243,16 @@ impl Definition {
 }
 
 impl Interface {
+    /// For one that was stored before `Scalar` told the two kinds of `char` apart.
+    pub fn make_char_unsigned(&mut self) {
+        self.uses().into_iter().for_each(Type::make_char_unsigned);
+        for constant in self.constants.values_mut().flatten() {
+            if let Constant::Integer(scalar @ Scalar::Char, _) = constant {
+                *scalar = Scalar::UnsignedChar;
+            }
+        }
+    }
+
     fn rename_type(&mut self, old: &str, new: String) {
         for ty in self.uses() {
             if let Type::Named(name) = ty.leaf_mut()

@@ -84,7 +84,8 @@ impl<'a> Describer<'a> {
         let is_plain = tokens::all(cpp).iter().all(|token| cuda::is_plain(token.text));
         let leaf = match ty.leaf() {
             Type::Void => Some(Type::Void),
-            Type::Scalar(scalar) if is_plain => Some(Type::Scalar(*scalar)),
+            // The sign of `char` is the platform's.
+            Type::Scalar(scalar) if is_plain && *scalar != Scalar::Char => Some(Type::Scalar(*scalar)),
             Type::Scalar(scalar) => self.scalar(*scalar, &format!("gpu_build_leaf<{cpp} >")),
             Type::Named(name) => Some(self.named(name, &format!("gpu_build_leaf<{cpp} >"))),
             other => Some(other.clone()),
@@ -207,7 +208,7 @@ mod tests {
         assert!(describer.questions.is_empty());
         assert_eq!(
             describer.types["S"].to_string(),
-            "size 8, alignment 4, { a: c_char at 0, b: i32 at 4 }"
+            "size 8, alignment 4, { a: i8 at 0, b: i32 at 4 }"
         );
     }
 }

@@ -75,14 +75,23 @@ pub(super) fn interface(
                  with `#ifdef __CUDACC__` or a flag such as -fshort-enums",
                 readable(culprit)
             ));
-        } else if real[name] != *function || !matches!(answer, Some(Answer::Numbers(_))) {
+        } else if ignoring_sign_of_char(&real[name]) != ignoring_sign_of_char(function) || !matches!(answer, Some(Answer::Numbers(_))) {
             *function = Err("the host compiler gives it other types than CUDA's front end, or \
                              another calling convention than C's"
                 .into());
+        } else {
+            function.clone_from(&real[name]);
         }
     }
     found.types.retain(|name, _| !disputed.contains_key(name));
     Ok(found)
+}
+
+/// `-funsigned-char` reaches only the host compiler, which has the last word on host functions.
+fn ignoring_sign_of_char(function: &Bindable<Signature>) -> Option<Vec<Type>> {
+    let mut types = Vec::from_iter(function.as_ref().ok()?.types().cloned());
+    types.iter_mut().for_each(Type::make_char_unsigned);
+    Some(types)
 }
 
 fn signatures(

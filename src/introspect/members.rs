@@ -134,8 +134,8 @@ fn argument(tokens: &[Token<'_>], describer: &mut Describer<'_>) -> Bindable<Arg
 /// A type that Rust can choose an instance by.
 fn element(cpp: &str, describer: &mut Describer<'_>) -> Bindable<Type> {
     match describer.type_of(cpp) {
-        // Buffers of `char` have this type on every platform.
         Some(Type::Scalar(Scalar::Char)) => Ok(Type::Scalar(Scalar::Signed(1))),
+        Some(Type::Scalar(Scalar::UnsignedChar)) => Ok(Type::Scalar(Scalar::Unsigned(1))),
         Some(ty @ (Type::Scalar(_) | Type::Named(_))) if ty.layout(&describer.types).is_some() => {
             Ok(ty)
         }

@@ -100,10 +100,10 @@ fn constant(constant: &Constant) -> (TokenStream, TokenStream) {
             (quote!(bool), if value == 0 { quote!(false) } else { quote!(true) })
         }
         Constant::Integer(scalar, value) => {
+            // A `char` is stored as its bits.
+            let value = if scalar == Scalar::Char { i128::from(value as i8) } else { value };
             let digits = Literal::i128_unsuffixed(value);
-            // `c_char` is signed on some platforms and unsigned on others.
-            let cast = (scalar == Scalar::Char).then(|| quote!(as u8 as _));
-            (types::scalar(scalar), quote!(#digits #cast))
+            (types::scalar(scalar), quote!(#digits))
         }
         Constant::Float(size, bits) => {
             (types::scalar(Scalar::Float(size)), float(size, f64::from_bits(bits)))

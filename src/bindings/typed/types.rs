@@ -29,7 +29,7 @@ pub(super) fn number(value: u64) -> Literal {
 
 pub(super) fn scalar(scalar: Scalar) -> TokenStream {
     let name = format_ident!("{}", scalar.to_string());
-    if scalar == Scalar::Char { quote!(::core::ffi::#name) } else { quote!(#name) }
+    quote!(#name)
 }
 
 impl Types {
@@ -103,7 +103,7 @@ impl Types {
     pub fn words(&self, ty: &Type) -> String {
         match ty {
             Type::Void => "void".into(),
-            Type::Scalar(Scalar::Char) => "char".into(),
+            Type::Scalar(Scalar::Char | Scalar::UnsignedChar) => "char".into(),
             Type::Scalar(scalar) => scalar.to_string(),
             Type::Pointer { to, is_const: true } => format!("const ptr {}", self.words(to)),
             Type::Pointer { to, .. } => format!("ptr {}", self.words(to)),
