@@ -54,7 +54,8 @@ fn about_constants(group: &str, interfaces: &Interfaces, patterns: &[String]) ->
         warnings.push(format!("`{group}::constants` lacks {names}: {why}"));
     }
     for pattern in patterns {
-        let matches = Vec::from_iter(constants.iter().filter(|(name, _)| last_part(name) == pattern));
+        let matches =
+            Vec::from_iter(constants.iter().filter(|(name, _)| last_part(name) == pattern));
         if matches.iter().all(|(_, value)| *value == matches[0].1) {
             continue;
         }

@@ -85,7 +85,9 @@ impl<'a> Describer<'a> {
         let leaf = match ty.leaf() {
             Type::Void => Some(Type::Void),
             // The sign of `char` is the platform's.
-            Type::Scalar(scalar) if is_plain && *scalar != Scalar::Char => Some(Type::Scalar(*scalar)),
+            Type::Scalar(scalar) if is_plain && *scalar != Scalar::Char => {
+                Some(Type::Scalar(*scalar))
+            }
             Type::Scalar(scalar) => self.scalar(*scalar, &format!("gpu_build_leaf<{cpp} >")),
             Type::Named(name) => Some(self.named(name, &format!("gpu_build_leaf<{cpp} >"))),
             other => Some(other.clone()),

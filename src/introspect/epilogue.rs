@@ -111,7 +111,9 @@ impl<'a> Addresses<'a> {
                 let value = enumerator(parameter, value).unwrap_or(value);
                 let member = format!("{PREFIX}{}", members.len());
                 members.push(match parameter.kind {
-                    ParameterKind::Type => format!("::{PREFIX}one_type_expected<{value} > *{member};"),
+                    ParameterKind::Type => {
+                        format!("::{PREFIX}one_type_expected<{value} > *{member};")
+                    }
                     ParameterKind::Value => {
                         format!("char {member}[sizeof(::{PREFIX}one_value_expected({value}))];")
                     }

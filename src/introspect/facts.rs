@@ -50,7 +50,9 @@ impl Facts {
         match (self.kind, same_size) {
             (TypeKind::Bool, _) => Some(Scalar::Bool),
             (TypeKind::Float, _) => matches!(size, 4 | 8).then_some(Scalar::Float(size)),
-            (TypeKind::Integer, Some(Scalar::Char)) if !self.is_signed => Some(Scalar::UnsignedChar),
+            (TypeKind::Integer, Some(Scalar::Char)) if !self.is_signed => {
+                Some(Scalar::UnsignedChar)
+            }
             (TypeKind::Integer, Some(Scalar::Char | Scalar::Usize | Scalar::Isize)) => same_size,
             (TypeKind::Integer | TypeKind::Enum, _) => Some(integer),
             // A pointer to a member is lowered to an integer.

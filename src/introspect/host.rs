@@ -75,7 +75,9 @@ pub(super) fn interface(
                  with `#ifdef __CUDACC__` or a flag such as -fshort-enums",
                 readable(culprit)
             ));
-        } else if ignoring_sign_of_char(&real[name]) != ignoring_sign_of_char(function) || !matches!(answer, Some(Answer::Numbers(_))) {
+        } else if ignoring_sign_of_char(&real[name]) != ignoring_sign_of_char(function)
+            || !matches!(answer, Some(Answer::Numbers(_)))
+        {
             *function = Err("the host compiler gives it other types than CUDA's front end, or \
                              another calling convention than C's"
                 .into());

@@ -64,7 +64,8 @@ impl Instances {
             let mut code = addresses.declarations()?;
             code += &format!("extern const void *const {PREFIX}{name}_{unique}[] = {{\n");
             let class = format!("{PREFIX}family_{name}");
-            probes += &format!("template <class {PREFIX}type, {PREFIX}type> struct {class} {{}};\n");
+            probes +=
+                &format!("template <class {PREFIX}type, {PREFIX}type> struct {class} {{}};\n");
             let combinations = family.combinations();
             for address in BTreeSet::from_iter(combinations.iter().map(|one| addresses.of(one))) {
                 code += &format!("(const void *){address},\n");

@@ -74,7 +74,8 @@ impl<'s, 'a> Lookup<'s, 'a> {
             return Some(name.to_owned());
         }
         // An earlier `using namespace` may be what brought it here.
-        let has_directive = self.earlier.iter().any(|item| is_directive(item) && self.is_visible(item));
+        let has_directive =
+            self.earlier.iter().any(|item| is_directive(item) && self.is_visible(item));
         if has_directive && earlier.iter().any(|item| !self.is_visible(item)) {
             return None;
         }
@@ -89,7 +90,8 @@ impl<'s, 'a> Lookup<'s, 'a> {
     fn gains_overload(&self, name: &str) -> bool {
         let tokens = &self.source.tokens;
         let signatures = |items: &'s [Item<'a>]| {
-            let named = items.iter().filter(|item| item.name.is_some_and(|at| tokens[at].text == name));
+            let named =
+                items.iter().filter(|item| item.name.is_some_and(|at| tokens[at].text == name));
             Vec::from_iter(named.filter_map(|item| {
                 Some((&item.scope, spelled(inside(tokens, item.parameters.as_ref()?.start))))
             }))

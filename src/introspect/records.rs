@@ -64,7 +64,9 @@ impl<'a> Describer<'a> {
         while let Some((member, base)) = stack.pop() {
             match member {
                 Member::Inherited(base, inner) => stack.push((inner, Some(base.as_str()))),
-                Member::Field(name, _) if name.starts_with("__vptr") || name.starts_with("__v_") => {
+                Member::Field(name, _)
+                    if name.starts_with("__vptr") || name.starts_with("__v_") =>
+                {
                     return Err("it has virtual functions or bases".into());
                 }
                 Member::Field(name, Type::Named(ty)) if name.starts_with("__b_") => {

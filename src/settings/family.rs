@@ -105,8 +105,9 @@ impl Family {
             if values.is_empty() {
                 return Err(Error::config(format!("`except` has no value for `{parameter}`")));
             }
-            let is_listed =
-                |value: &str| listed.get(parameter.as_str()).is_some_and(|all| all.contains_key(value));
+            let is_listed = |value: &str| {
+                listed.get(parameter.as_str()).is_some_and(|all| all.contains_key(value))
+            };
             if let Some(value) = values.iter().find(|value| !is_listed(value)) {
                 check_one_value(parameter, value)?;
                 let message = format!("`except` has {parameter} = {value}, which `with` lacks");
@@ -123,7 +124,8 @@ impl Family {
         let fewer = "list fewer values, or make a parameter an argument of the kernel";
         if self.with.len() > MAX_PARAMETERS {
             let count = self.with.len();
-            let message = format!("`with` has {count} parameters, and the limit is {MAX_PARAMETERS}");
+            let message =
+                format!("`with` has {count} parameters, and the limit is {MAX_PARAMETERS}");
             return Err(Error::config(message).help("gather some in a struct of traits"));
         }
         let counts = self.with.values().map(|values| values.len() as u128);
@@ -206,7 +208,11 @@ impl Family {
             }
             all = longer;
         }
-        all.into_iter().zip(self.kept()).filter(|(_, is_kept)| *is_kept).map(|(one, _)| one).collect()
+        all.into_iter()
+            .zip(self.kept())
+            .filter(|(_, is_kept)| *is_kept)
+            .map(|(one, _)| one)
+            .collect()
     }
 }
 
@@ -220,7 +226,8 @@ fn check_one_value(parameter: &str, value: &str) -> Result<()> {
         let is_bare = item.parse::<i64>().is_ok() || item.parse::<bool>().is_ok();
         if is_bare { item.to_owned() } else { format!("{item:?}") }
     };
-    let list = join(items.into_iter().map(str::trim).filter(|item| !item.is_empty()).map(in_toml), ", ");
+    let list =
+        join(items.into_iter().map(str::trim).filter(|item| !item.is_empty()).map(in_toml), ", ");
     Err(Error::config(format!("{parameter} = {value:?} is several values in one string"))
         .help(format!("write a list: {parameter} = [{list}]")))
 }
@@ -256,7 +263,12 @@ pub(super) fn check_cpp(text: &str) -> Result<()> {
     let is_balanced = count('(') == count(')') && count('[') == count(']');
     let ends_line = text.contains([';', '#']) || text.contains("//") || text.contains("/*");
     let has_control = text.contains(|c: char| c.is_control() && !c.is_whitespace());
-    if text.trim().is_empty() || !is_balanced || ends_line || has_control || outside_brackets(text).len() > 1 {
+    if text.trim().is_empty()
+        || !is_balanced
+        || ends_line
+        || has_control
+        || outside_brackets(text).len() > 1
+    {
         return Err(Error::config(format!("{text:?} is not one C++ type or expression")));
     }
     Ok(())
@@ -395,7 +407,10 @@ mod tests {
             (&format!("with = {{ T = '{}' }}", "a".repeat(5000)), "the limit is 4096"),
             (&format!("with = {{ {most}, T = '{}' }}", "a".repeat(2000)), "16 MiB"),
             (&join((0..65).map(|n| format!("with.P{n} = 1")), "\n"), "65 parameters"),
-            (&format!("with = {{ {most} }}\nexcept = [{}]", "{ A = 1 },".repeat(1001)), "1001 entries"),
+            (
+                &format!("with = {{ {most} }}\nexcept = [{}]", "{ A = 1 },".repeat(1001)),
+                "1001 entries",
+            ),
             ("shared_memory = 1", "`shared-memory`"),
         ] {
             let message = instances(body).unwrap_err();

@@ -41,12 +41,7 @@ pub(crate) fn sources(files: &[PathBuf]) -> Vec<SourceFile> {
             number += 1;
             stem = format!("{base}_{number}");
         }
-        sources.push(SourceFile {
-            path: files[index].clone(),
-            constant: own,
-            stem,
-            is_off: false,
-        });
+        sources.push(SourceFile { path: files[index].clone(), constant: own, stem, is_off: false });
     }
     sources
 }
@@ -145,9 +140,11 @@ mod tests {
             ("k/é.cu", "U00E9"),
         ];
         let names = sources(&cases.map(|(file, _)| PathBuf::from(file)));
-        assert_eq!(
-            names.iter().map(|name| &name.constant).collect::<Vec<_>>(),
-            cases.map(|(_, name)| name)
-        );
+        for (source, (_, expected)) in names.iter().zip(cases) {
+            let hash = source.constant.strip_prefix(expected).expect(expected);
+            assert_eq!(hash.len(), if expected.ends_with("_H") { 8 } else { 0 }, "{expected}");
+        }
+        assert_eq!(BTreeSet::from_iter(names.iter().map(|name| &name.constant)).len(), cases.len());
+        assert_eq!(BTreeSet::from_iter(names.iter().map(|name| &name.stem)).len(), cases.len());
     }
 }

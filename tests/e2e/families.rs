@@ -12,6 +12,7 @@ fn families_are_built_and_bound_and_a_mismatch_does_not_compile() {
     sandbox
         .write("kernels/kernels.cu", include_str!("../data/families/kernels.cu"))
         .write("kernels/pool.cuh", include_str!("../data/families/pool.cuh"))
+        .write("kernels/defaults.cu", include_str!("../data/families/defaults.cu"))
         .write("kernels/plain.cu", include_str!("../data/families/plain.cu"));
     let built = sandbox.build().ok().json();
     let report = &built["builds"][0];
@@ -64,7 +65,8 @@ fn instances_come_from_both_engines_in_parts_prebuilt_and_skipped() {
         let kernel = kernels::K::k(2).unwrap();
         println!("{} {} {}", kernel.name(), kernel.supports(8, 0), kernels::K.kernels().len());
     }"#;
-    let source = "#include <assert.h>\ntemplate <int N> __global__ void k(int *x) {\n\
+    let source = "#include <assert.h>\n#define BOTH 1, 2\n\
+        template <int N> __global__ void k(int *x) {\n\
         static_assert(N < 3, \"too many\"); assert(x); *x = N; }";
     let built = ["_Z1kILi2EEvPi true 2"];
     sandbox.package(metadata, main).write("kernels/k.cu", source);
@@ -74,9 +76,9 @@ fn instances_come_from_both_engines_in_parts_prebuilt_and_skipped() {
     sandbox.set("NVCC", "/absent").cargo(&["run"]).ok().says(&built);
     sandbox.set("DOCS_RS", "1").cargo(&["run"]).ok().says(&["_Z1kILi2EEvPi false 0"]);
 
-    sandbox.cuda("13.0").unset("DOCS_RS").replace("Cargo.toml", "[1, 2]", "[1, 3]");
+    sandbox.cuda("13.0").unset("DOCS_RS").replace("Cargo.toml", "[1, 2]", "[1, 3, \"BOTH\"]");
     sandbox.cli(&["prebuild", "--check"]).exits(1).says(&["families"]);
-    sandbox.cargo(&["check"]).exits(101).says(&["too many", "N=3"]);
+    sandbox.cargo(&["check"]).exits(101).says(&["too many", "N=3", "one_value_expected"]);
 
     let main = r#"fn main() { println!("{:?}", kernels::K.kernels()[1].name()); }"#;
     sandbox.package("archs = \"80\"\nincremental = true\nfamilies.k.with.N = [0, 2]", main);

@@ -148,7 +148,7 @@ fn a_static_library_declares_its_host_functions_and_shares_its_types() {
     let main = r#"use kernels::{ffi, types};
         fn main() { unsafe {
             let pair: types::Pair = ffi::swap(types::Pair { a: 1.5, b: 2.5 }, std::ptr::null_mut::<types::CUstream_st>());
-            let (mut own, other) = (types::Own { x: 1i32 }, types::Own_b { x: 2f64 });
+            let (mut own, other) = (types::Own_a { x: 1i32 }, types::Own_b { x: 2f64 });
             ffi::r#move(&mut own, &pair);
             let size: usize = ffi::host_only(c"abc".as_ptr());
             println!("{} {} {size} {} {}", pair.a, own.x, ffi::other(other, &pair), ffi::plain());

@@ -2,7 +2,8 @@
 
 use crate::support::*;
 
-const CONSTANTS: &str = r#"["kBlock", "kWarp", "WIDTH", "S", "E_*", "bytes<double>"]"#;
+const CONSTANTS: &str =
+    r#"["kBlock", "kWarp", "kSame", "::kOwn", "WID*", "S", "E_*", "bytes<double>"]"#;
 
 #[test]
 fn device_code_keeps_its_meaning() {
@@ -12,19 +13,27 @@ fn device_code_keeps_its_meaning() {
     sandbox.write("src/main.rs", main);
     sandbox.write("kernels/device.cu", include_str!("../data/typed/unusual/device.cu"));
     sandbox.set("GPU_BUILD_ARCHS", "80").cargo(&["run"]).ok().says(&[
-        "short _Z4tileILi1ELi64EEvPi",
+        "lasting _Z4tileILi1ELi64EEvPi",
         "`left::kWarp`, which is 1 (i32), and `right::kWarp`, which is 2 (i32)",
-        "`WIDTH` is redefined: it is `8`, then `16`",
+        "lacks WIDTH: `WIDTH` is redefined: it is `8`, then `16`",
         "lack the arguments of lowered",
         "16 bytes and its code generator 24",
         "`ByTarget` is opaque: it differs between targets",
     ]);
 
-    // A second instance wants the same short name. The lasting one stays, and is the same anywhere.
-    sandbox.replace("kernels/device.cu", "#ifdef LATER", "#if 1");
-    sandbox.cargo(&["check"]).exits(101).says(&["deprecated", "Tile164", "fits several items"]);
-    sandbox.write("src/main.rs", main.replace("Tile164", "tile_1_64_h1ee153f8"));
-    sandbox.cargo(&["run"]).ok().says(&["short _Z4tileILi1ELi64EEvPi"]);
+    // No item has a name that two want, and rustc leads to their own.
+    let contested = "fn wrong() { let _: args::Tile164; constants::kBlock; constants::kWarp; \
+        constants::WIDTH; kernels::Device::SCALE_FLOAT; }";
+    sandbox.write("src/main.rs", format!("{main}{contested}")).cargo(&["build"]).exits(101).says(
+        &[
+            "tile_1_64_h1ee153f8 as Tile164",
+            "detail_kBlock as kBlock",
+            "self::kBlock_h",
+            "left_kWarp as kWarp",
+            "cannot find value `WIDTH`",
+            "associated constant `SCALE_FLOAT_H",
+        ],
+    );
 }
 
 #[test]

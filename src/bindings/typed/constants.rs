@@ -83,7 +83,8 @@ fn items(all: &Constants<'_>, patterns: &[String]) -> Vec<TokenStream> {
         for own in clear.iter().filter(|own| defined.insert(**own)) {
             items.push(quote!(#[doc = #doc] pub const #own: #ty = #value;));
         }
-        let attribute = if clear.is_empty() { quote!(#[doc = #doc]) } else { quote!(#[doc(hidden)]) };
+        let attribute =
+            if clear.is_empty() { quote!(#[doc = #doc]) } else { quote!(#[doc(hidden)]) };
         items.push(quote!(#attribute pub const #lasting: #ty = #value;));
         if !is_clear(&short) {
             items.push(names::hint(short, clear.first().unwrap_or(&&lasting)));

@@ -35,8 +35,7 @@ pub(super) fn all<'a>(
     for (symbol, kernel, base) in kernel_bases(interface, types) {
         let method = members.claim(symbol, &base);
         let constant = members.claim(symbol, &base.to_uppercase());
-        let pack =
-            kernel.signature.is_ok().then(|| packs.claim(symbol, &names::camel_case(&base)));
+        let pack = kernel.signature.is_ok().then(|| packs.claim(symbol, &names::camel_case(&base)));
         kernels.push((symbol, kernel, method, constant, pack));
     }
     let mut variables = Vec::new();

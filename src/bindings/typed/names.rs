@@ -95,7 +95,11 @@ fn unreserved(name: &str) -> String {
 
 fn identifier(name: &str) -> Ident {
     let is_keyword = name.len() <= 8 && (name == "gen" || syn::parse_str::<Ident>(name).is_err());
-    if is_keyword { Ident::new_raw(name, Span::call_site()) } else { Ident::new(name, Span::call_site()) }
+    if is_keyword {
+        Ident::new_raw(name, Span::call_site())
+    } else {
+        Ident::new(name, Span::call_site())
+    }
 }
 
 fn bare(name: &Ident) -> String {
@@ -270,7 +274,10 @@ mod tests {
         let wishes = [("a", "K"), ("a", "K"), ("b", "load"), ("c", "type"), ("d", "type")];
         let names = wishes.map(|(owner, name)| scope.claim(owner, name));
         assert_eq!(names.map(|name| scope.is_contested(&name)), [false, false, false, true, true]);
-        let fields = of_each(&["a$b", "a_b", "self"].map(String::from)).iter().map(Ident::to_string).collect::<Vec<_>>();
+        let fields = of_each(&["a$b", "a_b", "self"].map(String::from))
+            .iter()
+            .map(Ident::to_string)
+            .collect::<Vec<_>>();
         assert!(fields[0].starts_with("a_b_h") && fields[1].starts_with("a_b_h"), "{fields:?}");
         assert!(fields[0] != fields[1] && fields[2] == "self_", "{fields:?}");
     }

@@ -7,9 +7,14 @@ namespace left { constexpr int kWarp = 1; }
 namespace right { constexpr int kWarp = 2; }
 template <int Rows, int Columns> __global__ void tile(int *) {}
 template __global__ void tile<1, 64>(int *);
-#ifdef LATER
 template __global__ void tile<16, 4>(int *);
-#endif
+template <class T> __global__ void scale(T *) {}
+template __global__ void scale<float>(float *);
+extern "C" __global__ void scale_float(float *) {}
+namespace cfg { constexpr int kSame = 3; }
+using cfg::kSame;
+constexpr int kOwn = 4;
+namespace detail { constexpr int kOwn = 5; }
 #define WIDTH 8
 extern "C" __global__ void narrow(int *p) { *p = WIDTH; }
 #undef WIDTH
@@ -44,6 +49,12 @@ extern "C" __global__ void awkward(V *v, HoldsV *holder, f choice, Either either
 struct B { float *p = nullptr; int n = 0; };
 struct D : B { int m; };
 extern "C" __global__ void derived(D d) {}
+
+struct Named { int value; short size; };
+class Fp : public Named { public: __device__ int value() const; short size; };
+struct Tail { Tail() {} long a; char get; };
+struct InTail : Tail { char z; void get(); };
+extern "C" __global__ void hiding(Fp f, InTail *t, const char *text, long n) {}
 
 constexpr char S[] = "text";
 enum { E_A = 3, E_B = 1 << 4 };
