@@ -131,11 +131,11 @@ fn left_out<T>(all: &BTreeMap<&String, Bindable<T>>) -> TokenStream {
 fn ffi(interfaces: &Interfaces, types: &Types) -> TokenStream {
     let functions = interfaces.values().flat_map(|one| &one.functions);
     let all = BTreeMap::from_iter(functions.map(|(name, signature)| (name, signature.clone())));
-    let mut scope = Scope::default();
+    let symbols = Vec::from_iter(all.keys().map(|symbol| symbol.to_string()));
     let mut items = Vec::new();
-    for (symbol, signature) in &all {
+    for ((symbol, signature), name) in all.iter().zip(names::of_each(&symbols)) {
         if let Ok(signature) = signature {
-            items.push(host_function(&scope.take(symbol), symbol, signature, types));
+            items.push(host_function(&name, symbol, signature, types));
         }
     }
     let notes = left_out(&all);
