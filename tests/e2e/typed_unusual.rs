@@ -9,7 +9,18 @@ const CONSTANTS: &str =
 fn device_code_keeps_its_meaning() {
     let sandbox = Sandbox::new("typed-device");
     let main = include_str!("../data/typed/unusual/device.rs.in");
-    sandbox.package(&format!("archs = \"80 90\"\ntyped = true\nconstants = {CONSTANTS}"), "");
+    // nvcc gives the front end that flag when it compiles for Linux on Arm.
+    let metadata = format!(
+        "archs = \"80 90\"\ntyped = true\n\
+        [kernels.kernels]\nsources = \"kernels\"\nconstants = {CONSTANTS}\n\
+        [kernels.arm]\nsources = \"text.cu\"\nflags = \"-Xcicc=--unsigned_chars\"\n\
+        constants = \"HIGH\"\nfamilies.text.with.T = \"char\""
+    );
+    sandbox.package(&metadata, "").write(
+        "text.cu",
+        "constexpr char HIGH = char(200);\n\
+        template <class T> __global__ void text(const char *, T *) {}",
+    );
     sandbox.write("src/main.rs", main);
     sandbox.write("kernels/device.cu", include_str!("../data/typed/unusual/device.cu"));
     sandbox.set("GPU_BUILD_ARCHS", "80").cargo(&["run"]).ok().says(&[
