@@ -38,18 +38,28 @@ pub(crate) enum Placement {
     IfUsed,
 }
 
-/// The module that all groups share. It is fixed text but for three constants.
+/// The module that all groups share. It is fixed text but for its constants.
 pub(crate) fn info(build: Option<(CudaVersion, &Targets)>) -> String {
     let toolkit = emit::option(build.map(|(version, _)| emit::pair(version.major, version.minor)));
     let images = build.iter().flat_map(|(_, targets)| targets.images());
     let targets = images.map(|(kind, arch)| arch.image(kind));
     let tegra = tables::chips().iter().filter(|chip| chip.tegra);
     let tegra = tegra.map(|chip| emit::pair(chip.capability.major, chip.capability.minor));
+    let version = build.map(|(version, _)| version);
+    let first_of_major = version.map(|version| CudaVersion { minor: 0, ..version });
+    let [machine_code, ptx] = [first_of_major, version].map(|wanted| {
+        let release = tables::releases().iter().find(|release| Some(release.version) == wanted);
+        emit::option(release.map(|release| release.driver).map(|branch| quote!(#branch)))
+    });
+    let drivers = quote!([#machine_code, #ptx]).to_string();
     let toolkit = toolkit.to_string();
     let targets = quote!([#(#targets),*]).to_string();
     let tegra = quote!([#(#tegra),*]).to_string();
     let template = include_str!("../../templates/bindings/info.rs.in");
-    fill(template, &[("toolkit", &toolkit), ("targets", &targets), ("tegra", &tegra)])
+    fill(
+        template,
+        &[("toolkit", &toolkit), ("targets", &targets), ("drivers", &drivers), ("tegra", &tegra)],
+    )
 }
 
 /// The module with what the launch methods of all groups have in common, if any has them. It comes

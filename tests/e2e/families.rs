@@ -33,6 +33,8 @@ fn families_are_built_and_bound_and_a_mismatch_does_not_compile() {
         "_Z4fillILin1E4HalfEvPT0_ true",
         "`fill::<f32>(3)` has no instance; there are: fill<-1, Half>; fill<-1, float>; fill<2, Half>",
         "dropped 7",
+        "needs a driver for CUDA 13.0 (R580) or later; this one is for CUDA 12.2",
+        "(compute capability 7.5): it has sm_80, compute_80. Add 75 to `archs`",
     ]);
     sandbox.cargo(&["clippy", "--", "-Dwarnings"]).ok();
 

@@ -14,7 +14,7 @@ use crate::interface::{Signature, Type};
 pub(super) fn loading(module: &Ident) -> TokenStream {
     quote! {
         /// Loads the image that suits the context's GPU.
-        pub fn load(context: &Arc<driver::CudaContext>) -> Result<Self, driver::DriverError> {
+        pub fn load(context: &Arc<driver::CudaContext>) -> Result<Self, launch::Error> {
             Ok(Self { loaded: launch::Loaded::new(context, super::#module)? })
         }
         /// cudarc's module.
