@@ -236,7 +236,7 @@ pub enum Toolkit {
         #[arg(long, value_name = "LIBRARY", value_delimiter = ',', ignore_case = true)]
         with: Vec<Extra>,
         /// Only the CUDA runtime, which is all that a prebuilt static library needs
-        #[arg(long, conflicts_with = "with")]
+        #[arg(long)]
         runtime_only: bool,
     },
     /// List the installed toolkits

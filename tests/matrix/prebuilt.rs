@@ -27,7 +27,14 @@ fn a_prebuilt_library_links_only_with_a_runtime_that_suits_it() {
     sandbox.without_toolkit().add_runtime("12.9");
     sandbox.cargo(&["run"]).exits(101).says(&["is that of 12.9", "install 13.0 --runtime-only"]);
 
-    sandbox.cli(&["toolkit", "install", "13.0", "--runtime-only"]).ok();
+    let install = ["toolkit", "install", "13.0", "--runtime-only", "--with"];
+    sandbox.cli(&[&install[..], &["cublas"]].concat()).exits(2).says(&["only driver-stub"]);
+    sandbox.cli(&[&install[..], &["driver-stub"]].concat()).ok();
+    // The program then links the driver, and so starts only where there is one.
+    sandbox.replace("Cargo.toml", "rdc = true", "rdc = true\nlibs = \"cuda\"");
+    let linked = sandbox.cargo(&["build", "-v"]).ok();
+    linked.says(&["runtimes/13.0/x86_64-unknown-linux-gnu/lib/stubs"]);
+    sandbox.replace("Cargo.toml", "\nlibs = \"cuda\"", "");
     sandbox.cargo(&["run"]).ok().says(&["runtime 13000, compiled by 13000"]);
     let installed = snapshot(&sandbox.top.join("home/runtimes/13.0"));
     assert!(installed.values().map(Vec::len).sum::<usize>() < 5_000_000);

@@ -14,8 +14,10 @@ use crate::plan::link;
 use crate::sys::env::Env;
 use crate::sys::files::{Scratch, children, file_name};
 use crate::sys::platform::Platform;
+use crate::sys::signal::DeferSignals;
 use crate::sys::text::{join, number_after};
 use crate::toolkit::Toolkit;
+use crate::toolkit::installed::InstalledRuntime;
 
 impl Extra {
     fn name(self) -> String {
@@ -123,6 +125,35 @@ pub fn add(
             Err(Error::io(format!("the packages for {} hold no library to link", extra.name())))
         }
         None => super::touch(folder),
+    }
+}
+
+/// Adds the driver's stub to a lone runtime, unless it has one. `folder` takes temporary files.
+pub fn add_driver_stub(
+    runtime: &InstalledRuntime,
+    platform: &Platform,
+    folder: &Path,
+    env: &Env,
+) -> Result<()> {
+    let has_stub = || Extra::DriverStub.is_in(&runtime.lib_dirs(), platform.is_msvc());
+    if has_stub() {
+        return Ok(());
+    }
+    let release = runtime.release;
+    render::status("Installing", format!("driver-stub for CUDA {release}. {LICENCE}"));
+    let _signals = DeferSignals::start();
+    let scratch = Scratch::new(folder)?;
+    let conda = scratch.path().join("conda");
+    let mut client = clients::conda_for(release, platform, &conda, env)?;
+    client.arg(Extra::DriverStub.conda_package());
+    clients::run(client, scratch.path())?;
+    for path in downloaded("lib", &conda, &conda) {
+        merge(&path, &runtime.root.join("lib"))?;
+    }
+    if has_stub() {
+        super::touch(folder)
+    } else {
+        Err(Error::io("the packages for driver-stub hold no library to link"))
     }
 }
 

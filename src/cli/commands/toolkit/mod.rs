@@ -34,10 +34,10 @@ pub fn run(args: &args::Toolkit, env: &Env) -> Result<Status> {
         Error::config("there is no home folder for toolkits").help("set GPU_BUILD_HOME")
     })?;
     match args {
-        args::Toolkit::Install { version, target, runtime_only: true, .. } => {
+        args::Toolkit::Install { version, target, with, runtime_only: true } => {
             let (release, _) = choose(version.as_deref(), env)?;
             let platform = target.as_deref().map_or_else(Platform::host, Platform::new);
-            runtime::install(release, &platform, &folder, env)?
+            runtime::install(release, &platform, with, &folder, env)?
         }
         args::Toolkit::Install { version, target, with, .. } => {
             install(version.as_deref(), target.as_deref(), with, &folder, env)?

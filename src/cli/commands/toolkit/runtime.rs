@@ -3,8 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::{LICENCE, clients};
+use super::{LICENCE, clients, extras};
 use crate::arch::CudaVersion;
+use crate::cli::args::Extra;
 use crate::cli::render;
 use crate::error::{Error, IoContext, Result};
 use crate::plan::link::archive_name;
@@ -18,6 +19,7 @@ use crate::toolkit::installed::{self, InstalledRuntime, RUNTIME_HEADER};
 pub fn install(
     release: CudaVersion,
     platform: &Platform,
+    with: &[Extra],
     toolkits: &Path,
     env: &Env,
 ) -> Result<()> {
@@ -27,6 +29,10 @@ pub fn install(
         return Err(Error::config(format!(
             "there is no CUDA runtime to install for {triple}: {why}"
         )));
+    }
+    if with.iter().any(|extra| *extra != Extra::DriverStub) {
+        return Err(Error::config("with --runtime-only, --with takes only driver-stub")
+            .help("leave out --runtime-only to get the other libraries"));
     }
     let folder = installed::runtimes_folder(toolkits);
     let top = folder.join(release.to_string());
@@ -42,6 +48,14 @@ pub fn install(
         }
         super::publish(&staged, &home)?;
         super::touch(toolkits)?;
+    }
+    if !with.is_empty() {
+        extras::add_driver_stub(
+            &InstalledRuntime { release, root: home.clone() },
+            platform,
+            toolkits,
+            env,
+        )?;
     }
     render::status("Installed", format!("the CUDA {release} runtime in {}", home.display()));
     Ok(())
