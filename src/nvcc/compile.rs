@@ -210,7 +210,7 @@ impl Nvcc<'_> {
         folder: &Folder,
         remarks: &mut Remarks,
     ) -> ToolSteps {
-        let options = &job.module.options;
+        let options = job.module.options();
         let mut unchecked = files.clone();
         for (kind, arch) in job.images() {
             if kind != ImageKind::Ptx {

@@ -23,7 +23,7 @@ impl Nvcc<'_> {
     pub fn compile_args(&self, job: &Job<'_>, epilogue: &str) -> Result<(String, Vec<String>)> {
         let Context { toolkit, platform, root, .. } = self.context;
         let module = job.module;
-        let options = &*job.module.options;
+        let options = job.module.options();
         let has_device_code = job.product != Product::HostObject;
         let (mut source, link) = self.aliases.source(root, &module.source)?;
         let parent = module.source.parent().unwrap_or(Path::new(""));

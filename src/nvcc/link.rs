@@ -33,7 +33,7 @@ impl Nvcc<'_> {
         args.extend(invocation::gencode(&Vec::from_iter(
             targets.images().filter(|(kind, _)| *kind == ImageKind::Cubin),
         )));
-        args.extend(self.shortened(self.common_args(&group.options)?)?);
+        args.extend(self.shortened(self.common_args(group.options())?)?);
         let mut tools = Vec::new();
         // The 13.0 wheel's nvcc looks for cudadevrt in a folder that does not exist.
         for lib_dir in toolkit.lib_dirs(platform, env) {
@@ -55,7 +55,7 @@ impl Nvcc<'_> {
             graph.given.push(name);
         }
         let template = self.template(group, format!("group `{}`", group.name), &graph.folder);
-        if group.options.lto {
+        if group.options().lto {
             args.extend(self.lto_args(&args, &template, &graph)?);
         }
         let prefix = graph.folder.arg("");

@@ -102,7 +102,7 @@ impl Job<'_> {
             Product::Ptx(arch) => vec![(ImageKind::Ptx, arch)],
             Product::Cubin(arch) => vec![(ImageKind::Cubin, arch)],
             // The link makes the cubins. The PTX keeps later GPUs working, and names the kernels.
-            Product::Object if self.module.options.lto => {
+            Product::Object if self.module.options().lto => {
                 let lto = targets.cubin.iter().map(|&arch| (ImageKind::Lto, arch));
                 lto.chain(targets.archs().into_iter().map(|arch| (ImageKind::Ptx, arch))).collect()
             }

@@ -96,7 +96,7 @@ impl Nvcc<'_> {
     /// The include path, as far as it is known if the host compiler cannot list it, as MSVC cannot.
     fn known_include_path(&self, job: &Job<'_>) -> Vec<String> {
         let mut folders = Vec::new();
-        for folder in job.module.options.include_folders() {
+        for folder in job.module.options().include_folders() {
             folders.extend(self.aliases.folder(self.context.root, folder));
         }
         folders.extend(self.msvc_folders());

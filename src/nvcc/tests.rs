@@ -5,10 +5,9 @@ fn msvc_args(metadata: &str) -> Result<Vec<String>> {
     let fixture = Fixture::new("13.2.86", "x86_64-pc-windows-msvc", &[]);
     let context = fixture.context();
     let aliases = Aliases::new(&fixture.env);
-    let plan = fixture.plan(metadata)?;
+    let group = &fixture.plan(metadata)?;
     let nvcc = Nvcc::new(context, &aliases, Mode::Graph, "pkg-1.0.0", None)?;
-    let group = &plan.groups[0];
-    let module = &plan.groups[0].modules[0];
+    let module = &group.modules[0];
     Ok(nvcc.compile_args(&Job { group, module, product: module.compiles[0] }, "")?.1)
 }
 

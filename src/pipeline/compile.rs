@@ -113,7 +113,7 @@ impl Compiler<'_> {
                 return introspect::graph(nvcc, group, module, typing, instances, folder(index));
             }
             let (compile, remarks) = nvcc.compile(group, module, &instances.code, folder(index))?;
-            let graph = if module.options.incremental {
+            let graph = if module.options().incremental {
                 parts::graph(compile, &instances.templates())
             } else {
                 compile.whole()

@@ -5,9 +5,10 @@ use super::supply::{Decision, Survey, Tools, Verdict, decide};
 use crate::arch::CudaVersion;
 use crate::error::Result;
 use crate::pinned;
-use crate::plan::{Context, GroupPlan, Plan};
+use crate::plan::{Context, GroupOutline, GroupPlan, Outline, Plan, typing};
 use crate::prebuilt::runtime::Runtime;
 use crate::prebuilt::{Miss, Policy, Records, Served, stage};
+use crate::settings::Group;
 use crate::toolkit::catalog::Catalog;
 
 /// Where one group's kernels come from.
@@ -90,7 +91,7 @@ impl<'a> Request<'a> {
     /// Reads or downloads the files of the stored groups. `Err` is the first that fails.
     fn load(&self, decision: &Decision, survey: &Survey<'_>) -> Result<Vec<Supply>, Miss> {
         let mut supplies = Vec::new();
-        for (group, verdict) in decision.plan.groups.iter().zip(&decision.verdicts) {
+        for (group, verdict) in decision.outline.groups.iter().zip(&decision.verdicts) {
             supplies.push(match (verdict, &survey.candidates[&group.name]) {
                 (Verdict::Off, _) => Supply::Off,
                 (Verdict::Stored(choice), Ok(candidate)) => {
@@ -104,61 +105,72 @@ impl<'a> Request<'a> {
         Ok(supplies)
     }
 
-    /// Gives each stored group its images, and each other group its options for nvcc.
+    /// Turns the outline into a plan.
     fn complete(
         self,
         decision: Decision,
         supplies: Vec<Supply>,
         survey: Survey<'_>,
     ) -> Result<Planned<'a>> {
-        let Decision { mut plan, verdicts, catalog, needs_tools, runtime } = decision;
+        let Decision { outline, verdicts, catalog, needs_tools, runtime } = decision;
+        let Outline { selection, groups: outlines, covered, mut warnings } = outline;
         let Survey { records, machine, tools, .. } = survey;
-        for (index, verdict) in verdicts.into_iter().enumerate() {
-            match (verdict, &supplies[index]) {
-                (Verdict::Stored(choice), Supply::Stored(served)) => {
-                    let group = &mut plan.groups[index];
-                    for (module, chosen) in group.modules.iter_mut().zip(&choice.modules) {
-                        if !chosen.images.is_empty() {
-                            module.retarget(group.output, &chosen.images);
-                        }
-                    }
-                    plan.warnings.extend(choice.warnings);
-                    plan.warnings.extend(machine.driver_warning(served.toolkit.release));
-                }
-                (Verdict::Compile(miss), _) if !miss.reason.is_expected() => {
-                    plan.warnings.push(format!("{miss}; compiling it"));
-                }
-                _ => {}
-            }
-        }
-        let release = catalog.release;
         let tools = tools.ok().filter(|_| needs_tools);
-        if let Some(tools) = &tools {
-            let context = self.context(tools);
-            let lists = self.lists(&catalog);
-            for (index, group) in self.groups.iter().enumerate() {
-                let fault = |error| group.fault(error);
-                let is_compiled = matches!(supplies[index], Supply::Compile);
-                let has_types =
-                    group.is_typed() && !group.is_off() && group.keys.min_toolkit <= Some(release);
-                if has_types && (is_compiled || !records.has_types(group)) {
-                    plan.add_typing(index, self.package, group, self.root, &lists)
-                        .map_err(fault)?;
+
+        let mut groups = Vec::new();
+        for ((outline, verdict), group) in outlines.into_iter().zip(verdicts).zip(self.groups) {
+            let is_compiled = matches!(verdict, Verdict::Compile(_));
+            let outline = match verdict {
+                Verdict::Stored(choice) => {
+                    warnings.extend(choice.warnings);
+                    warnings.extend(machine.driver_warning(choice.made_by));
+                    outline.with_images(choice.modules.iter().map(|module| &*module.images))
                 }
-                // Any other group may have settings that this toolkit would refuse, and needs no headers.
-                if is_compiled || plan.groups[index].reads_types() {
-                    plan.groups[index].check_platform(self.target).map_err(fault)?;
-                    let headers =
-                        pinned::fetch_all(&group.keys, self.root, self.env).map_err(fault)?;
-                    let published = (self.goal == Goal::Prebuild)
-                        .then(|| stage::without_own_paths(&self.for_prebuilt(), group, self.host));
-                    let group = published.as_ref().unwrap_or(group);
-                    plan.add_options(index, self.package, group, &headers, &context)
-                        .map_err(fault)?;
+                Verdict::Compile(miss) if !miss.reason.is_expected() => {
+                    warnings.push(format!("{miss}; compiling it"));
+                    outline
                 }
-            }
+                _ => outline,
+            };
+            let reads_types = group.is_typed()
+                && !group.is_off()
+                && group.keys.min_toolkit <= Some(catalog.release)
+                && (is_compiled || !records.has_types(group));
+            // Any other group may have settings that this toolkit would refuse, and needs no headers.
+            groups.push(match tools.as_ref().filter(|_| is_compiled || reads_types) {
+                Some(tools) => self
+                    .for_nvcc(outline, group, reads_types, tools, &mut warnings)
+                    .map_err(|error| group.fault(error))?,
+                None => GroupPlan::without_nvcc(outline),
+            });
         }
+        let plan = Plan { selection, groups, covered, warnings };
+        let release = catalog.release;
         Ok(Planned { request: self, plan, supplies, tools, release, runtime, records })
+    }
+
+    /// Fetches the group's pinned headers, and works out what nvcc is told.
+    fn for_nvcc(
+        &self,
+        outline: GroupOutline,
+        group: &Group,
+        reads_types: bool,
+        tools: &Tools,
+        warnings: &mut Vec<String>,
+    ) -> Result<GroupPlan> {
+        let Self { package, root, env, .. } = *self;
+        let typings = if reads_types {
+            let catalog = tools.toolkit.catalog();
+            typing::of_group(&outline, package, group, root, &self.lists(&catalog), warnings)?
+        } else {
+            vec![None; outline.modules.len()]
+        };
+        outline.check_platform(self.target)?;
+        let headers = pinned::fetch_all(&group.keys, root, env)?;
+        let published = (self.goal == Goal::Prebuild)
+            .then(|| stage::without_own_paths(&self.for_prebuilt(), group, self.host));
+        let group = published.as_ref().unwrap_or(group);
+        GroupPlan::for_nvcc(outline, typings, package, group, &headers, &self.context(tools))
     }
 
     fn context(&self, tools: &'a Tools) -> Context<'a> {

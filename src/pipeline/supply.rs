@@ -9,7 +9,7 @@ use super::request::Request;
 use crate::arch::CudaVersion;
 use crate::error::{Error, ErrorKind, Result};
 use crate::plan::targets::Lists;
-use crate::plan::{self, GroupPlan, Plan};
+use crate::plan::{GroupOutline, Outline, Work};
 use crate::prebuilt::runtime::{self, Runtime};
 use crate::prebuilt::{
     Candidate, Choice, Compiling, Machine, Miss, Policy, Reason, Records, choose,
@@ -39,8 +39,8 @@ pub(super) struct Survey<'a> {
 }
 
 pub(super) struct Decision {
-    pub plan: Plan,
-    /// One for each group, in the plan's order.
+    pub outline: Outline,
+    /// One for each group, in the outline's order.
     pub verdicts: Vec<Verdict>,
     /// That of the tools, or of the toolkit that made the folder.
     pub catalog: Catalog,
@@ -136,33 +136,33 @@ fn folder_alone(request: &Request<'_>, survey: &Survey<'_>) -> Result<Result<Dec
         if request.goal.policy() != Policy::Require || !stale.is_empty() {
             return Ok(Err(stale));
         }
-        // The error must say which groups would be compiled, and that takes a plan. Our tables of
+        // The error must say which groups would be compiled, and that takes an outline. Our tables of
         // targets stand in for a toolkit.
-        let plan = outline(request, &request.lists(&Catalog::from_tables()))?;
-        return Ok(Err(misses(&verdicts(&plan, survey, compiling))));
+        let outline = outline_for(request, &request.lists(&Catalog::from_tables()))?;
+        return Ok(Err(misses(&verdicts(&outline, survey, compiling))));
     };
     // The folder is for every platform, so `all-major` means what it meant when it was made.
-    let plan = match outline(request, &Lists { tegra: false, ..request.lists(&catalog) }) {
-        Ok(plan) => plan,
+    let outline = match outline_for(request, &Lists { tegra: false, ..request.lists(&catalog) }) {
+        Ok(outline) => outline,
         Err(error) => return Ok(Err(vec![records.miss_for_all(Reason::List(error))])),
     };
-    let verdicts = verdicts(&plan, survey, compiling);
+    let verdicts = verdicts(&outline, survey, compiling);
     let misses = misses(&verdicts);
     let needs_toolkit = |group| needs_toolkit(group, records, catalog.release);
     if !misses.is_empty() || request.groups.iter().any(needs_toolkit) {
         return Ok(Err(misses));
     }
-    let mut built = plan.groups.iter().filter(|group| group.is_built());
+    let mut built = outline.groups.iter().filter(|group| group.is_built());
     let of_library =
         built.find_map(|group| survey.candidates[&group.name].as_ref().ok()?.runtime());
     let mut runtime = of_library.cloned();
-    let mut groups = request.groups.iter().zip(&plan.groups);
-    if runtime.is_none() && groups.any(|(group, planned)| links_libraries(group, planned)) {
+    let mut groups = request.groups.iter().zip(&outline.groups);
+    if runtime.is_none() && groups.any(|(group, outline)| links_libraries(group, outline)) {
         // Device code suits any runtime, so a toolkit's is taken wherever there is one.
         let Some(lone) = &survey.lone_runtime else { return Ok(Err(misses)) };
         runtime = Some(lone.clone());
     }
-    Ok(Ok(Decision { plan, verdicts, catalog, needs_tools: false, runtime }))
+    Ok(Ok(Decision { outline, verdicts, catalog, needs_tools: false, runtime }))
 }
 
 /// The toolkit gives the lists their meaning, and the folder may still serve some groups.
@@ -173,33 +173,32 @@ fn with_tools(
     compiling: Compiling,
 ) -> Result<Decision> {
     let catalog = tools.toolkit.catalog();
-    let plan = outline(request, &request.lists(&catalog))?;
-    let verdicts = verdicts(&plan, survey, compiling);
+    let outline = outline_for(request, &request.lists(&catalog))?;
+    let verdicts = verdicts(&outline, survey, compiling);
     check_policy(request.goal.policy(), &misses(&verdicts))?;
-    Ok(Decision { plan, verdicts, catalog, needs_tools: true, runtime: None })
+    Ok(Decision { outline, verdicts, catalog, needs_tools: true, runtime: None })
 }
 
-fn outline(request: &Request<'_>, lists: &Lists<'_>) -> Result<Plan> {
+fn outline_for(request: &Request<'_>, lists: &Lists<'_>) -> Result<Outline> {
     let Request { package, groups, root, goal, .. } = *request;
-    let mut plan = plan::outline(package, groups, request.fallbacks(), root, lists)?;
-    if !goal.makes_kernels() {
-        plan.drop_compiles();
-    }
-    Ok(plan)
+    let work = if goal.makes_kernels() { Work::Kernels } else { Work::TypesOnly };
+    Outline::new(package, groups, work, request.fallbacks(), root, lists)
 }
 
-fn verdicts(plan: &Plan, survey: &Survey<'_>, compiling: Compiling) -> Vec<Verdict> {
-    let verdict = |group: &GroupPlan| {
+fn verdicts(outline: &Outline, survey: &Survey<'_>, compiling: Compiling) -> Vec<Verdict> {
+    let verdict = |group: &GroupOutline| {
         if !group.is_built() {
             return Verdict::Off;
         }
         let candidate = survey.candidates[&group.name].as_ref().map_err(Clone::clone);
-        match candidate.and_then(|candidate| choose(candidate, group, &plan.selection, compiling)) {
+        match candidate
+            .and_then(|candidate| choose(candidate, group, &outline.selection, compiling))
+        {
             Ok(choice) => Verdict::Stored(choice),
             Err(reason) => Verdict::Compile(Miss { group: group.name.clone(), reason }),
         }
     };
-    plan.groups.iter().map(verdict).collect()
+    outline.groups.iter().map(verdict).collect()
 }
 
 fn misses(verdicts: &[Verdict]) -> Vec<Miss> {
@@ -213,16 +212,16 @@ fn misses(verdicts: &[Verdict]) -> Vec<Miss> {
 /// Whether no source is left out of one that the other builds, as `min-toolkit` may cause.
 fn builds_the_same(one: &Decision, other: &Decision) -> bool {
     let left_out = |decision: &Decision| {
-        let modules = decision.plan.groups.iter().flat_map(|group| &group.modules);
-        Vec::from_iter(modules.map(|module| module.compiles.is_empty()))
+        let modules = decision.outline.groups.iter().flat_map(|group| &group.modules);
+        Vec::from_iter(modules.map(|module| !module.is_built()))
     };
     left_out(one) == left_out(other)
 }
 
 /// Whether the group's keys ask for one of CUDA's libraries.
-fn links_libraries(group: &Group, planned: &GroupPlan) -> bool {
+fn links_libraries(group: &Group, outline: &GroupOutline) -> bool {
     let links_runtime = group.keys.cudart.is_some_and(|mode| mode != Cudart::None);
-    planned.is_built() && (links_runtime || !group.keys.libs.is_empty())
+    outline.is_built() && (links_runtime || !group.keys.libs.is_empty())
 }
 
 /// Whether a group needs a toolkit even with nothing to compile. `release` made the folder.

@@ -52,7 +52,7 @@ pub(crate) fn libraries(
     let mut names: Vec<&str> = settings.libs.iter().map(String::as_str).collect();
     let cudart =
         settings.cudart.unwrap_or(if has_host_code { Cudart::Static } else { Cudart::None });
-    if has_host_code && group.options.rdc {
+    if has_host_code && group.rdc {
         names.push("cudadevrt");
     }
     match cudart {
@@ -124,7 +124,8 @@ pub fn driver_library(folders: &[PathBuf]) -> Option<PathBuf> {
 
 /// How to get the driver's stub.
 pub const STUB_HELP: &str = "NVIDIA's wheels have no stub. Run `cargo gpu-build toolkit install \
-                             --with driver-stub`, which takes conda-forge's cuda-driver-dev, or \
+                             --with driver-stub`, which takes conda-forge's cuda-driver-dev (add \
+                             `--runtime-only` if you need no compiler), or \
                              name a stub's folder in GPU_BUILD_LIB_DIRS, or load the driver at run \
                              time, as cudarc does";
 

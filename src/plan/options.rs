@@ -14,6 +14,9 @@ use crate::settings::{ArchRange, Compress, GroupKeys, Output};
 use crate::sys::env::Env;
 use crate::toolkit::grammar::Argument;
 
+/// These are dropped. They would change the depfile that we ask for, and do nothing else.
+const DEPFILE_FLAGS: [&str; 3] = ["-MD", "-MMD", "-MP"];
+
 /// How the sources of a group are compiled. Nothing here is quoted yet.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Options {
@@ -31,12 +34,6 @@ pub(crate) struct Options {
 }
 
 impl Options {
-    /// Only what decides which files a group becomes.
-    pub(super) fn linking(group: &GroupKeys) -> Self {
-        let lto = group.lto == Some(true);
-        Self { lto, rdc: lto || group.rdc == Some(true), ..Self::default() }
-    }
-
     /// `headers` has the top folder of each of the group's pinned headers, by name.
     pub(super) fn new(
         group: &GroupKeys,
@@ -46,96 +43,41 @@ impl Options {
         context: &Context<'_>,
     ) -> Result<Self> {
         let Context { root, env, .. } = *context;
-        let mut options = Self::linking(group);
+        let (rdc, lto) = (group.has_rdc(), group.lto == Some(true));
         let can_link = group.rdc != Some(false) && !matches!(output, Output::Ptx | Output::Cubin);
-        if options.lto && !can_link {
+        if lto && !can_link {
             return Err(Error::config("`lto` needs a device link")
                 .help("use it with `rdc`, for a fatbin or a static library"));
         }
-        options.check_ptx = group.check_ptx != Some(false);
-        options.incremental = group.incremental.is_some_and(|mode| mode.applies(context.debug));
+        let defines = defines(group, env)?;
+        let arch_defines = arch_defines(group, env)?;
+        let host_flags = host_flags(group, output, context)?;
 
-        options.add_defines(group, env)?;
-        options.add_host_flags(group, output, context)?;
         let arguments = parse_flags(group, context)?;
-        options.flags = classify(&arguments, options.rdc, root)?;
-        options.drop_depfile_flags();
-        options.prepare_for_nvcc(root)?;
-        // The user's own flags come last, so that they win.
+        let own_flags = checked_flags(classify(&arguments, rdc, root)?, root)?;
         let from_keys = flags_from_keys(group, output, min_driver, &arguments, context)?;
-        options.flags.splice(0..0, from_keys.into_iter().map(Flag::Other));
 
-        options.include = group_include_dirs(group, root, env)?;
+        let mut include = group_include_dirs(group, root, env)?;
+        let mut pinned = Vec::new();
         for (name, entry) in &group.headers {
             let top = include_path(root, &headers[name])?;
-            for folder in &entry.include {
-                options.include.push(top.join(folder).components().collect());
-            }
-            options.pinned.push((top, name.clone()));
+            include
+                .extend(entry.include.iter().map(|folder| top.join(folder).components().collect()));
+            pinned.push((top, name.clone()));
         }
-        Ok(options)
-    }
-
-    fn add_defines(&mut self, group: &GroupKeys, env: &Env) -> Result<()> {
-        for text in group.defines.iter() {
-            let define = expand(text, env)?;
-            // `${EXTRA:-}` is a define that may be absent. One that is written empty is a fault.
-            if !define.is_empty() || text.is_empty() {
-                self.defines.push(define);
-            }
-        }
-        for (range, texts) in &group.arch_defines.0 {
-            for text in texts.iter() {
-                self.arch_defines.push((range.clone(), expand(text, env)?));
-            }
-        }
-        Ok(())
-    }
-
-    fn add_host_flags(
-        &mut self,
-        group: &GroupKeys,
-        output: Output,
-        context: &Context<'_>,
-    ) -> Result<()> {
-        self.host_flags = platform_flags(output, context);
-        for text in group.host_flags.iter() {
-            let flag = expand(text, context.env)?;
-            if !flag.is_empty() {
-                self.host_flags.push(flag);
-            }
-        }
-        Ok(())
-    }
-
-    /// These would change the depfile that we ask for, and do nothing else.
-    fn drop_depfile_flags(&mut self) {
-        for flag in ["-MD", "-MMD", "-MP"] {
-            self.host_flags.retain(|other| other != flag);
-            self.flags.retain(|other| *other != Flag::Host(flag.into()));
-        }
-    }
-
-    /// Refuses text that nvcc cannot carry, and resolves the include folders in flags.
-    fn prepare_for_nvcc(&mut self, root: &Path) -> Result<()> {
-        for define in &self.defines {
-            check_define(define)?;
-        }
-        for (_, define) in &self.arch_defines {
-            check_define(define)?;
-        }
-        for flag in &self.host_flags {
-            printable("host flag", flag)?;
-        }
-        for flag in &mut self.flags {
-            match flag {
-                Flag::Define(define) | Flag::Undefine(define) => check_define(define)?,
-                Flag::Host(flag) => printable("host flag", flag)?,
-                Flag::Include(folder) => *folder = include_path(root, folder)?,
-                Flag::Other(_) => {}
-            }
-        }
-        Ok(())
+        Ok(Self {
+            include,
+            pinned,
+            defines,
+            arch_defines,
+            // The user's own flags come last, so that they win.
+            flags: from_keys.into_iter().map(Flag::Other).chain(own_flags).collect(),
+            host_flags,
+            rdc,
+            lto,
+            check_ptx: group.check_ptx != Some(false),
+            incremental: group.incremental.is_some_and(|mode| mode.applies(context.debug)),
+        })
     }
 
     /// The flags that need no quoting.
@@ -153,6 +95,59 @@ impl Options {
             .filter_map(|flag| if let Flag::Include(path) = flag { Some(path) } else { None });
         self.include.iter().chain(in_flags)
     }
+}
+
+fn defines(group: &GroupKeys, env: &Env) -> Result<Vec<String>> {
+    let mut defines = Vec::new();
+    for text in group.defines.iter() {
+        let define = expand(text, env)?;
+        // `${EXTRA:-}` is a define that may be absent. One that is written empty is a fault.
+        if !define.is_empty() || text.is_empty() {
+            check_define(&define)?;
+            defines.push(define);
+        }
+    }
+    Ok(defines)
+}
+
+fn arch_defines(group: &GroupKeys, env: &Env) -> Result<Vec<(ArchRange, String)>> {
+    let mut defines = Vec::new();
+    for (range, texts) in &group.arch_defines.0 {
+        for text in texts.iter() {
+            let define = expand(text, env)?;
+            check_define(&define)?;
+            defines.push((range.clone(), define));
+        }
+    }
+    Ok(defines)
+}
+
+fn host_flags(group: &GroupKeys, output: Output, context: &Context<'_>) -> Result<Vec<String>> {
+    let mut flags = platform_flags(output, context);
+    for text in group.host_flags.iter() {
+        flags.push(expand(text, context.env)?);
+    }
+    flags.retain(|flag| !flag.is_empty() && !DEPFILE_FLAGS.contains(&flag.as_str()));
+    for flag in &flags {
+        printable("host flag", flag)?;
+    }
+    Ok(flags)
+}
+
+/// Refuses text that nvcc cannot carry, and resolves the include folders.
+fn checked_flags(flags: Vec<Flag>, root: &Path) -> Result<Vec<Flag>> {
+    let mut checked = Vec::new();
+    for mut flag in flags {
+        match &mut flag {
+            Flag::Define(define) | Flag::Undefine(define) => check_define(define)?,
+            Flag::Host(word) if DEPFILE_FLAGS.contains(&word.as_str()) => continue,
+            Flag::Host(word) => printable("host flag", word)?,
+            Flag::Include(folder) => *folder = include_path(root, folder)?,
+            Flag::Other(_) => {}
+        }
+        checked.push(flag);
+    }
+    Ok(checked)
 }
 
 fn parse_flags(group: &GroupKeys, context: &Context<'_>) -> Result<Vec<Argument>> {

@@ -1,8 +1,12 @@
 use std::path::Path;
 
+use super::targets::Lists;
 use super::*;
-use crate::settings::manifest;
+use crate::settings::conditions::Fallbacks;
+use crate::settings::{Settings, manifest};
 use crate::sys::env::Env;
+use crate::sys::platform::Platform;
+use crate::sys::text::join;
 use crate::toolkit::Toolkit;
 use crate::toolkit::host::{Family, HostCompiler};
 
@@ -44,22 +48,29 @@ impl Fixture {
         Context { toolkit, host, platform, env, root: self.folder.path(), debug: false }
     }
 
-    pub fn plan(&self, metadata: &str) -> Result<Plan> {
-        let config = manifest::parse(&format!("[package.metadata.gpu-build]\n{metadata}"))?;
-        let root = self.folder.path();
-        let env = &self.env;
+    pub fn outline(&self, metadata: &str) -> Result<Outline> {
+        let (config, groups) = self.settings(metadata)?;
         let catalog = &self.toolkit.catalog();
-        let lists = Lists { catalog, env, tegra: false, debug: false, variables_win: true };
-        let groups = config.groups(root, env)?;
-        let mut plan =
-            outline(&config.package, &groups, Fallbacks::IfNeeded(&Covered::new()), root, &lists)?;
-        for (index, group) in groups.iter().enumerate() {
-            if plan.groups[index].is_built() {
-                plan.groups[index].check_platform(&self.platform)?;
-                plan.add_options(index, &config.package, group, &BTreeMap::new(), &self.context())?;
-            }
-        }
-        Ok(plan)
+        let lists =
+            Lists { catalog, env: &self.env, tegra: false, debug: false, variables_win: true };
+        let fallbacks = Fallbacks::IfNeeded(&Covered::new());
+        Outline::new(&config.package, &groups, Work::Kernels, fallbacks, self.folder.path(), &lists)
+    }
+
+    /// The first group, as it is compiled.
+    pub fn plan(&self, metadata: &str) -> Result<GroupPlan> {
+        let (config, groups) = self.settings(metadata)?;
+        let outline = self.outline(metadata)?.groups.remove(0);
+        outline.check_platform(&self.platform)?;
+        let typings = vec![None; outline.modules.len()];
+        let (headers, context) = (BTreeMap::new(), self.context());
+        GroupPlan::for_nvcc(outline, typings, &config.package, &groups[0], &headers, &context)
+    }
+
+    fn settings(&self, metadata: &str) -> Result<(Settings, Vec<Group>)> {
+        let config = manifest::parse(&format!("[package.metadata.gpu-build]\n{metadata}"))?;
+        let groups = config.groups(self.folder.path(), &self.env)?;
+        Ok((config, groups))
     }
 }
 
@@ -79,7 +90,7 @@ fn an_unset_variable_is_an_error_in_every_kind_of_flag() {
         assert!(error.contains("BUILD_ID, which is not set"), "{setting}: {error}");
     }
     let plan = fixture.plan("defines = 'ID=$${BUILD_ID}'").unwrap();
-    assert_eq!(plan.groups[0].modules[0].options.defines, ["ID=${BUILD_ID}"]);
+    assert_eq!(plan.options().defines, ["ID=${BUILD_ID}"]);
 }
 
 #[test]
@@ -100,7 +111,7 @@ fn a_group_is_narrowed_and_never_widened() {
     ] {
         let fixture = Fixture::new("13.0.88", LINUX, &[("GPU_BUILD_ARCHS", outside)]);
         let plan = fixture
-            .plan(&format!("archs = '80 90'\n[package.metadata.gpu-build.kernels.g]\n{group}"))
+            .outline(&format!("archs = '80 90'\n[package.metadata.gpu-build.kernels.g]\n{group}"))
             .unwrap();
         assert_eq!(
             plan.groups[0].modules[0].targets.to_string(),
@@ -128,10 +139,8 @@ fn compression_suits_the_toolkit_and_the_driver() {
         ("12.2.140", "compress = 'size'", "CUDA 12.2 lacks"),
     ] {
         let plan = Fixture::new(version, LINUX, &[]).plan(settings);
-        let outcome = plan.map_or_else(
-            |error| error.to_string(),
-            |plan| join(plan.groups[0].options.other_flags(), " "),
-        );
+        let outcome = plan
+            .map_or_else(|error| error.to_string(), |plan| join(plan.options().other_flags(), " "));
         assert!(outcome.contains(expected), "{outcome}");
     }
 }
@@ -147,7 +156,7 @@ fn host_code_is_refused_where_cuda_has_none() {
         let fixture = Fixture::new("13.0.88", triple, &[]);
         let message = fixture.plan("output = 'static-lib'").unwrap_err().to_string();
         assert!(message.contains(triple) && message.contains(why), "{message}");
-        assert!(fixture.plan("").unwrap().groups[0].is_built());
+        assert!(fixture.plan("").unwrap().is_built());
     }
 }
 
@@ -161,7 +170,7 @@ fn msvc_follows_the_c_runtime_and_gets_the_new_preprocessor() {
         let mut fixture = Fixture::new(version, "x86_64-pc-windows-msvc", &[]);
         fixture.platform.crt_static = crt_static;
         assert_eq!(
-            fixture.plan("output = 'static-lib'").unwrap().groups[0].options.host_flags.join(" "),
+            fixture.plan("output = 'static-lib'").unwrap().options().host_flags.join(" "),
             expected
         );
     }

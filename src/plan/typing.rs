@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::outline::{GroupOutline, ModuleOutline};
 use super::targets::{self, Lists};
-use super::{ModulePlan, Plan};
 use crate::arch::Arch;
 use crate::error::Result;
 use crate::interface::Role;
@@ -31,42 +31,38 @@ pub(crate) struct Selection {
     pub types: Vec<String>,
 }
 
-impl Plan {
-    /// Has the types of the group at `index` read, for the manifest's targets whatever is built.
-    pub fn add_typing(
-        &mut self,
-        index: usize,
-        package: &PackageKeys,
-        group: &Group,
-        root: &std::path::Path,
-        lists: &Lists<'_>,
-    ) -> Result<()> {
-        let offered = &lists.catalog.archs;
-        let by_source = group.keys_by_source(root, lists.env)?;
-        let modules = self.groups[index].modules.iter_mut();
-        for ((module, source), own_keys) in modules.zip(&group.sources).zip(&by_source) {
-            let keys = own_keys.as_ref().unwrap_or(&group.keys);
-            let mut declared = declared_archs(package, keys, lists);
-            for absent in declared.iter().filter(|arch| !offered.contains(arch)) {
-                self.warnings.push(format!(
-                    "the typed bindings lack what only the target {absent} has, since CUDA {} \
-                     cannot build for it",
-                    lists.catalog.release
-                ));
-            }
-            declared.retain(|arch| offered.contains(arch));
-            let is_c = module.source.extension().is_some_and(|extension| extension == "c");
-            if !source.is_off && !is_c {
-                module.typing = Typing::new(module, group, declared);
-            }
+/// How each source's types are read: for the manifest's targets, whatever is built.
+pub(crate) fn of_group(
+    outline: &GroupOutline,
+    package: &PackageKeys,
+    group: &Group,
+    root: &std::path::Path,
+    lists: &Lists<'_>,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<Option<Typing>>> {
+    let offered = &lists.catalog.archs;
+    let by_source = group.keys_by_source(root, lists.env)?;
+    let mut typings = Vec::new();
+    for ((module, source), own_keys) in outline.modules.iter().zip(&group.sources).zip(&by_source) {
+        let keys = own_keys.as_ref().unwrap_or(&group.keys);
+        let declared = declared_archs(package, keys, lists);
+        for absent in declared.difference(offered) {
+            warnings.push(format!(
+                "the typed bindings lack what only the target {absent} has, since CUDA {} cannot \
+                 build for it",
+                lists.catalog.release
+            ));
         }
-        Ok(())
+        let is_c = module.source.extension().is_some_and(|extension| extension == "c");
+        let typing = Typing::new(module, group, &declared & offered);
+        typings.push(typing.filter(|_| !source.is_off && !is_c));
     }
+    Ok(typings)
 }
 
 impl Typing {
     /// `None` if the source has no target at all.
-    fn new(module: &ModulePlan, group: &Group, declared: BTreeSet<Arch>) -> Option<Self> {
+    fn new(module: &ModuleOutline, group: &Group, declared: BTreeSet<Arch>) -> Option<Self> {
         let built = module.targets.archs();
         let declared = if declared.is_empty() { built.clone() } else { declared };
         let mut targets = Vec::new();

@@ -7,7 +7,7 @@ use super::images::{Target, Tolerance, choose_image};
 use super::miss::{ImageMiss, Reason};
 use crate::arch::{CudaVersion, ImageKind};
 use crate::plan::targets::{ListSource, Selection};
-use crate::plan::{GroupPlan, ModulePlan, Product};
+use crate::plan::{GroupOutline, ModuleOutline, Product};
 use crate::settings::Output;
 
 /// What would come of refusing the folder.
@@ -22,6 +22,8 @@ pub(crate) enum Compiling {
 
 /// What one group is to get.
 pub(crate) struct Choice {
+    /// The release that compiled it.
+    pub made_by: CudaVersion,
     /// One for each module of the group.
     pub modules: Vec<ModuleChoice>,
     pub warnings: Vec<String>,
@@ -37,7 +39,7 @@ pub(crate) struct ModuleChoice {
 
 pub(crate) fn choose(
     candidate: &Candidate,
-    group: &GroupPlan,
+    group: &GroupOutline,
     selection: &Selection,
     compiling: Compiling,
 ) -> Result<Choice, Reason> {
@@ -50,10 +52,10 @@ pub(crate) fn choose(
     check_device_link(candidate, group)?;
     let mut chooser = Chooser { candidate, group, selection, compiling, warnings: Vec::new() };
     let modules = group.modules.iter().map(|module| chooser.module(module));
-    Ok(Choice { modules: modules.collect::<Result<_, _>>()?, warnings: chooser.warnings })
+    Ok(Choice { made_by, modules: modules.collect::<Result<_, _>>()?, warnings: chooser.warnings })
 }
 
-fn check_device_link(candidate: &Candidate, group: &GroupPlan) -> Result<(), Reason> {
+fn check_device_link(candidate: &Candidate, group: &GroupOutline) -> Result<(), Reason> {
     let linked = group.modules.iter().filter(|module| module.compiles == [Product::Object]);
     let stems = BTreeSet::from_iter(linked.map(|module| &module.stem));
     if group.device_link().is_some() && !stems.into_iter().eq(candidate.kernels.modules.keys()) {
@@ -64,16 +66,16 @@ fn check_device_link(candidate: &Candidate, group: &GroupPlan) -> Result<(), Rea
 
 struct Chooser<'a> {
     candidate: &'a Candidate,
-    group: &'a GroupPlan,
+    group: &'a GroupOutline,
     selection: &'a Selection,
     compiling: Compiling,
     warnings: Vec<String>,
 }
 
 impl Chooser<'_> {
-    fn module(&mut self, module: &ModulePlan) -> Result<ModuleChoice, Reason> {
+    fn module(&mut self, module: &ModuleOutline) -> Result<ModuleChoice, Reason> {
         let candidate = self.candidate;
-        if module.compiles.is_empty() {
+        if !module.is_built() {
             return Ok(ModuleChoice::default());
         }
         // An object is taken whole.
@@ -98,7 +100,7 @@ impl Chooser<'_> {
     fn best_images(
         &mut self,
         stored: &[Target],
-        module: &ModulePlan,
+        module: &ModuleOutline,
     ) -> Result<BTreeSet<Target>, Reason> {
         let is_linked = self.group.device_link().is_some();
         // PTX that a list only implies is no demand, and a device link never has any.

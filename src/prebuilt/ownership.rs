@@ -58,7 +58,8 @@ impl Ownership {
     ) -> Self {
         let Context { root, toolkit, .. } = *context;
         let real = |path: &Path| comparable(&root.join(path));
-        let pinned = Vec::from_iter(plan.options.pinned.iter().map(|(top, _)| real(top)));
+        let pinned = plan.options.iter().flat_map(|options| &options.pinned);
+        let pinned = Vec::from_iter(pinned.map(|(top, _)| real(top)));
         let mut toolkit_headers = Vec::new();
         for folder in toolkit.include_dir().into_iter().chain(toolkit.extra_include_dirs()) {
             toolkit_headers.extend([real(&folder.join("cccl")), real(&folder)]);
@@ -68,8 +69,8 @@ impl Ownership {
         named.extend(generated.map(Path::to_owned));
         for module in &plan.modules {
             named.extend(module.source.parent().map(Path::to_owned));
-            named.extend(named_paths(&module.options, context));
         }
+        named.extend(plan.module_options().flat_map(|options| named_paths(options, context)));
         let mut named = Vec::from_iter(named.iter().map(|path| real(path)));
         // The record has the toolkit's version and the pinned commits, which stand for these.
         named.retain(|path| {

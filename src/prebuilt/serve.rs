@@ -13,7 +13,7 @@ use super::package::Package;
 use super::record::{Maker, StoredLibrary};
 use crate::arch::Arch;
 use crate::device::fatbin::Inventory;
-use crate::plan::GroupPlan;
+use crate::plan::GroupOutline;
 
 /// A group that needs no compiler.
 pub(crate) struct Served {
@@ -43,7 +43,7 @@ impl Candidate {
     pub fn serve(
         &self,
         choice: &Choice,
-        group: &GroupPlan,
+        group: &GroupOutline,
         package: &Package<'_>,
     ) -> Result<Served, Reason> {
         if let Some(library) = &self.record.library {
@@ -64,7 +64,7 @@ impl Candidate {
     fn serve_library(
         &self,
         library: &StoredLibrary,
-        group: &GroupPlan,
+        group: &GroupOutline,
         package: &Package<'_>,
     ) -> Result<Served, Reason> {
         let name = &library.archive;
@@ -78,7 +78,7 @@ impl Candidate {
         };
         let mut modules = Vec::new();
         for module in &group.modules {
-            let is_built = !module.compiles.is_empty();
+            let is_built = module.is_built();
             modules.push(if is_built { vec![take(&module.stem)?] } else { Vec::new() });
         }
         let device_link = group.device_link().map(|_| take(DEVICE_LINK)).transpose()?;

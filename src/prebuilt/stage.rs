@@ -51,7 +51,7 @@ pub(crate) fn check_portable(package: &Package<'_>, groups: &[Group]) -> Result<
 
 /// Refuses host code that only this machine's processor is sure to run.
 pub(crate) fn check_host_code(plan: &GroupPlan) -> Result<()> {
-    for options in plan.modules.iter().map(|module| &module.options) {
+    for options in plan.module_options() {
         let in_flags = options.flags.iter().filter_map(|flag| match flag {
             Flag::Host(word) => Some(word),
             _ => None,
@@ -148,7 +148,7 @@ pub(crate) fn without_own_paths(package: &Package<'_>, group: &Group, host: &Pla
 fn line_table_warning(plan: &GroupPlan) -> Option<String> {
     const FLAGS: [&str; 6] =
         ["-lineinfo", "--generate-line-info", "-G", "--device-debug", "-g", "--debug"];
-    let mut flags = plan.modules.iter().flat_map(|module| module.options.other_flags());
+    let mut flags = plan.module_options().flat_map(|options| options.other_flags());
     let flag = flags.find(|flag| FLAGS.contains(flag))?;
     Some(format!(
         "the group `{}` is compiled with {flag}, so its files hold this machine's absolute paths",

@@ -63,8 +63,8 @@ fn record(fixture: &Fixture, keys: &str, began: Option<SystemTime>) -> crate::Re
     }
     let modules = BTreeMap::from([("k".to_owned(), StoredModule::new(files, &BTreeMap::new()))]);
     let settings = settings(keys);
-    let plan = &fixture.plan(keys).unwrap().groups[0];
-    let folders = &plan.options.include;
+    let plan = &fixture.plan(keys).unwrap();
+    let folders = &plan.options().include;
     let own = ["src/k.cu", "second/v.h"].into_iter().filter(|file| path(fixture, file).exists());
     let read = own.chain(["/usr/include/stdlib.h"]);
     let built = Built {
@@ -90,7 +90,7 @@ fn served(fixture: &Fixture, keys: &str) -> String {
     let groups = settings.groups(fixture.folder.path(), &fixture.env).unwrap();
     let package = package(fixture, &settings);
     let records = Records::open(&package, &groups, None).unwrap();
-    let plan = fixture.plan(keys).unwrap();
+    let plan = fixture.outline(keys).unwrap();
     let machine = Machine::survey(&fixture.env, &fixture.platform, &fixture.platform, None);
     let served = records.candidate(&package, &groups[0], &machine).and_then(|candidate| {
         let compiling = Compiling::Preferred(fixture.toolkit.release());

@@ -47,7 +47,8 @@ fn entry(module: &ModulePlan, context: &Context<'_>, support: &Path) -> Value {
     const CUDA: &str = "-x cuda --cuda-host-only -nocudainc -nocudalib --no-cuda-version-check \
                         -include __clang_cuda_runtime_wrapper.h -Wno-unknown-cuda-version \
                         -include gpu-build-editor.h -Xclang -fcuda-allow-variadic-functions";
-    let options = &module.options;
+    // A source that is left out still gets CUDA's own headers.
+    let options = module.options.clone().unwrap_or_default();
     let root = context.root;
     let standard =
         options.other_flags().find_map(|f| f.trim_start_matches('-').strip_prefix("std="));

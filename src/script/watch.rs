@@ -81,9 +81,8 @@ impl Watch {
         if discover::named(env).is_none() || toolkit.note.is_some() {
             self.expected.extend(installed::folder(env).map(|folder| installed::stamp(&folder)));
         }
-        let modules = plan.groups.iter().flat_map(|group| &group.modules);
-        self.header_folders
-            .extend(modules.flat_map(|module| module.options.include_folders().cloned()));
+        let options = plan.groups.iter().flat_map(|group| group.module_options());
+        self.header_folders.extend(options.flat_map(|options| options.include_folders().cloned()));
         for mut inputs in inputs {
             self.header_folders.append(&mut inputs.folders);
             self.expected.append(&mut inputs.named);

@@ -41,6 +41,13 @@ pub(crate) struct SourceFile {
     pub is_off: bool,
 }
 
+impl GroupKeys {
+    /// Whether the sources are compiled separately, which `lto` implies.
+    pub fn has_rdc(&self) -> bool {
+        self.rdc == Some(true) || self.lto == Some(true)
+    }
+}
+
 impl Group {
     /// Whether Cargo's features leave it no source.
     pub fn is_off(&self) -> bool {

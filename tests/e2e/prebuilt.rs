@@ -260,6 +260,7 @@ fn every_kind_of_group_gets_the_files_that_a_compile_would_give() {
         "{PREBUILT}\n[kernels.text]\nsources = \"k.cu\"\noutput = \"ptx\"\n[kernels.code]\nsources = \"k.cu\"\noutput = \"cubin\"\n\
          [kernels.linked]\nsources = [\"k.cu\", \"j.cu\"]\nrdc = true\n\
          [kernels.fast]\nsources = \"k.cu\"\nmin-arch = 90\nfeatures = \"fast\"\n[kernels.slow]\nsources = \"j.cu\"\nfallback-for = \"fast\"\n\
+         [kernels.never]\nsources = \"j.cu\"\nmin-arch = 120\n\
          [kernels.host]\nsources = \"j.cu\"\noutput = \"static-lib\"\nfeatures = \"host\""
     );
     let main = "fn main() { println!(\"{:?} {} {} {:?}\", [text::K, code::K, fast::K, slow::J].map(|m| m.is_built()), text::K.ptx(), code::K.bytes().len(), linked::J.kernels()[0].name()); }";

@@ -46,7 +46,7 @@ pub(super) fn check(trials: &mut Trials<'_, '_>, sources: &[Unit<'_>]) -> Result
 
 fn find_uses<'a>(trials: &mut Trials<'_, '_>, sources: &[Unit<'a>]) -> Result<Vec<Uses<'a>>> {
     let is_suspect = |unit: &Unit<'_>| {
-        !unit.module.options.rdc
+        !unit.module.options().rdc
             && sources.iter().any(|other| could_share(unit, other))
             && trials.may_have_warned(unit, COPY_WARNING)
     };

@@ -9,7 +9,6 @@ mod tile;
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::Arc;
 
 pub(super) use self::own_targets::{image_for, own_target};
 use super::verified::Verified;
@@ -82,7 +81,7 @@ impl Trials<'_, '_> {
     /// All that nvcc is told for a source, apart from what we add.
     fn flags(&self, unit: &Unit<'_>) -> Vec<Argument> {
         let context = &self.nvcc.context;
-        let words = Vec::from_iter(unit.module.options.other_flags().map(String::from));
+        let words = Vec::from_iter(unit.module.options().other_flags().map(String::from));
         let own = context.toolkit.grammar.parse(&words).unwrap_or_default();
         context.toolkit.grammar.effective(&own, context.root, context.env)
     }
@@ -118,12 +117,11 @@ impl Trials<'_, '_> {
         let Self { nvcc, instances, .. } = *self;
         self.products(units, |&Unit { group, module, arch }, folder| {
             let options = Options {
-                rdc: module.options.rdc || rdc == Rdc::On,
+                rdc: module.options().rdc || rdc == Rdc::On,
                 check_ptx: false,
-                ..Options::clone(&module.options)
+                ..Options::clone(module.options())
             };
-            let compiles = vec![Product::Ptx(arch)];
-            let module = ModulePlan { options: Arc::new(options), compiles, ..module.clone() };
+            let module = module.compiled_as(Product::Ptx(arch), options);
             let added = instances.get(&(&*group.name, &*module.stem));
             let epilogue = added.map_or("", |instances| &instances.code);
             Ok(nvcc.compile(group, &module, epilogue, folder.to_owned())?.0.whole())
