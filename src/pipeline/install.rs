@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use super::namespace;
-use super::planning::Planned;
+use super::prepare::Planned;
 use super::report::{Artifact, ImageSize, PartialKernel, Restricted};
 use super::verified::Verified;
 use super::verify::Checker;

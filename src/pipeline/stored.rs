@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::planning::{Planned, Supply};
+use super::prepare::{Planned, Supply};
 use super::verified::Verified;
 use super::verify::Checker;
 use crate::error::Result;
