@@ -3,7 +3,7 @@
 use super::attributes::Attributes;
 use super::merge::{self, Symbols};
 use super::original::{Fallible, read_text};
-use super::{directives, judge};
+use super::{check, directives};
 use crate::cpp::stub;
 use crate::device::ptx::statements::CiccModule;
 use crate::engine::graph::{Folder, Task};
@@ -42,7 +42,7 @@ impl Task for SummarisePart {
         } else if let Some(directive) = unknown {
             Err(format!("its PTX has `{directive}` where merging does not know it"))
         } else {
-            judge::summary_of_part(&lowered)
+            check::summary_of_part(&lowered)
         };
         self.summary.write(folder, summary)?;
         Ok(String::new())
@@ -81,7 +81,7 @@ impl Merge {
             texts.push(read_text(folder, &part.ptx)?);
         }
         let whole = read_text(folder, &self.whole)?;
-        if let Some((index, name)) = judge::first_difference(&whole, &summaries) {
+        if let Some((index, name)) = check::first_difference(&whole, &summaries) {
             return Ok(Err(format!("the compiler reads {name} differently in part {}", index + 1)));
         }
         let ptx = self.attributes.as_ref().map(|file| read_text(folder, file)).transpose()?;

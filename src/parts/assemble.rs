@@ -1,7 +1,7 @@
 //! The steps that stand in for ptxas: on each piece of a merged module, or else on all of it.
 
 use super::original::{Fallible, Original, read_json, read_text};
-use super::{REVIEW, UNKNOWN_COST, join, pieces};
+use super::{REVIEW, UNKNOWN_COST, join, split};
 use crate::arch::CudaVersion;
 use crate::device::fatbin::cubin_kernels;
 use crate::device::ptx;
@@ -112,8 +112,8 @@ impl Task for WeighPieces {
 
     fn run(&self, folder: &Folder) -> Result<String> {
         let text = read_text(folder, &self.ptx)?;
-        let pieces = if pieces::is_merged(&text) {
-            pieces::pieces(&text).filter(|pieces| !pieces.is_empty()).unwrap_or_else(|| vec![text])
+        let pieces = if split::is_merged(&text) {
+            split::parts(&text).filter(|pieces| !pieces.is_empty()).unwrap_or_else(|| vec![text])
         } else {
             Vec::new()
         };
@@ -143,7 +143,7 @@ impl Task for CutPieces {
     }
 
     fn run(&self, folder: &Folder) -> Result<String> {
-        let pieces = pieces::pieces(&read_text(folder, &self.ptx)?).unwrap_or_default();
+        let pieces = split::parts(&read_text(folder, &self.ptx)?).unwrap_or_default();
         for (file, piece) in self.pieces.iter().zip(pieces) {
             folder.write(file, piece)?;
         }
@@ -182,7 +182,7 @@ impl Task for JoinCubins {
                 .is_ok_and(|kernels| kernels.iter().map(|kernel| &kernel.name).eq(&expected))
         };
         let joined =
-            join::join(&cubins, &pieces::common_variables(&merged)).filter(has_every_kernel);
+            join::join(&cubins, &split::common_variables(&merged)).filter(has_every_kernel);
         self.joined.write(folder, joined.ok_or("its cubins cannot be joined".into()))?;
         Ok(String::new())
     }

@@ -7,7 +7,7 @@ use super::code::Code;
 use super::layout::{self, Layout};
 use super::original::{Fallible, read_json, read_text};
 use super::prune::{Declarations, Roots};
-use super::{bodies, judge};
+use super::{bodies, check};
 use crate::cpp::{self, lowered, stub, tokens};
 use crate::engine::graph::{Folder, Task};
 use crate::error::Result;
@@ -107,7 +107,7 @@ impl Task for LayOut {
         let tokens = tokens::all(&lowered);
         let declarations = lowered::declarations(&tokens);
         let code = Code::new(&lowered, &declarations);
-        folder.write(&self.summary, judge::summary_of_whole(&code))?;
+        folder.write(&self.summary, check::summary_of_whole(&code))?;
 
         let text = read_text(folder, &self.text)?;
         let stub = stub::read(&read_text(folder, &self.stub)?);

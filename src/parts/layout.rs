@@ -9,9 +9,9 @@ use super::attributes;
 use super::bare::Bare;
 use super::bodies::{self, Body, Space};
 use super::code::{Code, SymbolId};
-use super::deal::{self, Card, Role};
 use super::instances::Naming;
-use super::places::{self, BodyId, Origin};
+use super::partition::{self, Role, WeighedKernel};
+use super::places::{self, BodyId, Definition};
 use super::weight;
 use crate::cpp;
 use crate::cpp::items::{self, Item};
@@ -49,13 +49,13 @@ pub(super) struct Part {
 struct Reader<'r, 'a> {
     code: &'r Code<'r, 'a>,
     bodies: &'r [Body<'r>],
-    origins: Vec<Origin>,
+    definitions: Vec<Definition>,
     weights: Vec<u64>,
     naming: Naming<'r>,
 }
 
 /// A kernel, with its place in the lowered code.
-type Entry<'r> = (&'r Kernel, SymbolId);
+type LoweredKernel<'r> = (&'r Kernel, SymbolId);
 
 /// The skeleton, which is `bare` without the bodies that no kernel reaches, and the layout.
 /// `families` are the templates that the manifest instantiates. `Err` says why the file is compiled
@@ -75,7 +75,7 @@ pub(super) fn of_file(
     let reader = Reader {
         code,
         bodies: &bodies,
-        origins: places::origins(code, bare, &bodies),
+        definitions: places::definitions(code, bare, &bodies),
         weights: weight::of_symbols(code),
         naming: Naming::new(stub),
     };
@@ -123,20 +123,21 @@ impl<'r> Reader<'r, '_> {
         // A variable may be in any part, and a kernel that was not recognised is in all of them.
         let mut everywhere = self.code.select(|symbol| !symbol.is_function());
         let ids = kernels.iter().map(|&(_, id)| id);
-        everywhere.extend(ids.filter(|&id| matches!(self.origins[id], Origin::Unknown)));
+        everywhere.extend(ids.filter(|&id| matches!(self.definitions[id], Definition::Unknown)));
         let common = self.bodies_reached(everywhere);
 
         let (with_host_code, free) = self.tied_to_host_code(kernels);
         let roles = roles(&free, families);
-        let cards = Vec::from_iter(free.iter().zip(roles).map(|(&one, role)| self.card(one, role)));
+        let weighed =
+            Vec::from_iter(free.iter().zip(roles).map(|(&one, role)| self.weigh(one, role)));
         let mut parts = Vec::new();
         if !with_host_code.is_empty() {
             let mut also = common.clone();
             also.extend((0..self.bodies.len()).filter(|&id| self.bodies[id].space == Space::Host));
             parts.push(self.part(&with_host_code, &also));
         }
-        for hand in deal::deal(&cards) {
-            parts.push(self.part(&Vec::from_iter(hand.into_iter().map(|at| free[at])), &common));
+        for members in partition::partition(&weighed) {
+            parts.push(self.part(&Vec::from_iter(members.into_iter().map(|at| free[at])), &common));
         }
         if parts.is_empty() {
             parts.push(self.part(&[], &common));
@@ -150,34 +151,37 @@ impl<'r> Reader<'r, '_> {
     /// The kernels that need the host code, and the others. Only host code can instantiate a
     /// template with a lambda. It then also instantiates that template's other instances, and
     /// those of libraries, since their bodies are never blanked.
-    fn tied_to_host_code(&self, kernels: Vec<Entry<'r>>) -> (Vec<Entry<'r>>, Vec<Entry<'r>>) {
+    fn tied_to_host_code(
+        &self,
+        kernels: Vec<LoweredKernel<'r>>,
+    ) -> (Vec<LoweredKernel<'r>>, Vec<LoweredKernel<'r>>) {
         let unnamed = kernels.iter().filter(|(kernel, _)| !self.naming.can_name(kernel));
         let unnamed = Vec::from_iter(unnamed.map(|&(_, id)| id));
         if unnamed.is_empty() {
             return (Vec::new(), kernels);
         }
         let templates =
-            BTreeSet::from_iter(unnamed.iter().flat_map(|&id| self.origins[id].bodies()));
+            BTreeSet::from_iter(unnamed.iter().flat_map(|&id| self.definitions[id].bodies()));
         kernels.into_iter().partition(|&(_, id)| {
-            let own = self.origins[id].bodies();
+            let own = self.definitions[id].bodies();
             own.is_empty() || own.iter().any(|body| templates.contains(body))
         })
     }
 
-    fn card(&self, (kernel, id): Entry<'_>, role: Role) -> Card {
-        let own = self.origins[id].bodies();
+    fn weigh(&self, (kernel, id): LoweredKernel<'_>, role: Role) -> WeighedKernel {
+        let own = self.definitions[id].bodies();
         let helpers = self.bodies_reached([id]).into_iter().filter(|body| !own.contains(body));
         let names = BTreeSet::from_iter(helpers.filter_map(|body| self.bodies[body].name));
-        Card::new(Digest::of_all(names), &kernel.symbol, self.weights[id], role)
+        WeighedKernel::new(Digest::of_all(names), &kernel.symbol, self.weights[id], role)
     }
 
     /// The part for `kernels`, which `also` has some bodies that they may not reach.
-    fn part(&self, kernels: &[Entry<'_>], also: &BTreeSet<BodyId>) -> Part {
+    fn part(&self, kernels: &[LoweredKernel<'_>], also: &BTreeSet<BodyId>) -> Part {
         let reached = self.bodies_reached(kernels.iter().map(|&(_, id)| id));
         // A plain kernel of the user's is compiled because its body is there.
-        let must_be_named = |&&(kernel, id): &&Entry<'_>| {
+        let must_be_named = |&&(kernel, id): &&LoweredKernel<'_>| {
             let is_instance = template_of(kernel).is_some();
-            let is_from_library = matches!(self.origins[id], Origin::Elsewhere);
+            let is_from_library = matches!(self.definitions[id], Definition::Elsewhere);
             (is_instance || is_from_library) && self.naming.can_name(kernel)
         };
         let named = Vec::from_iter(kernels.iter().filter(must_be_named).map(|&(kernel, _)| kernel));
@@ -190,7 +194,7 @@ impl<'r> Reader<'r, '_> {
 
     fn bodies_reached(&self, start: impl IntoIterator<Item = SymbolId>) -> BTreeSet<BodyId> {
         let reached = self.code.reach(start);
-        reached.into_iter().flat_map(|id| self.origins[id].bodies()).copied().collect()
+        reached.into_iter().flat_map(|id| self.definitions[id].bodies()).copied().collect()
     }
 }
 
@@ -199,14 +203,14 @@ fn template_of(kernel: &Kernel) -> Option<&str> {
     Some(kernel.name.split_once('<')?.0.trim_start_matches("::"))
 }
 
-fn roles(kernels: &[Entry<'_>], families: &[String]) -> Vec<Role> {
+fn roles(kernels: &[LoweredKernel<'_>], families: &[String]) -> Vec<Role> {
     let mut counts: BTreeMap<Option<&str>, usize> = BTreeMap::new();
     for (kernel, _) in kernels {
         *counts.entry(template_of(kernel)).or_default() += 1;
     }
     let role = |template: Option<&str>| match template {
         Some(name) if !families.iter().any(|family| family == name) => Role::Instance,
-        Some(_) if counts[&template] <= deal::SMALL_FAMILY => Role::InSmallFamily,
+        Some(_) if counts[&template] <= partition::SMALL_FAMILY => Role::InSmallFamily,
         _ => Role::Plain,
     };
     kernels.iter().map(|(kernel, _)| role(template_of(kernel))).collect()

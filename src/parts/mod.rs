@@ -5,7 +5,7 @@
 //! host's front end and compiler.
 //!
 //! Parts are only ever a trial. If the compiler reads one differently from the whole file
-//! (`judge.rs`), or if a later step refuses the result, nvcc's own steps run after all.
+//! (`check.rs`), or if a later step refuses the result, nvcc's own steps run after all.
 
 mod accept;
 mod aliases;
@@ -13,21 +13,21 @@ mod assemble;
 mod attributes;
 mod bare;
 mod bodies;
+mod check;
 mod code;
 mod compile;
 mod cut;
-mod deal;
 mod directives;
 mod host;
 mod instances;
 mod join;
-mod judge;
 mod layout;
 mod merge;
 mod original;
-mod pieces;
+mod partition;
 mod places;
 mod prune;
+mod split;
 mod weight;
 
 use self::assemble::Purpose;

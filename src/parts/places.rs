@@ -10,8 +10,8 @@ use crate::cpp::regions::place_at;
 /// A body's place in the list of all.
 pub(super) type BodyId = usize;
 
-/// Where a lowered function or variable comes from.
-pub(super) enum Origin {
+/// Where a lowered function or variable is defined in the source.
+pub(super) enum Definition {
     /// Nearly always one body. A macro may put overloads on one line.
     Bodies(Vec<BodyId>),
     /// The user's text, in a form that was not recognised as a function.
@@ -20,7 +20,7 @@ pub(super) enum Origin {
     Elsewhere,
 }
 
-impl Origin {
+impl Definition {
     pub fn bodies(&self) -> &[BodyId] {
         match self {
             Self::Bodies(bodies) => bodies,
@@ -29,8 +29,12 @@ impl Origin {
     }
 }
 
-/// The origin of each of `code`'s symbols.
-pub(super) fn origins(code: &Code<'_, '_>, bare: &Bare<'_>, bodies: &[Body<'_>]) -> Vec<Origin> {
+/// The definition of each of `code`'s symbols.
+pub(super) fn definitions(
+    code: &Code<'_, '_>,
+    bare: &Bare<'_>,
+    bodies: &[Body<'_>],
+) -> Vec<Definition> {
     // By file and line, the bodies whose declarations touch it.
     let mut heads: BTreeMap<String, BTreeMap<usize, Vec<BodyId>>> = BTreeMap::new();
     for file in BTreeSet::from_iter(bare.lines.iter().map(|line| line.file)) {
@@ -42,13 +46,13 @@ pub(super) fn origins(code: &Code<'_, '_>, bare: &Bare<'_>, bodies: &[Body<'_>])
         }
     }
 
-    let origin = |symbol: &Symbol<'_, '_>| {
+    let definition = |symbol: &Symbol<'_, '_>| {
         let (file, line) = place_at(code.text, symbol.definition()?.tokens[0].at)?;
         let mut found = heads.get(file)?.get(&line).cloned().unwrap_or_default();
         found.retain(|&id| bodies[id].name.is_none_or(|name| has_name(symbol.name, name)));
-        Some(if found.is_empty() { Origin::Unknown } else { Origin::Bodies(found) })
+        Some(if found.is_empty() { Definition::Unknown } else { Definition::Bodies(found) })
     };
-    code.symbols.iter().map(|symbol| origin(symbol).unwrap_or(Origin::Elsewhere)).collect()
+    code.symbols.iter().map(|symbol| definition(symbol).unwrap_or(Definition::Elsewhere)).collect()
 }
 
 /// A mangled name has each of its parts after that part's length.

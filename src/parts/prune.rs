@@ -2,7 +2,7 @@
 //! the system's would take cicc longer than compiling most parts.
 //!
 //! Lowered code does not show what its types and constants were worked out from, so this goes by
-//! names, and is a guess. `judge.rs` has the compiler check it.
+//! names, and is a guess. `check.rs` has the compiler check it.
 
 use std::cell::OnceCell;
 use std::collections::HashMap;

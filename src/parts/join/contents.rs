@@ -4,7 +4,7 @@ use object::elf::{Rel64, Rela64};
 use object::pod::{Pod, from_bytes_mut, slice_from_all_bytes_mut};
 use object::{LittleEndian as LE, U16, U32, U64};
 
-use super::sections::{HAS_OWN_SIZE, Part, Section};
+use super::sections::{HAS_OWN_SIZE, PartCubin, Section};
 use super::symbols::SymbolNumbers;
 use super::{SectionNumbers, compat};
 
@@ -25,7 +25,7 @@ const SMALL: [u8; 17] = [
 const SYMBOL_BITS: u32 = 0xff_ffff;
 
 pub(super) struct Renumbering<'r, 'a> {
-    pub part: &'r Part<'a>,
+    pub part: &'r PartCubin<'a>,
     pub sections: &'r SectionNumbers<'a>,
     pub symbols: &'r SymbolNumbers,
     /// Where the part's `.debug_frame` starts in the joined one, in the section's form of the code.

@@ -16,7 +16,7 @@ use object::LittleEndian as LE;
 use object::elf::STB_LOCAL;
 
 use self::contents::Renumbering;
-use self::sections::{Class, Part, Section};
+use self::sections::{Class, PartCubin, Section};
 use self::symbols::{MERCURY_SYMBOLS, SymbolTable};
 
 /// Each section's number in the joined file, by its name.
@@ -24,7 +24,7 @@ type SectionNumbers<'a> = BTreeMap<&'a str, usize>;
 
 /// `variables` are those that every cubin was given.
 pub(super) fn join(cubins: &[Vec<u8>], variables: &[&str]) -> Option<Vec<u8>> {
-    let parts = cubins.iter().map(|cubin| Part::read(cubin)).collect::<Option<Vec<_>>>()?;
+    let parts = cubins.iter().map(|cubin| PartCubin::read(cubin)).collect::<Option<Vec<_>>>()?;
     let first = parts.first()?;
     if !parts.iter().all(|part| part.has_format_of(first)) {
         return None;
@@ -44,7 +44,7 @@ pub(super) fn join(cubins: &[Vec<u8>], variables: &[&str]) -> Option<Vec<u8>> {
         }
     }
 
-    for (name, symbols) in [(".symtab", &table.symbols), (MERCURY_SYMBOLS, &table.twins)] {
+    for (name, symbols) in [(".symtab", &table.symbols), (MERCURY_SYMBOLS, &table.mercury)] {
         let Some(&number) = numbers.get(name) else { continue };
         let last_local = symbols.iter().rposition(|symbol| symbol.st_bind() == STB_LOCAL)?;
         sections[number].header.sh_info.set(LE, last_local as u32 + 1);
@@ -56,7 +56,7 @@ pub(super) fn join(cubins: &[Vec<u8>], variables: &[&str]) -> Option<Vec<u8>> {
 }
 
 /// The joined file's sections, still empty but for the common ones.
-fn lay_out<'a>(parts: &[Part<'a>]) -> Option<(Vec<Section<'a>>, SectionNumbers<'a>)> {
+fn lay_out<'a>(parts: &[PartCubin<'a>]) -> Option<(Vec<Section<'a>>, SectionNumbers<'a>)> {
     let mut sections: Vec<Section<'a>> = Vec::new();
     let mut numbers = SectionNumbers::new();
     for class in order_of_classes(parts) {
@@ -77,7 +77,7 @@ fn lay_out<'a>(parts: &[Part<'a>]) -> Option<(Vec<Section<'a>>, SectionNumbers<'
 }
 
 /// Sections keep ptxas's order of classes, since each segment is a run of them.
-fn order_of_classes(parts: &[Part<'_>]) -> Vec<Class> {
+fn order_of_classes(parts: &[PartCubin<'_>]) -> Vec<Class> {
     let mut classes = Vec::new();
     for part in parts {
         // A class that no earlier part has goes after the one that it follows in this part.

@@ -116,13 +116,13 @@ impl Section<'_> {
 }
 
 /// One of the cubins that are joined.
-pub(super) struct Part<'a> {
+pub(super) struct PartCubin<'a> {
     pub bytes: &'a [u8],
     pub header: &'a FileHeader64<LE>,
     pub sections: Vec<Section<'a>>,
 }
 
-impl<'a> Part<'a> {
+impl<'a> PartCubin<'a> {
     /// `None` if it has a section of an unknown class.
     pub fn read(bytes: &'a [u8]) -> Option<Self> {
         let header = FileHeader64::<LE>::parse(bytes).ok()?;

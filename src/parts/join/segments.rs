@@ -1,7 +1,7 @@
 //! A cubin's program headers, worked out from its sections by ptxas's rule.
 //!
 //! Each run of sections with the same permissions is a segment, and two more headers describe the
-//! table itself. The rule is trusted only if it gives every piece the headers that ptxas gave it.
+//! table itself. The rule is trusted only if it gives every part the headers that ptxas gave it.
 
 use object::LittleEndian as LE;
 use object::elf::{
@@ -9,19 +9,19 @@ use object::elf::{
 };
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 
-use super::sections::{Part, Section};
+use super::sections::{PartCubin, Section};
 
 type Segment = ProgramHeader64<LE>;
 
 pub(super) struct Rule {
-    /// A piece's `PT_PHDR`.
+    /// A part's `PT_PHDR`.
     table: Segment,
 }
 
 impl Rule {
-    /// `None` if a piece has other headers than the rule gives it.
-    pub fn of(parts: &[Part<'_>]) -> Option<Self> {
-        let headers_of = |part: &Part<'_>| -> Option<Vec<Segment>> {
+    /// `None` if a part has other headers than the rule gives it.
+    pub fn of(parts: &[PartCubin<'_>]) -> Option<Self> {
+        let headers_of = |part: &PartCubin<'_>| -> Option<Vec<Segment>> {
             Some(part.header.program_headers(LE, part.bytes).ok()?.to_vec())
         };
         let rule = Self { table: *headers_of(parts.first()?)?.first()? };

@@ -8,7 +8,7 @@ use object::elf::{STB_LOCAL, STT_SECTION, Sym64, SymbolSection};
 use object::pod::slice_from_all_bytes;
 
 use super::SectionNumbers;
-use super::sections::{Names, Part, Section};
+use super::sections::{Names, PartCubin, Section};
 
 /// A part's symbols' numbers in the joined table, by their old ones.
 pub(super) type SymbolNumbers = BTreeMap<u32, u32>;
@@ -21,8 +21,8 @@ const RESERVED: [&str; 4] =
 
 pub(super) struct SymbolTable {
     pub symbols: Vec<Sym64<LE>>,
-    /// The table for Mercury. Each stands for the symbol with its number; the last have no twin.
-    pub twins: Vec<Sym64<LE>>,
+    /// The table for Mercury. Each stands for the symbol with its number; the last symbols have none.
+    pub mercury: Vec<Sym64<LE>>,
     pub names: Names,
     /// For each part.
     pub new_numbers: Vec<SymbolNumbers>,
@@ -33,7 +33,7 @@ pub(super) struct SymbolTable {
 
 impl SymbolTable {
     pub fn new(
-        parts: &[Part<'_>],
+        parts: &[PartCubin<'_>],
         sections: &SectionNumbers<'_>,
         variables: &[&str],
     ) -> Option<Self> {
@@ -43,16 +43,16 @@ impl SymbolTable {
         }
         let mut table = Self {
             symbols: Vec::new(),
-            twins: Vec::new(),
+            mercury: Vec::new(),
             names: Names::new(),
             new_numbers: vec![SymbolNumbers::new(); parts.len()],
             known: BTreeMap::new(),
         };
         // ELF wants the local symbols first.
-        for has_twin in [true, false] {
+        for is_in_both in [true, false] {
             for is_local in [true, false] {
                 for (index, part) in parts.iter().enumerate() {
-                    table.add_some(index, part, sections, has_twin, is_local)?;
+                    table.add_some(index, part, sections, is_in_both, is_local)?;
                 }
             }
         }
@@ -62,31 +62,32 @@ impl SymbolTable {
     fn add_some(
         &mut self,
         index: usize,
-        part: &Part<'_>,
+        part: &PartCubin<'_>,
         sections: &SectionNumbers<'_>,
-        has_twin: bool,
+        is_in_both: bool,
         is_local: bool,
     ) -> Option<()> {
         let symbols: &[Sym64<LE>] = slice_from_all_bytes(part.data_of(".symtab")?).ok()?;
-        let twins = part.data_of(MERCURY_SYMBOLS).unwrap_or_default();
-        let twins: &[Sym64<LE>] =
-            if twins.is_empty() { &[] } else { slice_from_all_bytes(twins).ok()? };
+        let mercury = part.data_of(MERCURY_SYMBOLS).unwrap_or_default();
+        let mercury: &[Sym64<LE>] =
+            if mercury.is_empty() { &[] } else { slice_from_all_bytes(mercury).ok()? };
         for (old, symbol) in symbols.iter().enumerate() {
-            let twin = twins.get(old);
-            if twin.is_some() != has_twin || (symbol.st_bind() == STB_LOCAL) != is_local {
+            let counterpart = mercury.get(old);
+            if counterpart.is_some() != is_in_both || (symbol.st_bind() == STB_LOCAL) != is_local {
                 continue;
             }
             let (name, section) = describe(symbol, part, sections)?;
             let new = self.add(*symbol, name, section)?;
             self.new_numbers[index].insert(old as u32, new);
-            if let Some(&twin) = twin.filter(|_| new as usize == self.twins.len()) {
-                let (twin_name, section) = describe(&twin, part, sections)?;
-                let is_its_twin = twin_name == name || twin.st_type() == STT_SECTION;
-                let twin = is_its_twin.then(|| self.moved(twin, twin_name, new, section))?;
-                self.twins.push(twin);
+            if let Some(&counterpart) = counterpart.filter(|_| new as usize == self.mercury.len()) {
+                let (other_name, section) = describe(&counterpart, part, sections)?;
+                let is_the_same = other_name == name || counterpart.st_type() == STT_SECTION;
+                let counterpart =
+                    is_the_same.then(|| self.moved(counterpart, other_name, new, section))?;
+                self.mercury.push(counterpart);
             }
         }
-        (twins.len() <= symbols.len()).then_some(())
+        (mercury.len() <= symbols.len()).then_some(())
     }
 
     /// Returns its number. `None` if an earlier part has it too, with another meaning.
@@ -116,7 +117,7 @@ impl SymbolTable {
 }
 
 /// Symbols of one name become one. So each must lie in a kernel's own section, or be `common`.
-fn check_symbols(part: &Part<'_>, common: &BTreeSet<&str>) -> Option<()> {
+fn check_symbols(part: &PartCubin<'_>, common: &BTreeSet<&str>) -> Option<()> {
     for symbol in slice_from_all_bytes::<Sym64<LE>>(part.data_of(".symtab")?).ok()? {
         let is_known = symbol.st_type() == STT_SECTION
             || section_of(symbol, part)?.belongs_to_a_kernel()
@@ -128,19 +129,19 @@ fn check_symbols(part: &Part<'_>, common: &BTreeSet<&str>) -> Option<()> {
     Some(())
 }
 
-fn name_of<'p>(symbol: &Sym64<LE>, part: &'p Part<'_>) -> Option<&'p str> {
+fn name_of<'p>(symbol: &Sym64<LE>, part: &'p PartCubin<'_>) -> Option<&'p str> {
     let name = part.data_of(".strtab")?.get(symbol.st_name.get(LE) as usize..)?;
     CStr::from_bytes_until_nul(name).ok()?.to_str().ok()
 }
 
-fn section_of<'p, 'a>(symbol: &Sym64<LE>, part: &'p Part<'a>) -> Option<&'p Section<'a>> {
+fn section_of<'p, 'a>(symbol: &Sym64<LE>, part: &'p PartCubin<'a>) -> Option<&'p Section<'a>> {
     part.sections.get(usize::from(symbol.st_shndx.get(LE).0))
 }
 
 /// A symbol's name, and the new number of its section.
 fn describe<'p>(
     symbol: &Sym64<LE>,
-    part: &'p Part<'_>,
+    part: &'p PartCubin<'_>,
     sections: &SectionNumbers<'_>,
 ) -> Option<(&'p str, usize)> {
     Some((name_of(symbol, part)?, sections[section_of(symbol, part)?.name]))

@@ -8,7 +8,7 @@ use super::segments;
 
 const TABLE_ALIGNMENT: usize = 8;
 
-/// The file, with a piece's `header`. The section with the number `names_section` gets the names
+/// The file, with a part's `header`. The section with the number `names_section` gets the names
 /// of all.
 pub(super) fn file(
     mut sections: Vec<Section<'_>>,

@@ -1,4 +1,4 @@
-//! Cuts a merged module into pieces, which ptxas can assemble one by one.
+//! Splits a merged module back into its parts, which ptxas can assemble one by one.
 
 use super::merge::{NEXT_PART, private_suffix};
 use crate::device::ptx::statements::{CiccModule, Kind, Statement};
@@ -10,9 +10,9 @@ pub(super) fn is_merged(ptx: &str) -> bool {
 }
 
 /// The parts of a merged module as modules of their own, if they have nothing in common but
-/// variables. Each piece has all of those, so ptxas gives them the same places in each. Shared
+/// variables. Each has all of those, so ptxas gives them the same places in each. Shared
 /// memory belongs to each kernel.
-pub(super) fn pieces(merged: &str) -> Option<Vec<String>> {
+pub(super) fn parts(merged: &str) -> Option<Vec<String>> {
     let CiccModule { header, statements } = CiccModule::parse(merged)?;
     let mut common = header.to_owned();
     let mut shared = Vec::new();
@@ -37,18 +37,18 @@ pub(super) fn pieces(merged: &str) -> Option<Vec<String>> {
         parts.extend(suffix.is_some().then_some(code));
     }
 
-    let mut pieces = Vec::new();
+    let mut modules = Vec::new();
     for part in &parts {
-        let mut piece = common.clone();
+        let mut module = common.clone();
         for variable in &shared {
             // Whether any kernel has dynamic shared memory decides how every kernel's is aligned.
             if variable.is_dynamic_shared_memory() || contains(part, variable.name) {
-                piece += &format!("{}\n", variable.head);
+                module += &format!("{}\n", variable.head);
             }
         }
-        pieces.push(piece + part);
+        modules.push(module + part);
     }
-    Some(pieces)
+    Some(modules)
 }
 
 /// Whether a variable's value holds no address, and the driver does not move it.
@@ -58,7 +58,7 @@ fn is_plain_data(statement: &Statement<'_>) -> bool {
     !contains(value, "(") && !contains(declaration, ".managed")
 }
 
-/// The names of the variables that every piece has.
+/// The names of the variables that every part's module has.
 pub(super) fn common_variables(merged: &str) -> Vec<&str> {
     let end = find(merged.as_bytes(), NEXT_PART.as_bytes()).map_or(0, |at| at + 1);
     let statements = CiccModule::parse(&merged[..end]).map(|module| module.statements);
@@ -71,12 +71,12 @@ mod tests {
     use crate::sys::digest::Digest;
 
     #[test]
-    fn a_function_goes_into_a_piece_only_if_merging_made_it_that_parts_own() {
+    fn a_function_goes_into_a_parts_module_only_if_merging_made_it_that_parts_own() {
         let count = |function: &str| {
             let code = |head: &str| format!("{head}(\n)\n{{\nret;\n}}\n");
             let parts = [code(&format!(".func {function}")) + &code(".entry a"), code(".entry b")];
             let text = format!(".version 9.0\n.address_size 64\n{NEXT_PART}");
-            pieces(&(text + &parts.join(NEXT_PART))).map(|pieces| pieces.len())
+            super::parts(&(text + &parts.join(NEXT_PART))).map(|parts| parts.len())
         };
         let own = |kernel: &str| format!("big$fn${}", &Digest::of(kernel).short()[..10]);
         assert_eq!([&own("a"), &own("b"), "big$fn"].map(count), [Some(2), None, None]);

@@ -1,4 +1,5 @@
-//! Deals a file's kernels into parts.
+//! Partitions a file's kernels into parts, by content-defined chunking: where a part ends depends on
+//! the hashes of the kernels near that place. So a new kernel moves its neighbours and no others.
 
 use crate::sys::digest::Digest;
 
@@ -24,7 +25,7 @@ pub(super) enum Role {
 /// an edit to a helper reaches few parts. Apart from that the order is by hashes, which spreads a
 /// run of heavy kernels.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Card {
+pub(super) struct WeighedKernel {
     /// A hash of the names of the functions that it reaches.
     helpers: Digest,
     /// A hash of its symbol.
@@ -34,27 +35,26 @@ pub(super) struct Card {
     milliseconds: u64,
 }
 
-/// Each part's kernels, by their places in `cards`. Where a part ends depends only on the kernels
-/// near that place, so a new kernel moves its neighbours and no others.
-pub(super) fn deal(cards: &[Card]) -> Vec<Vec<usize>> {
-    let mut order = Vec::from_iter(0..cards.len());
-    if cards.iter().map(|card| card.milliseconds).sum::<u64>() < LEAST_SPLIT {
+/// Each part's kernels, by their places in `kernels`.
+pub(super) fn partition(kernels: &[WeighedKernel]) -> Vec<Vec<usize>> {
+    let mut order = Vec::from_iter(0..kernels.len());
+    if kernels.iter().map(|kernel| kernel.milliseconds).sum::<u64>() < LEAST_SPLIT {
         return Vec::from_iter((!order.is_empty()).then_some(order));
     }
-    order.sort_by_key(|&at| &cards[at]);
+    order.sort_by_key(|&at| &kernels[at]);
 
     // A heavy kernel has a part to itself, so it never moves another.
     let (heavy, light): (Vec<usize>, Vec<usize>) =
-        order.into_iter().partition(|&at| cards[at].weight >= PART_WEIGHT * 2 / 3);
+        order.into_iter().partition(|&at| kernels[at].weight >= PART_WEIGHT * 2 / 3);
     let mut parts = Vec::new();
     let mut open = Vec::new();
     let mut weight = 0;
     for at in light {
         open.push(at);
-        weight += cards[at].weight;
+        weight += kernels[at].weight;
         let is_full = weight >= PART_WEIGHT * 3 / 2;
         let may_end = weight >= PART_WEIGHT / 2;
-        if is_full || (may_end && cards[at].draws_an_end()) {
+        if is_full || (may_end && kernels[at].is_boundary()) {
             parts.push(std::mem::take(&mut open));
             weight = 0;
         }
@@ -67,7 +67,7 @@ pub(super) fn deal(cards: &[Card]) -> Vec<Vec<usize>> {
     parts
 }
 
-impl Card {
+impl WeighedKernel {
     pub fn new(helpers: Digest, symbol: &str, milliseconds: u64, role: Role) -> Self {
         let weight = match role {
             // A part then takes about 400 ms. Smaller ones make an edit a little quicker, but
@@ -79,8 +79,8 @@ impl Card {
         Self { helpers, hash: Digest::of(symbol), weight: weight.max(1), milliseconds }
     }
 
-    /// A lottery by its name, which on average is won once in half a part's weight.
-    fn draws_an_end(&self) -> bool {
+    /// Whether a part may end after it. By its hash, that is so once in half a part's weight on average.
+    fn is_boundary(&self) -> bool {
         let last_bytes = self.hash.as_ref().iter().rev().take(3);
         let number = last_bytes.fold(0, |number, &byte| number << 8 | u64::from(byte));
         number % (PART_WEIGHT / 2) < self.weight
@@ -91,15 +91,16 @@ impl Card {
 mod tests {
     use super::*;
 
-    fn dealt(count: usize, milliseconds: u64, role: Role) -> Vec<Vec<usize>> {
-        let card = |number| Card::new(Digest::of(""), &format!("k{number}"), milliseconds, role);
-        deal(&Vec::from_iter((0..count).map(card)))
+    fn parts_of(count: usize, milliseconds: u64, role: Role) -> Vec<Vec<usize>> {
+        let kernel =
+            |number| WeighedKernel::new(Digest::of(""), &format!("k{number}"), milliseconds, role);
+        partition(&Vec::from_iter((0..count).map(kernel)))
     }
 
     #[test]
     fn a_new_light_kernel_changes_few_parts() {
-        let before = dealt(299, 40, Role::Plain);
-        let after = dealt(300, 40, Role::Plain);
+        let before = parts_of(299, 40, Role::Plain);
+        let after = parts_of(300, 40, Role::Plain);
         assert_eq!(after.concat().len(), 300);
         assert!((20..45).contains(&after.len()), "{}", after.len());
         let changed = after.iter().filter(|part| !before.contains(part)).count();
@@ -109,8 +110,8 @@ mod tests {
     #[test]
     fn heavy_kernels_and_a_small_familys_instances_change_no_other_part() {
         for (milliseconds, role) in [(400, Role::Plain), (20, Role::InSmallFamily)] {
-            let before = dealt(12, milliseconds, role);
-            let mut new = dealt(15, milliseconds, role);
+            let before = parts_of(12, milliseconds, role);
+            let mut new = parts_of(15, milliseconds, role);
             new.retain(|part| !before.contains(part));
             new.sort();
             assert_eq!(new, [[12], [13], [14]], "{role:?}");
@@ -119,13 +120,13 @@ mod tests {
 
     #[test]
     fn instances_share_larger_parts_unless_they_are_very_heavy() {
-        assert!((20..45).contains(&dealt(300, 120, Role::Instance).len()));
-        assert_eq!(dealt(4, 2000, Role::Instance).len(), 4);
+        assert!((20..45).contains(&parts_of(300, 120, Role::Instance).len()));
+        assert_eq!(parts_of(4, 2000, Role::Instance).len(), 4);
     }
 
     #[test]
     fn a_small_file_is_one_part() {
-        assert_eq!(dealt(3, 10, Role::InSmallFamily), [[0, 1, 2]]);
-        assert!(dealt(0, 10, Role::Plain).is_empty());
+        assert_eq!(parts_of(3, 10, Role::InSmallFamily), [[0, 1, 2]]);
+        assert!(parts_of(0, 10, Role::Plain).is_empty());
     }
 }
