@@ -8,11 +8,13 @@ use std::time::{Duration, Instant};
 use super::graph::{Folder, Program, Step, StepId};
 use super::history::History;
 use super::queue::{JobId, Queue};
-use super::resolve::{Attempt, Attempted, Made, Origin, Resolved, Resolver};
+use super::refused::Refused;
+use super::resolve::{Attempt, Attempted, Made, Obtained, Resolved, Resolver};
 use super::schedule::{Job, Work};
 use super::state::GraphState;
+use super::store::Outputs;
 use super::{Finished, Progress, Provenance, StepRecord};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// A step of one of the graphs.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -51,6 +53,11 @@ pub(super) enum Turn {
     /// Its outputs are there, but not yet cached. Hashing a preprocessor's headers takes as long
     /// as running it, so the steps that wait for it start first.
     SaveLater(Made, Span),
+    /// It did not run, since a step that it needs was refused.
+    Skipped {
+        why: Refused,
+        follow_ups: Vec<Step>,
+    },
     WaitFor(StepId),
     OutOfMemory,
 }
@@ -92,9 +99,15 @@ impl<'a> Coordinator<'a> {
         self.enqueue(self.graphs.len() - 1, steps, queue);
     }
 
-    pub fn finish(self) -> Vec<Finished> {
+    pub fn finish(self) -> Result<Vec<Finished>> {
         let mut finished = Vec::new();
         for state in &self.graphs {
+            if let Some(Refused(why)) = state.refusal_among(&state.products) {
+                let message = format!("a step was refused, and has no fallback: {why}");
+                return Err(
+                    Error::io(message).help("this is a fault in gpu-build: please report it")
+                );
+            }
             let product = state.folder.join(&state.products[0]);
             finished.push(Finished { product, steps: Vec::new() });
         }
@@ -103,7 +116,17 @@ impl<'a> Coordinator<'a> {
                 finished[place.graph].steps.push(record);
             }
         }
-        finished
+        Ok(finished)
+    }
+
+    /// Adds the steps that come after the one that `job` has ended.
+    fn follow_up(&mut self, job: JobId, steps: Vec<Step>, queue: &mut Queue) {
+        if !steps.is_empty() {
+            let graph = self.places[&job].graph;
+            let added = self.graphs[graph].add(steps);
+            self.enqueue(graph, added, queue);
+            self.wait_for_inputs(queue.dependants(job), queue);
+        }
     }
 
     fn enqueue(&mut self, graph: usize, steps: Vec<StepId>, queue: &mut Queue) {
@@ -130,14 +153,14 @@ impl<'a> Coordinator<'a> {
     fn record(&mut self, place: Place, resolved: Resolved, span: Span, alone: bool) {
         let state = &self.graphs[place.graph];
         let step = Arc::clone(state.step(place.step));
-        let Resolved { fingerprint, outputs, reads, doubt, origin } = resolved;
-        let outcome = match origin {
-            Origin::Cache => Provenance::Cached,
-            Origin::Copied(donor) => Provenance::Shared(state.step(donor).label.clone()),
-            Origin::Remade => Provenance::Ran("a later step needs its text".into()),
-            Origin::Ran => Provenance::Ran(self.history.explain(&step.label, &fingerprint)),
+        let Resolved { fingerprint, outputs, reads, doubt, obtained } = resolved;
+        let outcome = match obtained {
+            Obtained::Cache => Provenance::Cached,
+            Obtained::Copied(donor) => Provenance::Shared(state.step(donor).label.clone()),
+            Obtained::Remade => Provenance::Ran("a later step needs its text".into()),
+            Obtained::Ran => Provenance::Ran(self.history.explain(&step.label, &fingerprint)),
         };
-        if !step.quiet {
+        if !step.report.quiet {
             self.history.note(&step.label, &fingerprint);
         }
         let record = StepRecord { step, outcome, span, log: outputs.log, reads, doubt, alone };
@@ -150,7 +173,7 @@ fn is_reported(record: &StepRecord) -> bool {
         Program::External(_) => matches!(record.outcome, Provenance::Ran(_)),
         Program::Task(_) => !record.log.is_empty(),
     };
-    is_of_interest || !record.step.quiet
+    is_of_interest || !record.step.report.quiet
 }
 
 impl<'a> Work<'a> for Coordinator<'a> {
@@ -171,6 +194,12 @@ impl<'a> Work<'a> for Coordinator<'a> {
         // A follow-up may have taken over the file that this step was waiting for.
         if let Some(&blocker) = state.blockers(place.step).first() {
             return Box::new(move || Ok(Turn::WaitFor(blocker)));
+        }
+        if let Some(why) = state.refusal_among(&step.inputs).cloned() {
+            return Box::new(move || {
+                let follow_ups = step.plan_follow_up(Some(&why))?;
+                Ok(Turn::Skipped { why, follow_ups })
+            });
         }
         let log_of = |step| Some(self.records.get(&Place { step, ..place })?.log.clone());
         let donors = state.donors(place.step, log_of);
@@ -204,12 +233,12 @@ impl<'a> Work<'a> for Coordinator<'a> {
             }
             Turn::Resolved { resolved, span, follow_ups, alone } => {
                 state.publish(place.step, &resolved.outputs, Some(resolved.fingerprint.key()));
-                if !follow_ups.is_empty() {
-                    let added = state.add(follow_ups);
-                    self.enqueue(place.graph, added, queue);
-                    self.wait_for_inputs(queue.dependants(job), queue);
-                }
+                self.follow_up(job, follow_ups, queue);
                 self.record(place, resolved, span, alone);
+            }
+            Turn::Skipped { why, follow_ups } => {
+                state.publish(place.step, &Outputs::refused(why), None);
+                self.follow_up(job, follow_ups, queue);
             }
         }
         let was_a_save = self.jobs[&place] != job;
@@ -240,14 +269,12 @@ fn take_turn(
         Attempted::Made(made) => resolver.save(step, folder, made)?,
         Attempted::Cached(hit) => hit,
     };
-    let follow_ups = match &step.follow_up {
-        Some(follow_up) => (follow_up.plan)(folder)?,
-        None => Vec::new(),
-    };
+    let follow_ups = step.plan_follow_up(resolved.outputs.refusal())?;
     Ok(Turn::Resolved { resolved, span, follow_ups, alone })
 }
 
-/// Where outputs record their sources' places, later keys hold this step's, so it cannot wait.
+/// Whether it is a preprocessor that may hash its headers later. Where outputs record their sources'
+/// places, later keys hold this step's, so it cannot wait.
 fn can_save_later(step: &Step, folder: &Folder) -> bool {
-    step.transient && !folder.records_location
+    step.caching.transient && step.depends_on.headers.is_some() && !folder.records_location
 }

@@ -2,13 +2,15 @@
 
 use std::ffi::OsString;
 use std::fmt;
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::cause::Cause;
+pub(crate) use super::folder::Folder;
 use super::headers::HeaderScope;
-use crate::error::{Error, IoContext, Result};
+use super::refused::Refused;
+use super::task::Task;
+use crate::error::Result;
 use crate::sys::digest::Digest;
 
 /// Steps that share one temporary folder.
@@ -23,14 +25,6 @@ pub(crate) struct Graph {
     pub products: Vec<String>,
 }
 
-/// A graph's temporary folder. Steps name their inputs and outputs relative to it.
-#[derive(Clone, Debug)]
-pub(crate) struct Folder {
-    pub path: PathBuf,
-    /// Whether the outputs record where the sources are and when they were saved, as line tables do.
-    pub records_location: bool,
-}
-
 /// A step's position in its graph.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct StepId(pub usize);
@@ -40,67 +34,65 @@ pub(crate) struct Step {
     pub label: Label,
     pub program: Program,
     pub args: Vec<String>,
-    /// Not part of the key: a variable that can change the outputs belongs in `facts` too.
+    /// Not part of the key: a variable that can change the outputs belongs in `depends_on` too.
     pub env: Arc<Vec<(OsString, OsString)>>,
     pub inputs: Vec<String>,
     pub outputs: Vec<String>,
-    /// Programs and large fixed files that it depends on, besides `program`.
-    pub tools: Vec<PathBuf>,
-    /// Other files outside the folder that it is known to read.
-    pub files: Vec<PathBuf>,
-    /// Anything else that decides its outputs.
-    pub facts: Vec<(Cause, Digest)>,
-    /// Set if it reports the headers that it read.
-    pub headers: Option<HeaderSearch>,
+    pub depends_on: Dependencies,
+    pub caching: Caching,
     pub shortcuts: Vec<Shortcut>,
+    /// Set if an error from its program refuses the step, and does not fail the build.
+    pub trial: Option<Trial>,
     pub follow_up: Option<FollowUp>,
-    /// A guess at its duration, for ordering only.
+    /// A guess at its milliseconds, for ordering only.
     pub cost: u64,
-    /// Its outputs do not depend on the names of its files, so its key leaves them out.
-    pub ignores_names: bool,
-    /// Its outputs are large and quick to remake, so only their hashes are stored.
-    pub transient: bool,
-    /// It reads nothing outside the folder, so a launcher may cache it or run it elsewhere.
-    pub portable: bool,
-    /// It is left out of the report unless it had to run a program, or has something to report.
-    pub quiet: bool,
-    /// If its program reports an error, its outputs are empty and the build goes on.
-    pub may_fail: bool,
-    /// If set, what its program prints is not shown. A log that this refuses counts as an error.
-    pub accepts_log: Option<fn(&str) -> bool>,
-    /// What `--explain` adds to the reason for running it.
-    pub note: Option<String>,
+    pub report: Reporting,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) enum Program {
     External(PathBuf),
-    Task(Arc<dyn Task>),
+    Task(Arc<Task>),
 }
 
-/// A step that our own code carries out, with no program.
-pub(crate) trait Task: fmt::Debug + Send + Sync {
-    /// What reports call it.
-    fn name(&self) -> &'static str;
+/// What decides a step's outputs, besides its program, its arguments and its inputs.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Dependencies {
+    /// Programs and large fixed files.
+    pub tools: Vec<PathBuf>,
+    /// Other files outside the folder that it is known to read.
+    pub files: Vec<PathBuf>,
+    /// Set if it reports the headers that it read.
+    pub headers: Option<HeaderSearch>,
+    /// Anything else.
+    pub facts: Vec<(Cause, Digest)>,
+}
 
-    /// Roughly how many milliseconds it takes, for ordering only.
-    fn cost(&self) -> u64 {
-        20
-    }
+/// How a step's outputs may be kept.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Caching {
+    /// They do not depend on the names of its files, so its key leaves those out.
+    pub ignores_names: bool,
+    /// They are large and quick to remake, so only their hashes are stored.
+    pub transient: bool,
+    /// It reads nothing outside the folder, so a launcher may cache it or run it elsewhere.
+    pub portable: bool,
+}
 
-    /// The files in the folder that it reads.
-    fn inputs(&self) -> Vec<String>;
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Reporting {
+    /// It is left out of the report unless it had to run a program, or has a log.
+    pub quiet: bool,
+    /// What `--explain` adds to the reason for running it.
+    pub note: Option<String>,
+}
 
-    /// The files in the folder that it writes.
-    fn outputs(&self) -> Vec<String>;
-
-    /// Stands for those of its fields that are not the names of files.
-    fn key(&self) -> Digest {
-        Digest::of("")
-    }
-
-    /// Returns its log, which is cached and reported as a program's is.
-    fn run(&self, folder: &Folder) -> Result<String>;
+/// When a program's step is refused.
+#[derive(Clone, Debug)]
+pub(crate) struct Trial {
+    pub refusal: Refused,
+    /// If set, what the program prints is not shown, and a log that this rejects is an error.
+    pub accepts_log: Option<fn(&str) -> bool>,
 }
 
 /// What a step is called in messages and reports.
@@ -137,16 +129,19 @@ pub(crate) struct Shortcut {
     pub rewrite: Option<(String, String)>,
 }
 
-/// Steps that can be planned only once a step's outputs are in the folder.
+/// Steps that can be planned only once a step has ended.
 #[derive(Clone)]
 pub(crate) struct FollowUp {
-    /// The files that they make for steps that are in the graph already. They may also make a
-    /// file anew, if every step that reads it waits for this follow-up.
+    /// The files that they make for steps that are in the graph already.
     pub promises: Vec<String>,
-    pub plan: Arc<Planner>,
+    /// Plans them if the step made its outputs, which are then in the folder.
+    pub next: Option<Arc<Planner>>,
+    /// Plans them if it was refused. They may also make its outputs in its place.
+    pub fallback: Arc<Fallback>,
 }
 
-pub(crate) type Planner = dyn Fn(&Folder) -> Result<Vec<Step>> + Send + Sync;
+pub(crate) type Planner = dyn Fn() -> Result<Vec<Step>> + Send + Sync;
+pub(crate) type Fallback = dyn Fn(&Refused) -> Result<Vec<Step>> + Send + Sync;
 
 impl Graph {
     pub fn new(folder: PathBuf, product: &str) -> Self {
@@ -155,41 +150,10 @@ impl Graph {
     }
 }
 
-impl Folder {
-    /// A file's path, as an argument.
-    pub fn arg(&self, file: &str) -> String {
-        format!("{}/{file}", self.path.display())
-    }
-
-    pub fn join(&self, file: impl AsRef<Path>) -> PathBuf {
-        self.path.join(file)
-    }
-
-    /// Replaces one of its files with another, wherever that is an argument.
-    pub fn rename_in(&self, args: &mut [String], old: &str, new: &str) {
-        let old = self.arg(old);
-        for arg in args.iter_mut().filter(|arg| **arg == old) {
-            *arg = self.arg(new);
-        }
-    }
-
-    pub fn read(&self, file: &str) -> Result<Vec<u8>> {
-        fs::read(self.join(file)).cannot("read", file.as_ref())
-    }
-
-    pub fn write(&self, file: &str, content: impl AsRef<[u8]>) -> Result<()> {
-        fs::write(self.join(file), content).cannot("write", file.as_ref())
-    }
-
-    pub fn write_json(&self, file: &str, value: &impl serde::Serialize) -> Result<()> {
-        self.write(file, serde_json::to_vec(value).map_err(|cause| Error::io(cause.to_string()))?)
-    }
-}
-
 impl Step {
     pub fn new(label: Label, program: Program) -> Self {
         let (inputs, outputs) = match &program {
-            Program::Task(task) => (task.inputs(), task.outputs()),
+            Program::Task(task) => (task.inputs.clone(), task.outputs.clone()),
             Program::External(_) => Default::default(),
         };
         Self {
@@ -199,28 +163,36 @@ impl Step {
             env: Arc::default(),
             inputs,
             outputs,
-            tools: Vec::new(),
-            files: Vec::new(),
-            facts: Vec::new(),
-            headers: None,
+            depends_on: Dependencies::default(),
+            caching: Caching::default(),
             shortcuts: Vec::new(),
+            trial: None,
             follow_up: None,
             cost: 0,
-            ignores_names: false,
-            transient: false,
-            portable: false,
-            quiet: false,
-            may_fail: false,
-            accepts_log: None,
-            note: None,
+            report: Reporting::default(),
         }
+    }
+
+    pub fn quiet(mut self) -> Self {
+        self.report.quiet = true;
+        self
+    }
+
+    pub fn transient(mut self) -> Self {
+        self.caching.transient = true;
+        self
+    }
+
+    pub fn noting(mut self, note: String) -> Self {
+        self.report.note = Some(note);
+        self
     }
 
     /// Its arguments without the temporary folder, which differs on every run.
     pub fn stable_args(&self, folder: &Folder) -> Vec<String> {
         let prefix = folder.arg("");
         let stable = |arg: &String| match arg.split_once(&prefix) {
-            Some((before, _)) if self.ignores_names => format!("{before}@"),
+            Some((before, _)) if self.caching.ignores_names => format!("{before}@"),
             _ => arg.replace(prefix.trim_end_matches('/'), "@"),
         };
         self.args.iter().map(stable).collect()
@@ -229,7 +201,7 @@ impl Step {
     /// The same program's step in a graph whose folder is one above its own. `subfolder` ends with a slash.
     pub fn moved_into(mut self, subfolder: &str) -> Self {
         let mut files = Vec::from_iter(self.inputs.iter_mut().chain(&mut self.outputs));
-        if let Some(search) = &mut self.headers {
+        if let Some(search) = &mut self.depends_on.headers {
             files.extend(&mut search.texts);
             files.push(&mut search.depfile);
         }
@@ -237,6 +209,29 @@ impl Step {
             file.insert_str(0, subfolder);
         }
         self
+    }
+
+    /// Has a program's step use another name for one of the folder's files.
+    pub fn rename(&mut self, folder: &Folder, old: &str, new: &str) {
+        folder.rename_in(&mut self.args, old, new);
+        let mut files = Vec::from_iter(self.inputs.iter_mut().chain(&mut self.outputs));
+        for Shortcut { from, when_equal, .. } in &mut self.shortcuts {
+            files.push(from);
+            files.extend(when_equal.iter_mut().flat_map(|(own, other)| [own, other]));
+        }
+        files.extend(self.depends_on.headers.iter_mut().flat_map(|search| &mut search.texts));
+        for file in files.into_iter().filter(|file| *file == old) {
+            new.clone_into(file);
+        }
+    }
+
+    /// The steps that come after it. `refused` says why it has no outputs, if it has none.
+    pub(super) fn plan_follow_up(&self, refused: Option<&Refused>) -> Result<Vec<Self>> {
+        match (&self.follow_up, refused) {
+            (Some(FollowUp { fallback, .. }), Some(why)) => fallback(why),
+            (Some(FollowUp { next: Some(next), .. }), None) => next(),
+            _ => Ok(Vec::new()),
+        }
     }
 
     /// The files that must exist before it can be looked up, copied or run.

@@ -23,20 +23,21 @@ impl Fingerprint {
         let absent = Digest::of("absent");
         let tool = |path: &Path| hash_tool(path).unwrap_or(absent);
         let mut command = step.stable_args(folder);
-        command.push(step.outputs.len().to_string());
+        command.push(format!("{} outputs, on trial: {}", step.outputs.len(), step.trial.is_some()));
         let program = match &step.program {
             Program::External(path) => tool(path),
             Program::Task(task) => {
-                // A task's fields are its arguments, and `--explain` should call them so.
-                command.push(task.key().to_string());
-                Digest::of(task.name())
+                // A task's key stands for its arguments, and `--explain` should call them so.
+                command.push(task.key.to_string());
+                Digest::of(task.name)
             }
         };
-        let tools = Digest::of_all(step.tools.iter().map(|path| tool(path)).chain([program]));
+        let tools =
+            Digest::of_all(step.depends_on.tools.iter().map(|path| tool(path)).chain([program]));
         let mut parts = vec![(Cause::Tool, tools), (Cause::CommandLine, Digest::of_all(command))];
-        parts.extend_from_slice(&step.facts);
+        parts.extend_from_slice(&step.depends_on.facts);
         parts.push((Cause::OwnLogic, *SOURCE_HASH));
-        for file in &step.files {
+        for file in &step.depends_on.files {
             let content = Digest::of_file(&root.join(file)).unwrap_or(absent);
             parts.push((Cause::File(file.display().to_string()), content));
         }
@@ -63,14 +64,14 @@ impl Fingerprint {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::tests::shell;
+    use crate::engine::tests::{on_trial, shell};
 
     /// The key of a step that `change` was applied to, in a package and folder called `place`.
     fn key(place: &str, change: fn(&mut Step, &mut Folder, &Path)) -> Digest {
         let root = tempfile::Builder::new().prefix(place).tempdir().unwrap();
         let mut folder = Folder { path: Path::new("/tmp").join(place), records_location: false };
         let mut step = shell(&folder.arg("in"), &["in"], &["out"]);
-        step.files.push("options".into());
+        step.depends_on.files.push("options".into());
         std::fs::write(root.path().join("options"), "-O3").unwrap();
         change(&mut step, &mut folder, root.path());
         let hash_tool = |path: &Path| Some(Digest::of(path.to_str()?));
@@ -82,12 +83,13 @@ mod tests {
         let keys = [
             key("a", |_, _, _| {}),
             key("a", |step, _, _| step.program = Program::External("other".into())),
-            key("a", |step, _, _| step.tools.push("libdevice".into())),
+            key("a", |step, _, _| step.depends_on.tools.push("libdevice".into())),
             key("a", |step, _, _| step.args.push("-G".into())),
             key("a", |step, folder, _| step.args[1] = folder.arg("renamed")),
             key("a", |step, _, _| step.inputs[0] = "other content".into()),
+            key("a", |step, _, _| step.trial = on_trial()),
             key("a", |step, _, _| step.outputs.push("more".into())),
-            key("a", |step, _, _| step.facts.push((Cause::Variables, Digest::of("")))),
+            key("a", |step, _, _| step.depends_on.facts.push((Cause::Variables, Digest::of("")))),
             key("a", |_, _, root| std::fs::write(root.join("options"), "-O0").unwrap()),
             key("a", |_, _, root| std::fs::remove_file(root.join("options")).unwrap()),
             key("a", |_, folder, _| folder.records_location = true),
@@ -101,8 +103,8 @@ mod tests {
         let plain = key("a", |_, _, _| {});
         assert_eq!(plain, key("b", |step, _, _| (step.label.action, step.cost) = ("other", 9)));
         let renamed = key("a", |step, folder, _| {
-            (step.ignores_names, step.args[1]) = (true, folder.arg("renamed"))
+            (step.caching.ignores_names, step.args[1]) = (true, folder.arg("renamed"))
         });
-        assert_eq!(renamed, key("a", |step, _, _| step.ignores_names = true));
+        assert_eq!(renamed, key("a", |step, _, _| step.caching.ignores_names = true));
     }
 }

@@ -5,6 +5,7 @@ use std::process::Command;
 use std::sync::OnceLock;
 
 use super::graph::{Folder, Step};
+use super::refused::Refused;
 use crate::error::{Error, Result};
 use crate::sys::env::Env;
 use crate::sys::machine;
@@ -59,15 +60,23 @@ pub(crate) struct Runner<'a> {
     pub hidden_env: Vec<String>,
 }
 
+/// How a program ended, if the build goes on.
+pub(super) enum Ending {
+    /// With what it printed.
+    Succeeded(String),
+    Refused(Refused),
+    /// It should be tried again alone.
+    OutOfMemory,
+}
+
 impl Runner<'_> {
-    /// Returns what the program printed; `None` if it should be tried again alone.
     pub(super) fn run(
         &self,
         program: &Path,
         step: &Step,
         folder: &Folder,
         alone: bool,
-    ) -> Result<Option<String>> {
+    ) -> Result<Ending> {
         let exit = self.launch(program, step, folder)?;
         if machine::disk_is_full(&folder.path) {
             let message = format!("the disk that holds {} is full", folder.path.display());
@@ -76,9 +85,9 @@ impl Runner<'_> {
         let label = &step.label;
         let log = exit.log.replace(&folder.arg(""), "");
         if exit.status.success() {
-            match step.accepts_log {
-                None => return Ok(Some(log)),
-                Some(accepts) if accepts(&log) => return Ok(Some(String::new())),
+            match step.trial.as_ref().and_then(|trial| trial.accepts_log) {
+                None => return Ok(Ending::Succeeded(log)),
+                Some(accepts) if accepts(&log) => return Ok(Ending::Succeeded(String::new())),
                 Some(_) => {}
             }
         }
@@ -91,7 +100,7 @@ impl Runner<'_> {
         }
         if exit.ran_out_of_memory() {
             if !alone {
-                return Ok(None);
+                return Ok(Ending::OutOfMemory);
             }
             let message = format!("{label} was killed or ran out of memory, even when run alone");
             return Err(Error::compile(message)
@@ -99,22 +108,18 @@ impl Runner<'_> {
                 .with_diagnostics(log));
         }
         // A signal says nothing about the input, so that is never a result to keep.
-        let was_killed = exit.status.code().is_none();
-        if !step.may_fail || was_killed {
-            let message = format!("{label} failed ({})", exit.status);
-            return Err(Error::compile(message).with_diagnostics(log));
+        match step.trial.as_ref().filter(|_| exit.status.code().is_some()) {
+            Some(trial) => Ok(Ending::Refused(trial.refusal.clone())),
+            None => {
+                let message = format!("{label} failed ({})", exit.status);
+                Err(Error::compile(message).with_diagnostics(log))
+            }
         }
-        // The list of headers may be cut short, or missing.
-        let depfile = step.headers.iter().map(|search| &search.depfile);
-        for name in step.outputs.iter().chain(depfile) {
-            folder.write(name, "")?;
-        }
-        Ok(Some(String::new()))
     }
 
     fn launch(&self, program: &Path, step: &Step, folder: &Folder) -> Result<Exit> {
         let works = |launcher: &&Launcher| launcher.failure.get().is_none();
-        let Some(launcher) = self.launcher.filter(works).filter(|_| step.portable) else {
+        let Some(launcher) = self.launcher.filter(works).filter(|_| step.caching.portable) else {
             return self.run_directly(program, step);
         };
         // A launcher's own cache can match only arguments that are alike in every checkout.

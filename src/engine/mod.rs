@@ -2,6 +2,7 @@
 
 pub mod cause;
 mod coordinate;
+mod folder;
 pub mod graph;
 pub mod headers;
 mod history;
@@ -9,10 +10,12 @@ mod key;
 pub mod launch;
 mod queue;
 pub mod reads;
+pub mod refused;
 mod resolve;
 pub mod schedule;
 mod state;
 pub mod store;
+pub mod task;
 #[cfg(test)]
 mod tests;
 mod tokens;
@@ -122,7 +125,7 @@ impl<'a> Engine<'a> {
                 }
             }
             self.pool.run(&mut queue, &mut coordinator)?;
-            Ok(coordinator.finish().into_iter().zip(values).collect())
+            Ok(coordinator.finish()?.into_iter().zip(values).collect())
         })
     }
 }

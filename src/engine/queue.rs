@@ -11,12 +11,13 @@ pub(super) struct JobId(pub usize);
 
 #[derive(Default)]
 pub(super) struct Queue {
-    entries: Vec<Entry>,
+    nodes: Vec<Node>,
     ready: BTreeSet<Ready>,
 }
 
+/// A job, with its edges.
 #[derive(Default)]
-struct Entry {
+struct Node {
     cost: u64,
     /// The cost of the longest chain that starts here.
     chain: u64,
@@ -44,55 +45,55 @@ impl Ready {
 impl Queue {
     /// Adds a job that waits for nothing yet.
     pub fn add(&mut self, cost: u64) -> JobId {
-        let id = JobId(self.entries.len());
-        self.entries.push(Entry { cost, chain: cost, ..Entry::default() });
+        let id = JobId(self.nodes.len());
+        self.nodes.push(Node { cost, chain: cost, ..Node::default() });
         self.ready.insert(self.place_in_line(id));
         id
     }
 
     /// Holds back a job that is not running until `other` has finished.
     pub fn wait(&mut self, id: JobId, other: JobId) {
-        if self.entries[other.0].finished || self.entries[id.0].needs.contains(&other) {
+        if self.nodes[other.0].finished || self.nodes[id.0].needs.contains(&other) {
             return;
         }
         self.ready.remove(&self.place_in_line(id));
-        self.entries[id.0].needs.push(other);
-        self.entries[other.0].dependants.push(id);
-        self.lengthen(other, self.entries[id.0].chain);
+        self.nodes[id.0].needs.push(other);
+        self.nodes[other.0].dependants.push(id);
+        self.lengthen(other, self.nodes[id.0].chain);
     }
 
     /// The jobs that wait for this one.
     pub fn dependants(&self, id: JobId) -> Vec<JobId> {
-        self.entries[id.0].dependants.clone()
+        self.nodes[id.0].dependants.clone()
     }
 
     /// Notes that a chain of this cost waits for the job.
     fn lengthen(&mut self, id: JobId, waiting: u64) {
-        let chain = self.entries[id.0].cost + waiting;
-        if chain <= self.entries[id.0].chain {
+        let chain = self.nodes[id.0].cost + waiting;
+        if chain <= self.nodes[id.0].chain {
             return;
         }
         let is_ready = self.ready.remove(&self.place_in_line(id));
-        self.entries[id.0].chain = chain;
+        self.nodes[id.0].chain = chain;
         if is_ready {
             self.ready.insert(self.place_in_line(id));
         }
         // With its needs taken out, this ends even if jobs wait for each other.
-        let needs = std::mem::take(&mut self.entries[id.0].needs);
+        let needs = std::mem::take(&mut self.nodes[id.0].needs);
         for &need in &needs {
             self.lengthen(need, chain);
         }
-        self.entries[id.0].needs = needs;
+        self.nodes[id.0].needs = needs;
     }
 
     fn place_in_line(&self, id: JobId) -> Ready {
-        Ready { alone: false, chain: self.entries[id.0].chain, id: Reverse(id) }
+        Ready { alone: false, chain: self.nodes[id.0].chain, id: Reverse(id) }
     }
 
     pub fn finish(&mut self, id: JobId) {
-        self.entries[id.0].finished = true;
-        for dependant in std::mem::take(&mut self.entries[id.0].dependants) {
-            let needs = &mut self.entries[dependant.0].needs;
+        self.nodes[id.0].finished = true;
+        for dependant in std::mem::take(&mut self.nodes[id.0].dependants) {
+            let needs = &mut self.nodes[dependant.0].needs;
             needs.retain(|&need| need != id);
             if needs.is_empty() {
                 self.ready.insert(self.place_in_line(dependant));
@@ -122,7 +123,7 @@ impl Queue {
     }
 
     pub fn check_finished(&self) -> Result<()> {
-        let count = self.entries.iter().filter(|entry| !entry.finished).count();
+        let count = self.nodes.iter().filter(|node| !node.finished).count();
         if count == 0 {
             return Ok(());
         }

@@ -9,9 +9,10 @@ use super::cause::Cause;
 use super::graph::{Folder, HeaderSearch, Program, Shortcut, Step, StepId};
 use super::headers::{Doubt, HeaderTracker};
 use super::key::Fingerprint;
-use super::launch::Runner;
+use super::launch::{Ending, Runner};
 use super::reads::Reads;
 use super::store::{Outputs, Store};
+use super::task::Stop;
 use crate::error::{Error, IoContext, Result};
 use crate::sys::digest::Digest;
 use crate::sys::stamp::Stamp;
@@ -54,15 +55,16 @@ pub(super) enum Attempted {
 /// Outputs that are in the folder, but not yet in the cache.
 pub(super) struct Made {
     pub outputs: Outputs,
-    pub origin: Origin,
+    pub obtained: Obtained,
     command: Fingerprint,
     ran: Range<SystemTime>,
     /// False if a file that it names changed while it ran.
     cacheable: bool,
 }
 
+/// How a step's outputs were obtained.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Origin {
+pub(super) enum Obtained {
     Cache,
     Copied(StepId),
     Ran,
@@ -75,7 +77,7 @@ pub(super) struct Resolved {
     pub outputs: Outputs,
     pub reads: Option<Reads>,
     pub doubt: Option<Doubt>,
-    pub origin: Origin,
+    pub obtained: Obtained,
 }
 
 impl Resolver<'_> {
@@ -88,9 +90,9 @@ impl Resolver<'_> {
     pub fn look_up(&self, step: &Step, folder: &Folder, command: &Fingerprint) -> Option<Resolved> {
         let load = |fingerprint: Fingerprint, reads: Option<Reads>| {
             let outputs = self.store.outputs(fingerprint.key())?;
-            Some(Resolved { fingerprint, outputs, reads, doubt: None, origin: Origin::Cache })
+            Some(Resolved { fingerprint, outputs, reads, doubt: None, obtained: Obtained::Cache })
         };
-        let Some(search) = &step.headers else { return load(command.clone(), None) };
+        let Some(search) = &step.depends_on.headers else { return load(command.clone(), None) };
         self.store.read_sets(command.key()).find_map(|reads| {
             let state = self.headers.state(&reads, &search.scope.folders, None)?;
             load(command.with(&state.parts(folder.records_location)), Some(reads))
@@ -99,7 +101,7 @@ impl Resolver<'_> {
 
     /// Copies a step's outputs from the cache. False if one is missing.
     pub fn fetch(&self, step: &Step, folder: &Folder, outputs: &Outputs) -> bool {
-        let mut files = step.outputs.iter().zip(&outputs.digests);
+        let mut files = step.outputs.iter().zip(outputs.digests.iter().flatten());
         files.all(|(name, digest)| self.store.fetch(*digest, &folder.join(name)))
     }
 
@@ -108,10 +110,10 @@ impl Resolver<'_> {
         let Attempt { step, folder, inputs, donors, alone } = attempt;
         let stamps_before = self.stamps(step);
         let command = self.fingerprint(step, folder, inputs);
-        let mut origin = Origin::Ran;
+        let mut obtained = Obtained::Ran;
         if let Some(hit) = self.look_up(step, folder, &command) {
-            if step.transient {
-                origin = Origin::Remade;
+            if step.caching.transient && hit.outputs.refusal().is_none() {
+                obtained = Obtained::Remade;
             } else if self.fetch(step, folder, &hit.outputs) {
                 return Ok(Attempted::Cached(hit));
             }
@@ -119,44 +121,49 @@ impl Resolver<'_> {
 
         let began = SystemTime::now();
         let donor = donors.into_iter().find(|donor| is_allowed(&donor.shortcut, folder));
-        let log = match (donor, &step.program) {
+        let ending = match (donor, &step.program) {
             (Some(Donor { id, result: None, .. }), _) => return Ok(Attempted::WaitFor(id)),
             (Some(Donor { id, result: Some((files, log)), shortcut }), _) => {
                 copy_outputs(&files, step, folder, &shortcut)?;
-                origin = Origin::Copied(id);
-                log
+                obtained = Obtained::Copied(id);
+                Ending::Succeeded(log)
             }
-            (None, Program::Task(task)) => task.run(folder)?,
+            (None, Program::Task(task)) => match task.run(folder) {
+                Ok(log) => Ending::Succeeded(log),
+                Err(Stop::Refused(why)) => Ending::Refused(why),
+                Err(Stop::Failed(error)) => return Err(error),
+            },
             (None, Program::External(program)) => {
                 announce();
-                match self.runner.run(program, step, folder, alone)? {
-                    Some(log) => log,
-                    None => return Ok(Attempted::OutOfMemory),
-                }
+                self.runner.run(program, step, folder, alone)?
             }
         };
         let ran = began..SystemTime::now();
-        let hash = |name: &String| {
-            Digest::of_file(&folder.join(name)).cannot("read the compiler's output", name.as_ref())
+        let outputs = match ending {
+            Ending::Succeeded(log) => Outputs { digests: Ok(hash_outputs(step, folder)?), log },
+            Ending::Refused(why) => Outputs::refused(why),
+            Ending::OutOfMemory => return Ok(Attempted::OutOfMemory),
         };
-        let outputs =
-            Outputs { digests: step.outputs.iter().map(hash).collect::<Result<_>>()?, log };
         let cacheable = self.stamps(step) == stamps_before;
-        Ok(Attempted::Made(Made { outputs, origin, command, ran, cacheable }))
+        Ok(Attempted::Made(Made { outputs, obtained, command, ran, cacheable }))
     }
 
     /// How the files that a step names stand now.
     fn stamps(&self, step: &Step) -> Vec<Option<Stamp>> {
-        step.files.iter().map(|file| Stamp::of(&self.runner.root.join(file))).collect()
+        step.depends_on.files.iter().map(|file| Stamp::of(&self.runner.root.join(file))).collect()
     }
 
     /// Completes the key with the headers that the step read, and stores its outputs.
     pub fn save(&self, step: &Step, folder: &Folder, made: Made) -> Result<Resolved> {
-        let Made { outputs, origin, command, ran, mut cacheable } = made;
+        let Made { outputs, obtained, command, ran, mut cacheable } = made;
         let mut resolved =
-            Resolved { fingerprint: command.clone(), outputs, reads: None, doubt: None, origin };
-        if let Some(search) = &step.headers {
-            let (reads, doubt) = self.audited_reads(step, search, folder, &ran)?;
+            Resolved { fingerprint: command.clone(), outputs, reads: None, doubt: None, obtained };
+        if let Some(search) = &step.depends_on.headers {
+            // A refused step's list may be cut short. Its fallback reads the same headers.
+            let (reads, doubt) = match resolved.outputs.refusal() {
+                Some(_) => (Reads::new([], &search.scope.source), None),
+                None => self.audited_reads(step, search, folder, &ran)?,
+            };
             let state = match doubt {
                 None => self.headers.state(&reads, &search.scope.folders, Some(ran.start)),
                 Some(_) => None,
@@ -174,8 +181,10 @@ impl Resolver<'_> {
             resolved.doubt = doubt;
         }
         if cacheable {
-            if !step.transient {
-                for (name, digest) in step.outputs.iter().zip(&resolved.outputs.digests) {
+            if !step.caching.transient {
+                for (name, digest) in
+                    step.outputs.iter().zip(resolved.outputs.digests.iter().flatten())
+                {
                     self.store.put_file(*digest, &folder.join(name));
                 }
             }
@@ -199,14 +208,20 @@ impl Resolver<'_> {
         let mut doubt = self.headers.audit(&mut listed, &search.scope);
 
         // The host compiler's text with its macros expanded is among its inputs.
-        let inputs = if step.transient { &[][..] } else { &step.inputs };
-        for name in search.texts.iter().chain(inputs) {
+        for name in search.texts.iter().chain(&step.inputs) {
             if let Ok(text) = folder.read(name) {
                 doubt = doubt.max(search.scope.audit_output(&text, ran));
             }
         }
         Ok((Reads::new(listed, &search.scope.source), doubt))
     }
+}
+
+fn hash_outputs(step: &Step, folder: &Folder) -> Result<Vec<Digest>> {
+    let hash = |name: &String| {
+        Digest::of_file(&folder.join(name)).cannot("read the compiler's output", name.as_ref())
+    };
+    step.outputs.iter().map(hash).collect()
 }
 
 /// Whether the compared files lack the text that would rule the shortcut out.

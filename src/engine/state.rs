@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::graph::{Folder, Graph, Step, StepId};
+use super::refused::Refused;
 use super::resolve::{Donor, Resolved, Resolver};
 use super::store::Outputs;
 use crate::error::{IoContext, Result};
@@ -16,7 +17,8 @@ pub(super) struct GraphState {
     steps: Vec<Arc<Step>>,
     /// The step that makes each file, or whose follow-up will.
     producers: BTreeMap<String, StepId>,
-    files: BTreeMap<String, FileState>,
+    /// The outputs of the steps that have ended.
+    files: BTreeMap<String, Result<FileState, Refused>>,
 }
 
 #[derive(Clone, Copy)]
@@ -32,7 +34,7 @@ impl GraphState {
         let mut files = BTreeMap::new();
         for name in given {
             let content = Digest::of_file(&folder.join(&name)).cannot("read", name.as_ref())?;
-            files.insert(name, FileState { content, identity: content });
+            files.insert(name, Ok(FileState { content, identity: content }));
         }
         let mut state = Self {
             folder: folder.into(),
@@ -52,7 +54,7 @@ impl GraphState {
             let promised = step.follow_up.iter().flat_map(|follow_up| &follow_up.promises);
             for file in step.outputs.iter().chain(promised) {
                 self.producers.insert(file.clone(), id);
-                // If it is made anew, its readers must wait for that.
+                // A fallback makes the outputs of a step that was refused.
                 self.files.remove(file);
             }
             self.steps.push(step.into());
@@ -75,14 +77,23 @@ impl GraphState {
         missing.filter_map(|file| self.producers.get(file).copied()).collect()
     }
 
+    fn file(&self, name: &str) -> Option<FileState> {
+        self.files.get(name)?.as_ref().ok().copied()
+    }
+
+    /// Why one of these files was not made, if one was not.
+    pub fn refusal_among(&self, names: &[String]) -> Option<&Refused> {
+        names.iter().find_map(|name| self.files.get(name)?.as_ref().err())
+    }
+
     pub fn inputs(&self, id: StepId) -> Digest {
-        let known = self.step(id).inputs.iter().filter_map(|name| self.files.get(name));
+        let known = self.step(id).inputs.iter().filter_map(|name| self.file(name));
         Digest::of_all(known.map(|file| file.identity))
     }
 
     /// `log` gives what a finished step printed.
     pub fn donors(&self, id: StepId, log: impl Fn(StepId) -> Option<String>) -> Vec<Donor> {
-        let content = |name: &String| self.files.get(name).map(|file| file.content);
+        let content = |name: &String| self.file(name).map(|file| file.content);
         let equal = |(a, b): &(String, String)| content(a).is_some() && content(a) == content(b);
         let shortcuts = self.step(id).shortcuts.iter().filter(|s| s.when_equal.iter().all(equal));
         let donors = shortcuts.filter_map(|shortcut| {
@@ -96,10 +107,16 @@ impl GraphState {
     /// Lets later steps use a step's outputs. `key` is its own, if that is known yet.
     pub fn publish(&mut self, id: StepId, outputs: &Outputs, key: Option<Digest>) {
         let step = &self.steps[id.0];
-        let sources = key.filter(|_| self.folder.records_location && step.headers.is_some());
-        for (name, &content) in step.outputs.iter().zip(&outputs.digests) {
-            let identity = sources.map_or(content, |sources| Digest::of_all([content, sources]));
-            self.files.insert(name.clone(), FileState { content, identity });
+        let sources =
+            key.filter(|_| self.folder.records_location && step.depends_on.headers.is_some());
+        for (index, name) in step.outputs.iter().enumerate() {
+            let file = outputs.digests.as_ref().map_err(Refused::clone).map(|digests| {
+                let content = digests[index];
+                let identity =
+                    sources.map_or(content, |sources| Digest::of_all([content, sources]));
+                FileState { content, identity }
+            });
+            self.files.insert(name.clone(), file);
         }
     }
 
@@ -114,24 +131,40 @@ impl GraphState {
             let next = stack.iter().rposition(|&id| state.has_inputs_of(id))?;
             let id = stack.remove(next);
             let step = Arc::clone(state.step(id));
-            let command = resolver.fingerprint(&step, folder, state.inputs(id));
-            let hit = resolver.look_up(&step, folder, &command)?;
-            if let Some(follow_up) = &step.follow_up {
-                if !resolver.fetch(&step, folder, &hit.outputs) {
-                    return None;
+            let refusal = match state.refusal_among(&step.inputs).cloned() {
+                Some(why) => {
+                    state.publish(id, &Outputs::refused(why.clone()), None);
+                    Some(why)
                 }
-                let added = state.add((follow_up.plan)(folder).ok()?);
-                stack.extend(added.into_iter().rev());
-            }
-            state.publish(id, &hit.outputs, Some(hit.fingerprint.key()));
-            hits.push((id, hit));
+                None => {
+                    let hit = state.recall_step(id, resolver)?;
+                    let refusal = hit.outputs.refusal().cloned();
+                    hits.push((id, hit));
+                    refusal
+                }
+            };
+            let added = state.add(step.plan_follow_up(refusal.as_ref()).ok()?);
+            stack.extend(added.into_iter().rev());
         }
         for name in &self.products {
-            if !resolver.store.fetch(state.files.get(name)?.content, &folder.join(name)) {
+            if !resolver.store.fetch(state.file(name)?.content, &folder.join(name)) {
                 return None;
             }
         }
         Some((state, hits))
+    }
+
+    /// Its outputs are fetched only if later steps are planned from them.
+    fn recall_step(&mut self, id: StepId, resolver: &Resolver<'_>) -> Option<Resolved> {
+        let step = self.step(id);
+        let command = resolver.fingerprint(step, &self.folder, self.inputs(id));
+        let hit = resolver.look_up(step, &self.folder, &command)?;
+        let is_read = step.follow_up.as_ref().is_some_and(|follow_up| follow_up.next.is_some());
+        if is_read && !resolver.fetch(step, &self.folder, &hit.outputs) {
+            return None;
+        }
+        self.publish(id, &hit.outputs, Some(hit.fingerprint.key()));
+        Some(hit)
     }
 
     fn has_inputs_of(&self, id: StepId) -> bool {

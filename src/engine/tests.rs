@@ -1,65 +1,113 @@
-use super::graph::{Folder, FollowUp, Program};
+use super::graph::{Folder, FollowUp, Program, Trial};
+use super::refused::Refused;
+use super::task::{Stop, Task};
 use super::*;
+use crate::sys::digest::Digest;
 use crate::sys::env::Env;
 
+fn names(files: &[&str]) -> Vec<String> {
+    files.iter().map(|file| file.to_string()).collect()
+}
+
+fn label(outputs: &[&str]) -> Label {
+    Label { group: "g".into(), subject: outputs.join(" "), action: "sh", target: None, part: None }
+}
+
 pub fn shell(script: &str, inputs: &[&str], outputs: &[&str]) -> Step {
-    let label = Label {
-        group: "g".into(),
-        subject: outputs.join(" "),
-        action: "sh",
-        target: None,
-        part: None,
-    };
-    let names = |files: &[&str]| files.iter().map(|file| file.to_string()).collect();
     let (shell, flag) = if cfg!(windows) { ("cmd.exe", "/c") } else { ("/bin/sh", "-c") };
-    let step = Step::new(label, Program::External(shell.into()));
+    let step = Step::new(label(outputs), Program::External(shell.into()));
     Step { args: names(&[flag, script]), inputs: names(inputs), outputs: names(outputs), ..step }
 }
 
-/// A script for either shell, which runs `commands` in `folder`.
-fn inside(folder: &Folder, commands: &str) -> String {
-    let commands = if cfg!(windows) { commands.replace("cat ", "type ") } else { commands.into() };
-    format!("cd {}&& {commands}", folder.path.display())
+pub fn on_trial() -> Option<Trial> {
+    Some(Trial { refusal: Refused("failed".into()), accepts_log: None })
 }
 
-/// One step for each word that the first step wrote, and one that joins their outputs.
-fn parts(folder: &Folder) -> Result<Vec<Step>> {
-    let text = std::fs::read_to_string(folder.join("list")).unwrap();
-    let words = Vec::from_iter(text.split_whitespace());
-    let write = |word: &&str| shell(&inside(folder, &format!("echo {word} >{word}")), &[], &[word]);
-    let append = |word: &&str| format!("cat {word} >>joined");
-    let appends = Vec::from_iter(words.iter().map(append)).join("&& ");
-    let join = shell(&inside(folder, &appends), &words, &["joined"]);
-    Ok(words.iter().map(write).chain([join]).collect())
+/// Writes its inputs and then `text`, or is refused if that is "no".
+fn append(inputs: &[&str], text: &str, output: &str) -> Step {
+    let own = text.to_owned();
+    let task = Task::new("append", names(inputs), [output.into()], move |files| {
+        if own == "no" {
+            return Err(Stop::Refused(Refused("said-no".into())));
+        }
+        let inputs = (0..files.inputs.len()).map(|input| files.read(input));
+        files.write(0, [inputs.collect::<Result<Vec<_>>>()?.concat(), own.clone().into()].concat())
+    });
+    Step::new(label(&[output]), Program::Task(Arc::new(task.keyed_by(Digest::of(text)))))
+}
+
+/// Runs a graph whose product is `out`. Returns that, and the outputs of the steps that ran.
+fn run(top: &std::path::Path, steps: impl Fn(&Folder) -> Vec<Step> + Sync) -> Result<[String; 2]> {
+    let pool = Pool::new(Some(2), &Env::current());
+    let store = Store::new(top, u64::MAX);
+    let folder = tempfile::tempdir_in(top).unwrap();
+    let graph = |_, _: &()| {
+        let graph = Graph::new(folder.path().to_owned(), "out");
+        Ok((Graph { steps: steps(&graph.folder), ..graph }, ()))
+    };
+    let runner = Runner { root: top, launcher: None, hidden_env: Vec::new() };
+    let (finished, ()) = &Engine::new(&pool, &store, runner, "").run(&[()], &[], graph)?[0];
+    let ran = finished.steps.iter().filter(|record| record.outcome != Provenance::Cached);
+    let ran = Vec::from_iter(ran.map(|record| record.step.label.subject.as_str())).join(" ");
+    Ok([std::fs::read_to_string(&finished.product).unwrap(), ran])
 }
 
 #[test]
 fn a_finished_step_adds_steps_which_are_cached_one_by_one() {
     let top = tempfile::tempdir().unwrap();
-    let pool = Pool::new(Some(2), &Env::current());
-    let store = Store::new(top.path(), u64::MAX);
-    for (list, expected) in
-        [("a b", "list out a b joined"), ("a b", ""), ("a c", "list out c joined")]
-    {
-        let folder = tempfile::tempdir_in(&top).unwrap();
-        let graph = |_, _: &()| {
-            let mut graph = Graph::new(folder.path().to_owned(), "out");
-            let mut first =
-                shell(&inside(&graph.folder, &format!("echo {list} >list")), &[], &["list"]);
-            first.follow_up =
-                Some(FollowUp { promises: vec!["joined".into()], plan: Arc::new(parts) });
-            graph.steps = vec![
-                first,
-                shell(&inside(&graph.folder, "cat joined >out"), &["joined"], &["out"]),
-            ];
-            Ok((graph, ()))
+    for (list, expected) in [
+        ("a b", ["ab!", "list out a b joined"]),
+        ("a b", ["ab!", ""]),
+        ("a c", ["ac!", "list out c joined"]),
+    ] {
+        let steps = |folder: &Folder| {
+            let file = folder.join("list");
+            // One step for each word of the list, and one that joins their outputs.
+            let next = move || {
+                let text = std::fs::read_to_string(&file).unwrap();
+                let words = Vec::from_iter(text.split(' '));
+                let each = words.iter().map(|word| append(&[], word, word));
+                Ok(each.chain([append(&words, "", "joined")]).collect())
+            };
+            let follow_up = Some(FollowUp {
+                promises: names(&["joined"]),
+                next: Some(Arc::new(next)),
+                fallback: Arc::new(|_| Ok(Vec::new())),
+            });
+            vec![Step { follow_up, ..append(&[], list, "list") }, append(&["joined"], "!", "out")]
         };
-        let runner = Runner { root: top.path(), launcher: None, hidden_env: Vec::new() };
-        let (finished, ()) =
-            &Engine::new(&pool, &store, runner, "").run(&[()], &[], graph).unwrap()[0];
-        let ran = finished.steps.iter().filter(|record| record.outcome != Provenance::Cached);
-        assert_eq!(Vec::from_iter(ran.map(|r| r.step.label.subject.as_str())).join(" "), expected);
-        let product = std::fs::read_to_string(&finished.product).unwrap();
-        assert!(product.split_whitespace().eq(list.split(' ')), "{product}");
+        assert_eq!(run(top.path(), steps).unwrap(), expected);
     }
+}
+
+#[test]
+fn a_refusal_skips_the_steps_up_to_a_fallback_and_is_cached() {
+    let top = tempfile::tempdir().unwrap();
+    let fails = Step { trial: on_trial(), ..shell("exit 1", &[], &["first"]) };
+    for (first, product, ran) in [
+        (append(&[], "1", "first"), "123!", "first second third out"),
+        (append(&[], "no", "first"), "said-no!", "first out third"),
+        (fails, "failed!", "first out third"),
+    ] {
+        let follow_up = Some(FollowUp {
+            promises: Vec::new(),
+            next: None,
+            fallback: Arc::new(|Refused(why)| Ok(vec![append(&[], why, "third")])),
+        });
+        let steps = [
+            first,
+            append(&["first"], "2", "second"),
+            Step { follow_up, ..append(&["second"], "3", "third") },
+            append(&["third"], "!", "out"),
+        ];
+        assert_eq!(run(top.path(), |_| steps.to_vec()).unwrap(), [product, ran]);
+        assert_eq!(run(top.path(), |_| steps.to_vec()).unwrap(), [product, ""]);
+    }
+}
+
+#[test]
+fn a_refusal_that_reaches_a_product_is_an_error() {
+    let top = tempfile::tempdir().unwrap();
+    let error = run(top.path(), |_| vec![append(&[], "no", "out")]).unwrap_err();
+    assert!(error.to_string().contains("no fallback: said-no"), "{error}");
 }

@@ -117,12 +117,12 @@ pub(crate) fn graph(
         host_checker,
         host_text,
     };
-    let mut step = template.task(task, None);
-    step.tools = [vec![nvcc.program.clone()], compile.tools.clone()].concat();
-    step.facts.clone_from(&compile.facts);
-    step.files.clone_from(&compile.files);
+    let mut step = template.task(task.into_task(), None);
+    step.depends_on.tools = [vec![nvcc.program.clone()], compile.depends_on.tools.clone()].concat();
+    step.depends_on.facts.clone_from(&compile.depends_on.facts);
+    step.depends_on.files.clone_from(&compile.depends_on.files);
     graph.steps.push(step);
-    Ok((graph, Remarks { files: compile.files.clone(), ..Remarks::default() }))
+    Ok((graph, Remarks { files: compile.depends_on.files.clone(), ..Remarks::default() }))
 }
 
 /// The steps that write the templates of a source's families in `folder`, as `arch` has them.
@@ -140,7 +140,7 @@ pub(crate) fn templates_graph(
     graph.steps.push(preprocessor.step(args, &pass.text, "its families".into()));
     let subject = preprocessor.template.subject.clone();
     let task = ReadTemplates { subject, names: job.module.families.keys().cloned().collect() };
-    graph.steps.push(preprocessor.template.task(task, None));
+    graph.steps.push(preprocessor.template.task(task.into_task(), None));
     Ok(graph)
 }
 
@@ -224,7 +224,7 @@ impl Preprocessor {
         let call = nvcc.dry_run(args.clone(), &template, graph)?;
         let inputs = nvcc.compile_inputs(job, &source, &call);
         let mut compile = nvcc.whole(Tool::Nvcc, None, &call, &template, graph);
-        compile.facts.extend(inputs.host.map(|host| (Cause::HostCompiler, host)));
+        compile.depends_on.facts.extend(inputs.host.map(|host| (Cause::HostCompiler, host)));
         Ok(Self {
             program: nvcc.program.clone(),
             shared_args: shared_args(args, &source),
@@ -247,15 +247,10 @@ impl Preprocessor {
         };
         let Step { label, cost, .. } =
             self.template.step(Tool::TypesPreprocessor, self.program.clone(), Some(target));
-        Step {
-            label,
-            cost,
-            args,
-            outputs: vec![output.into()],
-            headers: Some(headers),
-            transient: true,
-            ..self.compile.clone()
-        }
+        let mut step =
+            Step { label, cost, args, outputs: vec![output.into()], ..self.compile.clone() };
+        step.depends_on.headers = Some(headers);
+        step.transient()
     }
 }
 

@@ -9,7 +9,8 @@ use super::source::{self, SourceText};
 use super::{device, host};
 use crate::arch::Arch;
 use crate::cpp::regions::Regions;
-use crate::engine::graph::{Folder, Task};
+use crate::engine::graph::Folder;
+use crate::engine::task::Task;
 use crate::error::{Error, Result};
 use crate::interface::{self, Interface, Role, TargetInterface};
 use crate::plan::typing::Selection;
@@ -45,22 +46,15 @@ pub(super) struct Pass {
     pub is_host: bool,
 }
 
-impl Task for ReadTypes {
-    fn name(&self) -> &'static str {
-        "read-types"
-    }
-
-    fn cost(&self) -> u64 {
-        1500
-    }
-
-    fn inputs(&self) -> Vec<String> {
+impl ReadTypes {
+    pub fn into_task(self) -> Task {
         let texts = self.passes.iter().map(|pass| &pass.text);
-        texts.chain(&self.host_text).cloned().collect()
-    }
-
-    fn outputs(&self) -> Vec<String> {
-        vec![OUTPUT.into()]
+        let inputs = Vec::from_iter(texts.chain(&self.host_text).cloned());
+        let key = self.key();
+        let task = Task::new("read-types", inputs, [OUTPUT.into()], move |files| {
+            files.write_json(0, &self.read(files.folder)?)
+        });
+        task.keyed_by(key).costing(1500)
     }
 
     fn key(&self) -> Digest {
@@ -83,17 +77,12 @@ impl Task for ReadTypes {
         Digest::of(format!("{fields:?}"))
     }
 
-    fn run(&self, folder: &Folder) -> Result<String> {
+    fn read(&self, folder: &Folder) -> Result<Interface> {
         let each = self.read_passes(folder)?;
         let is_named = |name: &str| self.constants.iter().any(|pattern| pattern == name);
-        let merged = interface::across_targets(each, is_named)
-            .map_err(|error| error.within(&self.subject))?;
-        folder.write_json(OUTPUT, &merged)?;
-        Ok(String::new())
+        interface::across_targets(each, is_named).map_err(|error| error.within(&self.subject))
     }
-}
 
-impl ReadTypes {
     /// A pass whose text is the same as an earlier one's is left out.
     fn read_passes(&self, folder: &Folder) -> Result<Vec<TargetInterface>> {
         let mut each = Vec::new();

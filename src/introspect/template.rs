@@ -9,7 +9,7 @@ use super::lookup::{Lookup, positional_name};
 use super::source::{Origin, SourceText};
 use crate::cpp::items::Item;
 use crate::cpp::tokens::{Token, after_angles, inside, spelled, split_commas, text_at};
-use crate::engine::graph::{Folder, Task};
+use crate::engine::task::Task;
 use crate::error::{Error, Result};
 use crate::interface::constants::last_part;
 use crate::sys::digest::Digest;
@@ -64,25 +64,17 @@ pub(super) struct ReadTemplates {
     pub names: Vec<String>,
 }
 
-impl Task for ReadTemplates {
-    fn name(&self) -> &'static str {
-        "read-templates"
+impl ReadTemplates {
+    pub fn into_task(self) -> Task {
+        let key = Digest::of(format!("{self:?}"));
+        let task = Task::new("read-templates", [INPUT.into()], [OUTPUT.into()], move |files| {
+            files.write_json(0, &self.read(&files.read(0)?)?)
+        });
+        task.keyed_by(key)
     }
 
-    fn inputs(&self) -> Vec<String> {
-        vec![INPUT.into()]
-    }
-
-    fn outputs(&self) -> Vec<String> {
-        vec![OUTPUT.into()]
-    }
-
-    fn key(&self) -> Digest {
-        Digest::of(format!("{self:?}"))
-    }
-
-    fn run(&self, folder: &Folder) -> Result<String> {
-        let text = String::from_utf8_lossy(&folder.read(INPUT)?).into_owned();
+    fn read(&self, text: &[u8]) -> Result<Vec<Template>> {
+        let text = String::from_utf8_lossy(text);
         let regions = crate::cpp::regions::Regions::new(&text);
         let source = SourceText::new(&regions, false);
         let mut templates = Vec::new();
@@ -90,8 +82,7 @@ impl Task for ReadTemplates {
             let place = format!("the family `{name}` in {}", self.subject);
             templates.push(find(&source, name).map_err(|error| error.within(place))?);
         }
-        folder.write_json(OUTPUT, &templates)?;
-        Ok(String::new())
+        Ok(templates)
     }
 }
 

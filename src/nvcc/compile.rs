@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use super::kernels::{self, ListKernels};
+use super::dryrun::WhyPlain;
 use super::lower::lower;
 use super::scope::CompileInputs;
 use super::steps::{StepTemplate, Tool, ToolSteps};
-use super::{Call, Job, Mode, Nvcc, depfile, dryrun, invocation, passes, spills};
+use super::{Call, Job, Mode, Nvcc, depfile, dryrun, invocation, kernels, passes, spills};
 use crate::arch::{Arch, CudaVersion, ImageKind};
 use crate::engine::graph::{Folder, Graph, Step};
 use crate::error::{IoContext, Result};
@@ -27,8 +27,27 @@ pub(crate) struct Compile {
 impl Compile {
     /// The graph that compiles the file whole. `parts::graph` is the other way.
     pub fn whole(self) -> Graph {
-        let steps = spills::measure_all(self.steps, &self.template, self.release);
+        let steps = self.steps.into_iter().map(|(_, step)| step).collect();
         Graph { folder: self.folder, given: Vec::new(), steps, products: self.products }
+    }
+
+    /// Adds our own steps for each cubin. They read it under nvcc's name, so they also get the one
+    /// that a file in parts ends with.
+    fn after_ptxas(&mut self) {
+        let mut added = ToolSteps::new();
+        for (tool, step) in &mut self.steps {
+            if *tool != Tool::Ptxas || step.outputs.len() != 1 {
+                continue;
+            }
+            let tasks = [spills::measure(step, self.release)];
+            for task in tasks.into_iter().flatten() {
+                added.push((
+                    Tool::Task,
+                    self.template.task(task, step.label.target.clone()).quiet(),
+                ));
+            }
+        }
+        self.steps.extend(added);
     }
 }
 
@@ -36,7 +55,7 @@ impl Compile {
 #[derive(Debug, Default)]
 pub(crate) struct Remarks {
     /// Why it went to plain nvcc, though the graph engine was asked for.
-    pub fallback: Option<String>,
+    pub fallback: Option<WhyPlain>,
     /// nvcc's own warnings.
     pub warnings: String,
     /// The files that its flags name, some of which only nvcc itself reads.
@@ -79,6 +98,7 @@ impl Nvcc<'_> {
             self.add_call(&Job { group, module, product }, epilogue, &mut compile, &mut remarks)?;
         }
         compile.steps = passes::apply(compile.steps, &compile.folder, compile.release);
+        compile.after_ptxas();
         Ok((compile, remarks))
     }
 
@@ -151,8 +171,8 @@ impl Nvcc<'_> {
         if has_device_code {
             let list = format!("{subfolder}{}", kernels::FILE);
             let ptx_files = ptx.values().map(|file| format!("{subfolder}{file}")).collect();
-            let step = template.task(ListKernels { ptx_files, list: list.clone() }, None);
-            compile.steps.push((Tool::ListKernels, Step { quiet: true, ..step }));
+            let step = template.task(kernels::list(ptx_files, list.clone()), None);
+            compile.steps.push((Tool::Task, step.quiet()));
             compile.products.push(list);
         }
         Ok(())
@@ -165,17 +185,17 @@ impl Nvcc<'_> {
         template: &StepTemplate,
         inputs: &CompileInputs<'_>,
         graph: &Graph,
-    ) -> Result<(ToolSteps, String), String> {
+    ) -> Result<(ToolSteps, String), WhyPlain> {
         if self.context.platform.is_msvc() {
-            return Err("the graph engine does not drive MSVC".into());
+            return Err(WhyPlain::Msvc);
         }
         let transcript = dryrun::parse(&call.dry_run)?;
-        inputs.host.ok_or("the host compiler does not list its include folders")?;
+        inputs.host.ok_or(WhyPlain::NoIncludeFolders)?;
         let env = self.step_env(&graph.folder, &transcript.env);
         let template = StepTemplate { env, ..template.clone() };
         let steps = lower(&transcript, &template, inputs, &graph.folder)?;
         if steps.last().is_none_or(|(_, last)| !last.outputs.contains(&graph.products[0])) {
-            return Err("its dry run does not end with the output".into());
+            return Err(WhyPlain::NoOutput);
         }
         Ok((steps, transcript.remarks))
     }
@@ -191,7 +211,7 @@ impl Nvcc<'_> {
     ) -> Step {
         let target = job.product.arch().map(|arch| arch.to_string());
         let mut step = self.whole(Tool::Nvcc, target, call, template, graph);
-        step.tools.extend_from_slice(&inputs.libdevice);
+        step.depends_on.tools.extend_from_slice(&inputs.libdevice);
         // nvcc keeps its preprocessed texts in the folder, under the names in its dry run.
         let kept = call.dry_run.split(['"', '/']).filter(|name| name.ends_with(".ii"));
         let texts = BTreeSet::from_iter(kept.chain([graph.products[0].as_str()]));
@@ -238,7 +258,7 @@ impl Nvcc<'_> {
             let cubin = folder.arg(&format!("check-{arch}.cubin"));
             step.args.extend([folder.arg(&ptx), "-o".into(), cubin]);
             step.inputs = vec![ptx];
-            step.ignores_names = true;
+            step.caching.ignores_names = true;
             steps.push((Tool::Ptxas, step));
         }
         steps

@@ -1,5 +1,35 @@
 //! Reads what `nvcc --dryrun` prints: variables, then commands as shell text.
 
+use std::fmt;
+
+/// Why we cannot run nvcc's commands ourselves, so that plain nvcc compiles a file.
+#[derive(Clone, Debug, PartialEq)]
+pub enum WhyPlain {
+    /// The host compiler is Microsoft's.
+    Msvc,
+    /// The host compiler does not say where it looks for headers.
+    NoIncludeFolders,
+    /// The start of a line of the dry run.
+    UnknownLine(String),
+    /// The last command does not write the product.
+    NoOutput,
+}
+
+impl fmt::Display for WhyPlain {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Msvc => write!(f, "the graph engine does not drive MSVC"),
+            Self::NoIncludeFolders => {
+                write!(f, "the host compiler does not list its include folders")
+            }
+            Self::UnknownLine(line) => {
+                write!(f, "this line of its dry run is not understood: {line}")
+            }
+            Self::NoOutput => write!(f, "its dry run does not end with the output"),
+        }
+    }
+}
+
 /// The commands that nvcc would run.
 #[derive(Debug, Default, PartialEq)]
 pub struct Transcript {
@@ -12,7 +42,7 @@ pub struct Transcript {
 }
 
 /// Fails, with the line, on anything that would need a shell.
-pub fn parse(text: &str) -> Result<Transcript, String> {
+pub fn parse(text: &str) -> Result<Transcript, WhyPlain> {
     let mut transcript = Transcript::default();
     for line in text.lines().filter(|line| !line.trim().is_empty()) {
         let Some(line) = line.strip_prefix("#$ ") else {
@@ -62,11 +92,8 @@ pub(super) fn command_lines(text: &str) -> impl Iterator<Item = &str> {
         .filter(|line| assignment(line).is_none())
 }
 
-pub(super) fn unknown(line: &str) -> String {
-    format!(
-        "this line of its dry run is not understood: {}",
-        line.chars().take(120).collect::<String>()
-    )
+pub(super) fn unknown(line: &str) -> WhyPlain {
+    WhyPlain::UnknownLine(line.chars().take(120).collect())
 }
 
 fn assignment(line: &str) -> Option<(&str, &str)> {

@@ -41,8 +41,8 @@ impl Inputs {
         for record in steps {
             let step = &record.step;
             distinct_reads.extend(record.reads.as_ref());
-            scopes.extend(step.headers.as_ref().map(|headers| &headers.scope));
-            inputs.named.extend(step.files.iter().filter_map(restore));
+            scopes.extend(step.depends_on.headers.as_ref().map(|headers| &headers.scope));
+            inputs.named.extend(step.depends_on.files.iter().filter_map(restore));
             if let Some(doubt) = record.doubt {
                 inputs.doubts.insert((step.label.subject.clone(), doubt));
             }

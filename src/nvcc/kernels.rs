@@ -4,47 +4,26 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use super::steps::Tool;
 use crate::arch::Arch;
 use crate::device::ptx;
-use crate::engine::graph::{Folder, Task};
-use crate::error::Result;
+use crate::engine::task::Task;
 
 /// One line for each target: its name, then its kernels.
 pub(super) const FILE: &str = "kernels.txt";
 
 pub(crate) type KernelsByTarget = BTreeMap<Arch, Vec<String>>;
 
-#[derive(Debug)]
-pub(super) struct ListKernels {
-    pub ptx_files: Vec<String>,
-    pub list: String,
-}
-
-impl Task for ListKernels {
-    fn name(&self) -> &'static str {
-        Tool::ListKernels.name()
-    }
-
-    fn inputs(&self) -> Vec<String> {
-        self.ptx_files.clone()
-    }
-
-    fn outputs(&self) -> Vec<String> {
-        vec![self.list.clone()]
-    }
-
-    fn run(&self, folder: &Folder) -> Result<String> {
+pub(super) fn list(ptx_files: Vec<String>, list: String) -> Task {
+    Task::new("list-kernels", ptx_files, [list], |files| {
         let mut lines = String::new();
-        for file in &self.ptx_files {
-            let text = folder.read(file)?;
+        for input in 0..files.inputs.len() {
+            let text = files.read(input)?;
             if let Some((_, arch)) = ptx::header(&text) {
                 lines += &format!("{arch} {}\n", ptx::kernels(&text).join(" "));
             }
         }
-        folder.write(&self.list, lines)?;
-        Ok(String::new())
-    }
+        files.write(0, lines)
+    })
 }
 
 /// The list beside a compile's product.

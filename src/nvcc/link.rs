@@ -71,7 +71,7 @@ impl Nvcc<'_> {
         {
             step.program = Program::External(self.aliases.recorded_folder(root, top)?.join(inside));
         }
-        step.tools.extend(tools.into_iter().chain(toolkit.tool("nvlink")));
+        step.depends_on.tools.extend(tools.into_iter().chain(toolkit.tool("nvlink")));
         graph.steps.push(step);
         Ok(graph)
     }

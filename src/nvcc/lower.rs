@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::depfile;
-use super::dryrun::{Transcript, unknown, value};
+use super::dryrun::{Transcript, WhyPlain, unknown, value};
 use super::inputs::named_files;
 use super::scope::CompileInputs;
 use super::steps::{StepTemplate, Tool, ToolSteps};
@@ -25,7 +25,7 @@ pub(super) fn lower(
     template: &StepTemplate,
     inputs: &CompileInputs<'_>,
     folder: &Folder,
-) -> Result<ToolSteps, String> {
+) -> Result<ToolSteps, WhyPlain> {
     let has_host_code =
         transcript.commands.iter().any(|words| Tool::of(words) == Some(Tool::Cudafe));
     let mut steps = ToolSteps::new();
@@ -104,13 +104,14 @@ fn set_caching(step: &mut Step, tool: Tool, inputs: &CompileInputs<'_>, folder: 
     let is_device_compiler = matches!(tool, Tool::Cicc | Tool::Ptxas);
     // Debug information names the files.
     let has_debug_information = step.args.iter().any(|arg| arg == "-g");
-    step.ignores_names =
+    step.caching.ignores_names =
         (is_device_compiler || tool == Tool::Preprocessor) && !has_debug_information;
-    step.transient = tool == Tool::Preprocessor;
-    step.files = named_files(&step.args, &folder.arg(""), inputs.root);
-    step.portable = is_device_compiler && !folder.records_location && step.files.is_empty();
+    step.caching.transient = tool == Tool::Preprocessor;
+    step.depends_on.files = named_files(&step.args, &folder.arg(""), inputs.root);
+    step.caching.portable =
+        is_device_compiler && !folder.records_location && step.depends_on.files.is_empty();
     if tool == Tool::Cicc {
-        step.tools.clone_from(&inputs.libdevice);
+        step.depends_on.tools.clone_from(&inputs.libdevice);
     }
     if matches!(tool, Tool::Preprocessor | Tool::HostCompiler) {
         let depfile = format!("{}.d", step.outputs[0]);

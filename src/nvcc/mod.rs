@@ -239,11 +239,11 @@ impl<'a> Nvcc<'a> {
         let anywhere =
             |line: &str| self.one_spelling(line).replace(&folder, "@").replace(&in_package, "\"");
         let commands = dryrun::command_lines(&call.dry_run).map(anywhere);
-        step.facts.push((Cause::Subcommands, Digest::of_all(commands)));
-        step.tools =
+        step.depends_on.facts.push((Cause::Subcommands, Digest::of_all(commands)));
+        step.depends_on.tools =
             self.context.toolkit.tools(&["nvcc", "cicc", "ptxas", "fatbinary", "cudafe++"]);
-        step.tools.push(self.host.clone());
-        step.files = self.named_files(&call.args, &graph.folder);
+        step.depends_on.tools.push(self.host.clone());
+        step.depends_on.files = self.named_files(&call.args, &graph.folder);
         step.args.clone_from(&call.args);
         step.inputs.clone_from(&graph.given);
         step.outputs.clone_from(&graph.products);

@@ -27,7 +27,7 @@ pub(super) fn apply(steps: ToolSteps, folder: &Folder, release: CudaVersion) -> 
 
 /// Whether this is a cicc whose outputs may be copied to other names.
 fn is_copyable(tool: Tool, step: &Step) -> bool {
-    tool == Tool::Cicc && step.ignores_names
+    tool == Tool::Cicc && step.caching.ignores_names
 }
 
 /// Without a host pass, the first cicc writes a module id that the others read, so they would wait
@@ -47,26 +47,26 @@ fn start_front_ends_together(steps: ToolSteps, folder: &Folder) -> ToolSteps {
         if waits && let Some((twin, own_id)) = twin(&step, &id, folder) {
             let when_equal = vec![(own_id.clone(), id.clone())];
             step.shortcuts.push(Shortcut { from: own_id, when_equal, unless: None, rewrite: None });
-            step.quiet = true;
-            step.cost = 0;
             all.push((Tool::Cicc, twin));
+            all.push((Tool::CiccAfterTwin, Step { cost: 0, ..step.quiet() }));
+        } else {
+            all.push((tool, step));
         }
-        all.push((tool, step));
     }
     all
 }
 
 /// The same cicc, writing a module id in place of reading `id`; and the file that gets it.
-fn twin(cicc: &Step, id: &String, folder: &Folder) -> Option<(Step, String)> {
+fn twin(cicc: &Step, id: &str, folder: &Folder) -> Option<(Step, String)> {
     let id_option = cicc.args.iter().position(|arg| arg == ID_FILE)?;
     let mut twin = cicc.clone();
-    twin.inputs.retain(|file| file != id);
-    twin.outputs = cicc.outputs.iter().map(|file| format!("own~{file}")).collect();
-    let own_id = format!("{}.id", twin.outputs[0]);
-    twin.outputs.push(own_id.clone());
-    for (old, new) in cicc.outputs.iter().chain([id]).zip(&twin.outputs) {
-        folder.rename_in(&mut twin.args, old, new);
+    for file in &cicc.outputs {
+        twin.rename(folder, file, &format!("own~{file}"));
     }
+    let own_id = format!("{}.id", twin.outputs[0]);
+    twin.rename(folder, id, &own_id);
+    twin.inputs.retain(|file| *file != own_id);
+    twin.outputs.push(own_id.clone());
     twin.args.insert(id_option, MAKE_ID.into());
     Some((twin, own_id))
 }
@@ -102,8 +102,7 @@ impl Sharer {
 fn share_front_ends(steps: &mut [(Tool, Step)], folder: &Folder, release: CudaVersion) {
     let mut sharers = Vec::new();
     for (index, (tool, step)) in steps.iter().enumerate() {
-        // A quiet one copies from its twin, which is the one that shares.
-        if is_copyable(*tool, step) && !step.quiet {
+        if is_copyable(*tool, step) {
             sharers.extend(Sharer::new(index, step, folder, release));
         }
     }

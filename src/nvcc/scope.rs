@@ -33,9 +33,10 @@ impl CompileInputs<'_> {
         texts: Vec<String>,
     ) {
         step.args.extend(["-MD", "-MT", "out", "-MF", &folder.arg(&depfile)].map(String::from));
-        step.headers = Some(HeaderSearch { depfile, parse, texts, scope: Arc::clone(&self.scope) });
+        step.depends_on.headers =
+            Some(HeaderSearch { depfile, parse, texts, scope: Arc::clone(&self.scope) });
         if let Some(host) = self.host {
-            step.facts.push((Cause::HostCompiler, host));
+            step.depends_on.facts.push((Cause::HostCompiler, host));
         }
     }
 }

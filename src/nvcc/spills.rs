@@ -4,16 +4,17 @@
 //! change its bytes. There the figures are read from the cubin instead.
 
 use super::dryrun::value;
-use super::steps::{StepTemplate, Tool, ToolSteps};
 use crate::arch::{Arch, CudaVersion};
 use crate::device::fatbin::spills::{self, Spill};
 use crate::device::ptx::words::without_part_suffix;
-use crate::engine::graph::{Folder, Step, Task};
-use crate::error::Result;
+use crate::engine::graph::Step;
+use crate::engine::task::Task;
 use crate::sys::text::join;
 
 /// As a step's first argument, it says that the figures in its log were not asked for by the user.
 const VERBOSE: &str = "--verbose";
+
+const COUNT: &str = "count-spills";
 
 /// `args`, such that ptxas reports its figures.
 pub(crate) fn verbose(mut args: Vec<String>) -> Vec<String> {
@@ -23,68 +24,34 @@ pub(crate) fn verbose(mut args: Vec<String>) -> Vec<String> {
     args
 }
 
-/// `steps`, such that the figures of every cubin that they make are reported.
-pub(crate) fn measure_all(
-    steps: ToolSteps,
-    template: &StepTemplate,
-    release: CudaVersion,
-) -> Vec<Step> {
-    let mut all = Vec::new();
-    for (tool, step) in steps {
-        if tool == Tool::Ptxas && step.outputs.len() == 1 {
-            all.extend(measured(step, template, release));
-        } else {
-            all.push(step);
-        }
-    }
-    all
+/// `args` with a flag in front, behind `verbose`'s own.
+pub(crate) fn verbose_with(flag: &str, args: Vec<String>) -> Vec<String> {
+    let mut args = verbose(args);
+    args.insert(usize::from(args[0] == VERBOSE), flag.to_owned());
+    args
 }
 
-/// `ptxas`, and whatever else it takes to get its figures with the same cubin.
-pub(crate) fn measured(ptxas: Step, template: &StepTemplate, release: CudaVersion) -> Vec<Step> {
+/// Has `ptxas` print its figures if its cubin stays the same. Otherwise returns a task that logs them.
+pub(super) fn measure(ptxas: &mut Step, release: CudaVersion) -> Option<Task> {
     let arch = value(&ptxas.args, "-arch").and_then(|name| name.parse::<Arch>().ok());
     if release.major < 13 && arch.is_some_and(|arch| arch.number() < 100) {
-        return vec![Step { args: verbose(ptxas.args.clone()), ..ptxas }];
+        ptxas.args = verbose(std::mem::take(&mut ptxas.args));
+        return None;
     }
-    let count = CountSpills { cubin: ptxas.outputs[0].clone() };
-    let count = Step { quiet: true, ..template.task(count, ptxas.label.target.clone()) };
-    vec![ptxas, count]
-}
-
-/// Logs the figures of a cubin, as ptxas would have printed them.
-#[derive(Debug)]
-struct CountSpills {
-    cubin: String,
-}
-
-impl CountSpills {
-    const NAME: &str = "count-spills";
-}
-
-impl Task for CountSpills {
-    fn name(&self) -> &'static str {
-        Self::NAME
-    }
-
-    fn inputs(&self) -> Vec<String> {
-        vec![self.cubin.clone()]
-    }
-
-    fn outputs(&self) -> Vec<String> {
-        Vec::new()
-    }
-
-    fn run(&self, folder: &Folder) -> Result<String> {
-        let mut log = String::new();
-        for spill in spills::of_cubin(&folder.read(&self.cubin)?).unwrap_or_default() {
-            let Spill { function, stack, stores, loads } = spill;
-            log += &format!(
+    Some(Task::new(COUNT, ptxas.outputs.clone(), [], |files| {
+        let cubin = files.read(0)?;
+        if spills::were_printed(&cubin) {
+            return Ok(());
+        }
+        for Spill { function, stack, stores, loads } in spills::of_cubin(&cubin).unwrap_or_default()
+        {
+            files.log += &format!(
                 "ptxas info    : Function properties for {function}\n    {stack} bytes stack frame, \
                  {stores} bytes spill stores, {loads} bytes spill loads\n"
             );
         }
-        Ok(log)
-    }
+        Ok(())
+    }))
 }
 
 /// The functions that a log of ptxas says spill.
@@ -104,8 +71,8 @@ fn read_properties(text: &str) -> Option<Spill> {
 
 /// A step's log without the figures that only we asked for.
 pub(crate) fn shown(step: &Step, log: &str) -> String {
-    let only_we_asked = step.label.action == CountSpills::NAME
-        || step.args.first().is_some_and(|arg| arg == VERBOSE);
+    let only_we_asked =
+        step.label.action == COUNT || step.args.first().is_some_and(|arg| arg == VERBOSE);
     if !only_we_asked {
         return log.to_owned();
     }

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::engine::cause::Cause;
-use crate::engine::graph::{Label, Program, Step, Task};
+use crate::engine::graph::{Label, Program, Step};
+use crate::engine::task::Task;
 use crate::sys::digest::Digest;
 
 /// What a step runs.
@@ -14,6 +15,8 @@ pub(crate) enum Tool {
     Preprocessor,
     /// The device front end and optimiser, which writes PTX.
     Cicc,
+    /// A cicc that nearly always copies the outputs of a twin, which ran ahead of it (`passes.rs`).
+    CiccAfterTwin,
     Ptxas,
     Fatbinary,
     /// The host front end.
@@ -25,8 +28,8 @@ pub(crate) enum Tool {
     Link,
     /// nvcc itself, to preprocess a source for typed bindings.
     TypesPreprocessor,
-    /// Not nvcc's: our own task that lists the kernels in the PTX.
-    ListKernels,
+    /// Not nvcc's: a task of our own.
+    Task,
 }
 
 impl Tool {
@@ -47,7 +50,7 @@ impl Tool {
     pub fn name(self) -> &'static str {
         match self {
             Self::Preprocessor => "preprocess",
-            Self::Cicc => "cicc",
+            Self::Cicc | Self::CiccAfterTwin => "cicc",
             Self::Ptxas => "ptxas",
             Self::Fatbinary => "fatbinary",
             Self::Cudafe => "cudafe++",
@@ -55,7 +58,7 @@ impl Tool {
             Self::Nvcc => "nvcc",
             Self::Link => "device-link",
             Self::TypesPreprocessor => "preprocess-types",
-            Self::ListKernels => "list-kernels",
+            Self::Task => "task",
         }
     }
 
@@ -65,7 +68,8 @@ impl Tool {
             Self::Cicc | Self::Nvcc | Self::Link => 500 + source_size / 5,
             Self::Ptxas | Self::Cudafe | Self::HostCompiler => 200 + source_size / 15,
             Self::Preprocessor | Self::TypesPreprocessor => 100,
-            Self::Fatbinary | Self::ListKernels => 20,
+            Self::Fatbinary | Self::Task => 20,
+            Self::CiccAfterTwin => 0,
         }
     }
 }
@@ -91,9 +95,9 @@ impl StepTemplate {
         Step { cost: tool.cost(self.source_size), ..step }
     }
 
-    pub fn task(&self, task: impl Task + 'static, target: Option<String>) -> Step {
-        let cost = task.cost();
-        Step { cost, ..self.any_step(task.name(), Program::Task(Arc::new(task)), target) }
+    pub fn task(&self, task: Task, target: Option<String>) -> Step {
+        let Task { name, cost, .. } = task;
+        Step { cost, ..self.any_step(name, Program::Task(Arc::new(task)), target) }
     }
 
     fn any_step(&self, action: &'static str, program: Program, target: Option<String>) -> Step {
@@ -104,7 +108,8 @@ impl StepTemplate {
             target,
             part: None,
         };
-        let facts = vec![(Cause::Variables, self.variables)];
-        Step { facts, env: Arc::clone(&self.env), ..Step::new(label, program) }
+        let mut step = Step { env: Arc::clone(&self.env), ..Step::new(label, program) };
+        step.depends_on.facts.push((Cause::Variables, self.variables));
+        step
     }
 }

@@ -2,8 +2,11 @@
 
 use std::ops::Range;
 
+use super::bodies::{self, Space};
+use super::refusal::Refusal;
 use crate::cpp::regions::Regions;
 use crate::cpp::tokens::{self, Token};
+use crate::cpp::{self, items};
 use crate::sys::text::contains;
 
 const LINE_WORDS: [&str; 4] =
@@ -30,7 +33,7 @@ pub(super) struct Line<'a> {
 }
 
 impl<'a> Bare<'a> {
-    /// The text must have no `obstacle`.
+    /// The text must have passed `check_lines`.
     pub fn new(preprocessed: &'a str) -> Self {
         let regions = Regions::new(preprocessed);
         let mut bare = Self { text: String::new(), own: Vec::new(), lines: Vec::new() };
@@ -63,6 +66,15 @@ impl<'a> Bare<'a> {
     /// The tokens of the user's text.
     pub fn own_tokens(&self) -> Vec<Token<'_>> {
         tokens::in_ranges(&self.text, &self.own)
+    }
+
+    /// The text with a blank for each body that only a GPU runs.
+    pub fn without_device_bodies(&self) -> String {
+        let tokens = self.own_tokens();
+        let mut bodies = bodies::all(&self.text, &tokens, &items::all(&tokens));
+        bodies.retain(|body| body.space == Space::Device && body.can_blank);
+        let blank = bodies::blank();
+        cpp::rewrite(&self.text, bodies.into_iter().map(|body| (body.range, &blank)).collect())
     }
 
     fn add_own_line(&mut self, line: &str, file: &'a str, number: usize) {
@@ -98,26 +110,26 @@ pub(super) enum Asking {
     OutsideToolkit,
 }
 
-/// Why a preprocessed text cannot do without its lines.
-pub(super) fn obstacle(text: &str, asking: Asking) -> Option<&'static str> {
-    if text.is_empty() {
-        return Some("it is not UTF-8");
-    }
+/// Refuses a preprocessed text that cannot do without its lines.
+pub(super) fn check_lines(text: &str, asking: Asking) -> Result<(), Refusal> {
     // These searches are quick, and rule out nearly every file.
     let may_ask = LINE_WORDS.iter().any(|word| contains(text, word));
     if !may_ask && !contains(text, "R\"") {
-        return None;
+        return Ok(());
     }
     let regions = Regions::new(text);
     if uses_lines(&regions, asking) {
-        return Some("it asks the compiler for source lines");
+        return Err(Refusal::AsksForLines);
     }
     let has_long_string = |stretch: &Range<usize>| {
         let own = &text[stretch.clone()];
         let is_long = |token: &Token<'_>| token.text.ends_with('"') && token.text.contains('\n');
         contains(own, "R\"") && tokens::all(own).iter().any(is_long)
     };
-    regions.own.iter().any(has_long_string).then_some("it has a string of several lines")
+    if regions.own.iter().any(has_long_string) {
+        return Err(Refusal::StringOfSeveralLines);
+    }
+    Ok(())
 }
 
 fn uses_lines(regions: &Regions<'_>, asking: Asking) -> bool {
@@ -139,7 +151,23 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_header_that_asks_for_its_callers_line_is_an_obstacle() {
+    fn only_an_edit_to_host_code_changes_the_hosts_text() {
+        let source = "# 1 \"k.cu\"\n__attribute__((device)) int f() { one; }\n\
+            struct S { __attribute__((device)) S() { two; } void g() { three; } };\n\
+            __attribute__((host)) __attribute__((device)) int h() { four; }\n\
+            __attribute__((global)) void k() { five; }\n";
+        let changes = |word: &str| {
+            Bare::new(&source.replace(word, "new;\nlines")).without_device_bodies()
+                != Bare::new(source).without_device_bodies()
+        };
+        assert_eq!(
+            ["one", "two", "three", "four", "five"].map(changes),
+            [false, false, true, true, false]
+        );
+    }
+
+    #[test]
+    fn a_header_that_asks_for_its_callers_line_is_refused() {
         for (header, expected) in [
             ("/cuda/source_location", [false, false]),
             ("/cuda/error.h", [true, false]),
@@ -150,8 +178,9 @@ mod tests {
                 "# 1 \"k.cu\"\n# 1 \"/cuda/cuda_runtime.h\" 1\n# 1 \"{header}\" 1\n\
                  int line(int at = __builtin_LINE());\n# 2 \"k.cu\" 2\nint x;\n"
             );
-            let found = [Asking::Any, Asking::OutsideToolkit].map(|asking| obstacle(&text, asking));
-            assert_eq!(found.map(|why| why.is_some()), expected, "{header}");
+            let found =
+                [Asking::Any, Asking::OutsideToolkit].map(|asking| check_lines(&text, asking));
+            assert_eq!(found.map(|why| why.is_err()), expected, "{header}");
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Lets the compiler decide whether a part means what the whole file means.
 //!
-//! The cutter only guesses which text a part can do without. But the front end writes out the
+//! `layout.rs` and `prune.rs` only guess which text a part can do without. But the front end writes out the
 //! lowered code of each part, and of the whole file. A part is accepted only if all its functions
 //! and variables, and the types that they use, read the same in both.
 //!
@@ -9,6 +9,7 @@
 use std::collections::HashSet;
 
 use super::code::{Code, Symbol, SymbolId};
+use super::refusal::Refusal;
 use crate::cpp::lowered::{self, Declaration, Kind};
 use crate::cpp::tokens;
 
@@ -26,8 +27,8 @@ pub(super) fn summary_of_whole(code: &Code<'_, '_>) -> String {
     lines.concat()
 }
 
-/// Everything that a part's code depends on. `Err` says why no summary could vouch for it.
-pub(super) fn summary_of_part(lowered: &str) -> Result<String, String> {
+/// Everything that a part's code depends on.
+pub(super) fn summary_of_part(lowered: &str) -> Result<String, Refusal> {
     let tokens = tokens::all(lowered);
     let declarations = lowered::declarations(&tokens);
     let code = Code::new(lowered, &declarations);
@@ -41,13 +42,16 @@ pub(super) fn summary_of_part(lowered: &str) -> Result<String, String> {
     Ok(lines.chain(lines_of_types(&code, &live)).collect())
 }
 
-/// The first name that a part does not declare as the whole file does, and which part that is.
-pub(super) fn first_difference<'a>(whole: &str, parts: &'a [String]) -> Option<(usize, &'a str)> {
+/// Refuses the first name that a part does not declare as the whole file does.
+pub(super) fn compare(whole: &str, parts: &[String]) -> Result<(), Refusal> {
     let known = HashSet::<&str>::from_iter(whole.lines());
-    parts.iter().enumerate().find_map(|(index, part)| {
-        let line = part.lines().find(|line| !known.contains(line))?;
-        Some((index, line.split(' ').next().unwrap_or(line)))
-    })
+    for (index, part) in parts.iter().enumerate() {
+        if let Some(line) = part.lines().find(|line| !known.contains(line)) {
+            let name = line.split(' ').next().unwrap_or(line).to_owned();
+            return Err(Refusal::ReadDifferently { name, part: index + 1 });
+        }
+    }
+    Ok(())
 }
 
 fn line_of(symbol: &Symbol<'_, '_>) -> String {
@@ -75,12 +79,12 @@ fn lines_of_types(code: &Code<'_, '_>, symbols: &[SymbolId]) -> Vec<String> {
 }
 
 /// Refuses state that would be wrong in parts, though each part reads as the whole file does.
-fn check_state(code: &Code<'_, '_>, live: &[SymbolId]) -> Result<(), String> {
+fn check_state(code: &Code<'_, '_>, live: &[SymbolId]) -> Result<(), Refusal> {
     let is_changeable = |declaration: &&Declaration<'_, '_>| {
         declaration.kind == Kind::Variable && !declaration.has_specifier("const")
     };
     if code.numbered.values().flatten().any(is_changeable) {
-        return Err("it has a variable with no name, which its parts could not share".into());
+        return Err(Refusal::UnnamedVariable);
     }
     // cicc removes the stores to shared memory that no code in its module reads, and the
     // reverse. Only through a pointer can a kernel run code of another part's module.
@@ -89,7 +93,7 @@ fn check_state(code: &Code<'_, '_>, live: &[SymbolId]) -> Result<(), String> {
     pointed_to.retain(|&id| code.symbols[id].is_function() && !code.symbols[id].is_kernel());
     let reached = code.reach(pointed_to).into_iter().map(|id| &code.symbols[id]);
     match reached.filter(|symbol| symbol.has_specifier("__shared__")).map(|one| one.name).min() {
-        Some(name) => Err(format!("a function whose address is taken uses the shared {name}")),
+        Some(name) => Err(Refusal::SharedBehindPointer(name.to_owned())),
         None => Ok(()),
     }
 }
@@ -130,7 +134,10 @@ __global__ void other(void){ total = 1; }
         let parts = [summary_of_part(&part).unwrap()];
         let tokens = tokens::all(WHOLE);
         let whole = summary_of_whole(&Code::new(WHOLE, &lowered::declarations(&tokens)));
-        first_difference(&whole, &parts).map(|(_, name)| name.to_owned())
+        match compare(&whole, &parts) {
+            Err(Refusal::ReadDifferently { name, .. }) => Some(name),
+            other => other.map(|()| None).unwrap(),
+        }
     }
 
     #[test]
@@ -176,7 +183,7 @@ __global__ void other(void){ total = 1; }
             int read(void){ return at(); }";
         assert!(summary_of_part(&format!("{reads} __global__ void k(void){{ read(); }}")).is_ok());
         let refusal = summary_of_part(&format!("{reads} static long table[1] = {{(long)read}};"));
-        assert_eq!(refusal.unwrap_err(), "a function whose address is taken uses the shared s");
+        assert_eq!(refusal.unwrap_err(), Refusal::SharedBehindPointer("s".into()));
         assert!(summary_of_part("static __device__ int __T0 = 7;").is_err());
     }
 }

@@ -3,6 +3,7 @@
 //! A function's body may declare only what belongs to one call or one block. Inline assembly can
 //! also declare a `.global` there, which each part's copy of the function would have its own of.
 
+use super::refusal::Refusal;
 use crate::device::ptx::statements::{CiccModule, Kind, Statement};
 
 /// In the first line of a variable or a function, beside types such as `.b32`.
@@ -38,9 +39,13 @@ const ON_FUNCTIONS: [&str; 11] = [
 const IN_BODIES: [&str; 7] =
     ["param", "reg", "local", "shared", "callprototype", "calltargets", "branchtargets"];
 
-/// The first directive in a part's PTX that merging does not know.
-pub(super) fn first_unknown<'a>(part: &CiccModule<'a>) -> Option<&'a str> {
-    part.statements.iter().find_map(unknown_in)
+/// Refuses a part's PTX if it has a directive that merging does not know.
+pub(super) fn check(ptx: &str) -> Result<(), Refusal> {
+    let part = CiccModule::parse(ptx).ok_or(Refusal::UnknownForm)?;
+    match part.statements.iter().find_map(unknown_in) {
+        Some(directive) => Err(Refusal::UnknownDirective(directive.to_owned())),
+        None => Ok(()),
+    }
 }
 
 fn unknown_in<'a>(statement: &Statement<'a>) -> Option<&'a str> {
@@ -80,7 +85,8 @@ mod tests {
             (".alias a, b;\n".into(), Some(".alias")),
         ] {
             let text = format!(".version 9.0\n.address_size 64\n{statement}");
-            assert_eq!(first_unknown(&CiccModule::parse(&text).unwrap()), expected, "{statement}");
+            let expected = expected.map(|name| Refusal::UnknownDirective(name.into()));
+            assert_eq!(check(&text).err(), expected, "{statement}");
         }
     }
 }

@@ -12,6 +12,7 @@ use super::code::{Code, SymbolId};
 use super::instances::Naming;
 use super::partition::{self, Role, WeighedKernel};
 use super::places::{self, BodyId, Definition};
+use super::refusal::Refusal;
 use super::weight;
 use crate::cpp;
 use crate::cpp::items::{self, Item};
@@ -58,18 +59,17 @@ struct Reader<'r, 'a> {
 type LoweredKernel<'r> = (&'r Kernel, SymbolId);
 
 /// The skeleton, which is `bare` without the bodies that no kernel reaches, and the layout.
-/// `families` are the templates that the manifest instantiates. `Err` says why the file is compiled
-/// whole.
+/// `families` are the templates that the manifest instantiates.
 pub(super) fn of_file(
     bare: &Bare<'_>,
     code: &Code<'_, '_>,
     stub: &Stub,
     families: &[String],
-) -> Result<(String, Layout), String> {
+) -> Result<(String, Layout), Refusal> {
     let tokens = bare.own_tokens();
     let items = items::all(&tokens);
     if items.iter().any(must_keep_its_symbol) {
-        return Err("it has a device function that is marked `used`".into());
+        return Err(Refusal::UsedFunction);
     }
     let bodies = bodies::all(&bare.text, &tokens, &items);
     let reader = Reader {
@@ -114,10 +114,10 @@ fn bytes_of(item: &Item<'_>, tokens: &[Token<'_>]) -> Range<usize> {
 
 impl<'r> Reader<'r, '_> {
     /// The parts, with their bodies' places among all bodies.
-    fn parts(&self, stub: &'r Stub, families: &[String]) -> Result<Vec<Part>, String> {
+    fn parts(&self, stub: &'r Stub, families: &[String]) -> Result<Vec<Part>, Refusal> {
         let mut kernels = Vec::new();
         for kernel in &stub.kernels {
-            let lacking = || format!("its lowered code lacks {}", kernel.symbol);
+            let lacking = || Refusal::KernelNotLowered(kernel.symbol.clone());
             kernels.push((kernel, self.code.id(&kernel.symbol).ok_or_else(lacking)?));
         }
         // A variable may be in any part, and a kernel that was not recognised is in all of them.

@@ -1,4 +1,4 @@
-//! Joins the PTX of a file's parts into one module.
+//! Merges the PTX of a file's parts into one module.
 //!
 //! Variables are defined once, and so is a function whose address is taken. Each part keeps its
 //! own copy of other functions, under a new name, since cicc fits those to their callers.
@@ -8,7 +8,9 @@ use std::ops::Range;
 
 use super::attributes::Attributes;
 use super::bodies::LEFT_OUT;
+use super::refusal::Refusal;
 use crate::cpp::rewrite;
+use crate::cpp::stub::Stub;
 use crate::device::ptx::statements::{CiccModule, Kind, Statement};
 use crate::device::ptx::words::{SUFFIX_DIGITS, is_name_byte, positions_of};
 use crate::sys::digest::Digest;
@@ -24,6 +26,16 @@ const NUMBERED: [&str; 3] = ["$L__", "__local_depot", "prototype_"];
 pub(super) struct Symbols {
     pub kernels: Vec<String>,
     pub variables: Vec<String>,
+}
+
+impl Symbols {
+    /// Those that its host stub registers.
+    pub fn of(stub: Stub) -> Self {
+        Self {
+            kernels: stub.kernels.into_iter().map(|kernel| kernel.symbol).collect(),
+            variables: stub.variables.into_iter().map(|variable| variable.symbol).collect(),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -48,24 +60,24 @@ struct Renaming<'a> {
     functions: BTreeMap<&'a str, String>,
 }
 
-/// One module with every part's kernels. `Err` says why it cannot be done.
+/// One module with every part's kernels.
 pub(super) fn merge(
     parts: &[String],
     whole: &Symbols,
     attributes: &Attributes<'_>,
-) -> Result<String, String> {
+) -> Result<String, Refusal> {
     let mut merged = Merged::default();
     for part in parts {
-        let module = CiccModule::parse(part).ok_or("a part's PTX has an unknown form")?;
+        let module = CiccModule::parse(part).ok_or(Refusal::UnknownForm)?;
         if merged.common.is_empty() {
             merged.common += module.header;
         } else if !merged.common.starts_with(module.header) {
-            return Err("its parts disagree about the target".into());
+            return Err(Refusal::DifferentHeaders);
         }
         let statements = merged.without_other_parts_kernels(module.statements);
         let mut kernels = statements.iter().filter(|statement| statement.kind == Kind::Kernel);
         if let Some(kernel) = kernels.find(|kernel| !attributes.confirm(kernel)) {
-            return Err(format!("a part may lack an attribute of {}", kernel.name));
+            return Err(Refusal::UnconfirmedAttributes(kernel.name.to_owned()));
         }
         merged.add(&statements, whole)?;
     }
@@ -73,7 +85,7 @@ pub(super) fn merge(
     let odd_kernel = merged.kernels.symmetric_difference(&expected).next();
     let lost_variable = whole.variables.iter().find(|name| !merged.definitions.contains_key(*name));
     if let Some(name) = odd_kernel.or(lost_variable) {
-        return Err(format!("its parts and the whole file disagree about {name}"));
+        return Err(Refusal::WholeDisagrees(name.clone()));
     }
     // With nothing to join or drop, the text stays cicc's own.
     if let [only] = parts
@@ -83,7 +95,7 @@ pub(super) fn merge(
     }
     // Which of such arrays share an address depends on their order in the module.
     if merged.alignments.len() > 1 {
-        return Err("its `extern __shared__` arrays differ in alignment".into());
+        return Err(Refusal::DynamicSharedAlignments);
     }
     // Machine code reaches strings through a table, so they must come in the whole file's order.
     merged.strings.sort_by_key(|(first_use, _)| *first_use);
@@ -96,7 +108,7 @@ impl Merged {
         &mut self,
         mut statements: Vec<Statement<'a>>,
     ) -> Vec<Statement<'a>> {
-        // A kernel that the cutter did not recognise is in every part. Its copies were compared
+        // A kernel that `layout.rs` did not recognise is in every part. Its copies were compared
         // as lowered code, and each calls its own part's functions, so any one of them will do.
         statements.retain(|statement| {
             statement.kind != Kind::Kernel
@@ -106,7 +118,7 @@ impl Merged {
         statements
     }
 
-    fn add(&mut self, statements: &[Statement<'_>], whole: &Symbols) -> Result<(), String> {
+    fn add(&mut self, statements: &[Statement<'_>], whole: &Symbols) -> Result<(), Refusal> {
         self.code += NEXT_PART;
         let renaming = Renaming::new(statements, whole);
         for statement in statements {
@@ -117,7 +129,7 @@ impl Merged {
                 self.alignments.insert(number_after(head, ".align ").map(String::from));
             }
             if contains(statement.text, LEFT_OUT) {
-                return Err(format!("a part has {name} without its body"));
+                return Err(Refusal::MissingBody(name.to_owned()));
             } else if is_private {
                 self.code += &text;
             } else if !self.is_new(statement, &renaming)? {
@@ -138,7 +150,7 @@ impl Merged {
         &mut self,
         statement: &Statement<'_>,
         renaming: &Renaming<'_>,
-    ) -> Result<bool, String> {
+    ) -> Result<bool, Refusal> {
         let name = renaming.strings.get(statement.name).map_or(statement.name, String::as_str);
         let text = comparable(&rewrite(statement.text, renaming.string_edits(statement)));
         let known = match statement.kind {
@@ -147,7 +159,7 @@ impl Merged {
         };
         match known.get(name) {
             Some(earlier) if *earlier == text => Ok(false),
-            Some(_) => Err(format!("its parts disagree about {name}")),
+            Some(_) => Err(Refusal::PartsDisagree(name.to_owned())),
             None => {
                 known.insert(name.to_owned(), text);
                 Ok(true)
@@ -292,7 +304,7 @@ mod tests {
         format!(".visible .entry {name}(\n)\n{{\n\t{body}\n}}\n")
     }
 
-    fn merged(parts: &[&[String]], kernels: &[&str]) -> Result<String, String> {
+    fn merged(parts: &[&[String]], kernels: &[&str]) -> Result<String, Refusal> {
         let module =
             |part: &&[String]| format!(".version 9.0\n.address_size 64\n{}", part.concat());
         let kernels = kernels.iter().map(|name| name.to_string()).collect();
@@ -334,7 +346,7 @@ mod tests {
         let text = merged(&[&first, &part("b", "bra $L__BB4_1; // two")], &["a", "b"]).unwrap();
         assert_eq!(text.matches(".func f(").count(), 1);
         let refusal = merged(&[&first, &part("b", "trap;")], &["a", "b"]).unwrap_err();
-        assert_eq!(refusal, "its parts disagree about f");
+        assert_eq!(refusal, Refusal::PartsDisagree("f".into()));
     }
 
     #[test]
@@ -347,7 +359,7 @@ mod tests {
         };
         assert!(merged(&[&part("a", 16), &part("b", 16)], &["a", "b"]).is_ok());
         let refusal = merged(&[&part("a", 16), &part("b", 128)], &["a", "b"]).unwrap_err();
-        assert_eq!(refusal, "its `extern __shared__` arrays differ in alignment");
+        assert_eq!(refusal, Refusal::DynamicSharedAlignments);
     }
 
     #[test]
@@ -362,6 +374,6 @@ mod tests {
     #[test]
     fn the_kernels_must_be_the_whole_files() {
         let refusal = merged(&[&[kernel("a", "ret;")]], &["a", "b"]).unwrap_err();
-        assert_eq!(refusal, "its parts and the whole file disagree about b");
+        assert_eq!(refusal, Refusal::WholeDisagrees("b".into()));
     }
 }

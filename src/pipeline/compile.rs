@@ -114,7 +114,7 @@ impl Compiler<'_> {
             }
             let (compile, remarks) = nvcc.compile(group, module, &instances.code, folder(index))?;
             let graph = if module.options().incremental {
-                parts::graph(compile, &instances.templates())
+                parts::graph(compile, &instances.templates())?
             } else {
                 compile.whole()
             };

@@ -232,7 +232,7 @@ impl Planned<'_> {
 
 fn report_steps(compiled: &Compiled<'_>, report: &mut Report) {
     for (_, module, remarks) in &compiled.remarks {
-        if let Some(reason) = remarks.fallback.clone() {
+        if let Some(reason) = remarks.fallback.as_ref().map(ToString::to_string) {
             report.fallbacks.push(Fallback { source: module.source.display().to_string(), reason });
         }
     }

@@ -240,7 +240,10 @@ impl StepReport {
             }
             Provenance::Ran(reason) => (
                 StepOutcome::Ran,
-                Some(crate::sys::text::join([reason].into_iter().chain(&record.step.note), "; ")),
+                Some(crate::sys::text::join(
+                    [reason].into_iter().chain(&record.step.report.note),
+                    "; ",
+                )),
             ),
         };
         let label = record.step.label.clone();

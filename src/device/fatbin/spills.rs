@@ -26,6 +26,14 @@ pub struct Spill {
     pub loads: u64,
 }
 
+/// Whether the cubin records that ptxas was asked to print its figures.
+pub fn were_printed(cubin: &[u8]) -> bool {
+    let Ok(table) = sections(cubin) else { return false };
+    let note = table.section_by_name(LE, b".note.nv.tkinfo");
+    let text = note.and_then(|(_, note)| note.data(LE, cubin).ok()).unwrap_or_default();
+    text.split(|byte| b" \0".contains(byte)).any(|word| word == b"-v")
+}
+
 /// The functions that spill. `None` if the cubin is damaged.
 pub fn of_cubin(cubin: &[u8]) -> Option<Vec<Spill>> {
     let table = sections(cubin).ok()?;

@@ -2,30 +2,51 @@
 
 use super::Store;
 use crate::engine::reads::Reads;
+use crate::engine::refused::Refused;
 use crate::sys::digest::Digest;
 use crate::sys::text::join;
 
 /// A source that alternates between this many sets of headers still hits.
 const MAX_READ_SETS: usize = 8;
 
+/// The first line of a refused step's record. Another's has its outputs' hashes.
+const REFUSED: &str = "refused";
+
 /// What a step produced.
 #[derive(Clone, Debug)]
 pub(crate) struct Outputs {
-    pub digests: Vec<Digest>,
+    pub digests: Result<Vec<Digest>, Refused>,
     /// What it printed, to be shown again on a hit.
     pub log: String,
+}
+
+impl Outputs {
+    pub fn refused(why: Refused) -> Self {
+        Self { digests: Err(why), log: String::new() }
+    }
+
+    pub fn refusal(&self) -> Option<&Refused> {
+        self.digests.as_ref().err()
+    }
 }
 
 impl Store {
     pub(crate) fn outputs(&self, key: Digest) -> Option<Outputs> {
         let record = self.record(key)?;
-        let (digests, log) = record.split_once('\n')?;
-        let digests = digests.split_whitespace().map(Digest::parse).collect::<Option<_>>()?;
-        Some(Outputs { digests, log: log.to_owned() })
+        let (first_line, rest) = record.split_once('\n')?;
+        if first_line == REFUSED {
+            return Some(Outputs::refused(Refused(rest.to_owned())));
+        }
+        let digests = first_line.split_whitespace().map(Digest::parse).collect::<Option<_>>()?;
+        Some(Outputs { digests: Ok(digests), log: rest.to_owned() })
     }
 
     pub(crate) fn put_outputs(&self, key: Digest, outputs: &Outputs) {
-        self.put_record(key, &format!("{}\n{}", join(&outputs.digests, " "), outputs.log));
+        let record = match &outputs.digests {
+            Ok(digests) => format!("{}\n{}", join(digests, " "), outputs.log),
+            Err(Refused(why)) => format!("{REFUSED}\n{why}"),
+        };
+        self.put_record(key, &record);
     }
 
     /// The sets of files that the command with this key has read before, the latest first.

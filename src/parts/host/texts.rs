@@ -1,54 +1,29 @@
-//! Takes the device code out of the host's texts, checks that, and puts the fatbin back in.
+//! Checks that the host's text lacks only device code, takes the fatbin out, and puts it back in.
 
 use std::collections::BTreeMap;
 
-use super::super::bare::{self, Asking, Bare};
-use super::super::bodies::{self, LEFT_OUT, Space};
-use crate::cpp::{self, items, regions};
+use super::super::bodies::LEFT_OUT;
+use super::super::refusal::Refusal;
+use crate::cpp::{self, regions};
 use crate::sys::text::{after_each, contains, find};
 
 /// How fatbinary's C describes the fatbin to the runtime: a magic number, a version and the data.
 const WRAPPER: &str = "{ 0x466243b1, 1, fatbinData, 0 }";
 const WRAPPER_SECTION: &str = "\".nvFatBinSegment\"";
 
-/// An error for cudafe++, which so refuses the text.
-const UNFIT: &str = "@";
-
-/// The text for the host's front end.
-pub(super) fn for_the_host(preprocessed: &str) -> String {
-    if bare::obstacle(preprocessed, Asking::Any).is_some() {
-        return UNFIT.into();
-    }
-    without_device_bodies(preprocessed)
-}
-
-/// The preprocessed text without the user's lines and the bodies that only a GPU runs.
-pub(super) fn without_device_bodies(preprocessed: &str) -> String {
-    let bare = Bare::new(preprocessed);
-    let tokens = bare.own_tokens();
-    let mut bodies = bodies::all(&bare.text, &tokens, &items::all(&tokens));
-    bodies.retain(|body| body.space == Space::Device && body.can_blank);
-    let blank = bodies::blank();
-    cpp::rewrite(&bare.text, bodies.into_iter().map(|body| (body.range, &blank)).collect())
-}
-
-/// Why the host compiler must not get this output of cudafe++; empty if it may. cudafe++ puts each
-/// body that it hides from the host in an `#if 0`, so every blank must be in one.
-pub(super) fn refusal_of_blanks(host_code: &str) -> &'static str {
-    if host_code.is_empty() {
-        return "the host's front end has an error or a warning, or it needs its source lines";
-    }
+/// cudafe++ puts each body that it hides from the host in an `#if 0`, so every blank must be in one.
+pub(super) fn check_blanks(host_code: &str) -> Result<(), Refusal> {
     let mut rest = host_code.as_bytes();
     while let Some(blank) = find(rest, LEFT_OUT.as_bytes()) {
         let hidden = after_each(&rest[..blank], b"\n#if 0").last();
         if hidden.is_none_or(|since| find(since, b"\n#endif").is_some()) {
-            return "a body that seemed to be device code is the host's";
+            return Err(Refusal::HostBodyBlanked);
         }
         // The next blank may be in the same `#if 0`.
         rest = &rest[blank..];
         rest = &rest[find(rest, b"\n#endif").unwrap_or(rest.len())..];
     }
-    ""
+    Ok(())
 }
 
 /// The stub without its lines, its temporaries' numbers and the fatbin's data.
@@ -90,20 +65,11 @@ fn wrapper() -> String {
     )
 }
 
-/// Why the fatbin in fatbinary's C cannot be added to `assembly`; empty if it can.
-pub(super) fn refusal_of_fatbin(assembly: &str, fatbin: &str) -> &'static str {
-    if assembly.is_empty() {
-        return "the host compiler has an error or a warning";
-    }
-    let is_known = contains(fatbin, WRAPPER) && contains(fatbin, WRAPPER_SECTION);
-    if !is_known || asm_statement(fatbin).is_none() {
-        return "fatbinary writes C of an unknown form";
-    }
-    ""
-}
-
-/// The assembly in fatbinary's C, which has a string for each line.
+/// The assembly in fatbinary's C, which has a string for each line. `None` for C of another form.
 pub(super) fn fatbin_assembly(fatbin: &str) -> Option<String> {
+    if !contains(fatbin, WRAPPER) || !contains(fatbin, WRAPPER_SECTION) {
+        return None;
+    }
     let mut rest = asm_statement(fatbin)?;
     let mut assembly = String::with_capacity(rest.len());
     while let Some(end) = find(rest.as_bytes(), b"\\n\"") {
@@ -128,26 +94,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_an_edit_to_host_code_changes_the_hosts_text() {
-        let source = "# 1 \"k.cu\"\n__attribute__((device)) int f() { one; }\n\
-            struct S { __attribute__((device)) S() { two; } void g() { three; } };\n\
-            __attribute__((host)) __attribute__((device)) int h() { four; }\n\
-            __attribute__((global)) void k() { five; }\n";
-        let changes = |word: &str| {
-            without_device_bodies(&source.replace(word, "new;\nlines"))
-                != without_device_bodies(source)
-        };
-        assert_eq!(
-            ["one", "two", "three", "four", "five"].map(changes),
-            [false, false, true, true, false]
-        );
-    }
-
-    #[test]
     fn a_blank_that_the_host_compiler_would_see_is_refused() {
-        let is_accepted = |text: &str| refusal_of_blanks(&text.replace('@', LEFT_OUT)).is_empty();
+        let is_accepted = |text: &str| check_blanks(&text.replace('@', LEFT_OUT)).is_ok();
         assert!(is_accepted("f\n#if 0\n@ @\n#endif\ng\n#if 0\n@\n#endif\n"));
-        for text in ["", "@", "f\n#if 0\n#endif\n@", "f\n#if 0\n@\n#endif\n@\n#if 0\n#endif"] {
+        for text in ["@", "f\n#if 0\n#endif\n@", "f\n#if 0\n@\n#endif\n@\n#if 0\n#endif"] {
             assert!(!is_accepted(text), "{text}");
         }
     }
@@ -162,8 +112,7 @@ mod tests {
     fn the_fatbins_strings_become_assembly() {
         let text = "x\nasm(\n\".section .s, \\\"a\\\"\\n\"\n\"fatbinData:\\n\"\n\".quad 1\\n\"\n\".text\\n\");";
         let expected = ".section .s, \"a\"\nfatbinData:\n.quad 1\n.text\n";
-        assert_eq!(fatbin_assembly(text).as_deref(), Some(expected));
-        assert!(!refusal_of_fatbin("ret", text).is_empty());
-        assert!(refusal_of_fatbin("ret", &format!("{text}{}", wrapper())).is_empty());
+        assert_eq!(fatbin_assembly(&format!("{text}{}", wrapper())).as_deref(), Some(expected));
+        assert_eq!(fatbin_assembly(text), None);
     }
 }

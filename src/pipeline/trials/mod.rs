@@ -14,7 +14,8 @@ pub(super) use self::own_targets::{image_for, own_target};
 use super::verified::Verified;
 use crate::arch::{Arch, Gpu};
 use crate::cpp::regions::Regions;
-use crate::engine::graph::{Folder, Graph, Task};
+use crate::engine::graph::Graph;
+use crate::engine::task::Task;
 use crate::engine::{Engine, StepRecord};
 use crate::error::{IoContext, Result};
 use crate::introspect::{self, Instances};
@@ -107,7 +108,7 @@ impl Trials<'_, '_> {
             let mut graph = Graph::new(folder.to_owned(), OWN_TEXT);
             let job = Job { group, module, product: Product::Ptx(arch) };
             let (step, template) = introspect::preprocess(nvcc, &job, arch, PREPROCESSED, &graph)?;
-            graph.steps.extend([step, template.task(KeepOwnText, None)]);
+            graph.steps.extend([step, template.task(keep_own_text(), None)]);
             Ok(graph)
         })?;
         Ok(texts.iter().map(|text| String::from_utf8_lossy(text).into_owned()).collect())
@@ -148,29 +149,13 @@ impl Trials<'_, '_> {
     }
 }
 
-#[derive(Debug)]
-struct KeepOwnText;
-
-impl Task for KeepOwnText {
-    fn name(&self) -> &'static str {
-        "keep-own-text"
-    }
-
-    fn inputs(&self) -> Vec<String> {
-        vec![PREPROCESSED.into()]
-    }
-
-    fn outputs(&self) -> Vec<String> {
-        vec![OWN_TEXT.into()]
-    }
-
-    fn run(&self, folder: &Folder) -> Result<String> {
-        let bytes = folder.read(PREPROCESSED)?;
+fn keep_own_text() -> Task {
+    Task::new("keep-own-text", [PREPROCESSED.into()], [OWN_TEXT.into()], |files| {
+        let bytes = files.read(0)?;
         let text = String::from_utf8_lossy(&bytes);
         let own = Regions::new(&text).own.into_iter().map(|range| &text[range]);
-        folder.write(OWN_TEXT, String::from_iter(own))?;
-        Ok(String::new())
-    }
+        files.write(0, String::from_iter(own))
+    })
 }
 
 /// Each stretch of `text` that has `word` in it, from the `;`, `{` or `}` before it through the next.
