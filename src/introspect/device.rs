@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use super::constants;
 use super::describe::Describer;
-use super::entries::Entry;
 use super::front_end::{Depth, FrontEnd, Registered};
 use super::instances::Declared;
 use super::lowered::Lowered;
 use super::members::{self, Spelling};
 use super::source::SourceText;
+use crate::device::ptx::Entry;
 use crate::device::symbol::{self, parts, readable};
 use crate::error::Result;
 use crate::interface::{Bindable, Interface, Kernel, Signature, Variable};

@@ -7,7 +7,6 @@ use std::process::Command;
 use std::sync::Arc;
 
 use super::describe::Describer;
-use super::entries::{self, Entry};
 use super::lowered::Lowered;
 use super::messages::{MARKER, blamed_lines, is_refusal};
 use super::question::{self, Answer, Answers, Question};
@@ -15,6 +14,7 @@ use super::source::SourceText;
 use crate::arch::Arch;
 use crate::cpp::stub;
 use crate::cpp::tokens::{self, Token, spelled};
+use crate::device::ptx::{self, Entry};
 use crate::device::symbol::stable;
 use crate::error::{Error, IoContext, Result};
 use crate::interface::Interface;
@@ -63,7 +63,8 @@ pub(super) struct Registered {
     pub variables: BTreeMap<String, stub::Variable>,
     /// These give names to some of the parameters' types.
     pub typedefs: Vec<String>,
-    /// The same kernels in the PTX; empty if none was made.
+    /// The same kernels in the PTX; empty if none was made. The front end and the code generator lay
+    /// some structs out differently, so each checks the other.
     pub entries: BTreeMap<String, Entry>,
 }
 
@@ -177,7 +178,8 @@ impl FrontEnd<'_> {
         self.lowered.read(&self.output("source.cudafe1.gpu")?, &self.source.regions.system);
         let mut registered = Registered::from_stub(&self.output("source.cudafe1.stub.c")?);
         if depth == Depth::Ptx {
-            registered.entries = entries::all(&self.output("source.ptx")?);
+            let entries = ptx::entries(self.output("source.ptx")?.as_bytes()).into_iter();
+            registered.entries = entries.map(|(symbol, entry)| (stable(&symbol), entry)).collect();
         }
         Ok(Ok(registered))
     }

@@ -17,7 +17,6 @@ mod constants;
 mod cuda;
 mod describe;
 mod device;
-mod entries;
 mod enumerators;
 mod epilogue;
 mod facts;

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use super::entries::Entry;
+use crate::device::ptx::Entry;
 use crate::device::symbol::{self, Instance};
 use crate::sys::text::join;
 
@@ -88,7 +88,7 @@ pub(super) fn answer(symbol: &str, entry: Option<&Entry>) -> Option<(u64, Answer
     let (&id, numbers) = numbers.split_first()?;
     let answer = match template {
         "gpu_build_numbers" => Answer::Numbers(numbers.to_vec()),
-        "gpu_build_stride" => Answer::Numbers(vec![entry?.stride?]),
+        "gpu_build_stride" => Answer::Numbers(vec![entry?.first_offset?]),
         // The type is the last argument. The suffix is the kernel's signature, `void (T *)`.
         "gpu_build_name" => Answer::Name(symbol::of_type(rest.strip_suffix("EvPT0_")?)),
         _ => return None,

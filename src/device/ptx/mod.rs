@@ -18,6 +18,6 @@ mod tests;
 mod walk;
 pub mod words;
 
-pub use entries::{entries, kernels};
+pub use entries::{Entry, entries, kernels};
 pub use file::{header, is_whole};
 pub use walk::{Event, Variable, Visibility, walk};

@@ -8,7 +8,7 @@ fn describe(text: &str) -> String {
     let header = header(bytes).map(|(version, target)| format!("{version} for {target}"));
     let mut lines = vec![format!("header: {header:?}"), format!("whole: {}", is_whole(bytes))];
     for (name, entry) in entries(bytes) {
-        lines.push(format!("kernel {name} {:?}, local: {}", entry.parameters(), entry.is_local));
+        lines.push(format!("kernel {name} {:?}, local: {}", entry.parameters, entry.is_local));
     }
     let mut length = 0;
     walk(bytes, |event| match event {
@@ -35,6 +35,15 @@ fn describe(text: &str) -> String {
 #[test]
 fn cases() {
     check_cases("ptx", describe);
+}
+
+#[test]
+fn a_kernel_has_its_own_parameters_and_offset() {
+    let text = b".entry none()\n{\n\tret;\n}\n\
+        .visible .entry k(\n\t.param .align 4 .b8 k_param_0[24],\n\t.param .u8 k_param_1,\n\
+        \t.param .u64 .ptr .align 1 k_param_2\n)\n{\n\tadd.s64 \t%rd4, %rd1, 40;\n}\n";
+    let found = entries(text).into_values().map(|entry| (entry.parameters, entry.first_offset));
+    assert_eq!(Vec::from_iter(found), [(vec![24, 1, 8], Some(40)), (Vec::new(), None)]);
 }
 
 #[test]

@@ -5,10 +5,7 @@ use gpu_build::fuzzing::ptx::{self, Event, statements::CiccModule};
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     ptx::header(bytes);
     ptx::is_whole(bytes);
-    for (name, entry) in ptx::entries(bytes) {
-        assert!(!name.is_empty());
-        entry.parameters();
-    }
+    assert!(!ptx::entries(bytes).contains_key(""));
     ptx::walk(bytes, |event| {
         if let Event::Line { code, .. } = event {
             assert!(!code.is_empty() && !code.contains(&b'\n'));
@@ -23,5 +20,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         rest = rest.strip_prefix(statement.text).expect("statements follow each other");
         assert!(statement.text[statement.name_position()..].starts_with(statement.name));
         statement.uses("k");
+        statement.directives();
+        statement.inner_directives();
     }
 });

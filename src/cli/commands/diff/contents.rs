@@ -60,11 +60,11 @@ impl Contents {
         // A program also holds the inputs of its device link, which no GPU runs as they are.
         let is_linked = input.inventory.modules.iter().any(|module| !module.relocatable);
         for (index, module) in input.inventory.modules.iter_mut().enumerate() {
-            let mut origin = Origin { module: index, member: module.member.clone() };
+            let mut owner = Owner { module: index, member: module.member.clone() };
             // `k.sm_80.cubin` and `k.sm_90.cubin` count as one module, `k`.
             if let Some(stem) = stem_of_lone_file(module) {
-                origin.module = *numbers_of_lone_files.entry(stem.clone()).or_insert(index);
-                origin.member = Some(stem);
+                owner.module = *numbers_of_lone_files.entry(stem.clone()).or_insert(index);
+                owner.member = Some(stem);
             }
             let mut own: BTreeMap<String, Kernel> = BTreeMap::new();
             for image in module.images.iter_mut().filter(|image| image.kind != ImageKind::Lto) {
@@ -78,7 +78,7 @@ impl Contents {
                     }
                     let kernel = own
                         .entry(name)
-                        .or_insert_with_key(|name| Kernel::new(name, code.info.is_local, &origin));
+                        .or_insert_with_key(|name| Kernel::new(name, code.info.is_local, &owner));
                     kernel.images.insert(code.target, code);
                 }
             }
@@ -99,7 +99,7 @@ impl Contents {
 }
 
 /// The module that a kernel counts as part of.
-struct Origin {
+struct Owner {
     module: usize,
     member: Option<String>,
 }
@@ -176,12 +176,12 @@ fn source_in(symbol: &str) -> Option<&str> {
 
 impl Kernel {
     /// It has no images yet.
-    fn new(symbol: &str, is_local: bool, origin: &Origin) -> Self {
+    fn new(symbol: &str, is_local: bool, owner: &Owner) -> Self {
         let source = source_in(symbol).map(String::from);
         Self {
             symbol: stable(symbol),
-            module: origin.module,
-            member: origin.member.clone(),
+            module: owner.module,
+            member: owner.member.clone(),
             is_internal: is_local || source.is_some(),
             source,
             images: BTreeMap::new(),
@@ -212,15 +212,11 @@ impl Code {
 
 /// All that PTX tells of its kernels: their linkage and their parameters.
 fn ptx_kernels(text: &[u8]) -> Vec<KernelInfo> {
-    let mut kernels = Vec::new();
-    for (name, entry) in ptx::entries(text) {
-        let parameters = entry.parameters();
-        kernels.push(KernelInfo {
-            name,
-            parameters,
-            is_local: entry.is_local,
-            ..Default::default()
-        });
-    }
-    kernels
+    let info = |(name, ptx::Entry { parameters, is_local, .. })| KernelInfo {
+        name,
+        parameters,
+        is_local,
+        ..Default::default()
+    };
+    ptx::entries(text).into_iter().map(info).collect()
 }
