@@ -125,37 +125,38 @@ fn a_broken_launcher_does_not_stop_the_build() {
 }
 
 #[test]
-fn line_tables_name_this_checkout_and_debug_code_comes_only_on_request() {
+fn line_tables_name_this_checkout() {
     let cache = Sandbox::new("lineinfo-cache");
     for name in ["lineinfo-a", "lineinfo-b"] {
         let sandbox = Sandbox::new(name);
-        sandbox
-            .set("GPU_BUILD_CACHE", &cache.dir)
-            .package("archs = \"80\"", "fn main() {}")
-            .write("src/k.cu", K)
-            .build()
-            .ok();
-        assert!(!sandbox.unpacked(&sandbox.exe()).contains(".debug_line"));
-        sandbox.cli(&["--lineinfo"]).ok();
-        let text = sandbox.unpacked(&sandbox.exe());
+        sandbox.set("GPU_BUILD_CACHE", &cache.dir).write("src/k.cu", K);
+        sandbox.compile("80", &["src/k.cu", "--lineinfo"]).ok();
+        let text = sandbox.unpacked("out/k.fatbin");
         assert!(
             text.contains(&format!("{name}/project/src/k.cu")) && !text.contains("sm_80, debug")
         );
     }
-    cache
-        .package("archs = \"80\"\ndevice-debug = true", "fn main() {}")
-        .write("src/k.cu", K)
-        .build()
-        .ok();
-    assert!(cache.unpacked(&cache.exe()).contains("sm_80, debug"));
+}
+
+#[test]
+fn debug_code_and_quicker_compiles_come_only_on_request() {
+    let sandbox = Sandbox::new("on-request");
     // ptxas records its own options in the cubin.
-    for (setting, recorded) in
-        [("fast-compile = \"max\"", "-Ofc max"), ("split-compile = 2", "-split-compile 2")]
-    {
-        assert!(!cache.unpacked(&cache.exe()).contains(recorded));
-        cache.package(&format!("archs = \"80\"\n{setting}"), "fn main() {}").build().ok();
-        assert!(cache.unpacked(&cache.exe()).contains(recorded), "{setting}");
-    }
+    let signs = [".debug_line", "sm_80, debug", "-Ofc max", "-split-compile 2"];
+    let found = || {
+        let text = sandbox.unpacked(&sandbox.exe());
+        signs.map(|sign| text.contains(sign))
+    };
+    sandbox.package("archs = \"80\"", "fn main() {}").write("src/k.cu", K).build().ok();
+    assert_eq!(found(), [false; 4]);
+    sandbox.cli(&["--lineinfo"]).ok();
+    assert_eq!(found(), [true, false, false, false]);
+    let settings = ["device-debug = true", "fast-compile = \"max\"", "split-compile = 2"];
+    let group =
+        |(index, setting)| format!("[kernels.g{index}]\nsources = \"src/k.cu\"\n{setting}\n");
+    let groups = String::from_iter(settings.into_iter().enumerate().map(group));
+    sandbox.package(&format!("archs = \"80\"\n{groups}"), "fn main() {}").build().ok();
+    assert_eq!(found(), [true; 4]);
 }
 
 #[test]

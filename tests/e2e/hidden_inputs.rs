@@ -19,10 +19,9 @@ fn a_probe_is_seen_however_it_is_spelled() {
         ("#if __has_include /**/ (\"opt.h\")", "-w"),
         ("#define CAT(a, b) a##b\n#if CAT(__has_, include)(\"opt.h\")", "-w"),
     ] {
-        sandbox.write(
-            "k.cu",
-            format!("{condition}\n#define V 1200\n#else\n#define V 1100\n#endif\n{USE}"),
-        );
+        // With one line number, all spellings share the steps after the preprocessor.
+        let rest = format!("#define V 1200\n#else\n#define V 1100\n#endif\n#line 100\n{USE}");
+        sandbox.write("k.cu", format!("{condition}\n{rest}"));
         sandbox.compile("80", &["k.cu", "--", flag]).ok();
         sandbox.write("opt.h", "").compile("80", &["k.cu", "--", flag]).ok();
         assert!(holds(&sandbox, "out/k.fatbin", 1200), "{condition}");
@@ -76,22 +75,27 @@ fn files_that_flags_and_variables_name_are_inputs() {
     sandbox.write("k.cu", K).write("outer", "--options-file v@1/o.txt");
     for flag in ["-Xptxas=--options-file=v@1/o.txt", "-Xptxas=-optf,outer"] {
         let fatbins = ["-O3", "-O0"].map(|level| {
-            sandbox.write("v@1/o.txt", level).compile("80", &["k.cu", "--", flag]).ok();
+            let built = sandbox.write("v@1/o.txt", level).compile("80", &["k.cu", "--", flag]);
+            assert_eq!(built.ran("ptxas"), ["k.cu sm_80"]);
             sandbox.read("out/k.fatbin")
         });
         assert!(fatbins[0] != fatbins[1], "{flag}");
     }
     sandbox.write("user.cu", "extern __device__ int f();\n__global__ void k(int *p) { *p = f(); }");
-    for (round, link) in ["out/libf.a", "-L out -lf"].into_iter().enumerate() {
-        let fatbins = [0, 1].map(|value| {
-            sandbox.write("f.cu", format!("__device__ int f() {{ return 1{round}{value}; }}"));
-            let library = ["f.cu", "--output", "static-lib", "--rdc", "--name", "f"];
-            sandbox.unset("NVCC_APPEND_FLAGS").compile("80", &library).ok();
-            let flags = if round == 0 { format!("-Xnvlink={link}") } else { link.into() };
-            sandbox.set("NVCC_APPEND_FLAGS", flags).compile("80", &["user.cu", "--rdc"]).ok();
+    let links: [(&str, &[&str]); 3] =
+        [("-Xnvlink=out/libf.a", &[]), ("-L out -lf", &[]), ("", &["--", "-Lout", "-lf"])];
+    let [first, second] = [1001, 1002].map(|value| {
+        sandbox.write("f.cu", format!("__device__ int f() {{ return {value}; }}"));
+        let library = ["f.cu", "--output", "static-lib", "--rdc", "--name", "f"];
+        sandbox.unset("NVCC_APPEND_FLAGS").compile("80", &library).ok();
+        links.map(|(variable, flags)| {
+            sandbox.set("NVCC_APPEND_FLAGS", variable);
+            sandbox.compile("80", &[&["user.cu", "--rdc"], flags].concat()).ok();
             sandbox.read("out/kernels.fatbin")
-        });
-        assert!(fatbins[0] != fatbins[1], "{link}");
+        })
+    });
+    for (index, link) in links.iter().enumerate() {
+        assert!(first[index] != second[index], "{link:?}");
     }
 }
 

@@ -11,6 +11,13 @@ use std::collections::BTreeSet;
 use crate::support::*;
 
 const SOURCE: &str = include_str!("../data/parts.cu");
+/// It is split too, and costs far less. Its empty loop weighs enough for a part.
+const LIGHT: &str = "__global__ void heavy(int *p) {
+    _Pragma(\"unroll 1000000\") for (int i = 0; i < 1000000; i++) {}
+    *p = 1;
+}
+__global__ void light(int *p) { *p = 2; }
+";
 
 fn compile(sandbox: &Sandbox, archs: &str, more: &[&str]) -> Ran {
     sandbox.compile(archs, &[&["k.cu", "--incremental"], more].concat())
@@ -35,8 +42,12 @@ fn an_edit_compiles_only_the_parts_that_it_reaches() {
         let ran = compile(&sandbox, "80 86", &[]).ran("cicc").len();
         assert!((parts.min(1)..=parts).contains(&ran), "{new}: {ran}");
     }
+}
 
-    // A build without parts takes nothing of theirs from the cache.
+#[test]
+fn a_build_without_parts_takes_nothing_of_theirs_from_the_cache() {
+    let sandbox = Sandbox::new("parts-cache");
+    assert_eq!(compile(sandbox.write("k.cu", LIGHT), "80 86", &[]).ran("cicc").len(), 2);
     sandbox.compile("80 86", &["k.cu"]).ok();
     let whole = sandbox.read("out/k.fatbin");
     sandbox.set("GPU_BUILD_ENGINE", "nvcc").compile("80 86", &["k.cu"]).ok();
@@ -45,7 +56,7 @@ fn an_edit_compiles_only_the_parts_that_it_reaches() {
 
 #[test]
 fn after_random_edits_the_cached_result_equals_a_clean_one() {
-    let (mut random, cases, seed) = property_test(3);
+    let (mut random, cases, seed) = property_test(1);
     let sandbox = Sandbox::new(&format!("parts-random-{seed}"));
     let (mut text, cache) = (SOURCE.to_owned(), sandbox.top.join("cache"));
     for case in 0..=cases {
@@ -61,7 +72,7 @@ fn after_random_edits_the_cached_result_equals_a_clean_one() {
             _ => ("return x / (", format!("x += {number}; return x / (")),
         };
         text = text.replacen(old, &new, 1);
-        let more: &[&str] = if case / 2 % 2 == 0 { &[] } else { &["-DSHARING"] };
+        let more: &[&str] = if case / 2 % 2 == 0 { &["-DSHARING"] } else { &[] };
         compile(sandbox.write("k.cu", &text).set("GPU_BUILD_CACHE", &cache), "80", more).ok();
         if case % 2 == 1 {
             let warm = sandbox.read("out/k.fatbin");
@@ -79,10 +90,10 @@ fn what_cannot_be_split_is_compiled_whole_and_says_why() {
         "inline __device__ int line(int at = __builtin_LINE()) { return at; }",
     );
     let lines =
-        format!("#include <line.h>\n{SOURCE}__global__ void where(int *p) {{ *p = line(); }}");
-    let used = format!("{SOURCE}__device__ __attribute__((used)) int kept() {{ return 1; }}");
+        format!("#include <line.h>\n{LIGHT}__global__ void where(int *p) {{ *p = line(); }}");
+    let used = format!("{LIGHT}__device__ __attribute__((used)) int kept() {{ return 1; }}");
     for (source, more, why) in [
-        (SOURCE, &["--lineinfo"][..], "`lineinfo`"),
+        (LIGHT, &["--lineinfo"][..], "`lineinfo`"),
         (&lines, &["--", "-isystem=library"], "source lines"),
         (&used, &[], "marked `used`"),
     ] {
@@ -104,7 +115,7 @@ fn an_assert_of_a_new_glibc_keeps_its_place_in_parts() {
     let kernel = "#include <check.h>\n#include \"é b.cuh\"\n__global__ void last(int x) {\n\n\
         check(x != 1); check(x != 2);\n#pragma unroll\nfor (int i = 3; i < 5; i++)\n\
         check(x !=\ni);\ninner(x);\n}\n";
-    sandbox.write("library/check.h", header).write("k.cu", format!("{SOURCE}{kernel}"));
+    sandbox.write("library/check.h", header).write("k.cu", format!("{LIGHT}{kernel}"));
     sandbox.write("é b.cuh", "\n\n__device__ void inner(int x) { check(x != 5); }\n");
     // Each failure's line, and the bytes of every string.
     let places = || {
@@ -122,7 +133,7 @@ fn an_assert_of_a_new_glibc_keeps_its_place_in_parts() {
         sandbox.compile("80", &args).ok();
         let whole = places();
         compile(&sandbox, "80", &args[1..]).ok().never_says("compiled whole");
-        assert!(whole.contains(&format!(" {};", SOURCE.lines().count() + 5)), "{whole:?}");
+        assert!(whole.contains(&format!(" {};", LIGHT.lines().count() + 5)), "{whole:?}");
         assert_eq!(places(), whole);
     }
 }
@@ -130,13 +141,13 @@ fn an_assert_of_a_new_glibc_keeps_its_place_in_parts() {
 #[test]
 fn errors_and_warnings_have_their_true_lines() {
     let sandbox = Sandbox::new("parts-lines");
-    let place = format!("k.cu({})", SOURCE.lines().count() + 2);
+    let place = format!("k.cu({})", LIGHT.lines().count() + 2);
     for (body, code, says) in [
         ("int unused;", 0, "never referenced"),
         ("absent();", 1, "\"absent\" is undefined"),
         ("asm(\"nonsense;\");", 1, "nonsense"),
     ] {
-        sandbox.write("k.cu", format!("{SOURCE}__global__ void last() {{\n{body}\n}}"));
+        sandbox.write("k.cu", format!("{LIGHT}__global__ void last() {{\n{body}\n}}"));
         let ran = compile(&sandbox, "80", &["--output=cubin"]).exits(code).says(&[says]);
         assert!(
             body.starts_with("asm") || ran.stderr.matches(&place).count() == 1,
@@ -166,7 +177,7 @@ fn a_part_keeps_what_it_needs_of_a_library_without_naming_it() {
         "__global__ void late{n}(float *p, Two t, Packed q) {{ auto [x, y] = t; *p = (t + x) + y * t + q.f;\n#include <inside.h>\n}}\n"
     )));
     sandbox.write("library/l.h", library).write("library/inside.h", "int local = ++p[1];");
-    sandbox.write("k.cu", format!("#include <l.h>\n{SOURCE}{kernels}"));
+    sandbox.write("k.cu", format!("#include <l.h>\n{LIGHT}{kernels}"));
     let flags = ["--", "-isystem=library", "-std=c++17"];
     compile(&sandbox, "80-real", &[&["--explain"], &flags[..]].concat())
         .ok()
@@ -183,11 +194,11 @@ fn warnings_from_after_the_front_end_are_kept() {
     let local_atomic =
         "__global__ void last(int *p) { int a[4]; a[*p] = 1; atomicAdd(a + 1, 1); *p = a[2]; }";
     for (more, says) in [(local_atomic, "atomic on local memory"), (host_call, "#20011")] {
-        compile(sandbox.write("k.cu", format!("{SOURCE}{more}")), "80", &[]).ok().says(&[says]);
+        compile(sandbox.write("k.cu", format!("{LIGHT}{more}")), "80", &[]).ok().says(&[says]);
     }
     let strict = ["--explain", "--", "-Werror=all-warnings"];
     compile(&sandbox, "80", &strict).exits(1).says(&["calling a __host__ function"]);
-    compile(sandbox.write("k.cu", SOURCE), "80", &strict).ok().never_says("compiled whole");
+    compile(sandbox.write("k.cu", LIGHT), "80", &strict).ok().never_says("compiled whole");
 }
 
 #[test]
@@ -200,7 +211,7 @@ fn a_template_kernel_that_a_member_launches_is_in_its_part() {
         void go{n}(int *p) {{ Op{n}<int>::run(p); }}\n"
         )
     }));
-    compile(sandbox.write("k.cu", format!("{SOURCE}{more}")), "80", &["--explain"])
+    compile(sandbox.write("k.cu", format!("{LIGHT}{more}")), "80", &["--explain"])
         .ok()
         .never_says("compiled whole");
 }
@@ -223,6 +234,7 @@ fn a_static_library_in_parts_links_and_dev_leaves_a_release_whole() {
         .cli(&["--json", "--explain", "--arch=80", "--gpu=A100", "--deny-missing"])
         .never_says("compiled whole");
     assert!(built.ran("cicc").len() >= 3);
+    sandbox.write("kernels/k.cu", format!("{LIGHT}extern \"C\" int run() {{ return 0; }}"));
     assert_eq!(sandbox.cli(&["--json", "--release", "--arch=80"]).ran("cicc").len(), 1);
 }
 

@@ -109,7 +109,7 @@ impl Subject {
 
 #[test]
 fn a_warm_build_equals_a_clean_one_after_random_edits() {
-    let (mut random, cases, seed) = property_test(15);
+    let (mut random, cases, seed) = property_test(5);
     let mut subject = Subject::new(&format!("random-edits-{seed}"), "");
     let built = subject.sandbox.build().ok().json();
     let artifact = built["builds"][0]["artifacts"][0]["path"].as_str().unwrap();

@@ -88,7 +88,8 @@ fn edits_to_settings_rebuild_what_they_affect() {
 #[test]
 fn files_that_did_not_exist_are_noticed_without_endless_rebuilds() {
     let sandbox = Sandbox::new("stale-absent");
-    // The package's folder holds the target folder, so Cargo cannot be asked to watch it.
+    // The package's folder holds the target folder and the cache, so Cargo cannot be asked to watch it.
+    sandbox.set("GPU_BUILD_CACHE", sandbox.path("cache"));
     sandbox
         .own_target_folder()
         .package("archs = \"80\"\ninclude = [\".\", \"lib\"]", "fn main() {}")
@@ -110,9 +111,9 @@ fn files_that_did_not_exist_are_noticed_without_endless_rebuilds() {
 }
 
 #[test]
-fn after_any_sequence_of_edits_the_cached_result_is_that_of_a_clean_build() {
-    let mut random = fastrand::Rng::with_seed(20261225);
-    let sandbox = Sandbox::new("random-edits");
+fn after_random_edits_the_cached_result_is_that_of_a_clean_build() {
+    let (mut random, cases, seed) = property_test(9);
+    let sandbox = Sandbox::new(&format!("stale-random-{seed}"));
     let source = |n: u32| {
         format!(
             "#include \"value.h\"\n#if __has_include(\"optional.h\")\n#define MORE 64\n#else\n#define MORE 0\n#endif\n\
@@ -130,7 +131,7 @@ fn after_any_sequence_of_edits_the_cached_result_is_that_of_a_clean_build() {
             sandbox.write(file, text);
         }
     };
-    let mut kinds: Vec<u32> = (0..27).map(|n| n % 9).collect();
+    let mut kinds = Vec::from_iter((0..cases).map(|n| n % 9));
     random.shuffle(&mut kinds);
     for (round, kind) in kinds.into_iter().enumerate() {
         // Few values, so that earlier states come back and must be hits of the right entry.
@@ -180,7 +181,7 @@ fn after_any_sequence_of_edits_the_cached_result_is_that_of_a_clean_build() {
         Ran::of(clean).ok();
         assert!(
             sandbox.read("cached/k.fatbin") == sandbox.read("clean/k.fatbin"),
-            "round {round}, edit {kind}"
+            "seed {seed}, round {round}, edit {kind}"
         );
     }
 }
@@ -203,29 +204,16 @@ fn a_file_edited_while_it_is_read_is_not_cached_under_the_new_text() {
 }
 
 #[test]
-fn a_file_that_a_flag_names_and_the_clock_are_inputs_too() {
-    let sandbox = Sandbox::new("flag-files");
-    sandbox.write("k.cu", K).write("clock.cu", format!("const char *built = __TIME__;\n{K}"));
-    let fatbins = ["-O1", "-O0"].map(|level| {
-        let ran = sandbox
-            .write("options", level)
-            .compile("80", &["k.cu", "--", "-Xptxas=--options-file=options"]);
-        assert_eq!(ran.ran("ptxas"), ["k.cu sm_80"]);
-        assert_eq!(sandbox.compile("80", &["clock.cu"]).ran("preprocess"), ["clock.cu compute_80"]);
-        sandbox.read("out/k.fatbin")
-    });
-    assert!(fatbins[0] != fatbins[1]);
-}
-
-#[test]
 fn a_header_in_the_compilers_own_folder_gets_no_more_trust() {
     let sandbox = Sandbox::new("system-headers");
     let sdk = sandbox.path("sdk").display().to_string();
     let compiler = sandbox.script("g++", &format!("exec g++ -idirafter {sdk} \"$@\""));
-    sandbox
-        .set("CXX", compiler)
-        .write("k.cu", format!("#include <sdk.h>\n#include <cub/block/block_reduce.cuh>\n{K}"));
-    for (header, reruns) in [("", 0), ("#define H \"h.h\"\n#if __has_include(H)\n#endif", 1)] {
+    sandbox.set("CXX", compiler).write("k.cu", format!("#include <sdk.h>\n{K}"));
+    for (header, reruns) in [
+        ("#include <cub/block/block_reduce.cuh>", 0),
+        ("#define H \"h.h\"\n#if __has_include(H)\n#endif", 1),
+        ("const char *built = __TIME__;", 1),
+    ] {
         sandbox.write("sdk/sdk.h", header).compile("80", &["k.cu"]).ok();
         assert_eq!(sandbox.compile("80", &["k.cu"]).ran("preprocess").len(), reruns);
     }
@@ -262,28 +250,8 @@ fn inputs_that_a_plain_depfile_misses() {
     holds(&outside, "1400");
 
     sandbox.write("blob.cu", r#"asm(".pushsection .rodata; .incbin \"blob\"; .popsection");"#);
-    sandbox.write(
-        "user.cu",
-        "extern __device__ int f();\nextern \"C\" __global__ void k(int *p) { *p = f(); }",
-    );
-    let results = ["1001", "1002"].map(|value| {
-        sandbox
-            .write("blob", format!("blob-{value}"))
-            .compile("80", &["blob.cu", "--output", "static-lib"])
-            .ok();
-        assert!(sandbox.text("out/libkernels.a").contains(&format!("blob-{value}")));
-        sandbox.write("f.cu", format!("__device__ int f() {{ return {value}; }}"));
-        sandbox.compile("80", &["f.cu", "--output", "static-lib", "--rdc", "--name", "f"]).ok();
-        sandbox.compile("80", &["user.cu", "--rdc", "--", "-Lout", "-lf"]).ok();
-        sandbox.read("out/kernels.fatbin")
-    });
-    assert!(results[0] != results[1]);
-}
-
-#[test]
-fn a_cache_beside_the_sources_causes_no_endless_rebuild() {
-    let sandbox = Sandbox::new("cache-inside");
-    sandbox.package("archs = \"80\"\ninclude = \".\"", "fn main() {}").write("src/k.cu", K);
-    sandbox.set("GPU_BUILD_CACHE", sandbox.path("cache")).build().ok();
-    assert!(sandbox.build().is_fresh());
+    for value in ["blob-1001", "blob-1002"] {
+        sandbox.write("blob", value).compile("80", &["blob.cu", "--output", "static-lib"]).ok();
+        assert!(sandbox.text("out/libkernels.a").contains(value));
+    }
 }

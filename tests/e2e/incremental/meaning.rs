@@ -30,23 +30,18 @@ fn assert_same_code(sandbox: &Sandbox) {
 }
 
 #[test]
-fn what_the_cutter_misreads_is_compiled_whole() {
+fn what_parts_would_get_wrong_is_compiled_whole() {
     let sandbox = Sandbox::new("parts-traps");
+    let mut harmless = Vec::new();
     for trap in TRAPS {
+        let Expect::Whole(reason) = trap.expect else {
+            harmless.push(trap);
+            continue;
+        };
         let why = compile_both_ways(&sandbox, &compose(&[trap], 6, || true), "80-real");
-        match trap.expect {
-            Expect::Whole(reason) => {
-                assert!(
-                    why.as_ref().is_some_and(|why| why.contains(reason)),
-                    "{}: {why:?}",
-                    trap.name
-                );
-            }
-            _ => {
-                assert_eq!(why, None, "{}", trap.name);
-            }
-        }
+        assert!(why.as_ref().is_some_and(|why| why.contains(reason)), "{}: {why:?}", trap.name);
     }
+    assert_eq!(compile_both_ways(&sandbox, &compose(&harmless, 6, || true), "80-real"), None);
 }
 
 #[test]
@@ -87,7 +82,7 @@ fn the_check_refuses_parts_that_were_cut_wrongly_on_purpose() {
         ("s/start = 5/start/", "start"),
         ("/#pragma pack(1)/d", "Packed"),
     ] {
-        // As a launcher, this gets each part's text after the cutter and before cicc.
+        // As a launcher, this gets each part's text after it is cut and before cicc.
         let script = format!(
             "for file; do case $file in *.ptx.*.ii) sed -i '{damage}' $file;; esac; done; exec \"$@\""
         );
