@@ -51,8 +51,9 @@ def without_rust(folder: Path) -> Path:
 
 
 def script_result(folder: Path, *flags: str, **env: str) -> tuple[set[str], set[str]]:
-    """Builds a crate. Returns the symbols that its static libraries export, and its `cfg`s."""
-    command = ["cargo", "build", "--message-format=json", "--target-dir", WORK / "build", *flags]
+    """Builds and links a crate. Returns the symbols that its static libraries export, and its `cfg`s."""
+    # Its test program is what shows that the libraries link.
+    command = ["cargo", "build", "--lib", "--tests", "--message-format=json", "--target-dir", WORK / "build", *flags]
     lines = subprocess.check_output(command, cwd=folder, env={**os.environ, **env}, text=True).splitlines()
     script = [m for m in map(json.loads, lines) if m["reason"] == "build-script-executed"][-1]
     names = [name.split("=")[-1] for name in script["linked_libs"]]
@@ -60,6 +61,8 @@ def script_result(folder: Path, *flags: str, **env: str) -> tuple[set[str], set[
     listed = "".join(subprocess.check_output(["nm", "-g", "--defined-only", file], text=True) for file in archives)
     # An anonymous namespace is named by a hash of its file's path.
     symbols = {re.sub("_GLOBAL__N__[0-9a-f]{8}", "", line.split()[2]) for line in listed.splitlines() if len(line.split()) == 3}
+    # gpu-build's own additions. Each symbol with its suffix is there under its plain name too.
+    symbols = {symbol for symbol in symbols if ".gpu_build_" not in symbol and not symbol.endswith(".is_defined_by_two_crates")}
     return symbols, {cfg for cfg in script["cfgs"] if not cfg.startswith("gpu_group")}
 
 
