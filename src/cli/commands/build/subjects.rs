@@ -123,8 +123,8 @@ pub fn dropped_libraries(reports: &[Report], subjects: &[Subject]) -> Vec<String
     let dropped = artifacts.filter(|a| {
         a.output == Output::StaticLib && Inventory::read(&a.path).is_ok_and(is_dropped)
     });
-    let why = "since no Rust code calls a function in it, and the linker takes only the objects \
-               that are called";
+    let why = "since no Rust code names its crate, or `keep-unused` is off and none calls a \
+               function in it";
     dropped
         .map(|artifact| format!("the linker dropped {}, {why}", file_name(&artifact.path)))
         .collect()
