@@ -201,3 +201,53 @@ fn libraries_are_found_in_each_layout() {
     assert_eq!(find("cuda", true), named("cuda", folder.path()));
     assert_eq!(find("cudart", true), None);
 }
+
+#[test]
+fn a_wrong_feature_or_fallback_is_named() {
+    let fixture = Fixture::new("13.0.88", LINUX, &[]);
+    for (a, b, says) in [
+        ("features = 'fsat'", "", ["group `a`", "`fsat`", "did you mean `fast`"]),
+        ("files.'k.cu'.features = 'qq'", "", ["group `a`", "`qq`", "[features]"]),
+        ("fallback-for = 'c'", "", ["group `a`", "`c`", "no such group"]),
+        ("fallback-for = 'a'", "", ["circle", "`a` -> `a`", "first choice"]),
+        (
+            "fallback-for = 'b'",
+            "fallback-for = 'a'",
+            ["circle", "`a` -> `b` -> `a`", "first choice"],
+        ),
+    ] {
+        let group = |name| format!("[package.metadata.gpu-build.kernels.{name}]\nsources = 'src'");
+        let manifest = format!("{}\n{a}\n{}\n{b}\n[features]\nfast = []", group("a"), group("b"));
+        let error = fixture.plan(&manifest).unwrap_err();
+        assert!(
+            error.is_usage() && says.iter().all(|part| error.render().contains(part)),
+            "{error}"
+        );
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn exclude_drops_what_it_names_and_no_more() {
+    let outside = tempfile::tempdir().unwrap();
+    let sdk = outside.path().join("tests/sdk");
+    let fixture = Fixture::new("13.0.88", LINUX, &[("SDK", sdk.to_str().unwrap())]);
+    let root = fixture.folder.path();
+    let own = ["old/a.cu", "kernels/old/b.cu"].map(|file| root.join(file));
+    for file in own.into_iter().chain(["c.cu", "tests/d.cu", "e.cu"].map(|file| sdk.join(file))) {
+        crate::sys::files::write_if_changed(&file, "").unwrap();
+    }
+    std::os::unix::fs::symlink("nowhere", root.join("kernels/dead.cu")).unwrap();
+    let plan = |more: &str| {
+        fixture.plan(&format!(
+            "kernels.all.sources = ['old', 'kernels', '${{SDK}}']\n\
+             kernels.all.exclude = ['./old', 'test*', '${{SDK}}/e.cu'{more}]"
+        ))
+    };
+    let error = plan("").unwrap_err();
+    assert!(error.is_usage() && error.to_string().contains("kernels/dead.cu is a link to nothing"));
+    let plan = plan(", 'dead.cu'").unwrap();
+    let mut sources = Vec::from_iter(plan.groups[0].modules.iter().map(|one| one.source.clone()));
+    sources.sort();
+    assert_eq!(sources, [sdk.join("c.cu"), "kernels/old/b.cu".into()]);
+}

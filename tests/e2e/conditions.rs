@@ -34,7 +34,7 @@ fn a_fallback_is_built_exactly_when_its_group_is_left_out() {
 
 #[test]
 fn what_is_off_keeps_its_items_and_needs_no_toolkit() {
-    let sandbox = Sandbox::new("features-off");
+    let sandbox = Sandbox::without_cuda_headers("features-off");
     let metadata = "archs = \"80\"\nrequire = \"A100\"\nfeatures = \"fast\"\n\
         [kernels.all]\nsources = \"kernels\"\nfiles.\"op.cu\".features = \"extra-op\"\n\
         [kernels.other]\nsources = \"${DEP_ABSENT_ROOT}/x.cu\"\ninclude = \"${ABSENT}\"\nfeatures = \"extra-op\"";
@@ -60,7 +60,7 @@ fn what_is_off_keeps_its_items_and_needs_no_toolkit() {
 
 #[test]
 fn only_a_group_that_is_built_needs_its_sources() {
-    let sandbox = Sandbox::new("conditions-absent");
+    let sandbox = Sandbox::without_cuda_headers("conditions-absent");
     let groups = "include = \"${NO_FOLDER:-}\"\n[kernels.first]\nsources = \"k.cu\"\nmin-arch = \"80\"\n\
         [kernels.spare]\nsources = \"${SPARE}\"\nfallback-for = \"first\"\n\
         [kernels.off]\nsources = \"third-party/src\"\nfeatures = \"more\"";
@@ -74,29 +74,8 @@ fn only_a_group_that_is_built_needs_its_sources() {
 }
 
 #[test]
-fn a_wrong_feature_or_fallback_is_named() {
-    let sandbox = Sandbox::new("conditions-wrong");
-    sandbox.write("k.cu", K).write("src/main.rs", "fn main() {}");
-    for (a, b, says) in [
-        ("features = \"fsat\"", "", ["group `a`", "`fsat`", "did you mean `fast`"]),
-        ("files.\"k.cu\".features = \"qq\"", "", ["group `a`", "`qq`", "[features]"]),
-        ("fallback-for = \"c\"", "", ["group `a`", "`c`", "no such group"]),
-        ("fallback-for = \"a\"", "", ["circle", "`a` -> `a`", "first choice"]),
-        (
-            "fallback-for = \"b\"",
-            "fallback-for = \"a\"",
-            ["circle", "`a` -> `b` -> `a`", "first choice"],
-        ),
-    ] {
-        let metadata =
-            format!("[kernels.a]\nsources = \"k.cu\"\n{a}\n[kernels.b]\nsources = \"k.cu\"\n{b}");
-        sandbox.member("", "conditions-wrong", FEATURES, &metadata).cli(&[]).exits(2).says(&says);
-    }
-}
-
-#[test]
 fn an_optional_folder_counts_once_it_exists() {
-    let sandbox = Sandbox::new("optional-include");
+    let sandbox = Sandbox::without_cuda_headers("optional-include");
     let metadata = "archs = \"80\"\noutput = \"ptx\"\noptional-include = [\"${SDK}/include\", \"vendor\"]\ndefines = \"${EXTRA:-}\"";
     let source = format!(
         "#if __has_include(<sdk.h>)\n#include <sdk.h>\n#elif !defined V\n#define V 1001\n#endif\n{USE}"

@@ -6,22 +6,22 @@ use crate::support::*;
 
 #[test]
 fn cuobjdump_lists_the_images_in_a_stripped_lto_executable() {
-    let sandbox = Sandbox::new("one-line");
+    let sandbox = Sandbox::without_cuda_headers("one-line");
     sandbox
         .package("archs = \"80 90a\"", "fn main() {}")
         .write("src/k.cu", K)
         .write("kernels/other.cu", K);
     let before = files(&sandbox.dir);
-    let build = |args: &[&str]| sandbox.cli(&[&["--release"], args].concat());
+    let build = |args: &[&str]| sandbox.cli(args);
     build(&["--gpu", "A100", "H100", "--markdown", "../summary.md"]).ok().says(&[
         "kernels/k.fatbin",
         "2 of 2 verified by cuobjdump",
         "sm_90a",
     ]);
     // In a profile of its own, Cargo would compile the library once more.
-    let flags = ["-Clto=fat", "-Cembed-bitcode=yes", "-Cstrip=symbols"];
-    sandbox.cargo(&[&["rustc", "--release", "--"], &flags[..]].concat()).ok();
-    let exe = sandbox.exe().replace("/debug/one-line", "/release/one-line");
+    let flags = ["-Copt-level=3", "-Clto=fat", "-Cembed-bitcode=yes", "-Cstrip=symbols"];
+    sandbox.cargo(&[&["rustc", "--"], &flags[..]].concat()).ok();
+    let exe = sandbox.exe();
     let listed = sandbox
         .run(toolkit("13.0").tool("cuobjdump").unwrap(), &["-lelf", "-lptx", &exe])
         .ok()
@@ -107,7 +107,7 @@ fn the_examples_give_right_answers() {
 
 #[test]
 fn the_builder_takes_generated_sources_and_builds_several_groups() {
-    let sandbox = Sandbox::new("builder");
+    let sandbox = Sandbox::without_cuda_headers("builder");
     let main = r#"fn main() { println!("{:?} {:?} {}", made::GEN.kernels()[0].name(), text::K.targets(), text::K.ptx().contains("1109917696")); }"#;
     sandbox
         .package("archs = \"80\"\n[kernels.text]\nsources = \"k.cu\"\noutput = \"ptx\"", main)
@@ -127,7 +127,7 @@ fn the_builder_takes_generated_sources_and_builds_several_groups() {
 
 #[test]
 fn two_crates_never_run_more_compilers_than_cargo_has_jobs() {
-    let sandbox = Sandbox::new("jobs");
+    let sandbox = Sandbox::without_cuda_headers("jobs");
     // Each cicc and ptxas goes through this, and notes how many are running beside it.
     let counter = format!(
         "cd '{}'; touch running/$$; ls running | wc -l >> counts; cd - >/dev/null; \"$@\"; s=$?; rm '{0}'/running/$$; exit $s",
@@ -161,7 +161,7 @@ fn two_crates_never_run_more_compilers_than_cargo_has_jobs() {
 
 #[test]
 fn a_build_with_no_toolkit_type_checks_and_cannot_pass_for_code() {
-    let sandbox = Sandbox::new("skipped");
+    let sandbox = Sandbox::without_cuda_headers("skipped");
     let main = r#"const TEXT: &str = text::K.ptx();
         fn main() { println!("{} {} {}", TEXT.len(), math::K.kernel("k").is_some(), math::K.supports(8, 0)); math::K.bytes(); }"#;
     sandbox.package("archs = \"80\"\n[kernels.math]\nsources = \"src\"\n[kernels.text]\nsources = \"src\"\noutput = \"ptx\"", main).write("src/k.cu", K);
@@ -189,8 +189,8 @@ fn a_build_with_no_toolkit_type_checks_and_cannot_pass_for_code() {
 
 #[test]
 fn promises_in_the_manifest_fail_the_build() {
-    let sandbox = Sandbox::new("promises");
-    sandbox.write("kernels/k.cu", K);
+    let sandbox = Sandbox::without_cuda_headers("promises");
+    sandbox.package("", "fn main() {}").write("kernels/k.cu", K);
     for (metadata, code, says) in [
         ("archs = \"90\"\nrequire = [\"A100\"]", 1, ["A100", "kernels/k.cu", "add 80"]),
         ("archs = \"90\"\nmax-size = \"1 kB\"", 1, ["`max-size` is 1.0 kB", "sm_90", "compress"]),
@@ -199,42 +199,41 @@ fn promises_in_the_manifest_fail_the_build() {
         ("acrhs = \"80\"", 2, ["Cargo.toml:9", "unknown key `acrhs`", "`archs`"]),
         ("[kernels.a]\nsources = \"kernel/*.cu\"", 2, ["`kernel/*.cu`", "matches no", "group `a`"]),
     ] {
-        sandbox
-            .package(metadata, "fn main() {}")
-            .cli(&[])
-            .exits(code)
-            .says(&says)
-            .never_says("panicked");
+        sandbox.settings(metadata).cli(&[]).exits(code).says(&says).never_says("panicked");
     }
 }
 
 #[test]
 fn the_size_budget_covers_every_call_in_a_script() {
-    let sandbox = Sandbox::new("budget-calls");
+    let sandbox = Sandbox::without_cuda_headers("budget-calls");
     let script =
         "fn main() { gpu_build::run(); gpu_build::Build::new().file(\"b.cu\").compile(\"b\"); }";
-    let package = |limit: u64| {
-        sandbox.package(&format!("archs = \"80\"\nmax-size = {limit}"), "fn main() {}")
-    };
-    let one = package(1_000_000).write("kernels/a.cu", K).write("b.cu", K).build().ok().json();
-    let size = one["builds"][0]["artifacts"][0]["size"].as_u64().unwrap();
-    package(size * 3 / 2).write("build.rs", script).build().exits(1).says(&["`max-size`"]);
-    package(size * 2).write("build.rs", script).build().ok();
+    let build =
+        |limit: u64| sandbox.settings(&format!("archs = \"80\"\nmax-size = {limit}")).build();
+    sandbox.package("", "fn main() {}").write("build.rs", script);
+    sandbox.write("kernels/a.cu", K).write("b.cu", K);
+    let size = build(1_000_000).ok().json()["builds"][0]["artifacts"][0]["size"].as_u64().unwrap();
+    build(size * 3 / 2).exits(1).says(&["`max-size`"]);
+    build(size * 2).ok();
 }
 
 #[test]
 fn dev_archs_frees_debug_builds_from_require_and_the_command_says_so() {
-    let sandbox = Sandbox::new("dev-require");
+    let sandbox = Sandbox::without_cuda_headers("dev-require");
     let metadata = "archs = \"80 90\"\ndev-archs = \"80\"\nrequire = \"A100\"";
     sandbox.package(metadata, "fn main() {}").write("kernels/k.cu", K);
     sandbox.cli(&["--gpu", "H100"]).ok().says(&["jit", "add --release"]);
     sandbox.cli(&["--archs", "90", "--gpu", "H100"]).ok().never_says("--release");
-    sandbox.cli(&["--archs", "90", "--release"]).exits(1).says(&["`require` has A100"]);
+    sandbox
+        .write("build.rs", AS_RELEASE)
+        .cli(&["--archs", "90"])
+        .exits(1)
+        .says(&["`require` has A100"]);
 }
 
 #[test]
 fn the_command_judges_the_code_that_this_build_has() {
-    let sandbox = Sandbox::new("judged");
+    let sandbox = Sandbox::without_cuda_headers("judged");
     let gated = format!("{K}#if __CUDA_ARCH__ >= 900\n__global__ void late() {{}}\n#endif\n");
     sandbox.package("archs = \"80 90\"", "").write("kernels/k.cu", gated);
     // The program leaves its package's library unused.

@@ -4,7 +4,7 @@ use crate::support::*;
 
 /// An application whose kernels are in a dependency.
 fn application(name: &str, library: &str, own: &str) -> Sandbox {
-    let sandbox = Sandbox::new(name);
+    let sandbox = Sandbox::without_cuda_headers(name);
     let dependency = format!("{name}-lib");
     sandbox
         .member("../lib", &dependency, "", library)

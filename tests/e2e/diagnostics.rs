@@ -4,7 +4,7 @@ use crate::support::*;
 
 #[test]
 fn the_compilers_message_comes_first_and_once() {
-    let sandbox = Sandbox::new("buried");
+    let sandbox = Sandbox::without_cuda_headers("buried");
     sandbox
         .package("archs = \"75 80 86 89 90 120\"", "fn main() {}")
         .write("kernels/k.cu", K.replace("= 1", "= missing"));
@@ -37,7 +37,7 @@ fn the_compilers_message_comes_first_and_once() {
 
 #[test]
 fn ptx_that_no_driver_could_compile_is_an_error() {
-    let sandbox = Sandbox::new("bad-ptx");
+    let sandbox = Sandbox::without_cuda_headers("bad-ptx");
     sandbox.write("h.cu", HOPPER).write("k.cu", K);
     for engine in ["graph", "nvcc"] {
         sandbox.set("GPU_BUILD_ENGINE", engine);
@@ -83,16 +83,21 @@ fn known_causes_are_named() {
             b"extern __device__ int f();\n__global__ void k(int *p) { *p = f(); }".as_slice(),
             "rdc = true",
         ),
-        (b"__global__ void a() {}\n__global__ void k() { a<<<1, 1>>>(); }", "rdc = true"),
         (glibc.as_bytes(), "glibc 2.41"),
-        (
-            b"int f(cudaDeviceProp p) { return p.clockRate + cudaThreadSynchronize(); }",
-            "CUDA 13 removed cudaDeviceProp::clockRate (use cudaDeviceGetAttribute with \
-             cudaDevAttrClockRate), cudaThreadSynchronize (use cudaDeviceSynchronize).",
-        ),
         (HOPPER.as_bytes(), "needs the target 90a"),
         (b"#include <absent.h>", "`include`"),
         (b"\xff\xfei\0n\0t\0 \0x\0;\0\n\0", "UTF-16"),
+    ] {
+        let args = ["k.cu", "--", NO_CUDA_HEADERS];
+        sandbox.write("k.cu", source).compile("80", &args).exits(1).says(&[says]);
+    }
+    for (source, says) in [
+        ("__global__ void a() {}\n__global__ void k() { a<<<1, 1>>>(); }", "rdc = true"),
+        (
+            "int f(cudaDeviceProp p) { return p.clockRate + cudaThreadSynchronize(); }",
+            "CUDA 13 removed cudaDeviceProp::clockRate (use cudaDeviceGetAttribute with \
+             cudaDevAttrClockRate), cudaThreadSynchronize (use cudaDeviceSynchronize).",
+        ),
     ] {
         sandbox.write("k.cu", source).compile("80", &["k.cu"]).exits(1).says(&[says]);
     }
@@ -116,7 +121,7 @@ fn known_causes_are_named() {
 
 #[test]
 fn a_users_own_words_are_not_taken_for_a_lack_of_memory() {
-    let sandbox = Sandbox::new("not-oom");
+    let sandbox = Sandbox::without_cuda_headers("not-oom");
     for source in [
         "#error \"Memory allocation failure\"",
         "#error LLVM ERROR: out of memory",

@@ -7,7 +7,7 @@ use crate::support::*;
 /// Its PTX shows each macro's value, which `pick.h` was found, and how the code was optimised.
 const SHOWS: &str = "#include <pick.h>\n#define TEXT(...) #__VA_ARGS__\n#define VALUE(x) TEXT(x)\n\
     __device__ char seen[] = VALUE((A|B|C|PICK|FORCED|__cplusplus));\n\
-    extern \"C\" __global__ void k(float *p) { *p = p[1] * p[2] + sqrtf(p[3]) / p[4]; }\n";
+    extern \"C\" __global__ void k(float *p) { *p = p[1] * p[2] + p[3] / p[4]; }\n";
 
 /// One option, as one or two arguments.
 fn random_option(random: &mut Rng) -> Vec<String> {
@@ -59,7 +59,13 @@ fn random_flags_give_what_nvcc_gives_when_called_by_hand() {
         sandbox
             .set("NVCC_PREPEND_FLAGS", before.join(" "))
             .set("NVCC_APPEND_FLAGS", after.join(" "));
-        let flags = Vec::from_iter(flags.iter().map(String::as_str).chain(["-isystem=last"]));
+        let flags = Vec::from_iter(
+            flags
+                .iter()
+                .map(String::as_str)
+                .chain(["-isystem=last"])
+                .chain(NO_CUDA_HEADERS.split(' ')),
+        );
         let by_hand =
             [&["-ptx", "-arch=compute_80", "k.cu", "-o", "nvcc.ptx"], &flags[..]].concat();
         sandbox.run(toolkit("13.0").nvcc, &by_hand).ok();
@@ -77,7 +83,7 @@ fn random_flags_give_what_nvcc_gives_when_called_by_hand() {
 
 #[test]
 fn flags_in_a_manifest_are_split_into_words_and_take_variables() {
-    let sandbox = Sandbox::new("manifest-flags");
+    let sandbox = Sandbox::without_cuda_headers("manifest-flags");
     let metadata = "archs = \"80\"\ndefines = \"PAIR=a,b\"\nflags = \"-DA=1 -DB=${TWO} -DSHAPE=1,2 -std=${STANDARD}\"\n\
         [kernels.a]\nsources = \"a.cu\"\n[kernels.b]\nsources = \"b.cu\"";
     let check = "constexpr int shape[] = {SHAPE}, a = 3, b = 4, pair[] = {PAIR};\n\

@@ -4,7 +4,7 @@ use crate::support::*;
 
 #[test]
 fn a_file_that_needs_a_newer_gpu_gets_its_own_targets() {
-    let sandbox = Sandbox::new("newer");
+    let sandbox = Sandbox::without_cuda_headers("newer");
     let main = r#"fn main() { println!("{} {:?} {:?}", cfg!(gpu_group = "hopper"), hopper::H.targets(), base::K.targets()); }"#;
     sandbox
         .package("archs = \"80 90a\"", "fn main() {}")
@@ -14,7 +14,8 @@ fn a_file_that_needs_a_newer_gpu_gets_its_own_targets() {
 
     let groups = "archs = \"80 90\"\nrequire = [\"A100\", \"H100\"]\n[kernels.base]\nsources = \"kernels/k.cu\"\n[kernels.hopper]\nsources = \"kernels/h.cu\"\narchs = \"90a\"";
     sandbox
-        .package(groups, main)
+        .settings(groups)
+        .write("src/main.rs", format!("{INCLUDE}{main}"))
         .cargo(&["run"])
         .ok()
         .says(&[r#"true ["sm_90a"] ["sm_80", "sm_90", "compute_90"]"#])
@@ -24,38 +25,8 @@ fn a_file_that_needs_a_newer_gpu_gets_its_own_targets() {
         .says(&[r#"false [] ["sm_80", "compute_80"]"#, "`hopper` is left out"])
         .never_says("unexpected `cfg`");
 
-    sandbox.unset("CUDA_COMPUTE_CAP").package("archs = \"80 90\"\n[kernels.all]\nsources = \"kernels\"\nfiles.\"h.cu\".archs = \"90a\"", "fn main() {}").build().ok();
+    sandbox.unset("CUDA_COMPUTE_CAP").write("src/main.rs", format!("{INCLUDE}fn main() {{}}")).settings("archs = \"80 90\"\n[kernels.all]\nsources = \"kernels\"\nfiles.\"h.cu\".archs = \"90a\"").build().ok();
     assert_eq!(sandbox.images(&sandbox.exe()), ["compute_90", "sm_80", "sm_90", "sm_90a"]);
-}
-
-#[test]
-fn exclude_drops_what_it_names_and_no_more() {
-    let sandbox = Sandbox::new("excludes");
-    for file in [
-        "old/a.cu",
-        "kernels/old/b.cu",
-        "../tests/sdk/c.cu",
-        "../tests/sdk/tests/d.cu",
-        "../tests/sdk/e.cu",
-    ] {
-        sandbox.write(file, K);
-    }
-    sandbox.link("nowhere", "kernels/dead.cu");
-    let group = |exclude: &str| {
-        let sources = r#"sources = ["old", "kernels", "${SDK}"]"#;
-        let exclude = format!(r#"exclude = ["./old", "test*", "${{SDK}}/e.cu"{exclude}]"#);
-        sandbox.package(
-            &format!("archs = \"80\"\n[kernels.all]\n{sources}\n{exclude}"),
-            "fn main() {}",
-        )
-    };
-    sandbox.set("SDK", sandbox.top.join("tests/sdk"));
-    group("").build().exits(2).says(&["kernels/dead.cu is a link to nothing"]);
-    let built = group(", \"dead.cu\"").build().ran("cicc");
-    assert!(
-        built.len() == 2 && built[0].contains("sdk/c.cu") && built[1].contains("old/b.cu"),
-        "{built:?}"
-    );
 }
 
 #[test]
@@ -74,7 +45,7 @@ fn defines_follow_the_target_and_the_host_counts_as_the_highest() {
 
 #[test]
 fn a_dependant_gets_exported_headers_and_facts() {
-    let sandbox = Sandbox::new("dependant");
+    let sandbox = Sandbox::without_cuda_headers("dependant");
     sandbox.member(
         "base",
         "base-sys",

@@ -47,7 +47,7 @@ fn kernels_have_the_resources_that_cuobjdump_reports() {
 
 #[test]
 fn fatbins_are_found_in_any_container() {
-    let sandbox = Sandbox::new("containers");
+    let sandbox = Sandbox::without_cuda_headers("containers");
     sandbox.write("k.cu", K).compile("80", &["k.cu"]).ok();
     sandbox.write("main.rs", "pub static ODD: &[u8] = include_bytes!(\"out/k.fatbin\");\nfn main() { println!(\"{:?}\", std::hint::black_box(ODD)); }");
     for kind in ["bin", "rlib"] {
@@ -90,7 +90,7 @@ fn fatbins_are_found_in_any_container() {
 
 #[test]
 fn sections_and_long_names_are_found_in_a_huge_object() {
-    let sandbox = Sandbox::new("many-sections");
+    let sandbox = Sandbox::without_cuda_headers("many-sections");
     sandbox.write("k.cu", K).compile("80", &["k.cu"]).ok();
     // Past 65,280 sections, their count and the index of their names leave the ELF header.
     let filler: String = (0..66_000).map(|n| format!(".section s{n}\n")).collect();
@@ -140,7 +140,7 @@ fn bad_files_are_refused_under_a_cap_on_memory_and_time() {
 
 #[test]
 fn a_lone_image_that_is_cut_short_is_refused() {
-    let sandbox = Sandbox::new("cut-short");
+    let sandbox = Sandbox::without_cuda_headers("cut-short");
     let source = format!(
         "{K}__device__ int table[] = {{1, 2}};\n__global__ void last() {{ asm(\"{{ }} // {{\"); }}"
     );

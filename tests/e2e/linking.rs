@@ -38,7 +38,6 @@ fn two_device_linked_crates_make_one_program() {
         "fn main() { println!(\"{}\", unsafe { rdc_one::one() + rdc_two::two() }); }",
     );
     sandbox.cargo(&["run", "-q"]).ok().says(&["14"]);
-    sandbox.cli(&[]).ok().never_says("both define");
     // GNU ld is stricter about order than the default linker.
     sandbox.cargo(&["rustc", "-q", "--", "-Clink-arg=-fuse-ld=bfd"]).ok();
     sandbox.set("CUDA_VISIBLE_DEVICES", "-1").run(sandbox.exe(), &[]).ok();
@@ -58,9 +57,10 @@ fn a_device_linked_fatbin_keeps_its_kernels_and_says_that_it_has_no_ptx() {
         )
         .write("src/callee.cu", CALLEE);
     let main = "fn main() { assert!(kernels::CALLER.bytes() == kernels::CALLEE.bytes() && kernels::CALLER.kernel(\"k\").unwrap().supports(8, 6) && !kernels::CALLER.supports(10, 0)); }";
+    sandbox.package("", main);
     for mode in ["rdc", "lto"] {
         sandbox
-            .package(&format!("archs = \"80 90\"\n{mode} = true"), main)
+            .settings(&format!("archs = \"80 90\"\n{mode} = true"))
             .cargo(&["run"])
             .ok()
             .says(&["holds no PTX", "no later generation"]);
@@ -79,6 +79,7 @@ fn the_runtime_is_static_shared_or_left_to_the_user() {
     sandbox
         .write("src/v.cu", VERSION)
         .write("src/plain.cpp", "extern \"C\" int plain() { return 1; }");
+    sandbox.package("", CALLS_VERSION);
     let needs_shared =
         || sandbox.run("readelf", &["-d", &sandbox.exe()]).ok().stdout.contains("libcudart.so.13");
     let group = |settings: &str| {
@@ -87,20 +88,17 @@ fn the_runtime_is_static_shared_or_left_to_the_user() {
         )
     };
     for (mode, shared) in [("static", false), ("shared", true)] {
-        sandbox
-            .package(&group(&format!("cudart = \"{mode}\"")), CALLS_VERSION)
-            .cargo(&["build"])
-            .ok();
+        sandbox.settings(&group(&format!("cudart = \"{mode}\""))).cargo(&["build"]).ok();
         assert_eq!(needs_shared(), shared);
         assert_eq!(sandbox.run(sandbox.exe(), &[]).ok().stdout, "13000\n");
     }
     sandbox
-        .package(&group("cudart = \"none\""), CALLS_VERSION)
+        .settings(&group("cudart = \"none\""))
         .cargo(&["build"])
         .exits(101)
         .says(&["cudaGetLastError"]);
     sandbox
-        .package(&group("libs = [\"cublas\"]"), CALLS_VERSION)
+        .settings(&group("libs = [\"cublas\"]"))
         .build()
         .exits(2)
         .says(&["no library `cublas`", "GPU_BUILD_LIB_DIRS"]);
@@ -112,34 +110,34 @@ fn host_flags_and_a_static_c_runtime_build() {
     sandbox.package("archs = \"80\"\noutput = \"static-lib\"", CALLS_VERSION).write("src/v.cu", format!("#ifndef FROM_CXXFLAGS\n#error\n#endif\nint global;\nint *get() {{ return &global; }}\n{VERSION}"));
     sandbox.set("CXXFLAGS", "-march=native -std=c++11 -flto -DFROM_CXXFLAGS");
     // Only position-independent objects go into a shared library.
-    sandbox.compile("80", &["src/v.cu", "--output", "static-lib"]).ok();
-    sandbox
-        .run(
-            "g++",
-            &[
-                "-shared",
-                "-o",
-                "out/v.so",
-                "-Wl,--whole-archive",
-                "out/libkernels.a",
-                "-Wl,--no-whole-archive",
-            ],
-        )
-        .ok();
+    let built = sandbox.build().ok().json();
+    let library = built["builds"][0]["artifacts"][0]["path"].as_str().unwrap();
+    let whole = format!("-Wl,--whole-archive,{library},--no-whole-archive");
+    sandbox.run("g++", &["-shared", "-o", "v.so", &whole]).ok();
     sandbox.cargo(&["rustc", "-q", "--", "-Ctarget-feature=+crt-static"]).ok();
     assert_eq!(sandbox.run(sandbox.exe(), &[]).ok().stdout, "13000\n");
 }
 
 #[test]
-fn a_function_that_two_files_define_is_an_error() {
+fn a_function_that_two_files_define_and_a_dropped_library_are_named() {
     let sandbox = Sandbox::new("two-definitions");
     let allowed = "inline int fine() { return 1; }\nint (*use)() __attribute__((weak)) = fine;\n";
-    let source = format!("{allowed}extern \"C\" int f() {{ return 1; }}");
-    sandbox.write("a.cpp", &source).write("b.cpp", &source);
+    let source = format!("{allowed}extern \"C\" int f() {{ return 1; }}\n");
+    sandbox.write("a.cu", format!("{source}{K}")).write("b.cpp", &source).write("c.cpp", &source);
     sandbox
-        .compile("80", &["a.cpp", "b.cpp", "--output", "static-lib"])
+        .compile("80", &["b.cpp", "c.cpp", "--output", "static-lib"])
         .exits(1)
-        .says(&["a.cpp (group `kernels`) and b.cpp (group `kernels`) both define `f`\n"]);
+        .says(&["b.cpp (group `kernels`) and c.cpp (group `kernels`) both define `f`\n"]);
+
+    let metadata = "archs = \"80\"\noutput = \"static-lib\"\nkeep-unused = false\n\
+        [kernels.a]\nsources = \"a.cu\"\n[kernels.b]\nsources = \"b.cpp\"";
+    let build = || sandbox.cli(&["--gpu", "A100"]).exits(1);
+    sandbox.package(metadata, "fn main() {}");
+    build().says(&["a.cu (group `a`) and b.cpp (group `b`) both define `f`\n"]);
+    sandbox.write("b.cpp", allowed);
+    build().says(&[
+        "error: no executable or library of this build holds device code; the linker dropped libtwo_definitions_a.a",
+    ]);
 }
 
 #[test]

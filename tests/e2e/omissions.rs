@@ -35,7 +35,8 @@ fn a_required_gpu_has_its_own_kernels_and_enough_shared_memory() {
         template <int KB> __global__ void tiled(int *p) {\n\
             __shared__ int own[256]; own[*p] = 1; __syncthreads(); *p = own[p[1]];\n}";
     sandbox.write("src/k.cu", source);
-    let build = |settings: &str| sandbox.package(settings, "fn main() {}").cargo(&["check"]);
+    sandbox.package("", "fn main() {}");
+    let build = |settings: &str| sandbox.settings(settings).cargo(&["check"]);
 
     build("archs = \"86\"\nrequire = [\"RTX 3090\", \"RTX 4090\"]")
         .exits(101)

@@ -22,8 +22,8 @@ fn a_missing_library_names_the_command_that_adds_it() {
         let source = "#include <nvrtc.h>\n#include <cstdio>\nextern \"C\" void show() { int a, b; nvrtcVersion(&a, &b); printf(\"NVRTC %d.%d\", a, b); }";
         let main = "extern \"C\" { fn show(); } fn main() { unsafe { show() } }";
         sandbox
-            .package("archs = \"80\"\noutput = \"static-lib\"\nlibs = [\"nvrtc\", \"cuda\"]", main)
-            .write("src/k.cu", source);
+            .package("archs = \"80\"\noutput = \"static-lib\"\nlibs = [\"nvrtc\", \"cuda\"]\n[kernels.k]\nsources = \"k.cpp\"", main)
+            .write("k.cpp", source);
         sandbox.cli(&[]).exits(2).says(&[&format!("toolkit install {release} --with nvrtc")]);
         let install = ["toolkit", "install", release, "--with", "NVRTC,driver-stub"];
         sandbox.cli(&install).ok().says(&["Installing nvrtc"]);

@@ -9,9 +9,9 @@ fn an_aarch64_program_with_a_static_library_starts() {
     // The template's symbols are renamed, and the constructor is in an object that nothing names.
     let source = "static_assert(char(-1) > 0);\ntemplate <int> __global__ void g() {}\nint enrolled;\n\
         extern \"C\" int launch() { g<1><<<1, 1>>>(); return cudaGetLastError() + enrolled; }";
-    sandbox.write("src/op.cu", "extern int enrolled;\nstatic int once = enrolled = 100;");
+    sandbox.write("src/op.cpp", "extern int enrolled;\nstatic int once = enrolled = 100;");
     sandbox
-        .package("archs = \"Orin\"\noutput = \"static-lib\"\nrdc = true", main)
+        .package("archs = \"Orin\"\noutput = \"static-lib\"\nrdc = true\n[kernels.kernels]\nsources = [\"src\", \"src/op.cpp\"]", main)
         .write("src/k.cu", source);
     // This toolchain has the standard library for aarch64, and is the oldest that we support.
     let target = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("arm");

@@ -7,6 +7,7 @@ fn a_crate_follows_its_toolkit_through_every_release() {
     let sandbox = Sandbox::new("each-toolkit");
     let main = "extern \"C\" { fn version() -> i32; }\nfn main() { println!(\"{} {:?} {}\", unsafe { version() }, gpu_info::TOOLKIT_VERSION, module::K.bytes().len() > 0); }";
     sandbox.write("src/k.cu", K).write("host.cu", "__global__ void g() {}\nextern \"C\" int version() { g<<<1, 1>>>(); return CUDART_VERSION; }").unset("NVCC");
+    sandbox.package("", main);
     for (release, cudart) in
         crate::RELEASES.into_iter().zip(["static", "shared", "shared", "static"])
     {
@@ -14,7 +15,7 @@ fn a_crate_follows_its_toolkit_through_every_release() {
             "[kernels.module]\nsources = \"src\"\n[kernels.host]\nsources = \"host.cu\"\noutput = \"static-lib\"\ncudart = \"{cudart}\""
         );
         let built = sandbox
-            .package(&format!("archs = \"80\"\ntoolkit = \"~{release}\"\n{groups}"), main)
+            .settings(&format!("archs = \"80\"\ntoolkit = \"~{release}\"\n{groups}"))
             .build();
         assert_eq!(built.ran("cicc").len(), 2);
         assert_eq!(built.json()["files"][0]["checked_by"], "cuobjdump");
@@ -28,7 +29,7 @@ fn a_crate_follows_its_toolkit_through_every_release() {
 
 #[test]
 fn turning_a_link_to_an_older_toolkit_rebuilds() {
-    let sandbox = Sandbox::new("turned-link");
+    let sandbox = Sandbox::without_cuda_headers("turned-link");
     let link = sandbox.path("../cuda");
     sandbox.package("archs = \"80\"", "fn main() {}").write("src/k.cu", K);
     sandbox.unset("NVCC").set("CUDA_HOME", &link);
@@ -42,8 +43,8 @@ fn turning_a_link_to_an_older_toolkit_rebuilds() {
 
 #[test]
 fn the_list_and_the_driver_are_held_against_the_toolkit() {
-    let sandbox = Sandbox::new("against");
-    sandbox.write("src/k.cu", K);
+    let sandbox = Sandbox::without_cuda_headers("against");
+    sandbox.package("", "fn main() {}").write("src/k.cu", K);
     for (release, metadata, code, says) in [
         (
             "12.2",
@@ -83,7 +84,7 @@ fn the_list_and_the_driver_are_held_against_the_toolkit() {
         ),
         ("13.5", "archs = \"107\"", 0, &["sm_107"]),
     ] {
-        sandbox.cuda(release).package(metadata, "fn main() {}").cli(&[]).exits(code).says(says);
+        sandbox.cuda(release).settings(metadata).cli(&[]).exits(code).says(says);
     }
 }
 
@@ -121,7 +122,7 @@ fn nvvm_of_another_release_is_named() {
 
 #[test]
 fn a_driver_api_program_links_against_the_stub_and_never_loads_it() {
-    let sandbox = Sandbox::new("stub");
+    let sandbox = Sandbox::without_cuda_headers("stub");
     let main = "extern \"C\" { fn cuInit(flags: u32) -> i32; }\nfn main() { println!(\"status {}\", unsafe { cuInit(0) }); }";
     sandbox.package("archs = \"80\"\nlibs = [\"cuda\"]", main).write("src/k.cu", K);
     let has_driver =
@@ -167,7 +168,7 @@ fn clang_is_a_host_compiler_within_the_toolkits_limit() {
 
 #[test]
 fn a_pin_wins_over_the_systems_variable_and_path_is_watched_if_it_matters() {
-    let sandbox = Sandbox::new("pin-wins");
+    let sandbox = Sandbox::without_cuda_headers("pin-wins");
     let used = |ran: Ran| {
         ran.ok().json()["builds"][0]["toolkit"]["version"].as_str().unwrap()[..4].to_owned()
     };
@@ -175,7 +176,7 @@ fn a_pin_wins_over_the_systems_variable_and_path_is_watched_if_it_matters() {
     sandbox.set("CUDA_PATH", toolkit("13.0").root()).build().exits(2).says(&["NVCC"]);
     assert_eq!(used(sandbox.unset("NVCC").build().says(&["CUDA_PATH is passed over"])), "12.9");
 
-    sandbox.unset("CUDA_PATH").package("archs = \"80\"", "fn main() {}");
+    sandbox.unset("CUDA_PATH").settings("archs = \"80\"");
     for release in ["13.5", "12.2"] {
         assert_eq!(used(sandbox.path_first(toolkit(release).root().join("bin")).build()), release);
     }
@@ -183,7 +184,7 @@ fn a_pin_wins_over_the_systems_variable_and_path_is_watched_if_it_matters() {
 
 #[test]
 fn the_limit_on_clang_is_read_from_its_own_block_of_the_header() {
-    let sandbox = Sandbox::new("clang-limit");
+    let sandbox = Sandbox::without_cuda_headers("clang-limit");
     sandbox.cuda("13.5").write("k.cu", K);
     // Neither version can be installed here.
     for (version, code) in [(22, 0), (23, 2)] {

@@ -29,6 +29,15 @@ pub const HOPPER: &str =
     "extern \"C\" __global__ void h() { asm volatile(\"wgmma.fence.sync.aligned;\"); }\n";
 pub const INCLUDE: &str = "include!(concat!(env!(\"OUT_DIR\"), \"/gpu_build.rs\"));\n";
 
+/// A build script that takes any build for a release. `--release` would compile the library again.
+pub const AS_RELEASE: &str =
+    "fn main() { std::env::set_var(\"PROFILE\", \"release\"); gpu_build::run(); }";
+
+/// With these, nvcc reads only the macros such as `__global__`, and a small file compiles five times
+/// as fast. There is then no `threadIdx`, and no host code can be made.
+pub const NO_CUDA_HEADERS: &str =
+    "-D__CUDA_RUNTIME_H__ -D__CUDA_INCLUDE_COMPILER_INTERNAL_HEADERS__ -include crt/host_defines.h";
+
 /// For any one command. It is there to name a hang, and measures nothing.
 const TIME_LIMIT: Duration = Duration::from_secs(900);
 
@@ -72,6 +81,13 @@ impl Sandbox {
         // It slows the library's first compile, so it is only for those who ask.
         sandbox
             .set("CARGO_INCREMENTAL", std::env::var_os("CARGO_INCREMENTAL").unwrap_or("0".into()));
+        sandbox
+    }
+
+    /// The same, for tests that can do with [`NO_CUDA_HEADERS`].
+    pub fn without_cuda_headers(name: &str) -> Self {
+        let sandbox = Self::new(name);
+        sandbox.set("NVCC_PREPEND_FLAGS", NO_CUDA_HEADERS);
         sandbox
     }
 
@@ -137,6 +153,15 @@ impl Sandbox {
     pub fn package(&self, metadata: &str, main: &str) -> &Self {
         self.member("", &self.name, "[workspace]", metadata)
             .write("src/main.rs", format!("{INCLUDE}{main}"))
+    }
+
+    /// Replaces the `metadata` of a `package`. Unlike another call of that, it recompiles no script.
+    pub fn settings(&self, metadata: &str) -> &Self {
+        const TABLE: &str = "[package.metadata.gpu-build]";
+        let manifest = self.text("Cargo.toml");
+        let metadata = metadata.replace("[kernels.", "[package.metadata.gpu-build.kernels.");
+        let before = manifest.split_once(TABLE).unwrap().0;
+        self.write("Cargo.toml", format!("{before}{TABLE}\n{metadata}\n"))
     }
 
     pub fn member(&self, folder: &str, name: &str, extra: &str, metadata: &str) -> &Self {
