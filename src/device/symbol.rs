@@ -159,7 +159,7 @@ pub fn parts(symbol: &str) -> Vec<String> {
         None => (symbol, None),
     };
     let mut parts = Vec::new();
-    let mut place = Place::Outside;
+    let mut place = ValuePart::Outside;
     let mut rest = symbol.strip_prefix(PREFIX).unwrap_or_default();
     while let Some(letter) = rest.chars().next() {
         let length = add_part(&mut parts, rest, letter, place);
@@ -175,14 +175,14 @@ pub fn parts(symbol: &str) -> Vec<String> {
 
 /// Where a reader is in a template's value, which is mangled as `L`, its type, its digits and `E`.
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+enum ValuePart {
     Outside,
     Type,
     NestedType,
     Digits,
 }
 
-impl Place {
+impl ValuePart {
     fn after(self, letter: char) -> Self {
         match (self, letter) {
             (Self::Outside, 'L') => Self::Type,
@@ -195,24 +195,24 @@ impl Place {
 }
 
 /// Reads one thing from `rest`, which starts with `letter`, and returns its length.
-fn add_part(parts: &mut Vec<String>, rest: &str, letter: char, place: Place) -> usize {
+fn add_part(parts: &mut Vec<String>, rest: &str, letter: char, place: ValuePart) -> usize {
     let identifier = Identifier::at_start_of(rest);
     let through_underscore = || rest.find('_').map_or(rest.len(), |end| end + 1);
     match letter {
-        '0'..='9' if place == Place::Digits => {
+        '0'..='9' if place == ValuePart::Digits => {
             parts.push(identifier.digits.into());
             identifier.digits.len()
         }
         '0'..='9' => {
             let name = identifier.text;
             let is_compilers = name.starts_with("_GLOBAL__N") || name.starts_with(INTERNAL);
-            if place == Place::Outside && !is_compilers {
+            if place == ValuePart::Outside && !is_compilers {
                 let shown = if parts.is_empty() { name } else { name.trim_start_matches('_') };
                 parts.push(shown.into());
             }
             identifier.mangled_length()
         }
-        'n' if place == Place::Digits => {
+        'n' if place == ValuePart::Digits => {
             parts.push("neg".into());
             1
         }
@@ -230,7 +230,7 @@ fn add_part(parts: &mut Vec<String>, rest: &str, letter: char, place: Place) -> 
             length
         }
         _ => {
-            if place == Place::Outside {
+            if place == ValuePart::Outside {
                 parts.extend(built_in(letter).map(String::from));
             }
             letter.len_utf8()

@@ -9,7 +9,7 @@ use super::front_end::FrontEnd;
 use super::question::{Answer, Answers, Question};
 use crate::error::Result;
 use crate::sys::platform::Platform;
-use crate::toolkit::host::Family;
+use crate::toolkit::host::CompilerKind;
 
 const SAYS: &str = "gpu_build_says";
 
@@ -23,11 +23,11 @@ pub(super) struct HostChecker {
 
 impl HostChecker {
     /// `None` for MSVC, which stops after 100 errors.
-    pub fn new(family: Family, platform: &Platform) -> Option<Self> {
-        let own = match family {
-            Family::Gcc => "-fmax-errors=0,-fno-diagnostics-show-caret",
-            Family::Clang => "-ferror-limit=0,-fno-caret-diagnostics",
-            Family::Msvc => return None,
+    pub fn new(kind: CompilerKind, platform: &Platform) -> Option<Self> {
+        let own = match kind {
+            CompilerKind::Gcc => "-fmax-errors=0,-fno-diagnostics-show-caret",
+            CompilerKind::Clang => "-ferror-limit=0,-fno-caret-diagnostics",
+            CompilerKind::Msvc => return None,
         };
         let flags = format!(
             "-Xcompiler=-xc++-cpp-output,-fsyntax-only,-fno-access-control,-Wno-fatal-errors,\

@@ -91,7 +91,7 @@ pub(crate) fn graph(
         let target = if pass.is_host { "the host".into() } else { pass.arch.image(ImageKind::Ptx) };
         graph.steps.push(preprocessor.step(args, &pass.text, target));
     }
-    let host_checker = HostChecker::new(context.host.family, context.platform);
+    let host_checker = HostChecker::new(context.host.kind, context.platform);
     let mut host_text = None;
     if typing.has_host_code && host_checker.is_some() && sources::is_host(&module.source) {
         let (_, mut args) = nvcc.compile_args(&Job { product: Product::HostObject, ..job }, "")?;

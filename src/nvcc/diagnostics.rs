@@ -7,7 +7,7 @@ use crate::arch::tables;
 use crate::arch::{CudaVersion, PtxVersion};
 use crate::error::Error;
 use crate::sys::text::number_after;
-use crate::toolkit::glibc::Conflict;
+use crate::toolkit::glibc::GlibcConflict;
 
 /// Each distinct message in `logs`, once: every target's pass repeats them.
 pub(crate) fn distinct<'a>(logs: impl Iterator<Item = &'a str>) -> Vec<String> {
@@ -93,7 +93,7 @@ fn advice(text: &str, release: CudaVersion) -> Option<String> {
              {other}. Pin every part to one release, or run `cargo gpu-build toolkit install \
              {release}`"
         )
-    } else if let Some(conflict) = Conflict::in_diagnostics(text) {
+    } else if let Some(conflict) = GlibcConflict::in_diagnostics(text) {
         conflict.advice(release)
     } else if let Some(advice) = removed::advice(text).filter(|_| release.major >= 13) {
         advice

@@ -11,7 +11,7 @@ use crate::plan::flags::Flag;
 use crate::plan::{Context, GroupPlan, ModulePlan, Options, Product};
 use crate::sys::digest::Digest;
 use crate::sys::platform::Platform;
-use crate::toolkit::host::Family;
+use crate::toolkit::host::CompilerKind;
 
 /// The releases whose Thrust and CUB need `host-cccl.h` in a C++ file.
 const CCCL_MISTAKES_HOST_FILES: Range<CudaVersion> =
@@ -79,7 +79,7 @@ impl Nvcc<'_> {
             let header = self.aliases.file("arch-defines.h", &arch_header(options, highest))?;
             args.extend(["-include".to_owned(), header.display().to_string()]);
         }
-        if self.context.host.family == Family::Gcc {
+        if self.context.host.kind == CompilerKind::Gcc {
             // Otherwise the depfile names a link's target, and a changed link goes unnoticed.
             args.push(host_flag("-fno-canonical-system-headers", platform)?);
         }
@@ -133,7 +133,7 @@ impl Nvcc<'_> {
         }
         // Otherwise nvcc runs vcvars64.bat, which is slow, and sets up Visual Studio's default
         // toolset even where an older one was chosen.
-        if self.context.host.family == Family::Msvc && !self.msvc_folders().is_empty() {
+        if self.context.host.kind == CompilerKind::Msvc && !self.msvc_folders().is_empty() {
             args.push("--use-local-env".into());
         }
         for folder in self.context.toolkit.extra_include_dirs() {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::trials::Trials;
 use super::verified::Verified;
-use super::verify::{self, Target};
+use super::verify::{self, ImageTarget};
 use crate::arch::{Gpu, ImageKind};
 use crate::engine::schedule::Pool;
 use crate::engine::{Engine, StepRecord};
@@ -59,7 +59,7 @@ struct Unverified<'a> {
     product: Product,
     file: PathBuf,
     /// The images that it must hold.
-    asked: Vec<Target>,
+    asked: Vec<ImageTarget>,
 }
 
 impl Compiler<'_> {

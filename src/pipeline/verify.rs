@@ -13,7 +13,7 @@ use crate::toolkit::Toolkit;
 use crate::toolkit::grammar::FLAG_VARIABLES;
 
 /// An image, as far as both readers can tell.
-pub type Target = (ImageKind, Arch);
+pub type ImageTarget = (ImageKind, Arch);
 
 /// What confirmed an artifact's images.
 #[derive(
@@ -30,7 +30,7 @@ pub(crate) enum Checker {
 pub(crate) fn artifact(
     file: &Path,
     name: &str,
-    asked: &[Target],
+    asked: &[ImageTarget],
     toolkit: &Toolkit,
     env: &Env,
 ) -> Result<(Inventory, Checker)> {
@@ -51,7 +51,7 @@ pub(crate) fn artifact(
         toolkit.cuobjdump(env).filter(|_| extension != "ptx" && !asked.is_empty())
     {
         // It names a lone `f` cubin as a plain one.
-        let as_listed = |&(kind, arch): &Target| match (extension == "cubin", arch.variant) {
+        let as_listed = |&(kind, arch): &ImageTarget| match (extension == "cubin", arch.variant) {
             (true, Variant::Family) => (kind, Arch::plain(arch.capability())),
             _ => (kind, arch),
         };
@@ -86,7 +86,7 @@ fn has_plain_ptx(inventory: &Inventory) -> bool {
 }
 
 /// Every image that cuobjdump finds.
-pub fn list(cuobjdump: &Path, file: &Path) -> Result<Vec<Target>> {
+pub fn list(cuobjdump: &Path, file: &Path) -> Result<Vec<ImageTarget>> {
     // `-lelf` drops the `f` and hides LTO, but the plain dump says nothing about a lone cubin.
     let is_cubin = file.extension().is_some_and(|extension| extension == "cubin");
     let option = if is_cubin { "-lelf" } else { "-all" };
@@ -121,7 +121,7 @@ pub fn list(cuobjdump: &Path, file: &Path) -> Result<Vec<Target>> {
 }
 
 /// The images in `all` that `some` does not account for, counting repeats.
-pub fn difference(all: &[Target], some: &[Target]) -> Vec<Target> {
+pub fn difference(all: &[ImageTarget], some: &[ImageTarget]) -> Vec<ImageTarget> {
     let mut rest = all.to_vec();
     for image in some {
         if let Some(at) = rest.iter().position(|other| other == image) {
@@ -131,8 +131,14 @@ pub fn difference(all: &[Target], some: &[Target]) -> Vec<Target> {
     rest
 }
 
-fn compare(name: &str, reader: &str, asked: &[Target], found: &[Target], env: &Env) -> Result<()> {
-    let describe = |what: &str, images: Vec<Target>| {
+fn compare(
+    name: &str,
+    reader: &str,
+    asked: &[ImageTarget],
+    found: &[ImageTarget],
+    env: &Env,
+) -> Result<()> {
+    let describe = |what: &str, images: Vec<ImageTarget>| {
         (!images.is_empty()).then(|| {
             format!("{what} {}", join(images.iter().map(|&(kind, arch)| arch.image(kind)), " "))
         })

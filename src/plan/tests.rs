@@ -8,7 +8,7 @@ use crate::sys::env::Env;
 use crate::sys::platform::Platform;
 use crate::sys::text::join;
 use crate::toolkit::Toolkit;
-use crate::toolkit::host::{Family, HostCompiler};
+use crate::toolkit::host::{CompilerKind, HostCompiler};
 
 /// A package with `src/k.cu`, and a toolkit and compiler that exist only as data.
 pub(crate) struct Fixture {
@@ -31,7 +31,7 @@ impl Fixture {
             toolkit: Toolkit::described(version, "75 80 86 89 90 90a 100 100f 103 120", options),
             host: HostCompiler {
                 path: "/vs/cl.exe".into(),
-                family: Family::Msvc,
+                kind: CompilerKind::Msvc,
                 major: None,
                 note: None,
                 is_named_to_nvcc: false,

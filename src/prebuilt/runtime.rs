@@ -23,7 +23,7 @@ pub(crate) struct Runtime {
     /// Set if it is a whole toolkit's.
     pub toolkit_root: Option<PathBuf>,
     /// Files that change when it does.
-    pub witnesses: Vec<PathBuf>,
+    pub watched_files: Vec<PathBuf>,
 }
 
 /// A runtime for code that CUDA `made_by` compiled.
@@ -67,7 +67,7 @@ fn of_toolkit(
     let folders = toolkit.lib_dirs(machine.target, machine.env);
     let mut runtime = in_folders(folders, made_by, machine)?;
     runtime.toolkit_root = Some(toolkit.root().to_owned());
-    runtime.witnesses.extend(toolkit.witnesses());
+    runtime.watched_files.extend(toolkit.watched_files());
     Ok(runtime)
 }
 
@@ -78,7 +78,7 @@ fn in_folders(
 ) -> Result<Runtime, RuntimeFault> {
     let Machine { target, env, .. } = *machine;
     let mut release = None;
-    let mut witnesses = Vec::new();
+    let mut watched_files = Vec::new();
     for name in ["cudart_static", "cudart"] {
         let file = match link::search(name, &folders, target, env) {
             Some(Library::Shared(file)) => file,
@@ -92,10 +92,10 @@ fn in_folders(
             return Err(RuntimeFault::OtherRelease(file, found));
         }
         release = Some(found);
-        witnesses.push(file);
+        watched_files.push(file);
     }
     let release = release.ok_or_else(|| RuntimeFault::NoneFor { triple: target.triple.clone() })?;
-    Ok(Runtime { release, folders, toolkit_root: None, witnesses })
+    Ok(Runtime { release, folders, toolkit_root: None, watched_files })
 }
 
 fn release_of(library: &Path) -> Option<CudaVersion> {

@@ -101,7 +101,7 @@ fn build_as_asked(
         if let Some(root) = &runtime.toolkit_root {
             directives.add("toolkit_root", root.display());
         }
-        watch.expect(runtime.witnesses.iter().cloned());
+        watch.expect(runtime.watched_files.iter().cloned());
         watch.expect(installed::folder(request.env).map(|folder| installed::stamp(&folder)));
     }
     let commands = editor_commands(&planned, &folder.join(".editor"), &mut report.warnings)?;

@@ -82,7 +82,8 @@ pub(crate) fn run() -> Result<Probe> {
         _ => select(&Catalog::from_tables()).map(|selection| selection.targets).unwrap_or_default(),
     };
     let mut directives = Directives::default();
-    for file in toolkit.iter().flat_map(|toolkit| toolkit.witnesses()).chain(["Cargo.toml".into()])
+    for file in
+        toolkit.iter().flat_map(|toolkit| toolkit.watched_files()).chain(["Cargo.toml".into()])
     {
         directives.add("rerun-if-changed", file.display());
     }

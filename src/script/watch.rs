@@ -70,7 +70,7 @@ impl Watch {
         inputs: impl Iterator<Item = Inputs>,
     ) -> Result<()> {
         let Context { toolkit, host, env, .. } = *context;
-        self.files.extend(toolkit.witnesses().into_iter().chain([host.path.clone()]));
+        self.files.extend(toolkit.watched_files().into_iter().chain([host.path.clone()]));
         self.written.extend(Store::shared(env)?.map(|store| store.location().to_owned()));
         // `update-alternatives` may point the compiler's link at an older file, which Cargo would
         // miss. The folder of links is newer then.

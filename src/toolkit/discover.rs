@@ -17,7 +17,7 @@ const WINDOWS_FOLDER: &str = r"C:\Program Files\NVIDIA GPU Computing Toolkit\CUD
 
 /// A place that is searched for a toolkit.
 #[derive(Clone, Copy, Debug)]
-pub enum Place {
+pub enum SearchPlace {
     PathVariable,
     Conda,
     Python,
@@ -44,7 +44,7 @@ pub fn named(env: &Env) -> Option<(&'static str, Result<PathBuf>)> {
     Some((name, nvcc.ok_or_else(fault)))
 }
 
-impl Place {
+impl SearchPlace {
     /// In the order in which they are searched when no variable names a toolkit.
     pub const ALL: [Self; 5] =
         [Self::PathVariable, Self::Conda, Self::Python, Self::Installed, Self::System];
@@ -184,12 +184,12 @@ fn install_command(env: &Env, requirement: Option<&VersionReq>) -> String {
 
 /// The first toolkit that suits. `looked` gets each place, and what was wrong there.
 fn search(env: &Env, requirement: Option<&VersionReq>, looked: &mut String) -> Option<Toolkit> {
-    for place in Place::ALL {
+    for place in SearchPlace::ALL {
         *looked += &format!("\n  {}", place.name());
         for nvcc in place.search(env, requirement) {
             match Toolkit::open(&nvcc).and_then(|toolkit| suitable(toolkit, requirement)) {
                 Ok(toolkit) => {
-                    if matches!(place, Place::PathVariable) {
+                    if matches!(place, SearchPlace::PathVariable) {
                         watch_path(&toolkit, env, requirement);
                     }
                     return Some(toolkit);
@@ -205,7 +205,7 @@ fn search(env: &Env, requirement: Option<&VersionReq>, looked: &mut String) -> O
 /// watched it. So it is watched only where another `PATH` could well give another toolkit.
 fn watch_path(found: &Toolkit, env: &Env, requirement: Option<&VersionReq>) {
     env.track("LOADEDMODULES");
-    let places = [Place::PathVariable, Place::Installed, Place::System];
+    let places = [SearchPlace::PathVariable, SearchPlace::Installed, SearchPlace::System];
     let others = places.into_iter().flat_map(|place| place.search(env, requirement));
     let mut others = others.filter(|nvcc| resolve(nvcc) != resolve(&found.nvcc));
     let is_rival =

@@ -10,7 +10,7 @@ use crate::sys::text::number_after;
 
 /// A version of glibc whose headers older toolkits do not compile with.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Conflict {
+pub struct GlibcConflict {
     /// The number after `2.`.
     minor: u32,
     /// The functions that it added.
@@ -20,12 +20,12 @@ pub struct Conflict {
 }
 
 /// The newest first.
-const CONFLICTS: [Conflict; 2] = [
-    Conflict { minor: 42, functions: &["rsqrt"], fixed_in: CudaVersion::new(13, 2) },
-    Conflict { minor: 41, functions: &["cospi", "sinpi"], fixed_in: CudaVersion::new(13, 0) },
+const CONFLICTS: [GlibcConflict; 2] = [
+    GlibcConflict { minor: 42, functions: &["rsqrt"], fixed_in: CudaVersion::new(13, 2) },
+    GlibcConflict { minor: 41, functions: &["cospi", "sinpi"], fixed_in: CudaVersion::new(13, 0) },
 ];
 
-impl Conflict {
+impl GlibcConflict {
     /// That of the headers which the host compiler reads. They need not be the system's: conda's
     /// compilers bring their own.
     pub fn of_host_compiler(env: &Env) -> Option<Self> {
@@ -69,7 +69,7 @@ impl Conflict {
     }
 }
 
-impl fmt::Display for Conflict {
+impl fmt::Display for GlibcConflict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "glibc 2.{}", self.minor)
     }

@@ -15,7 +15,7 @@ const MISMATCH: &str = "version mismatch";
 
 /// A GPU that the driver reports.
 #[derive(Debug)]
-pub struct Present {
+pub struct LocalGpu {
     /// Its product name.
     pub name: String,
     /// Its compute capability.
@@ -27,20 +27,20 @@ pub struct Present {
 }
 
 /// What nvidia-smi lists, or else a Jetson's own GPU. If nvidia-smi fails, the error quotes it.
-pub fn present(env: &Env) -> Result<Vec<Present>> {
+pub fn present(env: &Env) -> Result<Vec<LocalGpu>> {
     present_under(Path::new("/"), env)
 }
 
-fn present_under(root: &Path, env: &Env) -> Result<Vec<Present>> {
+fn present_under(root: &Path, env: &Env) -> Result<Vec<LocalGpu>> {
     let listed = listed(env);
     if listed.as_ref().is_ok_and(|gpus| !gpus.is_empty()) {
         return listed;
     }
     let Some((name, capability)) = jetson::gpu(root) else { return listed };
-    Ok(vec![Present { name: name.to_owned(), capability, driver: None, is_inferred: true }])
+    Ok(vec![LocalGpu { name: name.to_owned(), capability, driver: None, is_inferred: true }])
 }
 
-fn listed(env: &Env) -> Result<Vec<Present>> {
+fn listed(env: &Env) -> Result<Vec<LocalGpu>> {
     let table = match query("compute_cap,driver_version,name", env) {
         // An old nvidia-smi refuses that field by its name. It is left empty, then.
         Err(error) if error.message.contains("compute_cap") => {
@@ -53,7 +53,7 @@ fn listed(env: &Env) -> Result<Vec<Present>> {
         let fields = Vec::from_iter(row.splitn(3, ',').map(str::trim));
         let [stated, driver, name] = fields[..] else { continue };
         let stated = stated.parse::<Capability>().ok();
-        gpus.push(Present {
+        gpus.push(LocalGpu {
             name: name.to_owned(),
             capability: stated.map_or_else(|| capability_of(name), Ok)?,
             driver: driver.parse().ok(),

@@ -16,10 +16,10 @@ const JOINABLE: [&str; 7] = ["-D", "-U", "-I", "-L", "-l", "-O", "-t"];
 pub const MAX_NESTING: usize = 8;
 
 #[derive(Clone, Debug)]
-pub struct Grammar(Vec<Spec>);
+pub struct Grammar(Vec<OptionSpec>);
 
 #[derive(Clone, Debug)]
-struct Spec {
+struct OptionSpec {
     long: String,
     short: String,
     takes_value: bool,
@@ -47,14 +47,17 @@ impl Grammar {
         let spec = |line: &str| {
             let (left, short) = line.trim_end().strip_suffix(')')?.rsplit_once('(')?;
             let mut words = left.split_whitespace();
-            Some(Spec {
+            Some(OptionSpec {
                 long: words.next()?.into(),
                 short: short.into(),
                 takes_value: words.next().is_some(),
             })
         };
-        let hidden =
-            HIDDEN.map(|name| Spec { long: name.into(), short: name.into(), takes_value: true });
+        let hidden = HIDDEN.map(|name| OptionSpec {
+            long: name.into(),
+            short: name.into(),
+            takes_value: true,
+        });
         Self(
             help.lines()
                 .filter(|line| line.starts_with("--"))
@@ -69,7 +72,7 @@ impl Grammar {
         self.spec(option).is_some()
     }
 
-    fn spec(&self, name: &str) -> Option<&Spec> {
+    fn spec(&self, name: &str) -> Option<&OptionSpec> {
         self.0.iter().find(|spec| spec.long == name || spec.short == name)
     }
 

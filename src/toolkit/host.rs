@@ -23,7 +23,7 @@ pub struct HostCompiler {
     /// The program.
     pub path: PathBuf,
     /// Its kind.
-    pub family: Family,
+    pub kind: CompilerKind,
     /// Its major version; unknown for MSVC, which nvcc checks itself.
     pub major: Option<u32>,
     /// Set if the default compiler was too new and this one was picked in its place.
@@ -38,7 +38,7 @@ pub struct HostCompiler {
 
 /// The kinds of compiler that nvcc works with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Family {
+pub enum CompilerKind {
     /// g++.
     Gcc,
     /// clang++.
@@ -111,7 +111,7 @@ impl HostCompiler {
         })?;
         check_processor(&found.path, platform)?;
         let found = Self { major: Some(major), ..found };
-        match limit(toolkit, found.family) {
+        match limit(toolkit, found.kind) {
             Some(limit) if major > limit && !any_version => {
                 found.replace_too_new(toolkit, limit, variable.as_deref(), env)
             }
@@ -153,16 +153,16 @@ impl HostCompiler {
         };
         let path =
             env.program(wanted).ok_or_else(|| not_found(wanted, variable.as_deref(), platform))?;
-        let family = if platform.is_msvc() {
-            Family::Msvc
+        let kind = if platform.is_msvc() {
+            CompilerKind::Msvc
         } else if tool.is_like_clang() {
-            Family::Clang
+            CompilerKind::Clang
         } else {
-            Family::Gcc
+            CompilerKind::Gcc
         };
         let found = Self {
             path,
-            family,
+            kind,
             major: None,
             note: None,
             is_named_to_nvcc,
@@ -174,7 +174,7 @@ impl HostCompiler {
 
     /// This one, or the newest toolset beside it that the toolkit takes. nvcc refuses the rest itself.
     fn fit_msvc(self, toolkit: &Toolkit) -> Self {
-        match limit(toolkit, Family::Msvc)
+        match limit(toolkit, CompilerKind::Msvc)
             .and_then(|limit| msvc::older(&self.path, &self.env, limit))
         {
             Some(older) => {
@@ -195,15 +195,15 @@ impl HostCompiler {
         let too_new = format!(
             "{self} is too new for CUDA {}, which takes up to {} {limit}",
             toolkit.release(),
-            self.family
+            self.kind
         );
         if variable.is_none()
-            && let Some((path, family, major)) = older(toolkit, &self.path, env)
+            && let Some((path, kind, major)) = older(toolkit, &self.path, env)
         {
             let note = Some(format!("{too_new}; using {} instead", path.display()));
-            return Ok(Self { path, family, major: Some(major), note, ..self });
+            return Ok(Self { path, kind, major: Some(major), note, ..self });
         }
-        let program = if self.family == Family::Clang { "clang++" } else { "g++" };
+        let program = if self.kind == CompilerKind::Clang { "clang++" } else { "g++" };
         let variable = variable.unwrap_or("NVCC_CCBIN");
         Err(Error::toolkit(too_new).help(format!(
             "install {program}-{limit} and set {variable} to it, or use a newer toolkit"
@@ -269,45 +269,47 @@ fn major_version(compiler: &Path) -> Result<u32, String> {
 }
 
 /// The newest major version that the toolkit's own header lets through; for MSVC, `_MSC_VER`.
-pub fn limit(toolkit: &Toolkit, family: Family) -> Option<u32> {
+pub fn limit(toolkit: &Toolkit, kind: CompilerKind) -> Option<u32> {
     let header = std::fs::read_to_string(toolkit.include_dir()?.join("crt/host_config.h")).ok()?;
     // The header has limits for other vendors' builds too, so each is found by its own error.
     let number = |error: &str, marker: &str| {
         let condition = header.split_once(error)?.0.rsplit_once("#if")?.1;
         number_after(condition, marker)?.parse::<u32>().ok()
     };
-    match family {
-        Family::Gcc => number("unsupported GNU version", "__GNUC__ >"),
-        Family::Clang => number("unsupported clang version", "__clang_major__ >=")?.checked_sub(1),
-        Family::Msvc => {
+    match kind {
+        CompilerKind::Gcc => number("unsupported GNU version", "__GNUC__ >"),
+        CompilerKind::Clang => {
+            number("unsupported clang version", "__clang_major__ >=")?.checked_sub(1)
+        }
+        CompilerKind::Msvc => {
             number("unsupported Microsoft Visual Studio", "_MSC_VER >=")?.checked_sub(1)
         }
     }
 }
 
 /// The newest installed compiler, for the same platform as `default`, that fits the toolkit.
-fn older(toolkit: &Toolkit, default: &Path, env: &Env) -> Option<(PathBuf, Family, u32)> {
+fn older(toolkit: &Toolkit, default: &Path, env: &Env) -> Option<(PathBuf, CompilerKind, u32)> {
     let name = crate::sys::files::file_name(default);
     let cross = name.strip_suffix("g++").filter(|prefix| prefix.ends_with('-'));
-    let mut kinds = vec![(format!("{}g++", cross.unwrap_or_default()), Family::Gcc)];
+    let mut kinds = vec![(format!("{}g++", cross.unwrap_or_default()), CompilerKind::Gcc)];
     if cross.is_none() {
-        kinds.push(("clang++".to_owned(), Family::Clang));
+        kinds.push(("clang++".to_owned(), CompilerKind::Clang));
     }
-    for (name, family) in kinds {
-        let Some(newest) = limit(toolkit, family) else { continue };
+    for (name, kind) in kinds {
+        let Some(newest) = limit(toolkit, kind) else { continue };
         let names = (7..=newest).rev().map(|major| format!("{name}-{major}")).chain([name.clone()]);
         for path in names.filter_map(|name| env.program(name)) {
             if let Ok(major) = major_version(&path)
                 && major <= newest
             {
-                return Some((path, family, major));
+                return Some((path, kind, major));
             }
         }
     }
     None
 }
 
-impl fmt::Display for Family {
+impl fmt::Display for CompilerKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Gcc => "gcc",
@@ -320,7 +322,7 @@ impl fmt::Display for Family {
 impl fmt::Display for HostCompiler {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let major = self.major.map_or(String::new(), |major| format!(" {major}"));
-        write!(f, "{}{major} ({})", self.family, self.path.display())
+        write!(f, "{}{major} ({})", self.kind, self.path.display())
     }
 }
 
@@ -339,7 +341,7 @@ mod tests {
         let include = |name: &str| vec![("INCLUDE".into(), toolset(name).join("include").into())];
         let default = HostCompiler {
             path: cl("14.50.35717"),
-            family: Family::Msvc,
+            kind: CompilerKind::Msvc,
             major: None,
             note: None,
             is_named_to_nvcc: false,

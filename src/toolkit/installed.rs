@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use semver::{Op, VersionReq};
 
-use super::glibc::Conflict;
+use super::glibc::GlibcConflict;
 use super::layout::nvcc_under;
 use crate::arch::CudaVersion;
 use crate::arch::tables;
@@ -28,12 +28,12 @@ pub fn default_here(env: &Env) -> CudaVersion {
 }
 
 fn oldest_working(env: &Env) -> CudaVersion {
-    Conflict::of_host_compiler(env).map_or(super::OLDEST, |conflict| conflict.fixed_in)
+    GlibcConflict::of_host_compiler(env).map_or(super::OLDEST, |conflict| conflict.fixed_in)
 }
 
 /// One installed toolkit.
 #[derive(Debug)]
-pub struct Installed {
+pub struct InstalledToolkit {
     /// Its release.
     pub release: CudaVersion,
     /// Its nvcc.
@@ -51,11 +51,14 @@ pub fn stamp(folder: &Path) -> PathBuf {
 }
 
 /// The installed toolkits, the preferred one first.
-pub fn list(env: &Env, requirement: Option<&VersionReq>) -> Vec<Installed> {
+pub fn list(env: &Env, requirement: Option<&VersionReq>) -> Vec<InstalledToolkit> {
     let open = |folder: PathBuf| {
-        Some(Installed { release: file_name(&folder).parse().ok()?, nvcc: nvcc_under(&folder)? })
+        Some(InstalledToolkit {
+            release: file_name(&folder).parse().ok()?,
+            nvcc: nvcc_under(&folder)?,
+        })
     };
-    let mut found: Vec<Installed> =
+    let mut found: Vec<InstalledToolkit> =
         folder(env).iter().flat_map(|f| children(f)).filter_map(open).collect();
     if found.len() > 1 {
         let oldest = oldest_working(env);

@@ -222,7 +222,7 @@ impl Toolkit {
     }
 
     /// Files that change or vanish when the toolkit does.
-    pub(crate) fn witnesses(&self) -> Vec<PathBuf> {
+    pub(crate) fn watched_files(&self) -> Vec<PathBuf> {
         let mut files = vec![self.found_as.clone(), self.bin.join("nvcc.profile")];
         files.extend(self.tools(&["nvcc", "cicc", "ptxas", "fatbinary", "cuobjdump"]));
         // A link such as /usr/local/cuda may be pointed at an older toolkit, and Cargo notices only

@@ -67,7 +67,7 @@ fn load(module: &Module, image: &Image, gpu: Capability, driver: Option<Driver>)
     let major =
         cuda_major(module, image).and_then(|major| Some((major, Driver::for_major(major)?)));
     let mut load =
-        Load { module, image, gpu, driver, major, needs: Vec::new(), doubts: Vec::new() };
+        LoadCheck { module, image, gpu, driver, major, needs: Vec::new(), doubts: Vec::new() };
     let failure = load
         .check_ptx_version()
         .or_else(|| load.check_toolkit())
@@ -86,7 +86,7 @@ fn load(module: &Module, image: &Image, gpu: Capability, driver: Option<Driver>)
 }
 
 /// The checks of one image against one driver. Each returns the failure that it finds.
-struct Load<'a> {
+struct LoadCheck<'a> {
     module: &'a Module,
     image: &'a Image,
     gpu: Capability,
@@ -98,7 +98,7 @@ struct Load<'a> {
     doubts: Vec<String>,
 }
 
-impl Load<'_> {
+impl LoadCheck<'_> {
     /// The driver, if it is known and older than `needed`.
     fn older_than(&self, needed: Driver) -> Option<Driver> {
         self.driver.filter(|&driver| driver < needed)

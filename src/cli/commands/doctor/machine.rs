@@ -10,7 +10,7 @@ use crate::script::builder::Build;
 use crate::sys::env::Env;
 use crate::sys::files::{Scratch, write_if_changed};
 use crate::sys::platform::Platform;
-use crate::toolkit::gpus::Present;
+use crate::toolkit::gpus::LocalGpu;
 use crate::toolkit::host::{self, HostCompiler};
 use crate::toolkit::jetson::JetPack;
 use crate::toolkit::{OLDEST, Toolkit, discover};
@@ -26,7 +26,7 @@ pub fn toolkits(findings: &mut Findings, env: &Env) -> Option<Toolkit> {
     let winner =
         discover::find(env, requirement.as_ref()).inspect_err(|error| findings.error(error)).ok();
     let named = discover::named(env).and_then(|(name, nvcc)| Some((name, nvcc.ok()?)));
-    let searched = discover::Place::ALL.into_iter().flat_map(|place| {
+    let searched = discover::SearchPlace::ALL.into_iter().flat_map(|place| {
         place.search(env, requirement.as_ref()).into_iter().map(move |nvcc| (place.name(), nvcc))
     });
     let mut seen = BTreeSet::new();
@@ -65,9 +65,8 @@ pub fn compiler(findings: &mut Findings, toolkit: &Toolkit, env: &Env) {
         Ok(compiler) => compiler,
         Err(error) => return findings.error(&error),
     };
-    let limit = host::limit(toolkit, compiler.family).map(|limit| {
-        format!("; CUDA {} takes up to {} {limit}", toolkit.release(), compiler.family)
-    });
+    let limit = host::limit(toolkit, compiler.kind)
+        .map(|limit| format!("; CUDA {} takes up to {} {limit}", toolkit.release(), compiler.kind));
     findings.ok(format!("{compiler}{}", limit.unwrap_or_default()));
     if let Some(note) = &compiler.note {
         findings.note(note);
@@ -95,7 +94,7 @@ fn trial(toolkit: &Toolkit, env: &Env) -> Result<()> {
         .map(drop)
 }
 
-pub fn driver(findings: &mut Findings, toolkit: Option<&Toolkit>, present: &[Present], env: &Env) {
+pub fn driver(findings: &mut Findings, toolkit: Option<&Toolkit>, present: &[LocalGpu], env: &Env) {
     if present.is_empty() && findings.all.last().is_none_or(|last| last.area != findings.area) {
         findings.note("no GPU is present (nvidia-smi lists none); building needs none");
     }

@@ -77,7 +77,7 @@ pub fn run(args: &args::Doctor, env: &Env) -> Result<Status> {
     });
     machine::driver(&mut findings, toolkit.as_ref(), &present, env);
     if gpus.is_empty() {
-        let named = |gpu: &gpus::Present| {
+        let named = |gpu: &gpus::LocalGpu| {
             gpu.name.parse::<Gpu>().ok().filter(|known| known.capability() == gpu.capability)
         };
         gpus.extend(present.iter().map(|gpu| named(gpu).unwrap_or(gpu.capability.into())));

@@ -16,7 +16,7 @@ use crate::sys::files::{Scratch, children, file_name, write_if_changed};
 use crate::sys::platform::Platform;
 use crate::sys::signal;
 use crate::sys::text::join;
-use crate::toolkit::glibc::Conflict;
+use crate::toolkit::glibc::GlibcConflict;
 use crate::toolkit::jetson::JetPack;
 use crate::toolkit::layout::nvcc_under;
 use crate::toolkit::{OLDEST, Toolkit, discover, installed};
@@ -172,7 +172,7 @@ fn explain_limits(release: CudaVersion, env: &Env) {
             jetpack.advice()
         ));
     }
-    let Some(conflict) = Conflict::of_host_compiler(env) else { return };
+    let Some(conflict) = GlibcConflict::of_host_compiler(env) else { return };
     if release < conflict.fixed_in {
         render::warning(conflict.advice(release));
     } else if release == conflict.fixed_in && release != installed::DEFAULT {
@@ -234,7 +234,7 @@ fn list(json: bool, env: &Env) {
     let version = |nvcc: &Path| Toolkit::open(nvcc).ok().map(|toolkit| toolkit.version.to_string());
     let runtimes = installed::runtimes(env);
     if json {
-        let one = |t: &installed::Installed| {
+        let one = |t: &installed::InstalledToolkit| {
             json!({
                 "release": t.release.to_string(),
                 "version": version(&t.nvcc),
