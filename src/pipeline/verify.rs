@@ -1,4 +1,4 @@
-//! Holds what was built against what was asked for, with two independent readers.
+//! Compares what was built with what was asked for, with two independent readers.
 
 use std::path::Path;
 use std::process::Command;
@@ -61,7 +61,7 @@ pub(crate) fn artifact(
                 compare(name, "cuobjdump", &asked, &found, env)?;
                 checker = Checker::Cuobjdump;
             }
-            // One from another release may not know the format, and 12.2's stumbles on plain PTX.
+            // One from another release may not know the format, and 12.2's fails on uncompressed PTX.
             Err(_) if toolkit.tool("cuobjdump").is_none() => {}
             Err(_) if toolkit.release().major == 12 && has_plain_ptx(&inventory) => {}
             Err(error) => return Err(fault(error)),

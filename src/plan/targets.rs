@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use crate::arch::{Arch, ArchList, ImageKind, Targets};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::settings::{Group, GroupKeys, PackageKeys};
 use crate::sys::env::Env;
 use crate::toolkit::catalog::Catalog;
-use crate::toolkit::gpus;
+use crate::toolkit::gpus::{self, ListFailure};
 
 /// What decides the meaning of a list, and which list applies.
 #[derive(Clone, Copy)]
@@ -88,14 +88,13 @@ pub(crate) fn select(config: &PackageKeys, lists: &Lists<'_>) -> Result<Selectio
 fn lacks_usable_gpu(lists: &Lists<'_>, warning: &mut Option<String>) -> bool {
     let present = match gpus::present(lists.env) {
         Ok(present) => present,
-        Err(error) => {
-            // On a machine with no GPU, nvidia-smi may fail too, and that is no news.
-            if gpus::is_mismatch(&error) {
-                *warning =
-                    Some(format!("`native` is the lowest of `archs` for now, since {error}"));
-            }
+        Err(failure @ ListFailure::DriverMismatch(_)) => {
+            let error = Error::from(failure);
+            *warning = Some(format!("`native` is the lowest of `archs` for now, since {error}"));
             return true;
         }
+        // On a machine with no GPU, nvidia-smi may fail too, and that needs no warning.
+        Err(_) => return true,
     };
     // If no driver stated the GPU, the machine may only build for others, so an old GPU is no fault.
     for gpu in &present {

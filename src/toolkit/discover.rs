@@ -208,9 +208,9 @@ fn watch_path(found: &Toolkit, env: &Env, requirement: Option<&VersionReq>) {
     let places = [SearchPlace::PathVariable, SearchPlace::Installed, SearchPlace::System];
     let others = places.into_iter().flat_map(|place| place.search(env, requirement));
     let mut others = others.filter(|nvcc| resolve(nvcc) != resolve(&found.nvcc));
-    let is_rival =
+    let is_alternative =
         |other: Toolkit| other.version != found.version && suitable(other, requirement).is_ok();
-    if others.any(|nvcc| Toolkit::open(&nvcc).is_ok_and(is_rival)) {
+    if others.any(|nvcc| Toolkit::open(&nvcc).is_ok_and(is_alternative)) {
         env.track("PATH");
     }
 }

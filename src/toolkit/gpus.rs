@@ -11,7 +11,34 @@ use crate::sys::env::Env;
 use crate::sys::process::ask;
 use crate::sys::text::join;
 
-const MISMATCH: &str = "version mismatch";
+/// Why this machine's GPUs could not be listed. The first two have what nvidia-smi said.
+#[derive(Debug)]
+pub enum ListFailure {
+    /// The driver's parts are of two versions, as after an update with no reboot.
+    DriverMismatch(String),
+    Other(String),
+    /// An old nvidia-smi gave only this name, and our tables lack it.
+    UnknownName(String),
+}
+
+impl From<ListFailure> for Error {
+    fn from(failure: ListFailure) -> Self {
+        let quote = |said| Self::config(format!("nvidia-smi cannot list the GPUs: {said}"));
+        match failure {
+            ListFailure::DriverMismatch(said) => quote(said).help(
+                "the driver was updated, and the kernel still has the old one: reboot, or reload \
+                 the nvidia modules",
+            ),
+            ListFailure::Other(said) => {
+                quote(said).help("check that the driver is installed and loaded")
+            }
+            ListFailure::UnknownName(name) => Self::config(format!(
+                "nvidia-smi gives no compute capability for `{name}`, and the name does not tell it"
+            ))
+            .help("update the driver"),
+        }
+    }
+}
 
 /// A GPU that the driver reports.
 #[derive(Debug)]
@@ -27,11 +54,11 @@ pub struct LocalGpu {
 }
 
 /// What nvidia-smi lists, or else a Jetson's own GPU. If nvidia-smi fails, the error quotes it.
-pub fn present(env: &Env) -> Result<Vec<LocalGpu>> {
+pub fn present(env: &Env) -> Result<Vec<LocalGpu>, ListFailure> {
     present_under(Path::new("/"), env)
 }
 
-fn present_under(root: &Path, env: &Env) -> Result<Vec<LocalGpu>> {
+fn present_under(root: &Path, env: &Env) -> Result<Vec<LocalGpu>, ListFailure> {
     let listed = listed(env);
     if listed.as_ref().is_ok_and(|gpus| !gpus.is_empty()) {
         return listed;
@@ -40,10 +67,10 @@ fn present_under(root: &Path, env: &Env) -> Result<Vec<LocalGpu>> {
     Ok(vec![LocalGpu { name: name.to_owned(), capability, driver: None, is_inferred: true }])
 }
 
-fn listed(env: &Env) -> Result<Vec<LocalGpu>> {
+fn listed(env: &Env) -> Result<Vec<LocalGpu>, ListFailure> {
     let table = match query("compute_cap,driver_version,name", env) {
         // An old nvidia-smi refuses that field by its name. It is left empty, then.
-        Err(error) if error.message.contains("compute_cap") => {
+        Err(ListFailure::Other(said)) if said.contains("compute_cap") => {
             join(query("driver_version,name", env)?.lines().map(|row| format!(",{row}")), "\n")
         }
         other => other?,
@@ -63,32 +90,21 @@ fn listed(env: &Env) -> Result<Vec<LocalGpu>> {
     Ok(gpus)
 }
 
-fn capability_of(name: &str) -> Result<Capability> {
-    name.parse::<Gpu>().map(|gpu| gpu.capability()).map_err(|_| {
-        let message = format!(
-            "nvidia-smi gives no compute capability for `{name}`, and the name does not tell it"
-        );
-        Error::config(message).help("update the driver")
-    })
+fn capability_of(name: &str) -> Result<Capability, ListFailure> {
+    let gpu = name.parse::<Gpu>().map_err(|_| ListFailure::UnknownName(name.to_owned()))?;
+    Ok(gpu.capability())
 }
 
-/// Whether the driver's parts are of two versions, as after an update with no reboot.
-pub fn is_mismatch(error: &Error) -> bool {
-    error.message.contains(MISMATCH)
-}
-
-fn query(fields: &str, env: &Env) -> Result<String> {
+fn query(fields: &str, env: &Env) -> Result<String, ListFailure> {
     let Some(smi) = env.program("nvidia-smi") else { return Ok(String::new()) };
     ask(Command::new(smi).arg(format!("--query-gpu={fields}")).arg("--format=csv,noheader"))
+        .map_err(|said| join(said.lines(), "; "))
         .map_err(|said| {
-            let fix = if said.contains(MISMATCH) {
-                "the driver was updated, and the kernel still has the old one: reboot, or \
-                     reload the nvidia modules"
+            if said.contains("version mismatch") {
+                ListFailure::DriverMismatch(said)
             } else {
-                "check that the driver is installed and loaded"
-            };
-            Error::config(format!("nvidia-smi cannot list the GPUs: {}", join(said.lines(), "; ")))
-                .help(fix)
+                ListFailure::Other(said)
+            }
         })
 }
 

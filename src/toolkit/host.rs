@@ -105,10 +105,8 @@ impl HostCompiler {
             let is_users_choice = variable.is_some() || any_version;
             return Ok(if is_users_choice { found } else { found.fit_msvc(toolkit) });
         }
-        let major = major_version(&found.path).map_err(|why| {
-            let message = format!("{} is not a working gcc or clang: {why}", found.path.display());
-            Error::toolkit(message).help(how_to_install(platform))
-        })?;
+        let major =
+            major_version(&found.path).map_err(|error| error.help(how_to_install(platform)))?;
         check_processor(&found.path, platform)?;
         let found = Self { major: Some(major), ..found };
         match limit(toolkit, found.kind) {
@@ -262,10 +260,13 @@ fn check_processor(compiler: &Path, platform: &Platform) -> Result<()> {
     Err(Error::toolkit(message).help(how_to_install(platform)))
 }
 
-fn major_version(compiler: &Path) -> Result<u32, String> {
-    let version = ask(Command::new(compiler).arg("-dumpversion"))?;
+fn major_version(compiler: &Path) -> Result<u32> {
+    let fault = |why: &str| {
+        Error::toolkit(format!("{} is not a working gcc or clang: {why}", compiler.display()))
+    };
+    let version = ask(Command::new(compiler).arg("-dumpversion")).map_err(|said| fault(&said))?;
     let major = version.trim().split('.').next().and_then(|major| major.parse().ok());
-    major.ok_or_else(|| "-dumpversion prints no version".to_owned())
+    major.ok_or_else(|| fault("-dumpversion prints no version"))
 }
 
 /// The newest major version that the toolkit's own header lets through; for MSVC, `_MSC_VER`.

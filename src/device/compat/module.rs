@@ -19,7 +19,7 @@ pub(super) fn judge(module: &Module, gpu: &Gpu, driver: Option<Driver>) -> Verdi
         |image: &&Image| !image.concatenated || driver.is_none_or(|d| d.branch > NO_CONCAT_DRIVER);
     let fitting: Vec<&Image> =
         module.images.iter().filter(|i| i.arch.runs_on(i.kind, capability)).collect();
-    // Any cubin beats any PTX; then the highest target wins, with no second try if it fails.
+    // Any cubin is preferred to any PTX, then the highest target, with no second try if it fails.
     let chosen = fitting
         .iter()
         .copied()
@@ -50,15 +50,15 @@ pub(super) fn judge(module: &Module, gpu: &Gpu, driver: Option<Driver>) -> Verdi
 
 /// A doubt, if the driver may prefer another of the `fitting` images to `chosen`.
 fn tie(chosen: &Image, fitting: &[&Image], gpu: Capability) -> Option<String> {
-    let is_rival = |other: &&Image| other.kind == chosen.kind && other.arch != chosen.arch;
-    let rivals: Vec<&Image> = fitting.iter().copied().filter(is_rival).collect();
+    let is_alternative = |other: &&Image| other.kind == chosen.kind && other.arch != chosen.arch;
+    let alternatives: Vec<&Image> = fitting.iter().copied().filter(is_alternative).collect();
     let has_family =
-        rivals.iter().chain([&chosen]).any(|image| image.arch.variant == Variant::Family);
+        alternatives.iter().chain([&chosen]).any(|image| image.arch.variant == Variant::Family);
     let is_inexact_cubin = chosen.kind == ImageKind::Cubin && chosen.arch.capability != gpu;
-    if rivals.is_empty() || !(has_family || is_inexact_cubin) {
+    if alternatives.is_empty() || !(has_family || is_inexact_cubin) {
         return None;
     }
-    let names = join(rivals.iter().map(|image| image.name()), " or ");
+    let names = join(alternatives.iter().map(|image| image.name()), " or ");
     Some(format!("the driver may pick {names} instead, with the same outcome"))
 }
 
@@ -247,7 +247,7 @@ fn add_target(gpu: Capability) -> String {
     }
 }
 
-/// The toolkit's major version, as far as the images give it away.
+/// The toolkit's major version, as far as the images show it.
 fn cuda_major(module: &Module, chosen: &Image) -> Option<u32> {
     // CUDA 12 writes the new ELF layout only for 10.0 and later.
     let is_13 = |image: &Image| image.new_abi && image.arch.capability.major < 10;

@@ -136,7 +136,7 @@ pub fn release(data: &[u8]) -> Option<CudaVersion> {
 /// The kernels of a cubin, sorted by symbol.
 pub fn kernels(data: &[u8]) -> Result<Vec<KernelInfo>> {
     let sections = sections(data)?;
-    // Names and sections are charged as they are read, each with a little for its record.
+    // Names and sections count against a budget as they are read, with a little for each record.
     let mut budget = MAX_WORK;
     let mut spend = |bytes: usize| -> Result<()> {
         budget = budget.checked_sub(bytes).ok_or_else(too_large)?;

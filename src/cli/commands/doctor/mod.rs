@@ -67,11 +67,10 @@ pub fn run(args: &args::Doctor, env: &Env) -> Result<Status> {
         machine::compiler(&mut findings, toolkit, env);
     }
     findings.area = "Driver";
-    let present = gpus::present(env).unwrap_or_else(|error| {
-        if gpus::is_mismatch(&error) {
-            findings.error(&error)
-        } else {
-            findings.note(error.message)
+    let present = gpus::present(env).unwrap_or_else(|failure| {
+        match failure {
+            gpus::ListFailure::DriverMismatch(_) => findings.error(&failure.into()),
+            _ => findings.note(Error::from(failure).message),
         }
         Vec::new()
     });
