@@ -10,6 +10,7 @@ use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 
 use super::cargo::{Directives, Script};
+use super::handover::FOLDER;
 use super::snapshot::Dependencies;
 use crate::engine::headers::{Doubt, HeaderTracker};
 use crate::engine::reads::Reads;
@@ -171,7 +172,9 @@ impl Watch {
             }
             // The script itself writes what is under OUT_DIR, after Cargo has noted the time.
             if full.starts_with(&script.out_dir) {
-                dependencies.generated.extend((!only_sources.contains(path)).then_some(full));
+                // Our own folder changes in every build, and holds no header.
+                let is_input = !only_sources.contains(path) && full != script.out_dir.join(FOLDER);
+                dependencies.generated.extend(is_input.then_some(full));
                 continue;
             }
             if !only_sources.contains(path) {
