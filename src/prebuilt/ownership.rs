@@ -110,9 +110,9 @@ impl Ownership {
         if depth(&self.pinned).is_some() {
             return Owner::Pinned;
         }
-        let inside = self.shared.iter().find_map(|folder| path.strip_prefix(folder).ok());
-        let inside = inside.filter(|_| depth(&self.toolkit_headers).is_none());
-        inside.and_then(system_headers::name).map_or(Owner::Toolchain, Owner::ThirdParty)
+        let name = self.shared.iter().find_map(|folder| system_headers::name(&path, folder));
+        let name = name.filter(|_| depth(&self.toolkit_headers).is_none());
+        name.map_or(Owner::Toolchain, Owner::ThirdParty)
     }
 
     /// The toolkit's include folders.

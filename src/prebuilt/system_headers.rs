@@ -92,12 +92,15 @@ pub(super) fn folders(env: &Env) -> BTreeSet<PathBuf> {
     folders
 }
 
-/// The name of the header at `inside` one of those folders; `None` if it is the system's own.
-pub(super) fn name(inside: &Path) -> Option<String> {
-    let parts = Vec::from_iter(inside.iter().map(|part| part.to_string_lossy()));
+/// The name of the header at `path`, if it is another library's, and lies in `folder`: one of those.
+pub(super) fn name(path: &Path, folder: &Path) -> Option<String> {
+    let parts =
+        Vec::from_iter(path.strip_prefix(folder).ok()?.iter().map(|it| it.to_string_lossy()));
     // Debian keeps what depends on the processor in a folder such as `x86_64-linux-gnu`.
     let top = parts.iter().find(|part| !part.contains("-linux-"))?;
-    let is_standard = STANDARD.split(' ').any(|name| name == top.trim_end_matches(".h"));
+    // Any other prefix has at most a compiler's C++ library, so an `error.h` there is not glibc's.
+    let standard = if folder == Path::new("/usr/include") { STANDARD } else { "c++" };
+    let is_standard = standard.split(' ').any(|name| name == top.trim_end_matches(".h"));
     (!is_standard).then(|| join(parts, "/"))
 }
 
@@ -108,11 +111,16 @@ mod tests {
 
     #[test]
     fn only_other_libraries_headers_count() {
-        for standard in ["stdio.h", "c++/12/cmath", "x86_64-linux-gnu/bits/types.h"] {
-            assert_eq!(name(standard.as_ref()), None);
-        }
-        for other in ["glm/vec3.hpp", "cudnn.h", "x86_64-linux-gnu/gmp.h"] {
-            assert_eq!(name(other.as_ref()).as_deref(), Some(other));
+        for (folder, header, counts) in [
+            ("/usr/include", "stdio.h", false),
+            ("/usr/include", "x86_64-linux-gnu/bits/types.h", false),
+            ("/usr/include", "x86_64-linux-gnu/gmp.h", true),
+            ("/usr/include", "glm/vec3.hpp", true),
+            ("/usr/local/include", "c++/12/cmath", false),
+            ("/usr/local/include", "error.h", true),
+        ] {
+            let found = name(&Path::new(folder).join(header), folder.as_ref());
+            assert_eq!(found.as_deref(), counts.then_some(header));
         }
     }
 
