@@ -1,4 +1,4 @@
-//! A prebuilt folder of format 1, as `prebuild` wrote it. Never make it again.
+//! Prebuilt folders of format 1, as `prebuild` wrote them. Never make them again.
 
 use std::path::Path;
 
@@ -40,4 +40,18 @@ fn a_hosted_library_serves_with_only_an_installed_runtime() {
         .set("GPU_BUILD_PREBUILT", "require");
     sandbox.cargo(&["run"]).ok().says(&[r#"["sm_80"] 42"#]);
     sandbox.cli(&["prebuild", "--check"]).ok();
+}
+
+/// Its record spells a number as the manifest did, and says nothing of what the source asks about.
+#[test]
+fn a_family_of_format_1_serves_once_packaged_but_not_where_its_code_would_differ() {
+    let sandbox = Sandbox::new("released-family");
+    for (name, content) in snapshot(&Path::new(REPO).join("tests/released/prebuilt-family")) {
+        sandbox.write(name, content);
+    }
+    let metadata = sandbox.text("metadata.toml").replace("0xff", "255").replace("0x100", "256");
+    let main = r#"fn main() { println!("{:?}", kernels::MASK.kernels()); }"#;
+    sandbox.package(&metadata, main).set("NVCC", "/absent").set("CUDA_COMPUTE_CAP", "86");
+    sandbox.cargo(&["run"]).ok().says(&["_Z4maskILi255EEvPi", "_Z4maskILi1024EEvPi"]);
+    sandbox.set("CUDA_COMPUTE_CAP", "89").cargo(&["run"]).exits(101).says(&["tell the two apart"]);
 }
