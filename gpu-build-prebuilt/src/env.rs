@@ -31,6 +31,12 @@ impl<'a> Env<'a> {
         self.raw(name).map(PathBuf::from)
     }
 
+    /// The same, as a list in the form of `PATH`.
+    pub(crate) fn paths(&self, name: &str) -> Vec<PathBuf> {
+        let list = self.raw(name).unwrap_or_default();
+        std::env::split_paths(&list).filter(|path| !path.as_os_str().is_empty()).collect()
+    }
+
     /// A variable that Cargo tracks itself, or that cannot change the output.
     pub(crate) fn untracked(&self, name: &str) -> Option<OsString> {
         (self.look_up)(name).filter(|value| !value.to_string_lossy().trim().is_empty())

@@ -194,12 +194,10 @@ impl Targets {
         if self.literal {
             return self;
         }
-        // A GPU that no cubin fits gets the PTX of the nearest target below it. The highest target's
-        // PTX serves future GPUs.
-        let plain = || self.cubin.iter().copied().filter(|arch| arch.is_plain());
+        let plain = Vec::from_iter(self.cubin.iter().copied().filter(|arch| arch.is_plain()));
         let holes = tables::non_tegra().filter(|&gpu| !covered(&self.cubin, gpu));
-        let below_holes = holes.filter_map(|gpu| plain().rfind(|arch| arch.capability < gpu));
-        self.ptx = below_holes.chain(plain().next_back()).collect();
+        let holes = Vec::from_iter(holes.map(Arch::plain));
+        self.ptx = gpu_build_prebuilt::shared::implied_ptx(&plain, &holes).into_iter().collect();
         self
     }
 

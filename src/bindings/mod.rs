@@ -53,7 +53,7 @@ pub(crate) fn info(build: Option<(CudaVersion, &Targets)>) -> String {
     });
     let drivers = quote!([#machine_code, #ptx]).to_string();
     let toolkit = toolkit.to_string();
-    let targets = quote!([#(#targets),*]).to_string();
+    let targets = gpu_build_prebuilt::shared::rust_array(&Vec::from_iter(targets));
     let tegra = quote!([#(#tegra),*]).to_string();
     let template = include_str!("../../templates/bindings/info.rs.in");
     fill(

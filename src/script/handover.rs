@@ -22,7 +22,7 @@ pub const COMMANDS_VARIABLE: &str = "GPU_BUILD_COMPILE_COMMANDS";
 /// Names a file to which a script appends its progress.
 pub const PROGRESS_VARIABLE: &str = "GPU_BUILD_PROGRESS_FILE";
 /// Set for rustc by a script that wrote a report. Without it, one in `OUT_DIR` is a leftover.
-pub const REPORT_VARIABLE: &str = "GPU_BUILD_HAS_REPORT";
+pub const REPORT_VARIABLE: &str = gpu_build_prebuilt::shared::REPORT_VARIABLE;
 /// The line in the progress file which says that the settings, not the sources, are at fault.
 pub const USAGE_FAULT: &str = "usage";
 

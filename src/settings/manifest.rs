@@ -11,6 +11,7 @@ use super::features::Features;
 use super::keys::Table;
 use super::layer::List;
 use super::limits::{MAX_TEXT, MAX_VALUES};
+use super::workspace::TABLE_NAMES;
 use super::{GroupKeys, PackageKeys, Settings};
 use crate::arch::ArchList;
 use crate::error::{Error, IoContext, Result};
@@ -18,9 +19,6 @@ use crate::sys::text::{check_length, nearest};
 use crate::sys::url;
 
 type Value<'a> = Spanned<DeValue<'a>>;
-
-/// Our table under `metadata`, and then its likely misspellings.
-pub(crate) const TABLE_NAMES: [&str; 3] = ["gpu-build", "gpu_build", "gpubuild"];
 
 /// The settings in the manifest at `path`.
 pub fn read(path: &Path) -> Result<Settings> {

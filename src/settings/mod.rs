@@ -15,12 +15,12 @@ pub mod sources;
 pub mod typed;
 pub mod values;
 pub mod variables;
-pub mod workspace;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
 pub use family::Family;
+pub(crate) use gpu_build_prebuilt::shared::workspace;
 pub(crate) use group::{Group, SourceFile};
 pub(crate) use keys::{GroupKeys, PackageKeys};
 pub use values::{ArchRange, Compress, Cudart, FastCompile, Output, Typed};

@@ -4,8 +4,8 @@ use std::io::{self, Read, Write};
 use std::process::{Command, Output, Stdio};
 
 use super::Pin;
-use crate::cargo::Network;
 use crate::env::Env;
+use crate::network::Network;
 
 /// In bytes a second. A server that is slower for all of the timeout has stalled.
 const LOWEST_SPEED: u32 = 1000;

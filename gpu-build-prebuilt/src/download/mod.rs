@@ -14,10 +14,10 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use self::curl::{Failure, FailureKind};
-use crate::cargo::{Network, is_offline};
 use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::files::write_if_changed;
+use crate::network::{Network, is_offline};
 use crate::url;
 
 const MIRROR_VARIABLE: &str = "GPU_BUILD_PREBUILT_URL";

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::cli::render;
 use crate::error::Result;
-use crate::settings::{self, manifest::TABLE_NAMES};
+use crate::settings::{self, workspace::TABLE_NAMES};
 use crate::sys::text::join;
 
 /// Keys that an application can set for all its dependencies, and the variables that do so.
@@ -14,7 +14,7 @@ const VARIABLES: [(&str, &str); 2] =
 
 pub fn check(workspace: &Metadata) -> Result<()> {
     if TABLE_NAMES.iter().any(|name| workspace.workspace_metadata.get(name).is_some()) {
-        return Err(settings::workspace::refusal());
+        return Err(settings::workspace::refusal().into());
     }
     let unread = workspace.packages.iter().filter(|package| {
         !package.targets.iter().any(|target| target.is_custom_build())

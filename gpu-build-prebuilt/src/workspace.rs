@@ -5,28 +5,31 @@
 
 use std::path::{Path, PathBuf};
 
-use toml::de::{DeTable, DeValue};
-
-use super::manifest::TABLE_NAMES;
 use crate::error::{Error, Result};
+use crate::files::read_text;
+use crate::index::Node;
+
+/// Our table under `metadata`, and then its likely misspellings.
+pub const TABLE_NAMES: [&str; 3] = ["gpu-build", "gpu_build", "gpubuild"];
 
 /// Fails if the workspace of the package in `root` has settings. Returns the workspace's manifest.
-pub(crate) fn check(root: &Path) -> Result<Option<PathBuf>> {
+pub fn check(root: &Path) -> Result<Option<PathBuf>> {
     let Some(manifest) = find(root) else { return Ok(None) };
-    let has_settings = |document: &DeTable<'_>| {
-        let metadata = lookup(document, "workspace", "metadata")?;
-        Some(TABLE_NAMES.iter().any(|name| metadata.get(*name).is_some()))
+    let has_settings = |document: Node<'_>| {
+        let metadata = document.get("workspace").get("metadata");
+        Some(TABLE_NAMES.iter().any(|name| metadata.get(name).is_set()))
     };
     if read(&manifest, has_settings) == Some(true) {
-        return Err(refusal().within(manifest.display()));
+        return Err(refusal().within(&manifest.to_string_lossy()));
     }
     Ok(Some(manifest))
 }
 
-pub(crate) fn refusal() -> Error {
-    Error::config(
+/// The error of `check`.
+pub fn refusal() -> Error {
+    Error::usage(
         "[workspace.metadata.gpu-build] cannot apply, since a published crate leaves its workspace \
-         behind",
+         behind".to_owned(),
     )
     .help(
         "move the keys to each member's [package.metadata.gpu-build]. To set the targets or the \
@@ -43,15 +46,13 @@ fn find(root: &Path) -> Option<PathBuf> {
         return None;
     }
     let named = read(&root.join("Cargo.toml"), |document| {
-        Some(root.join(lookup(document, "package", "workspace")?.as_str()?))
+        Some(root.join(document.get("package").get("workspace").text_if_set()?))
     });
     let holds_package = |folder: &&Path| {
         let holds = read(&folder.join("Cargo.toml"), |document| {
-            document.get("workspace")?;
+            let workspace = Some(document.get("workspace")).filter(|table| table.is_set())?;
             let lists = |key: &str| {
-                let list = lookup(document, "workspace", key).and_then(DeValue::as_array);
-                let mut paths = list.into_iter().flatten().filter_map(|it| it.get_ref().as_str());
-                paths.any(|path| root.starts_with(folder.join(path)))
+                workspace.get(key).texts().iter().any(|path| root.starts_with(folder.join(path)))
             };
             Some(lists("members") || !lists("exclude"))
         });
@@ -62,25 +63,21 @@ fn find(root: &Path) -> Option<PathBuf> {
 }
 
 /// `None` if there is no such manifest. Cargo has reported any fault in one that matters.
-fn read<T>(manifest: &Path, answer: impl FnOnce(&DeTable<'_>) -> Option<T>) -> Option<T> {
-    let text = std::fs::read_to_string(manifest).ok()?;
-    answer(DeTable::parse(text.trim_start_matches('\u{feff}')).ok()?.get_ref())
-}
-
-fn lookup<'a, 'i>(document: &'a DeTable<'i>, table: &str, key: &str) -> Option<&'a DeValue<'i>> {
-    Some(document.get(table)?.get_ref().get(key)?.get_ref())
+fn read<T>(manifest: &Path, answer: impl FnOnce(Node<'_>) -> Option<T>) -> Option<T> {
+    answer(Node::top(&Node::parse(&read_text(manifest).ok()?).ok()?))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::sys::files::write_if_changed;
+    use crate::files::write_if_changed;
 
     #[test]
     fn settings_in_the_packages_own_workspace_are_refused() {
         let top = tempfile::tempdir().unwrap();
-        let write =
-            |file: &str, text: &str| write_if_changed(&top.path().join(file), text).unwrap();
+        let write = |file: &str, text: &str| {
+            write_if_changed(&top.path().join(file), text.as_bytes()).unwrap()
+        };
         write(
             "all/Cargo.toml",
             "\u{feff}[workspace]\r\nmembers = ['out/in']\r\nexclude = ['out']\r\n\
