@@ -284,9 +284,9 @@ pub struct Prebuild {
     /// The Cargo.toml to start from
     #[arg(long, value_name = "PATH")]
     pub manifest_path: Option<PathBuf>,
-    /// The features that the build script is compiled with [default: all]. Every group is built either way
+    /// A set of features to store a variant for, besides the default one; repeat it for more [default: every set that changes the settings]
     #[arg(long, value_name = "LIST")]
-    pub features: Option<String>,
+    pub features: Vec<String>,
     /// As for Cargo
     #[arg(long)]
     pub offline: bool,
@@ -322,6 +322,12 @@ pub struct Init {
     /// Take gpu-build from this repository
     #[arg(long, value_name = "URL")]
     pub git: Option<String>,
+    /// Make CUDA optional: without this Cargo feature, neither gpu-build nor cudarc is compiled
+    #[arg(long, value_name = "FEATURE")]
+    pub optional: Option<String>,
+    /// Ship the kernels compiled, so that the crate's users need no toolkit
+    #[arg(long)]
+    pub prebuilt: bool,
     /// Also write a pipeline that needs no GPU
     #[arg(long, value_enum)]
     pub ci: Vec<Ci>,

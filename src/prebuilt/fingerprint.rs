@@ -26,15 +26,15 @@ pub(crate) struct Fingerprint {
     /// Each file that the compilers read, with its hash; `None` for one that was looked for in vain.
     pub files: BTreeMap<String, Option<String>>,
     /// Where a new file could be found by an `#include` or a `__has_include`.
-    folders: BTreeSet<String>,
+    pub(super) folders: BTreeSet<String>,
     /// The files in those folders that could.
     pub present: BTreeSet<String>,
     /// Set if a macro gives a header's name, so that any file could.
-    any_name: bool,
+    pub(super) any_name: bool,
     /// The names by which headers are asked for. Each one's endings count too.
-    names: BTreeSet<String>,
+    pub(super) names: BTreeSet<String>,
     #[serde(default, skip_serializing_if = "SystemHeaders::is_empty")]
-    system_headers: SystemHeaders,
+    pub(super) system_headers: SystemHeaders,
 }
 
 /// What the compilers looked at for one group. Relative paths start at the package.

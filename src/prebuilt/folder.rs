@@ -4,27 +4,20 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
-use super::record::{Record, SUFFIX};
+use super::record::Record;
+use super::variants;
 use crate::error::{Error, IoContext, Result};
 use crate::sys::digest::Digest;
-use crate::sys::files::{Scratch, children, file_name, write_if_changed};
+use crate::sys::files::{Scratch, write_if_changed};
 
 /// While files are replaced, no record lists them all. This file does, with their hashes, so that
 /// the next run knows them if this one is killed.
 const JOURNAL: &str = ".gpu-build-unfinished";
 
-/// The groups that have a record in `folder`.
-pub fn groups(folder: &Path) -> Vec<String> {
-    children(folder)
-        .iter()
-        .filter_map(|path| Some(file_name(path).strip_suffix(SUFFIX)?.to_owned()))
-        .collect()
-}
-
 /// The files that `prebuild` wrote in `folder`, each record after those that it lists.
 pub fn written(folder: &Path) -> Vec<PathBuf> {
     let mut files = Vec::new();
-    for group in groups(folder) {
+    for group in variants::records(folder) {
         files.extend(
             Record::read(folder, &group)
                 .iter()
@@ -131,6 +124,7 @@ fn left_by_killed_run(folder: &Path) -> Vec<PathBuf> {
 mod tests {
     use super::*;
     use crate::prebuilt::fingerprint::Fingerprint;
+    use crate::sys::files::{children, file_name};
 
     /// A folder with one group, whose files all hold `content`.
     fn staged(names: &[&str], content: &str) -> tempfile::TempDir {

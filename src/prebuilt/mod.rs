@@ -8,6 +8,8 @@
 //! - Both: `record` is the file format. Its `fingerprint` tells whether it is current, and its
 //!   `conditions` on which other targets and platforms its code is right.
 //! - Static libraries: `library` has their archives, and `runtime` finds the CUDA runtime to link.
+//! - `variants` are the records of one group under several sets of Cargo features.
+//! - `index` holds finished results for gpu-build-prebuilt.
 //! - `download` gets the files that are hosted elsewhere.
 
 mod candidate;
@@ -21,6 +23,7 @@ mod flags;
 #[cfg(feature = "cli")]
 pub mod folder;
 mod images;
+pub mod index;
 pub mod library;
 pub mod library_platform;
 mod machine;
@@ -45,6 +48,7 @@ mod system_headers;
 mod tests;
 mod text;
 mod toolset;
+pub mod variants;
 
 pub(crate) use self::candidate::Candidate;
 pub(crate) use self::choose::{Choice, Compiling, choose};

@@ -4,7 +4,7 @@
 //! runs Cargo. The script leaves there a status for each group, and what the prebuilt folder is to
 //! hold. The two may be of different releases, so the names of files and fields must stay.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -20,6 +20,7 @@ pub const VARIABLE: &str = "GPU_BUILD_PREBUILD_ORDER";
 const STAGED: &str = "staged";
 const UPLOADS: &str = "uploads";
 const STATUSES: &str = "outcomes";
+const FINDINGS: &str = "findings";
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Order {
@@ -31,8 +32,47 @@ pub(crate) struct Order {
     /// Whether the command has a place for the files that belong at `prebuilt-url`.
     #[serde(default)]
     pub takes_uploads: bool,
+    /// The features whose groups another run builds. All other groups are built.
+    #[serde(default)]
+    pub features_off: BTreeSet<String>,
+    /// Set if the records are in place, and the index is to be made or checked.
+    #[serde(default)]
+    pub index: Option<IndexOrder>,
     /// Where the results go.
     pub folder: PathBuf,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct IndexOrder {
+    /// The folder that the runs of all variants share.
+    pub work: PathBuf,
+    /// The features that tell this variant from the others, and whether each is on.
+    pub features: BTreeMap<String, bool>,
+}
+
+impl IndexOrder {
+    /// A `GPU_BUILD_HOME` in which the hosted files are downloaded already.
+    pub fn home(&self) -> PathBuf {
+        self.work.join("home")
+    }
+
+    /// Where the command puts those files, given `work`.
+    pub fn downloads(work: &Path) -> PathBuf {
+        work.join("home/prebuilt")
+    }
+}
+
+/// What a script has found out about the package as a whole.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Findings {
+    /// The features that may change its settings.
+    pub varied_features: BTreeSet<String>,
+    /// What is out of date in the index.
+    pub stale_index: Option<String>,
+    /// The files of the package that the index depends on, besides those of the records.
+    pub inputs: BTreeSet<String>,
+    pub warnings: Vec<String>,
 }
 
 /// What the folder's record of a group holds.
@@ -83,7 +123,7 @@ impl Order {
 
     /// Whether the script of the package in this folder will use a toolkit.
     pub fn compiles(&self, package: &Path) -> bool {
-        !self.check && self.is_for(package)
+        !self.check && self.index.is_none() && self.is_for(package)
     }
 
     /// `None` if the group gets no record, other than those for `prebuilt-platforms`.
@@ -105,6 +145,17 @@ impl Order {
     /// Where the script puts the files that belong at `prebuilt-url`.
     pub fn uploads(&self) -> PathBuf {
         self.folder.join(UPLOADS)
+    }
+
+    pub fn write_findings(&self, findings: &Findings) -> Result<()> {
+        let json = serde_json::to_vec(findings).map_err(|cause| Error::io(cause.to_string()))?;
+        write_if_changed(&self.folder.join(FINDINGS), json)
+    }
+
+    /// A script of an earlier release leaves none.
+    pub fn read_findings(&self) -> Result<Findings> {
+        let Ok(json) = fs::read(self.folder.join(FINDINGS)) else { return Ok(Findings::default()) };
+        serde_json::from_slice(&json).map_err(|cause| Error::input(cause.to_string()))
     }
 
     pub fn write_status(&self, status: &GroupStatus) -> Result<()> {

@@ -80,6 +80,11 @@ impl Portable {
         starts
     }
 
+    /// Whether paths start at `folder`.
+    pub fn starts_at(&self, folder: &Path) -> bool {
+        self.starts.iter().any(|(_, start)| start == folder)
+    }
+
     fn root(&self) -> &Path {
         &self.starts[self.starts.len() - 1].1
     }

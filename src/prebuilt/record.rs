@@ -38,6 +38,9 @@ const BLANK_CHECKSUM: &str = "\"checksum\": \"\"";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Record {
+    /// The name that it was read under.
+    #[serde(skip)]
+    pub name: String,
     format: u64,
     checksum: String,
     pub toolkit: Maker,
@@ -132,6 +135,7 @@ impl Record {
             files.insert(file_name(&path).to_owned(), hash.to_string());
         }
         Ok(Self {
+            name: String::new(),
             format: FORMAT,
             checksum: String::new(),
             toolkit,
@@ -238,7 +242,7 @@ impl Record {
         let record = parsed.map_err(|cause| fault(Fault::malformed(cause)))?;
         let is_plain = |file: &String| Path::new(file).file_name() == Some(file.as_ref());
         if record.matches_checksum(&text) && record.files.keys().all(is_plain) {
-            Ok(record)
+            Ok(Self { name: group.to_owned(), ..record })
         } else {
             Err(fault(Fault::Checksum))
         }

@@ -10,6 +10,7 @@ use super::machine::Machine;
 use super::miss::{Miss, Reason};
 use super::package::Package;
 use super::record::{Record, TYPES_FILE};
+use super::variants;
 use crate::error::Result;
 use crate::interface::Interfaces;
 use crate::settings::{Group, Output};
@@ -26,7 +27,6 @@ pub(crate) struct Records {
     groups: BTreeMap<String, Result<Record, Reason>>,
     /// The same for the archives of this build's platform. Empty without `prebuilt-platforms`.
     libraries: BTreeMap<String, Result<Record, Reason>>,
-    platform: Option<LibraryPlatform>,
 }
 
 impl Records {
@@ -40,7 +40,8 @@ impl Records {
         let wanted =
             discover::requirement(package.env, package.keys.toolkit.as_ref().map(|r| &r.0))?;
         let open = |group: &Group, name: &str| {
-            let record = current_record(package, &folder, group, name)?;
+            let current = |name: &str| current_record(package, &folder, group, name);
+            let record = variants::first_fit(&folder, name, current)?;
             let version = record.toolkit.version();
             match &wanted {
                 Some(wanted) if !wanted.matches(&version) => {
@@ -69,7 +70,7 @@ impl Records {
             };
             libraries.insert(group.name.clone(), record);
         }
-        Ok(Self { folder, groups: records, libraries, platform })
+        Ok(Self { folder, groups: records, libraries })
     }
 
     /// What the toolkit that made the kernels offered; `None` if no current record has any.
@@ -80,20 +81,20 @@ impl Records {
         Some(with_kernels.max_by_key(|record| record.toolkit.release)?.toolkit.catalog())
     }
 
-    /// The name of a static library's record for this platform, and the record.
-    fn library(&self, group: &str) -> Option<(String, &Result<Record, Reason>)> {
-        Some((self.platform.as_ref()?.record_name(group), self.libraries.get(group)?))
+    /// The group's record, if it is current. For a static library, that has only its types.
+    pub fn current(&self, group: &str) -> Option<&Record> {
+        self.groups.get(group)?.as_ref().ok()
     }
 
     /// A typed group's types, if its record is current. One that is off takes them from any
     /// record: nothing of it runs, and its settings may not even resolve.
     pub fn types(&self, group: &Group) -> Option<Interfaces> {
         // The width of a `long`, for one, is that of the platform which the archive is for.
-        if let Some((name, Ok(record))) = self.library(&group.name).filter(|_| group.is_typed()) {
-            return record.types(&self.folder, &name).ok();
+        if let Some(Ok(record)) = self.libraries.get(&group.name).filter(|_| group.is_typed()) {
+            return record.types(&self.folder, &record.name).ok();
         }
         match self.groups.get(&group.name).filter(|_| group.is_typed())? {
-            Ok(record) => record.types(&self.folder, &group.name).ok(),
+            Ok(record) => record.types(&self.folder, &record.name).ok(),
             Err(_) if group.is_off() => self.stale_types(group),
             Err(_) => None,
         }
@@ -144,17 +145,23 @@ impl Records {
         machine: &Machine<'_>,
     ) -> Result<Candidate, Reason> {
         let is_library = group.output == Output::StaticLib;
-        let (name, record) = if is_library {
-            self.library(&group.name).ok_or(Reason::NoPlatforms)?
+        let record = if is_library {
+            self.libraries.get(&group.name).ok_or(Reason::NoPlatforms)?
         } else {
             let record = self.groups.get(&group.name).filter(|_| !group.is_off());
-            (group.name.clone(), record.ok_or(Reason::NoFolder)?)
+            record.ok_or(Reason::NoFolder)?
         };
         let record = record.as_ref().map_err(Clone::clone)?;
         if is_library && record.kernels.is_none() {
             return Err(Reason::DeviceRuntime);
         }
-        Candidate::examine(record, self.folder.clone(), name, (package, group), machine)
+        Candidate::examine(
+            record,
+            self.folder.clone(),
+            record.name.clone(),
+            (package, group),
+            machine,
+        )
     }
 
     /// The files and folders that decide whether the group's record stays current.

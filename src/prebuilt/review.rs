@@ -9,6 +9,7 @@ use super::miss::Reason;
 use super::order::{GroupStatus, Order};
 use super::package::Package;
 use super::record::Record;
+use super::variants;
 use crate::settings::{Group, Output};
 use crate::sys::text::join;
 
@@ -113,8 +114,18 @@ fn library_limit(record: &Record, name: &str) -> Option<String> {
     })
 }
 
-/// The record `name` in `place`, if it is current and none of its files is damaged.
+/// The variant of the record `name` in `place` that is current, and none of whose files is damaged.
 fn whole_record(
+    package: &Package<'_>,
+    group: &Group,
+    name: &str,
+    place: &Path,
+    folder: &Path,
+) -> Result<Record, Reason> {
+    variants::first_fit(place, name, |name| whole_variant(package, group, name, place, folder))
+}
+
+fn whole_variant(
     package: &Package<'_>,
     group: &Group,
     name: &str,

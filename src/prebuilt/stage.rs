@@ -15,6 +15,7 @@ use super::paths::{Spelling, texts_with_paths};
 use super::private::{hidden, mentioned_folders};
 use super::record::{Record, StoredKernels, StoredLibrary, TYPES_FILE};
 use super::toolset::Toolset;
+use super::variants;
 use crate::arch::CudaVersion;
 use crate::error::{Error, IoContext, Result};
 use crate::interface::Interfaces;
@@ -81,11 +82,15 @@ pub(crate) fn check_upload(package: &Package<'_>, order: &Order) -> Result<()> {
         .help("add `--upload-dir DIR`, and upload what it then holds"))
 }
 
-/// Copies the record `name` and its files from `folder` to `staged`, so that they stay as they are.
+/// Copies the variants of the record `name` and their files from `folder` to `staged`, so that they
+/// stay as they are.
 pub(crate) fn keep(name: &str, folder: &Path, staged: &Path) -> Result<()> {
-    let mut files = vec![Record::path(Path::new(""), name)];
-    if let Ok(record) = Record::read(folder, name) {
-        files.extend(record.file_names().map(|file| Path::new(name).join(file)));
+    let mut files = Vec::new();
+    for name in variants::names(folder, name) {
+        files.push(Record::path(Path::new(""), &name));
+        if let Ok(record) = Record::read(folder, &name) {
+            files.extend(record.file_names().map(|file| Path::new(&name).join(file)));
+        }
     }
     for file in files {
         let from = folder.join(&file);

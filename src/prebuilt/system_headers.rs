@@ -11,7 +11,6 @@ use serde::{Deserialize, Serialize};
 use super::text::hash_file;
 use crate::sys::env::Env;
 use crate::sys::text::join;
-use crate::toolkit::grammar::split_words;
 
 /// The headers and folders of the C and C++ libraries and of Linux, without `.h`. They differ from
 /// one machine to the next, and give the same code.
@@ -47,6 +46,10 @@ impl SystemHeaders {
         self.0.is_empty()
     }
 
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        self.0.keys()
+    }
+
     /// Those that this machine has.
     pub fn present(&self, env: &Env) -> Vec<PathBuf> {
         self.copies(env).into_iter().map(|(file, _)| file).collect()
@@ -74,22 +77,7 @@ impl SystemHeaders {
 
 /// Where a compiler here would find such headers by itself. No compiler is run, as there may be none.
 pub(super) fn folders(env: &Env) -> BTreeSet<PathBuf> {
-    let mut prefixes = vec![PathBuf::from("/usr"), PathBuf::from("/usr/local")];
-    prefixes.extend(env.path("CONDA_PREFIX"));
-    let mut programs = vec!["g++".to_owned(), "c++".to_owned()];
-    for name in ["CXX", "NVCC_CCBIN", "CUDAHOSTCXX", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"] {
-        for word in split_words(&env.get(name).unwrap_or_default()) {
-            programs.extend(word.rsplit('=').next().map(String::from));
-        }
-    }
-    for program in programs.iter().filter_map(|program| env.program(program)) {
-        prefixes.extend(program.ancestors().nth(2).map(Path::to_owned));
-    }
-    let mut folders = BTreeSet::from_iter(prefixes.iter().map(|prefix| prefix.join("include")));
-    let is_microsofts =
-        |folder: &PathBuf| folder.iter().any(|part| part == "MSVC" || part == "Windows Kits");
-    folders.extend(env.paths("INCLUDE").into_iter().filter(|folder| !is_microsofts(folder)));
-    folders
+    env.share(gpu_build_prebuilt::shared::header_folders).into_iter().collect()
 }
 
 /// The name of the header at `path`, if it is another library's, and lies in `folder`: one of those.

@@ -182,6 +182,8 @@ fn prebuilt_with_header(keys: &str) -> Fixture {
 fn checked(fixture: &Fixture, keys: &str) -> super::order::GroupStatus {
     let (root, settings) = (fixture.folder.path(), settings(keys));
     let order = Order {
+        features_off: BTreeSet::new(),
+        index: None,
         package: root.into(),
         check: true,
         types_only: false,

@@ -118,6 +118,11 @@ impl Directives {
         self.0 += &format!("cargo:{key}={value}\n");
     }
 
+    /// Each line's key and value.
+    pub fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.lines().filter_map(|line| line.strip_prefix("cargo:")?.split_once('='))
+    }
+
     pub fn warn(&mut self, warning: &str) {
         for line in warning.lines() {
             self.add("warning", line);

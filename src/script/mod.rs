@@ -5,12 +5,14 @@ pub mod builder;
 pub mod cargo;
 mod editor;
 pub mod handover;
+mod index;
 mod perform;
 mod prebuild;
 mod presentation;
 pub mod probe;
 mod replay;
 pub mod snapshot;
+mod source;
 mod types;
 mod watch;
 

@@ -3,9 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use gpu_build_prebuilt::shared;
+
 use super::cargo::Script;
 use super::handover;
-use crate::error::{Error, ErrorKind, Result};
+use super::source::ScriptSource;
+use crate::error::{Error, ErrorKind, IoContext, Result};
 use crate::pipeline::install::{GroupOutput, Naming};
 use crate::pipeline::report::Artifact;
 use crate::pipeline::verify::Checker;
@@ -13,7 +16,7 @@ use crate::pipeline::{Controls, Destination, Goal, Planned, Request};
 use crate::plan::GroupPlan;
 use crate::plan::link::{self, Search};
 use crate::prebuilt::library_platform::LibraryPlatform;
-use crate::prebuilt::order::{Content, Order};
+use crate::prebuilt::order::{Content, Findings, Order};
 use crate::prebuilt::record::{StoredKernels, StoredModule};
 use crate::prebuilt::{review, stage};
 use crate::settings::{Group, Output, PackageKeys, Settings};
@@ -36,12 +39,25 @@ pub(super) fn carry_out(
         Error::config("the package has no `prebuilt` key")
             .help("add `prebuilt = \"prebuilt\"` to [package.metadata.gpu-build]")
     })?;
+    let settings = &with_features(settings, &order.features_off);
+    if let Some(index) = &order.index {
+        return order.write_findings(&if order.check {
+            let stale_index = request.env.share(shared::check).err().map(|error| error.message);
+            Findings { stale_index, ..Findings::default() }
+        } else {
+            super::index::add_variant(index, settings, request, script)?
+        });
+    }
+    let manifest = script.root.join("Cargo.toml");
+    let manifest = std::fs::read_to_string(&manifest).cannot("read", &manifest)?;
+    let varied_features =
+        ScriptSource::read(&script.root).features(&manifest, &settings.features.declared);
+    order.write_findings(&Findings { varied_features, ..Findings::default() })?;
+
     stage::check_upload(&package, order)?;
     let platforms = package.platforms()?;
-    // The folder must serve every choice of features.
-    let mut settings = settings.clone();
-    settings.features.enabled.extend(settings.features.declared.clone());
-    let groups = settings.groups(request.root, request.env)?;
+    let mut groups = settings.groups(request.root, request.env)?;
+    groups.retain(|group| !group.is_off());
 
     let keys = PackageKeys { dev_archs: None, ..request.package.clone() };
     // The folder is for the package's own release targets, whatever this build's are.
@@ -77,6 +93,17 @@ pub(super) fn carry_out(
         }
     }
     Ok(())
+}
+
+/// The folder must serve every choice of features, so all are on. Only a group that needs one of
+/// `off` is not: it may need that feature's dependencies too.
+fn with_features(settings: &Settings, off: &BTreeSet<String>) -> Settings {
+    let tables = settings.package.kernels.values().chain([&settings.shared]);
+    let of_groups = BTreeSet::from_iter(tables.flat_map(|keys| keys.features.iter()));
+    let mut all = settings.clone();
+    all.features.enabled.extend(settings.features.declared.clone());
+    all.features.enabled.retain(|name| !(off.contains(name) && of_groups.contains(name)));
+    all
 }
 
 /// Builds groups, and stages the result.

@@ -33,6 +33,15 @@ impl Env {
         Self { values: values.collect(), read: Mutex::default() }
     }
 
+    /// A copy with these variables replaced. An empty value unsets one.
+    pub fn with<'a, V: Into<OsString>>(
+        &self,
+        changes: impl IntoIterator<Item = (&'a str, V)>,
+    ) -> Self {
+        let changes = changes.into_iter().map(|(name, value)| (name.into(), value.into()));
+        Self::from_pairs(self.values.clone().into_iter().chain(changes))
+    }
+
     /// A variable whose change must rerun the build script.
     pub fn get(&self, name: &str) -> Option<String> {
         self.raw(name).map(|value| value.to_string_lossy().trim().to_owned())

@@ -24,6 +24,7 @@ mod init;
 mod inspect;
 mod interruptions;
 mod layout;
+mod light;
 mod linking;
 mod machines;
 mod manual;

@@ -2,6 +2,7 @@
 
 #![allow(dead_code, reason = "each test program uses a part of it")]
 
+mod light;
 mod machine;
 mod runtime;
 pub mod segments;

@@ -1,4 +1,4 @@
-//! A static library that was prebuilt on Windows.
+//! Folders that were prebuilt on Windows.
 
 use crate::support::*;
 
@@ -31,4 +31,16 @@ fn a_windows_archive_serves_with_only_the_runtime() {
     for features in ["--features=", "--features=extra"] {
         sandbox.cargo(&["run", features]).ok().never_says("warning:").says(&[r#"["sm_80"] 4"#]);
     }
+}
+
+#[test]
+fn the_light_package_serves_and_notices_an_edit() {
+    let sandbox = Sandbox::new("prebuilt-light");
+    let main = r#"fn main() { println!("{:?}", kernels::K.targets()); }"#;
+    sandbox.light_package("", "archs = \"80-real\"\ntyped = true\ninclude = \"include\"", main);
+    sandbox.write("kernels/k.cu", format!("#include <v.h>\n{USE}"));
+    sandbox.write("include/v.h", "#define V 1\n").cli(&["prebuild"]).ok();
+    sandbox.without_toolkit().cargo(&["run"]).ok().says(&[r#"["sm_80"]"#]);
+    sandbox.write("include/v.h", "#define V 2\n");
+    sandbox.cargo(&["build"]).exits(101).says(&["include/v.h has changed"]);
 }

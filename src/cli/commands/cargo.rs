@@ -120,6 +120,7 @@ pub fn run(
     let progress = Progress::new();
     let ended = AtomicBool::new(false);
     let mut built = Built { status: Status::Fine, scripts: Vec::new(), files: Vec::new() };
+    let mut is_stopped = false;
     std::thread::scope(|scope| {
         if let Some(stderr) = stderr {
             scope.spawn(|| relay(stderr, &progress));
@@ -129,11 +130,14 @@ pub fn run(
             stdout.into_iter().flat_map(|out| Message::parse_stream(BufReader::new(out)));
         for message in messages.map_while(Result::ok) {
             match message {
-                Message::BuildScriptExecuted(script) if uses_gpu_build(&script) => {
+                Message::BuildScriptExecuted(script) => {
                     if until == Some(&script.package_id) {
+                        is_stopped = true;
                         crate::sys::process::terminate(id);
                     }
-                    built.scripts.extend(script_run(script, started));
+                    if uses_gpu_build(&script) {
+                        built.scripts.extend(script_run(script, started));
+                    }
                 }
                 Message::CompilerArtifact(artifact) => {
                     built.files.extend(final_files(&artifact, workspace))
@@ -147,7 +151,7 @@ pub fn run(
     progress.finish();
     built.status = match cargo.wait().cannot("run", Path::new("cargo"))?.code() {
         Some(0) => Status::Fine,
-        _ if built.scripts.iter().any(|script| until == Some(&script.package)) => Status::Fine,
+        _ if is_stopped => Status::Fine,
         // Cargo's own status for a flag that it does not know.
         Some(1) => Status::Usage,
         _ if has_usage_fault(&events) => Status::Usage,

@@ -7,7 +7,7 @@ use crate::cli::{Status, args, render};
 use crate::error::{Error, Result};
 use crate::pinned;
 use crate::prebuilt::record::Record;
-use crate::prebuilt::{Package, download, folder};
+use crate::prebuilt::{Package, download, variants};
 use crate::settings::{Settings, manifest};
 use crate::sys::env::Env;
 
@@ -60,7 +60,7 @@ fn hosted_files(
     let package = Package { keys, root, generated: None, env };
     let Some(folder) = package.folder()? else { return Ok(0) };
     let mut count = 0;
-    for name in folder::groups(&folder) {
+    for name in variants::records(&folder) {
         let is_wanted = |(_, platform): (&str, &str)| {
             targets.is_empty() || targets.iter().any(|target| platform.starts_with(target))
         };

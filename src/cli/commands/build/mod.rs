@@ -248,8 +248,14 @@ fn read_reports(path: &Path) -> Result<Vec<Report>> {
         Error::input(format!("cannot read a build's report: {cause}"))
             .help("install the cargo-gpu-build of the gpu-build version that the crate uses")
     };
-    let reports: Vec<Report> = serde_json::from_slice(&std::fs::read(path).cannot("read", path)?)
-        .map_err(|cause| fault(cause.to_string()))?;
+    let mut reports: Vec<Report> =
+        serde_json::from_slice(&std::fs::read(path).cannot("read", path)?)
+            .map_err(|cause| fault(cause.to_string()))?;
+    // gpu-build-prebuilt copies a stored report, whose paths start at OUT_DIR.
+    let out_dir = path.ancestors().nth(2).unwrap_or(path);
+    for artifact in reports.iter_mut().flat_map(|report| &mut report.artifacts) {
+        artifact.path = out_dir.join(&artifact.path);
+    }
     match reports.iter().find(|report| report.schema != Schema::default()) {
         Some(other) => Err(fault(format!("it has schema {}", other.schema.0))),
         None => Ok(reports),
