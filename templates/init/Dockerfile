@@ -6,7 +6,7 @@ WORKDIR /app
 COPY . .
 # The mount keeps the toolkit and the compiled kernels between builds.
 RUN --mount=type=cache,target=/root/.cache/gpu-build \
-    cargo gpu-build toolkit install && cargo gpu-build --release{{package}}
+    cargo gpu-build toolkit install && cargo gpu-build --release{{package}}{{features}}
 RUN cargo gpu-build verify target/release/{{artifact}} --gpu A100 --gpu H100 --driver 580
 
 FROM debian:bookworm-slim

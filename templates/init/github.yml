@@ -30,7 +30,7 @@ jobs:
         env:
           GPU_BUILD_CACHE_SIZE: 1 GB
         run: |
-          cargo gpu-build --release{{package}} --markdown "$GITHUB_STEP_SUMMARY"
+          cargo gpu-build --release{{package}}{{features}} --markdown "$GITHUB_STEP_SUMMARY"
       # `verify` counts every module. If some are for certain GPUs only, move its flags to the build.
       - name: Check that these GPUs will run it
         run: |
@@ -43,7 +43,7 @@ jobs:
         run: |
           git fetch --depth=1 origin "$BASE"
           git worktree add --detach "$RUNNER_TEMP/base" "$BASE"
-          if cargo gpu-build --release{{package}} --manifest-path "$RUNNER_TEMP/base/Cargo.toml" --target-dir target/base --gpu H100; then
+          if cargo gpu-build --release{{package}}{{features}} --manifest-path "$RUNNER_TEMP/base/Cargo.toml" --target-dir target/base --gpu H100; then
             cargo gpu-build diff target/base/release/{{artifact}} target/release/{{artifact}} --markdown "$GITHUB_STEP_SUMMARY"
           else
             echo "The base branch has no kernels that build, so nothing was compared." >> "$GITHUB_STEP_SUMMARY"

@@ -15,14 +15,14 @@ gpu-build:
     - cargo gpu-build toolkit install
   script:
     - cargo gpu-build prebuild --check --if-set{{package}}
-    - cargo gpu-build --release{{package}} --markdown gpu-build.md
+    - cargo gpu-build --release{{package}}{{features}} --markdown gpu-build.md
     - cargo gpu-build verify target/release/{{artifact}} --gpu A100 --gpu H100 --driver 580
     # Add `--deny stack --deny occupancy --deny lost` to `diff` to make it a gate.
     - |
       if [ -n "$CI_MERGE_REQUEST_DIFF_BASE_SHA" ]; then
         git fetch --depth=1 origin "$CI_MERGE_REQUEST_DIFF_BASE_SHA"
         git worktree add --force --detach /tmp/base "$CI_MERGE_REQUEST_DIFF_BASE_SHA"
-        if cargo gpu-build --release{{package}} --manifest-path /tmp/base/Cargo.toml --target-dir target/base --gpu H100; then
+        if cargo gpu-build --release{{package}}{{features}} --manifest-path /tmp/base/Cargo.toml --target-dir target/base --gpu H100; then
           cargo gpu-build diff target/base/release/{{artifact}} target/release/{{artifact}} --markdown gpu-build.md
         fi
       fi

@@ -21,6 +21,32 @@ fn both_kinds_of_new_crate_build_and_run() {
 }
 
 #[test]
+fn optional_cuda_compiles_nothing_while_it_is_off() {
+    let sandbox = Sandbox::new("new-optional");
+    let init = ["init", "--name", &sandbox.name, "--path", REPO, "--optional", "cuda"];
+    sandbox.cli(&[&init[..], &["--ci", "github"]].concat()).ok();
+    assert!(sandbox.text(".github/workflows/gpu-build.yml").contains("--release --features cuda"));
+    sandbox.write("Cargo.lock", std::fs::read(format!("{REPO}/examples/Cargo.lock")).unwrap());
+    sandbox.unset("CARGO_NET_OFFLINE").set("CUDA_VISIBLE_DEVICES", "-1");
+    let crates = |features: &str| {
+        sandbox.cargo(&["tree", "--prefix=none", "--features", features]).ok().stdout
+    };
+    assert_eq!(crates("").lines().count(), 1);
+    assert!(crates("cuda").contains("gpu-build v"));
+
+    sandbox.cli(&[&init[..], &["--prebuilt"]].concat()).ok().says(&["Updated build.rs"]);
+    assert_eq!(crates("").lines().count(), 1);
+    assert!(crates("cuda").contains("cudarc v") && !crates("cuda").contains("gpu-build v"));
+    sandbox.cargo(&["run"]).ok().says(&["no CUDA"]).never_says("warning");
+    sandbox.replace("Cargo.toml", "archs = \"80 86", "archs = \"80");
+    sandbox.cli(&["prebuild"]).ok().never_says("warning");
+    let ran = sandbox.set("NVCC", "/absent").cargo(&["run", "--features=cuda"]);
+    ran.ok().says(&["saxpy holds sm_80", "nothing was launched"]).never_says("warning");
+    sandbox.cargo(&["fmt", "--check"]).ok();
+    sandbox.cli(&["init", "--optional", "a\"b"]).exits(2).says(&["--optional cuda"]);
+}
+
+#[test]
 fn an_existing_crate_loses_nothing() {
     let sandbox = Sandbox::new("existing");
     let manifest = "\u{feff}# Ours.\r\n[package]\r\nname = 'old'   # odd spacing\r\n\r\n[build-dependencies]\r\n# Why.\r\ncc = \"1\"\r\n";

@@ -8,10 +8,12 @@ use crate::arch::CudaVersion;
 use crate::error::{Error, IoContext, Result};
 use crate::sys::files::{replace, resolve};
 use crate::sys::template::fill;
-use toml_edit::{DocumentMut, Item, Table};
+use toml_edit::{DocumentMut, Item};
 
 use super::origin::Origin;
+use super::shape::Shape;
 use crate::cli::args::Kind;
+use crate::sys::platform::Platform;
 
 /// What `init` needs to know of a package.
 pub struct Package {
@@ -88,11 +90,12 @@ pub fn save(path: &Path, text: &str) -> Result<()> {
     write().cannot("write", path)
 }
 
-/// The manifest with what it lacks added. `toolkit` is the release to pin.
+/// The manifest with what it lacks added. `origins` are those of gpu-build and gpu-build-prebuilt,
+/// and `toolkit` is the release to pin.
 pub fn complete(
     text: &str,
-    kind: Kind,
-    origin: &Origin,
+    shape: Shape<'_>,
+    origins: &[Origin; 2],
     toolkit: Option<CudaVersion>,
 ) -> Result<(String, Package)> {
     let mut document = parse(text)?;
@@ -102,15 +105,11 @@ pub fn complete(
     let metadata = document["package"].get("metadata");
     let has_settings = metadata.is_some_and(|metadata| metadata.get("gpu-build").is_some());
 
-    let dependencies = document.entry("build-dependencies").or_insert(Item::Table(Table::new()));
-    let dependencies = dependencies
-        .as_table_like_mut()
-        .ok_or_else(|| Error::input("`build-dependencies` is not a table"))?;
-    dependencies.entry("gpu-build").or_insert(toml_edit::value(origin.dependency()));
+    shape.add_dependencies(&mut document, origins)?;
 
     let mut edited = document.to_string();
     if !has_settings {
-        let output = match kind {
+        let output = match shape.kind {
             Kind::StaticLib => "output = \"static-lib\"\ntyped = true\n",
             Kind::Fatbin if has_cudarc => "typed = \"cudarc\"\n",
             Kind::Fatbin => "typed = true\n",
@@ -122,5 +121,20 @@ pub fn complete(
                 .help("write it as [package.metadata]")
         })?;
     }
+    if shape.is_prebuilt {
+        edited = with_prebuilt_folder(&edited, shape.kind)?;
+    }
     Ok((like(text, &edited), package))
+}
+
+fn with_prebuilt_folder(text: &str, kind: Kind) -> Result<String> {
+    let mut document = parse(text)?;
+    let settings = document["package"]["metadata"]["gpu-build"].as_table_like_mut();
+    let settings = settings.ok_or_else(|| Error::input("`metadata.gpu-build` is not a table"))?;
+    settings.entry("prebuilt").or_insert(toml_edit::value("prebuilt"));
+    if kind == Kind::StaticLib {
+        let own = toml_edit::Array::from_iter([Platform::host().triple]);
+        settings.entry("prebuilt-platforms").or_insert(toml_edit::value(own));
+    }
+    Ok(document.to_string())
 }

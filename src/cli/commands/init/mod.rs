@@ -1,4 +1,4 @@
-//! `init`: a new crate, or gpu-build added to an existing one. No file is ever overwritten.
+//! `init`: a new crate, or gpu-build added to an existing one. No file of the user's is ever overwritten.
 
 macro_rules! template {
     ($name:literal) => {
@@ -8,6 +8,7 @@ macro_rules! template {
 
 mod manifest;
 mod origin;
+mod shape;
 mod workspace;
 
 use std::fs;
@@ -17,16 +18,19 @@ use crate::error::{Error, IoContext, Result};
 use crate::sys::env::Env;
 use crate::sys::files::{file_name, resolve, write_if_changed};
 use crate::sys::template::fill;
+use crate::sys::text::join;
 use crate::toolkit::installed;
 
 use self::manifest::Package;
 use self::origin::Origin;
+use self::shape::Shape;
 use self::workspace::Workspace;
 use crate::cli::args::{Ci, Init, Kind};
 use crate::cli::{Status, render};
 
 pub fn run(args: &Init, env: &Env) -> Result<Status> {
     let origin = Origin::new(args.path.as_deref(), args.git.as_deref())?;
+    let shape = Shape::new(args)?;
     let folder = &args.folder;
     let manifest = args.folder.join("Cargo.toml");
     let is_new = !manifest.exists();
@@ -35,7 +39,7 @@ pub fn run(args: &Init, env: &Env) -> Result<Status> {
     } else {
         fs::read_to_string(&manifest).cannot("read", &manifest)?
     };
-    let in_manifest = origin.seen_from(folder);
+    let origins = [&origin, &origin.of_light_package()].map(|it| it.seen_from(folder));
     let document = manifest::parse(&text).map_err(|error| error.within(manifest.display()))?;
     let has_program = document.contains_key("bin") || folder.join("src/main.rs").exists();
     let has_code =
@@ -43,7 +47,7 @@ pub fn run(args: &Init, env: &Env) -> Result<Status> {
     let is_library = has_code && !has_program;
     // A library's pin would bind everyone who uses it.
     let toolkit = (!is_library).then(|| installed::default_here(env));
-    let (edited, package) = manifest::complete(&text, args.kind, &in_manifest, toolkit)
+    let (edited, package) = manifest::complete(&text, shape, &origins, toolkit)
         .map_err(|error| error.within(manifest.display()))?;
     let has_pipeline = args.docker || !args.ci.is_empty();
     if has_pipeline {
@@ -57,7 +61,7 @@ pub fn run(args: &Init, env: &Env) -> Result<Status> {
         manifest::save(&manifest, &edited)?;
         render::status(
             if is_new { "Created" } else { "Updated" },
-            format!("Cargo.toml, with gpu-build = {}", in_manifest.dependency()),
+            format!("Cargo.toml, with gpu-build from {}", origins[0].dependency()),
         );
     }
     if is_new && let Some(workspace) = &workspace {
@@ -66,14 +70,14 @@ pub fn run(args: &Init, env: &Env) -> Result<Status> {
 
     let (built, elsewhere): (Vec<PathBuf>, Vec<PathBuf>) =
         cuda_files(folder).partition(|file| file.starts_with("kernels") || file.starts_with("src"));
-    create(folder, script_name(&package), template!("build.rs.in"))?;
+    write_script(folder, script_name(&package), shape)?;
     let (kernel, main) = match args.kind {
         Kind::Fatbin => (template!("fatbin/saxpy.cu"), template!("fatbin/main.rs.in")),
         Kind::StaticLib => (template!("static-lib/saxpy.cu"), template!("static-lib/main.rs.in")),
     };
     let is_from_scratch = is_new && !has_code;
     if is_from_scratch {
-        create(folder, "src/main.rs", main)?;
+        write_program(folder, main, shape)?;
         create(folder, ".gitignore", "/target\n")?;
     }
     if is_from_scratch || built.is_empty() {
@@ -85,7 +89,7 @@ pub fn run(args: &Init, env: &Env) -> Result<Status> {
 
     let has_groups = text.contains("gpu-build.kernels");
     let unbuilt = elsewhere.first().filter(|_| !has_groups);
-    show_next_steps(folder, &package, unbuilt, has_code);
+    show_next_steps(folder, &package, shape, unbuilt, has_code);
     Ok(Status::Fine)
 }
 
@@ -95,7 +99,38 @@ fn new_manifest(args: &Init) -> Result<String> {
         Kind::Fatbin => template!("fatbin/dependencies.toml"),
         Kind::StaticLib => "",
     };
-    Ok(fill(template!("manifest.toml"), &[("name", &name), ("dependencies", dependencies)]))
+    let text = fill(template!("manifest.toml"), &[("name", &name), ("dependencies", dependencies)]);
+    Ok(match &args.optional {
+        Some(feature) if args.kind == Kind::Fatbin => {
+            let text = text.replace("] }", "], optional = true }");
+            format!("{text}\n[features]\n{} = [\"dep:cudarc\"]\n", toml_edit::Key::new(feature))
+        }
+        _ => text,
+    })
+}
+
+fn write_script(folder: &Path, name: &str, shape: Shape<'_>) -> Result<()> {
+    let path = folder.join(name);
+    match fs::read_to_string(&path) {
+        Ok(old) if shape.supersedes(&old) => {
+            manifest::save(&path, &manifest::like(&old, &shape.script()))?;
+            render::status("Updated", render::short(&path));
+            Ok(())
+        }
+        _ => create(folder, name, &shape.script()),
+    }
+}
+
+/// `main` is the whole program of a crate that always has CUDA.
+fn write_program(folder: &Path, main: &str, shape: Shape<'_>) -> Result<()> {
+    let Some(feature) = shape.feature else { return create(folder, "src/main.rs", main) };
+    create(folder, "src/gpu.rs", &main.replace("fn main()", "pub fn run()"))?;
+    create(folder, "src/main.rs", &fill(template!("optional-main.rs.in"), &[("feature", feature)]))
+}
+
+/// What a command needs to build the crate with CUDA.
+fn features_flag(feature: Option<&str>) -> String {
+    feature.map_or(String::new(), |feature| format!(" --features {feature}"))
 }
 
 fn script_name(package: &Package) -> &str {
@@ -103,13 +138,26 @@ fn script_name(package: &Package) -> &str {
 }
 
 /// `unbuilt` is a `.cu` file that the default settings leave out.
-fn show_next_steps(folder: &Path, package: &Package, unbuilt: Option<&PathBuf>, has_code: bool) {
+fn show_next_steps(
+    folder: &Path,
+    package: &Package,
+    shape: Shape<'_>,
+    unbuilt: Option<&PathBuf>,
+    has_code: bool,
+) {
     let next = |what: &str| render::status("Next", what);
     if package.script.is_none() {
         next("remove `build = false` from Cargo.toml");
     }
     let script = script_name(package);
-    if !fs::read_to_string(folder.join(script)).is_ok_and(|text| text.contains("gpu_build::")) {
+    let text = fs::read_to_string(folder.join(script)).unwrap_or_default();
+    let wanted = shape.script();
+    if shape.feature.is_some() || shape.uses_light_package() {
+        let lines = wanted.lines().filter(|line| line.starts_with(' ')).map(str::trim);
+        if !lines.clone().all(|line| text.contains(line)) {
+            next(&format!("put this in the `main` of {script}: {}", join(lines, " ")));
+        }
+    } else if !text.contains("gpu_build::") {
         next(&format!("call `gpu_build::run();` in {script}"));
     }
     if let Some(file) = unbuilt {
@@ -124,7 +172,19 @@ fn show_next_steps(folder: &Path, package: &Package, unbuilt: Option<&PathBuf>, 
              if it is not there",
         );
     }
-    next("run `cargo gpu-build`; with no CUDA toolkit, `cargo gpu-build toolkit install` first");
+    if has_code && let Some(feature) = shape.feature {
+        next(&format!(
+            "put that line and all code for the GPU under `#[cfg(feature = \"{feature}\")]`, and \
+             make cudarc optional, if you use it"
+        ));
+    }
+    let build = format!("`cargo gpu-build{}`", features_flag(shape.feature));
+    let commands = if shape.is_prebuilt {
+        format!("`cargo gpu-build prebuild`, commit the folder that it fills, and run {build}")
+    } else {
+        build
+    };
+    next(&format!("run {commands}; with no CUDA toolkit, `cargo gpu-build toolkit install` first"));
 }
 
 /// The crate's `.cu` files, from its folder.
@@ -163,8 +223,12 @@ fn pipelines(
     // CI services read pipelines at the top, and the target folder is there too.
     let top = workspace.map_or(&args.folder, |workspace| &workspace.root);
     let install = origin.seen_from(top).install_command()?;
-    let values =
-        [("install", install.as_str()), ("artifact", artifact), ("package", &package_flag)];
+    let values = [
+        ("install", install.as_str()),
+        ("artifact", artifact),
+        ("package", &package_flag),
+        ("features", &features_flag(args.optional.as_deref())),
+    ];
     let write = |name: &str, template: &str| create(top, name, &fill(template, &values));
     for ci in &args.ci {
         match ci {

@@ -92,14 +92,17 @@ impl Origin {
         Some(key.split_once('(')?.1.strip_suffix(')')?.to_owned())
     }
 
+    /// Where gpu-build-prebuilt is: inside a checkout, or beside an unpacked package.
+    pub fn of_light_package(&self) -> Self {
+        let Self::Path(path) = self else { return self.clone() };
+        let beside = concat!("../gpu-build-prebuilt-", env!("CARGO_PKG_VERSION"));
+        let mut places = ["gpu-build-prebuilt", beside].into_iter().map(|name| path.join(name));
+        places.find(|place| place.join("Cargo.toml").is_file()).map_or(Self::Registry, Self::Path)
+    }
+
     /// The entry under `[build-dependencies]`.
     pub fn dependency(&self) -> InlineTable {
-        let mut table = InlineTable::new();
-        for (key, value) in self.keys() {
-            _ = table.insert(key, value.into());
-        }
-        table.insert("default-features", false.into());
-        table
+        self.keys().into_iter().collect()
     }
 
     /// The shell command that installs the same version of this program.
