@@ -91,10 +91,12 @@ const EXAMPLES: [(&str, &str); 6] = [
 fn the_examples_give_right_answers() {
     let sandbox = Sandbox::new("examples-gpu");
     let manifest = Path::new(REPO).join("examples/Cargo.toml");
-    for archs in ["native", "80"] {
+    // gpu-build-prebuilt takes only numbers.
+    for (archs, features) in [("native", "--features=prebuilt/from-source"), ("80", "--features=")]
+    {
         sandbox
             .unset("CARGO_NET_OFFLINE")
-            .cli(&["--arch", archs, "--manifest-path", manifest.to_str().unwrap()])
+            .cli(&["--arch", archs, features, "--manifest-path", manifest.to_str().unwrap()])
             .ok();
         for (name, _) in EXAMPLES {
             sandbox

@@ -86,6 +86,7 @@ fn the_packaged_example_checks_for_other_platforms_with_no_toolkit() {
     let examples = format!("tar -cC '{REPO}/examples' --exclude=target . | tar -x");
     sandbox.run("sh", &["-c", &examples]).ok();
     sandbox.replace("Cargo.toml", "path = \"..\"", &format!("version = \"0.1\", path = {REPO:?}"));
+    sandbox.replace("Cargo.toml", "../gpu-build-prebuilt", &format!("{REPO}/gpu-build-prebuilt"));
     sandbox
         .write(".cargo/config.toml", format!("patch.crates-io.gpu-build.path = {REPO:?}"))
         .unset("CARGO_NET_OFFLINE");

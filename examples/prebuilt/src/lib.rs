@@ -1,6 +1,8 @@
 //! A library whose kernels come from the folder `prebuilt`, so it builds with no CUDA toolkit.
 //! The code is the same as without that folder.
 
+#![cfg(feature = "cuda")]
+
 use std::sync::Arc;
 
 use cudarc::driver::{CudaContext, LaunchConfig};
