@@ -247,7 +247,7 @@ fn exclude_drops_what_it_names_and_no_more() {
     let error = plan("").unwrap_err();
     assert!(error.is_usage() && error.to_string().contains("kernels/dead.cu is a link to nothing"));
     let plan = plan(", 'dead.cu'").unwrap();
-    let mut sources = Vec::from_iter(plan.groups[0].modules.iter().map(|one| one.source.clone()));
+    let mut sources = Vec::from_iter(plan.modules.iter().map(|one| one.source.clone()));
     sources.sort();
     assert_eq!(sources, [sdk.join("c.cu"), "kernels/old/b.cu".into()]);
 }
