@@ -42,20 +42,17 @@ fn families_are_built_and_bound_and_a_mismatch_does_not_compile() {
         .replace("q: &CudaSlice<T>", "q: &CudaSlice<f32>")
         .replace("fill::<f32>", "fill::<u8>")
         .replace("0.125", "0.125, 1")
-        .replace("kernels.other(", "kernels.unbound(");
+        .replace("kernels.other(", "kernels.unbound(")
+        .replace("Half(u16)", "Half(u32)");
     sandbox.write("src/main.rs", format!("{INCLUDE}{wrong}")).cargo(&["clippy"]).exits(101).says(
         &[
             "the kernel takes `const T *`",
             "no family of this group has an instance for `u8`",
             "takes 6 arguments",
             "no method named `unbound`",
+            "`types` gives `Half` a Rust type whose size is not 2",
         ],
     );
-    sandbox
-        .write("src/main.rs", format!("{INCLUDE}{}", MAIN.replace("Half(u16)", "Half(u32)")))
-        .cargo(&["clippy"])
-        .exits(101)
-        .says(&["`types` gives `Half` a Rust type whose size is not 2"]);
 }
 
 #[test]
@@ -72,7 +69,17 @@ fn instances_come_from_both_engines_in_parts_prebuilt_and_skipped() {
         static_assert(N < 3, \"too many\"); assert(x); *x = N; }";
     let built = ["_Z1kILi2EEvPi true 2"];
     sandbox.package(metadata, main).write("kernels/k.cu", source);
-    sandbox.cli(&["prebuild"]).ok();
+
+    // A skipped build asks the front end, and with no toolkit it needs the folder.
+    sandbox.set("DOCS_RS", "1").cargo(&["build"]).ok();
+    sandbox.set("NVCC", "/absent").cargo(&["build"]).exits(101).says(&["prebuild --types-only"]);
+    sandbox.cuda("13.0").cli(&["prebuild", "--types-only"]).ok();
+    assert!(!sandbox.path("prebuilt/kernels/k.fatbin").exists());
+    sandbox.set("NVCC", "/absent").cargo(&["build"]).ok();
+    sandbox.cli(&["prebuild", "--check"]).ok().says(&["only its types"]);
+
+    sandbox.cuda("13.0").unset("DOCS_RS").cli(&["prebuild"]).ok();
+    sandbox.cli(&["prebuild", "--types-only"]).exits(2).says(&["holds kernels"]);
     let stored = sandbox.unpacked("prebuilt/kernels/k.fatbin");
     assert!(stored.contains("\0kernels/k.cu\0") && !stored.contains("families-ways/kernels"));
     sandbox.set("NVCC", "/absent").cargo(&["run"]).ok().says(&built);
@@ -80,7 +87,7 @@ fn instances_come_from_both_engines_in_parts_prebuilt_and_skipped() {
 
     sandbox.cuda("13.0").unset("DOCS_RS").replace("Cargo.toml", "[1, 2]", "[1, 3, \"BOTH\"]");
     sandbox.cli(&["prebuild", "--check"]).exits(1).says(&["families"]);
-    sandbox.cargo(&["check"]).exits(101).says(&["too many", "N=3", "one_value_expected"]);
+    sandbox.cargo(&["build"]).exits(101).says(&["too many", "N=3", "one_value_expected"]);
 
     let main = r#"fn main() { println!("{:?}", kernels::K.kernels()[1].name()); }"#;
     sandbox.package("archs = \"80\"\nincremental = true\nfamilies.k.with.N = [0, 2]", main);

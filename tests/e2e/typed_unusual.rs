@@ -3,7 +3,7 @@
 use crate::support::*;
 
 const CONSTANTS: &str =
-    r#"["kBlock", "kWarp", "kSame", "::kOwn", "WID*", "S", "E_*", "bytes<double>"]"#;
+    r#"["kBlock", "kWarp", "kSame", "::kOwn", "WID*", "NOT_*", "S", "E_*", "bytes<double>"]"#;
 
 #[test]
 fn device_code_keeps_its_meaning() {
@@ -14,19 +14,23 @@ fn device_code_keeps_its_meaning() {
         "archs = \"80 90\"\ntyped = true\n\
         [kernels.kernels]\nsources = \"kernels\"\nconstants = {CONSTANTS}\n\
         [kernels.arm]\nsources = \"text.cu\"\nflags = \"-Xcicc=--unsigned_chars\"\n\
-        constants = \"HIGH\"\nfamilies.text.with.T = \"char\""
+        constants = [\"HIGH\", \"ARCH*\"]\nfamilies.text.with.T = \"char\""
     );
     sandbox.package(&metadata, "").write(
         "text.cu",
-        "constexpr char HIGH = char(200);\n\
+        "#define ARCH __CUDA_ARCH__\nconstexpr char HIGH = char(200);\n\
         template <class T> __global__ void text(const char *, T *) {}",
     );
     sandbox.write("src/main.rs", main);
     sandbox.write("kernels/device.cu", include_str!("../data/typed/unusual/device.cu"));
-    sandbox.set("GPU_BUILD_ARCHS", "80").cargo(&["run"]).ok().says(&[
+    sandbox.set("GPU_BUILD_ARCHS", "compute_80").cargo(&["run"]).ok().says(&[
         "lasting _Z4tileILi1ELi64EEvPi",
         "`left::kWarp`, which is 1 (i32), and `right::kWarp`, which is 2 (i32)",
         "lacks WIDTH: `WIDTH` is redefined: it is `8`, then `16`",
+        "lacks NOT_ONE: it is not one expression",
+        "lacks NOT_FIXED: its value depends on where",
+        "lacks NOT_WHOLE: it is not a constant number or string",
+        "lacks ARCH: its value differs between targets",
         "lack the arguments of lowered",
         "16 bytes and its code generator 24",
         "`ByTarget` is opaque: it differs between targets",
@@ -48,30 +52,6 @@ fn device_code_keeps_its_meaning() {
 }
 
 #[test]
-fn a_host_function_is_bound_only_as_the_host_compiler_builds_it() {
-    let sandbox = Sandbox::new("typed-host");
-    let metadata = "archs = \"80\"\ntyped = true\nhost-flags = \"-fshort-enums\"\n\
-        [kernels.kernels]\noutput = \"static-lib\"\nsources = \"kernels/*.cpp\"";
-    let main = r#"fn main() { unsafe {
-        println!("{:?} {}", kernels::ffi::pair(3), kernels::ffi::peek(std::ptr::null()));
-    } }"#;
-    sandbox.package(metadata, main);
-    sandbox.write("kernels/host.cpp", include_str!("../data/typed/unusual/host.cpp"));
-    let ran = sandbox.cargo(&["run"]).ok().says(&[
-        "Pair { a: 3, b: 0.5 } -1",
-        "lacks height: the host compiler lays",
-        "lacks level: the host compiler lays",
-        "lacks pinned: it takes or returns `Pinned` by value",
-        "lacks counter: it takes or returns `Counter` by value",
-    ]);
-    if cfg!(target_arch = "x86_64") {
-        ran.says(&["lacks windows:", "calling convention"]);
-    }
-    let unfinished = sandbox.write("kernels/host.cpp", "int f() {}\nextern \"C\" int f(");
-    unfinished.cargo(&["check"]).exits(101).says(&["host.cpp", "error"]).never_says("panicked");
-}
-
-#[test]
 fn a_killed_front_end_is_an_error_and_is_not_cached() {
     let sandbox = Sandbox::new("typed-killed");
     // nvcc finds cicc from its own place, so this is a toolkit of links with a real copy of nvcc.
@@ -89,7 +69,7 @@ fn a_killed_front_end_is_an_error_and_is_not_cached() {
     );
     sandbox.script("kit/nvvm/bin/cicc", &cicc);
     let main = "fn main() { println!(\"got {}\", unsafe { kernels::ffi::seven() }); }";
-    sandbox.package("archs = \"80\"\ntyped = true\noutput = \"static-lib\"", main);
+    sandbox.package("archs = \"compute_80\"\ntyped = true\noutput = \"static-lib\"", main);
     sandbox.write("kernels/k.cu", "extern \"C\" int seven() { return 7; }");
     sandbox.set("NVCC", sandbox.path("kit/bin/nvcc"));
     sandbox.cargo(&["run"]).exits(101).says(&["types of kernels/k.cu cannot be read", "killed"]);

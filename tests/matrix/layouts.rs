@@ -99,7 +99,8 @@ fn structs(random: &mut Rng, count: usize) -> (String, Vec<Vec<Option<String>>>)
 /// A crate that prints its layouts, and with an argument has the GPU read back every number.
 /// Returns what nvcc's own program prints.
 fn write_crate(sandbox: &Sandbox, random: &mut Rng, count: usize, release: &str) -> String {
-    let (mut source, all) = structs(random, count);
+    let (definitions, all) = structs(random, count);
+    let mut source = definitions.clone();
     let (mut cpp, mut rust, mut launches) = (String::new(), String::new(), String::new());
     for (index, fields) in all.iter().enumerate() {
         cpp += &format!("printf(\"S{index} %zu %zu\\n\", sizeof(S{index}), alignof(S{index}));\n");
@@ -139,13 +140,13 @@ fn write_crate(sandbox: &Sandbox, random: &mut Rng, count: usize, release: &str)
     );
     sandbox
         .cuda(release)
-        .member("", &sandbox.name, &extra, "archs = \"80\"\ntyped = \"cudarc\"")
+        .member("", &sandbox.name, &extra, "archs = \"compute_80\"\ntyped = \"cudarc\"")
         .write("src/main.rs", main);
     sandbox
         .write("Cargo.lock", include_str!("../../examples/Cargo.lock"))
         .unset("CARGO_NET_OFFLINE");
     sandbox
-        .write("print.cu", format!("{source}int main() {{\n{cpp}}}\n"))
+        .write("print.cu", format!("{definitions}int main() {{\n{cpp}}}\n"))
         .write("kernels/k.cu", source);
     let libraries = format!("-L{}", toolkit(release).lib_dir().display());
     sandbox
@@ -170,6 +171,8 @@ fn the_varied_source_gets_the_same_bindings_from_every_toolkit() {
     let metadata = "archs = \"80 90\"\n[kernels.all]\nsources = \"kernels\"\ntyped = true\nconstants = [\"TILE*\", \"THIRD\", \"LOW\", \"ns::H*\"]";
     sandbox.package(metadata, "").write("src/main.rs", include_str!("../data/typed/main.rs.in"));
     sandbox.write("kernels/kernel.cu", include_str!("../data/typed/kernel.cu"));
+    // Types are read for both targets all the same.
+    sandbox.set("GPU_BUILD_ARCHS", "compute_90");
     for release in &crate::RELEASES[1..] {
         sandbox.cuda(release).cargo(&["run"]).ok().says(&["[true, true, true, true, true]"]);
     }
@@ -180,7 +183,7 @@ fn host_functions_are_declared_whatever_device_code_is_beside_them() {
     let sandbox = Sandbox::new("typed-ffi-toolkits");
     let main = "fn main() { unsafe { println!(\"{}\", kernels::ffi::first(&kernels::types::Job { n: 7u32 })) } }";
     sandbox
-        .package("archs = \"80\"\ntyped = true\noutput = \"static-lib\"\nflags = \"-std=c++17 --extended-lambda\"", main)
+        .package("archs = \"compute_80\"\ntyped = true\noutput = \"static-lib\"\nflags = \"-std=c++17 --extended-lambda\"", main)
         .write("kernels/k.cu", include_str!("../data/typed/host.cu"));
     for release in ["12.2", "13.5"] {
         assert_eq!(sandbox.cuda(release).cargo(&["run", "-q"]).ok().stdout, "7\n", "{release}");

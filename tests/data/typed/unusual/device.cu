@@ -21,6 +21,10 @@ extern "C" __global__ void narrow(int *p) { *p = WIDTH; }
 #define WIDTH 16
 extern "C" __global__ void wide(int *p) { *p = WIDTH; }
 
+#define NOT_ONE 1, 2
+#define NOT_FIXED (__LINE__ + 1)
+#define NOT_WHOLE "hello" + 2
+
 // Typedefs whose names mislead.
 typedef struct { uint64_t hi, lo; } int128_t;
 typedef int8_t int4_t;

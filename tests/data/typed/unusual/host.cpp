@@ -25,3 +25,6 @@ extern "C" int peek(const Pinned *p) { return p ? p->n : -1; }
 
 struct Pair { int a; double b; };
 extern "C" Pair pair(int a) { return {a, 0.5}; }
+
+// With -funsigned-char, which the front end does not get.
+extern "C" int widen(char c) { return c; }

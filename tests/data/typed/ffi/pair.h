@@ -1,0 +1,2 @@
+struct Pair { float a, b; };
+extern "C" { void move(struct Own *, const Pair &); }
