@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::epilogue::{self, Addresses};
 use super::source::PREFIX;
 use super::template::Template;
+use crate::arch::Arch;
 use crate::device::symbol;
 use crate::error::{Error, Result};
 use crate::settings::Family;
@@ -41,6 +42,21 @@ impl Instances {
     /// The families' templates, with their namespaces.
     pub fn templates(&self) -> Vec<String> {
         self.families.iter().map(|family| family.template.path()).collect()
+    }
+
+    /// Fails unless `other`, which was read for `arch`, names the same instances.
+    pub fn check_same(&self, other: &Self, arch: Arch) -> Result<()> {
+        if self.code == other.code {
+            return Ok(());
+        }
+        let defaults = |family: &Declared| {
+            Vec::from_iter(family.template.parameters.iter().map(|one| one.default.clone()))
+        };
+        let pairs = self.families.iter().zip(&other.families);
+        let differing = pairs.filter(|(own, other)| defaults(own) != defaults(other));
+        let names = join(differing.map(|(own, _)| format!(" `{}`", own.template.path())), ",");
+        Err(Error::config(format!("the template{names} has another head for compute_{arch}"))
+            .help("list in `with` each parameter whose default depends on the target"))
     }
 
     /// `unique` is a word that no other source in a program has.

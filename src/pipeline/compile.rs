@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::trials::Trials;
 use super::verified::Verified;
 use super::verify::{self, ImageTarget};
-use crate::arch::{Gpu, ImageKind};
+use crate::arch::{Arch, Gpu, ImageKind};
 use crate::engine::schedule::Pool;
 use crate::engine::{Engine, StepRecord};
 use crate::error::Result;
@@ -20,6 +20,9 @@ use crate::nvcc::{Job, Nvcc};
 use crate::parts;
 use crate::plan::{Context, GroupPlan, ModulePlan, Product};
 use crate::settings::Output;
+
+/// A source with families, and the target that their templates are read for.
+type Templated<'a> = (&'a GroupPlan, &'a ModulePlan, Arch);
 
 #[derive(Default)]
 pub(super) struct Compiled<'a> {
@@ -165,16 +168,42 @@ impl Compiler<'_> {
                 sources.extend(arch.map(|arch| (group, module, arch)));
             }
         }
-        let results = engine.run(&sources, &[], |index, &(group, module, arch)| {
+        let each = self.read_templates(&sources, "templates", engine, compiled)?;
+
+        // A macro in a default may have another value on each target.
+        let mut others = Vec::new();
+        for (&(group, module, read), instances) in sources.iter().zip(&each) {
+            let mut archs = module.targets.archs();
+            archs.extend(module.typing.iter().flat_map(|typing| &typing.targets).map(|one| one.0));
+            archs.retain(|&arch| instances.copies_head && arch != read);
+            others.extend(archs.into_iter().map(|arch| (group, module, arch)));
+        }
+        let key = |&(group, module, _): &Templated<'a>| (&*group.name, &*module.stem);
+        let all = BTreeMap::from_iter(sources.iter().map(key).zip(each));
+        let again = self.read_templates(&others, "other-templates", engine, compiled)?;
+        for (source @ (_, module, arch), instances) in others.iter().zip(again) {
+            let same = all[&key(source)].check_same(&instances, *arch);
+            same.map_err(|error| error.within(module.source.display()))?;
+        }
+        Ok(all)
+    }
+
+    fn read_templates<'a>(
+        &self,
+        sources: &[Templated<'a>],
+        folder: &str,
+        engine: &mut Engine<'_>,
+        compiled: &mut Compiled<'a>,
+    ) -> Result<Vec<Instances>> {
+        let results = engine.run(sources, &[], |index, &(group, module, arch)| {
             let job = Job { group, module, product: Product::Ptx(arch) };
-            let folder = self.work.join(format!("templates-{index}"));
+            let folder = self.work.join(format!("{folder}-{index}"));
             Ok((introspect::templates_graph(self.nvcc, &job, arch, folder)?, ()))
         })?;
-        let mut all = BTreeMap::new();
-        for ((group, module, _), (finished, ())) in sources.into_iter().zip(results) {
+        let mut all = Vec::new();
+        for (&(group, module, _), (finished, ())) in sources.iter().zip(results) {
             let unique = self.nvcc.unique_word(group, module);
-            let instances = introspect::instances(&finished.product, module, &unique)?;
-            all.insert((&*group.name, &*module.stem), instances);
+            all.push(introspect::instances(&finished.product, module, &unique)?);
             compiled.steps.extend(finished.steps);
         }
         Ok(all)

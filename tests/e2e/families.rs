@@ -99,3 +99,12 @@ fn instances_come_from_both_engines_in_parts_prebuilt_and_skipped() {
     sandbox.cargo(&["run"]).ok().says(&["_Z1kILi2EEvPi"]);
     sandbox.set("GPU_BUILD_ENGINE", "nvcc").cargo(&["run"]).ok().says(&["_Z1kILi2EEvPi"]);
 }
+
+#[test]
+fn a_default_that_differs_between_targets_is_refused() {
+    let sandbox = Sandbox::new("families-targets");
+    let source = "template <int A, int B = __CUDA_ARCH__, int C = 0> __global__ void k() {}";
+    sandbox.package("archs = \"80 90\"\nfamilies.k.with = { A = 1, C = 0 }", "fn main() {}");
+    let failed = sandbox.write("kernels/k.cu", source).cargo(&["build"]).exits(101);
+    failed.says(&["`k` has another head for compute_80", "list in `with`"]);
+}
