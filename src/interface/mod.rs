@@ -243,6 +243,16 @@ impl Definition {
 }
 
 impl Interface {
+    /// For one that was stored before `Scalar` told the two kinds of `char` apart.
+    pub fn make_char_unsigned(&mut self) {
+        self.uses().into_iter().for_each(Type::make_char_unsigned);
+        for constant in self.constants.values_mut().flatten() {
+            if let Constant::Integer(scalar @ Scalar::Char, _) = constant {
+                *scalar = Scalar::UnsignedChar;
+            }
+        }
+    }
+
     fn rename_type(&mut self, old: &str, new: String) {
         for ty in self.uses() {
             if let Type::Named(name) = ty.leaf_mut()

@@ -176,16 +176,19 @@ impl Fingerprint {
     pub(super) fn conditions(&self, package: &Package<'_>, group: &Group) -> Conditions {
         let portable = Portable::new(package, group, Spelling::Current);
         let files = self.files.keys().map(|name| (name.clone(), portable.path(name)));
-        // The system's own headers tell where it was made.
+        conditions(files, package, group, self.made_on())
+    }
+
+    /// The Rust target that it was made on, which the system's own headers tell.
+    pub(super) fn made_on(&self) -> &'static str {
         let has = |header: &str| self.names.iter().any(|name| name.ends_with(header));
-        let made_on = if has("vcruntime.h") {
+        if has("vcruntime.h") {
             "x86_64-pc-windows-msvc"
         } else if has("gnu/stubs-lp64.h") {
             "aarch64-unknown-linux-gnu"
         } else {
             "x86_64-unknown-linux-gnu"
-        };
-        conditions(files, package, group, made_on)
+        }
     }
 }
 

@@ -22,7 +22,7 @@ use super::toolset::Toolset;
 use crate::arch::{Arch, CudaVersion};
 use crate::device::fatbin::Inventory;
 use crate::error::{Error, IoContext, Result};
-use crate::interface::Interfaces;
+use crate::interface::{Interface, Interfaces};
 use crate::settings::Group;
 use crate::sys::digest::Digest;
 use crate::sys::files::{children, file_name, write_if_changed};
@@ -287,8 +287,13 @@ impl Record {
 
     /// Those of a typed group.
     pub fn types(&self, folder: &Path, group: &str) -> Result<Interfaces, FileFault> {
-        serde_json::from_slice(&self.load(folder, group, TYPES_FILE)?)
-            .map_err(|cause| FileFault::malformed(TYPES_FILE, cause))
+        let mut types: Interfaces = serde_json::from_slice(&self.load(folder, group, TYPES_FILE)?)
+            .map_err(|cause| FileFault::malformed(TYPES_FILE, cause))?;
+        // Format 1 does not give the sign of `char`.
+        if self.format == 1 && self.fingerprint.made_on().starts_with("aarch64-") {
+            types.values_mut().for_each(Interface::make_char_unsigned);
+        }
+        Ok(types)
     }
 }
 
@@ -342,6 +347,24 @@ mod tests {
     use std::fs;
 
     use super::*;
+
+    #[test]
+    fn char_in_format_1_has_the_sign_of_the_platform_that_made_it() {
+        let released =
+            Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/released/prebuilt-1/prebuilt");
+        let read = |file: &str| fs::read_to_string(released.join(file)).unwrap();
+        let types = read("math/types.json").replace(r#"{"Float":4}"#, r#""Char""#);
+        let folder = tempfile::tempdir().unwrap();
+        write_if_changed(&folder.path().join("math/types.json"), &types).unwrap();
+        for (header, expected) in [("stubs-64.h", "*mut i8"), ("stubs-lp64.h", "*mut u8")] {
+            let text = read("math.gpu-build.json").replace("stubs-64.h", header);
+            let mut record: Record = serde_json::from_str(&text).unwrap();
+            record.files.insert(TYPES_FILE.into(), Digest::of(&types).to_string());
+            let all = record.types(folder.path(), "math").unwrap();
+            let signature = all["saxpy"].kernels["saxpy"].signature.as_ref().unwrap();
+            assert_eq!(signature.parameters[1].1.to_string(), expected);
+        }
+    }
 
     #[test]
     fn a_formatter_does_no_damage_and_an_edit_does() {
