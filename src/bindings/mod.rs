@@ -2,6 +2,8 @@
 
 mod emit;
 mod model;
+#[cfg(test)]
+mod tests;
 mod typed;
 
 use std::path::Path;

@@ -1,0 +1,47 @@
+//! Each case is a group's keys, a line `---`, and a `types.json` as prebuilt folders store it.
+//! Its expected file has the warnings, and then the generated Rust or the error.
+
+use super::{Placement, Places};
+use crate::interface::{Interfaces, warnings};
+use crate::pipeline::install::GroupOutput;
+use crate::settings::manifest;
+use crate::sys::env::Env;
+use crate::sys::files::write_if_changed;
+use crate::testing::check_cases;
+
+fn generate(case: &str) -> String {
+    let (manifest, types) = case.split_once("\n---\n").unwrap();
+    let interfaces: Interfaces = serde_json::from_str(types).unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let root = folder.path();
+    for stem in interfaces.keys() {
+        write_if_changed(&root.join(format!("{stem}.cu")), "").unwrap();
+    }
+    let head = "[package.metadata.gpu-build.kernels.math]\nsources = '*.cu'";
+    let settings = manifest::parse(&format!("{head}\n{manifest}")).unwrap();
+    let group = settings.groups(root, &Env::current()).unwrap().remove(0);
+
+    let warnings = warnings::all(&group.name, &interfaces, &group.keys.constants);
+    let mut text = String::from_iter(warnings.iter().map(|line| format!("// warning: {line}\n")));
+    let output = GroupOutput { interfaces, ..GroupOutput::default() };
+    let out_dir = &root.join("out");
+    let places = Places { root, out_dir, placement: Placement::Section, store: None };
+    match super::group(&group, &output, false, &places) {
+        Ok(rust) => text += &without_launch_module(&rust),
+        Err(error) => text += &format!("{error}\n"),
+    }
+    text
+}
+
+/// That module is fixed text.
+fn without_launch_module(rust: &str) -> String {
+    let Some((before, rest)) = rust.split_once("    pub mod launch {\n") else {
+        return rust.into();
+    };
+    format!("{before}    pub mod launch {{}}\n{}", rest.split_once("\n    }\n").unwrap().1)
+}
+
+#[test]
+fn stored_types_give_the_expected_rust() {
+    check_cases("bindings", generate);
+}
