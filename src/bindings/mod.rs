@@ -83,7 +83,8 @@ pub(crate) fn group(
         return generate(group, &model, &output.interfaces, places.placement);
     };
     let keys = &group.keys;
-    let settings = (&model, &keys.typed, &keys.constants, &keys.types, places.placement);
+    let settings =
+        (&model, &keys.typed, &keys.constants, &keys.types, group.lacks_crates, places.placement);
     let key = Digest::of(format!("{} {settings:?} {:?}", *SOURCE_HASH, output.interfaces));
     if let Some(text) = store.record(key) {
         return Ok(text);

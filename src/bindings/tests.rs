@@ -9,7 +9,7 @@ use crate::sys::env::Env;
 use crate::sys::files::write_if_changed;
 use crate::testing::check_cases;
 
-fn generate(case: &str) -> String {
+fn generate(case: &str, feature: &str) -> String {
     let (manifest, types) = case.split_once("\n---\n").unwrap();
     let interfaces: Interfaces = serde_json::from_str(types).unwrap();
     let folder = tempfile::tempdir().unwrap();
@@ -18,7 +18,8 @@ fn generate(case: &str) -> String {
         write_if_changed(&root.join(format!("{stem}.cu")), "").unwrap();
     }
     let head = "[package.metadata.gpu-build.kernels.math]\nsources = '*.cu'";
-    let settings = manifest::parse(&format!("{head}\n{manifest}")).unwrap();
+    let mut settings = manifest::parse(&format!("{head}\n{manifest}")).unwrap();
+    settings.features.enabled.insert(feature.into());
     let group = settings.groups(root, &Env::current()).unwrap().remove(0);
 
     let warnings = warnings::all(&group.name, &interfaces, &group.keys.constants);
@@ -43,5 +44,25 @@ fn without_launch_module(rust: &str) -> String {
 
 #[test]
 fn stored_types_give_the_expected_rust() {
-    check_cases("bindings", generate);
+    check_cases("bindings", |case| generate(case, ""));
+}
+
+#[test]
+fn a_group_that_is_off_names_no_crate_that_is_off() {
+    let case = include_str!("../../tests/data/unit/bindings/family-with-cudarc.in");
+    for (on, names_them) in [("", false), ("weak", false), ("cudarc", false), ("other", true)] {
+        let manifest = "features = 'cuda'
+            [dependencies]
+            cudarc.optional = true
+            half.optional = true
+            [features]
+            cuda = ['cudarc', 'dep:half']
+            weak = ['cudarc?/std', 'dep:half']
+            other = ['cudarc/std', 'dep:half']
+            ---";
+        let case = case.replace("\r\n", "\n").replace("---", &manifest.replace("    ", ""));
+        let rust = generate(&case, on);
+        assert!(rust.contains("pub struct PoolFloatMax"), "{rust}");
+        assert_eq!([rust.contains("cudarc::"), rust.contains("half::")], [names_them; 2], "{on}");
+    }
 }

@@ -1,6 +1,6 @@
 //! Cargo features, which turn groups and files on.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::error::{Error, Result};
 use crate::sys::text::nearest;
@@ -10,9 +10,17 @@ use crate::sys::text::nearest;
 pub(crate) struct Features {
     pub declared: Vec<String>,
     pub enabled: BTreeSet<String>,
+    /// For each optional dependency, by its name in Rust, the features that turn it on.
+    pub optional: BTreeMap<String, Vec<String>>,
 }
 
 impl Features {
+    /// Whether the crate of this name is an optional dependency that is off.
+    pub(super) fn leave_out(&self, name: &str) -> bool {
+        let is_on = |feature: &String| self.enabled.contains(feature);
+        self.optional.get(name).is_some_and(|features| !features.iter().any(is_on))
+    }
+
     /// Whether all of `wanted` are on.
     pub(super) fn has_all(&self, wanted: &[String]) -> Result<bool> {
         let Some(unknown) = wanted.iter().find(|name| !self.declared.contains(name)) else {

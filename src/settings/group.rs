@@ -26,6 +26,9 @@ pub(crate) struct Group {
     pub warnings: Vec<String>,
     /// Why some of a fallback's sources cannot be found. It is an error once the group is needed.
     pub missing: Option<Error>,
+    /// Whether it is off, and so is an optional dependency that its bindings would name. They are
+    /// then those of `typed = true`, with no `types`.
+    pub lacks_crates: bool,
 }
 
 /// One file of a group. Both of its names are unique in the group.
@@ -58,9 +61,14 @@ impl Group {
         self.keys.typed.is_some_and(|mode| mode != Typed::Off)
     }
 
+    /// Whether its bindings name cudarc.
+    pub fn uses_cudarc(&self) -> bool {
+        self.keys.typed == Some(Typed::Cudarc) && !self.lacks_crates
+    }
+
     /// Whether its bindings load and launch kernels with cudarc.
     pub fn launches(&self) -> bool {
-        self.keys.typed == Some(Typed::Cudarc) && self.output != Output::StaticLib
+        self.uses_cudarc() && self.output != Output::StaticLib
     }
 
     /// Says that `error` is about this group.
@@ -87,6 +95,12 @@ impl Group {
                 }
             }
         }
+        let paths = self.keys.types.values().map(|ty| ty.path.as_str());
+        let mut words =
+            paths.flat_map(|path| path.split(|c: char| !c.is_alphanumeric() && c != '_'));
+        let lacks_cudarc = self.keys.typed == Some(Typed::Cudarc) && features.leave_out("cudarc");
+        self.lacks_crates =
+            self.is_off() && (lacks_cudarc || words.any(|word| features.leave_out(word)));
         Ok(())
     }
 

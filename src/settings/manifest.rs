@@ -37,7 +37,11 @@ pub fn parse(text: &str) -> Result<Settings> {
             .fault(value, format!("unknown key `{key}`"))
             .help("did you mean `gpu-build`?"));
     }
-    let features = Features { declared: features(document.get_ref()), ..Features::default() };
+    let features = Features {
+        declared: features(document.get_ref()),
+        optional: enabling_features(document.get_ref()),
+        ..Features::default()
+    };
     let Some(mut ours) = metadata("gpu-build").cloned() else {
         return Ok(Settings { features, ..Settings::default() });
     };
@@ -73,6 +77,26 @@ fn features(document: &DeTable<'_>) -> Vec<String> {
 }
 
 /// For any platform.
+/// See `Features::optional`.
+fn enabling_features(document: &DeTable<'_>) -> BTreeMap<String, Vec<String>> {
+    let mut all = BTreeMap::new();
+    for dependency in optional_dependencies(document) {
+        // `NAME?/feature` does not turn it on.
+        let enables = |item: &str| {
+            item.strip_prefix("dep:").or_else(|| item.split('/').next()) == Some(dependency)
+        };
+        let mut features = vec![dependency.to_owned()];
+        for (name, list) in entries(document.get("features")) {
+            let items = list.get_ref().as_array().into_iter().flatten();
+            if items.filter_map(|item| item.get_ref().as_str()).any(enables) {
+                features.push(name.to_owned());
+            }
+        }
+        all.insert(dependency.replace('-', "_"), features);
+    }
+    all
+}
+
 fn optional_dependencies<'v>(document: &'v DeTable<'v>) -> Vec<&'v str> {
     let platforms =
         entries(document.get("target")).filter_map(|(_, table)| table.get_ref().as_table());

@@ -78,7 +78,16 @@ impl Settings {
             }
             let output = keys.output.unwrap_or(Output::Fatbin);
             let sources = names::sources(&files);
-            groups.push(Group { name, output, keys, sources, folders, warnings, missing });
+            groups.push(Group {
+                name,
+                output,
+                keys,
+                sources,
+                folders,
+                warnings,
+                missing,
+                lacks_crates: false,
+            });
         }
         self.drop_rules_for_other_groups(&mut groups, root, env);
         self.drop_families_of_other_groups(&mut groups, root, env);

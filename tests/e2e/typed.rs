@@ -172,6 +172,23 @@ fn a_static_library_declares_its_host_functions_and_shares_its_types() {
 }
 
 #[test]
+fn a_crate_builds_without_its_optional_cudarc() {
+    let sandbox = Sandbox::new("typed-optional");
+    let cudarc = include_str!("../../templates/init/fatbin/dependencies.toml")
+        .replace("default-features", "optional = true, default-features");
+    let extra =
+        format!("[workspace]\n[features]\ncuda = [\"dep:cudarc\"]\n[dependencies]\n{cudarc}");
+    let metadata = "archs = \"80\"\n[kernels.gpu]\nsources = \"k.cu\"\nfeatures = \"cuda\"\ntyped = \"cudarc\"";
+    sandbox.member("", &sandbox.name, &extra, metadata).write("k.cu", K);
+    sandbox
+        .write("Cargo.lock", include_str!("../../examples/Cargo.lock"))
+        .unset("CARGO_NET_OFFLINE");
+    let main = "fn main() { println!(\"built: {}\", gpu::K.is_built()); }";
+    sandbox.write("src/main.rs", [INCLUDE, main].concat());
+    sandbox.set("NVCC", "/absent").cargo(&["run"]).ok().says(&["built: false"]);
+}
+
+#[test]
 fn the_crate_that_init_writes_combines_with_candles_features() {
     let sandbox = with_cudarc("typed-candle", "archs = \"compute_80\"\ntyped = \"cudarc\"", "");
     sandbox.write("src/main.rs", include_str!("../../templates/init/fatbin/main.rs.in"));

@@ -28,7 +28,7 @@ use self::types::Types;
 use super::model::GroupModel;
 use crate::error::{Error, Result};
 use crate::interface::{self, Bindable, Interfaces, Signature, Type};
-use crate::settings::{Group, Output, Typed};
+use crate::settings::{Group, Output};
 
 pub(super) fn items(
     group: &Group,
@@ -37,9 +37,9 @@ pub(super) fn items(
 ) -> Result<TokenStream> {
     let mut interfaces = interfaces.clone();
     let definitions = interface::across_sources(&mut interfaces);
-    let mapped = Mapped::new(&group.keys.types, &interfaces)?;
+    let rust_types = if group.lacks_crates { &BTreeMap::new() } else { &group.keys.types };
+    let mapped = Mapped::new(rust_types, &interfaces)?;
     let types = &Types::new(definitions, &interfaces, mapped);
-    let for_cudarc = group.keys.typed == Some(Typed::Cudarc);
     let launches = group.launches();
     let elements = Elements::new(&interfaces, types);
     let mut handles = Handles::default();
@@ -47,7 +47,7 @@ pub(super) fn items(
     let items = sources.iter().map(|source| &source.item);
     let methods = sources.iter().map(|source| &source.methods);
     let packs = sources.iter().map(|source| &source.packs);
-    let type_module = types.module(for_cudarc);
+    let type_module = types.module(group.uses_cudarc());
     let constants = constants::module(group, &interfaces)?;
     let ffi = (group.output == Output::StaticLib).then(|| ffi(&interfaces, types));
     let launch = if launches {
