@@ -14,8 +14,6 @@ use crate::sys::text::join;
 /// As a step's first argument, it says that the figures in its log were not asked for by the user.
 const VERBOSE: &str = "--verbose";
 
-const COUNT: &str = "count-spills";
-
 /// `args`, such that ptxas reports its figures.
 pub(crate) fn verbose(mut args: Vec<String>) -> Vec<String> {
     if !args.iter().any(|arg| arg == "-v" || arg == VERBOSE) {
@@ -38,7 +36,7 @@ pub(super) fn measure(ptxas: &mut Step, release: CudaVersion) -> Option<Task> {
         ptxas.args = verbose(std::mem::take(&mut ptxas.args));
         return None;
     }
-    Some(Task::new(COUNT, ptxas.outputs.clone(), [], |files| {
+    Some(Task::new("count-spills", ptxas.outputs.clone(), [], |files| {
         let cubin = files.read(0)?;
         if spills::were_printed(&cubin) {
             return Ok(());
@@ -69,11 +67,9 @@ fn read_properties(text: &str) -> Option<Spill> {
     Some(Spill { function, stack, stores, loads })
 }
 
-/// A step's log without the figures that only we asked for.
+/// A program's log without the figures that only we asked for.
 pub(crate) fn shown(step: &Step, log: &str) -> String {
-    let only_we_asked =
-        step.label.action == COUNT || step.args.first().is_some_and(|arg| arg == VERBOSE);
-    if !only_we_asked {
+    if step.args.first().is_none_or(|arg| arg != VERBOSE) {
         return log.to_owned();
     }
     let is_figure =

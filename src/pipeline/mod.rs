@@ -26,6 +26,7 @@ pub(crate) use self::prepare::{Planned, Supply};
 use self::report::{Fallback, Prebuilt, Report, SpillReport, StepReport, ToolkitReport};
 pub(crate) use self::request::{Goal, Request, Totals};
 use self::verified::Verified;
+use crate::engine::graph::Program;
 use crate::engine::launch::{Launcher, Runner};
 use crate::engine::schedule::Pool;
 use crate::engine::store::Store;
@@ -242,7 +243,9 @@ fn report_steps(compiled: &Compiled<'_>, report: &mut Report) {
 
 fn compiler_warnings(compiled: &Compiled<'_>) -> Vec<String> {
     let mut logs = Vec::new();
-    for record in &compiled.steps {
+    // The logs of our own tasks hold figures for the report.
+    for record in compiled.steps.iter().filter(|it| matches!(it.step.program, Program::External(_)))
+    {
         logs.push(spills::shown(&record.step, &record.log));
     }
     for (_, _, remarks) in &compiled.remarks {

@@ -170,6 +170,7 @@ pub(super) fn as_directives(package: &Package<'_>, group: &Group) -> String {
     text
 }
 
+#[deny(unused_variables, reason = "a key that is named must be recorded")]
 fn of_package(keys: &PackageKeys) -> SettingsText {
     // Every key is named, so that a new one does not compile until someone has decided about it.
     let PackageKeys {
@@ -195,6 +196,7 @@ fn of_package(keys: &PackageKeys) -> SettingsText {
     [("package archs".into(), texts(archs)), ("min-driver".into(), texts(min_driver))].into()
 }
 
+#[deny(unused_variables, reason = "a key that is named must be recorded")]
 fn of_keys(keys: &GroupKeys, package: &Package<'_>, style: Style<'_>) -> Result<SettingsText> {
     let portable = style.portable;
     // Every key is named, so that a new one does not compile until someone has decided about it.

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use super::compare::{BlindSpot, Difference, KernelChange};
 use super::show;
 use crate::error::{Error, Result};
-use crate::sys::text::{choice, join};
+use crate::sys::text::join;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Rule {
@@ -26,15 +26,10 @@ impl FromStr for Rule {
         if let Some(limit) = size_limit(text) {
             return Ok(Self::Size(limit));
         }
-        let words = [
-            ("stack", Self::Stack),
-            ("occupancy", Self::Occupancy),
-            ("lost", Self::Lost),
-            ("params", Self::Params),
-        ];
-        choice(text, &words).map_err(|_| {
+        let is_named = |rule: &Self| rule.to_string().eq_ignore_ascii_case(text.trim());
+        Self::WORDS.into_iter().find(is_named).ok_or_else(|| {
             Error::config(format!("`{text}` is not a rule for --deny"))
-                .help("use stack, occupancy, lost, params, or size=N% as in size=5%")
+                .help(format!("use {}, or size=N% as in size=5%", join(Self::WORDS, ", ")))
         })
     }
 }
@@ -47,6 +42,9 @@ fn size_limit(text: &str) -> Option<f64> {
 }
 
 impl Rule {
+    /// Those that take no value. `Display` spells them.
+    const WORDS: [Self; 4] = [Self::Stack, Self::Occupancy, Self::Lost, Self::Params];
+
     /// What breaks it, if anything does.
     pub fn broken_by(self, difference: &Difference) -> Option<String> {
         let kernels = |what: &str, breaks: fn(&KernelChange) -> bool| {
@@ -79,12 +77,15 @@ impl Rule {
 
     /// A warning for each reason why a change may have broken it unseen.
     pub fn unchecked(self, difference: &Difference) -> Vec<String> {
-        if matches!(self, Self::Lost | Self::Size(_)) {
-            return Vec::new();
-        }
+        let obstacle: fn(&KernelChange) -> Option<&'static str> = match self {
+            Self::Stack => obstacle_to_stack,
+            Self::Occupancy => obstacle_to_occupancy,
+            Self::Params => |_| None,
+            Self::Lost | Self::Size(_) => return Vec::new(),
+        };
         let mut by_reason: BTreeMap<&str, Vec<&KernelChange>> = BTreeMap::new();
         for kernel in &difference.kernels {
-            if let Some(reason) = self.obstacle(kernel) {
+            if let Some(reason) = kernel.is_guess.then_some(GUESSED).or_else(|| obstacle(kernel)) {
                 by_reason.entry(reason).or_default().push(kernel);
             }
         }
@@ -105,38 +106,38 @@ impl Rule {
         }
         warnings
     }
+}
 
-    /// Why this rule cannot be checked for `kernel`, if it cannot. The first arm that fits decides.
-    fn obstacle(self, kernel: &KernelChange) -> Option<&'static str> {
-        if kernel.is_guess {
-            return Some(
-                "several kernels of its name changed, so it was paired with the most similar",
-            );
+const GUESSED: &str = "several kernels of its name changed, so it was paired with the most similar";
+const UNLINKED: &str = "a device link will add what its callees use; compare the linked files";
+const ONLY_PTX: &str = "PTX has no figures until it is compiled; compare builds that have cubins";
+
+/// Why the stack of `kernel` cannot be compared, if it cannot.
+fn obstacle_to_stack(kernel: &KernelChange) -> Option<&'static str> {
+    let has_no_stack = kernel.new.as_ref().is_some_and(|new| new.stack == Some(0));
+    match kernel.blind_spot {
+        Some(BlindSpot::Unlinked) => Some(UNLINKED),
+        Some(BlindSpot::EarlyTarget) => {
+            Some("before target 70, recursion and alloca may not show; add a later target")
         }
-        let is_new = kernel.old_target.is_none();
-        let has_no_stack = kernel.new.as_ref().is_some_and(|new| new.stack == Some(0));
-        match (self, kernel.blind_spot) {
-            (Self::Params, _) => None,
-            (Self::Occupancy, _) if is_new => None,
-            (_, Some(BlindSpot::Unlinked)) => {
-                Some("a device link will add what its callees use; compare the linked files")
-            }
-            (Self::Stack, Some(BlindSpot::EarlyTarget)) => {
-                Some("before target 70, recursion and alloca may not show; add a later target")
-            }
-            (Self::Stack, _) if has_no_stack => None,
-            (_, Some(BlindSpot::Ptx)) => {
-                Some("PTX has no figures until it is compiled; compare builds that have cubins")
-            }
-            (Self::Stack, None) => {
-                let (old, new) = kernel.both()?;
-                let is_unbounded = old.stack.is_none() && new.stack.is_none();
-                is_unbounded.then_some("its stack has no bound in either file")
-            }
-            (_, None | Some(BlindSpot::EarlyTarget)) => {
-                let (_, new) = kernel.both()?;
-                new.occupancy.is_none().then_some("that GPU's limits are not in the tables")
-            }
+        Some(BlindSpot::Ptx) => (!has_no_stack).then_some(ONLY_PTX),
+        None => {
+            let (old, new) = kernel.both()?;
+            let is_unbounded = old.stack.is_none() && new.stack.is_none();
+            is_unbounded.then_some("its stack has no bound in either file")
+        }
+    }
+}
+
+/// The same for its occupancy. A new kernel has none to lose.
+fn obstacle_to_occupancy(kernel: &KernelChange) -> Option<&'static str> {
+    kernel.old_target.as_ref()?;
+    match kernel.blind_spot {
+        Some(BlindSpot::Unlinked) => Some(UNLINKED),
+        Some(BlindSpot::Ptx) => Some(ONLY_PTX),
+        None | Some(BlindSpot::EarlyTarget) => {
+            let (_, new) = kernel.both()?;
+            new.occupancy.is_none().then_some("that GPU's limits are not in the tables")
         }
     }
 }
