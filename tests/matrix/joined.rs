@@ -116,6 +116,12 @@ const UNLIKE: &str = r#"#define HEAVY _Pragma("unroll 1000000") for (int i = 0; 
     #define CASES(n) case n: p[n + 1] = p[7] * (n + 3); break; case n + 1: p[20 + n] ^= p[n] / 3; break;
     __global__ void jump(int *p) { HEAVY switch (*p) { CASES(0) CASES(2) CASES(4) CASES(6) } }"#;
 
+/// The first part has two kernels, and ptxas puts other sections between their shared memory.
+const INTERLEAVED: &str = r#"__device__ int total; extern __shared__ int dynamic[];
+    __global__ void first(int *p) { *p = dynamic[total]; }
+    __global__ void second(int *p) { total = dynamic[*p]; }
+    __global__ void heavy(int *p) { _Pragma("unroll 1000000") for (int i = 0; i < 1000000; ++i) {} }"#;
+
 /// Returns the names of the sections.
 fn compare_with_ptxas(sandbox: &Sandbox, release: &str, arch: &str) -> Vec<String> {
     let built = sandbox.cuda(release).compile(arch, &["k.cu", "--incremental"]);
@@ -166,5 +172,9 @@ fn parts_with_different_sections_are_joined_into_ptxass_segments() {
     for (release, arch) in [("13.0", "80"), ("13.5", "89"), ("12.2", "90"), ("13.0", "90")] {
         let sections = compare_with_ptxas(&sandbox, release, arch);
         assert!(sections.contains(&".nv.constant2._Z4jumpPi".into()), "{sections:?}");
+    }
+    sandbox.write("k.cu", INTERLEAVED);
+    for (release, arch) in [("12.9", "90"), ("13.0", "120")] {
+        compare_with_ptxas(&sandbox, release, arch);
     }
 }

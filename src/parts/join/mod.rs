@@ -80,14 +80,15 @@ fn lay_out<'a>(parts: &[PartCubin<'a>]) -> Option<(Vec<Section<'a>>, SectionNumb
 fn order_of_classes(parts: &[PartCubin<'_>]) -> Vec<Class> {
     let mut classes = Vec::new();
     for part in parts {
-        // A class that no earlier part has goes after the one that it follows in this part.
+        // A class that no earlier part has goes after all that come before it in this part. One may
+        // come twice: ptxas puts the reserved shared memory and the variables amid the kernels'.
         let mut next = 0;
         for section in &part.sections {
-            match classes.iter().position(|class| *class == section.class) {
-                Some(known) => next = known,
-                None => classes.insert(next, section.class),
+            let known = classes.iter().position(|class| *class == section.class);
+            if known.is_none() {
+                classes.insert(next, section.class);
             }
-            next += 1;
+            next = next.max(known.unwrap_or(next) + 1);
         }
     }
     classes
