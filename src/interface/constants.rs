@@ -2,13 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{Bindable, Constant, Interfaces};
+use super::{Bindable, Constant, Interfaces, Reason};
 
 /// By their names in C++.
 pub(crate) type Constants<'a> = BTreeMap<&'a String, Bindable<&'a Constant>>;
-
-/// A source may use a constant's name for something else, such as a parameter.
-pub(crate) const NO_VALUE: &str = "it is not a constant number or string";
 
 /// The union over a group's sources. One that differs between two of them is left out.
 pub(crate) fn across_sources(interfaces: &Interfaces) -> Constants<'_> {
@@ -18,8 +15,8 @@ pub(crate) fn across_sources(interfaces: &Interfaces) -> Constants<'_> {
         for (name, value) in &interface.constants {
             match (origins.get(name), value) {
                 (Some(&(first, known)), Ok(value)) if known != value => {
-                    let why = format!("it is {known} in {first}, and {value} in {stem}");
-                    all.insert(name, Err(why));
+                    let both = format!("{known} in {first}, and {value} in {stem}");
+                    all.insert(name, Err(Reason::ValueBySource(both)));
                 }
                 (Some(_), _) => {}
                 (None, Ok(value)) => {
@@ -34,7 +31,7 @@ pub(crate) fn across_sources(interfaces: &Interfaces) -> Constants<'_> {
     }
     // Another source's value must not stand for one that is redefined, or differs between targets.
     for (name, value) in interfaces.values().flat_map(|interface| &interface.constants) {
-        if let Some(why) = value.as_ref().err().filter(|why| *why != NO_VALUE) {
+        if let Some(why) = value.as_ref().err().filter(|why| **why != Reason::NoValue) {
             all.insert(name, Err(why.clone()));
         }
     }

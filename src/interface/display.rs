@@ -58,7 +58,7 @@ impl Display for Definition {
                 "{repr} {{ {} }}",
                 join(values.iter().map(|(name, value)| format!("{name} = {value}")), ", ")
             ),
-            Shape::Opaque(reason) | Shape::Unsettled(reason) => f.write_str(reason),
+            Shape::Opaque(reason) | Shape::Unsettled(reason) => reason.fmt(f),
         }
     }
 }

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
 use super::{
-    Bindable, Constant, Definition, Interface, Interfaces, Kernel, Shape, Signature, Type, held_by,
+    Bindable, Constant, Definition, Interface, Interfaces, Kernel, Reason, Shape, Signature, Type,
+    held_by,
 };
 use crate::device::symbol::readable;
 use crate::error::{Error, Result};
@@ -86,8 +87,8 @@ fn unsettle(each: &mut [TargetInterface]) -> Result<()> {
                 let both = format!("{origin}: {known}\n  {target}: {new}");
                 return Err(conflict("type", name, &both));
             }
-            let why = format!("it differs between targets ({origin}: {known}; {target}: {new})");
-            unsettled.insert(name.clone(), readable(&why));
+            let both = readable(&format!("{origin}: {known}; {target}: {new}"));
+            unsettled.insert(name.clone(), Reason::LayoutByTarget(both));
         }
     }
     for one in each {
@@ -106,7 +107,7 @@ impl Interface {
     }
 
     /// Takes the layout from the types in `reasons`, and from every type that holds one.
-    fn unsettle(&mut self, reasons: &BTreeMap<String, String>) {
+    fn unsettle(&mut self, reasons: &BTreeMap<String, Reason>) {
         if reasons.is_empty() {
             return;
         }
@@ -114,7 +115,7 @@ impl Interface {
             reasons.get(name).cloned().or_else(|| {
                 let mut held = held_by([name], &self.types).into_iter();
                 let inner = held.find(|inner| reasons.contains_key(*inner))?;
-                Some(format!("it holds `{}`, which has no one layout", readable(inner)))
+                Some(Reason::HoldsUnsettled { ty: readable(inner) })
             })
         };
         let affected = self.types.keys().filter_map(|name| Some((name.clone(), reason(name)?)));
@@ -185,7 +186,7 @@ impl Merge<'_> {
             return Err(conflict);
         }
         if self.role == Role::Adds {
-            all.insert(name, Err("its value differs between targets".into()));
+            all.insert(name, Err(Reason::ValueByTarget));
         }
         Ok(())
     }
@@ -238,5 +239,5 @@ fn are_different_types(a: &Definition, b: &Definition) -> bool {
 }
 
 fn shown<T: Display>(item: &Bindable<T>) -> String {
-    item.as_ref().map_or_else(Clone::clone, T::to_string)
+    item.as_ref().map_or_else(Reason::to_string, T::to_string)
 }

@@ -7,6 +7,7 @@ pub mod constants;
 mod display;
 pub mod families;
 mod merge;
+mod reason;
 #[cfg(test)]
 mod tests;
 pub mod warnings;
@@ -17,6 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use self::families::{Argument, Member};
 pub(crate) use self::merge::{Role, TargetInterface, across_sources, across_targets};
+pub(crate) use self::reason::Reason;
 use crate::device::symbol::readable;
 
 /// Each source's interface, by its stem.
@@ -40,7 +42,7 @@ pub(crate) struct Interface {
 }
 
 /// `Err` says why Rust cannot have it.
-pub(crate) type Bindable<T> = Result<T, String>;
+pub(crate) type Bindable<T> = Result<T, Reason>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Type {
@@ -92,10 +94,9 @@ pub(crate) enum Shape {
         repr: Scalar,
         values: Vec<(String, i128)>,
     },
-    /// With the reason.
-    Opaque(String),
+    Opaque(Reason),
     /// It has no one layout, for this reason, so it can only be pointed to.
-    Unsettled(String),
+    Unsettled(Reason),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -201,10 +202,10 @@ impl Type {
     }
 
     /// Why nothing can hold a value of this type, if it has no one layout.
-    pub fn unsettled(&self, types: &BTreeMap<String, Definition>) -> Option<String> {
+    pub fn unsettled(&self, types: &BTreeMap<String, Definition>) -> Option<Reason> {
         let name = self.held()?;
         let Shape::Unsettled(why) = &types.get(name)?.shape else { return None };
-        Some(format!("`{}` has no one layout: {why}", readable(name)))
+        Some(Reason::Unsettled { ty: readable(name), why: why.clone().into() })
     }
 
     pub fn layout(&self, types: &BTreeMap<String, Definition>) -> Option<TypeLayout> {
@@ -228,7 +229,7 @@ impl Signature {
 }
 
 impl Definition {
-    pub fn unsettled(why: String) -> Self {
+    pub fn unsettled(why: Reason) -> Self {
         Self { layout: None, is_trivial: false, shape: Shape::Unsettled(why) }
     }
 

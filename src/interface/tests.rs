@@ -22,11 +22,13 @@ fn summary(interface: &Interface) -> String {
         text += &format!("type {name}: {definition}\n");
     }
     for (name, kernel) in &interface.kernels {
-        let signature = kernel.signature.as_ref().map(Signature::to_string);
+        let signature =
+            kernel.signature.as_ref().map(Signature::to_string).map_err(Reason::to_string);
         text += &format!("kernel {name}: {signature:?}, at most {:?}\n", kernel.max_threads);
     }
     for (name, value) in &interface.constants {
-        text += &format!("constant {name}: {:?}\n", value.as_ref().map(Constant::to_string));
+        let value = value.as_ref().map(Constant::to_string).map_err(Reason::to_string);
+        text += &format!("constant {name}: {value:?}\n");
     }
     text
 }

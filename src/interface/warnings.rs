@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::constants::{self, last_part};
-use super::{Interfaces, Shape};
+use super::{Interfaces, Reason, Shape};
 use crate::device::symbol::readable;
 use crate::sys::text::join;
 
@@ -74,9 +74,9 @@ fn about_constants(group: &str, interfaces: &Interfaces, patterns: &[String]) ->
 
 /// For each reason, the list of the items that are left out for it.
 fn by_reason<'a>(
-    items: impl IntoIterator<Item = (&'a str, &'a String)>,
-) -> Vec<(String, &'a String)> {
-    let mut all: BTreeMap<&String, BTreeSet<&str>> = BTreeMap::new();
+    items: impl IntoIterator<Item = (&'a str, &'a Reason)>,
+) -> Vec<(String, &'a Reason)> {
+    let mut all: BTreeMap<&Reason, BTreeSet<&str>> = BTreeMap::new();
     for (name, why) in items {
         all.entry(why).or_default().insert(name.trim());
     }

@@ -9,7 +9,7 @@ use super::source::{Named, Origin, SourceText};
 use crate::cpp::tokens;
 use crate::error::Result;
 use crate::interface::constants::last_part;
-use crate::interface::{Bindable, Interface};
+use crate::interface::{Bindable, Interface, Reason};
 
 /// A name that a pattern matches.
 pub(super) struct Candidate {
@@ -51,7 +51,7 @@ pub(super) fn find(
         }
         for Named { path, origin } in matched {
             let expression = match origin {
-                Origin::Template => Err("it is a template, so name an instance of it".into()),
+                Origin::Template => Err(Reason::Template),
                 _ => Ok(path.clone()),
             };
             all.insert(path.clone(), Candidate::new(expression));
@@ -69,12 +69,12 @@ pub(super) fn find(
     }
     for (name, value) in names.iter().zip(front_end.expand(&macros.lines, &names)?) {
         let is_declared = declared.iter().any(|named| named.path == *name) && value != *name;
-        let expression = if let Some(how) = macros.redefinition(name) {
-            Err(format!("{how}. Give each value a name of its own"))
+        let expression = if let Some(why) = macros.redefinition(name) {
+            Err(why)
         } else if is_declared {
-            Err("it is a constant, and later a macro".into())
+            Err(Reason::HiddenByMacro)
         } else if value.contains(BY_PLACE) {
-            Err("its value depends on where or when it is used".into())
+            Err(Reason::ValueByPlace)
         } else {
             whole(value)
         };
@@ -110,7 +110,7 @@ fn whole(text: String) -> Bindable<String> {
         && tokens::split_commas(tokens::inside(&tokens, 0)).len() == 1
         && !tokens.iter().any(|token| token.text == ";")
         && !text.contains('\n');
-    if is_whole { Ok(text) } else { Err("it is not one expression".into()) }
+    if is_whole { Ok(text) } else { Err(Reason::NotOneExpression) }
 }
 
 /// Adds the value of each candidate to `found`.

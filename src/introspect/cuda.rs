@@ -1,7 +1,7 @@
 //! CUDA's own types. The front end has its vectors built in, and writes no definition for them.
 
 use super::lowered::{Member, Record};
-use crate::interface::{Definition, Field, Scalar, Shape, Type, TypeLayout};
+use crate::interface::{Definition, Field, Reason, Scalar, Shape, Type, TypeLayout};
 
 /// Their layouts are part of CUDA's ABI, which saves asking the compiler in most files.
 const NUMBERS: [(&str, u8); 4] =
@@ -35,11 +35,7 @@ pub(super) fn fixed(name: &str) -> Option<Definition> {
 }
 
 pub(super) fn incomplete() -> Definition {
-    Definition {
-        layout: None,
-        is_trivial: false,
-        shape: Shape::Opaque("the source does not define it".into()),
-    }
+    Definition { layout: None, is_trivial: false, shape: Shape::Opaque(Reason::Undefined) }
 }
 
 /// The members of `float4`, `dim3` and their kin.

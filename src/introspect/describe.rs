@@ -10,10 +10,7 @@ use super::lowered::Lowered;
 use super::patterns::is_opaque;
 use super::question::{Answer, Answers, Question};
 use crate::cpp::tokens;
-use crate::interface::{Bindable, Definition, Scalar, Shape, Signature, Type};
-
-pub(super) const UNANSWERED: &str =
-    "the compiler cannot be asked about one of its types, such as a lambda's or a local one";
+use crate::interface::{Bindable, Definition, Reason, Scalar, Shape, Signature, Type};
 
 pub(super) struct Describer<'a> {
     pub lowered: &'a Lowered,
@@ -68,7 +65,7 @@ impl<'a> Describer<'a> {
     ) -> Bindable<Signature> {
         let parameters = parameters
             .filter(|all| all.len() == spellings.len())
-            .ok_or("its parameters could not be read")?;
+            .ok_or(Reason::UnreadParameters)?;
         // Every parameter gets to ask its questions before the first that failed is looked at.
         let mut each = Vec::new();
         for ((name, ty), cpp) in parameters.iter().zip(spellings) {
@@ -96,7 +93,7 @@ impl<'a> Describer<'a> {
         if let Some(why) = ty.unsettled(&self.types) {
             return Err(why);
         }
-        ty.layout(&self.types).map(|_| ty).ok_or(UNANSWERED.into())
+        ty.layout(&self.types).map(|_| ty).ok_or(Reason::Unanswered)
     }
 
     fn scalar(&mut self, lowered: Scalar, cpp: &str) -> Option<Type> {
@@ -126,24 +123,23 @@ impl<'a> Describer<'a> {
         if let Some(layout) = facts.as_ref().and_then(|facts| facts.layout)
             && let Some(stride) = self.stride(cpp).filter(|stride| *stride != layout.size)
         {
-            return Definition::unsettled(format!(
-                "nvcc's front end gives it {} bytes and its code generator {stride}, as happens \
-                 when a typedef lowers a member's alignment",
-                layout.size
-            ));
+            return Definition::unsettled(Reason::TwoSizes {
+                front_end: layout.size,
+                code_generator: stride,
+            });
         }
         match facts {
             Some(Facts { layout: None, .. }) => cuda::incomplete(),
             Some(Facts { layout, is_trivial, .. }) => {
                 Definition { layout, is_trivial, shape: shape.unwrap_or_else(Shape::Opaque) }
             }
-            None => Definition { shape: Shape::Opaque(UNANSWERED.into()), ..cuda::incomplete() },
+            None => Definition { shape: Shape::Opaque(Reason::Unanswered), ..cuda::incomplete() },
         }
     }
 
     fn shape(&mut self, name: &str, cpp: &str, facts: Option<&Facts>) -> Bindable<Shape> {
         if is_opaque(self.opaque, name) {
-            return Err("the key `opaque` names it".into());
+            return Err(Reason::ListedAsOpaque);
         }
         if let Some(record) = self.lowered.records.get(name).cloned().or_else(|| cuda::vector(name))
         {
@@ -161,7 +157,7 @@ impl<'a> Describer<'a> {
         }
         // Asking makes the front end write its definition, if it has one, for the next round.
         self.ask(Question::Name(cpp.into()));
-        Err("Rust has no such type".into())
+        Err(Reason::NoRustType)
     }
 
     /// The size that the code generator gives a type, if there is reason to doubt the front end's.
@@ -176,7 +172,7 @@ impl<'a> Describer<'a> {
 fn enumeration(repr: Scalar, lowered: &[(String, Option<i128>)]) -> Bindable<Shape> {
     let mut values = Vec::new();
     for (name, value) in lowered {
-        let value = value.ok_or("its values could not be read")?;
+        let value = value.ok_or(Reason::UnreadValues)?;
         values.push((name.clone(), repr.value(value as u64)));
     }
     Ok(Shape::Enum { repr, values })
@@ -193,7 +189,7 @@ mod tests {
         let ty = Type::Named("S".into());
         let mut answers = Answers::new();
         let mut describer = Describer::new(&lowered, &answers, true);
-        assert_eq!(describer.value(&ty, "S"), Err(UNANSWERED.into()));
+        assert_eq!(describer.value(&ty, "S"), Err(Reason::Unanswered));
 
         for question in describer.questions {
             let numbers = match &question {

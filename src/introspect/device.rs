@@ -12,7 +12,7 @@ use super::source::SourceText;
 use crate::device::ptx::Entry;
 use crate::device::symbol::{self, parts, readable};
 use crate::error::Result;
-use crate::interface::{Bindable, Interface, Kernel, Signature, Variable};
+use crate::interface::{Bindable, Interface, Kernel, Reason, Signature, Variable};
 
 /// `patterns` are the group's `constants`.
 pub(super) fn interface(
@@ -76,7 +76,7 @@ fn variables(registered: &Registered, describer: &mut Describer<'_>) -> BTreeMap
     for (symbol, in_cpp) in &registered.variables {
         let Some(lowered) = describer.lowered.variables.get(symbol) else { continue };
         let ty = if symbol::is_anonymous(symbol) {
-            Err("it is in an anonymous namespace, so its symbol differs between builds".into())
+            Err(Reason::AnonymousNamespace)
         } else {
             // The inner brackets are for a `__managed__` variable, which has no plain `decltype`.
             describer.value(&lowered.ty, &format!("decltype(({}))", in_cpp.name))
@@ -93,7 +93,6 @@ fn unregistered(
     lowered: &Lowered,
     registered: &Registered,
 ) -> BTreeMap<String, Variable> {
-    const WHY: &str = "this toolkit does not tell the host about it; instantiate it explicitly";
     let templates = source.variable_templates();
     let mut all = BTreeMap::new();
     for (symbol, variable) in &lowered.variables {
@@ -102,7 +101,10 @@ fn unregistered(
         if is_instance && !symbol::is_local(symbol) && !registered.variables.contains_key(symbol) {
             let name = readable(symbol);
             let is_constant = variable.is_constant;
-            all.insert(symbol.clone(), Variable { name, ty: Err(WHY.into()), is_constant });
+            all.insert(
+                symbol.clone(),
+                Variable { name, ty: Err(Reason::Unregistered), is_constant },
+            );
         }
     }
     all
@@ -117,16 +119,13 @@ fn checked(
 ) -> Bindable<Signature> {
     let Some(Entry { parameters: sizes, .. }) = entry else { return Ok(signature) };
     if sizes.len() != signature.parameters.len() {
-        return Err(format!("its compiled code takes {} parameters", sizes.len()));
+        return Err(Reason::ParameterCount { compiled: sizes.len() });
     }
     for (index, ((_, ty), &compiled)) in signature.parameters.iter().zip(sizes).enumerate() {
         let declared = ty.layout(&describer.types).map_or(0, |layout| layout.size);
         if declared != compiled {
-            return Err(readable(&format!(
-                "its parameter {} is a `{ty}` of {declared} bytes, but its compiled code takes \
-                 {compiled}",
-                index + 1
-            )));
+            let ty = readable(&ty.to_string());
+            return Err(Reason::ParameterSize { number: index + 1, ty, declared, compiled });
         }
     }
     Ok(signature)

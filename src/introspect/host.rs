@@ -14,7 +14,7 @@ use crate::cpp::stub;
 use crate::device::symbol::readable;
 use crate::error::Result;
 use crate::interface::arrange::passes_as_c;
-use crate::interface::{Bindable, Definition, Interface, Signature, Type};
+use crate::interface::{Bindable, Definition, Interface, Reason, Signature, Type};
 
 type Types = BTreeMap<String, Definition>;
 
@@ -70,17 +70,11 @@ pub(super) fn interface(
         let culprit = signature.types().find_map(|ty| disputed.get(ty.leaf().name()?));
         let answer = callable.get(&**name).and_then(|question| answers.get(question));
         if let Some(culprit) = culprit {
-            *function = Err(format!(
-                "the host compiler lays `{}` out otherwise than CUDA's front end, as happens \
-                 with `#ifdef __CUDACC__` or a flag such as -fshort-enums",
-                readable(culprit)
-            ));
+            *function = Err(Reason::OtherHostLayout { ty: readable(culprit) });
         } else if ignoring_sign_of_char(&real[name]) != ignoring_sign_of_char(function)
             || !matches!(answer, Some(Answer::Numbers(_)))
         {
-            *function = Err("the host compiler gives it other types than CUDA's front end, or \
-                             another calling convention than C's"
-                .into());
+            *function = Err(Reason::OtherHostSignature);
         } else {
             function.clone_from(&real[name]);
         }
@@ -106,7 +100,7 @@ fn signatures(
         let signature = match (&function.twin, twins.get(name)) {
             (Err(why), _) => Err(why.clone()),
             (_, Some(twin)) => signature(describer, twin),
-            (_, None) => Err("CUDA's front end does not describe it".into()),
+            (_, None) => Err(Reason::NotDescribed),
         };
         all.insert(name.to_owned(), signature);
     }
@@ -133,14 +127,13 @@ fn lower_twins(
         let is_blamed = |name: &str| log.contains(&format!("{TWIN}{name}("));
         let why = if open.iter().any(|(name, _)| is_blamed(name)) {
             open.retain(|(name, _)| is_blamed(name));
-            "it has a type that CUDA's front end cannot describe".to_owned()
+            Reason::TypeNotDescribed
         } else {
             let first = log.lines().find_map(|line| Some(line.split_once("error: ")?.1));
-            format!(
-                "CUDA's front end cannot read the host code of {} ({})",
-                front_end.subject,
-                first.unwrap_or("it gives no reason")
-            )
+            Reason::UnreadHostCode {
+                source: front_end.subject.into(),
+                message: first.unwrap_or("it gives no reason").into(),
+            }
         };
         for (_, function) in open {
             function.twin = Err(why.clone());
@@ -160,13 +153,11 @@ fn signature(describer: &mut Describer<'_>, twin: &Twin<'_>) -> Bindable<Signatu
         {
             *to
         }
-        _ => return Err("its result could not be read".into()),
+        _ => return Err(Reason::UnreadResult),
     };
     let signature = Signature { parameters: parameters.collect(), result };
     if let Some(ty) = signature.types().find(|ty| !passes_as_c(ty, &describer.types)) {
-        let why =
-            format!("it takes or returns `{ty}` by value, which Rust cannot pass as C++ does");
-        return Err(readable(&why));
+        return Err(Reason::NotPassedAsC { ty: readable(&ty.to_string()) });
     }
     Ok(signature)
 }

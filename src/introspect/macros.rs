@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::source::SourceText;
 use crate::cpp::tokens;
-use crate::sys::text::join;
+use crate::interface::Reason;
 
 #[derive(Default)]
 pub(super) struct Macros<'a> {
@@ -72,7 +72,7 @@ impl<'a> Macros<'a> {
     }
 
     /// Says how `name`, or a macro that it uses, changes in the course of the source.
-    pub fn redefinition(&self, name: &'a str) -> Option<String> {
+    pub fn redefinition(&self, name: &'a str) -> Option<Reason> {
         let mut seen = BTreeSet::from([name]);
         let mut next = vec![name];
         while let Some(name) = next.pop() {
@@ -80,8 +80,8 @@ impl<'a> Macros<'a> {
             if earlier.iter().any(|body| *body != last.body) {
                 let mut bodies = [earlier, &[last.body][..]].concat();
                 bodies.dedup();
-                let bodies = join(bodies.iter().map(|body| format!("`{body}`")), ", then ");
-                return Some(format!("`{name}` is redefined: it is {bodies}"));
+                let bodies = bodies.into_iter().map(String::from).collect();
+                return Some(Reason::Redefined { name: name.into(), bodies });
             }
             let words = tokens::all(last.body).into_iter().map(|token| token.text);
             next.extend(words.filter(|word| seen.insert(word)));
@@ -102,7 +102,8 @@ mod tests {
             #undef N\n#define N 64\n#define SAME 1\n#undef GONE\n";
         let regions = Regions::new(text);
         let macros = Macros::new(&SourceText::new(&regions, false));
-        let changed = Some("`N` is redefined: it is `32`, then `64`".to_owned());
+        let changed =
+            Some(Reason::Redefined { name: "N".into(), bodies: vec!["32".into(), "64".into()] });
         assert_eq!(
             Vec::from_iter(macros.names().map(|(name, _)| (name, macros.redefinition(name)))),
             [("EARLY", None), ("N", changed.clone()), ("SAME", None), ("TWICE", changed)]

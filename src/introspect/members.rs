@@ -8,7 +8,7 @@ use super::question::Question;
 use crate::cpp::tokens::{self, Token, after_group, inside, spelled, split_commas};
 use crate::device::symbol::is_mangled;
 use crate::interface::families::{Argument, Member};
-use crate::interface::{Bindable, Interface, Kernel, Scalar, Shape, Type};
+use crate::interface::{Bindable, Interface, Kernel, Reason, Scalar, Shape, Type};
 
 /// A kernel's name as the stub spells it, such as `ns::k<float, (int)3>`.
 pub(super) struct Spelling<'a> {
@@ -127,7 +127,7 @@ fn argument(tokens: &[Token<'_>], describer: &mut Describer<'_>) -> Bindable<Arg
         Some(scalar) if scalar.size() <= 8 && !matches!(scalar, Scalar::Float(_)) => {
             Ok(Argument::Value(ty, scalar.value(number as u64)))
         }
-        _ => Err(format!("a `{cpp}` is not an integer, a boolean or an enumerator")),
+        _ => Err(Reason::NotAnInteger { ty: cpp }),
     }
 }
 
@@ -139,7 +139,7 @@ fn element(cpp: &str, describer: &mut Describer<'_>) -> Bindable<Type> {
         Some(ty @ (Type::Scalar(_) | Type::Named(_))) if ty.layout(&describer.types).is_some() => {
             Ok(ty)
         }
-        _ => Err(format!("`{cpp}` is not a number, struct or enum that the source defines")),
+        _ => Err(Reason::NotAnElement { ty: cpp.into() }),
     }
 }
 

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::describe::{Describer, UNANSWERED};
+use super::describe::Describer;
 use super::lowered::{Member, Record};
 use super::question::{Answer, Question};
 use crate::device::symbol;
 use crate::interface::constants::last_part;
-use crate::interface::{Bindable, Definition, Field, Shape, Type, TypeLayout};
+use crate::interface::{Bindable, Definition, Field, Reason, Shape, Type, TypeLayout};
 
 /// A member of a record or of one of its bases.
 struct Flattened<'r> {
@@ -39,7 +39,7 @@ impl<'a> Describer<'a> {
                     let mut own = Vec::new();
                     add_names(member, &mut own);
                     if base.is_some() && own.into_iter().any(has_namesake) {
-                        return Err("a member hides one of its base".into());
+                        return Err(Reason::HiddenMember);
                     }
                     fields.push(self.anonymous(inner, name, fields.len(), cpp))
                 }
@@ -49,7 +49,7 @@ impl<'a> Describer<'a> {
         let fields = fields.into_iter().collect::<Bindable<Vec<_>>>()?;
         let names = BTreeSet::from_iter(fields.iter().map(|field| &field.name));
         if names.len() < fields.len() {
-            return Err("a member hides one of its base".into());
+            return Err(Reason::HiddenMember);
         }
         Ok(Shape::Record { is_union: record.is_union, fields, bit_fields })
     }
@@ -67,10 +67,10 @@ impl<'a> Describer<'a> {
                 Member::Field(name, _)
                     if name.starts_with("__vptr") || name.starts_with("__v_") =>
                 {
-                    return Err("it has virtual functions or bases".into());
+                    return Err(Reason::Virtual);
                 }
                 Member::Field(name, Type::Named(ty)) if name.starts_with("__b_") => {
-                    let inner = self.lowered.records.get(ty).ok_or("its base could not be read")?;
+                    let inner = self.lowered.records.get(ty).ok_or(Reason::UnreadBase)?;
                     let base = name.strip_prefix("__b_");
                     stack.extend(inner.members.iter().rev().map(|member| (member, base)));
                 }
@@ -107,7 +107,7 @@ impl<'a> Describer<'a> {
         let offset = self.numbers(Question::Offset(cpp.into(), member.into()));
         let ty = self.value(lowered, &format!("decltype({cpp}::{member})"));
         let Some(&[offset, ..]) = offset else {
-            return Err(format!("the compiler gives no offset for its member `{name}`"));
+            return Err(Reason::NoOffset { member: name.into() });
         };
         Ok(Field { name: name.into(), ty: ty?, offset })
     }
@@ -124,11 +124,11 @@ impl<'a> Describer<'a> {
         let type_name = format!("{outer}@{field_name}");
         let mut shape = self.record(record, &type_name, cpp)?;
         let Shape::Record { fields, bit_fields, .. } = &mut shape else {
-            return Err(UNANSWERED.into());
+            return Err(Reason::Unanswered);
         };
         let first = fields.iter().map(|field| field.offset).min();
         let Some(offset) = first.filter(|_| bit_fields.is_empty()) else {
-            return Err("it has an anonymous member with bit-fields".into());
+            return Err(Reason::AnonymousBitFields);
         };
         for field in fields.iter_mut() {
             field.offset -= offset;

@@ -9,7 +9,7 @@ use crate::cpp;
 use crate::cpp::items::{self, Item};
 use crate::cpp::regions::Regions;
 use crate::cpp::tokens::{Token, after_group, inside, spelled, split_commas};
-use crate::interface::Bindable;
+use crate::interface::{Bindable, Reason};
 use crate::sys::digest::Digest;
 
 /// A kernel of this name takes a pointer to a host function's result, and then its parameters.
@@ -178,7 +178,7 @@ impl<'a> SourceText<'a> {
     fn twin(&self, item: &Item<'_>, name: usize, open: usize) -> Bindable<String> {
         let own = spelled(inside(&self.tokens, open));
         if own.ends_with("...") {
-            return Err("it takes `...`".into());
+            return Err(Reason::Variadic);
         }
         let mut parameters = format!("{} *", self.result(item, name));
         if !own.is_empty() && own != "void" {
@@ -316,7 +316,11 @@ mod tests {
             let source = SourceText::new(&regions, false);
             let mut lines = String::new();
             for function in source.host_functions().into_values() {
-                lines += &format!("{}: {:?}\n", function.path, function.twin.map(|(_, text)| text));
+                lines += &format!(
+                    "{}: {:?}\n",
+                    function.path,
+                    function.twin.map(|(_, text)| text).map_err(String::from)
+                );
             }
             for named in source.constants() {
                 lines += &format!("{}: {:?}\n", named.path, named.origin);

@@ -3,15 +3,14 @@
 use super::describe::Describer;
 use super::question::Question;
 use crate::cpp::tokens;
-use crate::interface::constants::NO_VALUE;
-use crate::interface::{Bindable, Constant, Scalar, Type};
+use crate::interface::{Bindable, Constant, Reason, Scalar, Type};
 
 impl Describer<'_> {
     pub fn constant(&mut self, expression: &str) -> Bindable<Constant> {
         // Both get to ask their questions before either is looked at.
         let array = self.char_array(expression);
         let value = self.number_or_string(expression);
-        value.or(array).ok_or(NO_VALUE.into())
+        value.or(array).ok_or(Reason::NoValue)
     }
 
     /// Device code cannot take the address of `constexpr char S[]`, but it can read each element.

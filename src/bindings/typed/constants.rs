@@ -37,7 +37,7 @@ fn check_patterns(group: &Group, interfaces: &Interfaces, all: &Constants<'_>) -
         })?;
         let matches = |name: &&String| glob.matches(name) || glob.matches(last_part(name));
         let why = match all.get(pattern) {
-            Some(Err(why)) => why,
+            Some(Err(why)) => &why.to_string(),
             None if is_whole && !all.keys().any(matches) => {
                 "no source has such a macro or constant"
             }

@@ -187,7 +187,7 @@ impl Types {
         let note = self.names[symbol].note();
         let origin = code(&parts(symbol.split('@').next().unwrap_or(symbol)).join(" "));
         let reason = match &definition.shape {
-            Shape::Opaque(reason) => reason,
+            Shape::Opaque(reason) => &reason.to_string(),
             // The build's warning has the reason, which quotes the source.
             Shape::Unsettled(_) => "it has no one layout",
             _ => "its members overlap",
