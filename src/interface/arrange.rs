@@ -20,7 +20,7 @@ pub(crate) enum Slot<'a> {
     Gap(u64),
 }
 
-type Types = BTreeMap<String, Definition>;
+type Definitions = BTreeMap<String, Definition>;
 
 /// A field, with the layout of its own type.
 struct Placed<'a> {
@@ -35,7 +35,7 @@ impl Placed<'_> {
     }
 
     /// The same for `repr(packed(whole))`. Rust refuses `repr(align)` anywhere inside such a type.
-    fn can_pack(&self, whole: u64, types: &Types) -> bool {
+    fn can_pack(&self, whole: u64, types: &Definitions) -> bool {
         self.field.offset.is_multiple_of(self.layout.align.min(whole))
             && !has_align(self.field, types)
     }
@@ -43,14 +43,14 @@ impl Placed<'_> {
 
 /// Whether packing lets some field keep its type. A packed type cannot have `repr(align)`, so one
 /// of its fields must give it its alignment.
-fn should_pack(fields: &[Placed<'_>], whole: u64, types: &Types) -> bool {
+fn should_pack(fields: &[Placed<'_>], whole: u64, types: &Definitions) -> bool {
     let packable = || fields.iter().filter(|placed| placed.can_pack(whole, types));
     packable().any(|placed| placed.layout.align >= whole)
         && packable().any(|placed| !placed.is_natural(whole))
 }
 
 /// `None` for anything but a record whose fields Rust can lay out.
-pub(crate) fn arrange<'a>(definition: &'a Definition, types: &Types) -> Option<Arranged<'a>> {
+pub(crate) fn arrange<'a>(definition: &'a Definition, types: &Definitions) -> Option<Arranged<'a>> {
     let Shape::Record { is_union, fields, bit_fields } = &definition.shape else { return None };
     let whole = definition.layout?;
     let mut in_order = Vec::new();
@@ -97,7 +97,7 @@ pub(crate) fn arrange<'a>(definition: &'a Definition, types: &Types) -> Option<A
 }
 
 /// Whether the field's Rust type has `repr(align)` anywhere in it.
-fn has_align(field: &Field, types: &Types) -> bool {
+fn has_align(field: &Field, types: &Definitions) -> bool {
     let Some(definition) = field.ty.held().and_then(|name| types.get(name)) else { return false };
     match arrange(definition, types) {
         Some(arranged) => {
@@ -116,7 +116,7 @@ fn has_align(field: &Field, types: &Types) -> bool {
 
 /// Whether Rust passes a value of `ty` to a host function just as C++ takes it. Small values go in
 /// registers, chosen by the types of their fields, so none may be stood in for.
-pub(crate) fn passes_as_c(ty: &Type, types: &Types) -> bool {
+pub(crate) fn passes_as_c(ty: &Type, types: &Definitions) -> bool {
     let is_large = ty.layout(types).is_some_and(|layout| layout.size > 16);
     let is_exact = |definition: &Definition| match arrange(definition, types) {
         Some(arranged) => arranged.slots.iter().all(|slot| matches!(slot, Slot::Field(_))),

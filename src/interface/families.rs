@@ -10,7 +10,7 @@ use crate::sys::text::join;
 
 /// A kernel's place in a family.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Member {
+pub(crate) struct Membership {
     pub family: String,
     /// With the names of their parameters.
     pub arguments: Vec<(String, Argument)>,
@@ -26,7 +26,7 @@ pub(crate) enum Argument {
     Value(Type, i128),
 }
 
-pub(crate) struct Family<'a> {
+pub(crate) struct BoundFamily<'a> {
     pub name: &'a str,
     /// One for each parameter of the kernels.
     pub leaves: Vec<Leaf>,
@@ -39,7 +39,7 @@ pub(crate) struct Instance<'a> {
     pub symbol: &'a str,
     pub kernel: &'a Kernel,
     pub signature: &'a Signature,
-    pub member: &'a Member,
+    pub member: &'a Membership,
 }
 
 /// What a parameter is, or points to, across a family.
@@ -98,7 +98,7 @@ fn is_same_number(parameter: &Type, argument: &Type) -> bool {
 }
 
 /// A source's families, and warnings about the kernels that stay single.
-pub(crate) fn all(interface: &Interface) -> (Vec<Family<'_>>, Vec<String>) {
+pub(crate) fn all(interface: &Interface) -> (Vec<BoundFamily<'_>>, Vec<String>) {
     let mut candidates: BTreeMap<_, Vec<Instance<'_>>> = BTreeMap::new();
     for (symbol, kernel) in &interface.kernels {
         let Ok(signature) = &kernel.signature else { continue };
@@ -120,7 +120,7 @@ pub(crate) fn all(interface: &Interface) -> (Vec<Family<'_>>, Vec<String>) {
             warnings.push(odd_ones(name, &all, &instances));
         }
         if !instances.is_empty() {
-            families.push(Family { name, leaves, instances });
+            families.push(BoundFamily { name, leaves, instances });
         }
     }
     (families, warnings)
@@ -164,7 +164,7 @@ fn common_signature(instances: Vec<Instance<'_>>) -> (Vec<Leaf>, Vec<Instance<'_
 }
 
 fn best_leaf(instances: &[Instance<'_>], position: usize) -> Leaf {
-    let Member { arguments, independent, .. } = instances[0].member;
+    let Membership { arguments, independent, .. } = instances[0].member;
     let first = Leaf::Fixed(instances[0].leaf(position).clone());
     let mut choices = Vec::from_iter((0..arguments.len()).map(Leaf::Argument));
     if let Some(independent) = independent {
@@ -196,7 +196,8 @@ mod tests {
             let name = format!("k_{}", types[0]);
             let parameters = types[1..].iter().map(|ty| (String::new(), ty.clone())).collect();
             let arguments = vec![("T".into(), Argument::Type(types[0].clone()))];
-            let member = Member { family: "k".into(), arguments, independent: independent.clone() };
+            let member =
+                Membership { family: "k".into(), arguments, independent: independent.clone() };
             let kernel = Kernel {
                 name: name.clone(),
                 signature: Ok(Signature { parameters, result: Type::Void }),

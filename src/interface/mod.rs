@@ -16,7 +16,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use self::families::{Argument, Member};
+use self::families::{Argument, Membership};
 pub(crate) use self::merge::{Role, TargetInterface, across_sources, across_targets};
 pub(crate) use self::reason::Reason;
 use crate::device::symbol::readable;
@@ -125,7 +125,7 @@ pub(crate) struct Kernel {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub with_enumerators: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub families: Vec<Member>,
+    pub families: Vec<Membership>,
     /// The bytes of dynamic shared memory that a launch gets by default.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shared_memory: Option<u32>,

@@ -5,23 +5,23 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::describe::Describer;
 use super::front_end::{BY_PLACE, FrontEnd};
 use super::macros::Macros;
-use super::source::{Named, Origin, SourceText};
+use super::source::{ConstantKind, ConstantName, SourceText};
 use crate::cpp::tokens;
 use crate::error::Result;
 use crate::interface::constants::last_part;
 use crate::interface::{Bindable, Interface, Reason};
 
 /// A name that a pattern matches.
-pub(super) struct Candidate {
+pub(super) struct WantedConstant {
     /// The C++ that gives its value.
     expression: Bindable<String>,
     /// It is dropped if it has no value, since the pattern matches a name in a namespace too.
     is_optional: bool,
 }
 
-pub(super) type Candidates = BTreeMap<String, Candidate>;
+pub(super) type WantedConstants = BTreeMap<String, WantedConstant>;
 
-impl Candidate {
+impl WantedConstant {
     fn new(expression: Bindable<String>) -> Self {
         Self { expression, is_optional: false }
     }
@@ -32,12 +32,12 @@ pub(super) fn find(
     source: &SourceText<'_>,
     front_end: &FrontEnd<'_>,
     patterns: &[String],
-) -> Result<Candidates> {
+) -> Result<WantedConstants> {
     if patterns.is_empty() {
-        return Ok(Candidates::new());
+        return Ok(WantedConstants::new());
     }
     let declared = source.constants();
-    let mut all = Candidates::new();
+    let mut all = WantedConstants::new();
     let mut globs = Vec::new();
     for pattern in patterns {
         let Ok(glob) = glob::Pattern::new(pattern) else { continue };
@@ -46,15 +46,16 @@ pub(super) fn find(
         let word = last_part(pattern.split('<').next().unwrap_or(pattern)).trim();
         if source.mentions(word) && !matched.iter().any(|named| named.path == *pattern) {
             let is_optional = !matched.is_empty();
-            let candidate = Candidate { is_optional, ..Candidate::new(whole(pattern.clone())) };
+            let candidate =
+                WantedConstant { is_optional, ..WantedConstant::new(whole(pattern.clone())) };
             all.insert(pattern.clone(), candidate);
         }
-        for Named { path, origin } in matched {
-            let expression = match origin {
-                Origin::Template => Err(Reason::Template),
+        for ConstantName { path, kind } in matched {
+            let expression = match kind {
+                ConstantKind::Template => Err(Reason::Template),
                 _ => Ok(path.clone()),
             };
-            all.insert(path.clone(), Candidate::new(expression));
+            all.insert(path.clone(), WantedConstant::new(expression));
         }
         globs.push(glob);
     }
@@ -78,30 +79,31 @@ pub(super) fn find(
         } else {
             whole(value)
         };
-        all.insert(name.to_string(), Candidate::new(expression));
+        all.insert(name.to_string(), WantedConstant::new(expression));
     }
     Ok(all)
 }
 
 /// What `glob` matches, with or without its namespaces.
-fn matching<'a>(glob: &glob::Pattern, declared: &'a [Named]) -> Vec<&'a Named> {
-    let fits = |named: &&Named| {
+fn matching<'a>(glob: &glob::Pattern, declared: &'a [ConstantName]) -> Vec<&'a ConstantName> {
+    let fits = |named: &&ConstantName| {
         let fits_last = glob.matches(last_part(&named.path));
-        match named.origin {
-            Origin::Synonym => glob.as_str().contains("::") && glob.matches(&named.path),
+        match named.kind {
+            ConstantKind::Synonym => glob.as_str().contains("::") && glob.matches(&named.path),
             _ => fits_last || glob.matches(&named.path),
         }
     };
     let matched = Vec::from_iter(declared.iter().filter(fits));
     // `ns::*` fits both `ns::A` and its synonym `ns::E::A`.
-    let enumerators = matched.iter().filter(|named| named.origin == Origin::Enumerator);
+    let enumerators = matched.iter().filter(|named| named.kind == ConstantKind::Enumerator);
     let found = BTreeSet::from_iter(enumerators.map(|named| last_part(&named.path)));
-    let is_new =
-        |named: &&Named| named.origin != Origin::Synonym || !found.contains(last_part(&named.path));
+    let is_new = |named: &&ConstantName| {
+        named.kind != ConstantKind::Synonym || !found.contains(last_part(&named.path))
+    };
     matched.iter().copied().filter(is_new).collect()
 }
 
-/// `text`, if it is one whole expression. Anything else could derail the questions after it.
+/// `text`, if it is one whole expression. Anything else could break the questions after it.
 fn whole(text: String) -> Bindable<String> {
     let wrapped = format!("({text}) end");
     let tokens = tokens::all(&wrapped);
@@ -114,7 +116,11 @@ fn whole(text: String) -> Bindable<String> {
 }
 
 /// Adds the value of each candidate to `found`.
-pub(super) fn describe(all: &Candidates, describer: &mut Describer<'_>, found: &mut Interface) {
+pub(super) fn describe(
+    all: &WantedConstants,
+    describer: &mut Describer<'_>,
+    found: &mut Interface,
+) {
     for (name, candidate) in all {
         let value = candidate.expression.clone().and_then(|text| describer.constant(&text));
         if value.is_ok() || !candidate.is_optional {

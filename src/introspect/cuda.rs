@@ -1,6 +1,6 @@
 //! CUDA's own types. The front end has its vectors built in, and writes no definition for them.
 
-use super::lowered::{Member, Record};
+use super::lowered::{LoweredRecord, Member};
 use crate::interface::{Definition, Field, Reason, Scalar, Shape, Type, TypeLayout};
 
 /// Their layouts are part of CUDA's ABI, which saves asking the compiler in most files.
@@ -39,7 +39,7 @@ pub(super) fn incomplete() -> Definition {
 }
 
 /// The members of `float4`, `dim3` and their kin.
-pub(super) fn vector(name: &str) -> Option<Record> {
+pub(super) fn vector(name: &str) -> Option<LoweredRecord> {
     let name = name.trim_end_matches("_16a").trim_end_matches("_32a");
     let (element, count) = name.split_at_checked(name.len().checked_sub(1)?)?;
     let sizes = [("char", 1), ("short", 2), ("int", 4), ("long", 8), ("longlong", 8)];
@@ -57,5 +57,5 @@ pub(super) fn vector(name: &str) -> Option<Record> {
     let count: usize = count.parse().ok().filter(|count| (1..=4).contains(count))?;
     let member = |name: &&str| Member::Field(name.to_string(), Type::Scalar(scalar));
     let members = ["x", "y", "z", "w"][..count].iter().map(member).collect();
-    Some(Record { is_union: false, members })
+    Some(LoweredRecord { is_union: false, members })
 }

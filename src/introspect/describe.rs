@@ -15,7 +15,7 @@ use crate::interface::{Bindable, Definition, Reason, Scalar, Shape, Signature, T
 pub(super) struct Describer<'a> {
     pub lowered: &'a Lowered,
     answers: &'a Answers,
-    /// Whether device code uses the types, so that the code generator has the last word.
+    /// Whether device code uses the types, so that the code generator's sizes are the true ones.
     is_device: bool,
     /// The preprocessed source.
     pub text: &'a str,
@@ -66,7 +66,7 @@ impl<'a> Describer<'a> {
         let parameters = parameters
             .filter(|all| all.len() == spellings.len())
             .ok_or(Reason::UnreadParameters)?;
-        // Every parameter gets to ask its questions before the first that failed is looked at.
+        // No early return, so that the questions about all parameters go into one round.
         let mut each = Vec::new();
         for ((name, ty), cpp) in parameters.iter().zip(spellings) {
             each.push(self.value(ty, cpp).map(|ty| (name.clone(), ty)));

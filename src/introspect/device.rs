@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use super::constants;
 use super::describe::Describer;
 use super::front_end::{Depth, FrontEnd, Registered};
-use super::instances::Declared;
+use super::instances::FamilyQuery;
 use super::lowered::Lowered;
-use super::members::{self, Spelling};
+use super::membership::{self, KernelName};
 use super::source::SourceText;
 use crate::device::ptx::Entry;
 use crate::device::symbol::{self, parts, readable};
@@ -18,14 +18,14 @@ use crate::interface::{Bindable, Interface, Kernel, Reason, Signature, Variable}
 pub(super) fn interface(
     front_end: &mut FrontEnd<'_>,
     patterns: &[String],
-    families: &[Declared],
+    families: &[FamilyQuery],
 ) -> Result<Interface> {
     let source = front_end.source;
     let text = source.with_instantiating_bodies();
     let mut registered = front_end.lower(&text, Depth::Ptx)?.map_err(|log| front_end.fault(log))?;
     let selection = front_end.selection;
     let is_in_family = |name: &str| {
-        let path = Spelling::new(name).path;
+        let path = KernelName::new(name).path;
         families.iter().any(|family| family.template.path() == path)
     };
     registered
@@ -33,7 +33,7 @@ pub(super) fn interface(
         .retain(|_, kernel| selection.binds(&kernel.name) || is_in_family(&kernel.name));
     let constants = constants::find(source, front_end, patterns)?;
     let unregistered = unregistered(source, &front_end.lowered, &registered);
-    front_end.settle(&registered.typedefs, |describer| {
+    front_end.describe_fully(&registered.typedefs, |describer| {
         let mut found = Interface {
             kernels: kernels(&registered, describer),
             variables: unregistered.clone(),
@@ -41,9 +41,9 @@ pub(super) fn interface(
         };
         found.variables.extend(variables(&registered, describer));
         for family in families {
-            members::of_template(family, describer, &mut found);
+            membership::of_template(family, describer, &mut found);
         }
-        members::of_suffixes(&selection.suffixes, describer, &mut found);
+        membership::of_suffixes(&selection.suffixes, describer, &mut found);
         constants::describe(&constants, describer, &mut found);
         found
     })

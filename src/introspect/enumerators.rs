@@ -2,7 +2,7 @@
 
 use super::cuda;
 use super::describe::Describer;
-use super::members::{Spelling, cast};
+use super::membership::{KernelName, cast};
 use super::question::{Answer, Question};
 use crate::cpp::tokens::{self, after_group, inside, spelled};
 use crate::device::symbol::parts;
@@ -10,7 +10,7 @@ use crate::device::symbol::parts;
 impl Describer<'_> {
     /// A kernel's `name` with enumerators in place of their numbers, if it has any.
     pub fn with_enumerators(&mut self, name: &str) -> Option<String> {
-        let spelling = Spelling::new(name);
+        let spelling = KernelName::new(name);
         let mut has_enumerator = false;
         let mut arguments = Vec::new();
         for argument in &spelling.arguments {

@@ -18,7 +18,7 @@ use crate::device::ptx::{self, Entry};
 use crate::device::symbol::stable;
 use crate::error::{Error, IoContext, Result};
 use crate::interface::Interface;
-use crate::plan::typing::Selection;
+use crate::plan::typing::BindingKeys;
 use crate::sys::files::write_if_changed;
 use crate::sys::process::{self, Exit};
 use crate::sys::template::fill;
@@ -109,7 +109,7 @@ pub(super) struct FrontEnd<'a> {
     pub source: &'a SourceText<'a>,
     pub folder: &'a Path,
     pub arch: Arch,
-    pub selection: &'a Selection,
+    pub selection: &'a BindingKeys,
     pub lowered: Lowered,
     pub answers: Answers,
 }
@@ -191,9 +191,9 @@ impl FrontEnd<'_> {
         describer
     }
 
-    /// Calls `describe`, gets answers to what it asked, and repeats until it asks nothing new.
+    /// Calls `describe`, gets answers to what it asked, and repeats to a fixed point.
     /// `typedefs` are lines that the questions need.
-    pub fn settle(
+    pub fn describe_fully(
         &mut self,
         typedefs: &[String],
         describe: impl Fn(&mut Describer<'_>) -> Interface,

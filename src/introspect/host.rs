@@ -1,7 +1,7 @@
 //! The `extern "C"` host functions of a source.
 //!
-//! The front end describes only device code, so each function gets a kernel as its twin. The host
-//! compiler has rules of its own, so it then checks what the front end said.
+//! The front end describes only device code, so each function gets a proxy: a kernel with its
+//! types. The host compiler has rules of its own, so it then checks the answers.
 
 use std::collections::BTreeMap;
 
@@ -9,17 +9,17 @@ use super::describe::Describer;
 use super::front_end::{Depth, FrontEnd, Registered};
 use super::host_compiler::HostChecker;
 use super::question::Answer;
-use super::source::{HostFunction, TWIN};
+use super::source::{HostFunction, PROXY};
 use crate::cpp::stub;
 use crate::device::symbol::readable;
 use crate::error::Result;
 use crate::interface::arrange::passes_as_c;
 use crate::interface::{Bindable, Definition, Interface, Reason, Signature, Type};
 
-type Types = BTreeMap<String, Definition>;
+type Definitions = BTreeMap<String, Definition>;
 
 /// The kernel that stands in for a host function.
-struct Twin<'a> {
+struct Proxy<'a> {
     /// In its stable form.
     symbol: &'a str,
     kernel: &'a stub::Kernel,
@@ -35,15 +35,15 @@ pub(super) fn interface(
     let mut functions = source.host_functions();
     let selection = front_end.selection;
     functions.retain(|name, function| selection.binds(name) || selection.binds(&function.path));
-    let registered = lower_twins(front_end, &mut functions)?;
-    let mut twins = BTreeMap::new();
+    let registered = lower_proxies(front_end, &mut functions)?;
+    let mut proxies = BTreeMap::new();
     for (symbol, kernel) in &registered.kernels {
-        if let Some((_, name)) = kernel.name.rsplit_once(TWIN) {
-            twins.insert(name, Twin { symbol, kernel });
+        if let Some((_, name)) = kernel.name.rsplit_once(PROXY) {
+            proxies.insert(name, Proxy { symbol, kernel });
         }
     }
-    let mut found = front_end.settle(&registered.typedefs, |describer| Interface {
-        functions: signatures(&functions, &twins, describer),
+    let mut found = front_end.describe_fully(&registered.typedefs, |describer| Interface {
+        functions: signatures(&functions, &proxies, describer),
         ..Interface::default()
     })?;
     let Some(checker) = checker else { return Ok(found) };
@@ -53,16 +53,16 @@ pub(super) fn interface(
 
     // The same description again, from the host compiler's answers.
     let mut callable = BTreeMap::new();
-    for (&name, twin) in &twins {
+    for (&name, proxy) in &proxies {
         if let Some(function) = functions.get(name) {
-            callable.insert(name, HostChecker::callable(&function.path, &twin.kernel.parameters));
+            callable.insert(name, HostChecker::callable(&function.path, &proxy.kernel.parameters));
         }
     }
     let text = real_text.unwrap_or_else(|| source.without_bodies(Vec::new()));
     let more = callable.values().cloned().collect();
     let answers = checker.ask(front_end, &text, &registered.typedefs, more)?;
     let mut describer = front_end.describer(&answers);
-    let real = signatures(&functions, &twins, &mut describer);
+    let real = signatures(&functions, &proxies, &mut describer);
 
     let disputed = disputed(&found.types, &describer.types);
     for (name, function) in &mut found.functions {
@@ -83,7 +83,7 @@ pub(super) fn interface(
     Ok(found)
 }
 
-/// `-funsigned-char` reaches only the host compiler, which has the last word on host functions.
+/// `-funsigned-char` reaches only the host compiler, which is what builds host functions.
 fn ignoring_sign_of_char(function: &Bindable<Signature>) -> Option<Vec<Type>> {
     let mut types = Vec::from_iter(function.as_ref().ok()?.types().cloned());
     types.iter_mut().for_each(Type::make_char_unsigned);
@@ -92,14 +92,14 @@ fn ignoring_sign_of_char(function: &Bindable<Signature>) -> Option<Vec<Type>> {
 
 fn signatures(
     functions: &BTreeMap<&str, HostFunction>,
-    twins: &BTreeMap<&str, Twin<'_>>,
+    proxies: &BTreeMap<&str, Proxy<'_>>,
     describer: &mut Describer<'_>,
 ) -> BTreeMap<String, Bindable<Signature>> {
     let mut all = BTreeMap::new();
     for (&name, function) in functions {
-        let signature = match (&function.twin, twins.get(name)) {
+        let signature = match (&function.proxy, proxies.get(name)) {
             (Err(why), _) => Err(why.clone()),
-            (_, Some(twin)) => signature(describer, twin),
+            (_, Some(proxy)) => signature(describer, proxy),
             (_, None) => Err(Reason::NotDescribed),
         };
         all.insert(name.to_owned(), signature);
@@ -107,24 +107,25 @@ fn signatures(
     all
 }
 
-/// Has the front end read the twins. Each that it refuses is replaced by the reason.
-fn lower_twins(
+/// Has the front end read the proxies. Each that it refuses is replaced by the reason.
+fn lower_proxies(
     front_end: &mut FrontEnd<'_>,
     functions: &mut BTreeMap<&str, HostFunction>,
 ) -> Result<Registered> {
     loop {
-        let twins = Vec::from_iter(functions.values().flat_map(|function| function.twin.clone()));
-        if twins.is_empty() {
+        let proxies =
+            Vec::from_iter(functions.values().flat_map(|function| function.proxy.clone()));
+        if proxies.is_empty() {
             return Ok(Registered::default());
         }
-        let text = front_end.source.without_bodies(twins);
+        let text = front_end.source.without_bodies(proxies);
         let log = match front_end.lower(&text, Depth::FrontEnd)? {
             Ok(registered) => return Ok(registered),
             Err(log) => log,
         };
-        // A message quotes its line. If it blames no twin, the text is not for this front end.
-        let mut open = Vec::from_iter(functions.iter_mut().filter(|(_, own)| own.twin.is_ok()));
-        let is_blamed = |name: &str| log.contains(&format!("{TWIN}{name}("));
+        // A message quotes its line. If it blames no proxy, the text is not for this front end.
+        let mut open = Vec::from_iter(functions.iter_mut().filter(|(_, own)| own.proxy.is_ok()));
+        let is_blamed = |name: &str| log.contains(&format!("{PROXY}{name}("));
         let why = if open.iter().any(|(name, _)| is_blamed(name)) {
             open.retain(|(name, _)| is_blamed(name));
             Reason::TypeNotDescribed
@@ -136,17 +137,17 @@ fn lower_twins(
             }
         };
         for (_, function) in open {
-            function.twin = Err(why.clone());
+            function.proxy = Err(why.clone());
         }
     }
 }
 
-fn signature(describer: &mut Describer<'_>, twin: &Twin<'_>) -> Bindable<Signature> {
-    let spellings = &twin.kernel.parameters;
+fn signature(describer: &mut Describer<'_>, proxy: &Proxy<'_>) -> Bindable<Signature> {
+    let spellings = &proxy.kernel.parameters;
     let lowered = describer.lowered;
-    let parameters = lowered.kernels.get(twin.symbol).and_then(|own| own.parameters.as_deref());
+    let parameters = lowered.kernels.get(proxy.symbol).and_then(|own| own.parameters.as_deref());
     let mut parameters = describer.signature(parameters, spellings)?.parameters.into_iter();
-    // The twin's first parameter points to the result. A type that could not be read is `Void` too.
+    // The proxy's first parameter points to the result. A type that could not be read is `Void` too.
     let result = match parameters.next() {
         Some((_, Type::Pointer { to, .. }))
             if *to != Type::Void || spellings[0].starts_with("void") =>
@@ -164,7 +165,7 @@ fn signature(describer: &mut Describer<'_>, twin: &Twin<'_>) -> Bindable<Signatu
 
 /// The types that the two compilers disagree on, and those that hold or point to one. Each comes
 /// with the one that is at fault.
-fn disputed(guessed: &Types, real: &Types) -> BTreeMap<String, String> {
+fn disputed(guessed: &Definitions, real: &Definitions) -> BTreeMap<String, String> {
     let mut users: BTreeMap<&String, Vec<&String>> = BTreeMap::new();
     let mut next = Vec::new();
     for (name, guess) in guessed {

@@ -1,7 +1,7 @@
 //! Puts the front end's questions to the host compiler, which is what builds host functions.
 //!
 //! Each question instantiates a template that has no definition, so its answer shows in an error.
-//! That needs no object file, and holds even if the compiler dislikes some of CUDA's headers.
+//! That needs no object file, and holds even if the compiler rejects some of CUDA's headers.
 
 use std::collections::BTreeMap;
 
@@ -39,9 +39,9 @@ impl HostChecker {
     }
 
     /// A question that has an answer only if Rust can call the function at `path` as one whose
-    /// twin has these parameters.
-    pub fn callable(path: &str, twin: &[String]) -> Question {
-        let pointer = format!("gpu_build_function<void({})>::type", twin.join(", "));
+    /// proxy has these parameters.
+    pub fn callable(path: &str, proxy: &[String]) -> Question {
+        let pointer = format!("gpu_build_function<void({})>::type", proxy.join(", "));
         Question::Integer(format!("sizeof(static_cast<{pointer}>(&::{path}))"))
     }
 

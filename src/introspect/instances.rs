@@ -16,16 +16,16 @@ use crate::sys::text::{join, nearest};
 pub(crate) struct Instances {
     /// It instantiates the kernels.
     pub code: String,
-    /// What `members.rs` asks about. Only the reading of types gets it.
+    /// What `membership.rs` asks about. Only the reading of types gets it.
     pub(super) probes: String,
-    pub(super) families: Vec<Declared>,
+    pub(super) families: Vec<FamilyQuery>,
     /// Whether `code` has a copy of a template's head, which must then be the same on all targets.
     pub copies_head: bool,
 }
 
 /// A family, as the reading of types needs it.
 #[derive(Clone, Debug)]
-pub(super) struct Declared {
+pub(super) struct FamilyQuery {
     pub template: Template,
     /// The positions of the template's parameters that Rust chooses an instance by.
     pub chosen: Vec<usize>,
@@ -49,7 +49,7 @@ impl Instances {
         if self.code == other.code {
             return Ok(());
         }
-        let defaults = |family: &Declared| {
+        let defaults = |family: &FamilyQuery| {
             Vec::from_iter(family.template.parameters.iter().map(|one| one.default.clone()))
         };
         let pairs = self.families.iter().zip(&other.families);
@@ -109,7 +109,7 @@ impl Instances {
             family.with.contains_key(name) || (family.with.is_empty() && !name.is_empty())
         };
         let chosen = (0..template.parameters.len()).filter(is_chosen).collect();
-        self.families.push(Declared { template, chosen, unlisted, shared_memory });
+        self.families.push(FamilyQuery { template, chosen, unlisted, shared_memory });
         Ok(())
     }
 }
@@ -132,7 +132,7 @@ pub(crate) fn name_instances<'a>(error: Error, all: impl Iterator<Item = &'a Ins
     error.with_diagnostics(diagnostics)
 }
 
-/// The instance of `Declared::unlisted` for the kernel at `address`.
+/// The instance of `FamilyQuery::unlisted` for the kernel at `address`.
 pub(super) fn listing(class: &str, address: &str) -> String {
     format!("{class}<decltype(+{address}), {address} >")
 }

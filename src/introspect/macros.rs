@@ -16,12 +16,12 @@ pub(super) struct Macros<'a> {
 #[derive(Default)]
 struct Macro<'a> {
     /// Its definition at the end of the source.
-    last: Option<Definition<'a>>,
+    last: Option<MacroDefinition<'a>>,
     /// The bodies of its earlier definitions under which the user's text had a chance to use it.
     earlier: Vec<&'a str>,
 }
 
-struct Definition<'a> {
+struct MacroDefinition<'a> {
     /// All that follows its name.
     body: &'a str,
     has_parameters: bool,
@@ -50,7 +50,7 @@ impl<'a> Macros<'a> {
             let is_given = file.starts_with("<command")
                 && !name.starts_with('_')
                 && !name.starts_with("CUDA_");
-            history.last = (verb == "define").then(|| Definition {
+            history.last = (verb == "define").then(|| MacroDefinition {
                 body: body.trim(),
                 has_parameters: body.starts_with('('),
                 is_own: is_given || source.regions.is_own(at),

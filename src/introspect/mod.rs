@@ -7,7 +7,7 @@
 //! |---|---|
 //! | `task.rs` | That step: it reads each target's text, and joins the results |
 //! | `device.rs`, `host.rs`, `constants.rs` | What there is to bind |
-//! | `template.rs`, `instances.rs`, `members.rs` | Families: their templates, their instances, and their kernels |
+//! | `template.rs`, `instances.rs`, `membership.rs` | Families: their templates, their instances, and their kernels |
 //! | `epilogue.rs`, `lookup.rs` | The C++ that follows a source and names those instances |
 //! | `describe.rs`, `records.rs`, `values.rs` | The types and values of those things, and what to ask next |
 //! | `front_end.rs`, `host_compiler.rs` | Put questions to the two compilers |
@@ -27,7 +27,7 @@ mod instances;
 mod lookup;
 pub mod lowered;
 mod macros;
-mod members;
+mod membership;
 mod messages;
 mod patterns;
 mod plain;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::describe::Describer;
-use super::lowered::{Member, Record};
+use super::lowered::{LoweredRecord, Member};
 use super::question::{Answer, Question};
 use crate::device::symbol;
 use crate::interface::constants::last_part;
@@ -18,14 +18,14 @@ struct Flattened<'r> {
 
 impl<'a> Describer<'a> {
     /// Members of bases and of anonymous structs are all asked about as members of `cpp`.
-    pub fn record(&mut self, record: &Record, name: &str, cpp: &str) -> Bindable<Shape> {
+    pub fn record(&mut self, record: &LoweredRecord, name: &str, cpp: &str) -> Bindable<Shape> {
         let members = self.flatten(record)?;
         let mut all_names = Vec::new();
         for one in &members {
             add_names(one.member, &mut all_names);
         }
         let has_namesake = |name: &str| all_names.iter().filter(|one| **one == name).count() > 1;
-        // Every field gets to ask its questions before the first that failed is looked at.
+        // No early return, so that the questions about all fields go into one round.
         let mut fields: Vec<Bindable<Field>> = Vec::new();
         let mut bit_fields = Vec::new();
         for Flattened { member, base } in members {
@@ -55,7 +55,7 @@ impl<'a> Describer<'a> {
     }
 
     /// Its members in order, with those of its bases in their places.
-    fn flatten<'r>(&self, record: &'r Record) -> Bindable<Vec<Flattened<'r>>>
+    fn flatten<'r>(&self, record: &'r LoweredRecord) -> Bindable<Vec<Flattened<'r>>>
     where
         'a: 'r,
     {
@@ -115,7 +115,7 @@ impl<'a> Describer<'a> {
     /// Makes up a name and a type for the anonymous member at `position` in `outer`.
     fn anonymous(
         &mut self,
-        record: &Record,
+        record: &LoweredRecord,
         outer: &str,
         position: usize,
         cpp: &str,

@@ -13,7 +13,7 @@ use crate::interface::{Bindable, Reason};
 use crate::sys::digest::Digest;
 
 /// A kernel of this name takes a pointer to a host function's result, and then its parameters.
-pub(super) const TWIN: &str = "gpu_build_function_";
+pub(super) const PROXY: &str = "gpu_build_function_";
 
 /// What the names in the C++ that we add to a source start with.
 pub(super) const PREFIX: &str = "gpu_build_";
@@ -36,18 +36,18 @@ pub(super) struct HostFunction {
     /// Its name, with its namespaces.
     pub path: String,
     /// The edit that puts a kernel with the same types before it.
-    pub twin: Bindable<Edit>,
+    pub proxy: Bindable<Edit>,
 }
 
 /// Something that may be a constant.
-pub(super) struct Named {
+pub(super) struct ConstantName {
     /// With its namespaces.
     pub path: String,
-    pub origin: Origin,
+    pub kind: ConstantKind,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Origin {
+pub(super) enum ConstantKind {
     Variable,
     /// A variable template.
     Template,
@@ -56,9 +56,9 @@ pub(super) enum Origin {
     Synonym,
 }
 
-impl Named {
-    fn new(scope: &[&str], own: &[&str], origin: Origin) -> Self {
-        Self { path: [scope, own].concat().join("::"), origin }
+impl ConstantName {
+    fn new(scope: &[&str], own: &[&str], kind: ConstantKind) -> Self {
+        Self { path: [scope, own].concat().join("::"), kind }
     }
 }
 
@@ -168,14 +168,14 @@ impl<'a> SourceText<'a> {
             // another namespace.
             let place = if definition.scope == item.scope { definition } else { item };
             let start = self.tokens[place.range.start].at;
-            let twin = self.twin(item, at, parameters.start).map(|text| (start..start, text));
-            functions.insert(name, HostFunction { path: path.join("::"), twin });
+            let proxy = self.proxy(item, at, parameters.start).map(|text| (start..start, text));
+            functions.insert(name, HostFunction { path: path.join("::"), proxy });
         }
         functions
     }
 
     /// A kernel with the types of the function whose name and `(` are at these positions.
-    fn twin(&self, item: &Item<'_>, name: usize, open: usize) -> Bindable<String> {
+    fn proxy(&self, item: &Item<'_>, name: usize, open: usize) -> Bindable<String> {
         let own = spelled(inside(&self.tokens, open));
         if own.ends_with("...") {
             return Err(Reason::Variadic);
@@ -184,7 +184,7 @@ impl<'a> SourceText<'a> {
         if !own.is_empty() && own != "void" {
             parameters += &format!(", {own}");
         }
-        Ok(format!("{} void {TWIN}{}({parameters}) {{}} ", self.global(), self.tokens[name].text))
+        Ok(format!("{} void {PROXY}{}({parameters}) {{}} ", self.global(), self.tokens[name].text))
     }
 
     /// A function's name, after those of its namespaces or its class.
@@ -231,7 +231,7 @@ impl<'a> SourceText<'a> {
     }
 
     /// The names at namespace scope that may be constants.
-    pub fn constants(&self) -> Vec<Named> {
+    pub fn constants(&self) -> Vec<ConstantName> {
         let mut all = Vec::new();
         for item in self.items.iter().filter(|item| item.parameters.is_none()) {
             if item.has("enum") {
@@ -241,17 +241,20 @@ impl<'a> SourceText<'a> {
             let is_type = ["typedef", "using", "struct", "class"].iter().any(|word| item.has(word));
             let is_constant = item.has("constexpr") || item.has("const");
             let Some(first) = item.name.filter(|_| is_constant && !is_type) else { continue };
-            let origin = if item.has("template") { Origin::Template } else { Origin::Variable };
+            let kind =
+                if item.has("template") { ConstantKind::Template } else { ConstantKind::Variable };
             // One declaration may have several: `constexpr int A = 1, B = 2;`.
             for part in split_commas(&self.tokens[first..item.range.end]) {
-                all.extend(part.first().map(|name| Named::new(&item.scope, &[name.text], origin)));
+                all.extend(
+                    part.first().map(|name| ConstantName::new(&item.scope, &[name.text], kind)),
+                );
             }
         }
         all.retain(|named| !named.path.contains(PREFIX));
         all
     }
 
-    fn enumerators(&self, item: &Item<'_>) -> Vec<Named> {
+    fn enumerators(&self, item: &Item<'_>) -> Vec<ConstantName> {
         let tokens = &self.tokens[item.range.clone()];
         let Some(open) = tokens.iter().position(|token| token.text == "{") else {
             return Vec::new();
@@ -271,10 +274,16 @@ impl<'a> SourceText<'a> {
             if is_first && name.is_word() && matches!(next, "," | "=" | "}" | "[" | "__attribute__")
             {
                 if !is_scoped {
-                    all.push(Named::new(&item.scope, &[name.text], Origin::Enumerator));
+                    all.push(ConstantName::new(
+                        &item.scope,
+                        &[name.text],
+                        ConstantKind::Enumerator,
+                    ));
                 }
-                let origin = if is_scoped { Origin::Enumerator } else { Origin::Synonym };
-                all.extend(own.map(|own| Named::new(&item.scope, &[own.text, name.text], origin)));
+                let kind = if is_scoped { ConstantKind::Enumerator } else { ConstantKind::Synonym };
+                all.extend(
+                    own.map(|own| ConstantName::new(&item.scope, &[own.text, name.text], kind)),
+                );
             }
             at = after_group(tokens, at);
         }
@@ -310,7 +319,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn twins_and_constants_are_found() {
+    fn proxies_and_constants_are_found() {
         crate::testing::check_cases("source", |text| {
             let regions = Regions::new(text);
             let source = SourceText::new(&regions, false);
@@ -319,11 +328,11 @@ mod tests {
                 lines += &format!(
                     "{}: {:?}\n",
                     function.path,
-                    function.twin.map(|(_, text)| text).map_err(String::from)
+                    function.proxy.map(|(_, text)| text).map_err(String::from)
                 );
             }
             for named in source.constants() {
-                lines += &format!("{}: {:?}\n", named.path, named.origin);
+                lines += &format!("{}: {:?}\n", named.path, named.kind);
             }
             lines
         });
@@ -343,8 +352,8 @@ mod tests {
                 let text = marked(own);
                 let regions = Regions::new(&text);
                 let source = SourceText::new(&regions, true);
-                let twins = source.host_functions().into_values().flat_map(|own| own.twin);
-                source.without_bodies(twins.collect());
+                let proxies = source.host_functions().into_values().flat_map(|own| own.proxy);
+                source.without_bodies(proxies.collect());
                 source.constants();
             }
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::front_end::{FrontEnd, NvccCommand};
 use super::host_compiler::HostChecker;
-use super::instances::Declared;
+use super::instances::FamilyQuery;
 use super::source::{self, SourceText};
 use super::{device, host};
 use crate::arch::Arch;
@@ -13,7 +13,7 @@ use crate::engine::graph::Folder;
 use crate::engine::task::Task;
 use crate::error::{Error, Result};
 use crate::interface::{self, Interface, Role, TargetInterface};
-use crate::plan::typing::Selection;
+use crate::plan::typing::BindingKeys;
 use crate::sys::digest::Digest;
 use crate::sys::text::find;
 
@@ -28,8 +28,8 @@ pub(super) struct ReadTypes {
     pub passes: Vec<Pass>,
     /// Names and globs.
     pub constants: Vec<String>,
-    pub selection: Selection,
-    pub families: Vec<Declared>,
+    pub selection: BindingKeys,
+    pub families: Vec<FamilyQuery>,
     pub host_checker: Option<HostChecker>,
     /// For a C++ source, the file with its text as it is really compiled, which is not as CUDA.
     pub host_text: Option<String>,
@@ -161,7 +161,7 @@ mod tests {
             },
             passes: vec![Pass { text: "0.i".into(), arch, role: Role::Adds, is_host: false }],
             constants: Vec::new(),
-            selection: Selection::default(),
+            selection: BindingKeys::default(),
             families: Vec::new(),
             host_checker: None,
             host_text: None,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::angles;
 use super::lookup::{Lookup, positional_name};
-use super::source::{Origin, SourceText};
+use super::source::{ConstantKind, SourceText};
 use crate::cpp::items::Item;
 use crate::cpp::tokens::{Token, after_angles, inside, spelled, split_commas, text_at};
 use crate::engine::task::Task;
@@ -107,7 +107,7 @@ pub(super) fn find(source: &SourceText<'_>, path: &str) -> Result<Template> {
     for parameter in template.parameters.iter_mut().filter(|one| one.kind != ParameterKind::Type) {
         let ty = parameter.declaration.trim_end_matches(&parameter.name).trim();
         let ty = last_part(ty.rsplit(' ').next().unwrap_or(ty));
-        for named in constants.iter().filter(|named| named.origin != Origin::Variable) {
+        for named in constants.iter().filter(|named| named.kind != ConstantKind::Variable) {
             if named.path.rsplit("::").nth(1) == Some(ty) {
                 parameter.enumerators.push(named.path.clone());
                 parameter.kind = ParameterKind::Value;

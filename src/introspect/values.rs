@@ -7,7 +7,7 @@ use crate::interface::{Bindable, Constant, Reason, Scalar, Type};
 
 impl Describer<'_> {
     pub fn constant(&mut self, expression: &str) -> Bindable<Constant> {
-        // Both get to ask their questions before either is looked at.
+        // Both run, so that their questions go into one round.
         let array = self.char_array(expression);
         let value = self.number_or_string(expression);
         value.or(array).ok_or(Reason::NoValue)

@@ -18,12 +18,12 @@ pub(crate) struct Typing {
     pub highest: Arch,
     pub has_host_code: bool,
     pub constants: Vec<String>,
-    pub selection: Selection,
+    pub selection: BindingKeys,
 }
 
 /// The keys of these names.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Selection {
+pub(crate) struct BindingKeys {
     pub bind: Vec<String>,
     pub opaque: Vec<String>,
     pub suffixes: BTreeMap<String, String>,
@@ -75,7 +75,7 @@ impl Typing {
             highest: *declared.last()?,
             has_host_code: group.output == Output::StaticLib,
             constants: group.keys.constants.to_vec(),
-            selection: Selection {
+            selection: BindingKeys {
                 bind: group.keys.bind.to_vec(),
                 opaque: group.keys.opaque.to_vec(),
                 suffixes: group.keys.suffixes.clone(),

@@ -12,11 +12,11 @@ use super::names::{self, Name, Scope, code};
 use super::parameters::label;
 use super::types::{Types, number, scalar};
 use crate::error::{Error, Result};
-use crate::interface::families::{self, Argument, Family, Instance, Leaf};
+use crate::interface::families::{self, Argument, BoundFamily, Instance, Leaf};
 use crate::interface::{Interface, Scalar, Shape, Type};
 
 /// Each kernel's place in its source, and its constant, by symbol.
-type Places<'a> = BTreeMap<&'a str, (usize, &'a Ident)>;
+type KernelsBySymbol<'a> = BTreeMap<&'a str, (usize, &'a Ident)>;
 
 pub(super) fn module(
     elements: &Elements,
@@ -92,7 +92,7 @@ impl Methods<'_> {
         names: &Scope,
         handles: &mut Handles,
     ) -> Result<Vec<TokenStream>> {
-        let mut places = Places::new();
+        let mut places = KernelsBySymbol::new();
         for (index, named) in kernels.iter().enumerate() {
             places.insert(named.symbol, (index, named.constant.own()));
         }
@@ -113,7 +113,11 @@ impl Methods<'_> {
     }
 
     /// The family's instances, sorted for the search.
-    fn table(&self, family: &Family<'_>, places: &Places<'_>) -> Result<Vec<TokenStream>> {
+    fn table(
+        &self,
+        family: &BoundFamily<'_>,
+        places: &KernelsBySymbol<'_>,
+    ) -> Result<Vec<TokenStream>> {
         let as_number = |(_, argument): &(String, Argument)| match argument {
             Argument::Type(ty) => self.elements.number(ty, self.types),
             Argument::Value(_, value) => *value,
@@ -153,7 +157,7 @@ impl Methods<'_> {
         Ok(rows)
     }
 
-    fn arguments(&self, family: &Family<'_>) -> Arguments {
+    fn arguments(&self, family: &BoundFamily<'_>) -> Arguments {
         let mut generic_names = Scope::new("Result");
         let mut value_names = Scope::new("__instance");
         let mut all = Arguments::default();
@@ -191,7 +195,7 @@ impl Methods<'_> {
     fn method(
         &self,
         name: &Name,
-        family: &Family<'_>,
+        family: &BoundFamily<'_>,
         table: &[TokenStream],
         handle: Option<Handle>,
     ) -> TokenStream {
@@ -246,7 +250,7 @@ impl Methods<'_> {
 }
 
 /// What tells it from the other families of its source.
-fn identity(family: &Family<'_>) -> String {
+fn identity(family: &BoundFamily<'_>) -> String {
     let member = family.instances[0].member;
     match member.independent {
         Some(_) => format!("template {}", family.name),
@@ -254,7 +258,7 @@ fn identity(family: &Family<'_>) -> String {
     }
 }
 
-fn documentation(family: &Family<'_>) -> TokenStream {
+fn documentation(family: &BoundFamily<'_>) -> TokenStream {
     const SHOWN: usize = 32;
     let mut lines = vec![format!(" Finds an instance of the family {}:", code(family.name))];
     lines.push(String::new());

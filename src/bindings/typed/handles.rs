@@ -8,7 +8,7 @@ use quote::{format_ident, quote};
 use super::names;
 use super::parameters::{RESERVED, argument, parameter_names, parameter_type};
 use super::types::Types;
-use crate::interface::families::{Family, Leaf};
+use crate::interface::families::{BoundFamily, Leaf};
 
 /// Each type's definition, by its name.
 #[derive(Default)]
@@ -26,7 +26,7 @@ impl Handles {
     }
 
     /// Its name is a hash of the signature, so a new family changes no other's.
-    pub fn for_family(&mut self, family: &Family<'_>, types: &Types) -> Handle {
+    pub fn for_family(&mut self, family: &BoundFamily<'_>, types: &Types) -> Handle {
         let signature = family.instances[0].signature;
         let names = parameter_names(signature, RESERVED);
         let mut arguments = Vec::new();

@@ -14,9 +14,9 @@ use crate::settings::values::RustType;
 /// and the GPU need 64.
 const TENSOR_MAP: (&str, u64) = ("CUtensorMap_st", 64);
 
-pub(super) struct Mapped(Vec<Entry>);
+pub(super) struct Mapped(Vec<Mapping>);
 
-struct Entry {
+struct Mapping {
     cpp: String,
     ty: Type,
     rust: TokenStream,
@@ -33,10 +33,10 @@ impl Mapped {
                     .help("name a struct, a union, an enum, or a pointer to one"));
             }
             let rust = from_anywhere(path)?;
-            match mapped.0.iter().find(|entry| entry.ty == *ty) {
-                None => mapped.0.push(Entry { cpp: cpp.clone(), ty: ty.clone(), rust }),
+            match mapped.0.iter().find(|mapping| mapping.ty == *ty) {
+                None => mapped.0.push(Mapping { cpp: cpp.clone(), ty: ty.clone(), rust }),
                 Some(other) if other.rust.to_string() == rust.to_string() => {}
-                Some(Entry { cpp: other, .. }) => {
+                Some(Mapping { cpp: other, .. }) => {
                     let message = format!("`types` has `{other}` and `{cpp}`, which are one type");
                     return Err(Error::config(message).help("remove one"));
                 }
@@ -46,7 +46,7 @@ impl Mapped {
     }
 
     pub fn get(&self, ty: &Type) -> Option<&TokenStream> {
-        self.0.iter().find(|entry| entry.ty == *ty).map(|entry| &entry.rust)
+        self.0.iter().find(|mapping| mapping.ty == *ty).map(|mapping| &mapping.rust)
     }
 
     /// With this, a struct that holds a tensor map spells out its own padding and alignment.
@@ -61,9 +61,10 @@ impl Mapped {
 
     /// For handles such as `cudaStream_t`, which have no definition of their own.
     pub fn assertions_for_pointers(&self) -> TokenStream {
-        let pointers = self.0.iter().filter(|entry| matches!(entry.ty, Type::Pointer { .. }));
-        let check =
-            |Entry { cpp, ty, rust }: &Entry| assertions(cpp, rust, ty.layout(&BTreeMap::new()));
+        let pointers = self.0.iter().filter(|mapping| matches!(mapping.ty, Type::Pointer { .. }));
+        let check = |Mapping { cpp, ty, rust }: &Mapping| {
+            assertions(cpp, rust, ty.layout(&BTreeMap::new()))
+        };
         pointers.map(check).collect()
     }
 }

@@ -8,7 +8,7 @@ use crate::cpp::tokens::{Token, after_group, inside, spelled, split_commas, text
 use crate::interface::Type;
 
 /// A name, with its type worked out.
-pub(super) struct Declared {
+pub(super) struct Declarator {
     /// Empty if it has none.
     pub name: String,
     /// `Void` for a function, so that a pointer to one is `void *`.
@@ -30,7 +30,7 @@ impl Lowered {
         &mut self,
         tokens: &[Token<'_>],
         specifiers: &Specifiers<'_>,
-    ) -> Option<Declared> {
+    ) -> Option<Declarator> {
         self.derive(tokens, specifiers.ty.clone()?, specifiers.is_const)
     }
 
@@ -40,7 +40,7 @@ impl Lowered {
         tokens: &[Token<'_>],
         mut ty: Type,
         mut is_const: bool,
-    ) -> Option<Declared> {
+    ) -> Option<Declarator> {
         let mut at = 0;
         loop {
             match text_at(tokens, at) {
@@ -84,7 +84,7 @@ impl Lowered {
                     Some(list) => Some(self.parameters(list)?),
                     None => None,
                 };
-                Some(Declared { name: name.to_owned(), ty, is_const, parameters })
+                Some(Declarator { name: name.to_owned(), ty, is_const, parameters })
             }
         }
     }
@@ -96,7 +96,7 @@ impl Lowered {
                 continue;
             }
             let (specifiers, rest) = self.specifiers(tokens);
-            let Declared { name, ty, .. } = self.declarator(rest, &specifiers)?;
+            let Declarator { name, ty, .. } = self.declarator(rest, &specifiers)?;
             // The front end numbers those that have no name.
             let name = if name.starts_with("__T") { String::new() } else { name };
             all.push((name, ty));

@@ -9,7 +9,7 @@ mod specifiers;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use self::declarator::Declared;
+use self::declarator::Declarator;
 use self::numbers::rust_equivalent;
 use crate::cpp::lowered::{Declaration, declarations};
 use crate::cpp::regions::directives;
@@ -19,12 +19,12 @@ use crate::interface::Type;
 
 #[derive(Default)]
 pub(crate) struct Lowered {
-    pub records: BTreeMap<String, Record>,
+    pub records: BTreeMap<String, LoweredRecord>,
     /// Each enumerator's mangled name, and its value if that could be read.
     pub enums: BTreeMap<String, Vec<(String, Option<i128>)>>,
     /// Those of the user's own files.
-    pub kernels: BTreeMap<String, Function>,
-    pub variables: BTreeMap<String, Variable>,
+    pub kernels: BTreeMap<String, LoweredKernel>,
+    pub variables: BTreeMap<String, LoweredVariable>,
     /// Whether any typedef sets an alignment of its own.
     pub has_aligned_typedef: bool,
     typedefs: BTreeMap<String, Typedef>,
@@ -36,7 +36,7 @@ struct Typedef {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Record {
+pub(crate) struct LoweredRecord {
     pub is_union: bool,
     pub members: Vec<Member>,
 }
@@ -49,18 +49,18 @@ pub(crate) enum Member {
     /// With its name and width.
     Bits(String),
     /// A struct or union with no name, whose members count as the outer one's.
-    Anonymous(Record),
+    Anonymous(LoweredRecord),
 }
 
 #[derive(Debug)]
-pub(crate) struct Function {
+pub(crate) struct LoweredKernel {
     /// `None` if they could not be read.
     pub parameters: Option<Vec<(String, Type)>>,
     pub launch_bounds: Vec<u32>,
 }
 
 #[derive(Debug)]
-pub(crate) struct Variable {
+pub(crate) struct LoweredVariable {
     pub ty: Type,
     pub is_constant: bool,
     /// Its initialiser, as C text.
@@ -95,18 +95,19 @@ impl Lowered {
         let declared = self.declarator(declarator, &specifiers);
         if has("__global__") && is_own {
             let parameters = declared.and_then(|declared| declared.parameters);
-            let kernel = Function { parameters, launch_bounds: specifiers.launch_bounds };
+            let kernel = LoweredKernel { parameters, launch_bounds: specifiers.launch_bounds };
             self.kernels.insert(stable(declaration.name), kernel);
             return;
         }
-        let Some(Declared { name, ty, is_const, parameters }) = declared else { return };
+        let Some(Declarator { name, ty, is_const, parameters }) = declared else { return };
         if has("typedef") {
             let is_aligned = declaration.head.iter().any(|token| token.text == "__aligned__");
             self.has_aligned_typedef |= is_aligned;
             let ty = rust_equivalent(&name, &ty).map_or(ty, Type::Scalar);
             self.typedefs.insert(name, Typedef { ty, is_const });
         } else if parameters.is_none() && is_own && (has("__device__") || has("__constant__")) {
-            let variable = Variable { ty, is_constant: has("__constant__"), value: spelled(value) };
+            let variable =
+                LoweredVariable { ty, is_constant: has("__constant__"), value: spelled(value) };
             self.variables.insert(stable(&name), variable);
         }
     }

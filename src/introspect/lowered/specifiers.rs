@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::numbers::{ARITHMETIC, arithmetic_type, built_in, integer};
-use super::{Lowered, Member, Record};
+use super::{Lowered, LoweredRecord, Member};
 use crate::cpp::lowered::is_attribute;
 use crate::cpp::tokens::{Token, after_group, inside, spelled, split_commas, text_at};
 use crate::device::symbol::stable;
@@ -19,7 +19,7 @@ pub(super) struct Specifiers<'a> {
     /// Qualifiers and attributes, such as `typedef` and `__global__`.
     pub words: BTreeSet<&'a str>,
     /// The record that they define, if it has no name.
-    pub anonymous: Option<Record>,
+    pub anonymous: Option<LoweredRecord>,
     pub launch_bounds: Vec<u32>,
 }
 
@@ -83,7 +83,7 @@ impl Lowered {
         if keyword == "enum" {
             self.enums.insert(name.unwrap_or_default(), enumerators(body));
         } else if let Some(members) = self.members(body) {
-            let record = Record { is_union: keyword == "union", members };
+            let record = LoweredRecord { is_union: keyword == "union", members };
             if let Some(name) = name {
                 self.records.insert(name, record);
             } else {

@@ -3,21 +3,21 @@
 use std::collections::BTreeMap;
 
 use super::describe::Describer;
-use super::instances::{BYTES, Declared, listing};
+use super::instances::{BYTES, FamilyQuery, listing};
 use super::question::Question;
 use crate::cpp::tokens::{self, Token, after_group, inside, spelled, split_commas};
 use crate::device::symbol::is_mangled;
-use crate::interface::families::{Argument, Member};
+use crate::interface::families::{Argument, Membership};
 use crate::interface::{Bindable, Interface, Kernel, Reason, Scalar, Shape, Type};
 
 /// A kernel's name as the stub spells it, such as `ns::k<float, (int)3>`.
-pub(super) struct Spelling<'a> {
+pub(super) struct KernelName<'a> {
     /// Without the template's arguments.
     pub path: String,
     pub arguments: Vec<Vec<Token<'a>>>,
 }
 
-impl<'a> Spelling<'a> {
+impl<'a> KernelName<'a> {
     pub fn new(name: &'a str) -> Self {
         let tokens = tokens::all(name);
         let open = tokens.iter().position(|token| token.text == "<").unwrap_or(tokens.len());
@@ -45,12 +45,16 @@ pub(super) fn cast(argument: &[Token<'_>]) -> Option<(String, i128)> {
 }
 
 /// Marks the instances of a template.
-pub(super) fn of_template(family: &Declared, describer: &mut Describer<'_>, found: &mut Interface) {
+pub(super) fn of_template(
+    family: &FamilyQuery,
+    describer: &mut Describer<'_>,
+    found: &mut Interface,
+) {
     let path = family.template.path();
     let mut has_instance = false;
     for kernel in found.kernels.values_mut() {
         let name = kernel.name.clone();
-        let spelling = Spelling::new(&name);
+        let spelling = KernelName::new(&name);
         if spelling.path != path || spelling.arguments.len() != family.template.parameters.len() {
             continue;
         }
@@ -58,7 +62,7 @@ pub(super) fn of_template(family: &Declared, describer: &mut Describer<'_>, foun
             let size = format!("gpu_build_facts<{} >::size", listing(class, &format!("&{name}")));
             describer.integer(size) == Some(0)
         });
-        // It gets to ask its questions before the answer to that one is in.
+        // These run even before `is_listed` is known, which saves a round of questions.
         let member = member(family, &spelling, describer);
         let bytes = family
             .shared_memory
@@ -94,16 +98,16 @@ fn set_shared_memory(kernel: &mut Kernel, bytes: Option<u64>, describer: &mut De
 }
 
 fn member(
-    family: &Declared,
-    spelling: &Spelling<'_>,
+    family: &FamilyQuery,
+    spelling: &KernelName<'_>,
     describer: &mut Describer<'_>,
-) -> Bindable<Member> {
+) -> Bindable<Membership> {
     let mut each = Vec::new();
     for &at in &family.chosen {
         let name = family.template.parameters[at].name.clone();
         each.push(argument(&spelling.arguments[at], describer).map(|argument| (name, argument)));
     }
-    Ok(Member {
+    Ok(Membership {
         family: family.template.path(),
         arguments: each.into_iter().collect::<Bindable<_>>()?,
         independent: Some(family.template.independent.clone()),
@@ -163,7 +167,11 @@ pub(super) fn of_suffixes(
             }
             let names = (0..).map(|index| format!("T{index}"));
             let arguments = names.zip(types.clone()).collect();
-            kernel.families.push(Member { family: family.into(), arguments, independent: None });
+            kernel.families.push(Membership {
+                family: family.into(),
+                arguments,
+                independent: None,
+            });
             rest = family;
         }
     }
