@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use crate::arch::ImageKind;
 use crate::device::fatbin::{Compression, Image, Inventory, KernelInfo, cubin, cubin_kernels};
 use crate::device::ptx;
+use crate::device::symbol::is_mangled;
 use crate::error::{Error, Result};
 use crate::sys::text::size;
 
@@ -147,7 +148,7 @@ pub fn demangle(symbol: &str) -> String {
     }
     let mut name = Bounded(String::new());
     // A plain name such as `f` would be read as a type.
-    if symbol.starts_with("_Z")
+    if is_mangled(symbol)
         && let Ok(parsed) = cpp_demangle::Symbol::new(symbol)
         && parsed.structured_demangle(&mut name, &cpp_demangle::DemangleOptions::new()).is_ok()
     {

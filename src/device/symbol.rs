@@ -8,6 +8,8 @@ const PREFIX: &str = "_Z";
 const ANONYMOUS: &str = "_GLOBAL__N_";
 /// The same for the namespace in which nvcc puts what is `static`.
 const INTERNAL: &str = "_INTERNAL_";
+/// What starts a `static` symbol with separate compilation.
+const STATIC: &str = "__nv_static_";
 
 /// Whether it is a C++ name, and not an `extern "C"` one.
 pub fn is_mangled(symbol: &str) -> bool {
@@ -73,9 +75,20 @@ pub fn stable(symbol: &str) -> String {
 
 /// With separate compilation, a `static` symbol is `__nv_static_LENGTH_HASH_SYMBOL`.
 fn without_static_prefix(symbol: &str) -> Option<&str> {
-    let (length, rest) = symbol.strip_prefix("__nv_static_")?.split_once('_')?;
+    let (length, rest) = symbol.strip_prefix(STATIC)?.split_once('_')?;
     let length: usize = length.parse().ok()?;
     rest.get(length.checked_add(1)?..)
+}
+
+/// The file that an internal symbol is from, if it says. That follows a hash, with its length first.
+#[cfg(feature = "cli")]
+pub fn source_file(symbol: &str) -> Option<&str> {
+    let from_hash = match symbol.strip_prefix(STATIC) {
+        Some(rest) => rest.split_once("__")?.1,
+        None => symbol.split_once(ANONYMOUS)?.1.strip_prefix('_')?,
+    };
+    let (length, rest) = from_hash.split_once('_')?.1.split_once('_')?;
+    rest.get(..length.parse().ok()?)
 }
 
 /// What stands for a namespace whose name differs between builds.
@@ -284,6 +297,18 @@ mod tests {
         assert_eq!((mixed.numbers, mixed.rest), (vec![7], "N2ns1SEEvPT0_"));
         assert_eq!(super::instance("_Z5plainPf"), None);
         assert_eq!(["N2ns1SE", "6Params"].map(super::of_type), ["_ZN2ns1SE", "Params"]);
+    }
+
+    #[cfg(feature = "cli")]
+    #[test]
+    fn an_internal_symbol_names_its_file() {
+        for (symbol, file) in [
+            ("_ZN30_GLOBAL__N__1868f9f2_4_p_cu_k4anonEv", Some("p_cu")),
+            ("__nv_static_20__c65e7836_4_u_cu_def_st", Some("u_cu")),
+            ("_ZN12_GLOBAL__N_14anonEv", None),
+        ] {
+            assert_eq!(super::source_file(symbol), file);
+        }
     }
 
     #[test]

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::cpp::stub::{Kernel, Stub, Variable};
 use crate::cpp::tokens;
+use crate::device::symbol::is_mangled;
 use crate::sys::text::contains;
 
 /// The stub's names for the type of an extended lambda. They exist only in host code.
@@ -77,7 +78,7 @@ impl<'a> Naming<'a> {
 /// The stub calls each typedef by its type's mangled name.
 fn mangled_names(text: &str) -> Vec<&str> {
     let words = tokens::all(text).into_iter().map(|token| token.text);
-    words.filter(|word| word.starts_with("_Z")).collect()
+    words.filter(|word| is_mangled(word)).collect()
 }
 
 #[cfg(test)]

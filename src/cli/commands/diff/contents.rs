@@ -8,7 +8,7 @@ use crate::cli::input;
 use crate::device::code;
 use crate::device::fatbin::{Image, Inventory, KernelInfo, Module, cubin, cubin_kernels};
 use crate::device::ptx;
-use crate::device::symbol::stable;
+use crate::device::symbol::{source_file, stable};
 use crate::error::{Error, Result};
 use crate::sys::digest::Digest;
 use crate::sys::env::Env;
@@ -164,20 +164,10 @@ fn stem_of_lone_file(module: &Module) -> Option<String> {
     Some(name.replace(&format!(".{}", image.name()), ""))
 }
 
-/// The symbol of an internal kernel may hold a hash, then its file's name with its length first.
-fn source_in(symbol: &str) -> Option<&str> {
-    let from_hash = match symbol.strip_prefix("__nv_static_") {
-        Some(rest) => rest.split_once("__")?.1,
-        None => symbol.split_once("_GLOBAL__N__")?.1,
-    };
-    let (length, rest) = from_hash.split_once('_')?.1.split_once('_')?;
-    rest.get(..length.parse().ok()?)
-}
-
 impl Kernel {
     /// It has no images yet.
     fn new(symbol: &str, is_local: bool, owner: &Owner) -> Self {
-        let source = source_in(symbol).map(String::from);
+        let source = source_file(symbol).map(String::from);
         Self {
             symbol: stable(symbol),
             module: owner.module,
