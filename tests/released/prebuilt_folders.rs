@@ -55,3 +55,23 @@ fn a_family_of_format_1_serves_once_packaged_but_not_where_its_code_would_differ
     sandbox.cargo(&["run"]).ok().says(&["_Z4maskILi255EEvPi", "_Z4maskILi1024EEvPi"]);
     sandbox.set("CUDA_COMPUTE_CAP", "89").cargo(&["run"]).exits(101).says(&["tell the two apart"]);
 }
+
+/// A library of d7d4324, whose symbols have no suffix, beside a program with a template of the same name.
+#[test]
+fn a_stored_library_keeps_its_own_templates_and_its_constructors() {
+    let sandbox = Sandbox::new("released-templates");
+    for (name, content) in snapshot(&Path::new(REPO).join("tests/released/prebuilt-templates")) {
+        sandbox.write(Path::new("old").join(name), content);
+    }
+    sandbox.member("old", "old-templates", "", &sandbox.text("old/metadata.toml"));
+    let own = sandbox.text("old/plan.cpp").replace("100", "200").replace("stored_tile", "own_tile");
+    sandbox.write("plan.cpp", own.replace("enrolled", "zero")).write("old/src/lib.rs", "");
+    let main = r#"use old_templates as _;
+        extern "C" { fn stored_tile() -> i32; fn own_tile() -> i32; }
+        fn main() { unsafe { println!("{} {}", stored_tile(), own_tile()) } }"#;
+    let dependency = "[workspace]\n[dependencies]\nold-templates.path = \"old\"";
+    let metadata = "archs = \"80\"\n[kernels.own]\nsources = \"plan.cpp\"\noutput = \"static-lib\"";
+    sandbox.member("", &sandbox.name, dependency, metadata).write("src/main.rs", main);
+    assert_eq!(sandbox.build().ran("host-compile"), ["plan.cpp"]);
+    sandbox.run(sandbox.exe(), &[]).ok().says(&["101 200"]);
+}

@@ -1,0 +1,3 @@
+// Nothing names this file.
+extern int enrolled;
+static int once = ++enrolled;
