@@ -25,7 +25,7 @@ use crate::settings::Output;
 type Templated<'a> = (&'a GroupPlan, &'a ModulePlan, Arch);
 
 #[derive(Default)]
-pub(super) struct Compiled<'a> {
+pub(super) struct Compilation<'a> {
     pub files: Vec<Verified<'a>>,
     /// For each group whose types were read.
     pub interfaces: BTreeMap<String, Interfaces>,
@@ -33,7 +33,7 @@ pub(super) struct Compiled<'a> {
     pub remarks: Vec<(&'a GroupPlan, &'a ModulePlan, Remarks)>,
 }
 
-impl Compiled<'_> {
+impl Compilation<'_> {
     /// All that was read for the group of this name.
     pub fn inputs(&self, group: &str, aliases: &Aliases) -> Inputs {
         let steps =
@@ -44,7 +44,7 @@ impl Compiled<'_> {
     }
 }
 
-pub(super) struct Compiler<'a> {
+pub(super) struct SourceCompiler<'a> {
     pub context: &'a Context<'a>,
     pub nvcc: &'a Nvcc<'a>,
     pub pool: &'a Pool,
@@ -65,14 +65,14 @@ struct Unverified<'a> {
     asked: Vec<ImageTarget>,
 }
 
-impl Compiler<'_> {
+impl SourceCompiler<'_> {
     /// Makes every file of these groups, and reads their types.
     pub fn run<'a>(
         &self,
         groups: &[&'a GroupPlan],
         engine: &mut Engine<'_>,
-    ) -> Result<Compiled<'a>> {
-        let mut compiled = Compiled::default();
+    ) -> Result<Compilation<'a>> {
+        let mut compiled = Compilation::default();
         let instances = self.instances(groups, engine, &mut compiled)?;
         let mut files = self.compile_sources(groups, &instances, engine, &mut compiled)?;
         let linked = self.link(groups, &files, engine, &mut compiled)?;
@@ -90,7 +90,7 @@ impl Compiler<'_> {
         groups: &[&'a GroupPlan],
         instances: &BTreeMap<(&str, &str), Instances>,
         engine: &mut Engine<'_>,
-        compiled: &mut Compiled<'a>,
+        compiled: &mut Compilation<'a>,
     ) -> Result<Vec<Unverified<'a>>> {
         let none = Instances::default();
         let mut compiles = Vec::new();
@@ -157,7 +157,7 @@ impl Compiler<'_> {
         &self,
         groups: &[&'a GroupPlan],
         engine: &mut Engine<'_>,
-        compiled: &mut Compiled<'a>,
+        compiled: &mut Compilation<'a>,
     ) -> Result<BTreeMap<(&'a str, &'a str), Instances>> {
         let mut sources = Vec::new();
         for &group in groups {
@@ -193,7 +193,7 @@ impl Compiler<'_> {
         sources: &[Templated<'a>],
         folder: &str,
         engine: &mut Engine<'_>,
-        compiled: &mut Compiled<'a>,
+        compiled: &mut Compilation<'a>,
     ) -> Result<Vec<Instances>> {
         let results = engine.run(sources, &[], |index, &(group, module, arch)| {
             let job = Job { group, module, product: Product::Ptx(arch) };
@@ -215,7 +215,7 @@ impl Compiler<'_> {
         groups: &[&'a GroupPlan],
         files: &[Unverified<'a>],
         engine: &mut Engine<'_>,
-        compiled: &mut Compiled<'a>,
+        compiled: &mut Compilation<'a>,
     ) -> Result<Vec<Unverified<'a>>> {
         let links =
             Vec::from_iter(groups.iter().filter_map(|&group| Some((group, group.device_link()?))));

@@ -19,7 +19,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use self::compile::{Compiled, Compiler};
+use self::compile::{Compilation, SourceCompiler};
 pub(crate) use self::install::Destination;
 use self::install::GroupOutput;
 pub(crate) use self::prepare::{Planned, Supply};
@@ -58,14 +58,14 @@ pub(crate) struct BuildOutput {
     /// For each group that was compiled.
     pub inputs: BTreeMap<String, Inputs>,
     /// With those of the earlier builds.
-    pub symbols: symbols::Symbols,
+    pub symbols: symbols::StrongSymbols,
     /// The library of [`namespace::claims`].
     pub claims: Option<Vec<u8>>,
 }
 
 /// What the compilers made. The maps have an entry for each group.
 #[derive(Default)]
-struct Made<'a> {
+struct CompiledGroups<'a> {
     files: Vec<Verified<'a>>,
     inputs: BTreeMap<String, Inputs>,
     interfaces: BTreeMap<String, Interfaces>,
@@ -84,7 +84,7 @@ impl Planned<'_> {
             Some(context) => {
                 self.compile(context, destination, controls, scratch.path(), &mut report)?
             }
-            None => Made::default(),
+            None => CompiledGroups::default(),
         };
         let mut files = made.files;
         files.extend(stored::all(self, &scratch.path().join("prebuilt"))?);
@@ -145,7 +145,7 @@ impl Planned<'_> {
     }
 
     /// Those of `files` and of the earlier builds. Fails if two sources define one.
-    fn strong_symbols(&self, files: &[Verified<'_>]) -> Result<symbols::Symbols> {
+    fn strong_symbols(&self, files: &[Verified<'_>]) -> Result<symbols::StrongSymbols> {
         let mut known = self.request.earlier.symbols.clone();
         for group in &self.plan.groups {
             // The folder holds a group and its fallback, which no program has together.
@@ -176,7 +176,7 @@ impl Planned<'_> {
         controls: &Controls,
         scratch: &Path,
         report: &mut Report,
-    ) -> Result<Made<'_>> {
+    ) -> Result<CompiledGroups<'_>> {
         let Context { env, root, toolkit, host, .. } = *context;
         let mode = Mode::from_env(env)?;
         let began = SystemTime::now();
@@ -206,7 +206,7 @@ impl Planned<'_> {
         // Whoever sets a variable has chosen their GPUs, and should not wait for trials for others.
         let is_chosen = self.plan.selection.source == ListSource::Environment;
         let required = if is_chosen { &[] } else { checks::required_gpus(&self.request) };
-        let compiler = Compiler { context, nvcc: &nvcc, pool: &pool, work: &work, required };
+        let compiler = SourceCompiler { context, nvcc: &nvcc, pool: &pool, work: &work, required };
         let compiled = compiler.run(&groups, &mut engine).map_err(|error| {
             diagnostics::explain(error, toolkit.release(), |text| aliases.restore(text))
         })?;
@@ -227,11 +227,11 @@ impl Planned<'_> {
             let read = Inputs { began: Some(began), ..compiled.inputs(&group.name, &aliases) };
             inputs.insert(group.name.clone(), read);
         }
-        Ok(Made { files: compiled.files, inputs, interfaces: compiled.interfaces })
+        Ok(CompiledGroups { files: compiled.files, inputs, interfaces: compiled.interfaces })
     }
 }
 
-fn report_steps(compiled: &Compiled<'_>, report: &mut Report) {
+fn report_steps(compiled: &Compilation<'_>, report: &mut Report) {
     for (_, module, remarks) in &compiled.remarks {
         if let Some(reason) = remarks.fallback.as_ref().map(ToString::to_string) {
             report.fallbacks.push(Fallback { source: module.source.display().to_string(), reason });
@@ -241,7 +241,7 @@ fn report_steps(compiled: &Compiled<'_>, report: &mut Report) {
     report.steps = compiled.steps.iter().map(StepReport::new).collect();
 }
 
-fn compiler_warnings(compiled: &Compiled<'_>) -> Vec<String> {
+fn compiler_warnings(compiled: &Compilation<'_>) -> Vec<String> {
     let mut logs = Vec::new();
     // The logs of our own tasks hold figures for the report.
     for record in compiled.steps.iter().filter(|it| matches!(it.step.program, Program::External(_)))

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::symbols::Symbols;
+use super::symbols::StrongSymbols;
 use crate::device::fatbin::Image;
 use crate::plan::targets::Lists;
 use crate::prebuilt::{self, Policy};
@@ -64,7 +64,7 @@ pub(crate) struct Request<'a> {
 pub(crate) struct Totals {
     /// These count against `max-size` together.
     pub images: Vec<Image>,
-    pub symbols: Symbols,
+    pub symbols: StrongSymbols,
     pub covered: Covered,
 }
 

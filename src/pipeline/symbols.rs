@@ -11,11 +11,11 @@ use crate::settings::{Group, Output};
 use crate::sys::text::join;
 
 /// Each strong symbol, and the source that defines it.
-pub(crate) type Symbols = BTreeMap<String, String>;
+pub(crate) type StrongSymbols = BTreeMap<String, String>;
 
 /// Adds the symbols of `files` to `known`. Fails if two sources define one.
 pub(super) fn add<'a>(
-    known: &mut Symbols,
+    known: &mut StrongSymbols,
     files: impl Iterator<Item = &'a Verified<'a>>,
 ) -> Result<()> {
     let mut clashes: BTreeMap<(String, String), Vec<&str>> = BTreeMap::new();

@@ -13,7 +13,7 @@ use super::snapshot::Snapshot;
 use crate::error::{Error, IoContext, Result};
 use crate::pipeline::Totals;
 use crate::pipeline::report::Report;
-use crate::pipeline::symbols::Symbols;
+use crate::pipeline::symbols::StrongSymbols;
 use crate::settings::Group;
 use crate::settings::conditions::Covered;
 use crate::sys::env::Env;
@@ -42,7 +42,7 @@ pub(super) struct Presentation {
     /// The module `gpu_info`, and each group's.
     pub info: String,
     pub modules: BTreeMap<String, String>,
-    pub symbols: Symbols,
+    pub symbols: StrongSymbols,
     pub covered: Covered,
     pub commands: Vec<serde_json::Value>,
     /// `None` if Cargo is told to run the script in every build.
