@@ -113,7 +113,7 @@ impl Portable {
     /// The path that `name` stands for here.
     pub fn path(&self, name: &str) -> PathBuf {
         let (first, rest) = name.split_once('/').unwrap_or((name, ""));
-        let start = if first.starts_with("${#") {
+        let start = if is_private(first) {
             self.private.iter().find(|folder| private_name(folder) == first)
         } else {
             let named = self.starts.iter().find(|(start, _)| start == first && !first.is_empty());
@@ -135,6 +135,11 @@ impl Portable {
             Some(_) => self.path(name).display().to_string(),
         }
     }
+}
+
+/// Whether a record's path starts with a folder's hash.
+pub(super) fn is_private(name: &str) -> bool {
+    name.starts_with("${#")
 }
 
 fn private_name(folder: &Path) -> String {

@@ -8,6 +8,7 @@ use super::library_platform::LibraryPlatform;
 use super::miss::Reason;
 use super::order::{GroupStatus, Order};
 use super::package::Package;
+use super::paths::{Portable, Spelling, is_private};
 use super::record::Record;
 use super::variants;
 use crate::settings::{Group, Output};
@@ -151,6 +152,14 @@ fn limits(fingerprint: &Fingerprint, package: &Package<'_>, group: &Group) -> Ve
         warnings.push(format!(
             "the record of the group `{name}` does not cover the headers in {folder}, so an edit \
              there goes unnoticed; run `cargo gpu-build prebuild`"
+        ));
+    }
+    let portable = Portable::new(package, group, Spelling::Current);
+    if let Some(file) = fingerprint.inputs().iter().find(|name| is_private(name)) {
+        warnings.push(format!(
+            "the group `{name}` reads {}, which is outside the package, so only machines that have \
+             it there can use it",
+            portable.shown(file)
         ));
     }
     let variables = join(fingerprint.variables(), " and ");

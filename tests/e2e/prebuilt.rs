@@ -171,7 +171,7 @@ fn a_folder_holds_nothing_private_and_still_notices_what_changes_outside() {
     sandbox.set("CXXFLAGS", format!("-g -march=nocona -isystem {}", at("flagged")));
     sandbox.set("NVCC_APPEND_FLAGS", format!("-DUNUSED={MARKER}")).set("MY_TOKEN", MARKER);
     sandbox.write("../tmp/README", "").set("TMPDIR", at("tmp")).set("GPU_BUILD_HOME", at("home"));
-    sandbox.cli(&["prebuild"]).ok();
+    sandbox.cli(&["prebuild"]).ok().says(&["cpath/a.h, which is outside the package"]);
 
     let mut texts = Vec::new();
     for (name, content) in snapshot(&sandbox.path("prebuilt")) {
