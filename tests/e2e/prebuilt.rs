@@ -326,8 +326,6 @@ fn prebuild_loses_nothing_and_says_what_would_not_be_published() {
         snapshot(&sandbox.path("prebuilt")).into_keys().map(|path| path.display().to_string()),
     );
     assert_eq!(left, ["README.md", "kernels/notes.txt", "other/k.fatbin", "other.gpu-build.json"]);
-    sandbox.replace("Cargo.toml", "\"prebuilt\"", "\"..\"");
-    sandbox.cli(&["prebuild"]).exits(2).says(&["not a folder inside the package"]);
 }
 
 #[test]

@@ -102,7 +102,6 @@ fn hosted_kernels_survive_a_killed_build_and_a_bad_file_leads_to_a_compile() {
         server.listener.local_addr().unwrap()
     );
     sandbox.package(&metadata, "fn main() {}").write("k.cu", K);
-    sandbox.cli(&["prebuild"]).exits(2).says(&["--upload-dir"]);
     sandbox.cli(&["prebuild", "--upload-dir=../up"]).ok().never_says("warning");
     assert_eq!((files(&sandbox.path("prebuilt")).len(), files(&server.folder).len()), (2, 2));
 

@@ -1,7 +1,9 @@
 //! What a record holds, and when it is current.
 
 use super::*;
+use crate::error::ErrorKind;
 use crate::prebuilt::observe::header_name;
+use crate::prebuilt::stage::check_upload;
 
 #[test]
 fn an_edit_is_noticed_and_line_ends_are_not() {
@@ -163,5 +165,25 @@ fn a_git_lfs_pointer_is_named() {
         let pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12\n";
         fs::write(path(&fixture, file), pointer).unwrap();
         assert!(served(&fixture, KEYS).starts_with(&format!("{file} is a Git LFS pointer")));
+    }
+}
+
+#[test]
+fn hosted_files_need_a_place_to_go() {
+    let fixture = prebuilt();
+    let settings = settings(&format!("{KEYS}prebuilt-url = 'https://example.org/v1'"));
+    let prebuild = Order { check: false, ..order_to_check(&fixture) };
+    let error = check_upload(&package(&fixture, &settings), &prebuild).unwrap_err();
+    assert!(error.kind() == ErrorKind::Config && error.to_string().contains("--upload-dir"));
+}
+
+#[test]
+fn the_folder_must_lie_inside_the_package() {
+    let fixture = prebuilt();
+    for folder in ["..", ".", "a/../../b", "/tmp"] {
+        let settings = settings(&format!("prebuilt = '{folder}'"));
+        let error = package(&fixture, &settings).folder().unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Config);
+        assert!(error.to_string().contains("not a folder inside the package"), "{error}");
     }
 }

@@ -123,10 +123,9 @@ fn prebuilt_with_header(keys: &str) -> Fixture {
     fixture
 }
 
-/// What `prebuild --check` finds.
-fn checked(fixture: &Fixture, keys: &str) -> super::order::GroupStatus {
-    let (root, settings) = (fixture.folder.path(), settings(keys));
-    let order = Order {
+fn order_to_check(fixture: &Fixture) -> Order {
+    let root = fixture.folder.path();
+    Order {
         features_off: BTreeSet::new(),
         index: None,
         package: root.into(),
@@ -134,7 +133,13 @@ fn checked(fixture: &Fixture, keys: &str) -> super::order::GroupStatus {
         types_only: false,
         takes_uploads: false,
         folder: root.into(),
-    };
+    }
+}
+
+/// What `prebuild --check` finds.
+fn checked(fixture: &Fixture, keys: &str) -> super::order::GroupStatus {
+    let (root, settings) = (fixture.folder.path(), settings(keys));
+    let order = order_to_check(fixture);
     let group = &settings.groups(root, &fixture.env).unwrap()[0];
     review::group(
         &order,
