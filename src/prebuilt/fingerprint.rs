@@ -79,7 +79,8 @@ impl Fingerprint {
         }
         let folders = seen.folders.iter().filter(|it| seen.ownership.owner(it) == Owner::Package);
         let folders = folders.map(|folder| portable.name_or_path(folder)).collect();
-        let search = Search { names: &seen.names, any_name: seen.any_name, portable, prebuilt };
+        let search =
+            IncludeSearch { names: &seen.names, any_name: seen.any_name, portable, prebuilt };
         let settings = search.settings(package, group, Spelling::Current, &folders)?;
         Ok(Self {
             settings: settings::for_publication(settings, package, group),
@@ -124,7 +125,8 @@ impl Fingerprint {
         prebuilt: &Path,
     ) -> Result<(), Changes> {
         let portable = &Portable::new(package, group, spelling);
-        let search = Search { names: &self.names, any_name: self.any_name, portable, prebuilt };
+        let search =
+            IncludeSearch { names: &self.names, any_name: self.any_name, portable, prebuilt };
         let mut now = search
             .settings(package, group, spelling, &self.folders)
             .map_err(|error| Changes(vec![Change::Unusable(error)]))?;
@@ -232,7 +234,7 @@ fn conditions(
 }
 
 /// Looks for the files that an `#include` could find.
-struct Search<'a> {
+struct IncludeSearch<'a> {
     names: &'a BTreeSet<String>,
     any_name: bool,
     portable: &'a Portable,
@@ -240,7 +242,7 @@ struct Search<'a> {
     prebuilt: &'a Path,
 }
 
-impl Search<'_> {
+impl IncludeSearch<'_> {
     /// The settings as they are now. A search variable counts by the files that it would add.
     fn settings(
         &self,

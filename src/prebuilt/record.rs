@@ -43,7 +43,7 @@ pub(crate) struct Record {
     pub name: String,
     format: u64,
     checksum: String,
-    pub toolkit: Maker,
+    pub toolkit: StoredToolkit,
     /// `None` if only types were recorded.
     pub kernels: Option<StoredKernels>,
     /// Each file's name in the group's folder, and its hash.
@@ -68,7 +68,7 @@ pub(crate) struct HostedFile {
 
 /// The toolkit that made a record.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Maker {
+pub(crate) struct StoredToolkit {
     pub release: CudaVersion,
     build: u64,
     /// The targets that it offered, which give `all-major` its meaning.
@@ -105,7 +105,7 @@ pub(crate) struct StoredLibrary {
     pub toolset: Option<Toolset>,
 }
 
-impl Maker {
+impl StoredToolkit {
     pub fn version(&self) -> semver::Version {
         semver::Version::new(self.release.major.into(), self.release.minor.into(), self.build)
     }
@@ -124,7 +124,7 @@ impl Record {
         fingerprint: Fingerprint,
         conditions: Conditions,
     ) -> Result<Self> {
-        let toolkit = Maker {
+        let toolkit = StoredToolkit {
             release: toolkit.release(),
             build: toolkit.version.patch,
             offers: toolkit.archs.clone(),

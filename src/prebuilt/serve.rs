@@ -10,14 +10,14 @@ use super::images::Target;
 use super::library::{self, DEVICE_LINK};
 use super::miss::Reason;
 use super::package::Package;
-use super::record::{Maker, StoredLibrary};
+use super::record::{StoredLibrary, StoredToolkit};
 use crate::arch::Arch;
 use crate::device::fatbin::Inventory;
 use crate::plan::GroupOutline;
 
 /// A group that needs no compiler.
 pub(crate) struct Served {
-    pub toolkit: Maker,
+    pub toolkit: StoredToolkit,
     pub checked_with_cuobjdump: bool,
     /// For each module of the plan, one for each of its `compiles`.
     pub modules: Vec<Vec<StoredImage>>,
