@@ -64,7 +64,7 @@ impl<'a> Request<'a> {
             match self.load(&decision, &survey) {
                 Ok(supplies) => return self.complete(decision, supplies, survey),
                 // Only a download can show that a hosted file is not to be had.
-                Err(Miss { group, reason }) => survey.candidates.insert(group, Err(reason)),
+                Err(miss) => survey.candidates.insert(miss.group, Err(miss.reason)),
             };
         }
     }
@@ -89,14 +89,14 @@ impl<'a> Request<'a> {
     }
 
     /// Reads or downloads the files of the stored groups. `Err` is the first that fails.
-    fn load(&self, decision: &Decision, survey: &Survey<'_>) -> Result<Vec<Supply>, Miss> {
+    fn load(&self, decision: &Decision, survey: &Survey<'_>) -> Result<Vec<Supply>, Box<Miss>> {
         let mut supplies = Vec::new();
         for (group, verdict) in decision.outline.groups.iter().zip(&decision.verdicts) {
             supplies.push(match (verdict, &survey.candidates[&group.name]) {
                 (Verdict::Off, _) => Supply::Off,
                 (Verdict::Stored(choice), Ok(candidate)) => {
                     let served = candidate.serve(choice, group, &self.for_prebuilt());
-                    let miss = |reason| Miss { group: group.name.clone(), reason };
+                    let miss = |reason| Box::new(Miss { group: group.name.clone(), reason });
                     Supply::Stored(Box::new(served.map_err(miss)?))
                 }
                 _ => Supply::Compile,
