@@ -10,7 +10,7 @@ use crate::sys::files::{replace, resolve};
 use crate::sys::template::fill;
 use toml_edit::{DocumentMut, Item};
 
-use super::origin::Origin;
+use super::origin::PackageSource;
 use super::shape::Shape;
 use crate::cli::args::Kind;
 use crate::sys::platform::Platform;
@@ -95,7 +95,7 @@ pub fn save(path: &Path, text: &str) -> Result<()> {
 pub fn complete(
     text: &str,
     shape: Shape<'_>,
-    origins: &[Origin; 2],
+    origins: &[PackageSource; 2],
     toolkit: Option<CudaVersion>,
 ) -> Result<(String, Package)> {
     let mut document = parse(text)?;

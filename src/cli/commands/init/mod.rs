@@ -22,14 +22,14 @@ use crate::sys::text::join;
 use crate::toolkit::installed;
 
 use self::manifest::Package;
-use self::origin::Origin;
+use self::origin::PackageSource;
 use self::shape::Shape;
 use self::workspace::Workspace;
 use crate::cli::args::{Ci, Init, Kind};
 use crate::cli::{Status, render};
 
 pub fn run(args: &Init, env: &Env) -> Result<Status> {
-    let origin = Origin::new(args.path.as_deref(), args.git.as_deref())?;
+    let origin = PackageSource::new(args.path.as_deref(), args.git.as_deref())?;
     let shape = Shape::new(args)?;
     let folder = &args.folder;
     let manifest = args.folder.join("Cargo.toml");
@@ -212,7 +212,7 @@ fn pipelines(
     package: &Package,
     is_library: bool,
     workspace: Option<&Workspace>,
-    origin: &Origin,
+    origin: &PackageSource,
 ) -> Result<()> {
     let artifact = if is_library {
         &package.library
@@ -240,7 +240,7 @@ fn pipelines(
         write("Dockerfile", template!("Dockerfile"))?;
         write(".dockerignore", "target\n")?;
     }
-    if let Origin::Path(path) = origin {
+    if let PackageSource::Path(path) = origin {
         render::warning(format!(
             "the pipeline takes gpu-build from {}, which must exist there too; --git avoids that",
             path.display()

@@ -8,13 +8,13 @@ use crate::sys::url;
 use toml_edit::{DocumentMut, InlineTable};
 
 #[derive(Clone, Debug)]
-pub enum Origin {
+pub enum PackageSource {
     Registry,
     Path(PathBuf),
     Git { url: String, rev: Option<String> },
 }
 
-impl Origin {
+impl PackageSource {
     /// What the user named, or else where this program came from.
     pub fn new(path: Option<&Path>, git: Option<&str>) -> Result<Self> {
         match (path, git) {

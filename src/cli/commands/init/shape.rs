@@ -2,7 +2,7 @@
 
 use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, TableLike};
 
-use super::origin::Origin;
+use super::origin::PackageSource;
 use crate::cli::args::{Init, Kind};
 use crate::error::{Error, Result};
 use crate::sys::template::fill;
@@ -62,7 +62,11 @@ impl<'a> Shape<'a> {
     }
 
     /// Adds our packages to the build dependencies, and the features that turn them on.
-    pub fn add_dependencies(self, manifest: &mut DocumentMut, origins: &[Origin; 2]) -> Result<()> {
+    pub fn add_dependencies(
+        self,
+        manifest: &mut DocumentMut,
+        origins: &[PackageSource; 2],
+    ) -> Result<()> {
         let [full, light] = origins;
         let is_light = self.uses_light_package();
         let dependencies = table(manifest, "build-dependencies")?;
