@@ -6,8 +6,8 @@
 //! from-source = ["dep:gpu-build"]
 //!
 //! [build-dependencies]
-//! gpu-build-prebuilt = "0.1"
-//! gpu-build = { version = "0.1", default-features = false, optional = true }
+//! gpu-build-prebuilt = { path = "../gpu-build/gpu-build-prebuilt" }
+//! gpu-build = { path = "../gpu-build", default-features = false, optional = true }
 //!
 //! [package.metadata.gpu-build]
 //! archs = "80 86 90 120"
@@ -77,6 +77,7 @@ pub mod shared {
     pub use crate::network::{Network, is_offline};
     pub use crate::serve::{CHECK_VARIABLE, REPORT_VARIABLE, check, serve};
     pub use crate::targets::{LIST_VARIABLES, implied_ptx, rust_array};
+    pub use crate::watch::{HASHES_FILE, hashes_hold};
 
     pub mod workspace {
         pub use crate::workspace::{TABLE_NAMES, check, refusal};

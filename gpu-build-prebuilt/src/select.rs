@@ -115,18 +115,24 @@ fn check_policy(env: &Env<'_>, has_kernels: bool) -> Result<()> {
 /// A group whose sources ask about the platform lists the platforms that give the same answers.
 fn check_platform(name: &str, group: Node<'_>, env: &Env<'_>) -> Result<()> {
     let served = group.get("platforms");
-    let target = env.untracked_text("TARGET").unwrap_or_default();
     let kind = |triple: &str| {
         let system = ["android", "linux", "windows"].into_iter().find(|it| triple.contains(it))?;
         Some(format!("{} {system}", triple.split('-').next()?))
     };
-    // No kernel runs on any other system, so a build there only type-checks.
-    let Some(own) = kind(&target).filter(|_| served.is_set()) else { return Ok(()) };
-    if served.texts().iter().any(|triple| kind(triple).as_ref() == Some(&own)) {
-        return Ok(());
+    let target = env.untracked_text("TARGET").unwrap_or_default();
+    // If CUDA has no host code for the target, nvcc compiles as for this machine.
+    let has_host_code = target.ends_with("-linux-gnu") || target.ends_with("-windows-msvc");
+    let host = env.untracked_text("HOST").filter(|_| !has_host_code).unwrap_or_default();
+    for platform in [target, host] {
+        // No kernel runs on any other system, so a build there only type-checks.
+        let Some(own) = kind(&platform).filter(|_| served.is_set()) else { continue };
+        if !served.texts().iter().any(|triple| kind(triple).as_ref() == Some(&own)) {
+            return Err(Error::new(format!(
+                "the sources of the group `{name}` use a platform's macros, so it serves {}, and not \
+                 {platform}",
+                served.texts().join(", ")
+            )));
+        }
     }
-    Err(Error::new(format!(
-        "the sources of the group `{name}` use a platform's macros, so it serves {}, and not {target}",
-        served.texts().join(", ")
-    )))
+    Ok(())
 }

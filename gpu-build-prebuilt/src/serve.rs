@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use crate::cargo::Directives;
-use crate::digest::hash;
+use crate::digest::{hash, hash_text};
 use crate::download::{self, Pin};
 use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::files::write_if_changed;
-use crate::index::{self, Node, TARGETS_MARK, TEXTS_FILE};
+use crate::index::{self, INDEX_FILE, Node, TARGETS_MARK, TEXTS_FILE};
 use crate::inputs::Comparison;
 use crate::inputs::places::Places;
 use crate::manifest::Manifest;
@@ -43,17 +43,12 @@ pub fn serve(env: &Env<'_>) -> Result<String> {
     })
 }
 
-/// Fails unless the index is current for every group and file of this build's variant.
+/// Fails unless the index is current for every group of this build's variant.
 pub fn check(env: &Env<'_>) -> Result<()> {
     with_folder(env, &|folder| {
         let variant = select::variant(folder.index, env)?;
         let groups = Vec::from_iter(variant.get("groups").entries().iter().map(|entry| entry.0));
         folder.compare(variant, &groups, &mut Watch::new(folder.out_dir))?;
-        for kernel in folder.index.get("kernels").items() {
-            if !kernel.get("hosted").is_set() {
-                folder.load(kernel)?;
-            }
-        }
         folder.texts()
     })
     .map(drop)
@@ -115,7 +110,7 @@ impl Folder<'_> {
         self.write(&choice, is_check, &mut directives)?;
         self.export_includes(variant, &mut directives)?;
 
-        for path in watch.finish(&self.out_dir.join("gpu-build/.expected")) {
+        for path in watch.finish(&self.out_dir.join("gpu-build"))? {
             directives.add("rerun-if-changed", &path.to_string_lossy());
         }
         for name in env.tracked() {
@@ -125,7 +120,10 @@ impl Folder<'_> {
     }
 
     fn compare(&self, variant: Node<'_>, groups: &[&str], watch: &mut Watch) -> Result<()> {
-        watch.path(self.places.root.join("Cargo.toml"));
+        for file in [self.places.root.join("Cargo.toml"), self.path.join(INDEX_FILE)] {
+            let hash = hash_text(&std::fs::read(&file).unwrap_or_default());
+            watch.input(file, &hash);
+        }
         watch.path(self.path.to_owned());
         if let Some(manifest) = workspace::check(self.places.root)? {
             watch.path(manifest);
@@ -136,7 +134,14 @@ impl Folder<'_> {
         for name in groups {
             comparison.group(variant.get("groups").get(name));
         }
-        comparison.finish()
+        comparison.finish()?;
+        // gpu-build refuses a group with any damaged file, so the authors hear of it from every user.
+        for name in groups {
+            for (file, hash) in variant.get("groups").get(name).get("stored").entries() {
+                index::load(self.path, file, hash.text())?;
+            }
+        }
+        Ok(())
     }
 
     fn write(

@@ -4,14 +4,24 @@
 //! is newer. So a path that does not exist, or a folder that holds the build's own output, would
 //! rerun it for ever.
 
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
 
-use crate::files::is_output;
+use crate::digest::hash_text;
+use crate::error::{Error, Result};
+use crate::files::{is_output, write_if_changed};
+
+/// In our folder of `OUT_DIR`: a hash and a path for each input. Cargo misses a file that was replaced
+/// by an older one, so `cargo gpu-build` checks these, and removes the list to have the script rerun.
+pub const HASHES_FILE: &str = "inputs.txt";
 
 pub(crate) struct Watch {
     out_dir: PathBuf,
     present: Vec<PathBuf>,
     absent: Vec<PathBuf>,
+    /// The lines of `HASHES_FILE`.
+    hashes: String,
     /// Set if Cargo cannot watch all that matters, so that the script must run in every build.
     is_incomplete: bool,
 }
@@ -19,7 +29,13 @@ pub(crate) struct Watch {
 impl Watch {
     pub fn new(out_dir: &Path) -> Self {
         let out_dir = out_dir.to_owned();
-        Self { out_dir, present: Vec::new(), absent: Vec::new(), is_incomplete: false }
+        Self {
+            out_dir,
+            present: Vec::new(),
+            absent: Vec::new(),
+            hashes: String::new(),
+            is_incomplete: false,
+        }
     }
 
     /// A file, or a folder with all that is in it. It need not exist.
@@ -29,6 +45,12 @@ impl Watch {
             return;
         }
         if path.exists() { self.present.push(path) } else { self.absent.push(path) }
+    }
+
+    /// A file whose text has this hash.
+    pub fn input(&mut self, path: PathBuf, hash: &str) {
+        self.hashes += &format!("{hash} {}\n", path.display());
+        self.path(path);
     }
 
     /// A folder in which a new file would be a new source.
@@ -55,8 +77,17 @@ impl Watch {
         self.is_incomplete = true;
     }
 
-    /// The paths to name. `links` is a folder of our own.
-    pub fn finish(mut self, links: &Path) -> Vec<PathBuf> {
+    /// The paths to name. `own` is our folder of `OUT_DIR`.
+    pub fn finish(mut self, own: &Path) -> Result<Vec<PathBuf>> {
+        let list = own.join(HASHES_FILE);
+        write_if_changed(&list, self.hashes.as_bytes())?;
+        // A file that is newer than the script's start would be a change.
+        let backdated =
+            File::options().write(true).open(&list).and_then(|it| it.set_modified(UNIX_EPOCH));
+        backdated.map_err(|cause| Error::io("write", &list, &cause))?;
+        self.present.push(list);
+
+        let links = &own.join(".expected");
         if !self.absent.is_empty() && link_to(&self.absent, links).is_ok() {
             self.present.push(links.to_owned());
         } else {
@@ -71,7 +102,7 @@ impl Watch {
             self.present.push(links.with_extension("never"));
         }
         self.present.dedup();
-        self.present
+        Ok(self.present)
     }
 
     fn holds_output(&self, path: &Path) -> bool {
@@ -86,15 +117,21 @@ impl Watch {
     }
 }
 
+/// Whether each file in `list`, the text of a `HASHES_FILE`, still has its hash.
+pub fn hashes_hold(list: &str) -> bool {
+    let mut inputs = list.lines().filter_map(|line| line.split_once(' '));
+    inputs.all(|(hash, path)| fs::read(path).is_ok_and(|bytes| hash_text(&bytes) == hash))
+}
+
 /// Cargo passes over a dead link in a watched folder, and sees it as new once its target exists.
 #[cfg(unix)]
 fn link_to(paths: &[PathBuf], folder: &Path) -> std::io::Result<()> {
-    let _ = std::fs::remove_dir_all(folder);
-    std::fs::create_dir_all(folder)?;
+    let _ = fs::remove_dir_all(folder);
+    fs::create_dir_all(folder)?;
     for (index, path) in paths.iter().enumerate() {
         std::os::unix::fs::symlink(path, folder.join(index.to_string()))?;
     }
-    std::fs::File::open(folder)?.set_modified(std::time::UNIX_EPOCH)
+    File::open(folder)?.set_modified(UNIX_EPOCH)
 }
 
 /// A link on Windows needs a privilege, and must know if it will be to a file or a folder.

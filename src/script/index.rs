@@ -25,6 +25,7 @@ use crate::prebuilt::index::{Draft, inputs};
 use crate::prebuilt::order::{Findings, IndexOrder};
 use crate::prebuilt::{Policy, Records};
 use crate::settings::{Cudart, Group, Output, Settings};
+use crate::sys::files::file_name;
 use crate::sys::text::join;
 
 /// Each doubles the number of selections.
@@ -45,6 +46,14 @@ pub(super) fn add_variant(
             "gpu-build-prebuilt cannot stand in for a script that probes, or builds twice";
         return Err(Error::config(message)
             .help("put the groups in the manifest, or call `gpu_build::run()` for all users"));
+    }
+    let described = |all: &Settings| format!("{:?} {:?}", all.package, all.shared);
+    if !source.uses_builder() && described(settings) != described(&script.settings()?) {
+        let message =
+            "the script has settings from another crate, which gpu-build-prebuilt cannot check";
+        return Err(
+            Error::config(message).help("put them in the manifest, or in the script itself")
+        );
     }
     // The downloads in this home are the files that are yet to be uploaded.
     let mut variables = vec![("GPU_BUILD_HOME", order.home()), ("NVCC", order.work.join("absent"))];
@@ -293,6 +302,11 @@ impl Recorder<'_> {
             let name = from_out_dir(&artifact.path, self.script);
             artifact.path = name.clone().into();
             files.insert(name, kernel);
+            for module in
+                artifact.restricted.iter_mut().filter(|it| Path::new(&it.name).is_absolute())
+            {
+                module.name = file_name(module.name.as_ref()).to_owned();
+            }
         }
         let report = Report { package, artifacts, shared_memory, ..Report::default() };
         let bindings = info + &join(modules.values(), "");

@@ -15,13 +15,24 @@ const FEATURE_PREFIX: &str = "CARGO_FEATURE_";
 /// These lie elsewhere in every build, and the fingerprint has the files under them.
 const FOLDER_VARIABLES: [&str; 2] = ["OUT_DIR", "CARGO_MANIFEST_DIR"];
 
+/// Words with which a script asks how it was itself compiled, and the variable that has the answer.
+const CONDITIONS: [(&str, &str); 2] = [
+    (
+        "windows unix consts target_arch target_env target_family target_feature target_os \
+         target_pointer_width",
+        "HOST",
+    ),
+    ("debug_assertions", "PROFILE"),
+];
+
 #[derive(Default)]
 pub(super) struct ScriptSource {
     pub files: Vec<PathBuf>,
     identifiers: BTreeSet<String>,
-    /// Its string literals, and those of them that follow `feature =`.
+    /// Its string literals, those of them that follow `feature =`, and those that `var` takes.
     strings: BTreeSet<String>,
     tested_features: BTreeSet<String>,
+    read_variables: BTreeSet<String>,
 }
 
 impl ScriptSource {
@@ -32,16 +43,17 @@ impl ScriptSource {
         for file in &files {
             // What `include_str!` read need not be Rust.
             let text = fs::read_to_string(file).unwrap_or_default();
-            source.add(text.trim_start_matches('\u{feff}').parse().unwrap_or_default());
+            source.add(text.trim_start_matches('\u{feff}').parse().unwrap_or_default(), "");
         }
         Self { files, ..source }
     }
 
-    fn add(&mut self, tokens: TokenStream) {
+    /// `caller` is the word before the brackets that hold the tokens.
+    fn add(&mut self, tokens: TokenStream, caller: &str) {
         let mut last_word = String::new();
         for token in tokens {
             match token {
-                TokenTree::Group(group) => self.add(group.stream()),
+                TokenTree::Group(group) => self.add(group.stream(), &last_word),
                 TokenTree::Ident(word) => {
                     last_word = word.to_string();
                     self.identifiers.insert(last_word.clone());
@@ -51,6 +63,8 @@ impl ScriptSource {
                 TokenTree::Literal(literal) => {
                     if let syn::Lit::Str(text) = syn::Lit::new(literal) {
                         self.tested_features.extend((last_word == "feature").then(|| text.value()));
+                        let is_read = matches!(caller, "var" | "var_os");
+                        self.read_variables.extend(is_read.then(|| text.value()));
                         self.strings.insert(text.value());
                     }
                 }
@@ -59,7 +73,7 @@ impl ScriptSource {
     }
 
     /// Only with the builder can a script have settings of its own.
-    fn uses_builder(&self) -> bool {
+    pub fn uses_builder(&self) -> bool {
         self.identifiers.contains("Build")
     }
 
@@ -110,8 +124,14 @@ impl ScriptSource {
                 || name.starts_with(FEATURE_PREFIX)
                 || *name == "CARGO_CFG_FEATURE"
         };
-        let names = self.strings.iter().filter(|_| self.uses_builder()).filter(is_name);
-        names.filter(|name| !is_covered(name)).cloned().collect()
+        let names = self.strings.iter().filter(is_name).chain(&self.read_variables);
+        let mut names = BTreeSet::from_iter(names.filter(|name| !is_covered(name)).cloned());
+        for (words, variable) in CONDITIONS {
+            if words.split(' ').any(|word| self.identifiers.contains(word)) {
+                names.insert(variable.to_owned());
+            }
+        }
+        if self.uses_builder() { names } else { BTreeSet::new() }
     }
 }
 
@@ -148,9 +168,10 @@ mod tests {
             (r#"if cfg!(any(feature = "a")) { Build::new().compile("wide") }"#, "", "a", ""),
             (r#"Build::new(); var("CARGO_FEATURE_WIDE"); flag("TILE_2")"#, "", "wide", "TILE_2"),
             (r#"Build::new(); format!("CARGO_FEATURE_{x}"); var("OUT_DIR")"#, "", "a b-c wide", ""),
+            (r#"Build::new(); env::var("tile"); cfg!(windows)"#, "", "", "HOST tile"),
         ] {
             let mut source = ScriptSource::default();
-            source.add(script.parse().unwrap());
+            source.add(script.parse().unwrap(), "");
             assert_eq!(join(source.features(manifest, &declared), " "), features, "{script}");
             assert_eq!(join(source.variables(), " "), variables, "{script}");
         }

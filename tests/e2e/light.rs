@@ -59,6 +59,10 @@ fn a_hosted_crate_is_packaged_and_built_with_no_compiler_and_cargo_sees_each_cha
         fs::remove_file(sandbox.path(file)).unwrap();
         sandbox.cargo(&["check"]).ok();
     }
+    sandbox.build().ok();
+    sandbox.write("v.h", "#define V 2\n").run("touch", &["-d", "2001-01-01", "v.h"]).ok();
+    sandbox.cli(&[]).exits(1).says(&["v.h has changed"]);
+    sandbox.write("v.h", "#define V 1\n");
     sandbox.set("CUDA_COMPUTE_CAP", "75").cargo(&["check"]).exits(101).says(&["sm_75 is missing"]);
     sandbox.set("DOCS_RS", "1").set("GPU_BUILD_HOME", "/absent").cargo(&["doc", "--no-deps"]).ok();
 }

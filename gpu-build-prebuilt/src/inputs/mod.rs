@@ -111,7 +111,9 @@ impl<'a> Comparison<'a> {
         for (name, hash) in recorded.entries() {
             let path = self.places.path(name).unwrap_or_default();
             match std::fs::read(&path) {
-                Ok(bytes) if hash_text(&bytes) == hash.text() => self.watch.path(path),
+                Ok(bytes) if hash_text(&bytes) == hash.text() => {
+                    self.watch.input(path, hash.text())
+                }
                 Ok(_) => self.note(format!("{name} has changed")),
                 Err(_) => self.note(format!("{name} is missing")),
             }

@@ -64,6 +64,8 @@ pub(crate) struct GroupInputs {
     pub folder_variables: BTreeMap<String, usize>,
     /// The hash of each file that the compilers read.
     pub inputs: BTreeMap<String, String>,
+    /// The same for its record and its files, by their paths from the prebuilt folder.
+    pub stored: BTreeMap<String, String>,
     /// Paths that must exist, and paths that must not.
     pub required: BTreeSet<String>,
     pub absent: BTreeSet<String>,

@@ -9,7 +9,8 @@ use super::format::{GroupInputs, Variables, Variant};
 use crate::error::{Error, IoContext, Result};
 use crate::prebuilt::package::Package;
 use crate::prebuilt::paths::{Portable, Spelling};
-use crate::prebuilt::record::Record;
+use crate::prebuilt::private::SEARCH_VARIABLES;
+use crate::prebuilt::record::{Record, SUFFIX};
 use crate::prebuilt::settings::{self, Style};
 use crate::settings::pinned::Pinned;
 use crate::settings::{Group, includes};
@@ -96,8 +97,13 @@ pub(crate) fn of_group(
 ) -> Result<GroupInputs> {
     let Package { root, env, .. } = *package;
     let fingerprint = &record.fingerprint;
+    if let Some(name) = fingerprint.variables().find(|it| SEARCH_VARIABLES.contains(&it.as_str())) {
+        let message = format!("an #include finds a file through {name}, which users will not have");
+        return Err(Error::config(message).help("unset it, and name the folder in `include`"));
+    }
     let names = Names::new(package, group);
     let mut inputs = GroupInputs {
+        stored: stored_files(package, record)?,
         names: fingerprint.names.clone(),
         any_name: fingerprint.any_name,
         system_headers: system_headers(record, env),
@@ -115,9 +121,13 @@ pub(crate) fn of_group(
     for name in &fingerprint.present {
         inputs.present.insert(names.of(&names.portable.path(name))?);
     }
-    // A folder with no name here comes from a variable such as CPATH, which has its own rule.
-    let folders = fingerprint.folders.iter().map(|name| names.portable.path(name));
-    inputs.folders.extend(folders.filter_map(|folder| names.of(&folder).ok()));
+    for folder in fingerprint.folders.iter().map(|name| names.portable.path(name)) {
+        match names.of(&folder) {
+            Ok(name) => _ = inputs.folders.insert(name),
+            Err(_) if is_authors_own(&folder, env) => {}
+            Err(error) => return Err(error),
+        }
+    }
 
     for folder in includes::optional_dirs(&group.keys, root, env)? {
         if !root.join(&folder).exists() {
@@ -133,6 +143,24 @@ pub(crate) fn of_group(
     }
     add_variables(&mut inputs, package, group, &names.portable, &fingerprint.folders)?;
     Ok(inputs)
+}
+
+/// Whether `folder` was searched only because of this machine's variables. Users do not search it.
+fn is_authors_own(folder: &Path, env: &Env) -> bool {
+    let mut values =
+        SEARCH_VARIABLES.iter().chain(&["CXXFLAGS", "CPPFLAGS"]).filter_map(|it| env.get(it));
+    values.any(|value| value.contains(&*folder.to_string_lossy()))
+}
+
+fn stored_files(package: &Package<'_>, record: &Record) -> Result<BTreeMap<String, String>> {
+    let folder = package.folder()?.unwrap_or_default();
+    let own = record.file_names().map(|file| format!("{}/{file}", record.name));
+    let mut hashes = BTreeMap::new();
+    for name in own.chain([format!("{}{SUFFIX}", record.name)]) {
+        let path = folder.join(&name);
+        hashes.insert(name, shared::hash(&std::fs::read(&path).cannot("read", &path)?));
+    }
+    Ok(hashes)
 }
 
 /// A variable may have another value if it only says where files are. If its text is still in the
@@ -210,8 +238,12 @@ impl Names {
     /// A path outside the package and the variables' folders is private, unless the manifest has it.
     fn of(&self, path: &Path) -> Result<String> {
         let is_published = |folder: &Path| {
-            let text = folder.to_string_lossy();
-            ['"', '\''].iter().any(|quote| self.manifest.contains(&format!("{text}{quote}")))
+            self.manifest.match_indices(&*folder.to_string_lossy()).any(|(at, text)| {
+                let (before, after) = (&self.manifest[..at], &self.manifest[at + text.len()..]);
+                let is_edge = |c: char| "\"' ,=".contains(c);
+                (before.ends_with(is_edge) || before.ends_with("-I"))
+                    && (after.starts_with(is_edge) || after.starts_with("/*"))
+            })
         };
         let mut folders = path.ancestors().filter(|folder| folder.parent().is_some());
         let published = || folders.any(is_published).then(|| path.display().to_string());

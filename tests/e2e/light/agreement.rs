@@ -101,6 +101,11 @@ const MISSES: &[(Change, &str)] = &[
     ),
     (Edit("prebuilt/gpu-build-texts.txt", "pub", "pup"), "gpu-build-texts.txt is damaged"),
     (Write("prebuilt/math@no-wide/k.fatbin", "version https://git-lfs"), "Git LFS"),
+    (
+        Edit("prebuilt/portable.gpu-build.json", "13.0", "13.1"),
+        "portable.gpu-build.json is damaged",
+    ),
+    (Delete("prebuilt/math@no-wide/types.json"), "types.json"),
     (Write("kernels/math/deep/new.CU", ""), "new.CU is new"),
     (Write("first/v.h", "#define V 1\n"), "first/v.h is new"),
     (Write("kernels/math/v.h", ""), "kernels/math/v.h is new"),

@@ -54,7 +54,7 @@ impl FeatureGraph {
     /// Those of `varied` that can be off while the script calls gpu-build.
     pub fn optional(&self, varied: &Names) -> Names {
         let can_be_off = |name: &&String| self.can_run(&self.all_but(&[name.to_string()].into()));
-        varied.iter().filter(can_be_off).cloned().collect()
+        varied.iter().filter(|name| *name != "from-source").filter(can_be_off).cloned().collect()
     }
 
     /// The runs after the first. `varied` are the optional features that may change the settings.
