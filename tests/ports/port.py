@@ -96,7 +96,7 @@ def declarations(text: str) -> dict[str, list[str]]:
     """The parameters' and result's types of each function that Rust text declares."""
     text = re.sub(r"//.*", "", text)
     found = re.findall(r"fn (?:r#)?(\w+)\s*\((?!&)([^{};]*?)\)\s*(?:->\s*([^;{]+))?;", text)
-    bare = {"c_int": "i32", "c_uint": "u32", "c_long": "i64", "c_float": "f32", "f16": "__half", "bf16": "__nv_bfloat16", "F8E4M3": "__nv_fp8_e4m3", "CUstream": "*mut CUstream_st"}
+    bare = {"c_char": "i8", "c_int": "i32", "c_uint": "u32", "c_long": "i64", "c_float": "f32", "f16": "__half", "bf16": "__nv_bfloat16", "F8E4M3": "__nv_fp8_e4m3", "CUstream": "*mut CUstream_st"}
 
     def tidy(kind: str) -> str:
         return " ".join(bare.get(word, word) for word in re.sub(r"(\w*::)+", "", kind).split())
