@@ -44,7 +44,7 @@ fn installed_from_the_package_and_from_git_it_makes_crates_that_build() {
     });
     // No registry has the one, which the other depends on.
     let patch = format!("patch.crates-io.gpu-build-prebuilt.path = {light:?}");
-    sandbox.write(name.join(".cargo/config.toml"), patch);
+    sandbox.write(name.join(".cargo/config.toml"), &patch);
     let source = name.display().to_string();
     let commit = "git init -q && git add -A && git -c user.name=test -c user.email=test@example.org -c commit.gpgsign=false commit -qm test";
     let copy = format!("git -C '{REPO}' ls-files -z | tar -cC '{REPO}' --null -T - | tar -x");
@@ -52,6 +52,15 @@ fn installed_from_the_package_and_from_git_it_makes_crates_that_build() {
     sandbox.set("CARGO_INSTALL_ROOT", top.join("installed")).path_first(top.join("installed/bin"));
 
     let url = format!("file://{}", sandbox.path("clone").display());
+    let git = format!("git = {url:?}");
+    sandbox.write("../packaged/.cargo/config.toml", &patch);
+    for (folder, light, full) in [
+        ("packaged", &format!("path = {light:?}"), &format!("path = {source:?}")),
+        ("cloned", &git, &git),
+    ] {
+        sandbox.dir = top.join(folder);
+        sandbox.released_light_package(light, full).cargo(&["run"]).ok().says(&["true"]);
+    }
     for (from, folder) in [(["--path", &source], "from-package"), (["--git", &url], "from-git")] {
         sandbox.cargo(&[&["install", "--locked", "--force", "gpu-build"], &from[..]].concat()).ok();
         sandbox.dir = top.join(folder);

@@ -75,3 +75,11 @@ fn a_stored_library_keeps_its_own_templates_and_its_constructors() {
     assert_eq!(sandbox.build().ran("host-compile"), ["plan.cpp"]);
     sandbox.run(sandbox.exe(), &[]).ok().says(&["101 200"]);
 }
+
+#[test]
+fn an_index_of_format_1_serves_through_the_light_package() {
+    let sandbox = Sandbox::new("released-light");
+    let light = format!("path = '{REPO}/gpu-build-prebuilt'");
+    sandbox.released_light_package(&light, &format!("path = '{REPO}'")).set("NVCC", "/absent");
+    sandbox.set("CUDA_COMPUTE_CAP", "86").cargo(&["run"]).ok().says(&[r#""compute_80"] true"#]);
+}

@@ -1,6 +1,8 @@
 //! Crates that gpu-build-prebuilt serves.
 
-use super::{REPO, Sandbox};
+use std::path::Path;
+
+use super::{REPO, Sandbox, snapshot};
 
 const LIGHT_SCRIPT: &str = r#"fn main() {
     #[cfg(feature = "from-source")]
@@ -22,5 +24,16 @@ impl Sandbox {
         );
         self.replace("Cargo.toml", "[build-dependencies]\ngpu-build = { ", &dependencies);
         self.write("build.rs", LIGHT_SCRIPT)
+    }
+
+    /// The crate in `tests/released/prebuilt-light`. `light` and `full` say where our two packages
+    /// are, as in `path = "…"`.
+    pub fn released_light_package(&self, light: &str, full: &str) -> &Self {
+        for (name, content) in snapshot(&Path::new(REPO).join("tests/released/prebuilt-light")) {
+            self.write(name.to_str().unwrap().trim_end_matches(".in"), content);
+        }
+        self.replace("Cargo.toml", "{{light}}", light);
+        self.replace("Cargo.toml", "{{full}}", full);
+        self.write("Cargo.lock", std::fs::read(Path::new(REPO).join("Cargo.lock")).unwrap())
     }
 }

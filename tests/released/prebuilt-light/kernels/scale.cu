@@ -1,0 +1,1 @@
+extern "C" __global__ void scale(float *x) { x[threadIdx.x] *= 2; }
