@@ -111,14 +111,13 @@ fn new_manifest(args: &Init) -> Result<String> {
 
 fn write_script(folder: &Path, name: &str, shape: Shape<'_>) -> Result<()> {
     let path = folder.join(name);
-    match fs::read_to_string(&path) {
-        Ok(old) if shape.supersedes(&old) => {
-            manifest::save(&path, &manifest::like(&old, &shape.script()))?;
-            render::status("Updated", render::short(&path));
-            Ok(())
-        }
-        _ => create(folder, name, &shape.script()),
-    }
+    let old = fs::read_to_string(&path).unwrap_or_default();
+    let Some(new) = shape.upgraded_script(&old) else {
+        return create(folder, name, &shape.script());
+    };
+    manifest::save(&path, &manifest::like(&old, &new))?;
+    render::status("Updated", render::short(&path));
+    Ok(())
 }
 
 /// `main` is the whole program of a crate that always has CUDA.

@@ -51,14 +51,18 @@ impl<'a> Shape<'a> {
         fill(template, &[("feature", self.feature.unwrap_or_default())])
     }
 
-    /// Whether `script` is what `init` writes for a crate with fewer options, so that nothing is lost
-    /// by replacing it.
-    pub fn supersedes(self, script: &str) -> bool {
+    /// Our script in place of `old`, if that is what `init` writes for a crate with fewer options, so
+    /// that nothing is lost. Comments above it stay.
+    pub fn upgraded_script(self, old: &str) -> Option<String> {
+        let old = old.trim_start_matches('\u{feff}');
+        let comments = old.split_inclusive('\n').take_while(|line| line.starts_with("//"));
+        let (comments, code) = old.split_at(comments.map(str::len).sum());
         let bare = |text: &str| String::from_iter(text.split_whitespace());
         let plain = Self { feature: None, is_prebuilt: false, ..self };
         let fewer = [plain, Self { feature: None, ..self }, Self { is_prebuilt: false, ..self }];
-        bare(script) != bare(&self.script())
-            && fewer.iter().any(|shape| bare(&shape.script()) == bare(script))
+        let is_ours = fewer.iter().any(|shape| bare(&shape.script()) == bare(code));
+        (is_ours && bare(code) != bare(&self.script()))
+            .then(|| comments.to_owned() + &self.script())
     }
 
     /// Adds our packages to the build dependencies, and the features that turn them on.
