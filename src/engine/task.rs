@@ -46,27 +46,38 @@ pub(crate) struct Files<'a> {
 }
 
 impl Task {
-    /// `inputs` and `outputs` are files in the folder. If `work` depends on anything else, the task
-    /// needs [`Self::keyed_by`].
+    /// `inputs` and `outputs` are files in the folder. `work` is a plain function, so it can depend
+    /// on nothing else.
     pub fn new(
         name: &'static str,
         inputs: impl IntoIterator<Item = String>,
         outputs: impl IntoIterator<Item = String>,
-        work: impl Fn(&mut Files<'_>) -> Result<(), Stop> + Send + Sync + 'static,
+        work: fn(&mut Files<'_>) -> Result<(), Stop>,
     ) -> Self {
-        Self {
-            name,
-            cost: DEFAULT_COST,
-            inputs: inputs.into_iter().collect(),
-            outputs: outputs.into_iter().collect(),
-            key: Digest::of(""),
-            work: Arc::new(work),
-        }
+        Self::of(name, inputs, outputs, Digest::of(""), Arc::new(work))
     }
 
-    /// `key` stands for the values that its work has captured.
-    pub fn keyed_by(self, key: Digest) -> Self {
-        Self { key, ..self }
+    /// The same for work that also needs a `value`, whose `Debug` form becomes part of the key.
+    pub fn with<T: fmt::Debug + Send + Sync + 'static>(
+        name: &'static str,
+        inputs: impl IntoIterator<Item = String>,
+        outputs: impl IntoIterator<Item = String>,
+        value: T,
+        work: fn(&T, &mut Files<'_>) -> Result<(), Stop>,
+    ) -> Self {
+        let key = Digest::of(format!("{value:?}"));
+        Self::of(name, inputs, outputs, key, Arc::new(move |files| work(&value, files)))
+    }
+
+    fn of(
+        name: &'static str,
+        inputs: impl IntoIterator<Item = String>,
+        outputs: impl IntoIterator<Item = String>,
+        key: Digest,
+        work: Arc<Work>,
+    ) -> Self {
+        let (inputs, outputs) = (inputs.into_iter().collect(), outputs.into_iter().collect());
+        Self { name, cost: DEFAULT_COST, inputs, outputs, key, work }
     }
 
     pub fn costing(self, cost: u64) -> Self {

@@ -2,7 +2,6 @@ use super::graph::{Folder, FollowUp, Program, Trial};
 use super::refused::Refused;
 use super::task::{Stop, Task};
 use super::*;
-use crate::sys::digest::Digest;
 use crate::sys::env::Env;
 
 fn names(files: &[&str]) -> Vec<String> {
@@ -25,15 +24,18 @@ pub fn on_trial() -> Option<Trial> {
 
 /// Writes its inputs and then `text`, or is refused if that is "no".
 fn append(inputs: &[&str], text: &str, output: &str) -> Step {
-    let own = text.to_owned();
-    let task = Task::new("append", names(inputs), [output.into()], move |files| {
-        if own == "no" {
-            return Err(Stop::Refused(Refused("said-no".into())));
-        }
-        let inputs = (0..files.inputs.len()).map(|input| files.read(input));
-        files.write(0, [inputs.collect::<Result<Vec<_>>>()?.concat(), own.clone().into()].concat())
-    });
-    Step::new(label(&[output]), Program::Task(Arc::new(task.keyed_by(Digest::of(text)))))
+    let task =
+        Task::with("append", names(inputs), [output.into()], text.to_owned(), |own, files| {
+            if own == "no" {
+                return Err(Stop::Refused(Refused("said-no".into())));
+            }
+            let inputs = (0..files.inputs.len()).map(|input| files.read(input));
+            files.write(
+                0,
+                [inputs.collect::<Result<Vec<_>>>()?.concat(), own.clone().into()].concat(),
+            )
+        });
+    Step::new(label(&[output]), Program::Task(Arc::new(task)))
 }
 
 /// Runs a graph whose product is `out`. Returns that, and the outputs of the steps that ran.

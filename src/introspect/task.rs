@@ -1,6 +1,7 @@
 //! The step that reads a source's interface from its preprocessed text for each target.
 
 use std::collections::BTreeSet;
+use std::fmt;
 
 use super::front_end::{FrontEnd, NvccCommand};
 use super::host_compiler::HostChecker;
@@ -14,13 +15,12 @@ use crate::engine::task::Task;
 use crate::error::{Error, Result};
 use crate::interface::{self, Interface, Role, TargetInterface};
 use crate::plan::typing::BindingKeys;
-use crate::sys::digest::Digest;
 use crate::sys::text::find;
 
 /// The file that the task writes.
 pub(super) const OUTPUT: &str = "interface.json";
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(super) struct ReadTypes {
     /// What messages call the source.
     pub subject: String,
@@ -46,18 +46,9 @@ pub(super) struct Pass {
     pub is_host: bool,
 }
 
-impl ReadTypes {
-    pub fn into_task(self) -> Task {
-        let texts = self.passes.iter().map(|pass| &pass.text);
-        let inputs = Vec::from_iter(texts.chain(&self.host_text).cloned());
-        let key = self.key();
-        let task = Task::new("read-types", inputs, [OUTPUT.into()], move |files| {
-            files.write_json(0, &self.read(files.folder)?)
-        });
-        task.keyed_by(key).costing(1500)
-    }
-
-    fn key(&self) -> Digest {
+/// This is the task's key.
+impl fmt::Debug for ReadTypes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // Every field is named here, so that a new one cannot be forgotten.
         let Self {
             subject,
@@ -74,7 +65,18 @@ impl ReadTypes {
         let NvccCommand { args, has_syntax_only, program: _, env: _, root: _ } = command;
         let wanted = (constants, selection, families);
         let fields = (subject, args, has_syntax_only, passes, wanted, host_checker, host_text);
-        Digest::of(format!("{fields:?}"))
+        write!(f, "{fields:?}")
+    }
+}
+
+impl ReadTypes {
+    pub fn into_task(self) -> Task {
+        let texts = self.passes.iter().map(|pass| &pass.text);
+        let inputs = Vec::from_iter(texts.chain(&self.host_text).cloned());
+        let task = Task::with("read-types", inputs, [OUTPUT.into()], self, |task, files| {
+            files.write_json(0, &task.read(files.folder)?)
+        });
+        task.costing(1500)
     }
 
     fn read(&self, folder: &Folder) -> Result<Interface> {
@@ -148,7 +150,7 @@ fn read_text(folder: &Folder, file: &str) -> Result<String> {
 mod tests {
     use super::*;
 
-    fn key(change: fn(&mut ReadTypes)) -> Digest {
+    fn key(change: fn(&mut ReadTypes)) -> String {
         let arch = "80".parse().unwrap();
         let mut task = ReadTypes {
             subject: "a.cu".into(),
@@ -167,7 +169,7 @@ mod tests {
             host_text: None,
         };
         change(&mut task);
-        task.key()
+        format!("{task:?}")
     }
 
     #[test]
@@ -185,7 +187,7 @@ mod tests {
             key(|task| task.selection.bind.push("k".into())),
             key(|task| task.host_text = Some("host.i".into())),
         ];
-        assert_eq!(BTreeSet::from(keys).len(), keys.len());
+        assert_eq!(BTreeSet::from_iter(&keys).len(), keys.len());
         assert_eq!(keys[0], key(|task| task.command.root = "there".into()));
     }
 }

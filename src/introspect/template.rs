@@ -12,7 +12,6 @@ use crate::cpp::tokens::{Token, after_angles, inside, spelled, split_commas, tex
 use crate::engine::task::Task;
 use crate::error::{Error, Result};
 use crate::interface::constants::last_part;
-use crate::sys::digest::Digest;
 use crate::sys::text::{join, nearest};
 
 pub(super) const INPUT: &str = "source.i";
@@ -66,11 +65,9 @@ pub(super) struct ReadTemplates {
 
 impl ReadTemplates {
     pub fn into_task(self) -> Task {
-        let key = Digest::of(format!("{self:?}"));
-        let task = Task::new("read-templates", [INPUT.into()], [OUTPUT.into()], move |files| {
-            files.write_json(0, &self.read(&files.read(0)?)?)
-        });
-        task.keyed_by(key)
+        Task::with("read-templates", [INPUT.into()], [OUTPUT.into()], self, |task, files| {
+            files.write_json(0, &task.read(&files.read(0)?)?)
+        })
     }
 
     fn read(&self, text: &[u8]) -> Result<Vec<Template>> {

@@ -20,7 +20,6 @@ use crate::engine::task::{Files, Stop, Task};
 use crate::error::Result;
 use crate::nvcc::diagnostics;
 use crate::nvcc::lower::{HOST_FILE, ID_FILE, LOWERED_FILE, MAKE_ID, STUB_FILE};
-use crate::sys::digest::Digest;
 use crate::sys::text::contains;
 
 /// From here on cicc can stop after its front end.
@@ -130,19 +129,18 @@ impl Cicc {
         let inputs = [nvcc.preprocessed().clone(), nvcc.file(LOWERED), nvcc.file(STUB)];
         let outputs = [SKELETON, LAYOUT, SUMMARY].map(|name| nvcc.file(name));
         let families = self.families.clone();
-        let task = Task::new("lay-out-parts", inputs, outputs, move |files| {
+        let task = Task::with("lay-out-parts", inputs, outputs, families, |families, files| {
             let [source, lowered, stub] = [text(files, 0)?, text(files, 1)?, text(files, 2)?];
             let tokens = tokens::all(&lowered);
             let declarations = lowered::declarations(&tokens);
             let code = Code::new(&lowered, &declarations);
             let (skeleton, layout) =
-                layout::of_file(&Bare::new(&source), &code, &stub::read(&stub), &families)?;
+                layout::of_file(&Bare::new(&source), &code, &stub::read(&stub), families)?;
             files.write(0, skeleton)?;
             files.write_json(1, &layout)?;
             files.write(2, check::summary_of_whole(&code))
         });
-        let task = task.keyed_by(Digest::of_all(&self.families)).costing(300);
-        Ok(vec![nvcc.task(task).transient()])
+        Ok(vec![nvcc.task(task.costing(300)).transient()])
     }
 
     pub fn count_parts(&self) -> Result<Vec<Step>> {
@@ -218,14 +216,15 @@ impl Cicc {
         let copied =
             Vec::from_iter(nvcc.step.outputs[1..].iter().map(|file| usize::from(is_id(file))));
 
-        let key = Digest::of(format!("{has_attributes} {copied:?}"));
-        let task = Task::new("merge-parts", inputs, nvcc.step.outputs.clone(), move |files| {
-            files.write(0, checked_and_merged(files, has_attributes)?)?;
+        let (outputs, value) = (nvcc.step.outputs.clone(), (has_attributes, copied));
+        let task = Task::with("merge-parts", inputs, outputs, value, |value, files| {
+            let (has_attributes, copied) = value;
+            files.write(0, checked_and_merged(files, *has_attributes)?)?;
             (1..)
-                .zip(&copied)
+                .zip(copied)
                 .try_for_each(|(output, &input)| files.write(output, files.read(input)?))
         });
-        Ok(vec![nvcc.task(task.keyed_by(key).costing(200))])
+        Ok(vec![nvcc.task(task.costing(200))])
     }
 
     fn count(&self) -> Result<Count> {

@@ -10,7 +10,6 @@ use crate::engine::graph::Step;
 use crate::engine::task::Task;
 use crate::error::Result;
 use crate::nvcc::spills;
-use crate::sys::digest::Digest;
 
 /// From here on ptxas can use threads.
 const HAS_THREADS: CudaVersion = CudaVersion::new(12, 9);
@@ -49,8 +48,8 @@ impl Ptxas {
 
     /// Refuses a module that ptxas must have whole.
     pub fn weigh_parts(&self) -> Result<Vec<Step>> {
-        let purpose = self.purpose;
-        let task = Task::new("weigh-parts", [self.ptx()], [self.nvcc.file(COSTS)], move |files| {
+        let (inputs, outputs) = ([self.ptx()], [self.nvcc.file(COSTS)]);
+        let task = Task::with("weigh-parts", inputs, outputs, self.purpose, |&purpose, files| {
             let module = text(files, 0).ok().filter(|module| split::is_merged(module));
             let module = module.ok_or(Refusal::NotMerged)?;
             let parts = if purpose == Purpose::Cubin { split::parts(&module) } else { None };
@@ -58,8 +57,7 @@ impl Ptxas {
             let costs = parts.iter().map(|part| part.len() as u64 / BYTES_PER_MILLISECOND);
             files.write_json(0, &Vec::from_iter(costs))
         });
-        let task = task.keyed_by(Digest::of(format!("{purpose:?}"))).costing(UNKNOWN_COST);
-        Ok(vec![self.nvcc.task(task)])
+        Ok(vec![self.nvcc.task(task.costing(UNKNOWN_COST))])
     }
 
     pub fn assemble_whole_module(&self, why: Refusal) -> Vec<Step> {
