@@ -62,7 +62,6 @@ mod plan;
 mod prebuilt;
 mod script;
 mod settings;
-mod source_hash;
 mod sys;
 #[cfg(test)]
 mod testing;

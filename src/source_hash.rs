@@ -1,24 +1,31 @@
-//! One hash of all our own source code, for the keys of what that code makes.
+//! gpu-build's own build script. It hashes all our code, for the keys of what that code makes.
 //!
-//! With it, a release never takes a result from the cache that other code made.
+//! With that hash, a release never takes a result from the cache that other code made.
 
-use std::sync::LazyLock;
+use std::io;
+use std::path::Path;
 
-use include_dir::{Dir, DirEntry, include_dir};
+use hmac_sha256::Hash;
+use walkdir::WalkDir;
 
-use crate::sys::digest::Digest;
+fn main() -> io::Result<()> {
+    let mut hash = Hash::new();
+    hash.update(env!("CARGO_PKG_VERSION"));
+    for folder in ["src", "templates"] {
+        println!("cargo:rerun-if-changed={folder}");
+        add_files(Path::new(folder), &mut hash)?;
+    }
+    let hex = String::from_iter(hash.finalize().map(|byte| format!("{byte:02x}")));
+    println!("cargo:rustc-env=SOURCE_HASH={hex}");
+    Ok(())
+}
 
-static SOURCE: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/src");
-static TEMPLATES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/templates");
-
-pub static SOURCE_HASH: LazyLock<Digest> = LazyLock::new(|| {
-    let mut contents = vec![env!("CARGO_PKG_VERSION").as_bytes()];
-    let mut entries = Vec::from_iter(SOURCE.entries().iter().chain(TEMPLATES.entries()));
-    while let Some(entry) = entries.pop() {
-        match entry {
-            DirEntry::Dir(folder) => entries.extend(folder.entries()),
-            DirEntry::File(file) => contents.push(file.contents()),
+fn add_files(folder: &Path, hash: &mut Hash) -> io::Result<()> {
+    for entry in WalkDir::new(folder).sort_by_file_name() {
+        let path = entry?.into_path();
+        if path.is_file() {
+            hash.update(Hash::hash(&std::fs::read(path)?));
         }
     }
-    Digest::of_all(contents)
-});
+    Ok(())
+}

@@ -17,8 +17,7 @@ use crate::error::{Error, Result};
 use crate::interface::Interfaces;
 use crate::pipeline::install::GroupOutput;
 use crate::settings::Group;
-use crate::source_hash::SOURCE_HASH;
-use crate::sys::digest::Digest;
+use crate::sys::digest::{Digest, SOURCE_HASH};
 use crate::sys::template::fill;
 
 /// Where the crate's files are, and where its device code goes.
@@ -85,7 +84,7 @@ pub(crate) fn group(
     let keys = &group.keys;
     let settings =
         (&model, &keys.typed, &keys.constants, &keys.types, group.lacks_crates, places.placement);
-    let key = Digest::of(format!("{} {settings:?} {:?}", *SOURCE_HASH, output.interfaces));
+    let key = Digest::of(format!("{SOURCE_HASH} {settings:?} {:?}", output.interfaces));
     if let Some(text) = store.record(key) {
         return Ok(text);
     }

@@ -4,8 +4,7 @@ use std::path::Path;
 
 use super::cause::Cause;
 use super::graph::{Folder, Program, Step};
-use crate::source_hash::SOURCE_HASH;
-use crate::sys::digest::Digest;
+use crate::sys::digest::{Digest, SOURCE_HASH};
 
 /// The parts of a key. Held against the last build's, they say why a step ran.
 #[derive(Clone, Debug, PartialEq)]
@@ -36,7 +35,7 @@ impl Fingerprint {
             Digest::of_all(step.depends_on.tools.iter().map(|path| tool(path)).chain([program]));
         let mut parts = vec![(Cause::Tool, tools), (Cause::CommandLine, Digest::of_all(command))];
         parts.extend_from_slice(&step.depends_on.facts);
-        parts.push((Cause::OwnLogic, *SOURCE_HASH));
+        parts.push((Cause::OwnLogic, Digest::of(SOURCE_HASH)));
         for file in &step.depends_on.files {
             let content = Digest::of_file(&root.join(file)).unwrap_or(absent);
             parts.push((Cause::File(file.display().to_string()), content));

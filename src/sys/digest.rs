@@ -53,6 +53,9 @@ impl Digest {
     }
 }
 
+/// Of all our own code. `src/source_hash.rs` works it out.
+pub(crate) const SOURCE_HASH: &str = env!("SOURCE_HASH");
+
 impl AsRef<[u8]> for Digest {
     fn as_ref(&self) -> &[u8] {
         &self.0

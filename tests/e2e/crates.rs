@@ -266,8 +266,7 @@ fn the_library_alone_needs_at_most_45_crates() {
             "none",
         ])
         .ok();
-    // The first line is the library itself.
     let crates: std::collections::BTreeSet<&str> =
-        tree.stdout.lines().skip(1).map(|line| line.trim_end_matches(" (*)")).collect();
+        tree.stdout.lines().map(|line| line.trim_end_matches(" (*)")).collect();
     assert!((10..=45).contains(&crates.len()), "{crates:#?}");
 }
