@@ -91,7 +91,7 @@ pub(super) fn add_variant(
              builds in which it has the same value"
         ));
     }
-    for features in switch_states(groups, &order.features)? {
+    for features in switch_states(settings, groups, &order.features)? {
         let mut settings = settings.clone();
         let is_on = |name: &String| features.get(name).or(order.features.get(name)) != Some(&false);
         settings.features.enabled.retain(is_on);
@@ -116,11 +116,20 @@ fn offered_target(arch: &Arch) -> OfferedTarget {
 }
 
 /// Every state of the features that turn groups and files on, apart from those that are `fixed`.
-fn switch_states(groups: &[Group], fixed: &FeatureStates) -> Result<Vec<FeatureStates>> {
+fn switch_states(
+    settings: &Settings,
+    groups: &[Group],
+    fixed: &FeatureStates,
+) -> Result<Vec<FeatureStates>> {
     let mut switches = BTreeSet::new();
     for keys in groups.iter().map(|group| &group.keys) {
         switches.extend(keys.features.iter());
         switches.extend(keys.files.0.iter().flat_map(|(_, own)| own.features.iter()));
+    }
+    // The bindings of a group that is off depend on whether the crates that they name are on.
+    if !switches.is_empty() {
+        let crates = groups.iter().flat_map(Group::named_crates);
+        switches.extend(crates.filter_map(|name| settings.features.optional.get(name)).flatten());
     }
     switches.retain(|name| !fixed.contains_key(*name));
     if switches.len() > MAX_SWITCHES {
@@ -334,6 +343,19 @@ fn jit_warning(report: &Report, arch: Arch) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_feature_that_turns_on_a_crate_of_the_bindings_is_a_switch() {
+        let manifest = "[features]\ncuda = ['cudarc']\nother = []\n\
+            [dependencies]\ncudarc.optional = true\nlog.optional = true\n\
+            [package.metadata.gpu-build]\ntyped = 'cudarc'\nfeatures = 'cuda'";
+        let settings = crate::settings::manifest::parse(manifest).unwrap();
+        let root = tempfile::tempdir().unwrap();
+        crate::sys::files::write_if_changed(&root.path().join("src/k.cu"), "").unwrap();
+        let groups = settings.groups(root.path(), &crate::sys::env::Env::from_pairs([("", "")]));
+        let states = switch_states(&settings, &groups.unwrap(), &FeatureStates::new()).unwrap();
+        assert_eq!((states.len(), join(states[0].keys(), " ")), (4, "cuda cudarc".into()));
+    }
 
     #[test]
     fn every_combination_of_four_classes_is_stored_and_the_smallest_of_more() {

@@ -95,13 +95,15 @@ impl Group {
                 }
             }
         }
-        let paths = self.keys.types.values().map(|ty| ty.path.as_str());
-        let mut words =
-            paths.flat_map(|path| path.split(|c: char| !c.is_alphanumeric() && c != '_'));
-        let lacks_cudarc = self.keys.typed == Some(Typed::Cudarc) && features.leave_out("cudarc");
-        self.lacks_crates =
-            self.is_off() && (lacks_cudarc || words.any(|word| features.leave_out(word)));
+        self.lacks_crates = self.is_off() && self.named_crates().any(|it| features.leave_out(it));
         Ok(())
+    }
+
+    /// The words that may be the names of crates in its bindings.
+    pub fn named_crates(&self) -> impl Iterator<Item = &str> {
+        let paths = self.keys.types.values().map(|ty| ty.path.as_str());
+        let words = paths.flat_map(|path| path.split(|c: char| !c.is_alphanumeric() && c != '_'));
+        words.chain((self.keys.typed == Some(Typed::Cudarc)).then_some("cudarc"))
     }
 
     /// Whether `pattern`, a key of `files`, names one of its sources.
