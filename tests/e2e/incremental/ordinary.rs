@@ -166,11 +166,17 @@ pub const ORDINARY: &[Feature] = &[
     plain(
         "inline PTX",
         "",
-        &[
-            r#"asm("{ .reg .f32 t; add.f32 t, %0, %0; mul.f32 %0, t, t; }" : "+f"(x));"#,
-            r#"asm volatile("{ .shared .f32 s; st.shared.f32 [s], %0; ld.shared.f32 %0, [s]; }" : "+f"(x));"#,
-        ],
+        &[r#"asm("{ .reg .f32 t; add.f32 t, %0, %0; mul.f32 %0, t, t; }" : "+f"(x));"#, "x += 1;"],
     ),
+    Feature {
+        // cicc moves a file's shared array into a part's only user of it, ahead of this variable.
+        expect: Expect::SameResults,
+        ..plain(
+            "shared memory in inline PTX",
+            "",
+            &[r#"asm volatile("{ .shared .f32 s; st.shared.f32 [s], %0; ld.shared.f32 %0, [s]; }" : "+f"(x));"#],
+        )
+    },
     Feature {
         library: "struct Lib@ { float v; }; struct Idle@ { int unused; };
             inline __device__ float operator+(Lib@ a, float b) { return a.v - b; }
