@@ -97,7 +97,9 @@ impl Instances {
         if let Some(expression) = &family.shared_memory {
             let class = format!("{PREFIX}shared_memory_of_{name}");
             let head = join(template.parameters.iter().map(|one| &one.declaration), ", ");
-            let member = format!("static constexpr long long {BYTES} = ({expression});");
+            // In a cast, a macro that is a list is an error. In plain brackets it is its last value.
+            let member =
+                format!("static constexpr long long {BYTES} = decltype(0LL)({expression});");
             let definition = format!("template <{head} > struct {class} {{ {member} }};");
             probes += &epilogue::without_macros(&head, &definition);
             shared_memory = Some(qualified(&class));

@@ -88,6 +88,12 @@ fn instances_come_from_both_engines_in_parts_prebuilt_and_skipped() {
     sandbox.cuda("13.0").unset("DOCS_RS").replace("Cargo.toml", "[1, 2]", "[1, 3, \"BOTH\"]");
     sandbox.cli(&["prebuild", "--check"]).exits(1).says(&["families"]);
     sandbox.cargo(&["build"]).exits(101).says(&["too many", "N=3", "one_value_expected"]);
+    sandbox.replace(
+        "Cargo.toml",
+        "[1, 3, \"BOTH\"] }, shared-memory = \"N",
+        "1 }, shared-memory = \"BOTH",
+    );
+    sandbox.cargo(&["build"]).exits(101).says(&["`shared-memory`"]);
 
     let main = r#"fn main() { println!("{:?}", kernels::K.kernels()[1].name()); }"#;
     sandbox.package("archs = \"80\"\nincremental = true\nfamilies.k.with.N = [0, 2]", main);
