@@ -22,7 +22,7 @@ use crate::sys::signal::DeferSignals;
 use crate::sys::url;
 
 /// The folder that holds them all.
-fn folder(env: &Env) -> Option<PathBuf> {
+pub(crate) fn folder(env: &Env) -> Option<PathBuf> {
     Some(env.home()?.join("headers"))
 }
 

@@ -24,6 +24,8 @@ pub(crate) struct Dependencies {
     pub generated: Vec<PathBuf>,
     /// Folders in which only the names of possible sources matter.
     pub source_folders: Vec<PathBuf>,
+    /// The folder of pinned headers. The build itself may have put them there, before it read them.
+    pub fetched: Option<PathBuf>,
     /// Whether a list of targets says `native`.
     pub uses_gpus: bool,
 }
@@ -51,8 +53,9 @@ impl Dependencies {
     fn state(&self, since: Option<SystemTime>, env: &Env) -> Option<String> {
         let mut parts = Vec::new();
         for file in self.paths.iter().flat_map(|path| files_under(path)) {
+            let is_fetched = self.fetched.as_ref().is_some_and(|top| file.path().starts_with(top));
             let stamp = Stamp::of(file.path())
-                .filter(|stamp| since.is_none_or(|time| stamp.predates(time)))?;
+                .filter(|stamp| is_fetched || since.is_none_or(|time| stamp.predates(time)))?;
             parts.push(format!("{:?} {stamp:?}", file.path()));
         }
         for file in self.generated.iter().flat_map(|path| files_under(path)) {

@@ -17,6 +17,7 @@ use crate::engine::reads::Reads;
 use crate::engine::store::Store;
 use crate::error::Result;
 use crate::nvcc::group_inputs::Inputs;
+use crate::pinned;
 use crate::plan::{Context, Plan};
 use crate::prebuilt::fingerprint::Watched;
 use crate::settings::Group;
@@ -36,6 +37,8 @@ pub(crate) struct Watch {
     expected: BTreeSet<PathBuf>,
     /// Folders besides `OUT_DIR` that the script writes to.
     written: Vec<PathBuf>,
+    /// The folder of pinned headers.
+    fetched: Option<PathBuf>,
     reads: Vec<Reads>,
     /// The whole include path.
     searched: BTreeSet<String>,
@@ -73,6 +76,7 @@ impl Watch {
         let Context { toolkit, host, env, .. } = *context;
         self.files.extend(toolkit.watched_files().into_iter().chain([host.path.clone()]));
         self.written.extend(Store::shared(env)?.map(|store| store.location().to_owned()));
+        self.fetched = pinned::folder(env);
         // `update-alternatives` may point the compiler's link at an older file, which Cargo would
         // miss. The folder of links is newer then.
         let alternatives = Path::new("/etc/alternatives");
@@ -161,6 +165,7 @@ impl Watch {
         let mut absent = Vec::new();
         let mut dependencies = Dependencies {
             source_folders: self.source_folders.iter().map(|it| script.root.join(it)).collect(),
+            fetched: self.fetched.take(),
             uses_gpus: self.uses_gpus,
             ..Dependencies::default()
         };
