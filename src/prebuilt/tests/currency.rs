@@ -2,7 +2,6 @@
 
 use super::*;
 use crate::error::ErrorKind;
-use crate::prebuilt::observe::header_name;
 use crate::prebuilt::stage::check_upload;
 
 #[test]
@@ -116,7 +115,7 @@ fn a_headers_name_does_not_say_where_it_lies() {
         ("/cuda/include/cccl/cub/a.h", "cccl/cub/a.h"),
         ("/home/user/a/b/c/d.h", "d.h"),
     ] {
-        assert_eq!(header_name(Path::new(path), &searched), expected);
+        assert_eq!(crate::prebuilt::observe::header_name(path.as_ref(), &searched), expected);
     }
 }
 
