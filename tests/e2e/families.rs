@@ -93,7 +93,7 @@ fn instances_come_from_both_engines_in_parts_prebuilt_and_skipped() {
         "[1, 3, \"BOTH\"] }, shared-memory = \"N",
         "1 }, shared-memory = \"BOTH",
     );
-    sandbox.cargo(&["build"]).exits(101).says(&["`shared-memory`"]);
+    sandbox.cargo(&["build"]).exits(101).says(&["shared_memory_of_k", "(1, 2)"]);
 
     let main = r#"fn main() { println!("{:?}", kernels::K.kernels()[1].name()); }"#;
     sandbox.package("archs = \"80\"\nincremental = true\nfamilies.k.with.N = [0, 2]", main);
