@@ -62,7 +62,7 @@ fn gpu_names_and_platforms() {
 
 #[test]
 fn the_default_needs_no_gpu_and_variables_win_in_order() {
-    let sandbox = Sandbox::new("list-sources");
+    let sandbox = Sandbox::without_cuda_headers("list-sources");
     without_gpu(&sandbox);
     sandbox.package("", "fn main() {}").write("kernels/k.cu", K);
     let built = |sandbox: &Sandbox| {

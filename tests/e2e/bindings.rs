@@ -54,7 +54,7 @@ fn names_outputs_and_kernels_per_target() {
 
 #[test]
 fn supports_agrees_with_the_verdicts_on_every_gpu() {
-    let sandbox = Sandbox::new("supports");
+    let sandbox = Sandbox::without_cuda_headers("supports");
     let lists = ["80-real;87-real", "90a 100f", "compute_86", "compute_120f sm_110"];
     let groups: String = lists
         .iter()
@@ -91,7 +91,7 @@ fn supports_agrees_with_the_verdicts_on_every_gpu() {
 
 #[test]
 fn a_strict_no_std_library_can_include_them() {
-    let sandbox = Sandbox::new("no-std");
+    let sandbox = Sandbox::without_cuda_headers("no-std");
     sandbox
         .member("", "no-std", "[workspace]", "archs = \"80\"\nlink-section = false")
         .write("src/k.cu", K);
@@ -104,7 +104,7 @@ fn a_strict_no_std_library_can_include_them() {
 
 #[test]
 fn a_program_can_link_only_the_modules_that_it_uses() {
-    let sandbox = Sandbox::new("only-used");
+    let sandbox = Sandbox::without_cuda_headers("only-used");
     let main = "fn main() { println!(\"{:?}\", std::hint::black_box(kernels::K1.bytes()).len()); }";
     (0..3).for_each(|n| _ = sandbox.write(format!("kernels/k{n}.cu"), K));
     for (keep, modules) in [(true, 3), (false, 1)] {

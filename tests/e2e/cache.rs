@@ -23,7 +23,7 @@ fn a_second_checkout_runs_nothing_and_hears_the_warnings_again() {
 
 #[test]
 fn a_failed_build_keeps_its_finished_steps_and_the_old_output() {
-    let sandbox = Sandbox::new("failed");
+    let sandbox = Sandbox::without_cuda_headers("failed");
     sandbox
         .write("h.cu", HOPPER)
         .write("out/h.fatbin", "old")
@@ -36,7 +36,7 @@ fn a_failed_build_keeps_its_finished_steps_and_the_old_output() {
 
 #[test]
 fn any_damaged_entry_is_a_miss() {
-    let sandbox = Sandbox::new("damaged");
+    let sandbox = Sandbox::without_cuda_headers("damaged");
     sandbox.write("k.cu", K).compile("80", &["k.cu"]).ok();
     let (clean, cache) = (sandbox.read("out/k.fatbin"), sandbox.top.join("cache"));
     let pristine = snapshot(&cache);
@@ -60,7 +60,7 @@ fn any_damaged_entry_is_a_miss() {
 
 #[test]
 fn eight_builds_share_a_cache_that_is_being_evicted() {
-    let sandbox = Sandbox::new("evicted");
+    let sandbox = Sandbox::without_cuda_headers("evicted");
     sandbox.write("k.cu", K.replace("= 1", "= VALUE"));
     let build = |sandbox: &Sandbox, n: usize, out: &str| {
         sandbox
@@ -101,7 +101,7 @@ fn eight_builds_share_a_cache_that_is_being_evicted() {
 
 #[test]
 fn the_cache_verb_shows_and_clears_only_its_own_files() {
-    let sandbox = Sandbox::new("cache-verb");
+    let sandbox = Sandbox::without_cuda_headers("cache-verb");
     sandbox
         .write("../cache/mine.txt", "keep")
         .write("../cache/steps-visualised/mine.txt", "keep")
@@ -119,7 +119,7 @@ fn the_cache_verb_shows_and_clears_only_its_own_files() {
 
 #[test]
 fn without_a_shared_cache_only_changed_files_recompile_on_either_engine() {
-    let sandbox = Sandbox::new("private-cache");
+    let sandbox = Sandbox::without_cuda_headers("private-cache");
     sandbox
         .package("archs = \"80\"", "fn main() {}")
         .write("src/a.cu", K)

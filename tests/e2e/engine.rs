@@ -69,7 +69,7 @@ fn the_output_is_the_same_from_another_folder_time_and_job_count() {
 
 #[test]
 fn a_dry_run_that_is_not_understood_falls_back_visibly() {
-    let sandbox = Sandbox::new("fallback");
+    let sandbox = Sandbox::without_cuda_headers("fallback");
     sandbox.write("k.cu", K).compile("80", &["k.cu"]).ok();
     let expected = sandbox.read("out/k.fatbin");
     fs::remove_dir_all(sandbox.path("out")).unwrap();
@@ -93,7 +93,7 @@ fn a_dry_run_that_is_not_understood_falls_back_visibly() {
 
 #[test]
 fn a_step_killed_for_memory_is_retried_alone() {
-    let sandbox = Sandbox::new("oom");
+    let sandbox = Sandbox::without_cuda_headers("oom");
     // The kernel's out-of-memory killer cannot be aimed, so this stands in for it.
     let compiler = sandbox.script("g++", "case \"$*\" in *k.cu*) { [ -e always ] || rm armed 2>/dev/null; } && kill -9 $$;; esac; exec g++ \"$@\"");
     sandbox.write("k.cu", K).write("armed", "").set("CXX", compiler);
@@ -117,7 +117,7 @@ fn a_step_killed_at_the_limit_on_processor_time_says_so() {
 
 #[test]
 fn a_broken_launcher_does_not_stop_the_build() {
-    let sandbox = Sandbox::new("launcher");
+    let sandbox = Sandbox::without_cuda_headers("launcher");
     let launcher = sandbox.script("sccache", "echo 'cannot reach the server' >&2; exit 2");
     let ran = sandbox.set("RUSTC_WRAPPER", launcher).write("k.cu", K).compile("80", &["k.cu"]).ok();
     ran.says(&["went on without it", "cannot reach the server"]);

@@ -10,7 +10,7 @@ fn holds(sandbox: &Sandbox, file: &str, value: u32) -> bool {
 
 #[test]
 fn a_probe_is_seen_however_it_is_spelled() {
-    let sandbox = Sandbox::new("spelled-probes");
+    let sandbox = Sandbox::without_cuda_headers("spelled-probes");
     for (condition, flag) in [
         ("#if HAVE", "-DHAVE=__has_include(\"opt.h\")"),
         ("#if HAS(\"opt.h\")", "-Xcompiler=-DHAS=__has_include"),
@@ -31,7 +31,7 @@ fn a_probe_is_seen_however_it_is_spelled() {
 
 #[test]
 fn the_clock_is_seen_in_what_the_macros_expand_to() {
-    let sandbox = Sandbox::new("clock");
+    let sandbox = Sandbox::without_cuda_headers("clock");
     let source = "#define CAT(a, b) a##b\n__device__ char built[] = STAMP;\n";
     sandbox.package("archs = \"80\"\ndefines = \"STAMP=CAT(__TI,ME__)\"", "fn main() {}");
     sandbox.write("kernels/k.cu", source);
@@ -55,7 +55,7 @@ fn the_clock_is_seen_in_what_the_macros_expand_to() {
 
 #[test]
 fn a_header_that_pragma_once_hides_from_the_depfile_is_an_input() {
-    let sandbox = Sandbox::new("pragma-once");
+    let sandbox = Sandbox::without_cuda_headers("pragma-once");
     sandbox.package("archs = \"80\"", "fn main() {}");
     let text = "#pragma once\n#undef V\n#define V 1100\n";
     for second in ["\"../b/v.h\"", "SECOND"] {
@@ -121,7 +121,7 @@ fn cargo_watches_all_that_the_flags_and_variables_lead_to() {
 
 #[test]
 fn cargo_watches_a_header_whose_name_leaves_the_searched_folder() {
-    let sandbox = Sandbox::new("watched-names");
+    let sandbox = Sandbox::without_cuda_headers("watched-names");
     let absolute = sandbox.top.join("absolute.h");
     let names = ["../config.h", "./beside.h", "../../far/off.h", absolute.to_str().unwrap()];
     let mut source = String::from("#include \"../v.h\"\n__global__ void k(int *p) { *p = V\n");

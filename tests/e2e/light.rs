@@ -69,7 +69,7 @@ fn a_hosted_crate_is_packaged_and_built_with_no_compiler_and_cargo_sees_each_cha
 
 #[test]
 fn each_set_of_features_that_changes_the_settings_gets_a_variant() {
-    let sandbox = Sandbox::new("variants");
+    let sandbox = Sandbox::without_cuda_headers("variants");
     let metadata = "prebuilt = \"prebuilt\"\narchs = \"80\"\noutput = \"ptx\"\n\
         [kernels.kernels]\nsources = \"k.cu\"\ndefines = \"V=700${CARGO_FEATURE_WIDE:-0}\"\n\
         [kernels.same]\nsources = \"same.cu\"";

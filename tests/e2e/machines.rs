@@ -123,7 +123,7 @@ fn a_broken_driver_is_quoted_and_hidden_gpus_are_left_out() {
 
 #[test]
 fn an_old_driver_has_its_gpu_found_by_name_and_no_advice_leads_to_cuda_11() {
-    let sandbox = Sandbox::new("old-nvidia-smi");
+    let sandbox = Sandbox::without_cuda_headers("old-nvidia-smi");
     // No such driver can be installed here.
     let with_gpu = |name: &str| {
         let refusal = "echo 'Field \"compute_cap\" is not a valid field to query.'; exit 2";
@@ -157,7 +157,7 @@ fn an_old_driver_has_its_gpu_found_by_name_and_no_advice_leads_to_cuda_11() {
 
 #[test]
 fn another_path_reruns_nothing_where_it_gives_no_other_toolkit() {
-    let sandbox = Sandbox::new("editor-path");
+    let sandbox = Sandbox::without_cuda_headers("editor-path");
     sandbox
         .package("archs = \"80\"\ntoolkit = \"=13.0.88\"", "fn main() {}")
         .write("kernels/k.cu", K);
@@ -169,7 +169,7 @@ fn another_path_reruns_nothing_where_it_gives_no_other_toolkit() {
 
 #[test]
 fn a_cache_that_cannot_be_written_to_is_still_read() {
-    let sandbox = Sandbox::new("read-only-cache");
+    let sandbox = Sandbox::without_cuda_headers("read-only-cache");
     sandbox.write("k.cu", K).compile("80", &["k.cu"]).ok();
     // Permissions do not stop root, but nobody can replace a folder by a file.
     let readme =
@@ -199,7 +199,7 @@ fn a_pip_whose_python_is_gone_is_named() {
 
 #[test]
 fn a_rust_edit_replays_the_last_build_and_a_new_source_does_not() {
-    let sandbox = Sandbox::new("replay");
+    let sandbox = Sandbox::without_cuda_headers("replay");
     let counter = format!(
         "echo >>'{}'; exec '{}' \"$@\"",
         sandbox.path("../calls").display(),

@@ -36,7 +36,7 @@ const MAIN: &str = "fn main() { println!(\"{}\", kernels::K.ptx()); }";
 
 #[test]
 fn a_commit_is_fetched_once_and_then_builds_with_no_remote() {
-    let sandbox = Sandbox::new("pinned");
+    let sandbox = Sandbox::without_cuda_headers("pinned");
     let revs = repository(&sandbox, &[1001, 1002]);
     sandbox
         .package(&metadata(&revs[0], "include"), MAIN)
@@ -71,7 +71,7 @@ fn a_commit_is_fetched_once_and_then_builds_with_no_remote() {
 
 #[test]
 fn links_and_the_users_git_settings_do_not_change_the_headers() {
-    let sandbox = Sandbox::new("pinned-links");
+    let sandbox = Sandbox::without_cuda_headers("pinned-links");
     sandbox
         .write("../remote/real/w.h", "#define W 7007\n")
         .link("../real/w.h", "../remote/include/w.h");
@@ -96,7 +96,7 @@ fn links_and_the_users_git_settings_do_not_change_the_headers() {
 
 #[test]
 fn no_program_of_the_repository_or_the_user_runs() {
-    let sandbox = Sandbox::new("pinned-hooks");
+    let sandbox = Sandbox::without_cuda_headers("pinned-hooks");
     let body = format!("touch '{}'", sandbox.path("ran").display());
     sandbox.script("../remote/none/post-checkout", &body);
     sandbox.script("../remote/none/post-index-change", &body);
@@ -118,7 +118,7 @@ fn fetch(sandbox: &Sandbox, metadata: &str) -> PathBuf {
 #[test]
 fn any_hash_function_and_protocol_is_fetched() {
     for (theirs, ours) in [("sha1", "sha256"), ("sha256", "sha1")] {
-        let sandbox = Sandbox::new("pinned-protocols");
+        let sandbox = Sandbox::without_cuda_headers("pinned-protocols");
         // Protocol 0 gives only the tip of a branch by its id.
         let revs = repository(sandbox.set("GIT_DEFAULT_HASH", theirs), &[1001, 1002]);
         sandbox.run("git", &["-C", "../remote", "config", "uploadpack.allowFilter", "true"]).ok();
@@ -138,7 +138,7 @@ fn any_hash_function_and_protocol_is_fetched() {
 
 #[test]
 fn a_link_that_leaves_the_wanted_folders_brings_the_whole_commit() {
-    let sandbox = Sandbox::new("pinned-partly");
+    let sandbox = Sandbox::without_cuda_headers("pinned-partly");
     sandbox.write("../remote/real/part/a.h", "").write("../remote/real/b.h", "");
     sandbox.link("../real", "../remote/outward/all");
     sandbox.link("real", "../remote/alias");

@@ -228,7 +228,7 @@ fn a_difference_is_named_and_then_compiled_or_refused() {
 
 #[test]
 fn what_the_script_generates_sets_and_forces_in_is_covered() {
-    let sandbox = Sandbox::new("prebuilt-script");
+    let sandbox = Sandbox::without_cuda_headers("prebuilt-script");
     let script = r#"fn main() {
         gpu_build::probe();
         let file = format!("{}/k.cu", std::env::var("OUT_DIR").unwrap());

@@ -27,7 +27,7 @@ pub struct Subject {
 
 impl Subject {
     pub fn new(name: &str, more: &str) -> Self {
-        let sandbox = Sandbox::new(name);
+        let sandbox = Sandbox::without_cuda_headers(name);
         sandbox.package(&format!("{more}\n{METADATA}"), "fn main() {}");
         sandbox.write("last/v.h", "#define V 0").write("last/sub/v.h", "#define SUB 0");
         FOLDERS.iter().for_each(|folder| _ = sandbox.write(format!("{folder}/README"), ""));

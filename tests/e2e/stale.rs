@@ -9,7 +9,7 @@ const USES_HEADERS: &str = "#include \"outer.h\"\n#if __CUDA_ARCH__ == 900\n#inc
 
 #[test]
 fn edits_to_files_rebuild_what_they_affect() {
-    let sandbox = Sandbox::new("stale-files");
+    let sandbox = Sandbox::without_cuda_headers("stale-files");
     sandbox
         .package("archs = \"80 90\"\ninclude = [\"first\", \"second\"]", "fn main() {}")
         .write("first/.keep", "");
@@ -55,7 +55,7 @@ fn edits_to_files_rebuild_what_they_affect() {
 
 #[test]
 fn edits_to_settings_rebuild_what_they_affect() {
-    let sandbox = Sandbox::new("stale-settings");
+    let sandbox = Sandbox::without_cuda_headers("stale-settings");
     sandbox
         .package("archs = \"80\"\ndefines = [\"VALUE=1\"]", "fn main() {}")
         .write("kernels/a.cu", K.replace("= 1", "= VALUE"))
@@ -87,7 +87,7 @@ fn edits_to_settings_rebuild_what_they_affect() {
 
 #[test]
 fn files_that_did_not_exist_are_noticed_without_endless_rebuilds() {
-    let sandbox = Sandbox::new("stale-absent");
+    let sandbox = Sandbox::without_cuda_headers("stale-absent");
     // The package's folder holds the target folder and the cache, so Cargo cannot be asked to watch it.
     sandbox.set("GPU_BUILD_CACHE", sandbox.path("cache"));
     sandbox
@@ -113,7 +113,7 @@ fn files_that_did_not_exist_are_noticed_without_endless_rebuilds() {
 #[test]
 fn after_random_edits_the_cached_result_is_that_of_a_clean_build() {
     let (mut random, cases, seed) = property_test(9);
-    let sandbox = Sandbox::new(&format!("stale-random-{seed}"));
+    let sandbox = Sandbox::without_cuda_headers(&format!("stale-random-{seed}"));
     let source = |n: u32| {
         format!(
             "#include \"value.h\"\n#if __has_include(\"optional.h\")\n#define MORE 64\n#else\n#define MORE 0\n#endif\n\
@@ -188,7 +188,7 @@ fn after_random_edits_the_cached_result_is_that_of_a_clean_build() {
 
 #[test]
 fn a_file_edited_while_it_is_read_is_not_cached_under_the_new_text() {
-    let sandbox = Sandbox::new("edit-during");
+    let sandbox = Sandbox::without_cuda_headers("edit-during");
     sandbox
         .write(
             "k.cu",

@@ -63,7 +63,7 @@ fn any_folder_name_builds_on_both_engines() {
 
 #[test]
 fn a_crate_with_awkward_names_builds_once_and_stays_fresh() {
-    let mut sandbox = Sandbox::new("awkward-crate");
+    let mut sandbox = Sandbox::without_cuda_headers("awkward-crate");
     sandbox.dir = sandbox.top.join("a b,'c\" $HOME `touch ran` é");
     sandbox.own_target_folder().package("archs = \"80\"", "fn main() { for m in kernels::modules() { println!(\"{} {}\", m.source(), m.kernels().len()); } }");
     let names =
@@ -111,7 +111,7 @@ fn defines_and_host_flags_arrive_intact() {
         "#x ~ * !",
         "%PATH%",
     ];
-    let sandbox = Sandbox::new("defines");
+    let sandbox = Sandbox::without_cuda_headers("defines");
     let mut source = "constexpr bool same(const char *a, const char *b) { return *a == *b && (!*a || same(a + 1, b + 1)); }\n".to_owned();
     let (mut args, mut flags) = (vec!["k.cu".to_owned()], vec!["--".to_owned()]);
     for (index, value) in values.iter().enumerate() {
@@ -143,7 +143,7 @@ fn defines_and_host_flags_arrive_intact() {
 
 #[test]
 fn sources_and_manifests_as_editors_save_them() {
-    let sandbox = Sandbox::new("saved");
+    let sandbox = Sandbox::without_cuda_headers("saved");
     sandbox.package(
         "archs = \"80\"",
         "fn main() { for m in kernels::modules() { print!(\"{} \", m.name()); } }",
