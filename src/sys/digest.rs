@@ -67,3 +67,23 @@ impl fmt::Display for Digest {
         f.write_str(&blake3::Hash::from(self.0).to_hex())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use hmac_sha256::Hash;
+
+    #[test]
+    fn the_source_hash_covers_every_file_of_src_and_templates() {
+        let mut hash = Hash::new();
+        hash.update(env!("CARGO_PKG_VERSION"));
+        for folder in ["src", "templates"] {
+            let top = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(folder);
+            let entries = walkdir::WalkDir::new(top).sort_by_file_name().into_iter().flatten();
+            for file in entries.filter(|entry| entry.path().is_file()) {
+                hash.update(Hash::hash(&std::fs::read(file.path()).unwrap()));
+            }
+        }
+        let expected = String::from_iter(hash.finalize().map(|byte| format!("{byte:02x}")));
+        assert_eq!(super::SOURCE_HASH, expected);
+    }
+}
