@@ -76,7 +76,9 @@ pub mod shared {
     pub use crate::manifest::setting_hashes;
     pub use crate::network::{Network, is_offline};
     pub use crate::serve::{CHECK_VARIABLE, REPORT_VARIABLE, check, serve};
-    pub use crate::targets::{LIST_VARIABLES, implied_ptx, rust_array};
+    pub use crate::targets::{
+        ASSUMED_VARIABLE, LIST_VARIABLES, implied_ptx, list_variable, rust_array,
+    };
     pub use crate::watch::{HASHES_FILE, hashes_hold};
 
     pub mod workspace {

@@ -10,6 +10,18 @@ use crate::index::Node;
 /// The variables that set the targets of every crate. The first that is set counts.
 pub const LIST_VARIABLES: [&str; 3] = ["GPU_BUILD_ARCHS", "CUDA_COMPUTE_CAP", "CUDAARCHS"];
 
+/// Holds the value of `CUDA_COMPUTE_CAP` where `cargo gpu-build exec` assumed it, for other tools.
+pub const ASSUMED_VARIABLE: &str = "GPU_BUILD_ASSUMED_COMPUTE_CAP";
+
+/// The first of `LIST_VARIABLES` that the user has set, and its value.
+pub fn list_variable(env: &Env<'_>) -> Option<(&'static str, String)> {
+    let is_assumed = |(name, text): &(&str, String)| {
+        *name == "CUDA_COMPUTE_CAP" && env.get(ASSUMED_VARIABLE).as_ref() == Some(text)
+    };
+    let mut set = LIST_VARIABLES.into_iter().filter_map(|name| Some((name, env.get(name)?)));
+    set.find(|variable| !is_assumed(variable))
+}
+
 /// The images that a list asks for, by their targets, such as `90a`.
 pub(crate) struct List {
     variable: &'static str,
@@ -22,12 +34,9 @@ pub(crate) struct List {
 impl List {
     /// Takes numbers in gpu-build's spellings, but no names of GPUs.
     pub fn from_env(env: &Env<'_>) -> Result<Option<Self>> {
-        for variable in LIST_VARIABLES {
-            if let Some(text) = env.get(variable) {
-                return Self::parse(variable, &text.to_ascii_lowercase()).map(Some);
-            }
-        }
-        Ok(None)
+        let parse =
+            |(variable, text): (_, String)| Self::parse(variable, &text.to_ascii_lowercase());
+        list_variable(env).map(parse).transpose()
     }
 
     fn parse(variable: &'static str, text: &str) -> Result<Self> {

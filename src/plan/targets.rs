@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use gpu_build_prebuilt::shared;
+
 use crate::arch::{Arch, ArchList, ImageKind, Targets};
 use crate::error::{Error, Result};
 use crate::settings::{Group, GroupKeys, PackageKeys};
@@ -47,10 +49,10 @@ pub(crate) enum ListSource {
 }
 
 /// The list that the environment sets for every crate, if any.
-fn from_environment(env: &Env) -> Result<Option<ArchList>> {
-    let list = |name: &str| Some(ArchList::parse(&env.get(name)?, name));
-    let cmake = || Some(list("CUDAARCHS")?.map(ArchList::for_cmake));
-    list("GPU_BUILD_ARCHS").or_else(|| list("CUDA_COMPUTE_CAP")).or_else(cmake).transpose()
+pub(crate) fn from_environment(env: &Env) -> Result<Option<ArchList>> {
+    let Some((name, text)) = env.share(shared::list_variable) else { return Ok(None) };
+    let list = ArchList::parse(&text, name)?;
+    Ok(Some(if name == "CUDAARCHS" { list.for_cmake() } else { list }))
 }
 
 /// Whether a list that may apply says `native`, so that the targets depend on this machine's GPUs.
