@@ -29,6 +29,10 @@ pub struct Cli {
 pub enum Command {
     /// Compile files without Cargo
     Compile(Compile),
+    /// Run any CUDA build with our toolkit and cache
+    Exec(Exec),
+    /// Print the variables of `exec`, for a shell to evaluate
+    Env(Environment),
     /// Show what an architecture list means
     Archs(Archs),
     /// List the device code in a file
@@ -153,6 +157,44 @@ pub struct Compile {
     /// Flags for nvcc
     #[arg(last = true, value_name = "NVCC FLAGS")]
     pub flags: Vec<String>,
+}
+
+#[derive(Debug, Args)]
+#[command(
+    after_help = "Exit status: that of COMMAND; 2 if there is no toolkit or a flag is wrong."
+)]
+pub struct Exec {
+    #[command(flatten)]
+    pub setup: Setup,
+    /// Say why each call of nvcc compiled, or was passed on
+    #[arg(long)]
+    pub explain: bool,
+    /// The program and its arguments, such as `cargo build`
+    #[arg(required = true, trailing_var_arg = true)]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Debug, Args)]
+pub struct Environment {
+    #[command(flatten)]
+    pub setup: Setup,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+/// What `exec` and `env` share.
+#[derive(Debug, Args)]
+pub struct Setup {
+    /// The targets, for builds that take them from a variable [default: each build's own]
+    #[arg(long, alias = "archs", value_name = "LIST")]
+    pub arch: Vec<String>,
+    /// Compile files in parts, so that an edit recompiles only the kernels that it reaches
+    #[arg(long)]
+    pub incremental: bool,
+    /// The most compilers to run at once [default: the number of cores]
+    #[arg(short, long, value_name = "N")]
+    pub jobs: Option<std::num::NonZeroUsize>,
 }
 
 #[derive(Debug, Args)]

@@ -9,7 +9,9 @@
 
 mod args;
 mod commands;
+mod facade;
 mod input;
+mod nvcc;
 mod progress;
 mod render;
 mod unpack;
@@ -32,11 +34,21 @@ impl Status {
     }
 }
 
+impl From<Status> for ExitCode {
+    fn from(status: Status) -> Self {
+        Self::from(status as u8)
+    }
+}
+
 /// Runs the command on this process's arguments.
 pub fn main() -> ExitCode {
-    let status = commands::run(args::parse()).unwrap_or_else(|error| {
+    // SAFETY: the binary calls this first, and has started no thread.
+    let result = match unsafe { facade::dispatch::real_nvcc() } {
+        Some(real) => real.map(|real| nvcc::run(&real, std::env::args_os().skip(1).collect())),
+        None => commands::run(args::parse()).map(ExitCode::from),
+    };
+    result.unwrap_or_else(|error| {
         render::error(&error);
-        if error.is_usage() { Status::Usage } else { Status::Failed }
-    });
-    ExitCode::from(status as u8)
+        if error.is_usage() { Status::Usage } else { Status::Failed }.into()
+    })
 }

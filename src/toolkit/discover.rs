@@ -6,7 +6,7 @@ use semver::VersionReq;
 
 use super::jetson::JetPack;
 use super::layout::nvcc_under;
-use super::{OLDEST, Toolkit, installed};
+use super::{OLDEST, Toolkit, facade, installed};
 use crate::arch::CudaVersion;
 use crate::error::{Error, Result};
 use crate::sys::env::Env;
@@ -141,10 +141,12 @@ fn find_matching(env: &Env, requirement: Option<&VersionReq>) -> Result<Toolkit>
             format!("point {variable} at another toolkit, or unset it and run {install}")
         };
         let fault = |error: Error| advise(error.within(variable), &help);
-        let toolkit = match suitable(Toolkit::open(&nvcc?).map_err(fault)?, requirement) {
+        let nvcc = nvcc?;
+        // Only NVCC is surely the user's own choice, unless `exec` set it.
+        let is_users = variable == "NVCC" && facade::real_nvcc(&nvcc).is_none();
+        let toolkit = match suitable(Toolkit::open(&nvcc).map_err(fault)?, requirement) {
             Ok(toolkit) => toolkit,
-            // Only NVCC is surely the user's own choice. A pinned version may overrule the others.
-            Err(error) if variable != "NVCC" && requirement.is_some() => {
+            Err(error) if !is_users && requirement.is_some() => {
                 let pinned =
                     search(env, requirement, &mut looked).ok_or_else(|| fault(error.clone()))?;
                 let note = format!(

@@ -165,12 +165,11 @@ impl Toolkit {
         }
         let roots = self.roots();
         let own = roots.iter().flat_map(|root| folders.iter().map(|folder| root.join(folder)));
-        env.paths("GPU_BUILD_LIB_DIRS")
-            .into_iter()
-            .chain(own)
-            .filter(|dir| dir.is_dir())
-            .map(|dir| resolve(&dir))
-            .collect()
+        let all = env.paths("GPU_BUILD_LIB_DIRS").into_iter().chain(own);
+        let mut found = Vec::from_iter(all.filter(|dir| dir.is_dir()).map(|dir| resolve(&dir)));
+        // `lib64` is often a link to its neighbour in this list.
+        found.dedup();
+        found
     }
 
     /// The compiler's packages and their releases, as pip or conda recorded them.

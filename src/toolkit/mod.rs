@@ -2,6 +2,7 @@
 
 pub mod catalog;
 pub mod discover;
+pub mod facade;
 pub mod glibc;
 pub mod gpus;
 pub mod grammar;
@@ -47,8 +48,10 @@ pub struct Toolkit {
 }
 
 impl Toolkit {
-    /// Asks the nvcc at `path` about itself.
+    /// Asks the nvcc at `path` about itself. A facade's is taken for the one that it stands for.
     pub fn open(path: &Path) -> Result<Self> {
+        let real = facade::real_nvcc(path);
+        let path = real.as_deref().unwrap_or(path);
         let (nvcc, tree) = layout::follow(path);
         let fault = |what: String| Error::toolkit(format!("{} {what}", path.display()));
         let banner = ask(Command::new(&nvcc).arg("--version"))

@@ -7,6 +7,8 @@ mod cargo;
 mod compile;
 mod diff;
 mod doctor;
+mod env;
+mod exec;
 mod fetch;
 mod ignored;
 mod init;
@@ -29,6 +31,8 @@ pub fn run(cli: Cli) -> Result<Status> {
     match cli.command {
         None => build::run(&cli.build, env),
         Some(Command::Compile(args)) => compile::run(&args),
+        Some(Command::Exec(args)) => exec::run(&args, env),
+        Some(Command::Env(args)) => env::run(&args, env),
         Some(Command::Archs(args)) => archs::run(&args, env),
         Some(Command::Inspect(args)) => inspect::run(&args, env),
         Some(Command::Verify(args)) => verify::run(args, env),

@@ -2,6 +2,7 @@
 
 mod clients;
 mod extras;
+mod links;
 mod runtime;
 
 use std::collections::BTreeSet;
@@ -12,7 +13,7 @@ use std::time::SystemTime;
 use crate::arch::CudaVersion;
 use crate::error::{Error, IoContext, Result};
 use crate::sys::env::Env;
-use crate::sys::files::{Scratch, children, file_name, write_if_changed};
+use crate::sys::files::{Scratch, children, file_name, resolve, write_if_changed};
 use crate::sys::platform::Platform;
 use crate::sys::signal;
 use crate::sys::text::join;
@@ -23,8 +24,11 @@ use crate::toolkit::{OLDEST, Toolkit, discover, installed};
 use semver::{Op, Version, VersionReq};
 use serde_json::{Value, json};
 
+use crate::cli::facade::Facade;
 use crate::cli::render::{self, Table};
 use crate::cli::{Status, args};
+
+pub use links::add_usual_links;
 
 const LICENCE: &str =
     "CUDA is NVIDIA's software, under its own licence: https://docs.nvidia.com/cuda/eula/";
@@ -117,6 +121,8 @@ fn install(
         add_runtime(&toolkit, &Platform::new(triple), folder, env)?;
     }
     extras::add(with, &toolkit, &target.map_or_else(Platform::host, Platform::new), folder, env)?;
+    add_usual_links(&toolkit, env)?;
+    Facade::refresh(&toolkit, env)?;
     render::status(
         "Installed",
         format!("CUDA {} in {}", toolkit.version, toolkit.root().display()),
@@ -295,6 +301,7 @@ fn remove(release: CudaVersion, folder: &Path, env: &Env) -> Result<()> {
     }
     // The rename takes it away at once; the slow deletion comes after.
     for home in homes {
+        Facade::remove_for(&resolve(&home), env)?;
         let scratch = Scratch::new(home.parent().unwrap_or(folder))?;
         fs::rename(&home, scratch.path().join("removed")).cannot("remove", &home)?;
     }

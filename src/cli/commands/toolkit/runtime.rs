@@ -49,6 +49,7 @@ pub fn install(
         super::publish(&staged, &home)?;
         super::touch(toolkits)?;
     }
+    super::links::name_libraries(&home.join("lib"))?;
     if !with.is_empty() {
         extras::add_driver_stub(
             &InstalledRuntime { release, root: home.clone() },
