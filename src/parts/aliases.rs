@@ -65,13 +65,23 @@ pub(super) fn append<'a>(words: &mut Vec<&'a str>, meaning: &[&'a str]) {
     words.splice(at..at, meaning.iter().copied());
 }
 
-/// Turns `((int)0)` at the end of the words into `0`. The front end writes such a cast from an `int`
-/// to an `int32_t`, and from a `long` to an `int64_t`.
+/// Turns `((int)0)` at the end of the words into `0`. The front end writes such a cast if one of the
+/// two types has a typedef's name, as from an `unsigned long` to a `size_t`.
 pub(super) fn drop_idle_cast(words: &mut Vec<&str>) {
-    let [.., "(", "(", ty, ")", number, ")"] = words[..] else { return };
+    let [.., ")", number, ")"] = words[..] else { return };
     let suffix = number.trim_start_matches(|letter: char| letter.is_ascii_digit());
-    if suffix != number && matches!((ty, suffix), ("int", "") | ("long", "L")) {
-        words.truncate(words.len() - 6);
+    let own_type: &[&str] = match suffix {
+        _ if suffix == number => return,
+        "" => &["int"],
+        "U" => &["unsigned"],
+        "L" => &["long"],
+        "UL" => &["unsigned", "long"],
+        "LL" => &["long", "long"],
+        "ULL" => &["unsigned", "long", "long"],
+        _ => return,
+    };
+    if let Some(before @ [.., "(", "("]) = words[..words.len() - 3].strip_suffix(own_type) {
+        words.truncate(before.len() - 2);
         words.push(number);
     }
 }
@@ -110,7 +120,10 @@ mod tests {
             drop_idle_cast(&mut words);
             words.len()
         };
-        let casts = ["((int)7)", "((long)7L)", "((long)7)", "((int)7L)", "((long)L)", "((int)7.5)"];
-        assert_eq!(casts.map(length), [1, 1, 6, 6, 6, 6]);
+        for idle in ["((int)7)", "((long)7L)", "((unsigned)7U)", "((unsigned long)0UL)"] {
+            assert_eq!(length(idle), 1, "{idle}");
+        }
+        let casts = ["((long)7)", "((int)7L)", "((long)L)", "((int)7.5)", "((unsigned long)7L)"];
+        assert_eq!(casts.map(length), [6, 6, 6, 6, 7]);
     }
 }
