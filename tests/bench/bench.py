@@ -4,7 +4,6 @@
 import argparse
 import json
 import os
-import re
 import shutil
 import statistics
 import subprocess
@@ -28,7 +27,7 @@ KIT: Path = HERE / "target" / "kit"
 OTHER: Path = KIT / "other"
 CORES: int = len(os.sched_getaffinity(0))
 RIVALS: list[str] = ["nvcc", "nvcc-threads", "cc", "cudaforge", "sccache"]
-PARTS: list[str] = ["candle", "cub", "tiny", "many", "dependency", "inspect", "edits", "threads", "parts", "scaling", "files", "typed", "prebuilt", "diff"]
+PARTS: list[str] = ["candle", "cub", "tiny", "many", "dependency", "inspect", "threads", "parts", "scaling", "files", "typed", "prebuilt", "diff"]
 
 
 @dataclass(frozen=True)
@@ -38,8 +37,11 @@ class Workload:
     kind: str = "fatbin"
     archs: str = "80 86 89 90 100 120"
     flags: str = ""
+    rdc: bool = False
 
     def mode(self) -> str:
+        if self.rdc:
+            return "-dc"
         return "-fatbin" if self.kind == "fatbin" else "-c"
 
     def gencode(self) -> list[str]:
@@ -76,14 +78,6 @@ def row(name: str, seconds: float, base: float, note: str = "") -> None:
 
 def heading(title: str) -> None:
     print(f"\n{title}, {CORES} cores\n\n| Method | Time | Ratio | |\n|---|---|---|---|", flush=True)
-
-
-def add_line(file: Path, function: str) -> None:
-    """Adds a line that changes the function's code."""
-    text, count = re.subn(rf"(void|float) {function}\([^{{;]*\{{", r"\g<0>\nif (clock() == 1) __trap();", file.read_text(), count=1)
-    if not count:
-        raise RuntimeError(f"{file.name} has no {function}")
-    file.write_text(text)
 
 
 def prepare_revision(revision: str) -> None:
@@ -128,7 +122,7 @@ class Bench:
     def helper(self, name: str, work: Workload, flags: list[str], out: Path | None = None, **env: Any) -> str:
         flag_text = " ".join([work.flags, *flags])
         command = [KIT / "contestants", name, work.kind, out or self.fresh(), CORES, work.archs, flag_text, *work.files]
-        return run(command, work.folder, NUM_JOBS=CORES, **env)
+        return run(command, work.folder, NUM_JOBS=CORES, **({"RDC": 1} if work.rdc else {}), **env)
 
     def ours(self, work: Workload, cache: Path, out: Path | None = None, **env: Any) -> tuple[float, dict[str, Any]]:
         seconds, text = timed(lambda: self.helper("gpu-build", work, [], out, GPU_BUILD_CACHE=cache, **env))
@@ -286,18 +280,6 @@ class Bench:
         for name, seconds in zip(lines, medians):
             row(name, seconds, medians[0])
 
-    def edits(self) -> None:
-        heading("quantized.cu for one target, in parts; the ratio is nvcc's time to ours")
-        works = [replace(self.candle_kernels(), files=["quantized.cu"], archs=arch) for arch in ["90", "120"]]
-        for work, nvcc in zip(works, self.nvcc_side_by_side(works)):
-            cache = self.fresh()
-            row(f"nvcc, for {work.archs}", nvcc, nvcc)
-            for function in ["", "quantize_q8_1", "dequantize_block_q4_K", "vec_dot_q4_K_q8_1_impl_vmmq"]:
-                if function:
-                    add_line(work.folder / "quantized.cu", function)
-                seconds, result = self.ours(work, cache, INCREMENTAL=1)
-                row(f"an edit to {function}" if function else "cold", seconds, seconds * seconds / nvcc, ran(result))
-
     def threads(self) -> None:
         heading("candle-kernels, cold, in parts and by nvcc with --threads")
         work = self.candle_kernels()
@@ -311,8 +293,8 @@ class Bench:
 
         def build(env: dict[str, int]) -> tuple[float, float, int]:
             before = processor_time()
-            peak, (seconds, _) = peak_memory(lambda: self.ours(work, self.fresh(), **env))
-            return seconds, processor_time() - before, peak
+            memory, (seconds, _) = peak_memory(lambda: self.ours(work, self.fresh(), **env))
+            return seconds, processor_time() - before, memory
 
         rounds, base = [[build(env) for env in modes.values()] for _ in range(3)], 0.0
         for name, runs in zip(modes, zip(*rounds)):
@@ -416,12 +398,18 @@ def resident(process: int) -> int:
 
 
 def peak_memory(action: Callable[[], Any]) -> tuple[int, Any]:
-    """The most that the programs of `action` hold together, looked at 20 times a second."""
-    own, samples, done = resident(os.getpid()), [0], threading.Event()
+    """The most that the programs of `action` hold together."""
+    own = resident(os.getpid())
+    return peak(lambda: resident(os.getpid()) - own, action)
+
+
+def peak(measure: Callable[[], int], action: Callable[[], Any]) -> tuple[int, Any]:
+    """The highest of 20 measurements a second, while `action` runs."""
+    samples, done = [0], threading.Event()
 
     def sample() -> None:
         while not done.wait(0.05):
-            samples.append(resident(os.getpid()) - own)
+            samples.append(measure())
 
     threading.Thread(target=sample).start()
     try:

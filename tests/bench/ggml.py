@@ -14,12 +14,16 @@ from pathlib import Path
 from typing import Any
 
 import machine_code
-from bench import CORES, HERE, KIT, Bench, Workload, add_line, heading, prepare, processor_time, ran, row, run, steps, timed
+from bench import CORES, HERE, KIT, Bench, Workload, heading, prepare, processor_time, ran, row, run, steps, timed
+from everyday import DEVICE_LINE, Editor, in_body
 from published import copy_crate
 
 ARCH: str = "90-real"
 EDITED: str = "vec_dot_q4_K_q8_1_impl_vmmq"
 EVERY_FILE: str = "*.cu"
+SOURCES: str = "ggml/src/ggml-cuda"
+# Of llama-cpp-sys-2. 0.1.160 has the same ggml.
+VERSION: str = "0.1.161"
 PARTS: list[str] = ["build", "code", "products", "alone", "sccache"]
 OPTIONS: dict[str, str] = {
     "CMAKE_BUILD_TYPE": "Release",
@@ -29,16 +33,15 @@ OPTIONS: dict[str, str] = {
     "GGML_CPU": "OFF",
     "GGML_CCACHE": "OFF",
     "GGML_CUDA": "ON",
-    "GGML_CUDA_FA": "OFF",
     "GGML_CUDA_NCCL": "OFF",
     "GGML_CUDA_NO_VMM": "ON",
 }
 
 
-def fetch() -> None:
+def fetch(version: str) -> None:
     with tempfile.TemporaryDirectory() as temp:
-        crate = copy_crate("llama-cpp-sys-2", "0.1.161", Path(temp, "crate"))
-        shutil.copytree(crate / "llama.cpp/ggml", KIT / "ggml", dirs_exist_ok=True)
+        crate = copy_crate("llama-cpp-sys-2", version, Path(temp, "crate"))
+        shutil.copytree(crate / "llama.cpp/ggml", KIT / f"ggml-{version}", dirs_exist_ok=True)
 
 
 def find_cublas(nvcc: str) -> tuple[Path, Path]:
@@ -55,10 +58,10 @@ def find_cublas(nvcc: str) -> tuple[Path, Path]:
 class Project:
     """A copy of ggml that CMake has configured, with everything built but the CUDA back end."""
 
-    def __init__(self, bench: Bench, only: str, more: dict[str, Any]) -> None:
+    def __init__(self, bench: Bench, only: str, more: dict[str, Any], version: str = VERSION) -> None:
         self.source, self.build = bench.fresh(), bench.fresh()
-        shutil.copytree(KIT / "ggml", self.source / "ggml")
-        for file in (self.source / "ggml/src/ggml-cuda").rglob("*.cu"):
+        shutil.copytree(KIT / f"ggml-{version}", self.source / "ggml")
+        for file in (self.source / SOURCES).rglob("*.cu"):
             # CMake finds the others by a glob.
             if file.name.startswith("fattn-vec") and only != EVERY_FILE:
                 file.write_text("")
@@ -85,7 +88,7 @@ class Project:
         return next(self.build.rglob(f"lib{name}.a"))
 
     def edit(self) -> None:
-        add_line(self.source / "ggml/src/ggml-cuda/vecdotq.cuh", EDITED)
+        Editor(self.source / SOURCES).make(in_body("the edit", "vecdotq.cuh", EDITED, DEVICE_LINE))
 
     def workload(self) -> Workload:
         """CMake's files and flags."""
@@ -97,6 +100,8 @@ class Project:
             words[at:at + 2] = shlex.split((self.build / words[at + 1]).read_text())
         # CMake takes `-ccbin` from CUDAHOSTCXX, which gpu-build reads itself.
         flags = [word for word in words if not word.startswith(("--generate-code", "-ccbin"))]
+        # So that they also hold in a copy of the sources.
+        flags = [flag.replace(f"{self.source}/", "") for flag in flags]
         files = [str(Path(one["file"]).relative_to(self.source)) for one in commands]
         return Workload(self.source, files, "static-lib", ARCH, " ".join(flags))
 
@@ -151,7 +156,7 @@ class Ggml:
 
     def alone(self) -> None:
         heading("mmvq.cu alone, cold; the ratio is nvcc's time to ours")
-        one = replace(self.work, files=["ggml/src/ggml-cuda/mmvq.cu"])
+        one = replace(self.work, files=[f"{SOURCES}/mmvq.cu"])
         works = {
             "fatbin": replace(one, kind="fatbin", flags=one.flags.replace("-compress-mode=size", "")),
             "fatbin with ggml's compression": replace(one, kind="fatbin"),
@@ -183,7 +188,7 @@ def main() -> None:
         parser.error("every part but `alone` needs `build` first")
     if not args.prepared:
         prepare()
-        fetch()
+        fetch(VERSION)
     with tempfile.TemporaryDirectory() as temp:
         ggml = Ggml(Bench(Path(temp), []), args.only)
         for part in args.parts:

@@ -17,6 +17,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             let mut build = gpu_build::Build::new();
             build.archs(archs).files(files).flags(flags).output(kind.parse()?).jobs(jobs);
             build.incremental(std::env::var_os("INCREMENTAL").is_some());
+            build.rdc(std::env::var_os("RDC").is_some());
             let report = build.try_compile_into("bench", out)?;
             let status = std::fs::read_to_string("/proc/self/status")?;
             let peak = status
