@@ -4,16 +4,15 @@
 //! own copy of other functions, under a new name, since cicc fits those to their callers.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
 
 use super::attributes::Attributes;
 use super::bodies::LEFT_OUT;
 use super::refusal::Refusal;
+use super::renaming::{Renaming, is_a_value};
 use crate::cpp::rewrite;
 use crate::cpp::stub::Stub;
 use crate::device::ptx::statements::{CiccModule, Kind, Statement};
-use crate::device::ptx::words::{SUFFIX_DIGITS, is_name_byte, positions_of};
-use crate::sys::digest::Digest;
+use crate::device::ptx::words::is_name_byte;
 use crate::sys::text::{contains, number_after};
 
 /// The line before each part's own statements.
@@ -52,12 +51,6 @@ struct Merged {
     /// Each name that is defined, and each that has a prototype, with its text to compare by.
     definitions: BTreeMap<String, String>,
     prototypes: BTreeMap<String, String>,
-}
-
-/// New names for what would clash with another part's.
-struct Renaming<'a> {
-    strings: BTreeMap<&'a str, String>,
-    functions: BTreeMap<&'a str, String>,
 }
 
 /// One module with every part's kernels.
@@ -120,7 +113,7 @@ impl Merged {
 
     fn add(&mut self, statements: &[Statement<'_>], whole: &Symbols) -> Result<(), Refusal> {
         self.code += NEXT_PART;
-        let renaming = Renaming::new(statements, whole);
+        let renaming = Renaming::new(statements, &whole.variables);
         for statement in statements {
             let Statement { head, name, kind, .. } = *statement;
             let text = renaming.apply(statement);
@@ -168,98 +161,6 @@ impl Merged {
     }
 }
 
-impl<'a> Renaming<'a> {
-    /// The names come from the content, so they stay the same when other parts come and go.
-    fn new(statements: &[Statement<'a>], whole: &Symbols) -> Self {
-        let suffix = private_suffix(statements);
-        let mut renaming = Self { strings: BTreeMap::new(), functions: BTreeMap::new() };
-        let mut taken = BTreeSet::new();
-        for statement in statements {
-            let Statement { head, name, kind, .. } = *statement;
-            if is_string(statement) && !whole.variables.iter().any(|own| own == name) {
-                let content = Digest::of(head.replacen(name, "", 1)).short();
-                let mut new = format!("$str${}{content}", u8::from(is_a_value(name, statements)));
-                // Two objects with equal content still have two addresses.
-                while !taken.insert(new.clone()) {
-                    new.push('_');
-                }
-                renaming.strings.insert(name, new);
-            } else if let Some(suffix) = &suffix
-                && kind == Kind::Function
-                && !has_address_taken(name, statements)
-            {
-                renaming.functions.insert(name, format!("{name}{suffix}"));
-            }
-        }
-        renaming
-    }
-
-    fn apply(&self, statement: &Statement<'_>) -> String {
-        let mut edits = self.string_edits(statement);
-        // A function may be called `add` or `f32`, so only its declarations and calls are renamed.
-        for (old, new) in &self.functions {
-            for at in positions_of(statement.text, old) {
-                let range = at..at + old.len();
-                if at == statement.name_position() || is_called(statement.text, &range) {
-                    edits.push((range, new));
-                }
-            }
-        }
-        rewrite(statement.text, edits)
-    }
-
-    fn string_edits(&self, statement: &Statement<'_>) -> Vec<(Range<usize>, &String)> {
-        let mut edits = Vec::new();
-        for (old, new) in &self.strings {
-            edits.extend(positions_of(statement.text, old).map(|at| (at..at + old.len(), new)));
-        }
-        edits
-    }
-}
-
-/// What is added to the names of the functions that only this part calls.
-pub(super) fn private_suffix(part: &[Statement<'_>]) -> Option<String> {
-    // No other part has this kernel.
-    let kernel = part.iter().find(|statement| statement.kind == Kind::Kernel)?;
-    Some(format!("${}", &Digest::of(kernel.name).short()[..SUFFIX_DIGITS]))
-}
-
-/// Whether it is a literal, which cicc names by counting: `$str`, `$str$1` or `__unnamed_1`.
-fn is_string(statement: &Statement<'_>) -> bool {
-    let stem = statement.name.trim_end_matches(|c: char| c.is_ascii_digit());
-    let is_data = statement.kind == Kind::Variable && !statement.is_shared_variable();
-    is_data && (statement.name == "$str" || matches!(stem, "$str$" | "__unnamed_"))
-}
-
-/// Whether the word at `range` is the target in `call.uni (result), target, (arguments);`.
-fn is_called(text: &str, range: &Range<usize>) -> bool {
-    let mut before = text[..range.start].trim_end();
-    if let Some(result) = before.strip_suffix(',').filter(|rest| rest.trim_end().ends_with(')')) {
-        before = result[..result.rfind('(').unwrap_or(0)].trim_end();
-    }
-    let opcode = before.rsplit([' ', '\t', '\n', ';', '{']).next().unwrap_or_default();
-    matches!(opcode, "call" | "call.uni") && text[range.end..].trim_start().starts_with([',', ';'])
-}
-
-/// A wrong answer is safe. If it is `true`, the parts' copies must be equal. If it is `false`,
-/// the old name is left where the address is taken, and ptxas refuses that.
-fn has_address_taken(name: &str, statements: &[Statement<'_>]) -> bool {
-    statements.iter().any(|statement| {
-        positions_of(statement.text, name).any(|at| {
-            let line = statement.text[..at].rsplit('\n').next().unwrap_or_default().trim();
-            let is_operand = line.ends_with([',', '{', '=']);
-            let is_moved = is_operand && line.starts_with("mov.");
-            let is_stored = is_operand && statement.kind == Kind::Variable;
-            is_moved || is_stored || contains(line, ".calltargets")
-        })
-    })
-}
-
-/// Whether another variable starts with this one's address.
-fn is_a_value(name: &str, statements: &[Statement<'_>]) -> bool {
-    statements.iter().any(|other| other.kind == Kind::Variable && other.uses(name))
-}
-
 /// The position in the source of the first kernel that uses a name. A function comes before all.
 fn first_use(name: &str, statements: &[Statement<'_>], whole: &Symbols) -> Option<usize> {
     let users = statements.iter().filter(|statement| statement.uses(name));
@@ -295,6 +196,7 @@ fn comparable(statement: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::sys::digest::Digest;
 
     fn function(name: &str, body: &str) -> String {
         format!(".func {name}(\n)\n{{\n\t{body}\n}}\n")

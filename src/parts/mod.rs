@@ -22,6 +22,7 @@ mod places;
 mod prune;
 mod ptxas;
 mod refusal;
+mod renaming;
 mod replaced;
 mod sequence;
 mod split;

@@ -1,6 +1,7 @@
 //! Splits a merged module back into its parts, which ptxas can assemble one by one.
 
-use super::merge::{NEXT_PART, private_suffix};
+use super::merge::NEXT_PART;
+use super::renaming::private_suffix;
 use crate::device::ptx::statements::{CiccModule, Kind, Statement};
 use crate::sys::text::{contains, find};
 
