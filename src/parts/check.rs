@@ -9,6 +9,7 @@
 use std::collections::HashSet;
 
 use super::code::{Code, Symbol, SymbolId};
+use super::exports;
 use super::refusal::Refusal;
 use crate::cpp::lowered::{self, Declaration, Kind};
 use crate::cpp::tokens;
@@ -24,6 +25,7 @@ pub(super) fn summary_of_whole(code: &Code<'_, '_>) -> String {
     }
     types.sort();
     lines.extend(types);
+    lines.extend(exports::lines(code));
     lines.concat()
 }
 
@@ -34,7 +36,7 @@ pub(super) fn summary_of_part(lowered: &str) -> Result<String, Refusal> {
     let code = Code::new(lowered, &declarations);
     // cicc drops the functions that nothing reaches, and merging drops another part's kernel.
     let is_root = |symbol: &Symbol<'_, '_>| !symbol.is_function() || symbol.is_kernel();
-    let mut live = code.reach(code.select(is_root));
+    let mut live = code.reach([code.select(is_root), exports::complete(&code)].concat());
     live.retain(|&id| !(code.symbols[id].is_kernel() && code.symbols[id].is_left_out()));
     live.sort_by_key(|&id| code.symbols[id].name);
     check_state(&code, &live)?;

@@ -9,6 +9,7 @@ use super::attributes::Attributes;
 use super::bare::{self, Asking, Bare};
 use super::code::Code;
 use super::layout::{self, Layout};
+use super::linkage::Linker;
 use super::merge::{self, Symbols};
 use super::refusal::Refusal;
 use super::stand_in::{NvccStep, copy, read_json, set_option, text};
@@ -285,5 +286,6 @@ fn checked_and_merged(files: &Files<'_>, has_attributes: bool) -> Result<String,
 
     check::compare(summary, summaries)?;
     let attributes = attributes.map_or(Attributes::Shown, |ptx| Attributes::read(ptx));
-    Ok(merge::merge(modules, &Symbols::of(stub::read(stub)), &attributes)?)
+    let linker = Linker::new(summary, summaries);
+    Ok(merge::merge(modules, &Symbols::of(stub::read(stub)), &attributes, linker)?)
 }

@@ -5,7 +5,6 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::attributes;
 use super::bare::Bare;
 use super::bodies::{self, Body, Space};
 use super::code::{Code, SymbolId};
@@ -13,7 +12,7 @@ use super::instances::Naming;
 use super::partition::{self, Role, WeighedKernel};
 use super::places::{self, BodyId, Definition};
 use super::refusal::Refusal;
-use super::weight;
+use super::{attributes, exports, weight};
 use crate::cpp;
 use crate::cpp::items::{self, Item};
 use crate::cpp::stub::{Kernel, Stub};
@@ -124,23 +123,29 @@ impl<'r> Reader<'r, '_> {
         let mut everywhere = self.code.select(|symbol| !symbol.is_function());
         let ids = kernels.iter().map(|&(_, id)| id);
         everywhere.extend(ids.filter(|&id| matches!(self.definitions[id], Definition::Unknown)));
+        let compiled = kernels.iter().map(|&(_, id)| id).chain(everywhere.clone()).collect();
+        let functions = exports::roots(self.code, compiled, &self.weights);
         let common = self.bodies_reached(everywhere);
 
         let (with_host_code, free) = self.tied_to_host_code(kernels);
         let roles = roles(&free, families);
-        let weighed =
-            Vec::from_iter(free.iter().zip(roles).map(|(&one, role)| self.weigh(one, role)));
+        let mut weighed =
+            Vec::from_iter(free.iter().zip(roles).map(|(&(_, id), role)| self.weigh(id, role)));
+        weighed.extend(functions.iter().map(|&id| self.weigh(id, Role::Plain)));
         let mut parts = Vec::new();
         if !with_host_code.is_empty() {
             let mut also = common.clone();
             also.extend((0..self.bodies.len()).filter(|&id| self.bodies[id].space == Space::Host));
-            parts.push(self.part(&with_host_code, &also));
+            parts.push(self.part(&with_host_code, &[], &also));
         }
         for members in partition::partition(&weighed) {
-            parts.push(self.part(&Vec::from_iter(members.into_iter().map(|at| free[at])), &common));
+            let (own, others) = members.split_at(members.partition_point(|&at| at < free.len()));
+            let own = Vec::from_iter(own.iter().map(|&at| free[at]));
+            let others = Vec::from_iter(others.iter().map(|&at| functions[at - free.len()]));
+            parts.push(self.part(&own, &others, &common));
         }
         if parts.is_empty() {
-            parts.push(self.part(&[], &common));
+            parts.push(self.part(&[], &[], &common));
         }
         // Perhaps only host code uses them.
         let instances = stub.variables.iter().filter(|variable| variable.name.contains('<'));
@@ -168,16 +173,28 @@ impl<'r> Reader<'r, '_> {
         })
     }
 
-    fn weigh(&self, (kernel, id): LoweredKernel<'_>, role: Role) -> WeighedKernel {
+    fn weigh(&self, id: SymbolId, role: Role) -> WeighedKernel {
         let own = self.definitions[id].bodies();
         let helpers = self.bodies_reached([id]).into_iter().filter(|body| !own.contains(body));
         let names = BTreeSet::from_iter(helpers.filter_map(|body| self.bodies[body].name));
-        WeighedKernel::new(Digest::of_all(names), &kernel.symbol, self.weights[id], role)
+        WeighedKernel::new(
+            Digest::of_all(names),
+            self.code.symbols[id].name,
+            self.weights[id],
+            role,
+        )
     }
 
-    /// The part for `kernels`, which `also` has some bodies that they may not reach.
-    fn part(&self, kernels: &[LoweredKernel<'_>], also: &BTreeSet<BodyId>) -> Part {
-        let reached = self.bodies_reached(kernels.iter().map(|&(_, id)| id));
+    /// The part for `kernels` and exported `functions`, which `also` has some bodies that they may
+    /// not reach.
+    fn part(
+        &self,
+        kernels: &[LoweredKernel<'_>],
+        functions: &[SymbolId],
+        also: &BTreeSet<BodyId>,
+    ) -> Part {
+        let ids = kernels.iter().map(|&(_, id)| id).chain(functions.iter().copied());
+        let reached = self.bodies_reached(ids.clone());
         // A plain kernel of the user's is compiled because its body is there.
         let must_be_named = |&&(kernel, id): &&LoweredKernel<'_>| {
             let is_instance = template_of(kernel).is_some();
@@ -188,7 +205,7 @@ impl<'r> Reader<'r, '_> {
         Part {
             bodies: reached.union(also).copied().collect(),
             instances: self.naming.kernels(&named),
-            weight: kernels.iter().map(|&(_, id)| self.weights[id]).sum(),
+            weight: ids.map(|id| self.weights[id]).sum(),
         }
     }
 

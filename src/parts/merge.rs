@@ -2,13 +2,15 @@
 //!
 //! Variables are defined once, and so is a function whose address is taken. Each part keeps its
 //! own copy of other functions, under a new name, since cicc fits those to their callers.
+//! With `rdc`, `linkage.rs` says which functions other files can call. Those too are defined once.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::attributes::Attributes;
 use super::bodies::LEFT_OUT;
+use super::linkage::Linker;
 use super::refusal::Refusal;
-use super::renaming::{Renaming, is_a_value};
+use super::renaming::{Renaming, Roles, is_a_value};
 use crate::cpp::rewrite;
 use crate::cpp::stub::Stub;
 use crate::device::ptx::statements::{CiccModule, Kind, Statement};
@@ -58,21 +60,25 @@ pub(super) fn merge(
     parts: &[String],
     whole: &Symbols,
     attributes: &Attributes<'_>,
+    mut linker: Linker<'_>,
 ) -> Result<String, Refusal> {
     let mut merged = Merged::default();
-    for part in parts {
-        let module = CiccModule::parse(part).ok_or(Refusal::UnknownForm)?;
+    for (index, part) in parts.iter().enumerate() {
+        let rewritten = linker.with_shared_variables_outside(part);
+        let module =
+            CiccModule::parse(rewritten.as_ref().unwrap_or(part)).ok_or(Refusal::UnknownForm)?;
         if merged.common.is_empty() {
             merged.common += module.header;
         } else if !merged.common.starts_with(module.header) {
             return Err(Refusal::DifferentHeaders);
         }
-        let statements = merged.without_other_parts_kernels(module.statements);
+        let mut statements = merged.without_other_parts_kernels(module.statements);
+        let roles = linker.select(index, &mut statements);
         let mut kernels = statements.iter().filter(|statement| statement.kind == Kind::Kernel);
         if let Some(kernel) = kernels.find(|kernel| !attributes.confirm(kernel)) {
             return Err(Refusal::UnconfirmedAttributes(kernel.name.to_owned()));
         }
-        merged.add(&statements, whole)?;
+        merged.add(&statements, &roles, whole)?;
     }
     let expected = BTreeSet::from_iter(whole.kernels.iter().cloned());
     let odd_kernel = merged.kernels.symmetric_difference(&expected).next();
@@ -80,6 +86,7 @@ pub(super) fn merge(
     if let Some(name) = odd_kernel.or(lost_variable) {
         return Err(Refusal::WholeDisagrees(name.clone()));
     }
+    linker.check(|name| merged.definitions.contains_key(name))?;
     // With nothing to join or drop, the text stays cicc's own.
     if let [only] = parts
         && !contains(only, LEFT_OUT)
@@ -111,19 +118,33 @@ impl Merged {
         statements
     }
 
-    fn add(&mut self, statements: &[Statement<'_>], whole: &Symbols) -> Result<(), Refusal> {
+    fn add(
+        &mut self,
+        statements: &[Statement<'_>],
+        roles: &Roles<'_>,
+        whole: &Symbols,
+    ) -> Result<(), Refusal> {
         self.code += NEXT_PART;
-        let renaming = Renaming::new(statements, &whole.variables);
+        let renaming = Renaming::new(statements, roles, &whole.variables);
         for statement in statements {
             let Statement { head, name, kind, .. } = *statement;
             let text = renaming.apply(statement);
-            let is_private = kind == Kind::Kernel || renaming.functions.contains_key(name);
+            let is_only_here = match kind {
+                Kind::Kernel => true,
+                Kind::Function if roles.exported.contains(name) => true,
+                _ => renaming.functions.contains_key(name),
+            };
+            // A variable may hold the address of the function that this part has a copy of.
+            let is_of_a_copy = kind == Kind::Prototype && roles.copies.contains(name);
+            if is_of_a_copy && self.is_new(statement, &renaming)? {
+                self.common += statement.text;
+            }
             if statement.is_dynamic_shared_memory() {
                 self.alignments.insert(number_after(head, ".align ").map(String::from));
             }
             if contains(statement.text, LEFT_OUT) {
                 return Err(Refusal::MissingBody(name.to_owned()));
-            } else if is_private {
+            } else if is_only_here {
                 self.code += &text;
             } else if !self.is_new(statement, &renaming)? {
                 continue;
@@ -206,12 +227,50 @@ mod tests {
         format!(".visible .entry {name}(\n)\n{{\n\t{body}\n}}\n")
     }
 
-    fn merged(parts: &[&[String]], kernels: &[&str]) -> Result<String, Refusal> {
+    fn linked(
+        parts: &[&[String]],
+        kernels: &[&str],
+        exports: &str,
+        summaries: &[String],
+    ) -> Result<String, Refusal> {
         let module =
             |part: &&[String]| format!(".version 9.0\n.address_size 64\n{}", part.concat());
         let kernels = kernels.iter().map(|name| name.to_string()).collect();
         let whole = Symbols { kernels, variables: vec![] };
-        merge(&Vec::from_iter(parts.iter().map(module)), &whole, &Attributes::Shown)
+        let linker = Linker::new(exports, summaries);
+        merge(&Vec::from_iter(parts.iter().map(module)), &whole, &Attributes::Shown, linker)
+    }
+
+    fn merged(parts: &[&[String]], kernels: &[&str]) -> Result<String, Refusal> {
+        linked(parts, kernels, "", &[])
+    }
+
+    #[test]
+    fn an_exported_function_comes_from_the_first_part_in_which_it_was_compared() {
+        let part = |own: &str, linkage: &str, body: &str, uses: &str| {
+            [format!("{linkage} {}", function("f", body)), kernel(own, uses)]
+        };
+        for (linkage, copies) in [(".visible", 1), (".weak", 0)] {
+            let parts = [
+                part("a", linkage, "blank;", "ret;"),
+                part("b", linkage, "// demoted variable\n\t.shared .b8 s[4];\n\treal;", "ret;"),
+                part("c", linkage, "real;", "call f;\n\tmov.u64 %rd1, f;"),
+            ];
+            let parts = parts.each_ref().map(|part| &part[..]);
+            let with = |summaries: [&str; 3]| {
+                linked(&parts, &["a", "b", "c"], "f is exported", &summaries.map(String::from))
+            };
+            let text = with(["a 1", "f 1", "f 1"]).unwrap();
+            assert_eq!(
+                text.matches(&format!("\n.shared .b8 s[4];\n{linkage} .func f(")).count(),
+                1
+            );
+            assert_eq!(text.matches("real;").count(), 1 + copies, "{text}");
+            assert_eq!(text.matches("\n.func f$").count(), copies, "{text}");
+            assert_eq!(text.matches("call f$").count(), copies, "{text}");
+            assert!(text.contains("%rd1, f;") && !text.contains("blank"), "{text}");
+            assert_eq!(with([""; 3]), Err(Refusal::WholeDisagrees("f".into())));
+        }
     }
 
     #[test]

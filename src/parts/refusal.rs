@@ -46,6 +46,7 @@ pub(super) enum Refusal {
     PartsDisagree(String),
     WholeDisagrees(String),
     DynamicSharedAlignments,
+    SharedBehindExport(String),
 
     // From ptxas's side.
     NotMerged,
@@ -120,6 +121,9 @@ impl fmt::Display for Refusal {
                 return write!(f, "its parts and the whole file disagree about {name}");
             }
             Self::DynamicSharedAlignments => "its `extern __shared__` arrays differ in alignment",
+            Self::SharedBehindExport(name) => {
+                return write!(f, "a function that other files can call uses the shared {name}");
+            }
             Self::NotMerged => "its PTX was not merged from parts",
             Self::Inseparable => "its parts share more than plain variables",
             Self::NotJoinable => "its cubins cannot be joined",

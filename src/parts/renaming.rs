@@ -9,6 +9,17 @@ use crate::device::ptx::words::{SUFFIX_DIGITS, positions_of};
 use crate::sys::digest::Digest;
 use crate::sys::text::contains;
 
+const VISIBLE: &str = ".visible ";
+
+/// Those of a part's functions that other files can call.
+#[derive(Default)]
+pub(super) struct Roles<'a> {
+    /// The module has them from this part.
+    pub exported: BTreeSet<&'a str>,
+    /// The module has them from an earlier part. This one calls a local copy.
+    pub copies: BTreeSet<&'a str>,
+}
+
 /// New names for what would clash with another part's.
 pub(super) struct Renaming<'a> {
     pub strings: BTreeMap<&'a str, String>,
@@ -18,8 +29,9 @@ pub(super) struct Renaming<'a> {
 impl<'a> Renaming<'a> {
     /// The names come from the content, so they stay the same when other parts come and go.
     /// `variables` are those that the host code knows by name.
-    pub fn new(statements: &[Statement<'a>], variables: &[String]) -> Self {
-        let suffix = private_suffix(statements);
+    pub fn new(statements: &[Statement<'a>], roles: &Roles<'_>, variables: &[String]) -> Self {
+        let suffix =
+            private_suffix(statements).or_else(|| roles.exported.first().copied().map(suffix_for));
         let mut renaming = Self { strings: BTreeMap::new(), functions: BTreeMap::new() };
         let mut taken = BTreeSet::new();
         for statement in statements {
@@ -34,7 +46,8 @@ impl<'a> Renaming<'a> {
                 renaming.strings.insert(name, new);
             } else if let Some(suffix) = &suffix
                 && kind == Kind::Function
-                && !has_address_taken(name, statements)
+                && !roles.exported.contains(name)
+                && (roles.copies.contains(name) || !has_address_taken(name, statements))
             {
                 renaming.functions.insert(name, format!("{name}{suffix}"));
             }
@@ -53,13 +66,20 @@ impl<'a> Renaming<'a> {
                 }
             }
         }
+        // The new name is this file's own.
+        if self.functions.contains_key(statement.name) && statement.head.starts_with(VISIBLE) {
+            let at = statement.position_of(statement.head);
+            edits.push((at..at + VISIBLE.len(), ""));
+        }
         rewrite(statement.text, edits)
     }
 
-    pub fn string_edits(&self, statement: &Statement<'_>) -> Vec<(Range<usize>, &String)> {
+    pub fn string_edits(&self, statement: &Statement<'_>) -> Vec<(Range<usize>, &str)> {
         let mut edits = Vec::new();
         for (old, new) in &self.strings {
-            edits.extend(positions_of(statement.text, old).map(|at| (at..at + old.len(), new)));
+            edits.extend(
+                positions_of(statement.text, old).map(|at| (at..at + old.len(), new.as_str())),
+            );
         }
         edits
     }
@@ -69,7 +89,16 @@ impl<'a> Renaming<'a> {
 pub(super) fn private_suffix(part: &[Statement<'_>]) -> Option<String> {
     // No other part has this kernel.
     let kernel = part.iter().find(|statement| statement.kind == Kind::Kernel)?;
-    Some(format!("${}", &Digest::of(kernel.name).short()[..SUFFIX_DIGITS]))
+    Some(suffix_for(kernel.name))
+}
+
+fn suffix_for(name: &str) -> String {
+    format!("${}", &Digest::of(name).short()[..SUFFIX_DIGITS])
+}
+
+/// Whether `text` calls a function directly.
+pub(super) fn calls(text: &str, name: &str) -> bool {
+    positions_of(text, name).any(|at| is_called(text, &(at..at + name.len())))
 }
 
 /// Whether it is a literal, which cicc names by counting: `$str`, `$str$1` or `__unnamed_1`.

@@ -64,7 +64,12 @@ impl<'a> CiccModule<'a> {
 impl<'a> Statement<'a> {
     /// Where in its text its own name is declared.
     pub fn name_position(&self) -> usize {
-        self.name.as_ptr() as usize - self.text.as_ptr() as usize
+        self.position_of(self.name)
+    }
+
+    /// Where a slice of its text starts.
+    pub fn position_of(&self, slice: &str) -> usize {
+        slice.as_ptr() as usize - self.text.as_ptr() as usize
     }
 
     /// A kernel's lines between its parameters and its body, such as `.maxnreg 32`.
