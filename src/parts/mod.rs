@@ -25,6 +25,7 @@ mod places;
 mod prune;
 mod ptxas;
 mod refusal;
+mod relocatable;
 mod renaming;
 mod replaced;
 mod sequence;

@@ -2,7 +2,7 @@
 
 use super::refusal::Refusal;
 use super::stand_in::{NvccStep, UNKNOWN_COST, read_json, text};
-use super::{join, split};
+use super::{join, relocatable, split};
 use crate::arch::CudaVersion;
 use crate::device::fatbin::cubin_kernels;
 use crate::device::ptx;
@@ -35,6 +35,32 @@ pub(super) enum Purpose {
     Check,
 }
 
+/// Which kind of cubin ptxas makes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Form {
+    Executable,
+    /// For a device link.
+    Relocatable,
+}
+
+impl Form {
+    /// The modules that ptxas can assemble one by one, if there are several.
+    fn modules(self, merged: &str) -> Option<Vec<String>> {
+        match self {
+            Self::Executable => split::parts(merged).filter(|parts| parts.len() > 1),
+            Self::Relocatable => relocatable::modules(merged),
+        }
+    }
+
+    /// The names that mean the same in all of those.
+    fn common_names(self, merged: &str) -> Vec<&str> {
+        match self {
+            Self::Executable => split::common_variables(merged),
+            Self::Relocatable => relocatable::linked_names(merged),
+        }
+    }
+}
+
 impl Ptxas {
     pub fn new(mut nvcc: NvccStep, purpose: Purpose) -> Self {
         // A check has no output otherwise, and the last stage must be able to wait for it.
@@ -49,11 +75,12 @@ impl Ptxas {
     /// Refuses a module that ptxas must have whole.
     pub fn weigh_parts(&self) -> Result<Vec<Step>> {
         let (inputs, outputs) = ([self.ptx()], [self.nvcc.file(COSTS)]);
-        let task = Task::with("weigh-parts", inputs, outputs, self.purpose, |&purpose, files| {
+        let value = (self.purpose, self.form());
+        let task = Task::with("weigh-parts", inputs, outputs, value, |&(purpose, form), files| {
             let module = text(files, 0).ok().filter(|module| split::is_merged(module));
             let module = module.ok_or(Refusal::NotMerged)?;
-            let parts = if purpose == Purpose::Cubin { split::parts(&module) } else { None };
-            let parts = parts.filter(|parts| parts.len() > 1).ok_or(Refusal::Inseparable)?;
+            let parts = if purpose == Purpose::Cubin { form.modules(&module) } else { None };
+            let parts = parts.ok_or(Refusal::Inseparable)?;
             let costs = parts.iter().map(|part| part.len() as u64 / BYTES_PER_MILLISECOND);
             files.write_json(0, &Vec::from_iter(costs))
         });
@@ -77,8 +104,8 @@ impl Ptxas {
 
     pub fn split_the_module(&self) -> Result<Vec<Step>> {
         let outputs = self.nvcc.files(self.costs()?.len(), "ptx");
-        let task = Task::new("split-module", [self.ptx()], outputs, |files| {
-            let parts = split::parts(&text(files, 0)?).ok_or(Refusal::Inseparable)?;
+        let task = Task::with("split-module", [self.ptx()], outputs, self.form(), |form, files| {
+            let parts = form.modules(&text(files, 0)?).ok_or(Refusal::Inseparable)?;
             parts.iter().enumerate().try_for_each(|(index, part)| files.write(index, part))
         });
         Ok(vec![self.nvcc.task(task).transient()])
@@ -99,19 +126,26 @@ impl Ptxas {
 
     pub fn join_cubins(&self) -> Result<Vec<Step>> {
         let inputs = [vec![self.ptx()], self.nvcc.files(self.costs()?.len(), "cubin")].concat();
-        let task = Task::new("join-cubins", inputs, self.promises(), |files| {
-            let module = text(files, 0)?;
-            let cubins = (1..files.inputs.len()).map(|input| files.read(input));
-            let cubins = cubins.collect::<Result<Vec<_>>>()?;
-            let expected = ptx::kernels(module.as_bytes());
-            let has_every_kernel = |joined: &Vec<u8>| {
-                cubin_kernels(joined)
-                    .is_ok_and(|kernels| kernels.iter().map(|kernel| &kernel.name).eq(&expected))
-            };
-            let joined = join::join(&cubins, &split::common_variables(&module));
-            files.write(0, joined.filter(has_every_kernel).ok_or(Refusal::NotJoinable)?)
-        });
+        let task =
+            Task::with("join-cubins", inputs, self.promises(), self.form(), |form, files| {
+                let module = text(files, 0)?;
+                let cubins = (1..files.inputs.len()).map(|input| files.read(input));
+                let cubins = cubins.collect::<Result<Vec<_>>>()?;
+                let expected = ptx::kernels(module.as_bytes());
+                let has_every_kernel = |joined: &Vec<u8>| {
+                    cubin_kernels(joined).is_ok_and(|kernels| {
+                        kernels.iter().map(|kernel| &kernel.name).eq(&expected)
+                    })
+                };
+                let joined = join::join(&cubins, &form.common_names(&module));
+                files.write(0, joined.filter(has_every_kernel).ok_or(Refusal::NotJoinable)?)
+            });
         Ok(vec![self.nvcc.task(task)])
+    }
+
+    fn form(&self) -> Form {
+        let is_relocatable = self.nvcc.step.args.iter().any(|arg| arg == "--compile-only");
+        if is_relocatable { Form::Relocatable } else { Form::Executable }
     }
 
     fn ptx(&self) -> String {

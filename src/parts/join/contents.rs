@@ -1,11 +1,13 @@
 //! Gives a part's sections the new numbers of the sections and symbols that they name.
 
-use object::elf::{Rel64, Rela64};
+use std::collections::BTreeSet;
+
+use object::elf::{Rel64, Rela64, STT_SECTION};
 use object::pod::{Pod, from_bytes_mut, slice_from_all_bytes_mut};
 use object::{LittleEndian as LE, U16, U32, U64};
 
 use super::sections::{HAS_OWN_SIZE, PartCubin, Section};
-use super::symbols::SymbolNumbers;
+use super::symbols::{SymbolNumbers, symbols_of};
 use super::{SectionNumbers, compat};
 
 /// Attributes whose value starts with a symbol's number, and those with a value that has none.
@@ -21,12 +23,19 @@ const SMALL: [u8; 17] = [
     0x6d,
 ];
 
+/// The attribute of a function that lists the symbols which it takes from other modules.
+const EXTERNS: u8 = 0x0f;
+/// Each function has this attribute. A module with no kernel repeats it after its figures.
+const MERCURY_VERSION: u8 = 0x5f;
+/// The bytes of a figure in `.nv.info`, such as a function's registers.
+const FIGURE_SIZE: usize = 12;
+
 /// In the `sh_info` of a kernel's code, these bits name its symbol. The rest count its registers.
 const SYMBOL_BITS: u32 = 0xff_ffff;
 
 pub(super) struct Renumbering<'r, 'a> {
     pub part: &'r PartCubin<'a>,
-    pub sections: &'r SectionNumbers<'a>,
+    pub sections: &'r SectionNumbers,
     pub symbols: &'r SymbolNumbers,
     /// Where the part's `.debug_frame` starts in the joined one, in the section's form of the code.
     pub frames: u64,
@@ -50,22 +59,23 @@ impl Renumbering<'_, '_> {
         let mut data = section.data.clone();
         match section.class.base {
             ".strtab" | ".shstrtab" => return Some(()),
-            _ if section.is_common() => return Some(()),
-            ".nv.info" | ".nv.info." => {
-                self.attributes(&mut data, section.belongs_to_a_kernel())?
+            _ if section.is_common() || section.has_calls() => return Some(()),
+            ".nv.info" => {
+                let whole = data.len() - data.len() % FIGURE_SIZE;
+                if self.part.is_relocatable() && matches!(data[whole..], [_, MERCURY_VERSION, _, _])
+                {
+                    data.truncate(whole);
+                }
+                self.attributes(&mut data, false)?;
             }
+            ".nv.info." => self.attributes(&mut data, true)?,
             ".nv.compat" if !joined.data.is_empty() => return compat::add(&mut joined.data, &data),
             ".nv.capmerc.text." => self.capsule(&mut data)?,
-            ".debug_frame" => self.frame_entries(&mut data)?,
-            ".rel.text." | ".rel.nv.constant2." | ".rel.nv.constant4" => {
-                self.relocations(&mut data, 0)?
-            }
-            ".rela.text."
-            | ".rela.nv.constant2."
-            | ".rela.nv.constant4"
-            | ".rela.nv.constant.pic" => self.relocations_with_addends(&mut data, 0)?,
+            ".debug_frame" => self.frame_entries(section, &mut data)?,
             ".rel.debug_frame" => self.relocations(&mut data, self.frames)?,
             ".rela.debug_frame" => self.relocations_with_addends(&mut data, self.frames)?,
+            base if base.starts_with(".rel.") => self.relocations(&mut data, 0)?,
+            base if base.starts_with(".rela.") => self.relocations_with_addends(&mut data, 0)?,
             _ => {}
         }
         if section.has_addresses() && !joined.data.is_empty() {
@@ -76,7 +86,7 @@ impl Renumbering<'_, '_> {
     }
 
     fn section(&self, old: u32) -> Option<u32> {
-        Some(self.sections[self.part.sections.get(old as usize)?.name] as u32)
+        Some(self.sections[&*self.part.sections.get(old as usize)?.name] as u32)
     }
 
     fn symbol(&self, old: u32) -> Option<u32> {
@@ -103,6 +113,10 @@ impl Renumbering<'_, '_> {
             if WITH_SYMBOL.contains(&kind) {
                 let symbol = take::<U32<LE>>(&mut value)?;
                 symbol.set(LE, self.symbol(symbol.get(LE))?);
+            } else if kind == EXTERNS && self.part.is_relocatable() {
+                for symbol in slice_from_all_bytes_mut::<U32<LE>>(value).ok()? {
+                    symbol.set(LE, self.symbol(symbol.get(LE))?);
+                }
             } else if !are_a_kernels || !known.contains(&kind) {
                 return None;
             }
@@ -111,16 +125,25 @@ impl Renumbering<'_, '_> {
     }
 
     /// The entries of 64-bit DWARF. Each starts with all ones, or the place of an earlier entry.
-    fn frame_entries(&self, mut rest: &mut [u8]) -> Option<()> {
+    fn frame_entries(&self, section: &Section<'_>, mut rest: &mut [u8]) -> Option<()> {
+        // In relocatable code, that place may be a relocation's addend instead.
+        let relocations = self.part.data_of(&section.class.beside(".rela.debug_frame"));
+        let relocations = relocations.filter(|_| self.part.is_relocatable()).unwrap_or_default();
+        let patched = BTreeSet::from_iter(
+            relocations
+                .chunks(size_of::<Rela64<LE>>())
+                .filter_map(|entry| Some(u64::from_le_bytes(*entry.first_chunk()?))),
+        );
         while !rest.is_empty() {
             let is_64_bit = take::<U32<LE>>(&mut rest)?.get(LE) == u32::MAX;
             if !is_64_bit {
                 return None;
             }
             let length = take::<U64<LE>>(&mut rest)?.get(LE);
+            let at = (section.data.len() - rest.len()) as u64;
             let mut entry = rest.split_off_mut(..length as usize)?;
             let earlier = take::<U64<LE>>(&mut entry)?;
-            if earlier.get(LE) != u64::MAX {
+            if earlier.get(LE) != u64::MAX && !patched.contains(&at) {
                 earlier.set(LE, earlier.get(LE) + self.frames);
             }
         }
@@ -140,7 +163,14 @@ impl Renumbering<'_, '_> {
         const IS_MIPS: bool = false;
         for entry in slice_from_all_bytes_mut::<Rela64<LE>>(data).ok()? {
             entry.r_offset.set(LE, entry.r_offset.get(LE) + shift);
-            let symbol = self.symbol(entry.r_sym(LE, IS_MIPS))?;
+            let old = entry.r_sym(LE, IS_MIPS);
+            // A frame names an earlier one by its place in their section.
+            if self.part.is_relocatable()
+                && symbols_of(self.part)?.get(old as usize)?.st_type() == STT_SECTION
+            {
+                entry.r_addend.set(LE, entry.r_addend.get(LE) + shift as i64);
+            }
+            let symbol = self.symbol(old)?;
             entry.set_r_info(LE, IS_MIPS, symbol, entry.r_type(LE, IS_MIPS));
         }
         Some(())

@@ -1,8 +1,13 @@
 //! Joins cubins whose kernels share only variables into one, leaving each kernel's code as it is.
 //!
-//! nvlink would need relocatable code, which ptxas compiles differently. The format has no
-//! documentation, so anything that is not listed here is refused, and ptxas gets the whole module.
+//! Relocatable cubins may also use each other's functions and variables, by name. The result is
+//! again relocatable.
+//!
+//! nvlink takes only relocatable code, which ptxas compiles differently. And `nvlink -r` loses the
+//! size of shared arrays. The format has no documentation, so anything that is not listed here is
+//! refused, and ptxas gets the whole module.
 
+mod calls;
 mod compat;
 mod contents;
 mod sections;
@@ -20,18 +25,26 @@ use self::sections::{Class, PartCubin, Section};
 use self::symbols::{MERCURY_SYMBOLS, SymbolTable};
 
 /// Each section's number in the joined file, by its name.
-type SectionNumbers<'a> = BTreeMap<&'a str, usize>;
+type SectionNumbers = BTreeMap<String, usize>;
 
-/// `variables` are those that every cubin was given.
-pub(super) fn join(cubins: &[Vec<u8>], variables: &[&str]) -> Option<Vec<u8>> {
-    let parts = cubins.iter().map(|cubin| PartCubin::read(cubin)).collect::<Option<Vec<_>>>()?;
+/// The `common` names mean the same in every cubin: the variables that each was given, or in
+/// relocatable code, all that one of them defines.
+pub(super) fn join(cubins: &[Vec<u8>], common: &[&str]) -> Option<Vec<u8>> {
+    let mut parts = Vec::new();
+    for cubin in cubins {
+        let mut part = PartCubin::read(cubin)?;
+        if part.is_relocatable() {
+            part.rename_subroutines(&parts);
+        }
+        parts.push(part);
+    }
     let first = parts.first()?;
     if !parts.iter().all(|part| part.has_format_of(first)) {
         return None;
     }
-    let rule = segments::Rule::of(&parts)?;
+    let rule = if first.is_relocatable() { None } else { Some(segments::Rule::of(&parts)?) };
     let (mut sections, numbers) = lay_out(&parts)?;
-    let table = SymbolTable::new(&parts, &numbers, variables)?;
+    let mut table = SymbolTable::new(&parts, &numbers, common)?;
 
     for (part, symbols) in parts.iter().zip(&table.new_numbers) {
         let length = |name: &str| numbers.get(name).map_or(0, |&at| sections[at].data.len() as u64);
@@ -40,8 +53,11 @@ pub(super) fn join(cubins: &[Vec<u8>], variables: &[&str]) -> Option<Vec<u8>> {
         // The first section of an ELF file is empty.
         for (section, frames) in part.sections.iter().zip(frames).skip(1) {
             let renumbering = Renumbering { part, sections: &numbers, symbols, frames };
-            renumbering.add(section, &mut sections[numbers[section.name]])?;
+            renumbering.add(section, &mut sections[numbers[&*section.name]])?;
         }
+    }
+    for section in sections.iter_mut().filter(|section| section.has_calls()) {
+        calls::fill(section, &parts, &mut table)?;
     }
 
     for (name, symbols) in [(".symtab", &table.symbols), (MERCURY_SYMBOLS, &table.mercury)] {
@@ -52,25 +68,28 @@ pub(super) fn join(cubins: &[Vec<u8>], variables: &[&str]) -> Option<Vec<u8>> {
     }
     sections[*numbers.get(".strtab")?].data = table.names.0;
 
-    write::file(sections, *numbers.get(".shstrtab")?, *first.header, &rule)
+    write::file(sections, *numbers.get(".shstrtab")?, *first.header, rule.as_ref())
 }
 
 /// The joined file's sections, still empty but for the common ones.
-fn lay_out<'a>(parts: &[PartCubin<'a>]) -> Option<(Vec<Section<'a>>, SectionNumbers<'a>)> {
+fn lay_out<'a>(parts: &[PartCubin<'a>]) -> Option<(Vec<Section<'a>>, SectionNumbers)> {
     let mut sections: Vec<Section<'a>> = Vec::new();
     let mut numbers = SectionNumbers::new();
     for class in order_of_classes(parts) {
         let all = parts.iter().flat_map(|part| &part.sections);
         for section in all.filter(|section| section.class == class) {
-            if let Some(&known) = numbers.get(section.name) {
+            if let Some(&known) = numbers.get(&*section.name) {
                 if !sections[known].can_take(section) {
                     return None;
                 }
                 continue;
             }
-            numbers.insert(section.name, sections.len());
-            let data = if section.is_common() { section.data.clone() } else { Vec::new() };
-            sections.push(Section { data, ..*section });
+            numbers.insert(section.name.to_string(), sections.len());
+            let mut section = section.clone();
+            if !section.is_common() {
+                section.data.clear();
+            }
+            sections.push(section);
         }
     }
     Some((sections, numbers))

@@ -3,8 +3,11 @@
 //! From target 100 on, a cubin has its code a second time, in a form called Mercury. That has its
 //! own copy of most sections, with a prefix to their names, and they are joined in the same way.
 
+use std::borrow::Cow;
+use std::ffi::CStr;
+
 use object::LittleEndian as LE;
-use object::elf::{FileHeader64, SHT_NOBITS, SectionHeader64};
+use object::elf::{ET_REL, FileHeader64, SHT_NOBITS, SectionHeader64};
 use object::read::elf::{FileHeader, SectionHeader};
 
 const MERCURY: &str = ".nv.merc";
@@ -55,12 +58,32 @@ const REBUILT: [&str; 9] = [
     ".rel.debug_frame",
     ".rela.debug_frame",
 ];
+/// From these, nvlink learns who calls whom. In relocatable code they are made anew.
+pub(super) const CALL_GRAPH: &str = ".nv.callgraph";
+const CALLS: [&str; 2] = [CALL_GRAPH, ".nv.prototype"];
+/// Sections that only relocatable code may have, and only the cubin with the variables: shared
+/// memory, and the addresses in the variables' values.
+const OF_VARIABLES: [&str; 6] = [
+    ".nv_debug.shared",
+    ".rel.nv.global.init",
+    ".rela.nv.global.init",
+    ".rel.nv.constant3",
+    ".rela.nv.constant3",
+    ".rela.nv.constant.user",
+];
+
+/// In relocatable code, these types of section stand for `SHT_NOBITS`: global and shared memory.
+const ONLY_IN_MEMORY: [u32; 2] = [0x7000_0007, 0x7000_000a];
+
+/// In relocatable code, ptxas adds functions whose names start so, as for a division.
+const SUBROUTINE: &str = "__cuda_";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Class {
     /// A prefix in `PER_KERNEL`, or else a name.
     pub base: &'static str,
     pub is_mercury: bool,
+    pub is_relocatable: bool,
 }
 
 impl Class {
@@ -72,17 +95,23 @@ impl Class {
 
 #[derive(Clone)]
 pub(super) struct Section<'a> {
-    pub name: &'a str,
+    pub name: Cow<'a, str>,
     pub class: Class,
     pub header: SectionHeader64<LE>,
     pub data: Vec<u8>,
     /// The earlier section that has the same bytes of the file, as both forms' variables do.
-    pub overlays: Option<&'a str>,
+    pub overlays: Option<Cow<'a, str>>,
+    /// The old and the new name of the subroutine that it belongs to, if that was renamed.
+    pub renamed: Option<(String, String)>,
 }
 
 impl Section<'_> {
     pub fn is_common(&self) -> bool {
-        COMMON.contains(&self.class.base)
+        COMMON.contains(&self.class.base) && !self.has_calls()
+    }
+
+    pub fn has_calls(&self) -> bool {
+        self.class.is_relocatable && CALLS.contains(&self.class.base)
     }
 
     pub fn belongs_to_a_kernel(&self) -> bool {
@@ -98,12 +127,15 @@ impl Section<'_> {
         let is_equal = self.data == other.data
             && self.memory() == other.memory()
             && self.alignment() == other.alignment();
-        REBUILT.contains(&self.class.base) || self.has_addresses() || (self.is_common() && is_equal)
+        let is_rebuilt = REBUILT.contains(&self.class.base) || self.has_calls();
+        is_rebuilt || self.has_addresses() || (self.is_common() && is_equal)
     }
 
     /// Its size, if it takes room only in memory and not in the file.
     pub fn memory(&self) -> Option<u64> {
-        (self.header.sh_type(LE) == SHT_NOBITS).then(|| self.header.sh_size(LE))
+        let kind = self.header.sh_type(LE);
+        let is_in_memory = self.class.is_relocatable && ONLY_IN_MEMORY.contains(&kind.0);
+        (kind == SHT_NOBITS || is_in_memory).then(|| self.header.sh_size(LE))
     }
 
     pub fn offset(&self) -> u64 {
@@ -127,20 +159,42 @@ impl<'a> PartCubin<'a> {
     pub fn read(bytes: &'a [u8]) -> Option<Self> {
         let header = FileHeader64::<LE>::parse(bytes).ok()?;
         let table = header.sections(LE, bytes).ok()?;
+        let is_relocatable = header.e_type(LE) == ET_REL;
         let mut sections: Vec<Section<'a>> = Vec::new();
         for &header in table.iter() {
             let name = str::from_utf8(table.section_name(LE, &header).ok()?).ok()?;
-            let data = header.data(LE, bytes).ok()?.to_vec();
-            let class = class_of(name)?;
-            let mut overlays = None;
-            if class.is_mercury && !data.is_empty() {
-                let has_its_bytes =
-                    |one: &&Section<'_>| one.offset() == header.sh_offset(LE) && one.data == data;
-                overlays = sections.iter().find(has_its_bytes).map(|one| one.name);
+            let class = class_of(name, is_relocatable)?;
+            let (name, data) = (Cow::from(name), Vec::new());
+            let mut section = Section { name, class, header, data, overlays: None, renamed: None };
+            if section.memory().is_none() {
+                section.data = header.data(LE, bytes).ok()?.to_vec();
             }
-            sections.push(Section { name, class, header, data, overlays });
+            if class.is_mercury && !section.data.is_empty() {
+                let has_its_bytes = |one: &&Section<'_>| {
+                    one.offset() == section.offset() && one.data == section.data
+                };
+                section.overlays = sections.iter().find(has_its_bytes).map(|one| one.name.clone());
+            }
+            sections.push(section);
         }
         Some(Self { bytes, header, sections })
+    }
+
+    pub fn is_relocatable(&self) -> bool {
+        self.header.e_type(LE) == ET_REL
+    }
+
+    /// Renames the subroutines that an earlier part has too. Each was fitted to its own callers.
+    pub fn rename_subroutines(&mut self, earlier: &[Self]) {
+        for section in self.sections.iter_mut().filter(|section| section.belongs_to_a_kernel()) {
+            let Some((_, old)) = section.name.split_once(section.class.base) else { continue };
+            let has_it = |part: &Self| part.data_of(&format!(".text.{old}")).is_some();
+            if old.starts_with(SUBROUTINE) && earlier.iter().any(has_it) {
+                let (old, new) = (old.to_owned(), format!("{old}$part{}", earlier.len()));
+                section.name = section.name.replacen(&old, &new, 1).into();
+                section.renamed = Some((old, new));
+            }
+        }
     }
 
     /// Whether both are for one target, in one layout.
@@ -155,14 +209,22 @@ impl<'a> PartCubin<'a> {
     pub fn data_of(&self, name: &str) -> Option<&[u8]> {
         Some(&self.sections.iter().find(|section| section.name == name)?.data)
     }
+
+    /// The text at a place in `.strtab`.
+    pub fn string_at(&self, offset: u32) -> Option<&str> {
+        let rest = self.data_of(".strtab")?.get(offset as usize..)?;
+        CStr::from_bytes_until_nul(rest).ok()?.to_str().ok()
+    }
 }
 
-fn class_of(name: &str) -> Option<Class> {
+fn class_of(name: &str, is_relocatable: bool) -> Option<Class> {
     let is_mercury = name.starts_with(MERCURY);
     let name = name.strip_prefix(MERCURY).unwrap_or(name);
-    let exact = COMMON.into_iter().chain(ADDRESSES).chain(REBUILT).find(|known| *known == name);
+    let for_linking = CALLS.into_iter().chain(OF_VARIABLES).filter(|_| is_relocatable);
+    let mut known = COMMON.into_iter().chain(ADDRESSES).chain(REBUILT).chain(for_linking);
+    let exact = known.find(|known| *known == name);
     let base = exact.or_else(|| PER_KERNEL.into_iter().find(|prefix| name.starts_with(prefix)))?;
-    Some(Class { base, is_mercury })
+    Some(Class { base, is_mercury, is_relocatable })
 }
 
 /// A table of names, such as `.strtab`.
@@ -191,7 +253,7 @@ mod tests {
 
     #[test]
     fn a_section_that_cannot_be_renumbered_has_no_class() {
-        let base = |name| class_of(name).map(|class| class.base);
+        let base = |name| class_of(name, false).map(|class| class.base);
         assert_eq!(base(".nv.constant2.k"), Some(".nv.constant2."));
         assert_eq!(base(".nv.merc.nv.shared.reserved.0"), Some(".nv.shared.reserved.0"));
         assert_eq!(base(".rela.nv.global.init"), None);

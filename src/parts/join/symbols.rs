@@ -1,10 +1,10 @@
 //! One symbol table for all parts.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::CStr;
 
 use object::LittleEndian as LE;
-use object::elf::{STB_LOCAL, STT_SECTION, Sym64, SymbolSection};
+use object::elf::{SHN_UNDEF, STB_LOCAL, STT_SECTION, Sym64, SymbolSection};
 use object::pod::slice_from_all_bytes;
 
 use super::SectionNumbers;
@@ -29,17 +29,21 @@ pub(super) struct SymbolTable {
     /// Each symbol's number, by its old name and its section. ptxas also writes symbols with
     /// neither, which differ only in `st_other`.
     known: BTreeMap<(String, usize, Option<u8>), u32>,
+    /// The number of each common name that a part defines.
+    defined: BTreeMap<String, u32>,
+    /// The place of each prototype among the `names`.
+    prototypes: BTreeMap<String, u32>,
 }
 
 impl SymbolTable {
     pub fn new(
         parts: &[PartCubin<'_>],
-        sections: &SectionNumbers<'_>,
-        variables: &[&str],
+        sections: &SectionNumbers,
+        common: &[&str],
     ) -> Option<Self> {
-        let variables = BTreeSet::from_iter(variables.iter().chain(&RESERVED).copied());
+        let common = BTreeSet::from_iter(common.iter().copied());
         for part in parts {
-            check_symbols(part, &variables)?;
+            check_symbols(part, &common)?;
         }
         let mut table = Self {
             symbols: Vec::new(),
@@ -47,27 +51,49 @@ impl SymbolTable {
             names: Names::new(),
             new_numbers: vec![SymbolNumbers::new(); parts.len()],
             known: BTreeMap::new(),
+            defined: BTreeMap::new(),
+            prototypes: BTreeMap::new(),
         };
         // ELF wants the local symbols first.
         for is_in_both in [true, false] {
             for is_local in [true, false] {
                 for (index, part) in parts.iter().enumerate() {
-                    table.add_some(index, part, sections, is_in_both, is_local)?;
+                    table.add_some(index, part, sections, &common, (is_in_both, is_local))?;
                 }
             }
         }
+        for (index, part) in parts.iter().enumerate() {
+            table.resolve(index, part)?;
+        }
         Some(table)
+    }
+
+    /// The place of a function's type among the names.
+    pub fn prototype(&mut self, text: &str) -> u32 {
+        *self.prototypes.entry(text.to_owned()).or_insert_with(|| self.names.add(text))
+    }
+
+    /// Gives a part the numbers of what it uses of the others.
+    fn resolve(&mut self, index: usize, part: &PartCubin<'_>) -> Option<()> {
+        for (old, symbol) in (0..).zip(symbols_of(part)?) {
+            if let Entry::Vacant(entry) = self.new_numbers[index].entry(old) {
+                let number = *self.defined.get(name_of(symbol, part)?)?;
+                let is_of_its_type = self.symbols[number as usize].st_type() == symbol.st_type();
+                entry.insert(is_of_its_type.then_some(number)?);
+            }
+        }
+        Some(())
     }
 
     fn add_some(
         &mut self,
         index: usize,
         part: &PartCubin<'_>,
-        sections: &SectionNumbers<'_>,
-        is_in_both: bool,
-        is_local: bool,
+        sections: &SectionNumbers,
+        common: &BTreeSet<&str>,
+        (is_in_both, is_local): (bool, bool),
     ) -> Option<()> {
-        let symbols: &[Sym64<LE>] = slice_from_all_bytes(part.data_of(".symtab")?).ok()?;
+        let symbols = symbols_of(part)?;
         let mercury = part.data_of(MERCURY_SYMBOLS).unwrap_or_default();
         let mercury: &[Sym64<LE>] =
             if mercury.is_empty() { &[] } else { slice_from_all_bytes(mercury).ok()? };
@@ -77,13 +103,20 @@ impl SymbolTable {
                 continue;
             }
             let (name, section) = describe(symbol, part, sections)?;
-            let new = self.add(*symbol, name, section)?;
+            let is_linked = part.is_relocatable() && common.contains(name.as_str());
+            if is_linked && is_undefined(symbol) {
+                continue;
+            }
+            let new = self.add(*symbol, &name, section)?;
+            if is_linked && self.defined.insert(name.clone(), new).is_some() {
+                return None;
+            }
             self.new_numbers[index].insert(old as u32, new);
             if let Some(&counterpart) = counterpart.filter(|_| new as usize == self.mercury.len()) {
                 let (other_name, section) = describe(&counterpart, part, sections)?;
                 let is_the_same = other_name == name || counterpart.st_type() == STT_SECTION;
                 let counterpart =
-                    is_the_same.then(|| self.moved(counterpart, other_name, new, section))?;
+                    is_the_same.then(|| self.moved(counterpart, &other_name, new, section))?;
                 self.mercury.push(counterpart);
             }
         }
@@ -116,12 +149,16 @@ impl SymbolTable {
     }
 }
 
-/// Symbols of one name become one. So each must lie in a kernel's own section, or be `common`.
+/// Symbols of one name become one. So each must lie in a function's own section, or be `common`, or
+/// be left to the device link.
 fn check_symbols(part: &PartCubin<'_>, common: &BTreeSet<&str>) -> Option<()> {
-    for symbol in slice_from_all_bytes::<Sym64<LE>>(part.data_of(".symtab")?).ok()? {
+    for symbol in symbols_of(part)? {
+        let name = name_of(symbol, part)?;
         let is_known = symbol.st_type() == STT_SECTION
             || section_of(symbol, part)?.belongs_to_a_kernel()
-            || common.contains(name_of(symbol, part)?);
+            || common.contains(name)
+            || RESERVED.contains(&name)
+            || (part.is_relocatable() && is_undefined(symbol));
         if !is_known {
             return None;
         }
@@ -129,22 +166,34 @@ fn check_symbols(part: &PartCubin<'_>, common: &BTreeSet<&str>) -> Option<()> {
     Some(())
 }
 
+pub(super) fn symbols_of<'p>(part: &'p PartCubin<'_>) -> Option<&'p [Sym64<LE>]> {
+    slice_from_all_bytes(part.data_of(".symtab")?).ok()
+}
+
+fn is_undefined(symbol: &Sym64<LE>) -> bool {
+    symbol.st_shndx.get(LE) == SHN_UNDEF
+}
+
 fn name_of<'p>(symbol: &Sym64<LE>, part: &'p PartCubin<'_>) -> Option<&'p str> {
-    let name = part.data_of(".strtab")?.get(symbol.st_name.get(LE) as usize..)?;
-    CStr::from_bytes_until_nul(name).ok()?.to_str().ok()
+    part.string_at(symbol.st_name.get(LE))
 }
 
 fn section_of<'p, 'a>(symbol: &Sym64<LE>, part: &'p PartCubin<'a>) -> Option<&'p Section<'a>> {
     part.sections.get(usize::from(symbol.st_shndx.get(LE).0))
 }
 
-/// A symbol's name, and the new number of its section.
-fn describe<'p>(
+/// A symbol's name in the joined file, and the new number of its section.
+fn describe(
     symbol: &Sym64<LE>,
-    part: &'p PartCubin<'_>,
-    sections: &SectionNumbers<'_>,
-) -> Option<(&'p str, usize)> {
-    Some((name_of(symbol, part)?, sections[section_of(symbol, part)?.name]))
+    part: &PartCubin<'_>,
+    sections: &SectionNumbers,
+) -> Option<(String, usize)> {
+    let (name, section) = (name_of(symbol, part)?, section_of(symbol, part)?);
+    let name = match &section.renamed {
+        Some((old, new)) => name.replacen(old, new, 1),
+        None => name.to_owned(),
+    };
+    Some((name, sections[&*section.name]))
 }
 
 /// Whether two symbols have one type, visibility, value and size.

@@ -9,18 +9,18 @@ use super::segments;
 const TABLE_ALIGNMENT: usize = 8;
 
 /// The file, with a part's `header`. The section with the number `names_section` gets the names
-/// of all.
+/// of all. Relocatable code has no `rule`, since it has no segments.
 pub(super) fn file(
     mut sections: Vec<Section<'_>>,
     names_section: usize,
     mut header: FileHeader64<LE>,
-    rule: &segments::Rule,
+    rule: Option<&segments::Rule>,
 ) -> Option<Vec<u8>> {
     // More sections than this need ELF's extended numbering.
     let count = u16::try_from(sections.len()).ok().filter(|&count| count < SHN_LORESERVE)?;
     let mut names = Names::new();
     for section in &mut sections {
-        section.header.sh_name.set(LE, names.add(section.name));
+        section.header.sh_name.set(LE, names.add(&section.name));
     }
     sections[names_section].data = names.0;
 
@@ -28,8 +28,8 @@ pub(super) fn file(
     for index in 1..sections.len() {
         let (earlier, [section, ..]) = sections.split_at_mut(index) else { return None };
         section.header.sh_size.set(LE, section.memory().unwrap_or(section.data.len() as u64));
-        if let Some(name) = section.overlays {
-            let other = earlier.iter().find(|one| one.name == name && one.data == section.data)?;
+        if let Some(name) = &section.overlays {
+            let other = earlier.iter().find(|one| one.name == *name && one.data == section.data)?;
             section.header.sh_offset = other.header.sh_offset;
             continue;
         }
@@ -46,10 +46,12 @@ pub(super) fn file(
         file.extend_from_slice(object::bytes_of(&section.header));
     }
 
-    let segments = rule.headers(&sections, file.len() as u64);
-    header.e_phoff.set(LE, file.len() as u64);
-    header.e_phnum.set(LE, segments.len() as u16);
-    file.extend_from_slice(object::bytes_of_slice(&segments));
+    if let Some(rule) = rule {
+        let segments = rule.headers(&sections, file.len() as u64);
+        header.e_phoff.set(LE, file.len() as u64);
+        header.e_phnum.set(LE, segments.len() as u16);
+        file.extend_from_slice(object::bytes_of_slice(&segments));
+    }
 
     file[..size_of_val(&header)].copy_from_slice(object::bytes_of(&header));
     Some(file)
