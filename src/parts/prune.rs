@@ -15,7 +15,8 @@ use crate::sys::text::after_each;
 
 /// The compiler looks these up by itself: for a launch, `new`, a range `for`, `<=>` and the like.
 const IMPLICIT: &str = "dim3 uint3 CUstream_st cudaStream_t cudaConfigureCall \
-    __cudaPushCallConfiguration malloc free memcpy memset printf __assert_fail begin end \
+    __cudaPushCallConfiguration cudaGetParameterBufferV2 cudaLaunchDeviceV2 cudaLaunchDeviceV2_ptsz \
+    malloc free memcpy memset printf __assert_fail begin end \
     initializer_list type_info strong_ordering weak_ordering partial_ordering";
 /// And these for `auto [a, b]`. They bring much of the standard library with them.
 const FOR_BINDINGS: [&str; 3] = ["get", "tuple_size", "tuple_element"];

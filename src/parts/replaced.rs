@@ -17,8 +17,7 @@ use crate::sys::digest::Digest;
 
 /// With these options of cicc, a kernel's code depends on the whole file, or on its lines. Each has
 /// the name that users know it by.
-const WHOLE_OPTIONS: [(&str, &str); 7] = [
-    ("--device-c", "rdc"),
+const WHOLE_OPTIONS: [(&str, &str); 6] = [
     ("-olto", "lto"),
     ("-g", "device-debug"),
     ("-generate-line-info", "lineinfo"),

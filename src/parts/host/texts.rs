@@ -10,6 +10,8 @@ use crate::sys::text::{after_each, contains, find};
 /// How fatbinary's C describes the fatbin to the runtime: a magic number, a version and the data.
 const WRAPPER: &str = "{ 0x466243b1, 1, fatbinData, 0 }";
 const WRAPPER_SECTION: &str = "\".nvFatBinSegment\"";
+/// Only with `rdc` does the stub have this.
+const MODULE_ID: &str = "\n#define __NV_MODULE_ID ";
 
 /// cudafe++ puts each body that it hides from the host in an `#if 0`, so every blank must be in one.
 pub(super) fn check_blanks(host_code: &str) -> Result<(), Refusal> {
@@ -33,7 +35,7 @@ pub(super) fn bare_stub(stub: &str) -> String {
         if line.is_marker() {
             edits.push((line.range, String::new()));
         } else if line.text.starts_with("include") && line.text.ends_with(".fatbin.c\"") {
-            edits.push((line.range, wrapper()));
+            edits.push((line.range, wrapper(contains(stub, MODULE_ID))));
         }
     }
     // They count the temporaries of the device code before them.
@@ -56,11 +58,20 @@ pub(super) fn bare_stub(stub: &str) -> String {
 }
 
 /// What the stub needs of fatbinary's C.
-fn wrapper() -> String {
+fn wrapper(is_relocatable: bool) -> String {
+    // The code that the device link generates finds it by the module id.
+    let declaration = if is_relocatable {
+        "#undef __FATIDNAME_CORE\n#undef __FATIDNAME\n\
+         #define __FATIDNAME_CORE(x) __fatbinwrap##x\n\
+         #define __FATIDNAME(x) __FATIDNAME_CORE(x)\n\
+         extern \"C\" const __fatBinC_Wrapper_t __FATIDNAME(__NV_MODULE_ID)"
+    } else {
+        "static const __fatBinC_Wrapper_t __fatDeviceText"
+    };
     format!(
         "#include \"fatbinary_section.h\"\n\
          extern \"C\" const unsigned long long fatbinData[];\n\
-         static const __fatBinC_Wrapper_t __fatDeviceText\n\
+         {declaration}\n\
          __attribute__((aligned(8), section({WRAPPER_SECTION}))) = {WRAPPER};\n"
     )
 }
@@ -112,7 +123,10 @@ mod tests {
     fn the_fatbins_strings_become_assembly() {
         let text = "x\nasm(\n\".section .s, \\\"a\\\"\\n\"\n\"fatbinData:\\n\"\n\".quad 1\\n\"\n\".text\\n\");";
         let expected = ".section .s, \"a\"\nfatbinData:\n.quad 1\n.text\n";
-        assert_eq!(fatbin_assembly(&format!("{text}{}", wrapper())).as_deref(), Some(expected));
+        assert_eq!(
+            fatbin_assembly(&format!("{text}{}", wrapper(false))).as_deref(),
+            Some(expected)
+        );
         assert_eq!(fatbin_assembly(text), None);
     }
 }
