@@ -89,6 +89,11 @@ impl<'a> Engine<'a> {
         Self { progress: None, pool, resolver, history, epoch: Instant::now() }
     }
 
+    /// What it has learnt about headers so far.
+    pub fn headers(&self) -> &HeaderTracker {
+        &self.resolver.headers
+    }
+
     /// Makes a graph for each item, and runs them all as one. Each graph comes with a value for the
     /// caller. The `large_tools` are hashed meanwhile, since the first steps will need that.
     pub fn run<I: Sync, T: Send>(

@@ -206,6 +206,9 @@ impl Resolver<'_> {
         let mut listed = (search.parse)(&String::from_utf8_lossy(&text));
         listed.retain(|path| !Path::new(path).starts_with(&folder.path));
         let mut doubt = self.headers.audit(&mut listed, &search.scope);
+        if search.scope.hides_links {
+            listed.extend(self.headers.other_paths(&listed, &search.scope));
+        }
 
         // The host compiler's text with its macros expanded is among its inputs.
         for name in search.texts.iter().chain(&step.inputs) {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::dryrun::WhyPlain;
-use super::lower::lower;
+use super::lower::{is_syntax_check, lower};
 use super::scope::CompileInputs;
 use super::steps::{StepTemplate, Tool, ToolSteps};
 use super::{Call, Job, Mode, Nvcc, depfile, dryrun, invocation, kernels, passes, spills};
@@ -193,7 +193,9 @@ impl Nvcc<'_> {
         inputs.host.ok_or(WhyPlain::NoIncludeFolders)?;
         let env = self.step_env(&graph.folder, &transcript.env);
         let template = StepTemplate { env, ..template.clone() };
-        let steps = lower(&transcript, &template, inputs, &graph.folder)?;
+        let mut steps = lower(&transcript, &template, inputs, &graph.folder)?;
+        // `check-ptx` is our own such check.
+        steps.retain(|(tool, step)| !is_syntax_check(*tool, step));
         if steps.last().is_none_or(|(_, last)| !last.outputs.contains(&graph.products[0])) {
             return Err(WhyPlain::NoOutput);
         }
@@ -247,22 +249,30 @@ impl Nvcc<'_> {
             return Vec::new();
         };
 
-        let mut steps = Vec::new();
-        for (arch, ptx) in unchecked {
-            let mut step =
-                template.step(Tool::Ptxas, ptxas.clone(), Some(arch.image(ImageKind::Ptx)));
-            step.args = vec![format!("-arch=sm_{arch}"), "-m64".into()];
-            if options.rdc {
-                step.args.push("--compile-only".into());
-            }
-            let cubin = folder.arg(&format!("check-{arch}.cubin"));
-            step.args.extend([folder.arg(&ptx), "-o".into(), cubin]);
-            step.inputs = vec![ptx];
-            step.caching.ignores_names = true;
-            steps.push((Tool::Ptxas, step));
-        }
-        steps
+        let check = |(arch, ptx)| trial_assembly(&ptxas, arch, ptx, options.rdc, template, folder);
+        unchecked.into_iter().map(|file| (Tool::Ptxas, check(file))).collect()
     }
+}
+
+/// A ptxas that shows the file `ptx` to be valid. Its cubin is not kept.
+pub(crate) fn trial_assembly(
+    ptxas: &Path,
+    arch: Arch,
+    ptx: String,
+    is_relocatable: bool,
+    template: &StepTemplate,
+    folder: &Folder,
+) -> Step {
+    let mut step = template.step(Tool::Ptxas, ptxas.to_owned(), Some(arch.image(ImageKind::Ptx)));
+    step.args = vec![format!("-arch=sm_{arch}"), "-m64".into()];
+    if is_relocatable {
+        step.args.push("--compile-only".into());
+    }
+    let cubin = folder.arg(&format!("check-{arch}.cubin"));
+    step.args.extend([folder.arg(&ptx), "-o".into(), cubin]);
+    step.inputs = vec![ptx];
+    step.caching.ignores_names = true;
+    step
 }
 
 /// The PTX file of each target.
@@ -278,7 +288,7 @@ fn ptx_files(job: &Job<'_>, graph: &Graph, source: &str, dry_run: &str) -> BTree
 }
 
 /// Whether this flag of cicc, ptxas or the host compiler puts paths and file times in the output.
-fn records_location(word: &str) -> bool {
+pub(crate) fn records_location(word: &str) -> bool {
     let word = word.trim_matches(['"', '\'']);
     let is_debug_flag = word.strip_prefix("-g").is_some_and(|rest| {
         matches!(rest, "" | "1" | "2" | "3")

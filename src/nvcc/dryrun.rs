@@ -30,6 +30,9 @@ impl fmt::Display for WhyPlain {
     }
 }
 
+/// The first word of the command by which nvcc itself writes a depfile. The second is that file.
+pub(crate) const WRITE_DEPFILE: &str = "-- Filter Dependencies -- > ";
+
 /// The commands that nvcc would run.
 #[derive(Debug, Default, PartialEq)]
 pub struct Transcript {
@@ -67,6 +70,9 @@ pub fn parse(text: &str) -> Result<Transcript, WhyPlain> {
 }
 
 fn command_words(line: &str, transcript: &Transcript) -> Option<Vec<String>> {
+    if let Some(depfile) = line.strip_prefix(WRITE_DEPFILE) {
+        return Some(vec![WRITE_DEPFILE.to_owned(), depfile.to_owned()]);
+    }
     let mut words = Vec::new();
     let mut rest = line;
     // This is the one variable that nvcc leaves to the shell.
@@ -92,7 +98,7 @@ pub(super) fn command_lines(text: &str) -> impl Iterator<Item = &str> {
         .filter(|line| assignment(line).is_none())
 }
 
-pub(super) fn unknown(line: &str) -> WhyPlain {
+pub(crate) fn unknown(line: &str) -> WhyPlain {
     WhyPlain::UnknownLine(line.chars().take(120).collect())
 }
 

@@ -20,7 +20,7 @@ pub(crate) const STUB_FILE: &str = "--stub_file_name";
 pub(crate) const LOWERED_FILE: &str = "--gen_device_file_name";
 
 /// A step for each command, or why there is none.
-pub(super) fn lower(
+pub(crate) fn lower(
     transcript: &Transcript,
     template: &StepTemplate,
     inputs: &CompileInputs<'_>,
@@ -32,10 +32,6 @@ pub(super) fn lower(
     for words in transcript.commands.iter().filter(|words| words[0] != "rm") {
         let fault = || unknown(&words.join(" "));
         let tool = Tool::of(words).ok_or_else(fault)?;
-        // For sm_90 and later, `-ptx` has ptxas parse the result. `check-ptx` is our own such check.
-        if tool == Tool::Ptxas && value(words, "-o").is_none() {
-            continue;
-        }
         let program = find_program(&words[0], transcript, inputs.root).ok_or_else(fault)?;
         let args = tidy(tool, &words[1..]);
         let mut step =
@@ -45,8 +41,8 @@ pub(super) fn lower(
             step.inputs.extend(steps.iter().flat_map(included_by_host_code));
         }
         let is_made = |file: &String| steps.iter().any(|(_, step)| step.outputs.contains(file));
-        let is_new = !step.outputs.is_empty() && !step.outputs.iter().any(is_made);
-        if !is_new || !step.inputs.iter().all(is_made) {
+        let has_purpose = !step.outputs.is_empty() || is_syntax_check(tool, &step);
+        if !has_purpose || step.outputs.iter().any(is_made) || !step.inputs.iter().all(is_made) {
             return Err(fault());
         }
         set_caching(&mut step, tool, inputs, folder);
@@ -55,7 +51,13 @@ pub(super) fn lower(
     Ok(steps)
 }
 
-fn find_program(word: &str, transcript: &Transcript, root: &Path) -> Option<PathBuf> {
+/// From target 90 on, nvcc has ptxas parse the PTX that no cubin is made from.
+pub(crate) fn is_syntax_check(tool: Tool, step: &Step) -> bool {
+    tool == Tool::Ptxas && value(&step.args, "-o").is_none()
+}
+
+/// The program that the shell would run for a command's first word.
+pub(crate) fn find_program(word: &str, transcript: &Transcript, root: &Path) -> Option<PathBuf> {
     if word.contains('/') {
         return Some(root.join(word));
     }

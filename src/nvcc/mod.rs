@@ -12,8 +12,8 @@ pub mod kernels;
 mod link;
 pub mod lower;
 mod options_file;
-mod passes;
-mod preprocessor;
+pub mod passes;
+pub mod preprocessor;
 pub mod scope;
 pub mod spills;
 pub mod steps;
@@ -38,7 +38,7 @@ use crate::sys::text::choice;
 use crate::toolkit::grammar::split_words;
 
 /// Variables whose effect shows in nvcc's dry run.
-const SEEN_IN_DRY_RUN: [&str; 11] = [
+pub(crate) const SEEN_IN_DRY_RUN: [&str; 11] = [
     "NVCC_PREPEND_FLAGS",
     "NVCC_APPEND_FLAGS",
     "PTXAS_FLAGS",
@@ -52,7 +52,7 @@ const SEEN_IN_DRY_RUN: [&str; 11] = [
     "NVCC_CCBIN",
 ];
 /// Variables that the tools read for themselves.
-const READ_BY_TOOLS: [&str; 13] = [
+pub(crate) const READ_BY_TOOLS: [&str; 13] = [
     "NV_NVVM_VERSION",
     "LIBNVVM_NVVM_VERSION",
     "SOURCE_DATE_EPOCH",

@@ -19,7 +19,7 @@ const CLASSES: [(&[u32], CudaVersion, CudaVersion); 2] = [
 /// be rewritten, and the others are untested.
 const NOT_SHARED: [&str; 5] = ["-olto", "-lto", "-split-compile", "-Ofast-compile", "-Ofc"];
 
-pub(super) fn apply(steps: ToolSteps, folder: &Folder, release: CudaVersion) -> ToolSteps {
+pub(crate) fn apply(steps: ToolSteps, folder: &Folder, release: CudaVersion) -> ToolSteps {
     let mut steps = start_front_ends_together(steps, folder);
     share_front_ends(&mut steps, folder, release);
     steps

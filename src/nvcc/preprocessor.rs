@@ -1,6 +1,6 @@
 //! Asks the host preprocessor where it looks for headers, and what it defines by itself.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::sys::digest::Digest;
@@ -9,18 +9,22 @@ use crate::sys::sync::Memo;
 
 /// How the preprocessor behaves under one set of flags.
 #[derive(Clone, Debug)]
-pub(super) struct Preprocessor {
+pub(crate) struct Preprocessor {
     /// The include path, then the folders of it that do not exist.
     pub search: Vec<String>,
     /// Those of its own `#define` lines that could hide an input, as a wrapper script's might.
     pub macros: String,
     /// Covers its version and its macros, so it also sees through a wrapper script and `-march=native`.
     pub identity: Digest,
+    /// The folders that it left out of the include path, since they are others under a second name.
+    pub duplicates: Vec<String>,
+    /// The files and folders of its installation that decide this answer, such as cc1plus.
+    pub installation: Vec<PathBuf>,
 }
 
 /// The answers so far, by command line.
 #[derive(Default)]
-pub(super) struct Preprocessors(Memo<Vec<String>, Option<Preprocessor>>);
+pub(crate) struct Preprocessors(Memo<Vec<String>, Option<Preprocessor>>);
 
 impl Preprocessors {
     /// `words` is a real preprocessing or compiling command for `source`.
@@ -57,9 +61,10 @@ impl Preprocessor {
         let (_, from_list) = answer.split_once("search starts here:\n")?;
         let (list, _) = from_list.split_once("End of search list.")?;
         let present = list.lines().filter_map(|line| line.strip_prefix(' '));
-        let absent = answer.lines().filter_map(|line| {
-            line.strip_prefix("ignoring nonexistent directory \"")?.strip_suffix('"')
-        });
+        let ignored = |why: &'static str| {
+            answer.lines().filter_map(move |line| line.strip_prefix(why)?.strip_suffix('"'))
+        };
+        let absent = ignored("ignoring nonexistent directory \"");
 
         let is_define = |line: &str| line.starts_with("#define ");
         let could_hide_input = |line: &&str| {
@@ -73,6 +78,22 @@ impl Preprocessor {
             search: present.chain(absent).map(str::to_owned).collect(),
             macros: Vec::from_iter(answer.lines().filter(could_hide_input)).join("\n"),
             identity: Digest::of_all(facts.chain([list])),
+            duplicates: ignored("ignoring duplicate directory \"").map(str::to_owned).collect(),
+            installation: answer.lines().filter_map(installed_path).collect(),
         })
     }
+}
+
+/// The part of the compiler's installation that a line of `-v` names.
+fn installed_path(line: &str) -> Option<PathBuf> {
+    if let Some(selected) = line.strip_prefix("Selected GCC installation: ") {
+        // clang takes the newest in this folder.
+        return Some(Path::new(selected).parent()?.to_owned());
+    }
+    if line.starts_with(' ') && line.contains(" -E ") {
+        return shlex::Shlex::new(line).next().map(PathBuf::from);
+    }
+    let file =
+        line.strip_prefix("Reading specs from ").or(line.strip_prefix("Configuration file: "));
+    file.map(PathBuf::from)
 }

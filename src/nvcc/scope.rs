@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::dryrun::Transcript;
 use super::preprocessor::Preprocessor;
 use super::steps::Tool;
 use super::{Call, Job, Nvcc, dryrun};
@@ -10,6 +11,7 @@ use crate::engine::cause::Cause;
 use crate::engine::graph::{Folder, HeaderSearch, Step};
 use crate::engine::headers::HeaderScope;
 use crate::sys::digest::Digest;
+use crate::sys::env::Env;
 use crate::sys::files::children;
 
 /// Where one compile's inputs come from.
@@ -41,18 +43,57 @@ impl CompileInputs<'_> {
     }
 }
 
+/// The first command of the host compiler.
+pub(crate) fn host_command(transcript: &Transcript) -> Option<&Vec<String>> {
+    let runs_host_compiler = |words: &&Vec<String>| {
+        matches!(Tool::of(words), Some(Tool::Preprocessor | Tool::HostCompiler))
+    };
+    transcript.commands.iter().find(runs_host_compiler)
+}
+
+/// `command` is the host compiler's, or else nvcc's. `toolkit` has the folders whose headers are
+/// the toolkit's.
+pub(crate) fn header_scope(
+    source: &str,
+    command: &[String],
+    preprocessor: Option<&Preprocessor>,
+    toolkit: Vec<PathBuf>,
+    env: &Env,
+) -> HeaderScope {
+    let mut macros = String::new();
+    let joined = command.iter().filter_map(|word| word.strip_prefix("-D"));
+    for define in joined.chain(dryrun::values(command, "-D")) {
+        macros += &format!("#define {}\n", define.replacen('=', " ", 1));
+    }
+    macros.extend(preprocessor.map(|preprocessor| preprocessor.macros.as_str()));
+    HeaderScope {
+        source: source.to_owned(),
+        folders: preprocessor.map(|preprocessor| preprocessor.search.clone()).unwrap_or_default(),
+        forced: dryrun::values(command, "-include").map(str::to_owned).collect(),
+        macros,
+        system: toolkit
+            .into_iter()
+            .chain(["/usr/include", "/usr/lib"].map(PathBuf::from))
+            .collect(),
+        clock_is_fixed: env.get("SOURCE_DATE_EPOCH").is_some(),
+        hides_links: false,
+    }
+}
+
 impl Nvcc<'_> {
     pub fn compile_inputs(&self, job: &Job<'_>, source: &str, call: &Call) -> CompileInputs<'_> {
         let root = self.context.root;
         let transcript = dryrun::parse(&call.dry_run).unwrap_or_default();
-        let runs_host_compiler = |words: &&Vec<String>| {
-            matches!(Tool::of(words), Some(Tool::Preprocessor | Tool::HostCompiler))
-        };
-        let host_command = transcript.commands.iter().find(runs_host_compiler);
+        let host_command = host_command(&transcript);
         let preprocessor =
             host_command.and_then(|words| self.preprocessors.ask(words, source, root));
         let command = host_command.unwrap_or(&call.args);
-        let scope = self.header_scope(job, source, command, preprocessor.as_ref());
+        let system = self.system_folders();
+        let mut scope =
+            header_scope(source, command, preprocessor.as_ref(), system, self.context.env);
+        if preprocessor.is_none() {
+            scope.folders = self.known_include_path(job);
+        }
         let libdevice = match transcript.variable("NVVMIR_LIBRARY_DIR") {
             Some(folder) => PathBuf::from(folder),
             None => self.context.toolkit.root().join("nvvm/libdevice"),
@@ -62,35 +103,6 @@ impl Nvcc<'_> {
             scope: Arc::new(scope),
             host: preprocessor.map(|preprocessor| preprocessor.identity),
             libdevice: children(&libdevice),
-        }
-    }
-
-    /// `command` is the host compiler's, or else nvcc's.
-    fn header_scope(
-        &self,
-        job: &Job<'_>,
-        source: &str,
-        command: &[String],
-        preprocessor: Option<&Preprocessor>,
-    ) -> HeaderScope {
-        let mut macros = String::new();
-        let joined = command.iter().filter_map(|word| word.strip_prefix("-D"));
-        for define in joined.chain(dryrun::values(command, "-D")) {
-            macros += &format!("#define {}\n", define.replacen('=', " ", 1));
-        }
-        let folders = if let Some(preprocessor) = preprocessor {
-            macros += &preprocessor.macros;
-            preprocessor.search.clone()
-        } else {
-            self.known_include_path(job)
-        };
-        HeaderScope {
-            source: source.to_owned(),
-            folders,
-            forced: dryrun::values(command, "-include").map(str::to_owned).collect(),
-            macros,
-            system: self.system_folders(),
-            clock_is_fixed: self.context.env.get("SOURCE_DATE_EPOCH").is_some(),
         }
     }
 
@@ -118,7 +130,7 @@ impl Nvcc<'_> {
         folders
     }
 
-    /// The folders whose headers are the toolkit's or the system's.
+    /// The folders whose headers are the toolkit's or Microsoft's.
     fn system_folders(&self) -> Vec<PathBuf> {
         let toolkit = self.context.toolkit;
         let above_bin = self.program.ancestors().nth(2);
@@ -133,7 +145,6 @@ impl Nvcc<'_> {
             folder.iter().any(|part| ["MSVC", "Windows Kits"].iter().any(|name| part == *name))
         };
         folders.extend(self.msvc_folders().into_iter().filter(is_microsofts));
-        folders.extend(["/usr/include", "/usr/lib"].map(PathBuf::from));
         folders
     }
 }

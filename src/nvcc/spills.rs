@@ -12,7 +12,7 @@ use crate::engine::task::Task;
 use crate::sys::text::join;
 
 /// As a step's first argument, it says that the figures in its log were not asked for by the user.
-const VERBOSE: &str = "--verbose";
+pub(crate) const VERBOSE: &str = "--verbose";
 
 /// `args`, such that ptxas reports its figures.
 pub(crate) fn verbose(mut args: Vec<String>) -> Vec<String> {

@@ -131,13 +131,8 @@ pub fn difference(all: &[ImageTarget], some: &[ImageTarget]) -> Vec<ImageTarget>
     rest
 }
 
-fn compare(
-    name: &str,
-    reader: &str,
-    asked: &[ImageTarget],
-    found: &[ImageTarget],
-    env: &Env,
-) -> Result<()> {
+/// How `found` differs from `asked`, in words that follow "it".
+pub(crate) fn mismatch(asked: &[ImageTarget], found: &[ImageTarget]) -> Option<String> {
     let describe = |what: &str, images: Vec<ImageTarget>| {
         (!images.is_empty()).then(|| {
             format!("{what} {}", join(images.iter().map(|&(kind, arch)| arch.image(kind)), " "))
@@ -147,10 +142,17 @@ fn compare(
         describe("is missing", difference(asked, found)),
         describe("has the extra", difference(found, asked)),
     ];
-    let problems = join(problems.into_iter().flatten(), ", and ");
-    if problems.is_empty() {
-        return Ok(());
-    }
+    Some(join(problems.into_iter().flatten(), ", and ")).filter(|problems| !problems.is_empty())
+}
+
+fn compare(
+    name: &str,
+    reader: &str,
+    asked: &[ImageTarget],
+    found: &[ImageTarget],
+    env: &Env,
+) -> Result<()> {
+    let Some(problems) = mismatch(asked, found) else { return Ok(()) };
     let set =
         FLAG_VARIABLES.into_iter().filter_map(|name| Some(format!("{name}={}", env.get(name)?)));
     let help = match join(set, " and ") {

@@ -9,6 +9,9 @@ use std::time::{Duration, SystemTime};
 #[cfg(windows)]
 use super::windows::identity;
 
+/// How coarse file times can be, where they have fractions of a second at all.
+pub(crate) const TICK: Duration = Duration::from_millis(16);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Stamp {
     pub is_dir: bool,
@@ -34,8 +37,18 @@ impl Stamp {
     /// Whether the last change is certainly older than `time`, given how coarse file times are.
     pub fn predates(&self, time: SystemTime) -> bool {
         let since_epoch = self.changed.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-        let tick = Duration::from_millis(if since_epoch.subsec_nanos() == 0 { 2000 } else { 16 });
+        let tick = if since_epoch.subsec_nanos() == 0 { Duration::from_secs(2) } else { TICK };
         self.changed + tick < time
+    }
+}
+
+/// One word that equal stamps share.
+impl std::fmt::Display for Stamp {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let age = |time: SystemTime| {
+            time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |age| age.as_nanos() as u64)
+        };
+        write!(f, "{:x}.{:x}.{:x}.{:x}", self.id, self.size, age(self.modified), age(self.changed))
     }
 }
 

@@ -106,7 +106,11 @@ impl Grammar {
     }
 
     /// Reads `word`, and takes the next of `rest` if it is an option whose value is not attached.
-    fn argument(&self, word: String, rest: &mut dyn Iterator<Item = String>) -> Result<Argument> {
+    pub fn argument(
+        &self,
+        word: String,
+        rest: &mut dyn Iterator<Item = String>,
+    ) -> Result<Argument> {
         let (name, attached) = match word.split_once(['=', ' ']) {
             Some((name, value)) => (name, Some(value)),
             None => (word.as_str(), None),

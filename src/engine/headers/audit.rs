@@ -5,10 +5,11 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::HeaderTracker;
 use super::scan::{self, Content, Doubt};
+use super::{HeaderTracker, Names, add, folder_of};
 use crate::sys::files::resolve;
 use crate::sys::stamp::Stamp;
 use crate::sys::text::{after_each, find};
@@ -27,6 +28,9 @@ pub(crate) struct HeaderScope {
     pub system: Vec<PathBuf>,
     /// Whether `SOURCE_DATE_EPOCH` stops the clock.
     pub clock_is_fixed: bool,
+    /// Whether a header that was reached through a link may be listed by its real path, as gcc
+    /// does unless it is told not to.
+    pub hides_links: bool,
 }
 
 impl HeaderScope {
@@ -123,6 +127,48 @@ impl HeaderTracker {
             }
         }
         doubt
+    }
+
+    /// The other paths by which an `#include` could have reached a `listed` file. Without them, a
+    /// link that is pointed elsewhere would go unnoticed.
+    pub(in crate::engine) fn other_paths(
+        &self,
+        listed: &[String],
+        scope: &HeaderScope,
+    ) -> Vec<String> {
+        let mut names = Names::default();
+        let mut stamps = BTreeSet::new();
+        for name in scan::includes(scope.macros.as_bytes()).iter().flatten().chain(&scope.forced) {
+            add(&mut names, name);
+        }
+        for path in listed {
+            let file = self.root.join(path);
+            let Some(stamp) = Stamp::of(&file) else { continue };
+            let Some(content) = self.content(path, stamp) else { continue };
+            let scan = || {
+                let includes = scan::includes(&std::fs::read(&file).unwrap_or_default());
+                Arc::new(includes.into_iter().flatten().collect())
+            };
+            for name in self.includes.get(content.digest, scan).iter() {
+                add(&mut names, name);
+            }
+            stamps.insert(stamp);
+        }
+        let known = BTreeSet::from_iter(listed);
+        let beside = listed.iter().map(|path| folder_of(path));
+        let mut others = Vec::new();
+        for folder in BTreeSet::from_iter(scope.folders.iter().map(String::as_str).chain(beside)) {
+            for name in self.candidates(folder, &names) {
+                let path = Path::new(folder).join(name).display().to_string();
+                let is_listed_file = |stamp| stamps.contains(&stamp);
+                if !known.contains(&path)
+                    && Stamp::of(&self.root.join(&path)).is_some_and(is_listed_file)
+                {
+                    others.push(path);
+                }
+            }
+        }
+        others
     }
 
     /// Each path that an `#include` in the user's own files or flags could mean, and whether that

@@ -6,6 +6,8 @@
 
 mod audit;
 mod scan;
+#[cfg(feature = "cli")]
+pub mod snapshot;
 #[cfg(test)]
 mod tests;
 
@@ -64,6 +66,7 @@ pub(crate) struct HeaderTracker {
     root: PathBuf,
     contents: Memo<(String, Stamp), Option<Arc<Content>>>,
     listings: Memo<(String, Stamp), Arc<BTreeSet<String>>>,
+    includes: Memo<Digest, Arc<Vec<String>>>,
     real_paths: Memo<PathBuf, PathBuf>,
     tools: Memo<PathBuf, Option<Digest>>,
     shared: Memo<(Arc<str>, Vec<String>), Option<SharedFiles>>,
@@ -76,6 +79,7 @@ impl HeaderTracker {
             root: root.to_owned(),
             contents: Memo::default(),
             listings: Memo::default(),
+            includes: Memo::default(),
             real_paths: Memo::default(),
             tools: Memo::default(),
             shared: Memo::default(),
@@ -180,8 +184,7 @@ impl HeaderTracker {
             for name in &content.probes {
                 add(&mut names, name);
             }
-            folders
-                .insert(path.rfind(['/', '\\']).map_or(".", |end| &path[..end.max(1)]).to_owned());
+            folders.insert(folder_of(path).to_owned());
         }
         Some(HashedFiles { digests, names, folders, times: Digest::of_all(times) })
     }
@@ -206,18 +209,7 @@ impl HeaderTracker {
         let mut found = Vec::new();
         for folder in folders {
             let path = self.root.join(folder);
-            let Some(listing) = self.listing(folder, &path) else { continue };
-            // Both ways give the same; going through the shorter list is quicker.
-            let firsts: Vec<&BTreeSet<String>> = if listing.len() < names.len() {
-                listing.iter().filter_map(|entry| names.get(entry)).collect()
-            } else {
-                names
-                    .iter()
-                    .filter(|(first, _)| listing.contains(*first))
-                    .map(|(_, names)| names)
-                    .collect()
-            };
-            for name in firsts.into_iter().flatten() {
+            for name in self.candidates(folder, names) {
                 let Some(stamp) = Stamp::of(&path.join(name)).filter(|stamp| !stamp.is_dir) else {
                     continue;
                 };
@@ -230,7 +222,20 @@ impl HeaderTracker {
         Some(Digest::of_all(found))
     }
 
-    fn listing(&self, folder: &str, path: &Path) -> Option<Arc<BTreeSet<String>>> {
+    /// The `names` whose first part is in `folder`.
+    fn candidates<'a>(&self, folder: &str, names: &'a Names) -> Vec<&'a String> {
+        let Some(listing) = self.listing(folder) else { return Vec::new() };
+        // Both ways give the same; going through the shorter list is quicker.
+        if listing.len() < names.len() {
+            listing.iter().filter_map(|entry| names.get(entry)).flatten().collect()
+        } else {
+            let present = names.iter().filter(|(first, _)| listing.contains(*first));
+            present.flat_map(|(_, names)| names).collect()
+        }
+    }
+
+    fn listing(&self, folder: &str) -> Option<Arc<BTreeSet<String>>> {
+        let path = &self.root.join(folder);
         let stamp = Stamp::of(path)?;
         let read = || {
             let entries = std::fs::read_dir(path).into_iter().flatten().flatten();
@@ -244,6 +249,10 @@ impl HeaderTracker {
             read()
         })
     }
+}
+
+fn folder_of(path: &str) -> &str {
+    path.rfind(['/', '\\']).map_or(".", |end| &path[..end.max(1)])
 }
 
 /// Windows finds a file under any case.
