@@ -85,6 +85,8 @@ pub(crate) struct Reporting {
     pub quiet: bool,
     /// What `--explain` adds to the reason for running it.
     pub note: Option<String>,
+    /// Its log is for the standard error stream, so it fails if it writes to the other.
+    pub is_stderr: bool,
 }
 
 /// When a program's step is refused.

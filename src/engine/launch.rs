@@ -151,6 +151,6 @@ impl Runner<'_> {
         for name in &self.hidden_env {
             command.env_remove(name);
         }
-        process::run(command)
+        if step.report.is_stderr { process::run_for_stderr(command) } else { process::run(command) }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
 use std::thread::{self, Scope, ScopedJoinHandle};
 use std::time::Duration;
@@ -28,8 +29,19 @@ pub(super) trait Work<'a> {
     fn end(&mut self, id: JobId, output: Self::Output, queue: &mut Queue);
 }
 
+/// A limit on the jobs of several processes together.
+pub(crate) trait SharedLimit: Send + Sync {
+    /// Whether one more job may start beside the `running` ones of this process. It is asked again
+    /// until it agrees. For a job that must run `alone`, it may wait for the other processes.
+    fn admits(&self, running: usize, alone: bool) -> bool;
+
+    /// Gives the others all that `running` jobs do not need.
+    fn keep_only(&self, running: usize);
+}
+
 /// The job slots of a build.
 pub(crate) struct Pool {
+    shared: Option<Arc<dyn SharedLimit>>,
     jobserver: Option<Jobserver>,
     limit: usize,
     memory_is_short: fn() -> bool,
@@ -50,7 +62,12 @@ impl Pool {
             (None, Some(_)) => usize::MAX,
             (None, None) => thread::available_parallelism().map_or(1, usize::from),
         };
-        Self { jobserver, limit, memory_is_short: machine::memory_is_short }
+        Self { shared: None, jobserver, limit, memory_is_short: machine::memory_is_short }
+    }
+
+    /// The same pool, which also keeps to `shared`.
+    pub fn within(self, shared: Arc<dyn SharedLimit>) -> Self {
+        Self { shared: Some(shared), ..self }
     }
 
     /// Applies `work` to each item in parallel.
@@ -135,7 +152,8 @@ impl<'scope, T: Send + 'scope> Workers<'scope, T> {
         if count > 0 && (next.alone || self.one_runs_alone || is_full()) {
             return false;
         }
-        self.tokens.as_mut().is_none_or(|tokens| tokens.try_to_exceed(count))
+        self.pool.shared.as_ref().is_none_or(|shared| shared.admits(count, next.alone))
+            && self.tokens.as_mut().is_none_or(|tokens| tokens.try_to_exceed(count))
     }
 
     fn spawn(&mut self, scope: &'scope Scope<'scope, '_>, next: Ready, job: Job<'scope, T>) {
@@ -164,6 +182,9 @@ impl<'scope, T: Send + 'scope> Workers<'scope, T> {
     fn return_spare_tokens(&mut self) {
         if let Some(tokens) = &mut self.tokens {
             tokens.keep_only(self.running.len());
+        }
+        if let Some(shared) = self.pool.shared.as_ref().filter(|_| !self.one_runs_alone) {
+            shared.keep_only(self.running.len());
         }
     }
 }
@@ -200,7 +221,7 @@ mod tests {
     use super::*;
 
     fn pool(limit: usize) -> Pool {
-        Pool { jobserver: None, limit, memory_is_short: || false }
+        Pool { shared: None, jobserver: None, limit, memory_is_short: || false }
     }
 
     fn with_tokens(client: &jobserver::Client) -> Pool {

@@ -62,6 +62,16 @@ impl AsRef<[u8]> for Digest {
     }
 }
 
+impl std::str::FromStr for Digest {
+    type Err = crate::error::Error;
+
+    fn from_str(hex: &str) -> Result<Self, Self::Err> {
+        Self::parse(hex).ok_or_else(|| Self::Err::input(format!("`{hex}` is not a hash")))
+    }
+}
+
+super::text::serde_as_text!(Digest);
+
 impl fmt::Display for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&blake3::Hash::from(self.0).to_hex())

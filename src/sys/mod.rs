@@ -3,6 +3,8 @@
 pub mod digest;
 pub mod env;
 pub mod files;
+#[cfg(feature = "cli")]
+pub mod locks;
 pub mod machine;
 pub mod platform;
 pub mod process;

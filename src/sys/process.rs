@@ -1,12 +1,12 @@
 //! Runs child processes, and stops them with all their descendants when a signal comes.
 
-use std::io::Read;
+use std::io::{PipeWriter, Read};
 use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::Mutex;
 
 use super::signal;
-use crate::error::{IoContext, Result};
+use crate::error::{Error, IoContext, Result};
 use crate::sys::sync::Locked;
 
 static RUNNING: Mutex<Vec<u32>> = Mutex::new(Vec::new());
@@ -21,11 +21,30 @@ pub(crate) struct Exit {
     pub reached_time_limit: Option<u64>,
 }
 
-pub(crate) fn run(mut command: Command) -> Result<Exit> {
+pub(crate) fn run(command: Command) -> Result<Exit> {
+    run_with(command, None)
+}
+
+/// The same for a program that should write only to its standard error stream.
+pub(crate) fn run_for_stderr(command: Command) -> Result<Exit> {
+    let program = Path::new(command.get_program()).to_owned();
+    let (mut stdout, writer) = std::io::pipe().cannot("run", &program)?;
+    // The pipe closes at the first byte, so that the program cannot wait for a reader.
+    let reader = std::thread::spawn(move || stdout.read_exact(&mut [0]).is_ok());
+    let exit = run_with(command, Some(writer))?;
+    if reader.join().unwrap_or(true) {
+        return Err(Error::io(format!("{} wrote to its standard output", program.display())));
+    }
+    Ok(exit)
+}
+
+/// With no `stdout`, that stream goes to the log too.
+fn run_with(mut command: Command, stdout: Option<PipeWriter>) -> Result<Exit> {
     signal::check()?;
     let program = Path::new(command.get_program()).to_owned();
     let (mut output, writer) = std::io::pipe().cannot("run", &program)?;
-    command.stdin(Stdio::null()).stdout(writer.try_clone().cannot("run", &program)?).stderr(writer);
+    let stdout = stdout.map_or_else(|| writer.try_clone(), Ok).cannot("run", &program)?;
+    command.stdin(Stdio::null()).stdout(stdout).stderr(writer);
     let mut child = command.spawn().cannot("run", &program)?;
     // The command holds the pipe's other end.
     drop(command);

@@ -19,7 +19,7 @@ impl DeferSignals {
     pub fn start() -> Self {
         let mut guards = GUARDS.locked();
         if guards.0 == 0 {
-            guards.1 = os::take_over();
+            guards.1 = os::defer();
         }
         guards.0 += 1;
         Self(())
@@ -45,21 +45,41 @@ pub fn check() -> Result<()> {
 }
 
 #[cfg(unix)]
+pub use self::os::forward_to_group;
+
+#[cfg(unix)]
 mod os {
-    use super::{Ordering, RECEIVED};
+    use super::{AtomicI32, Ordering, RECEIVED};
+
+    static GROUP: AtomicI32 = AtomicI32::new(0);
 
     extern "C" fn note(signal: libc::c_int) {
         RECEIVED.store(signal, Ordering::SeqCst);
     }
 
+    extern "C" fn forward(signal: libc::c_int) {
+        // SAFETY: a handler may call kill, which touches no memory.
+        unsafe { libc::kill(-GROUP.load(Ordering::SeqCst), signal) };
+    }
+
+    pub fn defer() -> Vec<i32> {
+        take_over(note)
+    }
+
+    /// From now on, these signals go to that process group in place of this process.
+    pub fn forward_to_group(group: i32) {
+        GROUP.store(group, Ordering::SeqCst);
+        take_over(forward);
+    }
+
     /// Leaves alone a signal that the program ignores or handles itself.
-    pub fn take_over() -> Vec<i32> {
-        // SAFETY: a zeroed sigaction is valid, and the handler only stores to an atomic.
+    fn take_over(handler: extern "C" fn(libc::c_int)) -> Vec<i32> {
+        // SAFETY: a zeroed sigaction is valid, and both handlers are safe inside a signal.
         let take = |&signal: &i32| unsafe {
             let mut current: libc::sigaction = std::mem::zeroed();
             libc::sigaction(signal, std::ptr::null(), &mut current) == 0
                 && current.sa_sigaction == libc::SIG_DFL
-                && libc::signal(signal, note as *const () as libc::sighandler_t) != libc::SIG_ERR
+                && libc::signal(signal, handler as *const () as libc::sighandler_t) != libc::SIG_ERR
         };
         [libc::SIGINT, libc::SIGTERM, libc::SIGHUP].into_iter().filter(take).collect()
     }
@@ -79,7 +99,7 @@ mod os {
 /// The console ends every attached process itself; the next build removes the temporary files.
 #[cfg(not(unix))]
 mod os {
-    pub fn take_over() -> Vec<i32> {
+    pub fn defer() -> Vec<i32> {
         Vec::new()
     }
 
