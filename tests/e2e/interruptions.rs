@@ -9,7 +9,7 @@ use std::time::Duration;
 use crate::support::*;
 
 /// Keeps cicc busy for minutes.
-const SLOW: &str = "template <int N> __device__ __forceinline__ float f(float x) { return f<N - 1>(sinf(x)) * f<N - 1>(cosf(x)); }\n\
+pub const SLOW: &str = "template <int N> __device__ __forceinline__ float f(float x) { return f<N - 1>(sinf(x)) * f<N - 1>(cosf(x)); }\n\
     template <> __device__ __forceinline__ float f<0>(float x) { return x; }\nextern \"C\" __global__ void k(float *p) { *p = f<16>(*p); }\n";
 
 /// The names of the live processes in a process group.
@@ -23,7 +23,7 @@ fn members(group: u32) -> Vec<String> {
     fs::read_dir("/proc").unwrap().flatten().filter_map(member).collect()
 }
 
-fn wait_until(what: &str, condition: impl Fn() -> bool) {
+pub fn wait_until(what: &str, condition: impl Fn() -> bool) {
     let came = (0..12_000).any(|_| {
         std::thread::sleep(Duration::from_millis(10));
         condition()
@@ -31,7 +31,7 @@ fn wait_until(what: &str, condition: impl Fn() -> bool) {
     assert!(came, "{what}");
 }
 
-fn signal(id: i32, signal: i32) {
+pub fn signal(id: i32, signal: i32) {
     // SAFETY: the id is that of a child of this test, or of its own process group.
     unsafe { libc::kill(id, signal) };
 }

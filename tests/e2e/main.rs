@@ -29,6 +29,7 @@ mod linking;
 mod machines;
 mod manual;
 mod namespaces;
+mod nvcc;
 mod omissions;
 mod parsers;
 mod pinned;

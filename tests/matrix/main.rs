@@ -11,6 +11,7 @@ mod figures;
 mod joined;
 mod layouts;
 mod libraries;
+mod nvcc;
 mod parts;
 mod platforms;
 mod prebuilt;

@@ -4,6 +4,8 @@
 
 mod light;
 mod machine;
+#[cfg(unix)]
+mod our_nvcc;
 mod runtime;
 pub mod segments;
 mod target_folder;
