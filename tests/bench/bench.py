@@ -293,8 +293,8 @@ class Bench:
 
         def build(env: dict[str, int]) -> tuple[float, float, int]:
             before = processor_time()
-            memory, (seconds, _) = peak_memory(lambda: self.ours(work, self.fresh(), **env))
-            return seconds, processor_time() - before, memory
+            peak, (seconds, _) = peak_memory(lambda: self.ours(work, self.fresh(), **env))
+            return seconds, processor_time() - before, peak
 
         rounds, base = [[build(env) for env in modes.values()] for _ in range(3)], 0.0
         for name, runs in zip(modes, zip(*rounds)):
@@ -400,10 +400,10 @@ def resident(process: int) -> int:
 def peak_memory(action: Callable[[], Any]) -> tuple[int, Any]:
     """The most that the programs of `action` hold together."""
     own = resident(os.getpid())
-    return peak(lambda: resident(os.getpid()) - own, action)
+    return highest(lambda: resident(os.getpid()) - own, action)
 
 
-def peak(measure: Callable[[], int], action: Callable[[], Any]) -> tuple[int, Any]:
+def highest(measure: Callable[[], int], action: Callable[[], Any]) -> tuple[int, Any]:
     """The highest of 20 measurements a second, while `action` runs."""
     samples, done = [0], threading.Event()
 

@@ -14,7 +14,7 @@ from typing import Any
 import calls
 import everyday
 import ggml
-from bench import CORES, KIT, Bench, Workload, peak, prepare, processor_time, ran, run, steps, timed
+from bench import CORES, KIT, Bench, Workload, highest, prepare, processor_time, ran, run, steps, timed
 from everyday import Edit, Editor, Undo
 from published import copy_crate
 
@@ -143,7 +143,7 @@ class Projects:
 
         def build() -> tuple[float, str]:
             command = [KIT / "cargo-gpu-build", "exec", "--incremental", "--", "ninja", "ggml-cuda"]
-            most, (seconds, _) = peak(running_compilers, lambda: timed(lambda: run(command, project.build, GPU_BUILD_CACHE=env["GPU_BUILD_CACHE"])))
+            most, (seconds, _) = highest(running_compilers, lambda: timed(lambda: run(command, project.build, GPU_BUILD_CACHE=env["GPU_BUILD_CACHE"])))
             return seconds, f"at most {most} compilers at once"
 
         heading("ggml under Ninja and `exec --incremental`", "Ninja alone")

@@ -19,7 +19,7 @@ def variables(bench: Bench, *flags: str) -> dict[str, str]:
     """Those of `exec`, with an empty cache."""
     cache = str(bench.fresh())
     printed = run([KIT / "cargo-gpu-build", "env", "--json", *flags], bench.temp, GPU_BUILD_CACHE=cache)
-    return json.loads(printed)["variables"] | {"GPU_BUILD_CACHE": cache}
+    return json.loads(printed) | {"GPU_BUILD_CACHE": cache}
 
 
 def clean_build(work: Workload, program: list[Any], env: dict[str, Any]) -> tuple[float, str]:
