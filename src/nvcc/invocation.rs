@@ -43,6 +43,9 @@ impl Nvcc<'_> {
             }
         }
         args.extend(gencode(&job.images()));
+        if !has_device_code && module.targets.is_empty() {
+            args.extend(gencode(&Vec::from_iter(module.host_targets.images())));
+        }
         for real in options.include_folders() {
             folders.push((self.aliases.folder(root, real)?, real.as_path()));
         }

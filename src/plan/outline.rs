@@ -37,6 +37,9 @@ pub(crate) struct ModuleOutline {
     pub stem: String,
     /// Empty if the source is left out, or is host code.
     pub targets: Targets,
+    /// For host code, those that a `.cu` file in its place would have. Thrust and CUB put them in
+    /// the names of their types.
+    pub host_targets: Targets,
     pub scope: Scope,
     pub compiles: Vec<Product>,
     /// Whether it is left out on purpose: for a Cargo feature, or as a fallback that is not needed.
@@ -193,12 +196,15 @@ impl Outliner<'_> {
             } else {
                 self.selection.limited(by_source[index].as_ref().unwrap_or(&group.keys), lists)?
             };
+            let is_host = sources::is_host(&source.path);
+            let host_targets = if is_host { asked.clone() } else { Targets::default() };
             let (targets, compiles) = self.products(&source.path, asked, output, rdc)?;
             let (source, stem) = (source.path.clone(), source.stem.clone());
             modules.push(ModuleOutline {
                 source,
                 stem,
                 targets,
+                host_targets,
                 scope,
                 compiles,
                 is_off,
