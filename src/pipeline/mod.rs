@@ -59,6 +59,8 @@ pub(crate) struct BuildOutput {
     pub inputs: BTreeMap<String, Inputs>,
     /// With those of the earlier builds.
     pub symbols: symbols::StrongSymbols,
+    /// What its static libraries take from elsewhere.
+    pub undefined: BTreeSet<String>,
     /// The library of [`namespace::claims`].
     pub claims: Option<Vec<u8>>,
 }
@@ -114,7 +116,8 @@ impl Planned<'_> {
         }
         let mut seen = BTreeSet::new();
         report.warnings.retain(|warning| seen.insert(warning.clone()));
-        Ok(BuildOutput { report, groups, symbols, claims, inputs: made.inputs })
+        let undefined = symbols::undefined(&files).into_keys().map(String::from).collect();
+        Ok(BuildOutput { report, groups, symbols, undefined, claims, inputs: made.inputs })
     }
 
     /// A report with what is known before anything is compiled.

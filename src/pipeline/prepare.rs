@@ -5,6 +5,7 @@ use super::supply::{Decision, Survey, Tools, Verdict, decide};
 use crate::arch::CudaVersion;
 use crate::error::Result;
 use crate::pinned;
+use crate::plan::link::Search;
 use crate::plan::{Context, GroupOutline, GroupPlan, Outline, Plan, typing};
 use crate::prebuilt::runtime::Runtime;
 use crate::prebuilt::{Miss, Policy, Records, Served, stage};
@@ -39,6 +40,16 @@ impl Planned<'_> {
     /// `None` if there are no tools.
     pub fn context(&self) -> Option<Context<'_>> {
         self.tools.as_ref().map(|tools| self.request.context(tools))
+    }
+
+    /// Where libraries are looked for. `None` if the program links none.
+    pub fn library_search(&self) -> Option<Search<'_>> {
+        if let Some(context) = self.context() {
+            return Some(Search::of_toolkit(&context));
+        }
+        let Runtime { folders, release, .. } = self.runtime.clone()?;
+        let Request { target: platform, env, .. } = self.request;
+        Some(Search { folders, release, platform, env, compiler: None })
     }
 
     /// Each group's plan, with its supply.

@@ -1,11 +1,11 @@
-//! What the objects of static libraries define: twice, or with no binding.
+//! What the objects of static libraries define twice, define with no binding, or leave undefined.
 
 use std::collections::BTreeMap;
 
 use super::verified::Verified;
 use crate::device::symbol::is_mangled;
 use crate::error::{Error, Result};
-use crate::host_object::{Linkage, SymbolKind};
+use crate::host_object::{Linkage, SymbolKind, split_owner};
 use crate::interface::{Interfaces, warnings};
 use crate::settings::{Group, Output};
 use crate::sys::text::join;
@@ -44,6 +44,25 @@ pub(super) fn add<'a>(
 
 /// How many clashes, and how many names of each, an error lists.
 const SHOWN: usize = 3;
+
+/// The symbols that `files` use and do not define. One is `Optional` only if all its uses are.
+pub(super) fn undefined<'a>(
+    files: impl IntoIterator<Item = &'a Verified<'a>>,
+) -> BTreeMap<&'a str, Linkage> {
+    let symbols = files.into_iter().flat_map(|file| &file.host_symbols);
+    let (defined, used): (Vec<_>, Vec<_>) = symbols.partition(|symbol| symbol.is_defined());
+    let mut undefined = BTreeMap::new();
+    for symbol in used {
+        let linkage = undefined.entry(split_owner(&symbol.name).0).or_insert(symbol.linkage);
+        if symbol.linkage == Linkage::Undefined {
+            *linkage = Linkage::Undefined;
+        }
+    }
+    for symbol in defined {
+        undefined.remove(split_owner(&symbol.name).0);
+    }
+    undefined
+}
 
 /// Warnings about what the interfaces leave out, and about keys that they have no use for.
 pub(crate) fn unbound_items(group: &Group, interfaces: &Interfaces) -> Vec<String> {

@@ -1,15 +1,16 @@
-//! The CUDA libraries that a group needs, and where each is in this toolkit's layout.
+//! The libraries that a group needs, and where each is: in this toolkit's layout, or on the system.
 
 use std::path::{Path, PathBuf};
 
-use super::{Context, GroupPlan};
+use super::{Context, GroupPlan, system_libraries};
 use crate::arch::CudaVersion;
 use crate::error::{Error, Result};
 use crate::settings::{Cudart, GroupKeys, Output};
 use crate::sys::env::Env;
-use crate::sys::files::{children, file_name};
+use crate::sys::files::{children, file_name, resolve};
 use crate::sys::platform::Platform;
 use crate::sys::text::join;
+use crate::toolkit::host::HostCompiler;
 
 /// One library for the final link.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,7 +20,7 @@ pub(crate) enum Library {
     /// A shared library, by its file, since wheels have only the versioned name.
     Shared(PathBuf),
     /// A library that the linker finds by itself.
-    System(&'static str),
+    System(String),
 }
 
 /// What C++ code and the static runtime need on Linux.
@@ -32,12 +33,15 @@ pub(crate) struct Search<'a> {
     pub release: CudaVersion,
     pub platform: &'a Platform,
     pub env: &'a Env,
+    /// `None` if nothing is compiled.
+    pub compiler: Option<&'a HostCompiler>,
 }
 
 impl<'a> Search<'a> {
     pub fn of_toolkit(context: &Context<'a>) -> Self {
-        let Context { toolkit, platform, env, .. } = *context;
-        Self { folders: toolkit.lib_dirs(platform, env), release: toolkit.release(), platform, env }
+        let Context { toolkit, platform, env, host, .. } = *context;
+        let folders = toolkit.lib_dirs(platform, env);
+        Self { folders, release: toolkit.release(), platform, env, compiler: Some(host) }
     }
 }
 
@@ -63,13 +67,40 @@ pub(crate) fn libraries(
     let mut libraries: Vec<Library> =
         names.iter().map(|name| require(name, places)).collect::<Result<_>>()?;
     if !msvc && (has_host_code || names.iter().any(|name| name.ends_with("_static"))) {
-        libraries.extend(SYSTEM_LIBRARIES.map(Library::System));
+        libraries.extend(SYSTEM_LIBRARIES.map(|name| Library::System(name.into())));
     }
     Ok(libraries)
 }
 
 pub(crate) fn require(name: &str, places: &Search<'_>) -> Result<Library> {
-    search(name, &places.folders, places.platform, places.env).ok_or_else(|| missing(name, places))
+    search(name, &places.folders, places.platform, places.env)
+        .or_else(|| of_system(name, places))
+        .ok_or_else(|| missing(name, places))
+}
+
+/// A library that the linker finds by itself, or else one that came with the host compiler.
+pub(crate) fn of_system(name: &str, places: &Search<'_>) -> Option<Library> {
+    if places.platform.is_msvc() || is_part_of_cuda(name) {
+        return None;
+    }
+    if known_to_linker(name, places).is_some() {
+        return Some(Library::System(name.to_owned()));
+    }
+    let compiler = places.compiler?;
+    let file = resolve(&system_libraries::known_to(&compiler.path, &compiler.flags, name)?);
+    locate(name, &[file.parent()?.to_owned()], false)
+}
+
+/// The file that the linker finds for `-l<name>` with no help.
+pub(crate) fn known_to_linker(name: &str, places: &Search<'_>) -> Option<PathBuf> {
+    system_libraries::known_to(&system_libraries::linker(places.env), &[], name)
+}
+
+/// The system's copy of such a library may be of another release than the toolkit.
+fn is_part_of_cuda(name: &str) -> bool {
+    let starts = ["cuda", "cublas", "cufft", "curand", "cusolver", "cusparse", "cudnn", "cupti"];
+    let others = ["culibos", "nccl", "npp", "nvrtc", "nvjpeg", "nvJitLink", "nvfatbin", "nvvm"];
+    starts.iter().chain(&others).any(|start| name.starts_with(start))
 }
 
 /// The library that a build takes for `name`.
@@ -156,8 +187,12 @@ fn missing(name: &str, places: &Search<'_>) -> Error {
                 "run `cargo gpu-build toolkit install {release} --with {extra}`, or name its \
                  folder in GPU_BUILD_LIB_DIRS"
             ),
-            None => "install it (the wheel or conda-forge package of that name) and name its \
-                     folder in GPU_BUILD_LIB_DIRS"
+            None if is_part_of_cuda(name) => {
+                "install it (the wheel or conda-forge package of that \
+                                              name) and name its folder in GPU_BUILD_LIB_DIRS"
+                    .to_owned()
+            }
+            None => "install its development package, or name its folder in GPU_BUILD_LIB_DIRS"
                 .to_owned(),
         },
     };

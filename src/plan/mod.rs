@@ -6,6 +6,7 @@ pub mod flags;
 pub mod link;
 mod options;
 mod outline;
+pub mod system_libraries;
 pub mod targets;
 #[cfg(test)]
 pub(crate) mod tests;

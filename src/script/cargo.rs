@@ -4,13 +4,11 @@ use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use crate::error::{Error, IoContext, Result};
+use crate::error::{Error, Result};
 use crate::pipeline::{Goal, Request, Totals};
-use crate::plan::link::Library;
 use crate::prebuilt::Policy;
 use crate::settings::{Group, Settings, manifest};
 use crate::sys::env::Env;
-use crate::sys::files::{file_name, symlink};
 use crate::sys::platform::Platform;
 
 /// The `cfg` that names each group that was built.
@@ -143,40 +141,7 @@ impl Directives {
         self.add("rustc-link-lib", format!("{kind}={name}"));
     }
 
-    /// Links a library of the toolkit or the system. None gets a kind or a modifier: `static`
-    /// would copy it into every rlib, and rustc refuses a modifier on a library named twice.
-    pub fn library(&mut self, library: &Library, links: &Path) -> Result<()> {
-        match library {
-            Library::System(name) => self.add("rustc-link-lib", name),
-            Library::Named { name, folder } => {
-                self.search(folder);
-                self.add("rustc-link-lib", name);
-            }
-            Library::Shared(file) => {
-                // The plain name is for the linker. The versioned one is for `cargo run` and
-                // `cargo test`, which put search folders under the target folder on the load path.
-                let name = file_name(file).split(".so").next().unwrap_or_default();
-                std::fs::create_dir_all(links).cannot("create", links)?;
-                for link in [links.join(format!("{name}.so")), links.join(file_name(file))] {
-                    let _ = std::fs::remove_file(&link);
-                    symlink(file, &link).cannot("create", &link)?;
-                }
-                self.search(links);
-                self.add("rustc-link-lib", name.strip_prefix("lib").unwrap_or(name));
-                for word in [
-                    "-Xlinker",
-                    "-rpath",
-                    "-Xlinker",
-                    &file.parent().unwrap_or(file).to_string_lossy(),
-                ] {
-                    self.add("rustc-link-arg", word);
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn search(&mut self, folder: &Path) {
+    pub fn search(&mut self, folder: &Path) {
         self.add("rustc-link-search", format!("native={}", folder.display()));
     }
 

@@ -6,6 +6,7 @@ pub mod cargo;
 mod editor;
 pub mod handover;
 mod index;
+mod libraries;
 mod perform;
 mod prebuild;
 mod presentation;
@@ -14,6 +15,7 @@ mod replay;
 pub mod snapshot;
 mod source;
 mod types;
+mod unnamed;
 mod watch;
 
 use std::collections::BTreeMap;

@@ -7,7 +7,7 @@ use super::cargo::{Directives, Script};
 use super::handover::{self, COMMANDS_FILE, COMMANDS_VARIABLE, FOLDER};
 use super::presentation::Presentation;
 use super::watch::Watch;
-use super::{archives, editor, probe};
+use super::{archives, editor, libraries, probe, unnamed};
 use crate::bindings;
 use crate::engine::store::Store;
 use crate::error::{Error, ErrorKind, Result};
@@ -15,7 +15,6 @@ use crate::interface::Interfaces;
 use crate::pipeline::install::{GroupOutput, Naming};
 use crate::pipeline::report::Report;
 use crate::pipeline::{Controls, Destination, Planned, Request, Supply};
-use crate::plan::link::{self, Library, Search};
 use crate::plan::targets;
 use crate::settings::{Group, conditions, includes};
 use crate::toolkit::installed;
@@ -74,7 +73,7 @@ fn build_as_asked(
     watch.uses_gpus =
         targets::uses_native(request.package, request.groups, request.debug, request.env);
     // A missing library is reported before the long part.
-    let libraries = find_libraries(&planned)?;
+    let mut linked = libraries::named(&planned)?;
 
     let folder = &script.out_dir.join(FOLDER);
     let naming = Naming::ByGroup { package: &script.name };
@@ -86,8 +85,13 @@ fn build_as_asked(
     let mut report = output.report;
     report.warnings.extend(probe::correction(planned.release));
 
-    for library in &libraries {
-        directives.library(library, &folder.join(".lib"))?;
+    linked.extend(libraries::openmp(&planned, &output.undefined));
+    for library in &linked {
+        libraries::link(library, script, request.env, &mut directives)?;
+    }
+    if let Some(places) = planned.library_search().filter(|_| !output.undefined.is_empty()) {
+        let own = Vec::from_iter(request.groups.iter().flat_map(|group| group.keys.libs.to_vec()));
+        report.warnings.extend(unnamed::warnings(script, &output.undefined, &own, &places, watch));
     }
     for group in &plan.groups {
         directives.group(&group.name, group.is_built());
@@ -118,25 +122,6 @@ fn build_as_asked(
         commands,
         snapshot: None,
     })
-}
-
-/// CUDA's libraries that the program must link.
-fn find_libraries(planned: &Planned<'_>) -> Result<Vec<Library>> {
-    let mut libraries = Vec::new();
-    let Request { target: platform, env, .. } = planned.request;
-    let places = match (planned.context(), &planned.runtime) {
-        (Some(context), _) => Search::of_toolkit(&context),
-        (None, Some(runtime)) => {
-            Search { folders: runtime.folders.clone(), release: runtime.release, platform, env }
-        }
-        (None, None) => return Ok(libraries),
-    };
-    for (group, plan) in planned.request.groups.iter().zip(&planned.plan.groups) {
-        if plan.is_built() {
-            libraries.extend(link::libraries(&group.keys, plan, &places)?);
-        }
-    }
-    Ok(libraries)
 }
 
 /// The entries for `compile_commands.json`. Those of prebuilt sources take a toolkit, so they are

@@ -76,7 +76,6 @@ fn features(document: &DeTable<'_>) -> Vec<String> {
     names
 }
 
-/// For any platform.
 /// See `Features::optional`.
 fn enabling_features(document: &DeTable<'_>) -> BTreeMap<String, Vec<String>> {
     let mut all = BTreeMap::new();
@@ -97,21 +96,45 @@ fn enabling_features(document: &DeTable<'_>) -> BTreeMap<String, Vec<String>> {
     all
 }
 
-fn optional_dependencies<'v>(document: &'v DeTable<'v>) -> Vec<&'v str> {
+/// The entries of the tables with this name, for any platform.
+fn dependency_entries<'v>(
+    document: &'v DeTable<'v>,
+    kind: &'static str,
+) -> impl Iterator<Item = (&'v str, &'v Value<'v>)> {
     let platforms =
         entries(document.get("target")).filter_map(|(_, table)| table.get_ref().as_table());
+    platforms.chain([document]).flat_map(move |table| entries(table.get(kind)))
+}
+
+fn optional_dependencies<'v>(document: &'v DeTable<'v>) -> Vec<&'v str> {
     let mut names = Vec::new();
-    for table in platforms.chain([document]) {
-        for kind in ["dependencies", "build-dependencies"] {
-            for (name, dependency) in entries(table.get(kind)) {
-                let optional = dependency.get_ref().get("optional");
-                if optional.and_then(|on| on.get_ref().as_bool()) == Some(true) {
-                    names.push(name);
-                }
+    for kind in ["dependencies", "build-dependencies"] {
+        for (name, dependency) in dependency_entries(document, kind) {
+            let optional = dependency.get_ref().get("optional");
+            if optional.and_then(|on| on.get_ref().as_bool()) == Some(true) {
+                names.push(name);
             }
         }
     }
     names
+}
+
+pub struct Dependency {
+    /// What Rust code calls it.
+    pub name: String,
+    pub package: String,
+}
+
+/// Those of the package's own code, in the manifest `text`.
+pub fn dependencies(text: &str) -> Vec<Dependency> {
+    let Ok(document) = DeTable::parse(text.trim_start_matches('\u{feff}')) else {
+        return Vec::new();
+    };
+    let dependency = |(key, value): (&str, &Value<'_>)| {
+        let renamed = value.get_ref().get("package").and_then(|name| name.get_ref().as_str());
+        Dependency { name: key.replace('-', "_"), package: renamed.unwrap_or(key).to_owned() }
+    };
+    dependency_entries(document.get_ref(), "dependencies").map(dependency).collect()
 }
 
 struct Reader<'a> {

@@ -3,23 +3,14 @@
 //! Objects carry no symbol versions, so those are looked up in the host compiler's libraries.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::Path;
 
 use crate::error::{Error, Result};
-use crate::host_object::{Linkage, SymbolKind, archive, shared_library};
-use crate::sys::process::ask;
+use crate::host_object::shared_library::{Export, SharedLibrary};
+use crate::host_object::{Linkage, SymbolKind, archive};
+use crate::plan::system_libraries::{STANDARD_LIBRARIES, path_of};
 use crate::sys::text::{after_each, find, join};
 
-const SHARED_LIBRARIES: [&str; 7] = [
-    "libc.so.6",
-    "libm.so.6",
-    "libpthread.so.0",
-    "libdl.so.2",
-    "librt.so.1",
-    "libstdc++.so.6",
-    "libgcc_s.so.1",
-];
 /// The last is how Red Hat's newer compilers make up for an old libstdc++.
 const ARCHIVES: [&str; 3] = ["libgcc.a", "libc_nonshared.a", "libstdc++_nonshared.a"];
 
@@ -56,11 +47,11 @@ impl Needs {
     /// that is the CUDA runtime's, or the program's own.
     pub fn of(archive: &[u8], compiler: &Path, flags: &[String]) -> Result<Self> {
         let undefined = undefined(archive)?;
-        let read = |name: &str| std::fs::read(library_path(name, compiler, flags)?).ok();
+        let find = |name: &str| path_of(name, compiler, flags).filter(|file| file.is_file());
         let mut needs = Self::default();
-        for name in SHARED_LIBRARIES {
-            if let Some(library) = read(name) {
-                needs.add_from_shared(&library, &undefined)?;
+        for name in STANDARD_LIBRARIES {
+            if let Some(library) = find(name) {
+                needs.add_from_shared(SharedLibrary::read(&library)?, &undefined);
             } else if ["libc.so.6", "libstdc++.so.6"].contains(&name) {
                 let message = format!(
                     "{} does not find {name}, so what the library needs of it is unknown",
@@ -69,21 +60,20 @@ impl Needs {
                 return Err(Error::toolkit(message).help("prebuild with another host compiler"));
             }
         }
-        for library in ARCHIVES.into_iter().filter_map(read) {
+        for library in ARCHIVES.into_iter().filter_map(|name| std::fs::read(find(name)?).ok()) {
             needs.add_from_archive(&library, &undefined)?;
         }
         Ok(needs)
     }
 
-    fn add_from_shared(&mut self, library: &[u8], wanted: &BTreeSet<String>) -> Result<()> {
-        for (name, version) in shared_library::exports(library)? {
+    fn add_from_shared(&mut self, library: SharedLibrary, wanted: &BTreeSet<String>) {
+        for Export { name, version, .. } in library.exports {
             if wanted.contains(&name) {
                 let version = version.as_deref().and_then(SymbolVersion::parse);
                 let first = self.0.entry(name).or_insert_with(|| version.clone());
                 *first = first.take().min(version);
             }
         }
-        Ok(())
     }
 
     fn add_from_archive(&mut self, library: &[u8], wanted: &BTreeSet<String>) -> Result<()> {
@@ -119,12 +109,6 @@ impl Needs {
             )
         })
     }
-}
-
-fn library_path(name: &str, compiler: &Path, flags: &[String]) -> Option<PathBuf> {
-    let said = ask(Command::new(compiler).args(flags).arg(format!("-print-file-name={name}")));
-    // A compiler that does not find it repeats the name.
-    Some(PathBuf::from(said.ok()?.lines().next()?)).filter(|path| path.is_absolute())
 }
 
 /// The symbols that the archive must get from elsewhere.
