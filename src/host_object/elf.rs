@@ -44,6 +44,76 @@ impl<'a> Tables<'a> {
     fn globals(&self) -> impl Iterator<Item = (SymbolIndex, &'a Sym64<LE>)> {
         self.symbols.enumerate().filter(|(_, symbol)| !symbol.is_local())
     }
+
+    /// Without those in a COMDAT group, which the linker may drop.
+    fn local_functions(&self) -> object::Result<Vec<(SymbolIndex, &'a [u8])>> {
+        let mut functions = Vec::new();
+        for (index, symbol) in self.symbols.enumerate() {
+            let is_local_function = symbol.is_local() && symbol.st_type() == elf::STT_FUNC;
+            if is_local_function && self.signature_of(index)?.is_none() {
+                functions.push((index, self.symbols.symbol_name(LE, symbol)?));
+            }
+        }
+        Ok(functions)
+    }
+}
+
+/// Changes to an object's symbols. They keep their numbers and aliases come last, so no relocation
+/// changes.
+struct Edit<'a> {
+    object: &'a [u8],
+    tables: &'a Tables<'a>,
+    strings: Vec<u8>,
+    symbols: Vec<Sym64<LE>>,
+    /// Only an object with 65,280 sections or more has this table, with an entry for each symbol.
+    wide_sections: Option<Vec<u8>>,
+}
+
+impl<'a> Edit<'a> {
+    fn new(object: &'a [u8], tables: &'a Tables<'a>) -> object::Result<Self> {
+        let table = &tables.symbols;
+        let content = |index| Ok(tables.sections.section(index)?.data(LE, object)?.to_vec());
+        let wide = Some(table.shndx_section()).filter(|index| index.0 != 0);
+        Ok(Self {
+            object,
+            tables,
+            strings: content(table.string_section())?,
+            symbols: table.symbols().to_vec(),
+            wide_sections: wide.map(content).transpose()?,
+        })
+    }
+
+    fn rename(&mut self, index: SymbolIndex, name: &str) {
+        self.symbols[index.0].st_name.set(LE, add_string(&mut self.strings, name));
+    }
+
+    /// Adds `alias`, which is defined in the same section as the symbol at `index`.
+    fn add(&mut self, alias: Sym64<LE>, index: SymbolIndex) {
+        self.symbols.push(alias);
+        if let Some(wide_sections) = &mut self.wide_sections {
+            wide_sections.extend(self.tables.symbols.shndx(LE, index).unwrap_or(0).to_le_bytes());
+        }
+    }
+
+    /// The tables that grow are written again at the end of the file.
+    fn finish(self) -> object::Result<Vec<u8>> {
+        let Tables { header, sections, symbols: table, .. } = self.tables;
+        let mut result = self.object.to_vec();
+        let mut replace = |index: SectionIndex, content: &[u8]| -> object::Result<()> {
+            let mut section = *sections.section(index)?;
+            append(&mut result, &mut section, content);
+            let bytes = bytes_of(&section);
+            let at = header.e_shoff(LE) as usize + index.0 * bytes.len();
+            result[at..at + bytes.len()].copy_from_slice(bytes);
+            Ok(())
+        };
+        replace(table.section(), bytes_of_slice(&self.symbols))?;
+        replace(table.string_section(), &self.strings)?;
+        if let Some(wide_sections) = &self.wide_sections {
+            replace(table.shndx_section(), wide_sections)?;
+        }
+        Ok(result)
+    }
 }
 
 pub(super) fn symbols(object: &[u8]) -> object::Result<Vec<Symbol>> {
@@ -69,23 +139,14 @@ pub(super) fn symbols(object: &[u8]) -> object::Result<Vec<Symbol>> {
     Ok(all)
 }
 
-/// Symbols keep their numbers and aliases come last, so no relocation changes. The tables that
-/// grow are written again at the end of the file.
 pub(super) fn renamed(object: &[u8], new_names: &NewNames<'_>) -> object::Result<Vec<u8>> {
     let tables = Tables::parse(object)?;
     let table = &tables.symbols;
-    let content = |index| Ok(tables.sections.section(index)?.data(LE, object)?.to_vec());
-    let mut strings = content(table.string_section())?;
-    let mut symbols = table.symbols().to_vec();
-    // Only an object with 65,280 sections or more has this table, with an entry for each symbol.
-    let has_wide_sections = table.shndx_section().0 != 0;
-    let mut wide_sections =
-        if has_wide_sections { content(table.shndx_section())? } else { Vec::new() };
-
+    let mut edit = Edit::new(object, &tables)?;
     for (index, symbol) in tables.globals() {
         let old_name = table.symbol_name(LE, symbol)?;
         let Some(new_name) = new_names.get(old_name) else { continue };
-        symbols[index.0].st_name.set(LE, add_string(&mut strings, new_name));
+        edit.rename(index, new_name);
         let (plain_name, suffix) = split_owner(new_name);
 
         // The group of a constructor's variants is named by a local symbol of its own.
@@ -94,8 +155,7 @@ pub(super) fn renamed(object: &[u8], new_names: &NewNames<'_>) -> object::Result
             && table.symbol(signature)?.is_local()
         {
             let name = text(table.symbol_name(LE, table.symbol(signature)?)?);
-            let name = format!("{}{suffix}", split_owner(&name).0);
-            symbols[signature.0].st_name.set(LE, add_string(&mut strings, &name));
+            edit.rename(signature, &format!("{}{suffix}", split_owner(&name).0));
         }
 
         if old_name == plain_name.as_bytes() && !symbol.is_undefined(LE) {
@@ -103,26 +163,29 @@ pub(super) fn renamed(object: &[u8], new_names: &NewNames<'_>) -> object::Result
             if signature.is_some() {
                 alias.set_st_info(elf::STB_WEAK, symbol.st_type());
             }
-            symbols.push(alias);
-            wide_sections.extend(table.shndx(LE, index).unwrap_or(0).to_le_bytes());
+            edit.add(alias, index);
         }
     }
+    edit.finish()
+}
 
-    let mut result = object.to_vec();
-    let mut replace = |index: SectionIndex, content: &[u8]| -> object::Result<()> {
-        let mut section = *tables.sections.section(index)?;
-        append(&mut result, &mut section, content);
-        let bytes = bytes_of(&section);
-        let at = tables.header.e_shoff(LE) as usize + index.0 * bytes.len();
-        result[at..at + bytes.len()].copy_from_slice(bytes);
-        Ok(())
-    };
-    replace(table.section(), bytes_of_slice(&symbols))?;
-    replace(table.string_section(), &strings)?;
-    if has_wide_sections {
-        replace(table.shndx_section(), &wide_sections)?;
+pub(super) fn local_functions(object: &[u8]) -> object::Result<Vec<String>> {
+    let functions = Tables::parse(object)?.local_functions()?;
+    Ok(functions.into_iter().map(|(_, name)| text(name)).collect())
+}
+
+pub(super) fn with_aliases(object: &[u8], aliases: &NewNames<'_>) -> object::Result<Vec<u8>> {
+    let tables = Tables::parse(object)?;
+    let mut edit = Edit::new(object, &tables)?;
+    for (index, name) in tables.local_functions()? {
+        let Some(new_name) = aliases.get(name) else { continue };
+        let mut alias = *tables.symbols.symbol(index)?;
+        alias.st_name.set(LE, add_string(&mut edit.strings, new_name));
+        alias.set_st_info(elf::STB_GLOBAL, elf::STT_FUNC);
+        alias.st_other = alias.st_other.with_visibility(elf::STV_HIDDEN);
+        edit.add(alias, index);
     }
-    Ok(result)
+    edit.finish()
 }
 
 pub(super) fn defining(names: &[String], value: u32, like: &[u8]) -> object::Result<Vec<u8>> {

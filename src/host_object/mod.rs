@@ -6,6 +6,7 @@ pub mod archive;
 mod coff;
 mod elf;
 pub mod shared_library;
+pub mod stubs;
 #[cfg(test)]
 mod tests;
 
@@ -93,6 +94,20 @@ pub fn with_suffixes(object: &[u8], suffixes: &BTreeMap<String, String>) -> Resu
         _ => elf::renamed(object, &new_names),
     }
     .map_err(unreadable)
+}
+
+/// The functions that no other object can see. In COFF, none is listed.
+pub fn local_functions(object: &[u8]) -> Result<Vec<String>> {
+    match FileKind::parse(object) {
+        Ok(FileKind::Elf64) => elf::local_functions(object).map_err(unreadable),
+        _ => Ok(Vec::new()),
+    }
+}
+
+/// `object`, in which some [`local_functions`] have a second name, that the whole program can see.
+pub fn with_aliases(object: &[u8], aliases: &BTreeMap<String, String>) -> Result<Vec<u8>> {
+    let new_names = aliases.iter().map(|(name, alias)| (name.as_bytes(), alias.clone()));
+    elf::with_aliases(object, &new_names.collect()).map_err(unreadable)
 }
 
 /// An object for the same platform as `like`, with nothing but `names`, as absolute symbols.

@@ -5,6 +5,8 @@ use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::Mutex;
 
+use super::env::Env;
+use super::platform::Platform;
 use super::signal;
 use crate::error::{Error, IoContext, Result};
 use crate::sys::sync::Locked;
@@ -164,6 +166,13 @@ fn signal_family(mut found: Vec<u32>, signal: rustix::process::Signal) {
             _ = send(id, signal);
         }
     }
+}
+
+/// The rustc of this build, for a small program of our own.
+pub(crate) fn rustc(target: &Platform, env: &Env) -> Command {
+    let mut rustc = Command::new(env.untracked("RUSTC").unwrap_or("rustc".as_ref()));
+    rustc.args(["--edition=2021", "--cap-lints=allow", "--target", &target.triple]);
+    rustc
 }
 
 /// Runs a quick query and returns what it printed, or why it failed.

@@ -11,7 +11,7 @@ use crate::prebuilt::{Machine, Reason};
 use crate::sys::env::Env;
 use crate::sys::files::{Scratch, write_if_changed};
 use crate::sys::platform::Platform;
-use crate::sys::process::ask;
+use crate::sys::process::{ask, rustc};
 use crate::toolkit::host;
 
 /// The starts of flags that change only speed, diagnostics or hardening, or that we never pass on.
@@ -82,8 +82,7 @@ pub(super) fn check_toolset(made: Option<Toolset>, here: Option<Toolset>) -> Res
 /// Links a program that refers to each of `symbols`. rustc does it, since only rustc knows the
 /// linker and the flags of the real link.
 fn try_link(symbols: &BTreeSet<String>, target: &Platform, env: &Env) -> Result<(), Reason> {
-    let mut rustc = Command::new(env.untracked("RUSTC").unwrap_or("rustc".as_ref()));
-    rustc.args(["--edition=2021", "--cap-lints=allow", "--target", &target.triple]);
+    let mut rustc = rustc(target, env);
     if let Some(linker) = env.get("RUSTC_LINKER") {
         rustc.arg(format!("-Clinker={linker}"));
     }
