@@ -34,6 +34,7 @@ pub(super) fn group(
     let length = PLACEHOLDER.len();
     let placeholder =
         group.is_skipped.then(|| quote!(#[used] static PLACEHOLDER: [u8; #length] = *#marker;));
+    let load = (group.output == Output::StaticLib).then(|| load_libraries(group));
     // Typed bindings keep the source's own names.
     let lints = typed.is_some().then(|| {
         quote!(#[allow(
@@ -55,6 +56,7 @@ pub(super) fn group(
                 MODULES
             }
 
+            #load
             #(#modules)*
             #typed
 
@@ -64,6 +66,40 @@ pub(super) fn group(
                 #placeholder
             }
         }
+    }
+}
+
+fn load_libraries(group: &GroupModel<'_>) -> TokenStream {
+    let refuse = |why: &str| {
+        let message = format!("the group `{}` {why}", group.name);
+        quote!(Err(gpu_info::LoadError(#message.as_bytes())))
+    };
+    let body = match &group.loader {
+        Some(loader) => quote! {
+            unsafe extern "C" {
+                #[link_name = #loader]
+                fn load() -> *const ::core::ffi::c_char;
+            }
+            let message = unsafe { load() };
+            if message.is_null() {
+                return Ok(());
+            }
+            Err(gpu_info::LoadError(unsafe { ::core::ffi::CStr::from_ptr(message) }.to_bytes()))
+        },
+        None if group.is_linked => quote!(Ok(())),
+        None if group.is_skipped => refuse("was not compiled: GPU_BUILD_SKIP or DOCS_RS was set"),
+        None => refuse("was left out of this build"),
+    };
+    // The loader is hidden from other shared libraries, so no copy of this code may end up in one.
+    let attributes = group.loader.is_some().then(|| quote!(#[allow(unsafe_code)] #[inline(never)]));
+    quote! {
+        /// Opens the group's `lazy-libs`, and looks up each function that it uses. After `Ok`, no
+        /// call can abort for lack of one. Any thread may call it, any number of times.
+        ///
+        /// # Errors
+        /// If a library or a function is missing, or the group is not in this build.
+        #attributes
+        pub fn load_libraries() -> ::core::result::Result<(), gpu_info::LoadError> { #body }
     }
 }
 
@@ -104,7 +140,7 @@ fn module(module: &ModuleModel<'_>, group: &GroupModel<'_>) -> TokenStream {
         })
     });
     let kernels = module.kernels.iter().map(|(symbol, present)| {
-        quote!(gpu_info::Kernel { name: #symbol, images: IMAGES, present: &[#(#present),*] })
+        quote!(gpu_info::Kernel { name: #symbol, images: IMAGES, present: &[#(#present),*], host: None })
     });
     let doc = format!(" The device code of `{}`.", path.replace('`', "'"));
     quote! {

@@ -1,7 +1,7 @@
 //! What the bindings say about a group, apart from how they spell it.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::Places;
@@ -15,6 +15,10 @@ pub(super) struct GroupModel<'a> {
     pub name: &'a str,
     pub output: Output,
     pub is_skipped: bool,
+    /// Whether it is a static library that the program has.
+    pub is_linked: bool,
+    /// The C function that loads its lazy libraries.
+    pub loader: Option<String>,
     pub modules: Vec<ModuleModel<'a>>,
     /// Each once: the sources of a device-linked fatbin share a file.
     pub files: Vec<EmbeddedFile>,
@@ -43,6 +47,8 @@ pub(super) struct ModuleModel<'a> {
     pub images: Vec<(ImageKind, Arch, Option<FileId>)>,
     /// Each kernel's symbol, and whether each image has it.
     pub kernels: Vec<(String, Vec<bool>)>,
+    /// By a kernel's symbol, the host function that stands for it in a typed static library.
+    pub host_functions: BTreeMap<String, String>,
 }
 
 impl<'a> GroupModel<'a> {
@@ -52,17 +58,31 @@ impl<'a> GroupModel<'a> {
         is_skipped: bool,
         places: &Places<'_>,
     ) -> Self {
-        let name = &group.name;
-        let mut model =
-            Self { name, output: group.output, is_skipped, modules: Vec::new(), files: Vec::new() };
+        let mut model = Self {
+            name: &group.name,
+            output: group.output,
+            is_skipped,
+            is_linked: output.library.is_some(),
+            loader: output.additions.loader.clone(),
+            modules: Vec::new(),
+            files: Vec::new(),
+        };
         let nothing = ModuleOutput::default();
         for (index, source) in group.sources.iter().enumerate() {
-            model.add(source, output.modules.get(index).unwrap_or(&nothing), places);
+            let built = output.modules.get(index).unwrap_or(&nothing);
+            let host_functions = output.additions.host_functions.get(&source.stem);
+            model.add(source, built, host_functions.cloned().unwrap_or_default(), places);
         }
         model
     }
 
-    fn add(&mut self, source: &'a SourceFile, built: &ModuleOutput, places: &Places<'_>) {
+    fn add(
+        &mut self,
+        source: &'a SourceFile,
+        built: &ModuleOutput,
+        host_functions: BTreeMap<String, String>,
+        places: &Places<'_>,
+    ) {
         let mut images = Vec::from_iter(built.images.iter().map(|(kind, arch, file)| {
             (*kind, *arch, file.as_ref().map(|file| self.embed(file, places.out_dir)))
         }));
@@ -79,7 +99,15 @@ impl<'a> GroupModel<'a> {
         let path = &source.path;
         let is_own = path.is_relative() && !places.root.join(path).starts_with(places.out_dir);
         let path = if is_own { path.display().to_string() } else { file_name(path).to_owned() };
-        self.modules.push(ModuleModel { source, path, targets, lowest, images, kernels });
+        self.modules.push(ModuleModel {
+            source,
+            path,
+            targets,
+            lowest,
+            images,
+            kernels,
+            host_functions,
+        });
     }
 
     fn embed(&mut self, file: &Path, out_dir: &Path) -> FileId {

@@ -1,9 +1,10 @@
 //! Moves verified files to their places. A file whose content is the same is left untouched.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+use super::library::{Additions, Archiver};
 use super::namespace;
 use super::prepare::Planned;
 use super::report::{Artifact, ImageSize, PartialKernel, Restricted};
@@ -12,12 +13,10 @@ use super::verify::Checker;
 use crate::arch::{Arch, ImageKind, tables};
 use crate::device::fatbin::{Image, Inventory, sizes_by_target};
 use crate::error::{Error, IoContext, Result};
-use crate::host_object::{self, archive};
 use crate::interface::Interfaces;
 use crate::nvcc::kernels::KernelsByTarget;
 use crate::plan::link::archive_name;
 use crate::plan::{GroupPlan, ModulePlan, Product};
-use crate::prebuilt::library::DEVICE_LINK;
 use crate::settings::Output;
 use crate::sys::digest::Digest;
 use crate::sys::files::{replace, write_if_changed};
@@ -48,6 +47,7 @@ pub(crate) struct GroupOutput {
     pub modules: Vec<ModuleOutput>,
     /// Its static library, by the name that the linker takes.
     pub library: Option<String>,
+    pub additions: Additions,
     /// Empty unless it is typed.
     pub interfaces: Interfaces,
 }
@@ -66,20 +66,25 @@ pub(super) fn all(
     scratch: &Path,
 ) -> Result<(Vec<Artifact>, Vec<GroupOutput>)> {
     let suffixes = match destination.naming {
-        Naming::Flat => BTreeMap::new(),
-        Naming::ByGroup { package } => namespace::suffixes(&planned.request, package, files)?,
+        Naming::Flat => None,
+        Naming::ByGroup { package } => Some(namespace::suffixes(&planned.request, package, files)?),
     };
+    let archiver = Archiver { planned, files, suffixes, scratch };
     let mut artifacts = Vec::new();
     let mut outputs = Vec::new();
-    for group in &planned.plan.groups {
+    for (settings, group) in planned.request.groups.iter().zip(&planned.plan.groups) {
         let files = Vec::from_iter(files.iter().filter(|file| file.is_in(group)));
         let folder = destination.folder_of(group);
         let is_library = group.output == Output::StaticLib && group.is_built();
         let library = is_library.then(|| destination.library_name(group));
+        let mut additions = Additions::default();
         if let Some(name) = &library {
             let file = archive_name(name, planned.request.target);
             let made = scratch.join(&file);
-            write_if_changed(&made, archive(&files, &suffixes)?)?;
+            let archive;
+            (archive, additions) =
+                archiver.archive(settings, group).map_err(|error| settings.fault(error))?;
+            write_if_changed(&made, archive)?;
             let path = destination.folder.join(file);
             artifacts.push(install_library(group, &made, path, &files, planned)?);
         } else {
@@ -87,7 +92,7 @@ pub(super) fn all(
         }
         let modules =
             group.modules.iter().map(|module| describe(module, &files, &folder)).collect();
-        outputs.push(GroupOutput { modules, library, interfaces: Interfaces::new() });
+        outputs.push(GroupOutput { modules, library, additions, interfaces: Interfaces::new() });
     }
     Ok((artifacts, outputs))
 }
@@ -216,17 +221,4 @@ fn partial_kernels(kernels: &KernelsByTarget) -> impl Iterator<Item = PartialKer
         PartialKernel { name: name.clone(), archs: having.map(|(arch, _)| *arch).collect() }
     });
     all.filter(|kernel| kernel.archs.len() < kernels.len())
-}
-
-/// The objects as one library, with `suffixes` on their symbols.
-fn archive(objects: &[&Verified<'_>], suffixes: &BTreeMap<String, String>) -> Result<Vec<u8>> {
-    let mut members = Vec::new();
-    for object in objects {
-        let stem = object.module.map_or(DEVICE_LINK, |module| &module.stem);
-        let name = format!("{stem}.{}", object.file.extension().unwrap_or_default().display());
-        let bytes = fs::read(&object.file).cannot("read", &object.file)?;
-        let renamed = host_object::with_suffixes(&bytes, suffixes);
-        members.push((name, renamed.map_err(|error| error.within(&object.name))?));
-    }
-    archive::write(&members)
 }

@@ -3,6 +3,8 @@
 mod checks;
 mod compile;
 pub mod install;
+mod lazy;
+mod library;
 pub mod namespace;
 mod prepare;
 pub mod report;

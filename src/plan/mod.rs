@@ -3,6 +3,7 @@
 
 mod context;
 pub mod flags;
+pub mod lazy;
 pub mod link;
 mod options;
 mod outline;

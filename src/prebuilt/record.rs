@@ -22,6 +22,7 @@ use super::toolset::Toolset;
 use crate::arch::{Arch, CudaVersion};
 use crate::device::fatbin::Inventory;
 use crate::error::{Error, IoContext, Result};
+use crate::host_object::stubs::LazyLibrary;
 use crate::interface::{Interface, Interfaces};
 use crate::settings::Group;
 use crate::sys::digest::Digest;
@@ -103,6 +104,9 @@ pub(crate) struct StoredLibrary {
     pub needs: BTreeSet<String>,
     /// That of Microsoft's compiler, if its path told.
     pub toolset: Option<Toolset>,
+    /// One for each of `lazy-libs`, so that a build needs none of them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lazy: Vec<LazyLibrary>,
 }
 
 impl StoredToolkit {

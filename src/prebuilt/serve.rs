@@ -13,6 +13,7 @@ use super::package::Package;
 use super::record::{StoredLibrary, StoredToolkit};
 use crate::arch::Arch;
 use crate::device::fatbin::Inventory;
+use crate::host_object::stubs::LazyLibrary;
 use crate::plan::GroupOutline;
 
 /// A group that needs no compiler.
@@ -28,6 +29,7 @@ pub(crate) struct Served {
 /// What a static library has besides the objects of its sources.
 pub(crate) struct ServedLibrary {
     pub device_link: Option<StoredImage>,
+    pub lazy: Vec<LazyLibrary>,
 }
 
 /// A file or an object of the prebuilt folder, and the kernels that one module has in it.
@@ -82,7 +84,7 @@ impl Candidate {
             modules.push(if is_built { vec![take(&module.stem)?] } else { Vec::new() });
         }
         let device_link = group.device_link().map(|_| take(DEVICE_LINK)).transpose()?;
-        Ok(self.served(modules, Some(ServedLibrary { device_link })))
+        Ok(self.served(modules, Some(ServedLibrary { device_link, lazy: library.lazy.clone() })))
     }
 
     fn served(&self, modules: Vec<Vec<StoredImage>>, library: Option<ServedLibrary>) -> Served {

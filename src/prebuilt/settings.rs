@@ -36,7 +36,7 @@ pub(super) const VARIABLES: [&str; 12] = [
 ];
 
 /// The keys whose values are no secret, whoever set them.
-const PUBLIC_KEYS: [&str; 8] = [
+const PUBLIC_KEYS: [&str; 9] = [
     "sources",
     "include",
     "output",
@@ -45,6 +45,7 @@ const PUBLIC_KEYS: [&str; 8] = [
     "min-arch",
     "min-driver",
     "compress",
+    "lazy-libs",
 ];
 
 /// How settings become text.
@@ -223,6 +224,8 @@ fn of_keys(keys: &GroupKeys, package: &Package<'_>, style: Style<'_>) -> Result<
         bind,
         opaque,
         incremental,
+        // The record has their functions.
+        lazy_libs,
         // The files and folders that these give are recorded instead.
         sources: _,
         exclude: _,
@@ -298,6 +301,7 @@ fn of_keys(keys: &GroupKeys, package: &Package<'_>, style: Style<'_>) -> Result<
         ("types", types.keys().cloned().collect()),
         ("bind", bind.to_vec()),
         ("opaque", opaque.to_vec()),
+        ("lazy-libs", lazy_libs.to_vec()),
         ("split-compile", texts(&split_compile.as_ref().map(|threads| threads.0))),
     ];
     Ok(entries.into_iter().map(|(key, values)| (key.to_owned(), values)).collect())

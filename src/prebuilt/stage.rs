@@ -18,6 +18,7 @@ use super::toolset::Toolset;
 use super::variants;
 use crate::arch::CudaVersion;
 use crate::error::{Error, IoContext, Result};
+use crate::host_object::stubs::LazyLibrary;
 use crate::interface::Interfaces;
 use crate::nvcc::group_inputs::Inputs;
 use crate::plan::flags::Flag;
@@ -171,6 +172,7 @@ pub(crate) struct Built<'a> {
     pub kernels: Option<StoredKernels>,
     /// Set if the kernels are a static library. It may lie anywhere.
     pub archive: Option<&'a Path>,
+    pub lazy: &'a [LazyLibrary],
     pub interfaces: &'a Interfaces,
 }
 
@@ -248,6 +250,7 @@ impl Built<'_> {
                 .collect(),
             needs: Default::default(),
             toolset: Toolset::of(&compiler.path),
+            lazy: self.lazy.to_vec(),
         };
         let Some(path) = self.archive else { return Ok(Some(library)) };
         let archive = fs::read(path).cannot("read", path)?;

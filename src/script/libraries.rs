@@ -6,11 +6,14 @@ use std::path::{Path, PathBuf};
 
 use super::cargo::{Directives, Script};
 use super::handover::FOLDER;
+use super::watch::Watch;
 use crate::error::{IoContext, Result};
 use crate::host_object::shared_library::SharedLibrary;
 use crate::pipeline::Planned;
+use crate::plan::lazy::{self, Found};
 use crate::plan::link::{self, Library};
 use crate::plan::system_libraries::{OPENMP_RUNTIMES, STANDARD_LIBRARIES, openmp_runtime};
+use crate::settings::Group;
 use crate::sys::env::Env;
 use crate::sys::files::{children, file_name, resolve, symlink};
 
@@ -26,10 +29,35 @@ pub(super) fn named(planned: &Planned<'_>) -> Result<Vec<Library>> {
     Ok(libraries)
 }
 
+/// Lets the program find each lazy library where it would find a linked one. The user of a prebuilt
+/// group need not have them.
+pub(super) fn offer_lazy(
+    planned: &Planned<'_>,
+    script: &Script,
+    watch: &mut Watch,
+    directives: &mut Directives,
+) -> Result<()> {
+    let Some(places) = planned.library_search() else { return Ok(()) };
+    for (group, plan) in planned.request.groups.iter().zip(&planned.plan.groups) {
+        for name in group.keys.lazy_libs.iter().filter(|_| plan.is_built()) {
+            // The stubs have the library's soname and versions.
+            match lazy::find(name, &places) {
+                Ok(Found::InFolder(file)) => {
+                    offer_to_loader(&file, script, places.env, directives)?;
+                    watch.expect([file]);
+                }
+                Ok(Found::OfSystem(file)) => watch.expect([file]),
+                Ok(Found::Driver) | Err(_) => {}
+            }
+        }
+    }
+    Ok(())
+}
+
 /// The OpenMP runtime, if the objects leave its symbols `undefined` and no key names one. If it is
 /// not found, the program may well link its own.
 pub(super) fn openmp(planned: &Planned<'_>, undefined: &BTreeSet<String>) -> Option<Library> {
-    let mut named = planned.request.groups.iter().flat_map(|group| group.keys.libs.iter());
+    let mut named = planned.request.groups.iter().flat_map(Group::libraries);
     if named.any(|name| OPENMP_RUNTIMES.contains(&name.as_str())) {
         return None;
     }

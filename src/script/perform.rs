@@ -74,6 +74,7 @@ fn build_as_asked(
         targets::uses_native(request.package, request.groups, request.debug, request.env);
     // A missing library is reported before the long part.
     let mut linked = libraries::named(&planned)?;
+    planned.check_lazy_libraries()?;
 
     let folder = &script.out_dir.join(FOLDER);
     let naming = Naming::ByGroup { package: &script.name };
@@ -89,8 +90,9 @@ fn build_as_asked(
     for library in &linked {
         libraries::link(library, script, request.env, &mut directives)?;
     }
+    libraries::offer_lazy(&planned, script, watch, &mut directives)?;
     if let Some(places) = planned.library_search().filter(|_| !output.undefined.is_empty()) {
-        let own = Vec::from_iter(request.groups.iter().flat_map(|group| group.keys.libs.to_vec()));
+        let own = Vec::from_iter(request.groups.iter().flat_map(Group::libraries).cloned());
         report.warnings.extend(unnamed::warnings(script, &output.undefined, &own, &places, watch));
     }
     for group in &plan.groups {

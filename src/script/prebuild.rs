@@ -186,6 +186,7 @@ impl Stager<'_> {
                 inputs: &output.inputs.remove(&group.name).unwrap_or_default(),
                 kernels: makes_kernels.then(|| stored_kernels(plan, made, artifacts)),
                 archive: artifact.filter(|_| makes_archives).map(Artifact::path),
+                lazy: &made.additions.lazy,
                 interfaces: &made.interfaces,
             };
             warnings.extend(built.record(
@@ -206,11 +207,13 @@ fn plan_libraries(request: Request<'_>) -> Result<Result<Planned<'_>, String>> {
         return Ok(Err("nvcc does not cross-compile between Linux and Windows".into()));
     }
     if target.triple == host.triple {
-        return request.plan().map(Ok);
+        let planned = request.plan()?;
+        return planned.check_lazy_libraries().map(|()| Ok(planned));
     }
     // With no toolkit at all, the run would do nothing and succeed.
     discover::find(request.env, request.package.toolkit.as_ref().map(|versions| &versions.0))?;
     let planned = request.plan().and_then(|planned| {
+        planned.check_lazy_libraries()?;
         // Only a device link reads the other platform's runtime.
         let has_link = planned.plan.groups.iter().any(|group| group.device_link().is_some());
         if let Some(context) = planned.context().filter(|_| has_link) {

@@ -71,6 +71,11 @@ impl Group {
         self.uses_cudarc() && self.output != Output::StaticLib
     }
 
+    /// Those of `libs` and of `lazy-libs`.
+    pub fn libraries(&self) -> impl Iterator<Item = &String> {
+        self.keys.libs.iter().chain(self.keys.lazy_libs.iter())
+    }
+
     /// Says that `error` is about this group.
     pub fn fault(&self, error: Error) -> Error {
         error.within(format!("group `{}`", self.name))

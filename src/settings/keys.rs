@@ -140,8 +140,11 @@ macro_rules! group_keys {
             opaque: List<String>, in [Package, Group] => opaque(pattern: &str) = pattern.to_owned();
             /// How the CUDA runtime is linked.
             cudart: Option<Cudart>, in [Package, Group] => cudart(mode: Cudart) = mode;
-            /// Links a CUDA library, such as `"cublas"`, or `"cuda"` for the driver API.
+            /// Links a library, such as `"cublas"`, or `"cuda"` for the driver API.
             libs: List<String>, in [Package, Group] => lib(name: &str) = name.to_owned();
+            /// Like [`Self::lib`], but the library is opened at the first call, so the program starts
+            /// without it. It is for a static library, on Linux.
+            lazy_libs: List<String>, in [Package, Group] => lazy_lib(name: &str) = name.to_owned();
         }
     }};
 }

@@ -7,6 +7,7 @@ mod group;
 pub mod includes;
 pub mod keys;
 pub mod layer;
+mod lazy;
 mod limits;
 pub mod manifest;
 mod names;
@@ -89,6 +90,7 @@ impl Settings {
                 lacks_crates: false,
             });
         }
+        lazy::resolve(&mut groups, &self.shared)?;
         self.drop_rules_for_other_groups(&mut groups, root, env);
         self.drop_families_of_other_groups(&mut groups, root, env);
         for group in &mut groups {

@@ -115,11 +115,20 @@ impl Emitter<'_> {
         let alias = constant
             .alias()
             .map(|alias| quote!(#[doc(hidden)] pub const #alias: gpu_info::Kernel = Self::#own;));
+        let host = option(self.module.host_functions.get(symbol).map(|function| {
+            quote!({
+                #[allow(clashing_extern_declarations)]
+                unsafe extern "C" { #[link_name = #function] fn host(); }
+                host
+            })
+        }));
         // rustc would go through all of the module's kernels for each constant that named them.
         quote! {
             #[doc = #doc] #attribute
             pub const #own: gpu_info::Kernel =
-                gpu_info::Kernel { name: #symbol, images: Self::__IMAGES, present: &[#(#present),*] };
+                gpu_info::Kernel {
+                    name: #symbol, images: Self::__IMAGES, present: &[#(#present),*], host: #host
+                };
             #alias
         }
     }

@@ -90,6 +90,7 @@ fn a_variable_cannot_slip_another_runtime_in() {
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 fn flags_and_missing_symbols_are_named() {
     let library = |needs: &[&str]| crate::prebuilt::record::StoredLibrary {
+        lazy: Vec::new(),
         archive: String::new(),
         members: Default::default(),
         // As in a record of format 1.

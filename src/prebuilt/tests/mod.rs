@@ -70,6 +70,7 @@ fn record(fixture: &Fixture, keys: &str, began: Option<SystemTime>) -> crate::Re
     let own = ["src/k.cu", "second/v.h"].into_iter().filter(|file| path(fixture, file).exists());
     let read = own.chain(["/usr/include/stdlib.h"]);
     let built = Built {
+        lazy: &[],
         group: &settings.groups(fixture.folder.path(), &fixture.env).unwrap()[0],
         plan,
         inputs: &Inputs {
