@@ -11,6 +11,13 @@ const VERSION: &str =
 const CALLS_VERSION: &str =
     "extern \"C\" { fn version() -> i32; }\nfn main() { println!(\"{}\", unsafe { version() }); }";
 
+/// Makes `a.out` from what `compile` made.
+fn link_with_runtime(sandbox: &Sandbox) -> Ran {
+    let runtime = format!("-L{}", toolkit("13.0").lib_dir().display());
+    sandbox
+        .run("g++", &["out/libkernels.a", &runtime, "-lcudart_static", "-ldl", "-lrt", "-lpthread"])
+}
+
 #[test]
 fn two_device_linked_crates_make_one_program() {
     let sandbox = Sandbox::new("two-rdc");
@@ -161,13 +168,7 @@ fn a_template_kernel_that_another_file_launches_gets_the_flag_that_links_it() {
     sandbox.write("instance.cu", format!("{template} {{}}\ntemplate __global__ void k(int *);"));
     let args = ["caller.cu", "instance.cu", "--output", "static-lib", "--"];
     let flag = "-static-global-template-stub=false";
-    let runtime = format!("-L{}", toolkit("13.0").lib_dir().display());
-    let link = || {
-        sandbox.run(
-            "g++",
-            &["out/libkernels.a", &runtime, "-lcudart_static", "-ldl", "-lrt", "-lpthread"],
-        )
-    };
+    let link = || link_with_runtime(&sandbox);
 
     let hint = ["caller.cu uses a template kernel whose instance is in instance.cu", flag];
     sandbox.compile("80", &args).ok().says(&hint);
@@ -177,12 +178,16 @@ fn a_template_kernel_that_another_file_launches_gets_the_flag_that_links_it() {
 }
 
 #[test]
-fn a_cpp_file_can_include_thrust() {
+fn a_cpp_file_shares_thrusts_types_with_a_cuda_file() {
     let sandbox = Sandbox::new("host-thrust");
-    let source = "#include <thrust/complex.h>\n#ifndef __NVCC__\n#error\n#endif\n\
-        float real() { return thrust::complex<float>(1, 2).real(); }";
-    sandbox.write("complex.cpp", source).write("plain.c", "int plain(void) { return 1; }");
-    sandbox.compile("80", &["complex.cpp", "plain.c", "--output", "static-lib"]).ok();
+    let head = "#include <thrust/complex.h>\n#ifndef __NVCC__\n#error\n#endif\n\
+        float real(thrust::complex<float> z)";
+    sandbox.write("real.cu", format!("{head} {{ return z.real(); }}"));
+    sandbox.write("main.cpp", format!("{head};\nint main() {{ return real({{7, 2}}); }}"));
+    sandbox.write("plain.c", "int plain(void) { return 1; }");
+    sandbox.compile("80", &["real.cu", "main.cpp", "plain.c", "--output", "static-lib"]).ok();
+    link_with_runtime(&sandbox).ok();
+    sandbox.run(sandbox.path("a.out"), &[]).exits(7);
 }
 
 #[test]
@@ -194,4 +199,60 @@ fn the_host_compilers_link_time_optimisation_is_named() {
     };
     compile("k.cu").exits(1).says(&["k.cu holds no device code", "remove -flto from `host-flags`"]);
     compile("host.cpp").ok().says(&["host.cpp was compiled with -flto"]);
+}
+
+const KERNELS: &str = r#"
+    template <class T, int N> __global__ void fill(T *p) { *p = N; }
+    namespace inner { template <class T> static __global__ void own(T *p) { *p = 1; } }
+    namespace { __global__ void hidden(int *p) { *p = 1; } }
+    extern "C" __global__ void NAME(plain)(int *p) { *p = 1; }
+    extern "C" const void *NAME(address)(int which) {
+        const void *all[] = {(void *)fill<NUMBER, 2>, (void *)inner::own<int>, (void *)hidden, (void *)NAME(plain)};
+        return all[which];
+    }"#;
+
+const COMPARES_ADDRESSES: &str = r#"
+    macro_rules! check { ($source:ty, $number:ty, $plain:ident, $address:path) => {
+        type Source = $source;
+        let kernels = [Source::fill::<$number>(2).unwrap(), Source::INNER_OWN_INT, Source::HIDDEN, Source::$plain];
+        for (which, kernel) in kernels.iter().enumerate() {
+            assert_eq!(kernel.address(), Some(unsafe { $address(which as i32) }), "{kernel:?}");
+        }
+        assert_ne!(Source::fill::<$number>(1).unwrap().address().unwrap(), kernels[0].address().unwrap());
+    } }
+    fn main() {
+        { check!(whole::K, f32, PLAIN_A, whole::ffi::address_a); }
+        { check!(separate::K, f64, PLAIN_B, separate::ffi::address_b); }
+        assert_eq!(whole::load_libraries(), Ok(()));
+    }"#;
+
+#[test]
+fn a_kernel_of_a_static_library_has_the_address_that_cpp_takes() {
+    let sandbox = Sandbox::new("kernel-address");
+    // A template's host function is local to its object, unless the group has `rdc`.
+    let mut metadata = "archs = \"80\"\noutput = \"static-lib\"\ntyped = true".to_owned();
+    for (group, rdc, suffix, number) in
+        [("whole", false, "a", "float"), ("separate", true, "b", "double")]
+    {
+        metadata += &format!(
+            "\n[kernels.{group}]\nsources = \"k.cu\"\nrdc = {rdc}\n\
+             defines = [\"NAME(x)=x##_{suffix}\", \"NUMBER={number}\"]\n\
+             families.fill.with = {{ T = \"{number}\", N = [1, 2] }}"
+        );
+    }
+    sandbox.package(&metadata, COMPARES_ADDRESSES).write("k.cu", KERNELS).cargo(&["run"]).ok();
+}
+
+#[test]
+fn openmp_and_the_systems_libraries_link() {
+    let sandbox = Sandbox::new("openmp");
+    let source = "extern \"C\" int version() {\nint n = 0;\n\
+        #pragma omp parallel num_threads(3) reduction(+ : n)\nn++;\nreturn n; }";
+    let group = "archs = \"80\"\n[kernels.a]\nsources = \"k.cpp\"\noutput = \"static-lib\"\nhost-flags = \"-fopenmp\"";
+    sandbox.package(group, CALLS_VERSION).write("k.cpp", source);
+    assert_eq!(sandbox.cargo(&["run"]).ok().stdout, "3\n");
+    sandbox.settings(&format!("{group}\nlibs = [\"gomp\", \"m\"]"));
+    assert_eq!(sandbox.cargo(&["run"]).ok().stdout, "3\n");
+    let absent = sandbox.settings(&format!("{group}\nlibs = \"absent\"")).cargo(&["check"]);
+    absent.exits(101).says(&["no library `absent`", "development package"]).never_says("wheel");
 }

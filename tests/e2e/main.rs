@@ -24,6 +24,7 @@ mod init;
 mod inspect;
 mod interruptions;
 mod layout;
+mod lazy;
 mod light;
 mod linking;
 mod machines;

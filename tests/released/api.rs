@@ -82,6 +82,7 @@ functions! {
     Build::split_compile => Setter<u32>;
     Build::cudart => Setter<Cudart>;
     Build::lib => Setter<Text>;
+    Build::lazy_lib => Setter<Text>;
     Build::keep_unused => Setter<bool>;
     Build::feature => Setter<Text>;
     Build::file_feature => Setter2<Text, Text>;

@@ -2,6 +2,8 @@
 
 #![allow(dead_code, reason = "each test program uses a part of it")]
 
+#[cfg(unix)]
+mod lazy;
 mod light;
 mod machine;
 #[cfg(unix)]
