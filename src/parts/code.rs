@@ -171,6 +171,10 @@ impl<'m, 'a> Code<'m, 'a> {
                     order.extend(number.to_le_bytes());
                 } else if declaration.kind == Kind::Enum {
                     words.push(token.text);
+                } else if token.text == "nv_weak_odr" {
+                    // With `rdc`, an explicit instance has this. A part may make it an implicit
+                    // one, and both are `.weak` in PTX.
+                    words.push("nv_linkonce_odr");
                 } else if let Some(meaning) = self.aliases.meaning(tokens, index) {
                     aliases::append(&mut words, meaning);
                     types.extend(meaning.iter().filter(|word| self.types.contains_key(*word)));
