@@ -34,7 +34,7 @@ impl Toolkit {
 
 /// The installed toolkits, by release.
 pub static TOOLKITS: LazyLock<BTreeMap<String, Toolkit>> = LazyLock::new(|| {
-    let mut list = Command::new(BIN);
+    let mut list = Command::new(our_command());
     list.args(["toolkit", "list", "--json"]);
     let entry = |listed: &serde_json::Value| {
         let release = listed["release"].as_str().unwrap();
@@ -56,6 +56,11 @@ pub fn toolkit(release: &str) -> Toolkit {
 pub fn program(name: &str) -> PathBuf {
     which::which(name)
         .unwrap_or_else(|_| panic!("{name} is not on PATH: .ci/install shows how to install it"))
+}
+
+/// `TEST_COMMAND` names it on a machine that has only copies of it and of the test's program.
+pub fn our_command() -> PathBuf {
+    var_os("TEST_COMMAND").map_or(BIN.into(), PathBuf::from)
 }
 
 /// Where the toolkits are installed.

@@ -200,7 +200,7 @@ impl Sandbox {
     }
 
     pub fn cli(&self, args: &[&str]) -> Ran {
-        self.run(BIN, args)
+        self.run(our_command(), args)
     }
 
     pub fn cargo(&self, args: &[&str]) -> Ran {
