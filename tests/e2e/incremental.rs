@@ -1,8 +1,12 @@
 //! Files that are compiled in parts.
 
+mod across;
+mod everyday;
 mod features;
 mod meaning;
 mod ordinary;
+mod random;
+mod rdc;
 mod reach;
 mod traps;
 
@@ -52,34 +56,6 @@ fn a_build_without_parts_takes_nothing_of_theirs_from_the_cache() {
     let whole = sandbox.read("out/k.fatbin");
     sandbox.set("GPU_BUILD_ENGINE", "nvcc").compile("80 86", &["k.cu"]).ok();
     assert!(sandbox.read("out/k.fatbin") == whole);
-}
-
-#[test]
-fn after_random_edits_the_cached_result_equals_a_clean_one() {
-    let (mut random, cases, seed) = property_test(1);
-    let sandbox = Sandbox::new(&format!("parts-random-{seed}"));
-    let (mut text, cache) = (SOURCE.to_owned(), sandbox.top.join("cache"));
-    for case in 0..=cases {
-        let number = random.u32(40..100_000);
-        let (old, new) = match random.u8(..5) {
-            0 => ("KERNEL(30,", format!("KERNEL({number}, x = apart(x + {number})) KERNEL(30,")),
-            1 => ("return x + 1001", format!("x *= {number};\nreturn x + 1001")),
-            2 => ("x += 1004", format!("x -= {number}; x += 1004")),
-            3 => (
-                "struct Pair",
-                format!("\n__device__ int unused{number}() {{ return 1; }}\nstruct Pair"),
-            ),
-            _ => ("return x / (", format!("x += {number}; return x / (")),
-        };
-        text = text.replacen(old, &new, 1);
-        let more: &[&str] = if case / 2 % 2 == 0 { &["-DSHARING"] } else { &[] };
-        compile(sandbox.write("k.cu", &text).set("GPU_BUILD_CACHE", &cache), "80", more).ok();
-        if case % 2 == 1 {
-            let warm = sandbox.read("out/k.fatbin");
-            compile(sandbox.set("GPU_BUILD_CACHE", "off"), "80", &[more, &["-j1"]].concat()).ok();
-            assert!(sandbox.read("out/k.fatbin") == warm, "seed {seed}, case {case}: {new}");
-        }
-    }
 }
 
 #[test]

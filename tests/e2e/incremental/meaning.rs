@@ -1,18 +1,14 @@
 //! A file in parts means what it means whole.
 
-use std::path::Path;
-use std::sync::atomic::{AtomicUsize, Ordering};
-
 use super::features::{Expect, Feature, File, compose};
 use super::ordinary::ORDINARY;
 use super::traps::TRAPS;
-use crate::support::segments::segments;
 use crate::support::*;
 
 /// Compiles `file` to `whole.fatbin` and to `parts.fatbin`. Returns why the second was compiled
 /// whole too, if it was; then it must have the same bytes.
 fn compile_both_ways(sandbox: &Sandbox, file: &File, archs: &str) -> Option<String> {
-    sandbox.write("k.cu", &file.source).write("library/library.h", &file.library);
+    file.write(sandbox);
     let flags = ["--", "-isystem=library", "-std=c++20", "-w"];
     let parts = [&["k.cu", "--incremental", "--explain"], &flags[..]].concat();
     let explained = sandbox.compile(archs, &parts).ok().stderr;
@@ -22,11 +18,6 @@ fn compile_both_ways(sandbox: &Sandbox, file: &File, archs: &str) -> Option<Stri
     let why = explained.lines().find(|line| line.contains("compiled whole, since"))?;
     assert!(sandbox.read("parts.fatbin") == sandbox.read("whole.fatbin"), "{why}");
     Some(why.to_owned())
-}
-
-#[track_caller]
-fn assert_same_code(sandbox: &Sandbox) {
-    sandbox.cli(&["diff", "whole.fatbin", "parts.fatbin"]).ok().says(&["No kernel changed"]);
 }
 
 #[test]
@@ -70,6 +61,7 @@ fn the_check_refuses_parts_that_were_cut_wrongly_on_purpose() {
             template <> struct Width<float> { static constexpr int n = 4; };
             __device__ float start = 5;
             #pragma pack(1)\nstruct Packed { char c; float f; };\n#pragma pack()",
+        other: "",
         uses: &["x = needed(near(x)) * Width<float>::n + start + ((Packed *)p)->f;"],
         expect: Expect::SameCode,
     };
@@ -110,82 +102,4 @@ fn merged_ptx_that_ptxas_refuses_is_compiled_whole() {
     sandbox.set("GPU_BUILD_CACHE", "off");
     let why = compile_both_ways(&sandbox, &file, "80-real");
     assert!(why.as_ref().is_some_and(|why| why.contains("ptxas refused")), "{why:?}");
-}
-
-/// Compares random files in parts and whole, on every core. Those that were split are left in
-/// `kept`, as `CASE.parts` and `CASE.whole`. Returns how many they are.
-fn compare_random_files(name: &str, quick: usize, kept: &Path) -> usize {
-    let (mut random, cases, seed) = property_test(quick);
-    let seeds = Vec::from_iter((0..cases).map(|_| random.u64(..)));
-    let next = AtomicUsize::new(0);
-    let work = || {
-        loop {
-            let case = next.fetch_add(1, Ordering::Relaxed);
-            let Some(&own_seed) = seeds.get(case) else { return };
-            let sandbox = Sandbox::new(&format!("{name}-{seed}-{case}"));
-            println!("seed {seed}, case {case}: {}", sandbox.dir.display());
-            if compare_random_file(&sandbox, fastrand::Rng::with_seed(own_seed)) {
-                for way in ["parts", "whole"] {
-                    let to = kept.join(format!("{case}.{way}"));
-                    std::fs::copy(sandbox.path(format!("{way}.fatbin")), to).unwrap();
-                }
-            }
-        }
-    };
-    std::thread::scope(|scope| {
-        for _ in 0..std::thread::available_parallelism().unwrap().get() {
-            scope.spawn(work);
-        }
-    });
-    files(kept).len() / 2
-}
-
-/// Returns whether the file was split.
-fn compare_random_file(sandbox: &Sandbox, mut random: fastrand::Rng) -> bool {
-    // Half of the files have only features whose machine code can be compared.
-    let must_keep_code = random.bool();
-    let fits = |feature: &&Feature| !must_keep_code || feature.expect != Expect::SameResults;
-    let count = random.usize(2..6);
-    let mut features = random.choose_multiple(ORDINARY.iter().filter(fits), count);
-    if random.u8(..4) == 0 {
-        features.extend(random.choice(Vec::from_iter(TRAPS.iter().filter(fits))));
-    }
-    random.shuffle(&mut features);
-    // Only cubins are compared. In PTX, a shared variable that one kernel uses moves into it.
-    let archs = if random.u8(..4) == 0 { "80-real 90-real" } else { "90-real" };
-    let count = random.usize(6..12);
-    let file = compose(&features, count, || random.u8(..3) > 0);
-
-    let is_trap = |feature: &&Feature| TRAPS.iter().any(|trap| trap.name == feature.name);
-    if let Some(why) = compile_both_ways(sandbox, &file, archs) {
-        assert!(features.iter().any(is_trap), "ordinary code was not split: {why}");
-        return false;
-    }
-    if features.iter().all(|feature| feature.expect == Expect::SameCode) {
-        assert_same_code(sandbox);
-    }
-    let [whole, parts] = ["whole", "parts"].map(|way| {
-        sandbox.cli(&["inspect", &format!("{way}.fatbin"), "--extract", way]).ok();
-        Vec::from_iter(files(&sandbox.path(way)).iter().map(|cubin| sandbox.read(cubin)))
-    });
-    for (whole, parts) in whole.iter().zip(&parts) {
-        assert_eq!(segments(parts), segments(whole));
-    }
-    true
-}
-
-#[test]
-fn random_files_have_the_same_code_in_parts() {
-    let kept = Sandbox::new("parts-composed");
-    assert!(compare_random_files("parts-composed", 3, &kept.dir) > 0);
-}
-
-#[test]
-#[ignore = "needs a Hopper GPU"]
-fn random_files_give_the_same_results_in_parts() {
-    let kept = Sandbox::new("parts-results");
-    let count = compare_random_files("parts-results", 50, &kept.dir);
-    let script = format!("{REPO}/tests/driver/same_results.py");
-    let ran = kept.run(program("python3"), &[&script, "."]).ok();
-    println!("{}", ran.says(&[&format!("{count} of {count} pairs agree")]).stdout);
 }

@@ -255,4 +255,12 @@ pub const ORDINARY: &[Feature] = &[
             ],
         )
     },
+    Feature {
+        expect: Expect::SameResults,
+        ..plain(
+            "the driver's functions",
+            "__device__ float checked@(float x) { assert(x != -12345); return x + 1; }",
+            &["x = checked@(x);", "if (x == -12345) printf(\"%f\", x);", "x += 1;"],
+        )
+    },
 ];

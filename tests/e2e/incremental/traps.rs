@@ -83,7 +83,7 @@ pub const TRAPS: &[Feature] = &[
             "__shared__ float tile@[4];
             __device__ float read@(int i) { return tile@[i]; }
             __device__ float (*reader@)(int);
-            extern \"C\" __global__ void arm@(float *) { reader@ = read@; }",
+            extern \"C\" __global__ void arm@(float *) { reader@ = read@; } void *kept@ = (void *)arm@;",
             &["tile@[1] = x + 1; x = reader@(1);"],
         )
     },
@@ -94,7 +94,7 @@ pub const TRAPS: &[Feature] = &[
             "__shared__ float tile@[4];
             struct Reader@ { virtual __device__ float at(int i) const { return tile@[i]; } };
             __device__ Reader@ *reader@;
-            extern \"C\" __global__ void arm@(float *) { reader@ = new Reader@; }",
+            extern \"C\" __global__ void arm@(float *) { reader@ = new Reader@; } void *kept@ = (void *)arm@;",
             &["tile@[1] = x + 1; x = reader@->at(1);"],
         )
     },
@@ -152,7 +152,7 @@ pub const TRAPS: &[Feature] = &[
                 return sum > 0;
             }
             __device__ float (*pointer@)(float *); __device__ int $strange@ = 2;
-            extern \"C\" __global__ void arm@(float *) { pointer@ = big$fn@; }",
+            extern \"C\" __global__ void arm@(float *) { pointer@ = big$fn@; } void *kept@ = (void *)arm@;",
             &["x += pointer@(p);", "x += $strange@;"],
         )
     },
