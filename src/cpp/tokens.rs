@@ -148,7 +148,12 @@ pub fn after_angles(tokens: &[Token<'_>], open: usize) -> Option<usize> {
     let mut depth = 0;
     let mut at = open;
     loop {
-        match tokens.get(at)?.text {
+        let token = tokens.get(at)?;
+        let joined = tokens.get(at + 1).filter(|next| next.at == token.end());
+        match token.text {
+            // These are the operators `<=`, `>=` and `<<`.
+            "<" | ">" if at > open && joined.is_some_and(|next| next.text == "=") => at += 1,
+            "<" if at > open && joined.is_some_and(|next| next.text == "<") => at += 1,
             "<" => depth += 1,
             ">" if depth == 1 => return Some(at + 1),
             ">" => depth -= 1,
