@@ -3,6 +3,7 @@
 
 pub mod items;
 pub mod lowered;
+pub mod names;
 pub mod regions;
 pub mod stub;
 pub mod tokens;

@@ -49,6 +49,12 @@ pub fn pragmas(text: &str) -> Vec<Directive<'_>> {
     lines_that_start(text, "\n#pragma")
 }
 
+/// Those of these sorted directives that start in a range of bytes.
+pub fn directives_in<'d, 'a>(all: &'d [Directive<'a>], bytes: Range<usize>) -> &'d [Directive<'a>] {
+    let first_from = |at: usize| all.partition_point(|line| line.range.start < at);
+    &all[first_from(bytes.start)..first_from(bytes.end)]
+}
+
 /// `start` begins with the end of the line before.
 fn lines_that_start<'a>(text: &'a str, start: &str) -> Vec<Directive<'a>> {
     let bytes = text.as_bytes();

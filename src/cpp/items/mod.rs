@@ -7,7 +7,8 @@ mod tests;
 use std::collections::HashSet;
 use std::ops::Range;
 
-use self::reader::{Reader, is_attribute};
+use self::reader::Reader;
+pub use self::reader::is_attribute;
 use super::tokens::{Token, text_at};
 
 /// One declaration. Its ranges count tokens.
@@ -16,6 +17,8 @@ pub struct Item<'a> {
     pub range: Range<usize>,
     /// The named namespaces around it.
     pub scope: Vec<&'a str>,
+    /// The innermost block around it, by its place among all.
+    pub block: Option<usize>,
     pub has_c_linkage: bool,
     /// Where its name is: that of a function, or of a variable with a value.
     pub name: Option<usize>,
@@ -24,6 +27,8 @@ pub struct Item<'a> {
     pub reached_by: Vec<&'a str>,
     /// Classes without all of which it is of no use, as a member is without its class.
     pub serves: Vec<&'a str>,
+    /// For a class after `template <>`, those of its arguments that seem to be classes.
+    pub specialised_for: Vec<&'a str>,
     /// A function's parameters, with their brackets.
     pub parameters: Option<Range<usize>>,
     /// A function's body, with its braces.
@@ -69,25 +74,42 @@ impl Item<'_> {
 }
 
 /// A namespace, or the braces of an `extern "C"`.
-struct Block<'a> {
-    names: Vec<&'a str>,
+pub struct Block<'a> {
+    /// Its tokens, up to and with its opening brace.
+    pub head: Range<usize>,
+    /// Where its closing brace is.
+    pub end: Option<usize>,
+    /// The block around it, by its place among all.
+    pub parent: Option<usize>,
+    pub names: Vec<&'a str>,
+    pub is_inline: bool,
     has_c_linkage: bool,
 }
 
 /// The items in the order of the text. Only namespaces' heads, their braces, labels such as
 /// `public:` and stray semicolons lie between them.
 pub fn all<'a>(tokens: &[Token<'a>]) -> Vec<Item<'a>> {
+    with_blocks(tokens).0
+}
+
+/// The same, and the blocks in the order of their heads.
+pub fn with_blocks<'a>(tokens: &[Token<'a>]) -> (Vec<Item<'a>>, Vec<Block<'a>>) {
     let mut items = Vec::new();
     let mut blocks: Vec<Block<'a>> = Vec::new();
+    let mut open: Vec<usize> = Vec::new();
     let mut classes = HashSet::new();
     let mut at = 0;
     while at < tokens.len() {
-        let is_in_c_block = blocks.last().is_some_and(|block| block.has_c_linkage);
-        if let Some((block, inside)) = opened_block(tokens, at, is_in_c_block) {
-            blocks.push(block);
-            at = inside;
+        let parent = open.last().copied();
+        let is_in_c_block = parent.is_some_and(|index| blocks[index].has_c_linkage);
+        if let Some(block) = opened_block(tokens, at, is_in_c_block) {
+            at = block.head.end;
+            open.push(blocks.len());
+            blocks.push(Block { parent, ..block });
         } else if tokens[at].text == "}" {
-            blocks.pop();
+            if let Some(index) = open.pop() {
+                blocks[index].end = Some(at);
+            }
             at += 1;
         } else if tokens[at].text == ";" {
             at += 1;
@@ -95,28 +117,28 @@ pub fn all<'a>(tokens: &[Token<'a>]) -> Vec<Item<'a>> {
             at += 2;
         } else {
             let mut item = Reader::new(tokens, at, &mut classes).read();
-            for block in &blocks {
-                item.scope.extend_from_slice(&block.names);
+            for &index in &open {
+                item.scope.extend_from_slice(&blocks[index].names);
             }
+            item.block = parent;
             item.has_c_linkage = item.has("\"C\"") || (is_in_c_block && !item.has("\"C++\""));
             at = item.range.end;
             items.push(item);
         }
     }
-    items
+    (items, blocks)
 }
 
-/// The block whose head starts at `at`, if one does, and the position after its brace.
-fn opened_block<'a>(
-    tokens: &[Token<'a>],
-    at: usize,
-    is_in_c_block: bool,
-) -> Option<(Block<'a>, usize)> {
+/// The block whose head starts at `at`, if one does.
+fn opened_block<'a>(tokens: &[Token<'a>], at: usize, is_in_c_block: bool) -> Option<Block<'a>> {
     let text = |at: usize| text_at(tokens, at);
+    let block = |end: usize, names: Vec<&'a str>, has_c_linkage: bool| {
+        let is_inline = tokens[at..end].iter().any(|token| token.text == "inline");
+        Some(Block { head: at..end, end: None, parent: None, names, is_inline, has_c_linkage })
+    };
     let first_name = match text(at) {
         "extern" if text(at + 1).starts_with('"') && text(at + 2) == "{" => {
-            let block = Block { names: Vec::new(), has_c_linkage: text(at + 1) == "\"C\"" };
-            return Some((block, at + 3));
+            return block(at + 3, Vec::new(), text(at + 1) == "\"C\"");
         }
         "namespace" => at + 1,
         "inline" if text(at + 1) == "namespace" => at + 2,
@@ -127,8 +149,7 @@ fn opened_block<'a>(
     if text(end) == ";" {
         return None;
     }
-    let head = tokens[first_name..end].iter().take_while(|token| !is_attribute(token.text));
-    let words = head.filter(|token| token.is_word() && token.text != "inline");
-    let names = words.map(|token| token.text).collect();
-    Some((Block { names, has_c_linkage: is_in_c_block }, end + 1))
+    let head = tokens[first_name..end].iter().filter(|token| token.is_word());
+    let words = head.map(|token| token.text).take_while(|word| !is_attribute(word));
+    block(end + 1, words.filter(|&word| word != "inline").collect(), is_in_c_block)
 }

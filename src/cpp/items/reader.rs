@@ -6,7 +6,7 @@ use super::Item;
 use crate::cpp::tokens::{Token, after_angles, after_group, inside, split_commas, text_at};
 
 /// Whether the brackets after this word are not a function's parameters.
-pub(super) fn is_attribute(word: &str) -> bool {
+pub fn is_attribute(word: &str) -> bool {
     matches!(
         word,
         "__attribute__"
@@ -145,7 +145,11 @@ impl<'r, 'a> Reader<'r, 'a> {
         let is_specialisation =
             self.class_name == open.checked_sub(1) && matches!(self.text(end), "{" | ":" | ";");
         if is_specialisation {
-            self.serve_class_templates(&self.tokens[open + 1..end - 1]);
+            let arguments = &self.tokens[open + 1..end - 1];
+            self.serve_class_templates(arguments);
+            if self.text(self.start + 2) == ">" {
+                self.item.specialised_for = operand_classes(arguments, self.classes);
+            }
         }
     }
 
