@@ -44,6 +44,20 @@ impl<'t, 'a> Declaration<'t, 'a> {
         self.kind == Kind::Record && self.head.len() == 2
     }
 
+    /// Those of a function's definition, in which each has one.
+    pub fn parameter_names(&self) -> Vec<&'a str> {
+        let name = self.head.iter().position(|token| token.text == self.name);
+        let Some(name) = name.filter(|_| self.body().len() > 1) else { return Vec::new() };
+        let each = split_commas(inside(self.head, name + 1)).into_iter();
+        let name = |one: &[Token<'a>]| match (declarator(one), one) {
+            ((Kind::Variable, name), [_, _, ..]) => Some(name),
+            // That is how a kernel has a pointer that is `__restrict__`.
+            ((Kind::Function, "__val_param"), [.., name, _]) => Some(name.text),
+            _ => None,
+        };
+        each.filter_map(name).collect()
+    }
+
     pub fn enumerators(&self) -> Vec<&'a str> {
         if self.kind != Kind::Enum {
             return Vec::new();

@@ -17,6 +17,7 @@ mod host;
 mod instances;
 mod join;
 mod layout;
+mod lines;
 mod linkage;
 mod mentions;
 mod merge;

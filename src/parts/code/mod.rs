@@ -1,13 +1,15 @@
 //! A file's lowered code as a graph: its functions and variables, and which of them use which.
 
+mod reading;
+
 use std::collections::HashMap;
 
-use super::aliases::{self, Aliases};
+use self::reading::Reading;
+use super::aliases::Aliases;
 use super::bodies::LEFT_OUT;
 use crate::cpp::lowered::{Declaration, Kind};
 use crate::cpp::regions::{self, Directive};
 use crate::cpp::tokens;
-use crate::sys::digest::Digest;
 use crate::sys::text::after_each;
 
 /// All declarations of one name, such as a prototype and a definition.
@@ -34,25 +36,6 @@ pub(super) struct Symbol<'m, 'a> {
     pub name: &'a str,
     pub declarations: Entity<'m, 'a>,
     pub reading: Reading<'a>,
-}
-
-/// What some declarations say.
-pub(super) struct Reading<'a> {
-    /// It does not depend on where in the file they stand.
-    pub digest: Digest,
-    /// Each place where they name a function or a variable.
-    pub uses: Vec<Use>,
-    /// The types that they name.
-    pub types: Vec<&'a str>,
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Use {
-    pub symbol: SymbolId,
-    /// In bytes.
-    pub at: usize,
-    /// Whether brackets follow, as in a call or a prototype.
-    pub is_call: bool,
 }
 
 impl<'m, 'a> Code<'m, 'a> {
@@ -132,66 +115,7 @@ impl<'m, 'a> Code<'m, 'a> {
     }
 
     pub fn read(&self, declarations: &[&'m Declaration<'m, 'a>]) -> Reading<'a> {
-        let mut words = Vec::new();
-        let mut uses = Vec::new();
-        let mut types = Vec::new();
-        let mut numbers = HashMap::new();
-        // For each `#` among the words, which numbered name it stands for.
-        let mut order = Vec::new();
-        // What a numbered name stands for is added to this, when it is first met.
-        let mut queue = declarations.to_vec();
-        let mut done = 0;
-        while let Some(&declaration) = queue.get(done) {
-            done += 1;
-            let tokens = match declaration.kind {
-                // The name of an enum that has none in the source counts the types before it.
-                Kind::Enum => &declaration.tokens[2..],
-                _ => declaration.tokens,
-            };
-            if declaration.kind == Kind::Record {
-                words.push(self.packing_at(tokens[0].at));
-            }
-            let mut pragmas = self.pragmas_after(tokens[0].at).iter();
-            let mut pragma = pragmas.next();
-            for (index, token) in tokens.iter().enumerate() {
-                while let Some(line) = pragma.filter(|line| line.range.start < token.at) {
-                    words.push(line.text);
-                    pragma = pragmas.next();
-                }
-                if !token.is_word() {
-                    words.push(token.text);
-                    aliases::drop_idle_cast(&mut words);
-                } else if is_numbered(token.text) {
-                    let next = numbers.len();
-                    let number = *numbers.entry(token.text).or_insert(next);
-                    if number == next {
-                        queue.extend(self.numbered.get(token.text).into_iter().flatten());
-                    }
-                    words.push("#");
-                    order.extend(number.to_le_bytes());
-                } else if declaration.kind == Kind::Enum {
-                    words.push(token.text);
-                } else if token.text == "nv_weak_odr" {
-                    // With `rdc`, an explicit instance has this. A part may make it an implicit
-                    // one, and both are `.weak` in PTX.
-                    words.push("nv_linkonce_odr");
-                } else if let Some(meaning) = self.aliases.meaning(tokens, index) {
-                    aliases::append(&mut words, meaning);
-                    types.extend(meaning.iter().filter(|word| self.types.contains_key(*word)));
-                } else {
-                    words.push(token.text);
-                    if let Some(symbol) = self.id(token.text) {
-                        let is_call = tokens::text_at(tokens, index + 1) == "(";
-                        uses.push(Use { symbol, at: token.at, is_call });
-                    }
-                    if self.types.contains_key(token.text) {
-                        types.push(token.text);
-                    }
-                }
-            }
-        }
-        let digest = Digest::of_all([words.join(" ").into_bytes(), order]);
-        Reading { digest, uses, types }
+        reading::read(self, declarations)
     }
 
     /// The count in the `#pragma unroll` on the line before a loop, if there is one.
