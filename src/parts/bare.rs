@@ -15,6 +15,9 @@ const LINE_WORDS: [&str; 4] =
 const ASSERT_PLACE: &str =
     "__builtin_FILE (), __builtin_LINE (), __extension__ __PRETTY_FUNCTION__";
 
+/// What stands before each stretch of the user's text.
+pub(super) const MARKER: &str = "# 1 \"part\"\n";
+
 /// The text without the user's line numbers, so that an edit changes only its own place in it.
 pub(super) struct Bare<'a> {
     pub text: String,
@@ -84,7 +87,7 @@ impl<'a> Bare<'a> {
         let start = match self.own.pop_if(|last| last.end == self.text.len()) {
             Some(last) => last.start,
             None => {
-                self.text += "# 1 \"part\"\n";
+                self.text += MARKER;
                 self.text.len()
             }
         };

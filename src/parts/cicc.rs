@@ -13,6 +13,7 @@ use super::linkage::Linker;
 use super::merge::{self, Symbols};
 use super::refusal::Refusal;
 use super::stand_in::{NvccStep, copy, read_json, set_option, text};
+use super::prune::Guess;
 use super::{check, cut, directives};
 use crate::arch::CudaVersion;
 use crate::cpp::{lowered, stub, tokens};
@@ -158,9 +159,10 @@ impl Cicc {
     pub fn cut_parts(&self) -> Result<Vec<Step>> {
         let inputs = [SKELETON, LAYOUT].map(|name| self.nvcc.file(name));
         let task = Task::new("cut-parts", inputs, self.each_part("ii")?, |files| {
-            let layout = read_json(files.folder, &files.inputs[1])?;
+            let layout: Layout = read_json(files.folder, &files.inputs[1])?;
             let skeleton = text(files, 0)?;
-            let mut texts = cut::part_texts(&skeleton, &layout).enumerate();
+            let texts = cut::texts(&skeleton, &layout, &layout.parts, Guess::Wide);
+            let mut texts = texts.iter().enumerate();
             texts.try_for_each(|(index, text)| files.write(index, text))
         });
         Ok(vec![self.nvcc.task(task.costing(200))])

@@ -15,7 +15,7 @@ use super::refusal::Refusal;
 use super::{attributes, exports, weight};
 use crate::cpp;
 use crate::cpp::items::{self, Item};
-use crate::cpp::stub::{Kernel, Stub};
+use crate::cpp::stub::{Kernel, Stub, Variable};
 use crate::cpp::tokens::{Token, text_at};
 use crate::sys::digest::Digest;
 
@@ -41,6 +41,10 @@ pub(super) struct Part {
     pub bodies: Vec<usize>,
     /// What follows its text (see `instances.rs`).
     pub instances: String,
+    /// Whether it has even the variables that it does not use. One part has, so that they keep their order.
+    pub has_all_variables: bool,
+    /// The values of `__LINE__` in its code that may run.
+    pub lines: Vec<u32>,
     /// Roughly the milliseconds that its kernels take.
     pub weight: u64,
 }
@@ -70,7 +74,7 @@ pub(super) fn of_file(
     if items.iter().any(must_keep_its_symbol) {
         return Err(Refusal::UsedFunction);
     }
-    let bodies = bodies::all(&bare.text, &tokens, &items);
+    let mut bodies = bodies::all(&bare.text, &tokens, &items);
     let reader = Reader {
         code,
         bodies: &bodies,
@@ -79,6 +83,10 @@ pub(super) fn of_file(
         naming: Naming::new(stub),
     };
     let parts = reader.parts(stub, families)?;
+    // Any part may have a variable that it does not use, and that holds a function's address.
+    for id in reader.bodies_reached(reader.variables()) {
+        bodies[id].can_blank = false;
+    }
     let instantiations = instantiations(&tokens, &items);
     let mut kernels = items.iter().filter(|item| item.is_kernel()).chain(instantiations.clone());
     let has_hidden_attributes = kernels.any(|kernel| attributes::has_hidden(&tokens, kernel));
@@ -119,13 +127,12 @@ impl<'r> Reader<'r, '_> {
             let lacking = || Refusal::KernelNotLowered(kernel.symbol.clone());
             kernels.push((kernel, self.code.id(&kernel.symbol).ok_or_else(lacking)?));
         }
-        // A variable may be in any part, and a kernel that was not recognised is in all of them.
-        let mut everywhere = self.code.select(|symbol| !symbol.is_function());
-        let ids = kernels.iter().map(|&(_, id)| id);
-        everywhere.extend(ids.filter(|&id| matches!(self.definitions[id], Definition::Unknown)));
-        let compiled = kernels.iter().map(|&(_, id)| id).chain(everywhere.clone()).collect();
-        let functions = exports::roots(self.code, compiled, &self.weights);
-        let common = self.bodies_reached(everywhere);
+        let ids = Vec::from_iter(kernels.iter().map(|&(_, id)| id));
+        // A kernel that was not recognised is in every part.
+        let is_unknown = |id: &SymbolId| matches!(self.definitions[*id], Definition::Unknown);
+        let common = self.bodies_reached(ids.iter().copied().filter(is_unknown));
+        let functions =
+            exports::roots(self.code, [ids.clone(), self.variables()].concat(), &self.weights);
 
         let (with_host_code, free) = self.tied_to_host_code(kernels);
         let roles = roles(&free, families);
@@ -144,13 +151,32 @@ impl<'r> Reader<'r, '_> {
             let others = Vec::from_iter(others.iter().map(|&at| functions[at - free.len()]));
             parts.push(self.part(&own, &others, &common));
         }
-        if parts.is_empty() {
-            parts.push(self.part(&[], &[], &common));
+        // A new variable then compiles no kernel. A light file that uses all its variables needs no
+        // part for them.
+        let used = BTreeSet::from_iter(self.code.reach([ids, functions].concat()));
+        let is_used =
+            |one: &Variable| self.code.id(&one.symbol).is_some_and(|id| used.contains(&id));
+        let are_all_in_one = parts.len() == 1 && stub.variables.iter().all(is_used);
+        if parts.is_empty() || !(stub.variables.is_empty() || are_all_in_one) {
+            parts.insert(0, self.part(&[], &[], &common));
         }
+        self.add_variables(&mut parts[0], stub);
+        Ok(parts)
+    }
+
+    fn variables(&self) -> Vec<SymbolId> {
+        self.code.select(|symbol| !symbol.is_function())
+    }
+
+    fn add_variables(&self, part: &mut Part, stub: &Stub) {
+        part.has_all_variables = true;
+        let mut bodies = self.bodies_reached(self.variables());
+        bodies.extend(&part.bodies);
+        part.bodies = Vec::from_iter(bodies);
+        part.lines.extend(self.lines_reached(self.variables()));
         // Perhaps only host code uses them.
         let instances = stub.variables.iter().filter(|variable| variable.name.contains('<'));
-        parts[0].instances += &self.naming.variables(&Vec::from_iter(instances));
-        Ok(parts)
+        part.instances += &self.naming.variables(&Vec::from_iter(instances));
     }
 
     /// The kernels that need the host code, and the others. Only host code can instantiate a
@@ -205,8 +231,16 @@ impl<'r> Reader<'r, '_> {
         Part {
             bodies: reached.union(also).copied().collect(),
             instances: self.naming.kernels(&named),
+            has_all_variables: false,
+            lines: self.lines_reached(ids.clone()),
             weight: ids.map(|id| self.weights[id]).sum(),
         }
+    }
+
+    fn lines_reached(&self, start: impl IntoIterator<Item = SymbolId>) -> Vec<u32> {
+        let reached = self.code.reach(start).into_iter();
+        let lines = reached.flat_map(|id| &self.code.symbols[id].reading.lines).copied();
+        Vec::from_iter(BTreeSet::from_iter(lines))
     }
 
     fn bodies_reached(&self, start: impl IntoIterator<Item = SymbolId>) -> BTreeSet<BodyId> {

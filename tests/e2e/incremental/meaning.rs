@@ -68,10 +68,10 @@ fn the_check_refuses_parts_that_were_cut_wrongly_on_purpose() {
     let file = compose(&[&feature], 6, || true);
     assert_eq!(compile_both_ways(&sandbox, &file, "80-real"), None);
     for (damage, name) in [
-        ("s/{ return x \\* 3; }/{}/", "_Z6neededf"),
+        ("s/return [a-z_0-9]* *\\* *3;//", "_Z6neededf"),
         ("/float near(float x)/d", "_Z4neard"),
-        ("/struct Width<float>/d", "run0"),
-        ("s/start = 5/start/", "start"),
+        ("s/Width<float> *{/Width<char> {/", "run0"),
+        ("s/start *= *5/start/", "start"),
         ("/#pragma pack(1)/d", "Packed"),
     ] {
         // As a launcher, this gets each part's text after it is cut and before cicc.

@@ -106,7 +106,7 @@ fn instances_for_lambdas_and_of_variables_have_nvccs_code() {
     );
     sandbox.write("shared.cuh", HEADER).write("k.cu", source);
     let args = ["k.cu", "--", "--extended-lambda"];
-    assert_eq!(library(&sandbox, &args).never_says(", since").ran("cicc").len(), 3);
+    assert_eq!(library(&sandbox, &args).never_says(", since").ran("cicc").len(), 4);
     assert_eq!(answer(&sandbox), "1004");
     std::fs::rename(sandbox.path("out"), sandbox.path("parts")).unwrap();
     sandbox.compile("80-real", &[&["--output=static-lib"], &args[..]].concat()).ok();
