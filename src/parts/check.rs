@@ -1,63 +1,74 @@
 //! Lets the compiler decide whether a part means what the whole file means.
 //!
-//! `layout.rs` and `prune.rs` only guess which text a part can do without. But the front end writes out the
+//! `layout.rs` and `prune/` only guess which text a part can do without. But the front end writes out the
 //! lowered code of each part, and of the whole file. A part is accepted only if all its functions
 //! and variables, and the types that they use, read the same in both.
 //!
 //! Each side is reduced to a summary, with a line for each name: the name, and a hash of its text.
+//! After tabs follow the strings that `asserts.rs` may change.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
+use super::asserts::Spellings;
 use super::code::{Code, Symbol, SymbolId};
 use super::exports;
 use super::refusal::Refusal;
 use crate::cpp::lowered::{self, Declaration, Kind};
 use crate::cpp::tokens;
 
-/// Everything that the whole file declares.
-pub(super) fn summary_of_whole(code: &Code<'_, '_>) -> String {
-    let mut lines = Vec::from_iter(code.symbols.iter().map(line_of));
-    let mut types = Vec::new();
-    for (name, declarations) in &code.types {
-        for declaration in declarations {
-            types.push(format!("{name} {}\n", code.read(&[declaration]).digest));
-        }
-    }
-    types.sort();
-    lines.extend(types);
-    lines.extend(exports::lines(code));
-    lines.concat()
+/// Everything that the whole file's functions and variables depend on. It is refused here, before any
+/// part is compiled, if it has state that parts would get wrong.
+pub(super) fn summary_of_whole(code: &Code<'_, '_>) -> Result<String, Refusal> {
+    check_state(code, &live(code))?;
+    Ok(summary(code, &code.select(|_| true)) + &exports::lines(code).concat())
 }
 
 /// Everything that a part's code depends on.
-pub(super) fn summary_of_part(lowered: &str) -> Result<String, Refusal> {
+pub(super) fn summary_of_part(lowered: &str) -> String {
     let tokens = tokens::all(lowered);
     let declarations = lowered::declarations(&tokens);
     let code = Code::new(lowered, &declarations);
-    // cicc drops the functions that nothing reaches, and merging drops another part's kernel.
-    let is_root = |symbol: &Symbol<'_, '_>| !symbol.is_function() || symbol.is_kernel();
-    let mut live = code.reach([code.select(is_root), exports::complete(&code)].concat());
-    live.retain(|&id| !(code.symbols[id].is_kernel() && code.symbols[id].is_left_out()));
-    live.sort_by_key(|&id| code.symbols[id].name);
-    check_state(&code, &live)?;
-    let lines = live.iter().map(|&id| line_of(&code.symbols[id]));
-    Ok(lines.chain(lines_of_types(&code, &live)).collect())
+    summary(&code, &live(&code))
 }
 
-/// Refuses the first name that a part does not declare as the whole file does.
-pub(super) fn compare(whole: &str, parts: &[String]) -> Result<(), Refusal> {
-    let known = HashSet::<&str>::from_iter(whole.lines());
-    for (index, part) in parts.iter().enumerate() {
-        if let Some(line) = part.lines().find(|line| !known.contains(line)) {
-            let name = line.split(' ').next().unwrap_or(line).to_owned();
-            return Err(Refusal::ReadDifferently { name, part: index + 1 });
+/// Refuses the first name that a part does not declare as the whole file does. `number` counts from 1.
+pub(super) fn compare<'a>(
+    whole: &'a str,
+    part: &'a str,
+    number: usize,
+) -> Result<Spellings<'a>, Refusal> {
+    let split = |line: &'a str| line.split_once('\t').unwrap_or((line, ""));
+    let known = HashMap::<&str, &str>::from_iter(whole.lines().map(split));
+    let mut spellings = Spellings::default();
+    for (declared, own) in part.lines().map(split) {
+        let is_spelled = |whole: &&'a str| {
+            own.split('\t').zip(whole.split('\t')).all(|(own, whole)| spellings.add(own, whole))
+        };
+        if !known.get(declared).is_some_and(is_spelled) {
+            let name = declared.split(' ').next().unwrap_or(declared).to_owned();
+            return Err(Refusal::ReadDifferently { name, part: number });
         }
     }
-    Ok(())
+    Ok(spellings)
 }
 
-fn line_of(symbol: &Symbol<'_, '_>) -> String {
-    format!("{} {}\n", symbol.name, symbol.reading.digest)
+/// The symbols that come to code. cicc drops the functions that nothing reaches, and merging drops
+/// another part's kernel.
+fn live(code: &Code<'_, '_>) -> Vec<SymbolId> {
+    let is_root = |symbol: &Symbol<'_, '_>| !symbol.is_function() || symbol.is_kernel();
+    let mut live = code.reach([code.select(is_root), exports::complete(code)].concat());
+    live.retain(|&id| !(code.symbols[id].is_kernel() && code.symbols[id].is_left_out()));
+    live.sort_by_key(|&id| code.symbols[id].name);
+    live
+}
+
+fn summary(code: &Code<'_, '_>, symbols: &[SymbolId]) -> String {
+    let lines = symbols.iter().map(|&id| line_of(&code.symbols[id]));
+    lines.chain(lines_of_types(code, symbols)).collect()
+}
+
+fn line_of(Symbol { name, reading, .. }: &Symbol<'_, '_>) -> String {
+    format!("{name} {}\t{}\n", reading.digest, reading.function_names.join("\t"))
 }
 
 /// For the types that `symbols` name, directly or not.
@@ -124,6 +135,11 @@ ___device__(static __no_sc__) float f( struct P p){
 for (;;) switch (p.c) { case B: return __T8 - __T9; }}
 __global__ void k( struct P p){ total = f(p) + __T7[0]; }
 __global__ void other(void){ total = 1; }
+static __device__ const char __T5[9] = "g<long" ">()";
+__global__ void sums(int first, int second){ { int index; index = first - second; }
+if (0) { fail(((const char *)"k.cu"), 61); }
+if (0) { inside: fail(((const char *)"k.cu"), 62); }
+__assert_fail(((const char *)"no"), ((const char *)"k.cu"), 63U, __T5); }
 "#;
 
     /// What is refused in a part that is the whole file with these replacements.
@@ -133,13 +149,14 @@ __global__ void other(void){ total = 1; }
             assert!(part.contains(old), "{old}");
             part = part.replace(old, new);
         }
-        let parts = [summary_of_part(&part).unwrap()];
-        let tokens = tokens::all(WHOLE);
-        let whole = summary_of_whole(&Code::new(WHOLE, &lowered::declarations(&tokens)));
-        match compare(&whole, &parts) {
+        match compare(&whole(WHOLE).unwrap(), &summary_of_part(&part), 1) {
             Err(Refusal::ReadDifferently { name, .. }) => Some(name),
-            other => other.map(|()| None).unwrap(),
+            other => other.map(|_| None).unwrap(),
         }
+    }
+
+    fn whole(text: &str) -> Result<String, Refusal> {
+        summary_of_whole(&Code::new(text, &lowered::declarations(&tokens::all(text))))
     }
 
     #[test]
@@ -150,6 +167,10 @@ __global__ void other(void){ total = 1; }
             ("__T7", "__T1"),
             ("__T8", "__T30"),
             ("Ut5", "Ut2"),
+            ("first", "total"),
+            ("index", "i"),
+            ("61", "0"),
+            ("[9] = \"g<long", "[12] = \"g<int64_t"),
             ("typedef struct Far Near;", ""),
             ("Near *far", "struct Far *far"),
             ("struct Far { int x;};", "struct Far;"),
@@ -165,6 +186,10 @@ __global__ void other(void){ total = 1; }
         for (old, new, name) in [
             ("return __T8 - __T9", "return __T9 - __T8", "f"),
             ("unroll 4", "unroll 2", "f"),
+            ("first - second", "second - first", "sums"),
+            ("int index;", "long index;", "sums"),
+            ("62", "0", "sums"),
+            ("63U", "0U", "sums"),
             ("___device__(static __no_sc__) float f(struct P);", "extern float f(struct P);", "f"),
             ("\"k\"", "\"j\"", "k"),
             ("f(p) +", "g(p) +", "k"),
@@ -183,9 +208,9 @@ __global__ void other(void){ total = 1; }
     fn state_that_cicc_would_optimise_in_each_part_is_refused() {
         let reads = "static __shared__ int s[4]; int at(void){ return s[0]; }
             int read(void){ return at(); }";
-        assert!(summary_of_part(&format!("{reads} __global__ void k(void){{ read(); }}")).is_ok());
-        let refusal = summary_of_part(&format!("{reads} static long table[1] = {{(long)read}};"));
+        assert!(whole(&format!("{reads} __global__ void k(void){{ read(); }}")).is_ok());
+        let refusal = whole(&format!("{reads} static long table[1] = {{(long)read}};"));
         assert_eq!(refusal.unwrap_err(), Refusal::SharedBehindPointer("s".into()));
-        assert!(summary_of_part("static __device__ int __T0 = 7;").is_err());
+        assert!(whole("static __device__ int __T0 = 7;").is_err());
     }
 }

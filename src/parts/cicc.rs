@@ -11,31 +11,23 @@ use super::code::Code;
 use super::layout::{self, Layout};
 use super::linkage::Linker;
 use super::merge::{self, Symbols};
-use super::refusal::Refusal;
-use super::stand_in::{NvccStep, copy, read_json, set_option, text};
+use super::part::{self, FIXED_ID, LAYOUT, LOWERED, NARROW_TEXT, Part, SKELETON, STUB, SUMMARY};
 use super::prune::Guess;
-use super::{check, cut, directives};
+use super::refusal::Refusal;
+use super::stand_in::{NvccStep, copy, read_json, text};
+use super::{check, cut, module_id};
 use crate::arch::CudaVersion;
 use crate::cpp::{lowered, stub, tokens};
 use crate::engine::graph::Step;
 use crate::engine::task::{Files, Stop, Task};
 use crate::error::Result;
-use crate::nvcc::diagnostics;
-use crate::nvcc::lower::{HOST_FILE, ID_FILE, LOWERED_FILE, MAKE_ID, STUB_FILE};
+use crate::nvcc::lower::{ID_FILE, MAKE_ID};
 use crate::sys::text::contains;
 
 /// From here on cicc can stop after its front end.
 const SYNTAX_ONLY: CudaVersion = CudaVersion::new(12, 9);
 
-/// Roughly the milliseconds that a part takes before it gets to its kernels.
-const START: u64 = 200;
-
-// The files that pass between the stages. `NvccStep::file` gives their whole names.
-const STUB: &str = "stub.c";
-const LOWERED: &str = "gpu";
-const SKELETON: &str = "skeleton";
-const LAYOUT: &str = "layout";
-const SUMMARY: &str = "summary";
+// The files that pass between the stages, beside those of `part.rs`.
 const COUNT: &str = "count";
 const ATTRIBUTES: &str = "attributes";
 
@@ -113,7 +105,7 @@ impl Cicc {
         let mut step = own.clone();
         step.label.action = "front-end";
         step.rename(folder, &own.outputs[0], &self.nvcc.file("unused"));
-        self.write_c_files(&mut step, &own.outputs[0]);
+        part::write_c_files(&self.nvcc, &mut step, &own.outputs[0], &self.module_id());
         let stop = if *release >= SYNTAX_ONLY { "--device-syntax-only" } else { "--emit-llvm-bc" };
         step.args.insert(0, stop.into());
         step.outputs = [STUB, LOWERED].map(|name| self.nvcc.file(name)).into();
@@ -140,7 +132,7 @@ impl Cicc {
                 layout::of_file(&Bare::new(&source), &code, &stub::read(&stub), families)?;
             files.write(0, skeleton)?;
             files.write_json(1, &layout)?;
-            files.write(2, check::summary_of_whole(&code))
+            files.write(2, check::summary_of_whole(&code)?)
         });
         Ok(vec![nvcc.task(task.costing(300)).transient()])
     }
@@ -158,38 +150,23 @@ impl Cicc {
 
     pub fn cut_parts(&self) -> Result<Vec<Step>> {
         let inputs = [SKELETON, LAYOUT].map(|name| self.nvcc.file(name));
-        let task = Task::new("cut-parts", inputs, self.each_part("ii")?, |files| {
+        let outputs = [vec![self.nvcc.file(FIXED_ID)], self.each_part(NARROW_TEXT)?].concat();
+        let task = Task::new("cut-parts", inputs, outputs, |files| {
+            files.write(0, module_id::FIXED)?;
             let layout: Layout = read_json(files.folder, &files.inputs[1])?;
-            let skeleton = text(files, 0)?;
-            let texts = cut::texts(&skeleton, &layout, &layout.parts, Guess::Wide);
-            let mut texts = texts.iter().enumerate();
-            texts.try_for_each(|(index, text)| files.write(index, text))
+            let texts = cut::texts(&text(files, 0)?, &layout, &layout.parts, Guess::Narrow);
+            (1..).zip(texts).try_for_each(|(output, text)| files.write(output, text))
         });
         Ok(vec![self.nvcc.task(task.costing(200))])
     }
 
-    pub fn compile_parts(&self) -> Result<Vec<Step>> {
+    pub fn compile_and_check_parts(&self) -> Result<Vec<Step>> {
         let mut steps = Vec::new();
         for (index, weight) in self.count()?.weights.into_iter().enumerate() {
-            let mut step = self.on_text(&self.nvcc.file(index), diagnostics::are_all_early);
-            step.label.part = Some(index + 1);
-            steps.push(Step { cost: START + weight, ..step });
+            let part = Part { nvcc: self.nvcc.clone(), module_id: self.module_id(), index, weight };
+            steps.extend(part.steps()?);
         }
         Ok(steps)
-    }
-
-    /// Reduces each part to what the check compares, and refuses PTX that merging does not know.
-    pub fn summarise_parts(&self) -> Result<Vec<Step>> {
-        let summarise = |index: usize| {
-            let file = |extension: &str| self.nvcc.file(format!("{index}.{extension}"));
-            let task =
-                Task::new("summarise", [file("ptx"), file(LOWERED)], [file(SUMMARY)], |files| {
-                    directives::check(&text(files, 0)?)?;
-                    files.write(0, check::summary_of_part(&text(files, 1)?)?)
-                });
-            self.nvcc.task(task.costing(100))
-        };
-        Ok((0..self.count()?.weights.len()).map(summarise).collect())
     }
 
     /// cicc on the whole file without its device bodies, if lowered code does not show enough.
@@ -203,13 +180,13 @@ impl Cicc {
             files.write(0, Bare::new(&text(files, 0)?).without_device_bodies())
         });
         // The parts and the front end have the warnings of the real bodies.
-        let mut step = self.on_text(&stem, |_| true);
+        let mut step = part::cicc_on_text(&self.nvcc, &stem, self.module_id(), |_| true);
         step.label.action = "kernel-attributes";
         Ok(vec![self.nvcc.task(blank).transient(), step])
     }
 
     /// Makes all of cicc's outputs: the merged PTX, and copies of the front end's other files.
-    pub fn check_and_merge(&self) -> Result<Vec<Step>> {
+    pub fn merge_parts(&self) -> Result<Vec<Step>> {
         let nvcc = &self.nvcc;
         let has_attributes = self.count()?.has_hidden_attributes;
         let mut inputs = vec![nvcc.file(STUB), self.module_id(), nvcc.file(SUMMARY)];
@@ -222,7 +199,7 @@ impl Cicc {
         let (outputs, value) = (nvcc.step.outputs.clone(), (has_attributes, copied));
         let task = Task::with("merge-parts", inputs, outputs, value, |value, files| {
             let (has_attributes, copied) = value;
-            files.write(0, checked_and_merged(files, *has_attributes)?)?;
+            files.write(0, merged(files, *has_attributes)?)?;
             (1..)
                 .zip(copied)
                 .try_for_each(|(output, &input)| files.write(output, files.read(input)?))
@@ -238,32 +215,6 @@ impl Cicc {
         Ok(self.nvcc.files(self.count()?.weights.len(), extension))
     }
 
-    /// A cicc that reads `STEM.ii`, and writes `STEM.ptx` and `STEM.gpu`.
-    fn on_text(&self, stem: &str, accepts_log: fn(&str) -> bool) -> Step {
-        let nvcc = &self.nvcc;
-        let [text, ptx, lowered] =
-            ["ii", "ptx", LOWERED].map(|extension| format!("{stem}.{extension}"));
-        let mut step = nvcc.on_trial(Refusal::PartFailed, Some(accepts_log));
-        step.rename(&nvcc.folder, nvcc.preprocessed(), &text);
-        step.rename(&nvcc.folder, &nvcc.step.outputs[0], &ptx);
-        self.write_c_files(&mut step, stem);
-        // It would go only into the module id. A family's source is named after its list of values.
-        set_option(&mut step.args, "--orig_src_file_name", "part.cu".into());
-        // Leaving code out causes warnings of its own, which must not be errors.
-        step.args.retain(|arg| arg != MAKE_ID && arg != "--promote_warnings");
-        Step { inputs: vec![text, self.module_id()], outputs: vec![ptx, lowered], ..step }
-    }
-
-    /// Has cicc write `STEM.c`, `STEM.stub.c` and `STEM.gpu`, with the whole file's module id. It
-    /// writes all of them or none.
-    fn write_c_files(&self, step: &mut Step, stem: &str) {
-        let folder = &self.nvcc.folder;
-        for (option, extension) in [(HOST_FILE, "c"), (STUB_FILE, STUB), (LOWERED_FILE, LOWERED)] {
-            set_option(&mut step.args, option, folder.arg(&format!("{stem}.{extension}")));
-        }
-        set_option(&mut step.args, ID_FILE, folder.arg(&self.module_id()));
-    }
-
     fn makes_module_id(&self) -> bool {
         self.nvcc.step.args.iter().any(|arg| arg == MAKE_ID)
     }
@@ -277,16 +228,14 @@ impl Cicc {
     }
 }
 
-/// The parts' PTX as one module, if each part means what the whole file does. The inputs are those
-/// that `check_and_merge` lists.
-fn checked_and_merged(files: &Files<'_>, has_attributes: bool) -> Result<String, Stop> {
+/// The parts' PTX as one module. The inputs are those that `merge_parts` lists.
+fn merged(files: &Files<'_>, has_attributes: bool) -> Result<String, Stop> {
     let texts = (0..files.inputs.len()).map(|input| text(files, input));
     let texts = texts.collect::<Result<Vec<_>, _>>()?;
     let (whole, parts) = texts.split_at(3 + usize::from(has_attributes));
     let (stub, summary, attributes) = (&whole[0], &whole[2], whole.get(3));
     let (summaries, modules) = parts.split_at(parts.len() / 2);
 
-    check::compare(summary, summaries)?;
     let attributes = attributes.map_or(Attributes::Shown, |ptx| Attributes::read(ptx));
     let linker = Linker::new(summary, summaries);
     Ok(merge::merge(modules, &Symbols::of(stub::read(stub)), &attributes, linker)?)

@@ -4,6 +4,7 @@
 //! that it stands in for. The other files hold their logic, and know nothing of steps.
 
 mod aliases;
+mod asserts;
 mod attributes;
 mod bare;
 mod bodies;
@@ -21,6 +22,8 @@ mod lines;
 mod linkage;
 mod mentions;
 mod merge;
+mod module_id;
+mod part;
 mod partition;
 mod places;
 mod prune;
@@ -70,10 +73,9 @@ fn stages(file: Replaced) -> Result<Vec<Step>> {
             .then(Cicc::count_parts)
             .or_else(Cicc::compile_whole)
             .then(Cicc::cut_parts)
-            .then(Cicc::compile_parts)
-            .then(Cicc::summarise_parts)
+            .then(Cicc::compile_and_check_parts)
             .then(Cicc::compile_attributes)
-            .then(Cicc::check_and_merge)
+            .then(Cicc::merge_parts)
             .or_else(Cicc::compile_whole);
         steps.extend(ptx.plan()?);
     }

@@ -29,6 +29,7 @@ pub(super) enum Refusal {
     // From lowered code.
     KernelNotLowered(String),
     PartFailed,
+    UnknownUseOfModuleId,
     UnnamedVariable,
     SharedBehindPointer(String),
     /// The part counts from 1.
@@ -98,6 +99,7 @@ impl fmt::Display for Refusal {
             Self::UsedFunction => "it has a device function that is marked `used`",
             Self::KernelNotLowered(name) => return write!(f, "its lowered code lacks {name}"),
             Self::PartFailed => "a part has an error, or a warning that needs its true line",
+            Self::UnknownUseOfModuleId => "a part has the module id in an unknown form",
             Self::UnnamedVariable => {
                 "it has a variable with no name, which its parts could not share"
             }

@@ -18,6 +18,7 @@ use crate::nvcc::steps::StepTemplate;
 /// first, and steps of known length fill the end of the build.
 pub(super) const UNKNOWN_COST: u64 = 600_000;
 
+#[derive(Clone)]
 pub(super) struct NvccStep {
     pub step: Step,
     pub template: StepTemplate,
