@@ -15,6 +15,7 @@ use super::state::GraphState;
 use super::store::Outputs;
 use super::{Finished, Progress, Provenance, StepRecord};
 use crate::error::{Error, Result};
+use crate::sys::digest::Digest;
 
 /// A step of one of the graphs.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,6 +40,8 @@ pub(super) struct Coordinator<'a> {
     places: BTreeMap<JobId, Place>,
     /// Jobs that only put a finished step in the cache.
     saves: BTreeMap<JobId, (Made, Span)>,
+    /// The common steps that are running, by their arguments and inputs.
+    common: BTreeMap<Digest, JobId>,
     finished_steps: usize,
 }
 
@@ -59,6 +62,8 @@ pub(super) enum Turn {
         follow_ups: Vec<Step>,
     },
     WaitFor(StepId),
+    /// That job runs the same step for another graph.
+    WaitForEqual(JobId),
     OutOfMemory,
 }
 
@@ -79,6 +84,7 @@ impl<'a> Coordinator<'a> {
             jobs: BTreeMap::new(),
             places: BTreeMap::new(),
             saves: BTreeMap::new(),
+            common: BTreeMap::new(),
             finished_steps: 0,
         }
     }
@@ -204,6 +210,13 @@ impl<'a> Work<'a> for Coordinator<'a> {
         let log_of = |step| Some(self.records.get(&Place { step, ..place })?.log.clone());
         let donors = state.donors(place.step, log_of);
         let inputs = state.inputs(place.step);
+        if step.caching.common {
+            let work = Digest::of_all([Digest::of_all(step.stable_args(&folder)), inputs]);
+            let first = *self.common.entry(work).or_insert(job);
+            if first != job {
+                return Box::new(move || Ok(Turn::WaitForEqual(first)));
+            }
+        }
         let done = self.finished_steps;
         let total = self.jobs.len();
         Box::new(move || {
@@ -220,7 +233,9 @@ impl<'a> Work<'a> for Coordinator<'a> {
     fn end(&mut self, job: JobId, turn: Turn, queue: &mut Queue) {
         let place = self.places[&job];
         let state = &mut self.graphs[place.graph];
+        self.common.retain(|_, running| *running != job);
         match turn {
+            Turn::WaitForEqual(first) => return queue.retry_after(job, first),
             Turn::WaitFor(step) => {
                 return queue.retry_after(job, self.jobs[&Place { step, ..place }]);
             }

@@ -77,6 +77,8 @@ pub(crate) struct Caching {
     pub transient: bool,
     /// It reads nothing outside the folder, so a launcher may cache it or run it elsewhere.
     pub portable: bool,
+    /// Many graphs have the very same step. One runs it, and the others wait for its result.
+    pub common: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -87,6 +89,10 @@ pub(crate) struct Reporting {
     pub note: Option<String>,
     /// Its log is for the standard error stream, so it fails if it writes to the other.
     pub is_stderr: bool,
+    /// The output that takes what its program prints, which is then not shown.
+    pub log_file: Option<String>,
+    /// It is a task whose log holds a compiler's messages. Other tasks log figures.
+    pub relays_messages: bool,
 }
 
 /// When a program's step is refused.
@@ -188,6 +194,11 @@ impl Step {
     pub fn noting(mut self, note: String) -> Self {
         self.report.note = Some(note);
         self
+    }
+
+    /// Whether its log is for the user to read.
+    pub fn prints_messages(&self) -> bool {
+        self.report.relays_messages || matches!(self.program, Program::External(_))
     }
 
     /// Its arguments without the temporary folder, which differs on every run.

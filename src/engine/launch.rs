@@ -85,6 +85,10 @@ impl Runner<'_> {
         let label = &step.label;
         let log = exit.log.replace(&folder.arg(""), "");
         if exit.status.success() {
+            if let Some(file) = &step.report.log_file {
+                folder.write(file, log)?;
+                return Ok(Ending::Succeeded(String::new()));
+            }
             match step.trial.as_ref().and_then(|trial| trial.accepts_log) {
                 None => return Ok(Ending::Succeeded(log)),
                 Some(accepts) if accepts(&log) => return Ok(Ending::Succeeded(String::new())),

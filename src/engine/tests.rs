@@ -113,3 +113,26 @@ fn a_refusal_that_reaches_a_product_is_an_error() {
     let error = run(top.path(), |_| vec![append(&[], "no", "out")]).unwrap_err();
     assert!(error.to_string().contains("no fallback: said-no"), "{error}");
 }
+
+#[cfg(unix)]
+#[test]
+fn a_common_step_runs_once_for_all_graphs_and_may_log_to_a_file() {
+    let top = tempfile::tempdir().unwrap();
+    let pool = Pool::new(Some(3), &Env::current());
+    let store = Store::new(top.path(), u64::MAX);
+    let graph = |index: usize, _: &()| {
+        let graph = Graph::new(top.path().join(index.to_string()), "out");
+        std::fs::create_dir(&graph.folder.path).unwrap();
+        let mut step = shell("echo once >> runs; sleep 0.1; echo said", &[], &["out"]);
+        step.caching.common = true;
+        step.report.log_file = Some("out".into());
+        Ok((Graph { steps: vec![step], ..graph }, ()))
+    };
+    let runner = Runner { root: top.path(), launcher: None, hidden_env: Vec::new() };
+    let finished = Engine::new(&pool, &store, runner, "").run(&[(); 3], &[], graph).unwrap();
+    assert_eq!(std::fs::read_to_string(top.path().join("runs")).unwrap(), "once\n");
+    for (finished, ()) in finished {
+        assert_eq!(std::fs::read_to_string(&finished.product).unwrap(), "said\n");
+        assert_eq!(finished.steps[0].log, "");
+    }
+}

@@ -28,7 +28,6 @@ pub(crate) use self::prepare::{Planned, Supply};
 use self::report::{Fallback, Prebuilt, Report, SpillReport, StepReport, ToolkitReport};
 pub(crate) use self::request::{Goal, Request, Totals};
 use self::verified::Verified;
-use crate::engine::graph::Program;
 use crate::engine::launch::{Launcher, Runner};
 use crate::engine::schedule::Pool;
 use crate::engine::store::Store;
@@ -248,9 +247,7 @@ fn report_steps(compiled: &Compilation<'_>, report: &mut Report) {
 
 fn compiler_warnings(compiled: &Compilation<'_>) -> Vec<String> {
     let mut logs = Vec::new();
-    // The logs of our own tasks hold figures for the report.
-    for record in compiled.steps.iter().filter(|it| matches!(it.step.program, Program::External(_)))
-    {
+    for record in compiled.steps.iter().filter(|record| record.step.prints_messages()) {
         logs.push(spills::shown(&record.step, &record.log));
     }
     for (_, _, remarks) in &compiled.remarks {

@@ -11,7 +11,6 @@ use super::memory::{self, Memory};
 use super::plan::{Plan, Planned};
 use super::reason::Reason;
 use crate::device::fatbin::Inventory;
-use crate::engine::graph::Program;
 use crate::engine::launch::{Launcher, Runner};
 use crate::engine::schedule::Pool;
 use crate::engine::store::Store;
@@ -140,7 +139,7 @@ fn check_images(source: &Planned<'_>) -> Result<(), Stop> {
 /// The part of a step's log that nvcc would have shown.
 fn shown(record: &StepRecord, source: &Planned<'_>) -> String {
     let step = &record.step;
-    if step.report.quiet || matches!(step.program, Program::Task(_)) {
+    if !step.prints_messages() || (step.report.quiet && !step.report.relays_messages) {
         return String::new();
     }
     let ptxases = source.steps.iter().filter(|(tool, _)| *tool == Tool::Ptxas);
