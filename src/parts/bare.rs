@@ -25,12 +25,17 @@ pub(super) struct Bare<'a> {
     own: Vec<Range<usize>>,
     /// The lines of those stretches.
     pub lines: Vec<Line<'a>>,
+    /// The file that was preprocessed.
+    pub source: &'a str,
 }
 
 /// Where a line of the user's was.
 pub(super) struct Line<'a> {
-    /// Where it starts in the bare text.
-    at: usize,
+    /// Where it starts and ends in the bare text.
+    pub at: usize,
+    pub end: usize,
+    /// The white space that it lost in front.
+    pub indent: usize,
     pub file: &'a str,
     pub number: usize,
 }
@@ -39,7 +44,8 @@ impl<'a> Bare<'a> {
     /// The text must have passed `check_lines`.
     pub fn new(preprocessed: &'a str) -> Self {
         let regions = Regions::new(preprocessed);
-        let mut bare = Self { text: String::new(), own: Vec::new(), lines: Vec::new() };
+        let source = regions.directives.iter().find_map(|line| line.file()).unwrap_or_default().0;
+        let mut bare = Self { text: String::new(), own: Vec::new(), lines: Vec::new(), source };
         let mut file = "";
         let mut is_own = false;
         for (marker, text) in regions.stretches() {
@@ -54,7 +60,7 @@ impl<'a> Bare<'a> {
             }
             let first_number = marker.line().unwrap_or(1);
             for (offset, line) in text.split('\n').enumerate() {
-                bare.add_own_line(line.trim(), file, first_number.saturating_add(offset));
+                bare.add_own_line(line, file, first_number.saturating_add(offset));
             }
         }
         bare
@@ -64,6 +70,23 @@ impl<'a> Bare<'a> {
     pub fn lines_in(&self, range: Range<usize>) -> &[Line<'a>] {
         let first = self.lines.partition_point(|line| line.at <= range.start).saturating_sub(1);
         &self.lines[first..self.lines.partition_point(|line| line.at < range.end)]
+    }
+
+    /// The line that holds a byte of the user's text.
+    pub fn line_at(&self, at: usize) -> &Line<'a> {
+        &self.lines[self.lines.partition_point(|line| line.end < at)]
+    }
+
+    /// The stretch that holds such a byte.
+    pub fn stretch_at(&self, at: usize) -> &Range<usize> {
+        &self.own[self.own.partition_point(|stretch| stretch.end <= at)]
+    }
+
+    /// Where the text from such a byte on first leaves its file.
+    pub fn end_of_file_at(&self, at: usize) -> usize {
+        let (file, end) = (self.line_at(at).file, self.stretch_at(at).end);
+        let other = self.lines_in(at..end).iter().find(|line| line.file != file);
+        other.map_or(end, |line| line.at)
     }
 
     /// The tokens of the user's text.
@@ -80,7 +103,8 @@ impl<'a> Bare<'a> {
         cpp::rewrite(&self.text, bodies.into_iter().map(|body| (body.range, &blank)).collect())
     }
 
-    fn add_own_line(&mut self, line: &str, file: &'a str, number: usize) {
+    fn add_own_line(&mut self, indented: &str, file: &'a str, number: usize) {
+        let line = indented.trim_ascii();
         if line.is_empty() {
             return;
         }
@@ -91,37 +115,31 @@ impl<'a> Bare<'a> {
                 self.text.len()
             }
         };
-        self.lines.push(Line { at: self.text.len(), file, number });
+        let (at, indent) = (self.text.len(), line.as_ptr().addr() - indented.as_ptr().addr());
         if contains(line, ASSERT_PLACE) {
             let place = format!("\"{file}\", {number}, __extension__ __PRETTY_FUNCTION__");
             self.text += &line.replace(ASSERT_PLACE, &place);
         } else {
             self.text += line;
         }
+        self.lines.push(Line { at, end: self.text.len(), indent, file, number });
         self.text.push('\n');
         self.own.push(start..self.text.len());
     }
 }
 
-/// Which headers count if they ask for a line. A default argument takes the line of its caller, who
-/// may be the user.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Asking {
-    /// For host code, where nothing would notice a wrong line.
-    Any,
-    /// For device code, where the check would. The toolkit's ask on behalf of host code.
-    OutsideToolkit,
-}
-
 /// Refuses a preprocessed text that cannot do without its lines.
-pub(super) fn check_lines(text: &str, asking: Asking) -> Result<(), Refusal> {
+///
+/// A header counts too, since a default argument takes the line of its caller. The toolkit's are
+/// left to the checks of the lowered code and of the host's assembly.
+pub(super) fn check_lines(text: &str) -> Result<(), Refusal> {
     // These searches are quick, and rule out nearly every file.
     let may_ask = LINE_WORDS.iter().any(|word| contains(text, word));
     if !may_ask && !contains(text, "R\"") {
         return Ok(());
     }
     let regions = Regions::new(text);
-    if uses_lines(&regions, asking) {
+    if uses_lines(&regions) {
         return Err(Refusal::AsksForLines);
     }
     let has_long_string = |stretch: &Range<usize>| {
@@ -135,13 +153,9 @@ pub(super) fn check_lines(text: &str, asking: Asking) -> Result<(), Refusal> {
     Ok(())
 }
 
-fn uses_lines(regions: &Regions<'_>, asking: Asking) -> bool {
+fn uses_lines(regions: &Regions<'_>) -> bool {
     let asks = |text: &str| LINE_WORDS.iter().any(|word| contains(text, word));
-    let stretches = match asking {
-        Asking::Any => regions.in_files(),
-        Asking::OutsideToolkit => regions.outside_toolkit(),
-    };
-    stretches.into_iter().any(|(file, text)| {
+    regions.outside_toolkit().into_iter().any(|(file, text)| {
         // Whatever uses that class names it.
         let only_defines = file.ends_with("/source_location") && regions.system.contains(file);
         // The first search is the quick one, and rules out nearly every stretch.
@@ -172,18 +186,16 @@ mod tests {
     #[test]
     fn a_header_that_asks_for_its_callers_line_is_refused() {
         for (header, expected) in [
-            ("/cuda/source_location", [false, false]),
-            ("/cuda/error.h", [true, false]),
-            ("/library/error.h", [true, true]),
-            ("own/source_location", [true, true]),
+            ("/cuda/source_location", false),
+            ("/cuda/error.h", false),
+            ("/library/error.h", true),
+            ("own/source_location", true),
         ] {
             let text = format!(
                 "# 1 \"k.cu\"\n# 1 \"/cuda/cuda_runtime.h\" 1\n# 1 \"{header}\" 1\n\
                  int line(int at = __builtin_LINE());\n# 2 \"k.cu\" 2\nint x;\n"
             );
-            let found =
-                [Asking::Any, Asking::OutsideToolkit].map(|asking| check_lines(&text, asking));
-            assert_eq!(found.map(|why| why.is_err()), expected, "{header}");
+            assert_eq!(check_lines(&text).is_err(), expected, "{header}");
         }
     }
 }

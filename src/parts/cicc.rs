@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::attributes::Attributes;
-use super::bare::{self, Asking, Bare};
+use super::bare::{self, Bare};
 use super::code::Code;
 use super::layout::{self, Layout};
 use super::linkage::Linker;
@@ -73,7 +73,7 @@ impl Cicc {
                     return Err(Refusal::SameText(lower - 1).into());
                 }
             }
-            Ok(bare::check_lines(&own, Asking::OutsideToolkit)?)
+            Ok(bare::check_lines(&own)?)
         });
         Ok(vec![self.nvcc.task(task.costing(self.nvcc.step.cost))])
     }

@@ -38,7 +38,7 @@ mod stand_in;
 mod weight;
 
 use self::cicc::Cicc;
-use self::host::Host;
+use self::host::{Headers, Host};
 use self::ptxas::Ptxas;
 use self::replaced::{Replaced, Results};
 use self::sequence::Sequence;
@@ -100,13 +100,24 @@ fn stages(file: Replaced) -> Result<Vec<Step>> {
 
     // Beside those, from preprocessed text to a static library's object.
     if let Some(host) = file.host {
+        let headers = host.headers();
+        let text = Sequence::promising(headers.promises(), headers)
+            .then(Headers::write_the_texts)
+            .then(Headers::compile_with_all)
+            .or_else(Headers::keep_the_declarations)
+            .then(Headers::compile_without_the_unused)
+            .then(Headers::take_the_lean_text)
+            .or_else(Headers::keep_the_declarations);
+        steps.extend(text.plan()?);
+
         let object = Sequence::promising(host.promises(), host)
-            .then(Host::blank_device_code)
             .then(Host::run_the_front_end)
             .then(Host::check_the_blanks)
             .or_else(Host::run_nvccs_steps)
             .then(Host::publish_the_module_id)
+            .then(Host::bare_the_stub)
             .then(Host::compile_to_assembly)
+            .then(Host::restore_the_lines)
             .then(Host::embed_the_fatbin)
             .then(Host::assemble)
             .or_else(Host::run_nvccs_steps_with_that_id);

@@ -56,6 +56,10 @@ pub(super) enum Refusal {
     PtxasFailed,
 
     // From the host's side.
+    NothingUnused,
+    HeadersHaveMessages,
+    UnusedCodeCounts,
+    UnplacedWarning,
     HostFrontEndFailed,
     HostBodyBlanked,
     HostCompilerFailed,
@@ -130,9 +134,13 @@ impl fmt::Display for Refusal {
             Self::Inseparable => "its parts share more than plain variables",
             Self::NotJoinable => "its cubins cannot be joined",
             Self::PtxasFailed => "ptxas refused its merged parts",
-            Self::HostFrontEndFailed => "the host's front end has an error or a warning",
+            Self::NothingUnused => "its host code uses all that its headers declare",
+            Self::HeadersHaveMessages => "its headers alone have an error or a warning",
+            Self::UnusedCodeCounts => "they add to its object",
+            Self::UnplacedWarning => "a warning would lack its true line",
+            Self::HostFrontEndFailed => "the host's front end has an error",
             Self::HostBodyBlanked => "a body that seemed to be device code is the host's",
-            Self::HostCompilerFailed => "the host compiler has an error or a warning",
+            Self::HostCompilerFailed => "the host compiler has an error",
             Self::UnknownFatbinForm => "fatbinary writes C of an unknown form",
         })
     }

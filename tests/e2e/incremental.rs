@@ -3,6 +3,7 @@
 mod across;
 mod everyday;
 mod features;
+mod host;
 mod meaning;
 mod ordinary;
 mod random;

@@ -71,4 +71,8 @@ fn a_toolkit_header_that_asks_for_its_callers_line_gets_the_true_one() {
     let runtime = toolkit("13.5").root().join("lib/libcudart_static.a");
     sandbox.run("c++", &["out/libkernels.a", runtime.to_str().unwrap(), "-ldl", "-lrt"]).ok();
     sandbox.run(sandbox.path("a.out"), &[]).ok().says(&["k.cu:5"]);
+
+    // To include the header costs nothing.
+    sandbox.write("k.cu", &source[..source.find("int main").unwrap()]);
+    sandbox.compile("80", &[&args[..], &["--explain"]].concat()).ok().never_says(", since");
 }

@@ -1,9 +1,10 @@
-//! Checks that the host's text lacks only device code, takes the fatbin out, and puts it back in.
+//! Checks what the host's compilers write, takes the fatbin out of the stub, and puts it back in.
 
 use std::collections::BTreeMap;
 
 use super::super::bodies::LEFT_OUT;
 use super::super::refusal::Refusal;
+use super::source::OWN_FILE;
 use crate::cpp::{self, regions};
 use crate::sys::text::{after_each, contains, find};
 
@@ -26,6 +27,44 @@ pub(super) fn check_blanks(host_code: &str) -> Result<(), Refusal> {
         rest = &rest[find(rest, b"\n#endif").unwrap_or(rest.len())..];
     }
     Ok(())
+}
+
+/// A toolkit's function may ask for its caller's place, as `cuda::cuda_error` does. If the user's
+/// code calls one, the assembly has our name for its file as a string.
+pub(super) fn check_places(assembly: &str) -> Result<(), Refusal> {
+    for rest in after_each(assembly.as_bytes(), OWN_FILE.as_bytes()) {
+        let before = &assembly[..assembly.len() - rest.len()];
+        let line = before.rsplit('\n').next().unwrap_or_default().trim_start();
+        if line.starts_with(".string") || line.starts_with(".asci") {
+            return Err(Refusal::AsksForLines);
+        }
+    }
+    Ok(())
+}
+
+/// Assembly without its file's name and its labels' numbers. It is empty if it defines nothing.
+pub(super) fn summary(assembly: &str) -> String {
+    const FRAME: [&str; 6] = [".file", ".ident", ".text", ".arch", ".addrsig", "#"];
+    let mut summary = String::new();
+    for line in assembly.lines().map(str::trim) {
+        let names_a_file = contains(line, "_GLOBAL__sub_I_") || contains(line, OWN_FILE);
+        if names_a_file || FRAME.iter().any(|start| line.starts_with(start)) {
+            continue;
+        }
+        // As in `.LFB12` and `f.part.3`.
+        let mut is_in_label = false;
+        for c in line.chars() {
+            is_in_label = c == '.' || (is_in_label && matches!(c, 'A'..='Z' | '0'..='9'));
+            if !is_in_label || !c.is_ascii_digit() {
+                summary.push(c);
+            }
+        }
+        summary.push('\n');
+    }
+    let only_describes = |line: &str| {
+        line.is_empty() || line.starts_with(".section") && contains(line, ".note.GNU-stack")
+    };
+    if summary.lines().all(only_describes) { String::new() } else { summary }
 }
 
 /// The stub without its lines, its temporaries' numbers and the fatbin's data.
@@ -111,6 +150,23 @@ mod tests {
         for text in ["@", "f\n#if 0\n#endif\n@", "f\n#if 0\n@\n#endif\n@\n#if 0\n#endif"] {
             assert!(!is_accepted(text), "{text}");
         }
+    }
+
+    #[test]
+    fn our_name_for_the_users_file_must_not_reach_the_object() {
+        let is_accepted = |text: &str| check_places(&text.replace('@', OWN_FILE)).is_ok();
+        assert!(is_accepted("\t.file \"@\"\n# 3 \"@\" 1\n\t.string \"k.cu\"\n"));
+        assert!(!is_accepted("\t.file \"@\"\n\t.string \"in @\"\n"));
+    }
+
+    #[test]
+    fn a_summary_has_only_code() {
+        let frame = "\t.file\t\"a.cpp\"\n\t.text\n\t.section\t.note.GNU-stack,\"\",@progbits\n";
+        assert_eq!(summary(frame), "");
+        assert_eq!(
+            summary("f1.part.3:\n.LFB12:\n\tmovl $5, x\n"),
+            "f1.part.:\n.LFB:\nmovl $5, x\n"
+        );
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::support::*;
 
-const LIBRARY: &str = "out/libkernels.a";
+pub const LIBRARY: &str = "out/libkernels.a";
 const HEADER: &str = "template <int N> __device__ float weigh(float x) { return x + 1001; }
     template <> __device__ inline float weigh<7>(float x) { return x + 1002; }
     struct Unit { __device__ float idle() const { return 1003; } };
@@ -28,13 +28,13 @@ fn tools(built: &Ran, source: &str) -> BTreeSet<String> {
     tools.filter(|tool| tool != "preprocess").collect()
 }
 
-fn library(sandbox: &Sandbox, more: &[&str]) -> Ran {
+pub fn library(sandbox: &Sandbox, more: &[&str]) -> Ran {
     let args = ["--output=static-lib", "--incremental", "--explain"];
     sandbox.compile("80-real", &[&args[..], more].concat())
 }
 
 /// Links the library into a program that prints `answer()`, and runs that.
-fn answer(sandbox: &Sandbox) -> String {
+pub fn answer(sandbox: &Sandbox) -> String {
     let main = "#include <cstdio>\nint answer(); int main() { printf(\"%d\", answer()); }";
     let runtime = toolkit("13.0").root().join("lib/libcudart_static.a");
     let args = ["main.cpp", LIBRARY, runtime.to_str().unwrap(), "-ldl", "-lrt"];
@@ -122,7 +122,8 @@ fn the_host_compilers_warnings_and_errors_have_their_true_lines() {
     let says_why = "its host code is compiled with its device code, since";
     build("#ifndef __CUDA_ARCH__\nchar c = 263;\nreturn c;\n#else\nreturn 0;\n#endif")
         .ok()
-        .says(&["k.cu(7)", says_why]);
+        .says(&["k.cu(7)"])
+        .never_says(says_why);
     assert_eq!(answer(&sandbox), "7");
     build("return __builtin_LINE();").ok().says(&[says_why]);
     assert_eq!(answer(&sandbox), "6");
