@@ -19,7 +19,8 @@ struct Names<'a> {
     declarations: BTreeMap<&'a str, Statement<'a>>,
 }
 
-/// `None` if there is only one part with code, or if one needs a local function of another.
+/// `None` if there is only one part with code, if one needs a local function of another, or if a
+/// variable starts with a function's address.
 pub(super) fn modules(merged: &str) -> Option<Vec<String>> {
     let CiccModule { header, statements } = CiccModule::parse(merged)?;
     let mut names = Names {
@@ -45,7 +46,7 @@ pub(super) fn modules(merged: &str) -> Option<Vec<String>> {
         }
         groups.extend((!code.is_empty()).then_some(code));
     }
-    if groups.len() < 2 {
+    if groups.len() < 2 || variables.iter().any(|variable| names.has_a_function(variable)) {
         return None;
     }
     groups.extend((!variables.is_empty()).then_some(variables));
@@ -64,6 +65,14 @@ fn is_definition(statement: &Statement<'_>) -> bool {
 }
 
 impl Names<'_> {
+    /// ptxas tells nvlink which code can reach a function through such a variable, but only if one
+    /// module has both.
+    fn has_a_function(&self, variable: &Statement<'_>) -> bool {
+        let find = |name| self.definitions.get(name).or(self.declarations.get(name));
+        let mut named = self.mentions.in_statement(variable).into_iter().filter_map(find);
+        named.any(|statement| statement.kind != Kind::Variable)
+    }
+
     /// Its text depends only on `own` and on the types of what they name.
     fn module(&self, header: &str, own: &[Statement<'_>]) -> Option<String> {
         let own_names = BTreeSet::from_iter(own.iter().map(|statement| statement.name));
@@ -115,7 +124,7 @@ mod tests {
 
     const HEADER: &str = ".version 9.0\n.address_size 64\n";
 
-    fn split(linkage: &str) -> Option<Vec<String>> {
+    fn split(linkage: &str, value: &str) -> Option<Vec<String>> {
         let code = |head: &str, body: &str| format!("{head}(\n)\n{{\n{body};\n}}\n");
         let text = [
             HEADER,
@@ -126,12 +135,12 @@ mod tests {
             NEXT_PART,
             &code(".entry b", "mov.u64 %rd1, big; call f"),
         ];
-        modules(&text.concat())
+        modules(&text.concat().replace("{1, 2}", value))
     }
 
     #[test]
     fn a_module_declares_just_what_it_uses_of_the_others() {
-        let [first, second, variables] = &split(".weak ").unwrap()[..] else { panic!() };
+        let [first, second, variables] = &split(".weak ", "{1, 2}").unwrap()[..] else { panic!() };
         assert!(first.contains(".extern .func vprintf") && !first.contains("big"), "{first}");
         let declared = ".extern .global .u32 big[2];\n.extern .func (.param .b32 r) f(\n)\n;\n";
         assert!(second.contains(declared) && !second.contains("vprintf"), "{second}");
@@ -140,7 +149,9 @@ mod tests {
     }
 
     #[test]
-    fn a_local_function_cannot_be_called_from_another_module() {
-        assert_eq!(split(""), None);
+    fn a_local_function_and_a_table_of_functions_need_one_module() {
+        assert_eq!(split("", "{1, 2}"), None);
+        assert_eq!(split(".weak ", "{0, f}"), None);
+        assert!(split(".weak ", "{0, generic(idle)}").is_some());
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use object::{Object, ObjectSymbol};
 
 use super::across::{ACROSS, SHARED_BEHIND_EXPORT};
-use super::features::{Expect, File, compose, use_few_headers};
+use super::features::{Expect, Feature, File, compose, use_few_headers};
 use crate::support::*;
 
 /// It weighs enough for a part, and costs nothing to compile.
@@ -24,7 +24,16 @@ fn compile(sandbox: &Sandbox, more: &[&str]) -> Ran {
 
 #[test]
 fn an_object_in_parts_offers_and_needs_the_symbols_of_the_whole_file() {
-    let sandbox = project("rdc-symbols", &compose(&Vec::from_iter(ACROSS), 8, || true));
+    // ptxas takes the whole module if it has a table of virtual functions.
+    let (with_tables, others): (Vec<_>, Vec<_>) =
+        ACROSS.iter().partition(|feature| feature.library.contains("virtual"));
+    assert!(is_joined(&compare_symbols(&others)));
+    assert!(!is_joined(&compare_symbols(&with_tables)));
+}
+
+/// Returns the build in parts.
+fn compare_symbols(features: &[&Feature]) -> Ran {
+    let sandbox = project("rdc-symbols", &compose(features, 8, || true));
     let symbols = || {
         let cubin = sandbox.read("out/k.cubin");
         let file = object::File::parse(&cubin[..]).unwrap();
@@ -38,10 +47,11 @@ fn an_object_in_parts_offers_and_needs_the_symbols_of_the_whole_file() {
     compile(&sandbox, &["--output=cubin"]);
     let whole = symbols();
     let built = compile(&sandbox, &["--output=cubin", "--incremental"]).never_says(", since");
-    assert!(built.ran("cicc").len() > 2 && is_joined(&built), "{}", built.stderr);
+    assert!(built.ran("cicc").len() > 1, "{}", built.stderr);
     assert_eq!(symbols(), whole);
     let kinds = BTreeSet::from_iter(whole.iter().map(|(_, weak, undefined)| (weak, undefined)));
     assert_eq!(kinds.len(), 4);
+    built
 }
 
 /// Whether ptxas never had a whole module.
