@@ -1,6 +1,6 @@
 //! A cubin that was joined from pieces is what ptxas makes of the whole module, but for its numbering.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use object::read::elf::{ElfFile64, SectionHeader};
 use object::{LittleEndian as LE, Object, ObjectSection, SectionIndex};
@@ -31,15 +31,21 @@ impl Cubin<'_> {
         self.0.section_by_name(name).unwrap().data().unwrap()
     }
 
+    fn string(&self, at: usize) -> &str {
+        str::from_utf8(self.data(".strtab")[at..].split(|&byte| byte == 0).next().unwrap()).unwrap()
+    }
+
     /// A symbol of the table that goes with the section `beside`, with names for its numbers.
     fn symbol(&self, beside: &str, index: usize) -> String {
         let table = self.data(if beside.contains("merc.") { ".nv.merc.symtab" } else { ".symtab" });
         let entry = &table[index * 24..][..24];
-        let name = self.data(".strtab")[number(&entry[..4])..].split(|&byte| byte == 0).next();
-        let name = str::from_utf8(name.unwrap()).unwrap();
+        let name = self.string(number(&entry[..4]));
         // ptxas numbers its own subroutines.
         let name =
             name.strip_prefix("$__internal_").map_or(name, |rest| &rest[rest.find('_').unwrap()..]);
+        // And in relocatable code, a kernel's shared variables.
+        let name =
+            if name.starts_with("$__") { name.trim_end_matches(char::is_numeric) } else { name };
         format!(
             "{name} {} {:?} {:?}",
             self.section(number(&entry[6..8])),
@@ -53,15 +59,41 @@ impl Cubin<'_> {
         while !rest.is_empty() {
             let size = if rest[0] == 4 { number(&rest[2..4]) } else { 0 };
             let (attribute, after) = rest.split_at(4 + size);
+            rest = after;
+            // This lists symbols that the function's module lacked, and ptxas adds strays to it.
+            if attribute[1] == 0x0f {
+                let mut symbols =
+                    attribute[4..].chunks(4).map(|at| self.symbol(section, number(at)));
+                assert!(symbols.all(|symbol| symbol.starts_with(['_', 'v'])), "{section}");
+                continue;
+            }
             all.push(if [0x0a, 0x11, 0x12, 0x23, 0x2f].contains(&attribute[1]) {
                 let symbol = self.symbol(section, number(&attribute[4..8]));
                 format!("{} {symbol} {:?}", attribute[1], &attribute[8..])
             } else {
                 format!("{attribute:?}")
             });
-            rest = after;
         }
         all
+    }
+
+    /// The entries of the call graph or of the prototypes, each with the marker of its list.
+    fn calls(&self, section: &str, data: &[u8]) -> Vec<String> {
+        let mut all = BTreeSet::new();
+        let mut list = -2;
+        for entry in data.chunks(8) {
+            let (first, second) = (number(&entry[..4]), number(&entry[4..]));
+            let second = match list {
+                _ if first == 0 => {
+                    list = second as i32;
+                    String::new()
+                }
+                -2 | -3 => self.string(second).to_owned(),
+                _ => self.symbol(section, second),
+            };
+            all.insert(format!("{list} {} {second}", self.symbol(section, first)));
+        }
+        all.into_iter().collect()
     }
 
     /// A section's entries in any order, with names for their numbers.
@@ -74,6 +106,7 @@ impl Cubin<'_> {
             // The last has ptxas's command line.
             ".strtab" | ".shstrtab" | ".note.nv.tkinfo" => Vec::new(),
             ".symtab" => (0..data.len() / 24).map(|index| self.symbol(name, index)).collect(),
+            ".nv.callgraph" | ".nv.prototype" => self.calls(name, data),
             kind if kind.ends_with(".debug_frame") => vec![data.len().to_string()],
             kind if kind.starts_with(".rel.") => data.chunks(16).map(relocation).collect(),
             kind if kind.starts_with(".rela.") => data.chunks(24).map(relocation).collect(),
@@ -89,7 +122,12 @@ impl Cubin<'_> {
         let mut all = BTreeMap::new();
         for section in self.0.sections() {
             let (name, header) = (section.name().unwrap(), section.elf_section_header());
-            let mut entries = self.entries(name, section.data().unwrap());
+            // In relocatable code, these have a size and no bytes.
+            let is_memory = [0x7000_0007, 0x7000_000a].contains(&header.sh_type(LE).0);
+            let mut entries = match is_memory {
+                true => vec![section.size().to_string()],
+                false => self.entries(name, section.data().unwrap()),
+            };
             entries.sort();
             let info = header.sh_info(LE) as usize;
             entries.push(match name {
@@ -122,28 +160,41 @@ const INTERLEAVED: &str = r#"__device__ int total; extern __shared__ int dynamic
     __global__ void second(int *p) { total = dynamic[*p]; }
     __global__ void heavy(int *p) { _Pragma("unroll 1000000") for (int i = 0; i < 1000000; ++i) {} }"#;
 
-/// Returns the names of the sections.
+/// Returns the names of the sections. With `rdc`, `other.cu` has what `k.cu` needs.
 fn compare_with_ptxas(sandbox: &Sandbox, release: &str, arch: &str) -> Vec<String> {
-    let built = sandbox.cuda(release).compile(arch, &["k.cu", "--incremental"]);
-    let steps = built.json()["builds"][0]["steps"].as_array().unwrap().clone();
-    let is_joined = steps.iter().all(|step| step["tool"] != "ptxas" || !step["part"].is_null());
-    assert!(is_joined, "{release}, {arch}");
+    let has_rdc = sandbox.path("other.cu").exists();
+    let more: &[&str] = if has_rdc { &["other.cu", "--rdc", "--output=static-lib"] } else { &[] };
+    let built =
+        sandbox.cuda(release).compile(arch, &[&["k.cu", "--incremental"], more].concat()).ok();
+    let mut steps = built.json()["builds"][0]["steps"].as_array().unwrap().clone();
+    steps.retain(|step| step["tool"] == "ptxas" && step["source"] == "k.cu");
+    assert!(steps.iter().all(|step| !step["part"].is_null()), "{release}, {arch}");
 
     let folder = format!("{release}-{arch}");
-    sandbox.cli(&["inspect", "out/k.fatbin", "--extract", &folder]).ok();
+    let product = if has_rdc { "out/libkernels.a" } else { "out/k.fatbin" };
+    sandbox.cli(&["inspect", product, "--extract", &folder]).ok();
     let image = |kind: &str| {
         let mut all = files(&sandbox.path(&folder)).into_iter();
         all.find(|file| file.extension().unwrap() == kind).unwrap().display().to_string()
     };
-    let ptxas = toolkit(release).tool("ptxas").unwrap();
-    sandbox.run(ptxas, &[&format!("-arch=sm_{arch}"), &image("ptx"), "-o", "whole.cubin"]).ok();
+    let (target, ptx) = (format!("-arch=sm_{arch}"), image("ptx"));
+    let mut args = vec![&*target, &ptx, "-o", "whole.cubin"];
+    args.extend(has_rdc.then_some("--compile-only"));
+    sandbox.run(toolkit(release).tool("ptxas").unwrap(), &args).ok();
 
     let bytes = [sandbox.read("whole.cubin"), sandbox.read(image("cubin"))];
     let cubins = bytes.each_ref().map(|bytes| Cubin(ElfFile64::parse(&bytes[..]).unwrap()));
     let [whole, joined] = cubins.each_ref().map(Cubin::contents);
-    assert!(whole.keys().eq(joined.keys()), "{release}, {arch}");
+    assert_eq!(Vec::from_iter(joined.keys()), Vec::from_iter(whole.keys()), "{release}, {arch}");
     for (name, entries) in &whole {
-        assert_eq!(&joined[name], entries, "{release}, {arch}: {name}");
+        // That ptxas chooses other registers around a call to another module, and another kind of
+        // relocation for each module's first frame.
+        let may_differ = has_rdc
+            && release == "12.2"
+            && [".text._Z6second", "debug_frame"].iter().any(|part| name.contains(part));
+        if !may_differ {
+            assert_eq!(&joined[name], entries, "{release}, {arch}: {name}");
+        }
     }
     whole.into_keys().map(String::from).collect()
 }
@@ -176,5 +227,17 @@ fn parts_with_different_sections_are_joined_into_ptxass_segments() {
     sandbox.write("k.cu", INTERLEAVED);
     for (release, arch) in [("12.9", "90"), ("13.0", "120")] {
         compare_with_ptxas(&sandbox, release, arch);
+    }
+}
+
+#[test]
+fn a_joined_relocatable_cubin_has_every_section_of_the_whole_modules_and_links() {
+    let sandbox = Sandbox::new("parts-relocatable");
+    let other = "__device__ int theirs, only_for_others(int); __constant__ int their_steps[4];
+        __device__ int far(int x) { return only_for_others(x); } __global__ void their_kernel(int *) {}";
+    sandbox.write("k.cu", include_str!("../data/relocatable.cu")).write("other.cu", other);
+    for (release, arch) in [("12.2", "75"), ("12.9", "100"), ("13.0", "90"), ("13.5", "120")] {
+        let sections = compare_with_ptxas(&sandbox, release, arch);
+        assert!(sections.contains(&".text._Z15only_for_othersi".into()), "{sections:?}");
     }
 }
