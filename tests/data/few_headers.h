@@ -8,6 +8,7 @@ extern "C" {
 __host__ __device__ unsigned __cudaPushCallConfiguration(dim3, dim3, size_t = 0, CUstream_st * = 0);
 cudaError_t cudaLaunchKernel(const void *, dim3, dim3, void **, size_t, cudaStream_t);
 void exit(int) noexcept;
+void free(void *) noexcept;
 int atexit(void (*)()) noexcept;
 __device__ __device_builtin__ void __syncthreads();
 BUILTIN double pow(double, double) noexcept;

@@ -34,10 +34,11 @@ struct Project {
 type Products = BTreeMap<PathBuf, Vec<u8>>;
 
 impl Project {
-    /// The first four cases have each kind of product, with and without `rdc`.
+    /// The first four cases have each kind of product, with and without `rdc`. The costly kinds
+    /// then come less often.
     fn draw(sandbox: Sandbox, case: usize, random: &mut fastrand::Rng) -> Self {
-        let has_rdc = case % 2 == 1;
-        let is_library = case % 8 == 2 || case % 8 == 3;
+        let has_rdc = matches!(case % 8, 1 | 3 | 5);
+        let is_library = matches!(case % 8, 2 | 3);
         // Half of the files have only features whose machine code can be compared.
         let must_keep_code = random.bool();
         let fits = |feature: &&Feature| !must_keep_code || feature.expect != Expect::SameResults;
@@ -53,7 +54,7 @@ impl Project {
         features.extend(random.choice(traps).filter(|_| has_trap));
         features.push(&USES);
         random.shuffle(&mut features);
-        if random.u8(..16) == 0 {
+        if random.u8(..32) == 0 {
             sandbox.set("NVCC_PREPEND_FLAGS", "-include cassert -include cstdio");
         } else {
             use_few_headers(&sandbox);
@@ -113,7 +114,7 @@ impl Project {
         let mut code = Everyday::default();
         let mut history = vec![build(&code)];
         let mut edits = Vec::new();
-        for _ in 0..random.usize(2..4) {
+        for _ in 0..random.usize(1..4) {
             let possible = |edit: &Edit| !matches!(edit, Edit::Undo) || history.len() > 1;
             let edit = random.choice(Vec::from_iter(EDITS.into_iter().filter(possible))).unwrap();
             edits.push(edit);
