@@ -13,7 +13,9 @@ use crate::sys::process::ask;
 
 pub const FILE: &str = "libcuda.so";
 
-const HEADERS: [&str; 5] = ["cuda.h", "cudaEGL.h", "cudaGL.h", "cudaProfiler.h", "cudaVDPAU.h"];
+const HEADERS: [&str; 4] = ["cuda.h", "cudaEGL.h", "cudaGL.h", "cudaVDPAU.h"];
+/// Their header is a component of its own, which may be installed later.
+const PROFILER: &str = "cuProfilerInitialize cuProfilerStart cuProfilerStop\n";
 /// What NVIDIA's own stub returns from every function.
 const CUDA_ERROR_STUB_LIBRARY: u32 = 34;
 
@@ -23,7 +25,7 @@ pub fn make(include: &Path, library: &Path, env: &Env) -> Result<()> {
     let compiler = compiler.ok_or_else(|| Error::toolkit("no C compiler is on PATH"))?;
     let headers = HEADERS.iter().flat_map(|name| fs::read_to_string(include.join(name)));
     let mut text = format!("static int stub(void) {{ return {CUDA_ERROR_STUB_LIBRARY}; }}\n");
-    for name in functions(&String::from_iter(headers)) {
+    for name in functions(&String::from_iter(headers.chain([PROFILER.into()]))) {
         text += &format!("int {name}(void) __attribute__((alias(\"stub\")));\n");
     }
     let source = library.with_extension("c");
@@ -37,7 +39,7 @@ pub fn make(include: &Path, library: &Path, env: &Env) -> Result<()> {
 fn functions(header: &str) -> BTreeSet<String> {
     let mut names = BTreeSet::new();
     for line in header.lines().map(str::trim_start) {
-        if !line.contains("CUDAAPI ") && !line.starts_with("#define cu") {
+        if line.starts_with(['*', '/']) {
             continue;
         }
         let mut suffix = "";
@@ -60,7 +62,7 @@ mod tests {
     #[test]
     fn functions_have_their_versioned_and_per_thread_names() {
         let header = "#define cuCopy   __CUDA_API_PTDS(cuCopy_v2)\n * See ::cuOther\n\
-                      CUresult CUDAAPI cuCopy(cuuint64_t size);\nCUresult CUDAAPI cuInit (int);";
+                      CUresult CUDAAPI cuCopy(cuuint64_t size);\nCUresult CUDAAPI\ncuInit(int);";
         let names = Vec::from_iter(super::functions(header));
         assert_eq!(names, ["cuCopy", "cuCopy_v2", "cuCopy_v2_ptds", "cuInit"]);
     }

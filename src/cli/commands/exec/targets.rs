@@ -81,8 +81,9 @@ fn in_place_of_a_gpu(
     Ok((values, Some(note)))
 }
 
+/// Without an `a` or `f`: bindgen_cuda takes only a number, and cudaforge adds its own.
 fn lowest(targets: &Targets) -> String {
-    join(targets.archs().first(), "")
+    join(targets.archs().first().map(|arch| arch.number()), "")
 }
 
 /// Such as `80-real;90`.
