@@ -16,11 +16,21 @@ pub(crate) enum Flag {
 }
 
 /// Options that gpu-build must control, and what to use in their place.
-const RESERVED: [(&str, &str); 6] = [
+const RESERVED: [(&str, &str); 9] = [
     ("gpu-architecture gpu-code generate-code", "name the targets in `archs`"),
     ("compile ptx cubin fatbin lib shared preprocess x", "choose the result with `output`"),
     ("device-c relocatable-device-code device-link", "set `rdc = true`"),
     ("dlink-time-opt", "set `lto = true`"),
+    (
+        "optix-ir",
+        "it makes OptiX IR, which is none of gpu-build's outputs. OptiX also takes PTX: set `output = \
+         \"ptx\"` and `check-ptx = false`",
+    ),
+    ("ltoir", "it makes LTO IR, which is none of gpu-build's outputs; `lto = true` links with it"),
+    (
+        "fdevice-syntax-only run clean-targets help version list-gpu-code list-gpu-arch",
+        "remove it: nvcc would make no code that can be used",
+    ),
     ("compiler-bindir", "set NVCC_CCBIN"),
     (
         "output-file output-directory keep keep-dir dryrun dependency-output \
@@ -42,6 +52,10 @@ pub(super) fn classify(arguments: &[Argument], rdc: bool, root: &Path) -> Result
             ("relocatable-device-code", "false", _) => {
                 let message = format!("the nvcc flag `{text}` contradicts `rdc` or `lto`");
                 return Err(Error::config(message).help("remove one of the two"));
+            }
+            ("fdevice-time-trace", "-", _) => {
+                let message = format!("`{text}` would put the trace beside a temporary file");
+                return Err(Error::config(message).help("give it a name"));
             }
             (.., Some((_, instead))) => {
                 let message = format!("the nvcc flag `{text}` cannot be passed through");
@@ -163,6 +177,9 @@ mod tests {
             ("-O3 --generate-code arch=compute_86,code=sm_86", "`archs`"),
             ("-rdc=true", "rdc = true"),
             ("-Xptxas=$(id)", "'$'"),
+            ("--optix-ir", "OptiX IR"),
+            ("-fdevice-syntax-only", "no code"),
+            ("--fdevice-time-trace=-", "give it a name"),
             ("-D", "needs a value"),
         ] {
             assert!(classified(flag).contains(expected), "{}", classified(flag));
