@@ -5,6 +5,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod cmake;
 mod differential;
 mod driver_truth;
 mod figures;

@@ -39,3 +39,18 @@ fn folders_of_format_1_are_listed_used_and_removed() {
         assert_eq!(files(&sandbox.path("home/toolkits")), [sandbox.path("home/toolkits/changed")]);
     }
 }
+
+#[test]
+fn wheels_of_format_1_gain_the_usual_links_with_no_download() {
+    for command in [&["toolkit", "install", "13.0"][..], &["env"]] {
+        let sandbox = Sandbox::new("released-links");
+        let root = sandbox.own_home().wheels_in("../home/toolkits/13.0");
+        sandbox.set("NVCC", root.join("bin/nvcc")).cli(command).ok().never_says("Installing");
+        assert_eq!(
+            sandbox.read(root.join("lib64/libcudart.so")),
+            sandbox.read(root.join("lib/libcudart.so.13"))
+        );
+        sandbox.cli(&["toolkit", "remove", "13.0"]).ok();
+        assert_eq!(files(&sandbox.path("../home")), [sandbox.path("../home/toolkits/changed")]);
+    }
+}

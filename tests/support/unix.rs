@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use super::Sandbox;
+use super::{Ran, Sandbox, toolkit};
 
 impl Sandbox {
     pub fn link(&self, target: impl AsRef<Path>, name: impl AsRef<Path>) {
@@ -19,5 +19,30 @@ impl Sandbox {
         self.run("cp", &[&format!("{name}.txt"), name]).ok();
         fs::set_permissions(self.path(name), fs::Permissions::from_mode(0o755)).unwrap();
         self.path(name)
+    }
+
+    /// CUDA 13.0 as pip leaves it in `site`, with no `lib64` and no `libcudart.so`. Returns its root.
+    pub fn wheels_in(&self, site: impl AsRef<Path>) -> PathBuf {
+        let (real, root) = (toolkit("13.0"), self.path(site).join("nvidia/cu13"));
+        let tools =
+            ["crt", "cudafe++", "cuobjdump", "fatbinary", "nvcc.profile", "nvlink", "ptxas"];
+        let libraries = ["libcudadevrt.a", "libcudart.so.13", "libcudart_static.a"];
+        let parts = tools.map(|tool| format!("bin/{tool}")).into_iter();
+        let parts = parts.chain(libraries.map(|library| format!("lib/{library}")));
+        for part in parts.chain(["include", "nvvm"].map(String::from)) {
+            self.link(real.root().join(&part), root.join(&part));
+        }
+        self.run("cp", &[real.nvcc.to_str().unwrap(), root.join("bin").to_str().unwrap()]).ok();
+        root
+    }
+
+    /// `exec` keeps a copy of the command in the home, so each test of it needs one of its own.
+    pub fn own_home(&self) -> &Self {
+        self.set("GPU_BUILD_HOME", self.top.join("home"))
+    }
+
+    /// Runs a shell script under `exec`.
+    pub fn exec(&self, script: &str) -> Ran {
+        self.cli(&["exec", "--", "sh", "-ec", script])
     }
 }

@@ -3,6 +3,7 @@
 //! Under Wine there are only the few headers of `stand-in/`, so sources here include no library.
 
 mod crates;
+mod exec;
 mod prebuilt;
 mod stale;
 #[path = "../support/mod.rs"]
