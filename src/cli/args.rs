@@ -3,7 +3,10 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use clap::builder::PossibleValue;
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
+
+use crate::toolkit::components::Component;
 
 /// Builds CUDA fat binaries, and says which GPUs and drivers will run them.
 ///
@@ -274,9 +277,9 @@ pub enum Toolkit {
         /// Also install the runtime libraries for this Rust target
         #[arg(long, value_name = "TRIPLE")]
         target: Option<String>,
-        /// Further libraries, at the versions of that release
-        #[arg(long, value_name = "LIBRARY", value_delimiter = ',', ignore_case = true)]
-        with: Vec<Extra>,
+        /// Further components, besides the `toolkit-components` of this package and its dependencies
+        #[arg(long, value_name = "COMPONENT", value_delimiter = ',', ignore_case = true)]
+        with: Vec<Component>,
         /// Only the CUDA runtime, which is all that a prebuilt static library needs
         #[arg(long)]
         runtime_only: bool,
@@ -291,19 +294,20 @@ pub enum Toolkit {
     Remove { version: String },
 }
 
-/// A library that a toolkit can be installed with.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
-pub enum Extra {
-    Cublas,
-    Curand,
-    Cufft,
-    Cusparse,
-    Cusolver,
-    Nvrtc,
-    Cudnn,
-    Nccl,
-    #[value(alias = "driver_stub", alias = "cuda")]
-    DriverStub,
+impl ValueEnum for Component {
+    fn value_variants<'a>() -> &'a [Self] {
+        &Self::ALL
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        let aliases: &[&str] = match self {
+            Self::CublasStatic => &["cublas_static"],
+            Self::ProfilerApi => &["profiler_api"],
+            Self::DriverStub => &["driver_stub", "cuda"],
+            _ => &[],
+        };
+        Some(PossibleValue::new(self.name()).aliases(aliases))
+    }
 }
 
 #[derive(Debug, Args)]

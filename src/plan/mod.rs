@@ -1,6 +1,7 @@
 //! Decides what to compile, in two steps. An `Outline` says which sources are built for which
 //! targets, and needs no toolkit. A `Plan` adds how nvcc treats those that are not prebuilt.
 
+pub mod components;
 mod context;
 pub mod flags;
 pub mod lazy;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use super::components;
 use super::context::Context;
 use super::flags::{Flag, classify, is_macro_name};
 use crate::arch::CudaVersion;
@@ -65,6 +66,9 @@ impl Options {
                 .extend(entry.include.iter().map(|folder| top.join(folder).components().collect()));
             pinned.push((top, name.clone()));
         }
+        let searched = Vec::from_iter(include.iter().map(|folder| root.join(folder)));
+        let Context { toolkit, platform, .. } = *context;
+        components::require(&group.toolkit_components, toolkit, &searched, platform, env)?;
         Ok(Self {
             include,
             pinned,

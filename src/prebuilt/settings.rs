@@ -234,6 +234,7 @@ fn of_keys(keys: &GroupKeys, package: &Package<'_>, style: Style<'_>) -> Result<
         optional_include: _,
         // These decide whether it is built, checked or linked, or apply only to debug builds.
         min_toolkit: _,
+        toolkit_components: _,
         features: _,
         fallback_for: _,
         check_ptx: _,

@@ -17,6 +17,7 @@ use crate::settings::values::*;
 use crate::settings::variables::literal;
 use crate::settings::{Family, GroupKeys, Settings};
 use crate::sys::files::one_line;
+use crate::toolkit::components::Component;
 
 /// A build described in code, for generated sources and computed settings.
 ///

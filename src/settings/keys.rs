@@ -14,6 +14,7 @@ use super::pinned::Pinned;
 use super::values::*;
 use crate::arch::{Arch, ArchList, CudaVersion, Gpu};
 use crate::device::compat::Driver;
+use crate::toolkit::components::Component;
 
 macro_rules! package_keys {
     ($declare:ident) => {
@@ -84,6 +85,10 @@ macro_rules! group_keys {
             /// Leaves the group out with a toolkit older than this, such as `"12.8"`.
             min_toolkit: Option<CudaVersion>, in [Package, Group]
                 => min_toolkit(release: &str) = release.parse::<CudaVersion>()?;
+            /// Adds a part of CUDA that the group needs, such as `"curand"`. The build fails without
+            /// it. `cargo gpu-build toolkit install` installs those that a manifest names.
+            toolkit_components: List<Component>, in [Package, Group]
+                => toolkit_component(name: &str) = name.parse::<Component>()?;
             /// Builds the group only with this Cargo feature, and any others that are named.
             features: List<String>, in [Package, Group, File] => feature(name: &str) = name.to_owned();
             /// Builds the group only when this other group is left out.

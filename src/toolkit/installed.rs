@@ -11,12 +11,13 @@ use std::path::{Path, PathBuf};
 
 use semver::{Op, VersionReq};
 
+use super::Toolkit;
 use super::glibc::GlibcConflict;
 use super::layout::nvcc_under;
 use crate::arch::CudaVersion;
 use crate::arch::tables;
 use crate::sys::env::Env;
-use crate::sys::files::{children, file_name};
+use crate::sys::files::{children, file_name, resolve};
 use crate::sys::platform::Platform;
 
 /// The release to use when nobody names one: every CUDA 13 driver takes its PTX.
@@ -43,6 +44,11 @@ pub struct InstalledToolkit {
 /// The folder that holds them.
 pub fn folder(env: &Env) -> Option<PathBuf> {
     Some(env.home()?.join("toolkits"))
+}
+
+/// Whether `toolkit` is one of them.
+pub fn holds(toolkit: &Toolkit, env: &Env) -> bool {
+    folder(env).is_some_and(|ours| toolkit.root().starts_with(resolve(&ours)))
 }
 
 /// The file that tells build scripts to choose their toolkit again.

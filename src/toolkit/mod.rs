@@ -1,6 +1,7 @@
 //! Finds the CUDA toolkit and the host compiler, and asks them what they can do.
 
 pub mod catalog;
+pub mod components;
 pub mod discover;
 pub mod facade;
 pub mod glibc;

@@ -42,3 +42,32 @@ fn cublas_gives_the_right_product() {
     sandbox.write("src/product.cu", include_str!("../data/product.cu"));
     sandbox.cargo(&["run"]).ok().says(&["23 34 31 46"]);
 }
+
+#[test]
+fn the_components_that_manifests_name_are_installed_and_reach_a_facade() {
+    for release in ["13.0", "12.9"] {
+        let sandbox = with_copy_of("with-components", release);
+        let table = "[package.metadata.gpu-build";
+        let app = format!(
+            "[dependencies]\ndep = {{ path = 'dep', optional = true }}\n{table}]\ntoolkit-components = 'nvtx'"
+        );
+        let dep = format!("{table}.kernels.k]\ntoolkit-components = ['profiler-api', 'culibos']");
+        let before = sandbox.cli(&["env", "--json"]).ok().json();
+        for (folder, name, rest) in [(".", "app", app), ("dep", "dep", dep)] {
+            sandbox.write(
+                format!("{folder}/Cargo.toml"),
+                format!("[package]\nname = '{name}'\nedition = '2021'\n{rest}"),
+            );
+            sandbox.write(format!("{folder}/src/lib.rs"), "");
+        }
+        sandbox.cli(&["env"]).exits(2).says(&[&format!("install --with nvtx {release}")]);
+        sandbox.cli(&["toolkit", "install"]).ok().says(&["nvtx, profiler-api for"]);
+        sandbox.cli(&["toolkit", "install"]).ok().never_says("Installing");
+        let root = std::path::Path::new(before["CUDA_HOME"].as_str().unwrap());
+        for file in
+            ["include/nvtx3/nvToolsExt.h", "include/cuda_profiler_api.h", "lib64/libculibos.a"]
+        {
+            assert!(root.join(file).is_file(), "{release}: {file}");
+        }
+    }
+}

@@ -63,6 +63,7 @@ functions! {
     Build::group_archs => Setter<Text>;
     Build::min_arch => Setter<Text>;
     Build::min_toolkit => Setter<Text>;
+    Build::toolkit_component => Setter<Text>;
     Build::file_archs => Setter2<Text, Text>;
     Build::file_min_arch => Setter2<Text, Text>;
     Build::file_flag => Setter2<Text, Text>;

@@ -58,15 +58,15 @@ pub fn run(cli: Cli) -> Result<Status> {
     }
 }
 
+fn nearest_manifest() -> Option<std::path::PathBuf> {
+    let cwd = std::env::current_dir().unwrap_or_default();
+    cwd.ancestors().map(|folder| folder.join("Cargo.toml")).find(|path| path.is_file())
+}
+
 /// The `toolkit` requirement in force here: the variable's, or that of the nearest manifest.
 /// In a workspace's folder, all members' requirements count.
 fn toolkit_requirement(env: &Env) -> Result<Option<semver::VersionReq>> {
-    let cwd = std::env::current_dir().unwrap_or_default();
-    let Some(nearest) =
-        cwd.ancestors().map(|folder| folder.join("Cargo.toml")).find(|path| path.is_file())
-    else {
-        return discover::requirement(env, None);
-    };
+    let Some(nearest) = nearest_manifest() else { return discover::requirement(env, None) };
     let mut wanted = manifest::read(&nearest)?.package.toolkit.map(|versions| versions.0);
     if wanted.is_none()
         && std::fs::read_to_string(&nearest).is_ok_and(|text| text.contains("[workspace"))

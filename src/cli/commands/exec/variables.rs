@@ -5,12 +5,15 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::targets;
-use crate::cli::commands::{toolkit as installer, toolkit_requirement};
+use crate::cli::commands::{nearest_manifest, toolkit as installer, toolkit_requirement};
 use crate::cli::facade::{self, Facade};
 use crate::cli::{args, render};
 use crate::error::{Error, Result};
+use crate::plan::components;
+use crate::settings::manifest;
 use crate::sys::env::Env;
 use crate::sys::platform::Platform;
+use crate::toolkit::components::Component;
 use crate::toolkit::{Toolkit, discover};
 
 /// What `exec` sets and `env` prints.
@@ -32,6 +35,12 @@ impl Variables {
     pub fn new(setup: &args::Setup, env: &Env) -> Result<Self> {
         let toolkit = discover::find(env, toolkit_requirement(env)?.as_ref())?;
         toolkit.note.iter().for_each(render::warning);
+        if let Some(path) = nearest_manifest() {
+            // The driver's stub is made if the toolkit has none.
+            let mut wanted = manifest::read(&path)?.shared.toolkit_components.to_vec();
+            wanted.retain(|component| *component != Component::DriverStub);
+            components::require(&wanted, &toolkit, &[], &Platform::host(), env)?;
+        }
         let (targets, note) = targets::variables(&setup.arch, &toolkit, env)?;
         let mut values =
             BTreeMap::from_iter(targets.into_iter().map(|(name, text)| (name, text.into())));

@@ -1,13 +1,10 @@
-//! `toolkit install --with`: further libraries, added to a toolkit's own folders.
+//! `toolkit install --with`: further components, added to a toolkit's own folders.
 
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use clap::ValueEnum;
-
 use super::{LICENCE, clients};
-use crate::cli::args::Extra;
 use crate::cli::render;
 use crate::error::{Error, IoContext, Result};
 use crate::plan::link;
@@ -17,69 +14,59 @@ use crate::sys::platform::Platform;
 use crate::sys::signal::DeferSignals;
 use crate::sys::text::{join, number_after};
 use crate::toolkit::Toolkit;
+use crate::toolkit::components::{Component, Evidence};
 use crate::toolkit::installed::InstalledRuntime;
 
-impl Extra {
-    fn name(self) -> String {
-        self.to_possible_value().map_or(String::new(), |value| value.get_name().to_owned())
-    }
-
-    /// The others that its shared library loads.
-    fn needs(self) -> &'static [Self] {
-        match self {
-            Self::Cusolver => &[Self::Cublas, Self::Cusparse],
-            Self::Cudnn => &[Self::Cublas, Self::Nvrtc],
-            _ => &[],
-        }
-    }
-
+impl Component {
     /// `pins` is the version of the `cuda-toolkit` wheel, whose extras pin a release's libraries.
     /// cuDNN and NCCL are released apart from CUDA, and are taken at their latest.
-    fn wheel(self, pins: &str, major: u32) -> String {
-        match self {
-            Self::Cudnn | Self::Nccl => format!("nvidia-{}-cu{major}", self.name()),
+    fn wheel(self, pins: &str, major: u32) -> Option<String> {
+        Some(match self {
+            Self::DriverStub | Self::CublasStatic => return None,
+            Self::Cudnn | Self::Nccl => format!("nvidia-{self}-cu{major}"),
             Self::Cufft | Self::Cusparse | Self::Cusolver => {
-                format!("cuda-toolkit[{},nvjitlink]=={pins}", self.name())
+                format!("cuda-toolkit[{self},nvjitlink]=={pins}")
             }
-            _ => format!("cuda-toolkit[{}]=={pins}", self.name()),
-        }
+            Self::ProfilerApi => format!("cuda-toolkit[profiler]=={pins}"),
+            _ => format!("cuda-toolkit[{self}]=={pins}"),
+        })
     }
 
     fn conda_package(self) -> String {
         match self {
-            Self::Cudnn | Self::Nccl => self.name(),
-            Self::Nvrtc => "cuda-nvrtc-dev".into(),
+            Self::Cudnn | Self::Nccl => self.to_string(),
+            Self::Nvrtc | Self::Nvtx => format!("cuda-{self}-dev"),
+            Self::CublasStatic => "libcublas-static".into(),
+            Self::Culibos => "cuda-culibos-static".into(),
+            Self::ProfilerApi => "cuda-profiler-api".into(),
             Self::DriverStub => "cuda-driver-dev".into(),
-            _ => format!("lib{}-dev", self.name()),
+            _ => format!("lib{self}-dev"),
         }
     }
 
-    fn is_in(self, folders: &[PathBuf], is_msvc: bool) -> bool {
-        match self {
-            Self::DriverStub if !is_msvc => {
+    fn is_in(self, folders: &[PathBuf], include: &Path, is_msvc: bool) -> bool {
+        match self.evidence() {
+            // The system's driver does not count.
+            _ if self == Self::DriverStub && !is_msvc => {
                 folders.iter().any(|folder| folder.join("stubs/libcuda.so").is_file())
             }
-            Self::DriverStub => link::locate("cuda", folders, is_msvc).is_some(),
-            _ => link::locate(&self.name(), folders, is_msvc).is_some(),
+            Evidence::Library(name) => link::locate(name, folders, is_msvc).is_some(),
+            Evidence::Header(name) => include.join(name).is_file(),
         }
     }
 }
 
 /// Adds those of `wanted` that `toolkit` lacks for `platform`. `folder` takes temporary files.
 pub fn add(
-    wanted: &[Extra],
+    wanted: &[Component],
     toolkit: &Toolkit,
     platform: &Platform,
     folder: &Path,
     env: &Env,
 ) -> Result<()> {
     let own_folders = toolkit.lib_dirs(platform, &Env::from_pairs([("", "")]));
-    let all = BTreeSet::from_iter(
-        wanted.iter().chain(wanted.iter().flat_map(|extra| extra.needs())).copied(),
-    );
-    let missing = Vec::from_iter(
-        all.into_iter().filter(|extra| !extra.is_in(&own_folders, platform.is_msvc())),
-    );
+    let all = wanted.iter().chain(wanted.iter().flat_map(|one| one.needs())).copied();
+    let mut missing = Vec::from_iter(BTreeSet::from_iter(all));
     if missing.is_empty() {
         return Ok(());
     }
@@ -87,31 +74,29 @@ pub fn add(
         return Err(Error::toolkit("the toolkit has no folders for libraries and headers")
             .help("remove it, and install it again"));
     };
+    let is_missing = |one: &Component| !one.is_in(&own_folders, &include, platform.is_msvc());
+    missing.retain(is_missing);
+    if missing.is_empty() {
+        return Ok(());
+    }
     let release = toolkit.release();
     let scratch = Scratch::new(folder)?;
-    render::status(
-        "Installing",
-        format!(
-            "{} for CUDA {release}. {LICENCE}",
-            join(missing.iter().map(|extra| extra.name()), ", ")
-        ),
-    );
+    render::status("Installing", format!("{} for CUDA {release}. {LICENCE}", join(&missing, ", ")));
     let wheels = scratch.path().join("wheels");
     let conda = scratch.path().join("conda");
     let pins = wheel_pins(toolkit);
-    // The stub is in no wheel.
-    let (from_wheels, from_conda): (Vec<Extra>, Vec<Extra>) =
-        missing.iter().partition(|&&extra| pins.is_some() && extra != Extra::DriverStub);
+    let wheel = |one: &Component| one.wheel(pins.as_deref()?, release.major);
+    let from_wheels = Vec::from_iter(missing.iter().filter_map(wheel));
+    let from_conda = Vec::from_iter(missing.iter().filter(|one| wheel(one).is_none()));
     if !from_conda.is_empty() {
-        let mut client = clients::conda_for(release, platform, &conda, env)?;
-        client.args(from_conda.iter().map(|extra| extra.conda_package()));
+        let client = clients::conda_for(release, platform, &conda, env);
+        let mut client = client.map_err(|error| error.within(join(&from_conda, ", ")))?;
+        client.args(from_conda.iter().map(|one| one.conda_package()));
         clients::run(client, scratch.path())?;
     }
-    if let Some(pins) = &pins
-        && !from_wheels.is_empty()
-    {
+    if !from_wheels.is_empty() {
         let mut client = clients::pip_for(release, platform, &wheels, env)?;
-        client.args(from_wheels.iter().map(|extra| extra.wheel(pins, release.major)));
+        client.args(from_wheels);
         clients::run(client, scratch.path())?;
     }
     // Headers go first: a library counts as installed once its file is there.
@@ -120,10 +105,8 @@ pub fn add(
             merge(&path, to)?;
         }
     }
-    match missing.iter().find(|extra| !extra.is_in(&own_folders, platform.is_msvc())) {
-        Some(extra) => {
-            Err(Error::io(format!("the packages for {} hold no library to link", extra.name())))
-        }
+    match missing.into_iter().find(is_missing) {
+        Some(one) => Err(Error::io(format!("the packages for {one} do not hold it"))),
         None => super::touch(folder),
     }
 }
@@ -135,7 +118,8 @@ pub fn add_driver_stub(
     folder: &Path,
     env: &Env,
 ) -> Result<()> {
-    let has_stub = || Extra::DriverStub.is_in(&runtime.lib_dirs(), platform.is_msvc());
+    let has_stub =
+        || Component::DriverStub.is_in(&runtime.lib_dirs(), &runtime.root, platform.is_msvc());
     if has_stub() {
         return Ok(());
     }
@@ -145,7 +129,7 @@ pub fn add_driver_stub(
     let scratch = Scratch::new(folder)?;
     let conda = scratch.path().join("conda");
     let mut client = clients::conda_for(release, platform, &conda, env)?;
-    client.arg(Extra::DriverStub.conda_package());
+    client.arg(Component::DriverStub.conda_package());
     clients::run(client, scratch.path())?;
     for path in downloaded("lib", &conda, &conda) {
         merge(&path, &runtime.root.join("lib"))?;

@@ -6,14 +6,13 @@ use std::path::Path;
 use crate::cli::facade::shared_library_links;
 use crate::error::{IoContext, Result};
 use crate::sys::env::Env;
-use crate::sys::files::{children, resolve, symlink};
+use crate::sys::files::{children, symlink};
 use crate::toolkit::{Toolkit, installed};
 
 /// Adds those that `toolkit` lacks, if it is one that we installed from wheels.
 pub fn add_usual_links(toolkit: &Toolkit, env: &Env) -> Result<()> {
     let root = toolkit.root();
-    let is_ours = installed::folder(env).is_some_and(|ours| root.starts_with(resolve(&ours)));
-    if cfg!(windows) || !is_ours || root.join("conda-meta").is_dir() {
+    if cfg!(windows) || !installed::holds(toolkit, env) || root.join("conda-meta").is_dir() {
         return Ok(());
     }
     // The nvcc of 13.0 links from this folder, and so does CMake after it.

@@ -3,6 +3,7 @@
 mod clients;
 mod extras;
 mod links;
+mod needed;
 mod runtime;
 
 use std::collections::BTreeSet;
@@ -17,6 +18,7 @@ use crate::sys::files::{Scratch, children, file_name, resolve, write_if_changed}
 use crate::sys::platform::Platform;
 use crate::sys::signal;
 use crate::sys::text::join;
+use crate::toolkit::components::Component;
 use crate::toolkit::glibc::GlibcConflict;
 use crate::toolkit::jetson::JetPack;
 use crate::toolkit::layout::nvcc_under;
@@ -39,8 +41,8 @@ pub fn run(args: &args::Toolkit, env: &Env) -> Result<Status> {
     })?;
     match args {
         args::Toolkit::Install { version, target, with, runtime_only: true } => {
-            let (release, _) = choose(version.as_deref(), env)?;
             let platform = target.as_deref().map_or_else(Platform::host, Platform::new);
+            let (release, _) = choose(version.as_deref(), &platform, env)?;
             runtime::install(release, &platform, with, &folder, env)?
         }
         args::Toolkit::Install { version, target, with, .. } => {
@@ -62,7 +64,11 @@ enum Exact {
 }
 
 /// The release, and the exact version if one was given.
-fn choose(version: Option<&str>, env: &Env) -> Result<(CudaVersion, Option<Exact>)> {
+fn choose(
+    version: Option<&str>,
+    platform: &Platform,
+    env: &Env,
+) -> Result<(CudaVersion, Option<Exact>)> {
     let parse = |text: &str| {
         let is_plain = text.chars().all(|c| c.is_ascii_digit() || c == '.');
         let requirement = VersionReq::parse(&format!("{}{text}", if is_plain { "=" } else { "" }));
@@ -81,6 +87,7 @@ fn choose(version: Option<&str>, env: &Env) -> Result<(CudaVersion, Option<Exact
         ))
         .help("name one, as in `toolkit install 13.0`")
     })?;
+    let release = released_for(platform, release, requirement.as_ref())?;
     let comparators = requirement.iter().flat_map(|requirement| &requirement.comparators);
     let exact = comparators.filter(|comparator| comparator.op == Op::Exact).find_map(|pin| {
         let version = Version::new(pin.major, pin.minor?, pin.patch?);
@@ -89,14 +96,36 @@ fn choose(version: Option<&str>, env: &Env) -> Result<(CudaVersion, Option<Exact
     Ok((release, exact))
 }
 
+/// `release`, or a later one that `requirement` admits if `platform` came after it.
+fn released_for(
+    platform: &Platform,
+    release: CudaVersion,
+    requirement: Option<&VersionReq>,
+) -> Result<CudaVersion> {
+    const FIRST: CudaVersion = CudaVersion::new(13, 4);
+    if release >= FIRST || !(platform.is_msvc() && platform.is_aarch64()) {
+        return Ok(release);
+    }
+    let fact = format!("Windows on Arm needs CUDA {FIRST} or later");
+    let first = Version::new(FIRST.major.into(), FIRST.minor.into(), 0);
+    if requirement.is_some_and(|wanted| !wanted.matches(&first)) {
+        return Err(Error::config(format!("there is no CUDA {release} to install: {fact}"))
+            .help(format!("name it, as in `toolkit install {FIRST}`")));
+    }
+    render::status("Note", fact);
+    Ok(FIRST)
+}
+
 fn install(
     version: Option<&str>,
     target: Option<&str>,
-    with: &[args::Extra],
+    with: &[Component],
     folder: &Path,
     env: &Env,
 ) -> Result<()> {
-    let (release, exact) = choose(version, env)?;
+    let platform = target.map_or_else(Platform::host, Platform::new);
+    let (release, exact) = choose(version, &platform, env)?;
+    let with = Vec::from_iter(needed::components()?.into_iter().chain(with.iter().copied()));
     explain_limits(release, env);
     let home = folder.join(release.to_string());
     let _signals = signal::DeferSignals::start();
@@ -117,10 +146,10 @@ fn install(
         }
         _ => {}
     }
-    if let Some(triple) = target {
-        add_runtime(&toolkit, &Platform::new(triple), folder, env)?;
+    if target.is_some() {
+        add_runtime(&toolkit, &platform, folder, env)?;
     }
-    extras::add(with, &toolkit, &target.map_or_else(Platform::host, Platform::new), folder, env)?;
+    extras::add(&with, &toolkit, &platform, folder, env)?;
     add_usual_links(&toolkit, env)?;
     Facade::refresh(&toolkit, env)?;
     render::status(

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use super::{LICENCE, clients, extras};
 use crate::arch::CudaVersion;
-use crate::cli::args::Extra;
 use crate::cli::render;
 use crate::error::{Error, IoContext, Result};
 use crate::plan::link::archive_name;
@@ -13,13 +12,14 @@ use crate::sys::env::Env;
 use crate::sys::files::{Scratch, children};
 use crate::sys::platform::Platform;
 use crate::sys::signal::DeferSignals;
+use crate::toolkit::components::Component;
 use crate::toolkit::installed::{self, InstalledRuntime, RUNTIME_HEADER};
 
 /// `toolkits` is the folder that holds the toolkits.
 pub fn install(
     release: CudaVersion,
     platform: &Platform,
-    with: &[Extra],
+    with: &[Component],
     toolkits: &Path,
     env: &Env,
 ) -> Result<()> {
@@ -30,7 +30,7 @@ pub fn install(
             "there is no CUDA runtime to install for {triple}: {why}"
         )));
     }
-    if with.iter().any(|extra| *extra != Extra::DriverStub) {
+    if with.iter().any(|extra| *extra != Component::DriverStub) {
         return Err(Error::config("with --runtime-only, --with takes only driver-stub")
             .help("leave out --runtime-only to get the other libraries"));
     }
