@@ -7,6 +7,7 @@ use crate::arch::tables;
 use crate::arch::{CudaVersion, PtxVersion};
 use crate::error::Error;
 use crate::sys::text::number_after;
+use crate::toolkit::components::{Component, install_command};
 use crate::toolkit::glibc::GlibcConflict;
 
 /// Each distinct message in `logs`, once: every target's pass repeats them.
@@ -122,11 +123,30 @@ fn advice(text: &str, release: CudaVersion) -> Option<String> {
         )
     } else if says(&["\u{fffd}\u{fffd}"]) && says(&["unrecognized token"]) {
         "the file seems to be saved as UTF-16: save it as UTF-8".into()
+    } else if let Some((header, component)) = missing_component(text) {
+        format!(
+            "{header} comes with {component}: run {}, and name it in the manifest's \
+             `toolkit-components`. If you have it elsewhere, add its folder to `include`",
+            install_command(&[component], release)
+        )
     } else if says(&["No such file or directory", "file not found"]) && says(&["#include"]) {
         "if the header exists, add its folder to `include`".into()
     } else {
         return None;
     })
+}
+
+/// The headers that were not found, as gcc, clang and cl.exe report them.
+fn missing_headers(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().filter(|line| line.contains("fatal error")).filter_map(|line| {
+        let ends = [": No such file or directory", " file not found"];
+        let (before, _) = ends.iter().find_map(|end| line.split_once(end))?;
+        Some(before.rsplit(' ').next()?.trim_matches('\''))
+    })
+}
+
+fn missing_component(text: &str) -> Option<(&str, Component)> {
+    missing_headers(text).find_map(|header| Some((header, Component::of_header(header)?)))
 }
 
 /// nvcc's front end words a true redefinition otherwise, so in CUDA code the host compiler sees
@@ -141,6 +161,19 @@ fn is_variable_defined_twice(text: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_missing_header_names_its_component_whatever_the_compiler() {
+        for text in [
+            "k.cu:1:10: fatal error: curand_kernel.h: No such file or directory",
+            "k.cu:1:10: fatal error: 'curand_kernel.h' file not found",
+            "k.cu(1): fatal error C1083: Cannot open include file: 'curand_kernel.h': No such file \
+             or directory",
+        ] {
+            let help = advice(text, CudaVersion::new(13, 0)).unwrap();
+            assert!(help.contains("toolkit install --with curand 13.0"), "{help}");
+        }
+    }
 
     #[test]
     fn a_message_that_several_passes_print_is_kept_once() {
