@@ -7,7 +7,7 @@ use super::family::Family;
 use super::features::Features;
 use super::keys::GroupKeys;
 use super::layer::Layer;
-use super::sources::Selector;
+use super::sources::{self, Selector};
 use super::values::{Output, Typed};
 use crate::error::{Error, Result};
 use crate::sys::env::Env;
@@ -166,6 +166,7 @@ impl Group {
                 }
             }
             if !has_match {
+                sources::refuse_braces("files", pattern, env)?;
                 let message = format!("`files` has `{pattern}`, which matches no source");
                 return Err(Error::config(message));
             }

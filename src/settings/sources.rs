@@ -12,6 +12,7 @@ use super::variables::expand;
 use crate::error::{Error, Result};
 use crate::sys::env::Env;
 use crate::sys::files::{file_name, one_line, resolve};
+use crate::sys::text::join;
 
 /// Where sources are looked for when no group names any.
 const DEFAULT_FOLDERS: [&str; 2] = ["kernels", "src"];
@@ -46,6 +47,7 @@ pub(crate) fn find(group: &GroupKeys, root: &Path, env: &Env) -> Result<Found> {
         let before = found.files.len();
         found.files.retain(|file| !selector.matches(file));
         if found.files.len() == before {
+            refuse_braces("exclude", text, env)?;
             found.warnings.push(format!("`exclude` has `{text}`, which matches no source"));
         }
     }
@@ -105,6 +107,7 @@ impl Found {
         let mut files = matching(root, folder, &rest)?;
         files.retain(|file| is_cuda(file) || wants_host);
         if files.is_empty() {
+            refuse_braces("sources", text, env)?;
             return Err(Error::config(format!(
                 "`sources` has `{text}`, which matches no .cu file"
             ))
@@ -114,6 +117,16 @@ impl Found {
         self.folders.push(folder.to_owned());
         Ok(())
     }
+}
+
+/// For a pattern of `key` that matched nothing: fails if that is because it has a shell's `{a,b}`.
+pub(super) fn refuse_braces(key: &str, text: &str, env: &Env) -> Result<()> {
+    let pattern = expand(text, env)?;
+    let Some((before, rest)) = pattern.split_once('{') else { return Ok(()) };
+    let Some((choices, after)) = rest.split_once('}') else { return Ok(()) };
+    let each = choices.split(',').map(|choice| format!("\"{before}{choice}{after}\""));
+    Err(Error::config(format!("`{key}` has `{text}`, but globs do not expand braces"))
+        .help(format!("give each an entry of its own: {}", join(each, ", "))))
 }
 
 /// The files under `folder` that match `glob`, or all of them if it is empty.
@@ -243,4 +256,27 @@ pub(crate) fn is_host(path: &Path) -> bool {
 pub(crate) fn local(root: &Path, path: &Path) -> PathBuf {
     let path = path.strip_prefix(root).unwrap_or(path);
     path.components().filter(|part| *part != Component::CurDir).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn braces_are_named_as_the_cause_unless_a_file_has_them() {
+        let root = tempfile::tempdir().unwrap();
+        for name in ["a.cu", "b.cu", "{x,y}.cu"] {
+            std::fs::write(root.path().join(name), "").unwrap();
+        }
+        let found = |keys: &str| {
+            let manifest = format!("[package.metadata.gpu-build.kernels.k]\n{keys}");
+            let group = &crate::settings::manifest::parse(&manifest).unwrap().package.kernels["k"];
+            find(group, root.path(), &Env::from_pairs([("", "")]))
+        };
+        for keys in ["sources = '{a,b}.cu'", "sources = '*.cu'\nexclude = '{a,b}.cu'"] {
+            let error = found(keys).unwrap_err().to_string();
+            assert!(error.contains("braces") && error.contains(r#""a.cu", "b.cu""#), "{error}");
+        }
+        assert_eq!(found("sources = '*.cu'\nexclude = '{x,y}.cu'").unwrap().files.len(), 2);
+    }
 }
