@@ -9,10 +9,13 @@ use super::scope::CompileInputs;
 use super::steps::{StepTemplate, Tool, ToolSteps};
 use super::{Call, Job, Mode, Nvcc, depfile, dryrun, invocation, kernels, passes, spills};
 use crate::arch::{Arch, CudaVersion, ImageKind};
+use crate::engine::cause::Cause;
 use crate::engine::graph::{Folder, Graph, Step};
 use crate::error::{IoContext, Result};
 use crate::plan::{GroupPlan, ModulePlan, Product};
+use crate::sys::digest::Digest;
 use crate::sys::platform::Platform;
+use crate::toolkit::grammar::{FLAG_VARIABLES, split_words};
 
 /// The steps that make all of a source's products. They share a folder, so that separate PTX or
 /// cubin files can share a front end too.
@@ -138,7 +141,13 @@ impl Nvcc<'_> {
 
         let inputs = self.compile_inputs(job, &source, &call);
         let mut steps = Vec::new();
-        if self.mode == Mode::Graph {
+        if self.is_timed(&call) {
+            let mut step = self.plain_step(job, &call, &template, &inputs, &graph);
+            let now = Digest::of(format!("{:?}", std::time::SystemTime::now()));
+            step.depends_on.facts.push((Cause::Unpredictable, now));
+            steps.push((Tool::Nvcc, step));
+            remarks.fallback = Some(WhyPlain::Timed);
+        } else if self.mode == Mode::Graph {
             match self.own_steps(&call, &template, &inputs, &graph) {
                 Ok((own, warnings)) => {
                     steps = own;
@@ -176,6 +185,17 @@ impl Nvcc<'_> {
             compile.products.push(list);
         }
         Ok(())
+    }
+
+    /// Whether nvcc is to write its times to a file. It does that itself, and its dry run hides it.
+    fn is_timed(&self, call: &Call) -> bool {
+        let variables = FLAG_VARIABLES.iter().filter_map(|name| self.context.env.get(name));
+        let mut words =
+            call.args.iter().cloned().chain(variables.flat_map(|all| split_words(&all)));
+        words.any(|word| {
+            let option = word.split('=').next().unwrap_or_default();
+            ["--fdevice-time-trace", "-fdevice-time-trace", "--time", "-time"].contains(&option)
+        })
     }
 
     /// The steps that nvcc would run and its warnings, or why we cannot run them ourselves.

@@ -13,6 +13,8 @@ pub enum WhyPlain {
     UnknownLine(String),
     /// The last command does not write the product.
     NoOutput,
+    /// A flag asks nvcc to time its commands.
+    Timed,
 }
 
 impl fmt::Display for WhyPlain {
@@ -26,6 +28,7 @@ impl fmt::Display for WhyPlain {
                 write!(f, "this line of its dry run is not understood: {line}")
             }
             Self::NoOutput => write!(f, "its dry run does not end with the output"),
+            Self::Timed => write!(f, "a flag asks for nvcc's times, so it is never cached either"),
         }
     }
 }

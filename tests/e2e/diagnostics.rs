@@ -86,6 +86,9 @@ fn known_causes_are_named() {
         (glibc.as_bytes(), "glibc 2.41"),
         (HOPPER.as_bytes(), "needs the target 90a"),
         (b"#include <absent.h>", "`include`"),
+        (b"#include <curand_kernel.h>", "toolkit install --with curand"),
+        (b"#include <thrust/optional.h>", "CUDA 13 removed thrust/optional.h"),
+        (b"namespace cub {}\nauto most = cub::Max();", "removed cub::Max (use cuda::maximum<>)"),
         (b"\xff\xfei\0n\0t\0 \0x\0;\0\n\0", "UTF-16"),
     ] {
         let args = ["k.cu", "--", NO_CUDA_HEADERS];
@@ -131,4 +134,29 @@ fn a_users_own_words_are_not_taken_for_a_lack_of_memory() {
         let ran = sandbox.write("k.cu", source).compile("80", &["k.cu"]);
         ran.exits(1).says(&["k.cu for compute_80 failed"]).never_says("ran out of memory");
     }
+}
+
+#[test]
+fn a_request_that_cannot_be_met_names_the_true_cause() {
+    let sandbox = Sandbox::without_cuda_headers("true-cause");
+    sandbox.write("a.cu", K);
+    sandbox.compile("80", &["a.cu", "--", "--optix-ir"]).exits(2).says(&["OptiX IR", "check-ptx"]);
+    sandbox.set("GPU_BUILD_HOME", sandbox.top.join("home"));
+    for alone in [&[][..], &["--runtime-only"]] {
+        let install = ["toolkit", "install", "13.0", "--target", "aarch64-pc-windows-msvc"];
+        sandbox.cli(&[&install, alone].concat()).exits(2).says(&["Arm needs CUDA 13.4 or later"]);
+    }
+}
+
+#[test]
+fn every_build_that_asks_nvcc_for_its_times_gets_them() {
+    let sandbox = Sandbox::without_cuda_headers("time-trace");
+    sandbox.write("k.cu", K);
+    for _ in 0..2 {
+        sandbox.compile("80", &["k.cu", "--", "--fdevice-time-trace=trace"]).ok();
+        assert!(sandbox.text("trace.json").contains("ptxas"));
+        std::fs::remove_file(sandbox.path("trace.json")).unwrap();
+    }
+    sandbox.set("NVCC_APPEND_FLAGS", "-time times.csv").compile("80", &["k.cu"]).ok();
+    assert!(sandbox.text("times.csv").contains("cicc"));
 }
