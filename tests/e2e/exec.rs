@@ -140,6 +140,16 @@ fn the_folder_outlives_the_command_and_follows_its_upgrade() {
 }
 
 #[test]
+fn the_last_line_counts_the_calls_of_an_inner_exec_too() {
+    let sandbox = sandbox("exec-summary", "9.0, 580.65.06, NVIDIA H100");
+    let calls = "nvcc -cubin k.cu; nvcc -cubin k.cu; nvcc --version";
+    let ran = sandbox.write("k.cu", K).cli(&["exec", "--explain", BIN, "exec", "sh", "-ec", calls]);
+    let said = ran.ok().says(&["compiled k.cu", "passed on "]).stderr;
+    let summary = "nvcc: 3 calls, 1 hit, 1 compiled, 1 passed on\n";
+    assert!(said.starts_with(summary) && said.ends_with(summary), "{said}");
+}
+
+#[test]
 fn a_wrapper_that_looks_for_nvcc_is_run_once() {
     let sandbox = sandbox("exec-wrapper", "");
     let wrapper = sandbox.script("wrapper", "echo wrapped >&2; exec nvcc \"$@\"");

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::targets;
 use crate::cli::commands::{nearest_manifest, toolkit as installer, toolkit_requirement};
 use crate::cli::facade::{self, Facade};
-use crate::cli::{args, render};
+use crate::cli::{args, nvcc, render};
 use crate::error::{Error, Result};
 use crate::plan::components;
 use crate::settings::manifest;
@@ -72,9 +72,9 @@ impl Variables {
         }
 
         if setup.incremental {
-            values.insert("GPU_BUILD_INCREMENTAL", "1".into());
+            values.insert(nvcc::INCREMENTAL, "1".into());
         }
-        values.extend(setup.jobs.map(|jobs| ("GPU_BUILD_JOBS", jobs.to_string().into())));
+        values.extend(setup.jobs.map(|jobs| (nvcc::JOBS, jobs.to_string().into())));
         Ok(Self { values, note })
     }
 }
