@@ -1,0 +1,137 @@
+#!/usr/bin/env python3
+"""Builds published crates, unchanged, under `exec`, and compares their code with plain nvcc's.
+
+Each is built twice, and the largest takes an hour of processor time, so CI does not run it.
+"""
+
+import argparse
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE: Path = Path(__file__).resolve().parent
+sys.path[:0] = [str(HERE.parent), str(HERE.parent / "bench")]
+from machine_code import read_cubin  # noqa: E402
+from published import REPOSITORY  # noqa: E402
+
+
+@dataclass(frozen=True)
+class Program:
+    """A program of ours that depends on one crate."""
+
+    crate: str
+    dependency: str
+    main: str
+    components: tuple[str, ...] = ()
+    # It cannot start on a machine that has none.
+    links_driver: bool = False
+    has_kernels: bool = True
+
+
+LLAMA_MAIN: str = "println!(\"{:?}\", std::hint::black_box(llama_cpp_sys_2::llama_backend_init as *const ()));"
+
+PROGRAMS: dict[str, Program] = {
+    "candle": Program(
+        "candle-kernels",
+        'version = "=0.11.1"',
+        "println!(\"{} {:?}\", candle_kernels::AFFINE.ptx().len(), candle_kernels::ffi::moe_gemm_wmma as *const ());",
+    ),
+    "llama": Program("llama-cpp-sys-2", 'version = "=0.1.161", features = ["cuda"]', LLAMA_MAIN, ("cublas-static",), True),
+    "llama-shared": Program("llama-cpp-sys-2", 'version = "=0.1.161", features = ["cuda", "dynamic-link"]', LLAMA_MAIN, ("cublas",), True),
+    # cc compiles its nine files with `--device-c`, and links their device code.
+    "risc0": Program(
+        "risc0-sys",
+        'version = "=5.0.0-rc.1", features = ["cuda"]',
+        'use risc0_sys as _; extern "C" { fn risc0_zkp_cuda_eltwise_add_fp(); } println!("{:?}", risc0_zkp_cuda_eltwise_add_fp as *const ());',
+    ),
+    "cudarc": Program(
+        "cudarc",
+        'version = "0.19.10", default-features = false, features = ["std", "driver", "runtime", "nvrtc", "dynamic-linking", "cuda-version-from-build-system"]',
+        "println!(\"{:?} {:?}\", cudarc::runtime::result::version::get_runtime_version(), cudarc::driver::result::init());",
+        ("nvrtc",),
+        links_driver=True,
+        has_kernels=False,
+    ),
+}
+
+
+def without_hashes(text: str) -> str:
+    """nvcc puts hashes and its process id in the names of a file's private symbols."""
+    return re.sub(r"(?<=_)[0-9a-f]{8}(_\d+)?", "", text)
+
+
+def contents(file: Path, cuobjdump: Path) -> dict[str, object]:
+    """What must be equal in a library, an object or a PTX file. Empty if it has no device code."""
+    if file.suffix == ".ptx":
+        return {"PTX": without_hashes(file.read_text())}
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run([cuobjdump, "-all", "-xelf", "all", "-xptx", "all", file], cwd=folder, capture_output=True)
+        cubins = [read_cubin(cubin) for cubin in Path(folder).glob("*.cubin")]
+        ptx = [without_hashes(text.read_text()) for text in Path(folder).glob("*.ptx")]
+    if not cubins and not ptx:
+        return {}
+    listed = subprocess.check_output(["nm", "-g", "--format=posix", file], text=True, stderr=subprocess.DEVNULL)
+    return {
+        "machine code": sorted((without_hashes(name), kernel.code) for cubin in cubins for name, kernel in cubin.kernels.items()),
+        "PTX": sorted(ptx),
+        "symbols": sorted(without_hashes(" ".join(line.split()[:2])) for line in listed.splitlines() if not line.endswith(":")),
+    }
+
+
+def build(program: Program, folder: Path, command: list[str], engine: str) -> dict[Path, dict[str, object]]:
+    """Builds the crate afresh, and returns the contents of what its script made."""
+    env = {**os.environ, "GPU_BUILD_ENGINE": engine, "GPU_BUILD_CACHE": str(folder / "cache")}
+    subprocess.run(["cargo", "clean", "-q", "-p", program.crate], cwd=folder, check=True)
+    start = time.perf_counter()
+    printed = subprocess.check_output([*command, "cargo", "build", "--message-format=json-render-diagnostics"], cwd=folder, env=env)
+    print(f"{program.crate} with {engine}: {time.perf_counter() - start:.1f} s", flush=True)
+    messages = [json.loads(line) for line in printed.splitlines()]
+    out = next(Path(m["out_dir"]) for m in messages if m["reason"] == "build-script-executed" and f"#{program.crate}@" in m["package_id"])
+    cuobjdump = Path(subprocess.check_output([*command, "sh", "-c", "command -v cuobjdump"], cwd=folder, text=True, stderr=subprocess.DEVNULL).strip())
+    files = [file for file in sorted(out.rglob("*")) if file.suffix in [".a", ".so", ".ptx"] and "CMakeFiles" not in file.parts]
+    return {file.relative_to(out): found for file in files if (found := contents(file, cuobjdump))}
+
+
+def check(name: str, gpu_build: str, flags: list[str], work: Path) -> None:
+    program, folder = PROGRAMS[name], work / name
+    (folder / "src").mkdir(parents=True, exist_ok=True)
+    (folder / "src/main.rs").write_text(f"fn main() {{ {program.main} }}\n")
+    (folder / "Cargo.toml").write_text(
+        f'[package]\nname = "program"\nedition = "2021"\n[workspace]\n[dependencies]\n{program.crate} = {{ {program.dependency} }}\n'
+        f"[package.metadata.gpu-build]\ntoolkit-components = {list(program.components)}\n"
+    )
+    shutil.rmtree(folder / "cache", ignore_errors=True)
+    subprocess.run([gpu_build, "toolkit", "install"], cwd=folder, check=True)
+    command = [gpu_build, "exec", *flags, "--"]
+    ours = build(program, folder, command, "graph")
+    if not program.links_driver or shutil.which("nvidia-smi"):
+        subprocess.run([*command, "cargo", "run", "-q"], cwd=folder, check=True)
+    if not program.has_kernels:
+        return
+    theirs = build(program, folder, command, "nvcc")
+    again = build(program, folder, command, "graph")
+    if not theirs or ours.keys() != theirs.keys():
+        sys.exit(f"{name}: nvcc made {list(theirs)}, and we made {list(ours)}")
+    for file, expected in theirs.items():
+        for kind, value in expected.items():
+            if not value == ours[file][kind] == again[file][kind]:
+                sys.exit(f"{name}: {file} differs in its {kind}")
+    print(f"{name}: {len(theirs)} files have nvcc's machine code, PTX and symbols, cold and from the cache", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("programs", nargs="+", choices=PROGRAMS)
+    parser.add_argument("--command", default=REPOSITORY / "target/release/cargo-gpu-build", help="the path of cargo-gpu-build")
+    parser.add_argument("--arch", help="passed to `exec`")
+    parser.add_argument("--work", type=Path, default=HERE / "target/unmodified")
+    args = parser.parse_args()
+    for chosen in args.programs:
+        check(chosen, str(Path(args.command).resolve()), ["--arch", args.arch] if args.arch else [], args.work.resolve())
