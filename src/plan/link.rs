@@ -10,6 +10,7 @@ use crate::sys::env::Env;
 use crate::sys::files::{children, file_name, resolve};
 use crate::sys::platform::Platform;
 use crate::sys::text::join;
+use crate::toolkit::components::{Component, is_part_of_cuda};
 use crate::toolkit::host::HostCompiler;
 
 /// One library for the final link.
@@ -80,6 +81,7 @@ pub(crate) fn require(name: &str, places: &Search<'_>) -> Result<Library> {
 
 /// A library that the linker finds by itself, or else one that came with the host compiler.
 pub(crate) fn of_system(name: &str, places: &Search<'_>) -> Option<Library> {
+    // The system's copy of a CUDA library may be of another release than the toolkit.
     if places.platform.is_msvc() || is_part_of_cuda(name) {
         return None;
     }
@@ -94,13 +96,6 @@ pub(crate) fn of_system(name: &str, places: &Search<'_>) -> Option<Library> {
 /// The file that the linker finds for `-l<name>` with no help.
 pub(crate) fn known_to_linker(name: &str, places: &Search<'_>) -> Option<PathBuf> {
     system_libraries::known_to(&system_libraries::linker(places.env), &[], name)
-}
-
-/// The system's copy of such a library may be of another release than the toolkit.
-fn is_part_of_cuda(name: &str) -> bool {
-    let starts = ["cuda", "cublas", "cufft", "curand", "cusolver", "cusparse", "cudnn", "cupti"];
-    let others = ["culibos", "nccl", "npp", "nvrtc", "nvjpeg", "nvJitLink", "nvfatbin", "nvvm"];
-    starts.iter().chain(&others).any(|start| name.starts_with(start))
 }
 
 /// The library that a build takes for `name`.
@@ -160,10 +155,6 @@ pub const STUB_HELP: &str = "NVIDIA's wheels have no stub. Run `cargo gpu-build 
                              name a stub's folder in GPU_BUILD_LIB_DIRS, or load the driver at run \
                              time, as cudarc does";
 
-/// The libraries that `toolkit install --with` adds. Their names start those of their parts.
-const INSTALLABLE: [&str; 8] =
-    ["cublas", "curand", "cufft", "cusparse", "cusolver", "nvrtc", "cudnn", "nccl"];
-
 fn missing(name: &str, places: &Search<'_>) -> Error {
     let Search { folders, release, platform, .. } = places;
     let triple = &platform.triple;
@@ -179,10 +170,7 @@ fn missing(name: &str, places: &Search<'_>) -> Error {
                  folder in GPU_BUILD_LIB_DIRS"
             )
         }
-        _ => match INSTALLABLE
-            .iter()
-            .find(|extra| name.starts_with(*extra) && !name.ends_with("_static"))
-        {
+        _ => match Component::of_library(name) {
             Some(extra) => format!(
                 "run `cargo gpu-build toolkit install {release} --with {extra}`, or name its \
                  folder in GPU_BUILD_LIB_DIRS"

@@ -129,6 +129,14 @@ impl Component {
     }
 }
 
+/// Whether the library that `-l<name>` means is NVIDIA's.
+pub fn is_part_of_cuda(name: &str) -> bool {
+    const STARTS: &str = "cublas cuda cudnn cufft cufile culibos cupti curand cusolver cusparse \
+                          cutensor nccl npp nvfatbin nvJitLink nvjpeg nvptxcompiler nvrtc \
+                          nvToolsExt nvvm";
+    STARTS.split(' ').any(|start| name.starts_with(start))
+}
+
 /// The command that adds `components` to the installed toolkit of `release`, in backticks.
 pub fn install_command(components: &[Component], release: CudaVersion) -> String {
     let names = join(components, ",");

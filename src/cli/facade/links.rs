@@ -8,6 +8,7 @@ use super::dispatch::WRAPPED_NVCC;
 use crate::sys::env::Env;
 use crate::sys::files::{children, file_name, resolve};
 use crate::sys::platform::Platform;
+use crate::toolkit::components::is_part_of_cuda;
 use crate::toolkit::{Toolkit, facade};
 
 /// Each link's path within its folder, and its target.
@@ -29,29 +30,6 @@ const TOOLS: [&str; 11] = [
     "nvprune",
     "ptxas",
     "tileiras",
-];
-
-/// How NVIDIA's libraries start, for a folder that holds other people's too.
-const LIBRARIES: [&str; 19] = [
-    "libcublas",
-    "libcudadevrt",
-    "libcudart",
-    "libcudnn",
-    "libcufft",
-    "libcufile",
-    "libculibos",
-    "libcupti",
-    "libcurand",
-    "libcusolver",
-    "libcusparse",
-    "libcutensor",
-    "libnccl",
-    "libnpp",
-    "libnvJitLink",
-    "libnvToolsExt",
-    "libnvjpeg",
-    "libnvptxcompiler",
-    "libnvrtc",
 ];
 
 /// Where cc looks for the runtime of a `processor`.
@@ -115,10 +93,11 @@ fn libraries(folder: &Path) -> Links {
     let files = children(folder);
     let is_shared = folder.with_file_name("conda-meta").is_dir()
         || files.iter().any(|file| file_name(file).starts_with("libstdc++"));
-    let is_wanted = |name: &str| match is_shared {
-        true => LIBRARIES.iter().any(|start| name.starts_with(start)),
-        false => name != "stubs" && !name.starts_with("libcuda.so"),
-    };
+    let is_nvidias =
+        |name: &str| !is_shared || name.strip_prefix("lib").is_some_and(is_part_of_cuda);
+    // The driver is the system's to load.
+    let is_wanted =
+        |name: &str| is_nvidias(name) && name != "stubs" && !name.starts_with("libcuda.so");
     let mut links = shared_library_links(folder);
     for target in links.values_mut() {
         *target = folder.join(&target);
