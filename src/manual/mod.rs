@@ -23,6 +23,7 @@ pages! {
     configuration,
     debugging,
     diff,
+    exec,
     families,
     guarantees,
     incremental,
