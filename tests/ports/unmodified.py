@@ -63,23 +63,36 @@ PROGRAMS: dict[str, Program] = {
 
 
 def without_hashes(text: str) -> str:
-    """nvcc puts hashes and its process id in the names of a file's private symbols."""
-    return re.sub(r"(?<=_)[0-9a-f]{8}(_\d+)?", "", text)
+    """A private symbol's name has its file's id, in which nvcc may put its process id.
+
+    The id follows its own length, in a mangled name or after `__nv_static_`.
+    """
+    kept, start = [], 0
+    for found in re.finditer(r"(\d{2,3})(?=_INTERNAL_|_GLOBAL__N_)|__nv_static_(\d+)_", text):
+        if found.start() >= start:
+            kept.append(text[start:found.start()])
+            start = found.end() + int(found[1] or found[2])
+    return re.sub(r"(?<=_)[0-9a-f]{8}(_\d+)?", "", "".join(kept) + text[start:])
+
+
+def ptx_code(file: Path) -> str:
+    """Without the debug sections at its end, which spell those names as numbers."""
+    return without_hashes(re.split(r"\.section\s+\.debug_", file.read_text())[0])
 
 
 def contents(file: Path, cuobjdump: Path) -> dict[str, object]:
     """What must be equal in a library, an object or a PTX file. Empty if it has no device code."""
     if file.suffix == ".ptx":
-        return {"PTX": without_hashes(file.read_text())}
+        return {"PTX": ptx_code(file)}
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run([cuobjdump, "-all", "-xelf", "all", "-xptx", "all", file], cwd=folder, capture_output=True)
         cubins = [read_cubin(cubin) for cubin in Path(folder).glob("*.cubin")]
-        ptx = [without_hashes(text.read_text()) for text in Path(folder).glob("*.ptx")]
+        ptx = [ptx_code(text) for text in Path(folder).glob("*.ptx")]
     if not cubins and not ptx:
         return {}
     listed = subprocess.check_output(["nm", "-g", "--format=posix", file], text=True, stderr=subprocess.DEVNULL)
     return {
-        "machine code": sorted((without_hashes(name), kernel.code) for cubin in cubins for name, kernel in cubin.kernels.items()),
+        "machine code": sorted((without_hashes(kernel.symbol), kernel.code) for cubin in cubins for kernel in cubin.kernels.values()),
         "PTX": sorted(ptx),
         "symbols": sorted(without_hashes(" ".join(line.split()[:2])) for line in listed.splitlines() if not line.endswith(":")),
     }
@@ -94,7 +107,7 @@ def build(program: Program, folder: Path, command: list[str], engine: str) -> di
     print(f"{program.crate} with {engine}: {time.perf_counter() - start:.1f} s", flush=True)
     messages = [json.loads(line) for line in printed.splitlines()]
     out = next(Path(m["out_dir"]) for m in messages if m["reason"] == "build-script-executed" and f"#{program.crate}@" in m["package_id"])
-    cuobjdump = Path(subprocess.check_output([*command, "sh", "-c", "command -v cuobjdump"], cwd=folder, text=True, stderr=subprocess.DEVNULL).strip())
+    cuobjdump = Path(subprocess.check_output([*command, "printenv", "CUDA_HOME"], cwd=folder, text=True, stderr=subprocess.DEVNULL).strip(), "bin/cuobjdump")
     files = [file for file in sorted(out.rglob("*")) if file.suffix in [".a", ".so", ".ptx"] and "CMakeFiles" not in file.parts]
     return {file.relative_to(out): found for file in files if (found := contents(file, cuobjdump))}
 
