@@ -147,12 +147,12 @@ impl<'scope, T: Send + 'scope> Workers<'scope, T> {
 
     fn have_room_for(&mut self, next: Ready) -> bool {
         let count = self.running.len();
-        let is_full = || count >= self.pool.limit || (self.pool.memory_is_short)();
         // One job may always run, or the build would never end.
-        if count > 0 && (next.alone || self.one_runs_alone || is_full()) {
+        if count > 0 && (next.alone || self.one_runs_alone || count >= self.pool.limit) {
             return false;
         }
         self.pool.shared.as_ref().is_none_or(|shared| shared.admits(count, next.alone))
+            && (count == 0 || !(self.pool.memory_is_short)())
             && self.tokens.as_mut().is_none_or(|tokens| tokens.try_to_exceed(count))
     }
 

@@ -158,7 +158,7 @@ impl HeaderTracker {
         let beside = listed.iter().map(|path| folder_of(path));
         let mut others = Vec::new();
         for folder in BTreeSet::from_iter(scope.folders.iter().map(String::as_str).chain(beside)) {
-            for name in self.candidates(folder, &names) {
+            for name in self.candidates(folder, &names, |_| ()) {
                 let path = Path::new(folder).join(name).display().to_string();
                 let is_listed_file = |stamp| stamps.contains(&stamp);
                 if !known.contains(&path)

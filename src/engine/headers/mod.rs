@@ -12,7 +12,7 @@ pub mod snapshot;
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::{Path, PathBuf, is_separator};
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -209,7 +209,7 @@ impl HeaderTracker {
         let mut found = Vec::new();
         for folder in folders {
             let path = self.root.join(folder);
-            for name in self.candidates(folder, names) {
+            for name in self.candidates(folder, names, |_| ()) {
                 let Some(stamp) = Stamp::of(&path.join(name)).filter(|stamp| !stamp.is_dir) else {
                     continue;
                 };
@@ -222,16 +222,43 @@ impl HeaderTracker {
         Some(Digest::of_all(found))
     }
 
-    /// The `names` whose first part is in `folder`.
-    fn candidates<'a>(&self, folder: &str, names: &'a Names) -> Vec<&'a String> {
+    /// The `names` that `folder` has an entry for. `will_list` is told of each folder that decides
+    /// that, before it is read.
+    fn candidates<'a>(
+        &self,
+        folder: &str,
+        names: &'a Names,
+        mut will_list: impl FnMut(&str),
+    ) -> Vec<&'a String> {
+        will_list(folder);
         let Some(listing) = self.listing(folder) else { return Vec::new() };
         // Both ways give the same; going through the shorter list is quicker.
-        if listing.len() < names.len() {
+        let mut found: Vec<&String> = if listing.len() < names.len() {
             listing.iter().filter_map(|entry| names.get(entry)).flatten().collect()
         } else {
             let present = names.iter().filter(|(first, _)| listing.contains(*first));
             present.flat_map(|(_, names)| names).collect()
-        }
+        };
+        // The names are sorted, so one look answers for many, such as all in `bits/`. This is the last
+        // subfolder that was looked at, with its entries if it exists.
+        let mut last = ("", Some(listing));
+        found.retain(|name| {
+            let Some(end) = name.rfind(is_separator) else { return true };
+            let (subfolder, file) = name.split_at(end + 1);
+            for (end, _) in subfolder.match_indices(is_separator) {
+                let step = &subfolder[..=end];
+                if step != last.0 && (step == subfolder || !last.0.starts_with(step)) {
+                    let path = Path::new(folder).join(step).display().to_string();
+                    will_list(&path);
+                    last = (step, self.listing(&path));
+                }
+                if step == last.0 && last.1.is_none() {
+                    return false;
+                }
+            }
+            last.1.as_ref().is_some_and(|listing| listing.contains(&fold(file)))
+        });
+        found
     }
 
     fn listing(&self, folder: &str) -> Option<Arc<BTreeSet<String>>> {

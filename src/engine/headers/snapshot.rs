@@ -3,9 +3,10 @@
 //! It covers what [`HeaderTracker::state`] does, with no header read and no folder listed while their
 //! stamps hold. It is text, since checking it is most of what a process with nothing to do does.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::HeaderTracker;
@@ -22,7 +23,7 @@ use crate::sys::text::join;
 const EXACT: &str = "=";
 /// The value is a hash of its content.
 const FILE: &str = "f";
-/// The value is a hash of those of its entries that an included name starts with.
+/// The value is a hash of those of its entries that an included name starts or ends with.
 const FOLDER: &str = "d";
 /// The value says whether a file is there.
 const CANDIDATE: &str = "c";
@@ -38,8 +39,8 @@ const NO_STAMP: &str = "";
 /// may have seen either version, or if a path does not fit in a line.
 pub(crate) struct Snapshot<'a> {
     tracker: &'a HeaderTracker,
-    /// The first parts of the included names.
-    first_names: BTreeSet<String>,
+    /// The first and the last parts of the included names.
+    entry_names: BTreeSet<String>,
     lines: BTreeSet<String>,
 }
 
@@ -55,22 +56,20 @@ impl<'a> Snapshot<'a> {
     ) -> Option<Self> {
         let paths = Reads::all_paths(reads);
         let files = tracker.hash_files(paths.iter().copied(), Some(since))?;
-        let first_names = files.names.keys().cloned().collect();
-        let mut snapshot = Self { tracker, first_names, lines: BTreeSet::new() };
+        let last_parts = files.names.values().flatten().filter_map(|name| name.rsplit('/').next());
+        let entry_names = files.names.keys().cloned().chain(last_parts.map(String::from)).collect();
+        let mut snapshot = Self { tracker, entry_names, lines: BTreeSet::new() };
         let settled =
             |path: &str| Stamp::of(&tracker.root.join(path)).filter(|it| it.predates(since));
         for (path, digest) in &files.digests {
             snapshot.add(if times_count { EXACT } else { FILE }, settled(path)?, digest, path)?;
         }
+        let mut listed = BTreeMap::new();
         for folder in search.union(&files.folders) {
-            // The stamp comes first, so that it cannot be newer than the entries.
-            let stamp = match Stamp::of(&tracker.root.join(folder)) {
-                Some(stamp) if !stamp.predates(SystemTime::now()) => NO_STAMP.to_owned(),
-                stamp => word(stamp),
+            let note = |folder: &str| {
+                listed.entry(folder.to_owned()).or_insert_with(|| folder_state(tracker, folder));
             };
-            let entries = entries(tracker, folder, |name| files.names.contains_key(name));
-            snapshot.add(FOLDER, stamp, entries, folder)?;
-            for name in tracker.candidates(folder, &files.names) {
+            for name in tracker.candidates(folder, &files.names, note) {
                 let path = Path::new(folder).join(name).display().to_string();
                 if !paths.contains(path.as_str()) {
                     let is_there = is_file(Stamp::of(&tracker.root.join(&path)));
@@ -80,6 +79,10 @@ impl<'a> Snapshot<'a> {
                     snapshot.add(CANDIDATE, NO_STAMP, is_there, &path)?;
                 }
             }
+        }
+        for (folder, (stamp, listing)) in listed {
+            let entries = hash_entries(&listing, |name| snapshot.entry_names.contains(name));
+            snapshot.add(FOLDER, stamp, entries, &folder)?;
         }
         Some(snapshot)
     }
@@ -112,15 +115,15 @@ impl<'a> Snapshot<'a> {
 
     /// The form that [`holds`] reads.
     pub fn text(&self) -> String {
-        format!("{}\n{}", join(&self.first_names, "/"), join(&self.lines, "\n"))
+        format!("{}\n{}", join(&self.entry_names, "/"), join(&self.lines, "\n"))
     }
 }
 
 /// Whether all is as it was when a snapshot with this `text` was taken in `root`.
 pub(crate) fn holds(text: &str, root: &Path) -> bool {
-    let Some((first_names, lines)) = text.split_once('\n') else { return false };
+    let Some((entry_names, lines)) = text.split_once('\n') else { return false };
     let tracker = HeaderTracker::new(root);
-    let names = std::cell::LazyCell::new(|| BTreeSet::from_iter(first_names.split('/')));
+    let names = std::cell::LazyCell::new(|| BTreeSet::from_iter(entry_names.split('/')));
     let line_holds = |line: &str| {
         let (kind, rest) = line.split_once('\t')?;
         let (old_stamp, rest) = rest.split_once('\t')?;
@@ -133,7 +136,10 @@ pub(crate) fn holds(text: &str, root: &Path) -> bool {
         Some(match kind {
             CANDIDATE => value.parse() == Ok(is_file(stamp)),
             FILE => Digest::parse(value)? == Digest::of_file(&path).ok()?,
-            FOLDER => Digest::parse(value)? == entries(&tracker, name, |it| names.contains(it)),
+            FOLDER => {
+                let listing = tracker.listing(name).unwrap_or_default();
+                Digest::parse(value)? == hash_entries(&listing, |entry| names.contains(entry))
+            }
             LINK => Path::new(value) == resolve(&path),
             _ => false,
         })
@@ -149,9 +155,16 @@ fn is_file(stamp: Option<Stamp>) -> bool {
     stamp.is_some_and(|stamp| !stamp.is_dir)
 }
 
-/// A hash of the entries of `folder` that matter.
-fn entries(tracker: &HeaderTracker, folder: &str, matters: impl Fn(&str) -> bool) -> Digest {
-    let listing = tracker.listing(folder).unwrap_or_default();
+/// A folder's stamp and entries. The stamp is taken first, so that it cannot be the newer one.
+fn folder_state(tracker: &HeaderTracker, folder: &str) -> (String, Arc<BTreeSet<String>>) {
+    let stamp = match Stamp::of(&tracker.root.join(folder)) {
+        Some(stamp) if !stamp.predates(SystemTime::now()) => NO_STAMP.to_owned(),
+        stamp => word(stamp),
+    };
+    (stamp, tracker.listing(folder).unwrap_or_default())
+}
+
+fn hash_entries(listing: &BTreeSet<String>, matters: impl Fn(&str) -> bool) -> Digest {
     Digest::of_all(listing.iter().filter(|entry| matters(entry)))
 }
 
@@ -170,7 +183,7 @@ mod tests {
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, content).unwrap();
         };
-        write("k.cu", "#if __has_include(<maybe.h>)");
+        write("k.cu", "#if __has_include(<lib/maybe.h>)");
         write("last/lib/a.h", "a");
         write("first/lib/other.h", "");
         write("tool", "");
@@ -191,7 +204,7 @@ mod tests {
 
     #[test]
     fn an_edit_a_shadow_and_a_new_tool_each_end_a_snapshot() {
-        let shadows = ["lib/a.h", "first/lib/a.h", "absent/lib/a.h", "last/maybe.h"];
+        let shadows = ["lib/a.h", "first/lib/a.h", "absent/lib/a.h", "last/lib/maybe.h"];
         for name in ["k.cu", "last/lib/a.h", "tool", "earlier-tool"].iter().chain(&shadows) {
             assert!(!holds_after(name, "b", false), "{name}");
         }
