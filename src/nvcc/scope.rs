@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use super::dryrun::Transcript;
 use super::preprocessor::Preprocessor;
-use super::steps::Tool;
+use super::steps::runs_host_compiler;
 use super::{Call, Job, Nvcc, dryrun};
 use crate::engine::cause::Cause;
 use crate::engine::graph::{Folder, HeaderSearch, Step};
 use crate::engine::headers::HeaderScope;
 use crate::sys::digest::Digest;
 use crate::sys::env::Env;
-use crate::sys::files::children;
+use crate::sys::files::{children, resolve};
 
 /// Where one compile's inputs come from.
 pub(crate) struct CompileInputs<'a> {
@@ -40,15 +40,17 @@ impl CompileInputs<'_> {
         if let Some(host) = self.host {
             step.depends_on.facts.push((Cause::HostCompiler, host));
         }
+        if self.scope.hides_links {
+            let real = self.scope.folders.iter().map(|folder| resolve(&self.root.join(folder)));
+            let paths = Digest::of_all(real.map(|path| path.into_os_string().into_encoded_bytes()));
+            step.depends_on.facts.push((Cause::HeaderCandidates, paths));
+        }
     }
 }
 
 /// The first command of the host compiler.
 pub(crate) fn host_command(transcript: &Transcript) -> Option<&Vec<String>> {
-    let runs_host_compiler = |words: &&Vec<String>| {
-        matches!(Tool::of(words), Some(Tool::Preprocessor | Tool::HostCompiler))
-    };
-    transcript.commands.iter().find(runs_host_compiler)
+    transcript.commands.iter().find(|words| runs_host_compiler(words))
 }
 
 /// `command` is the host compiler's, or else nvcc's. `toolkit` has the folders whose headers are

@@ -74,6 +74,11 @@ impl Tool {
     }
 }
 
+/// Whether a command preprocesses or compiles with the host compiler.
+pub(crate) fn runs_host_compiler(words: &[String]) -> bool {
+    matches!(Tool::of(words), Some(Tool::Preprocessor | Tool::HostCompiler))
+}
+
 /// Steps, each with what it runs.
 pub(crate) type ToolSteps = Vec<(Tool, Step)>;
 

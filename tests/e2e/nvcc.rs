@@ -60,6 +60,13 @@ fn no_change_to_what_a_call_reads_gives_a_stale_hit() {
         stores(sandbox.unset("CPATH"), &flags, value);
     }
 
+    let flags = format!("-isystem {}", sandbox.path("a-link-to-a-folder").display());
+    for (target, value) in [("last", 102), ("other", 103)] {
+        let _ = fs::remove_file(sandbox.path("a-link-to-a-folder"));
+        sandbox.link(target, "a-link-to-a-folder");
+        stores(&sandbox, &flags, value);
+    }
+
     // A compiler appears earlier on PATH. It is a script, whose doings no stamp shows.
     stores(
         sandbox.write("k.cu", format!("#ifndef V\n#define V 107\n#endif\n{USE}")).path_first("bin"),

@@ -81,10 +81,8 @@ pub(super) fn run(
     let products = join(plan.sources.iter().map(|source| &source.unit.product.path), " ");
     let mut engine = Engine::new(pool, &store, runner, &format!("{root:?} {products}"));
 
-    // A file that was generated just before the call is not trusted to the cache until then.
-    std::thread::sleep(
-        (context.began + TICK).duration_since(SystemTime::now()).unwrap_or_default().min(TICK),
-    );
+    // A file that was generated just before the call cannot be trusted to the cache any sooner.
+    std::thread::sleep(TICK.saturating_sub(context.began.elapsed().unwrap_or_default()));
     let started = SystemTime::now();
     let tools = Vec::from_iter(plan.sources[0].tools().cloned());
     let graph = |_, source: &Planned<'_>| Ok((source.graph(context.is_incremental)?, ()));
@@ -146,7 +144,11 @@ fn shown(record: &StepRecord, source: &Planned<'_>) -> String {
     if ptxases.flat_map(|(_, ptxas)| &ptxas.args).any(|arg| arg == spills::VERBOSE) {
         return record.log.clone();
     }
-    String::from_iter(spills::shown(step, &record.log).lines().flat_map(|line| [line, "\n"]))
+    let mut log = spills::shown(step, &record.log);
+    if !log.is_empty() && !log.ends_with('\n') {
+        log.push('\n');
+    }
+    log
 }
 
 fn install(made: &Path, path: &Path) -> Result<Digest> {

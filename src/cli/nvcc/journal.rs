@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::reason::Reason;
 use crate::sys::env::Env;
+use crate::sys::text::join;
 
 /// The variable that names the file. Nothing is written unless that exists.
 pub const VARIABLE: &str = "GPU_BUILD_EXEC_LOG";
@@ -84,8 +85,10 @@ impl Journal {
                 Outcome::Hit => {}
                 Outcome::Compiled(steps) => {
                     text += &format!("compiled {subject}\n");
-                    for StepThatRan { name, reason } in steps {
-                        text += &format!("  ran {name}: {reason}\n");
+                    for same in steps.chunk_by(|a, b| a.reason == b.reason) {
+                        let names =
+                            same.iter().map(|it| it.name.replace(&format!(" {subject}"), ""));
+                        text += &format!("  ran {}: {}\n", join(names, ", "), same[0].reason);
                     }
                 }
                 Outcome::PassedOn(reason) => text += &format!("passed on {subject}: {reason}\n"),

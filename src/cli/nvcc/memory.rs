@@ -95,7 +95,7 @@ pub(super) fn snapshot<'a>(
             snapshot.watch(file, started)?;
         }
     }
-    for folder in preprocessors().flat_map(|it| &it.duplicates) {
+    for folder in preprocessors().flat_map(|it| it.search.iter().chain(&it.duplicates)) {
         snapshot.watch_target(folder)?;
     }
     for tool in tools(plan, context)? {

@@ -43,7 +43,7 @@ pub(super) struct Planned<'a> {
     pub host_compiler: PathBuf,
     pub preprocessor: Preprocessor,
     pub steps: ToolSteps,
-    pub release: CudaVersion,
+    release: CudaVersion,
     template: StepTemplate,
 }
 

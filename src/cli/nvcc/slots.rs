@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use super::JOBS;
+use super::{JOBS, worker};
 use crate::engine::schedule::SharedLimit;
 use crate::error::{Error, Result};
 use crate::sys::digest::Digest;
@@ -156,7 +156,7 @@ fn build_limit(env: &Env) -> Option<Limit> {
     let jobs = options.filter_map(|word| count(word.strip_prefix("-j")?)).last()?;
     // A jobserver's named pipe tells builds apart. Otherwise each has its own process group.
     let pipe = flags.split(' ').find(|word| word.starts_with("--jobserver-auth=fifo:"));
-    let name = pipe.map_or_else(|| format!("make in {}", super::worker::group()), str::to_owned);
+    let name = pipe.map_or_else(|| format!("make in {}", worker::group()), str::to_owned);
     Some(Limit::new(&name, jobs))
 }
 

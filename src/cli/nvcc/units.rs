@@ -7,9 +7,11 @@ use super::reason::Reason;
 use super::tool_options::suits_host;
 use crate::arch::{Arch, ImageKind};
 use crate::engine::graph::Folder;
+use crate::nvcc::compile::records_location;
 use crate::nvcc::dryrun::{self, Transcript, WRITE_DEPFILE, WhyPlain, value};
-use crate::nvcc::steps::Tool;
+use crate::nvcc::steps::{Tool, runs_host_compiler};
 use crate::pipeline::verify::ImageTarget;
+use crate::sys::files::resolve;
 
 /// What nvcc would do for one source.
 pub(super) struct Unit<'a> {
@@ -76,8 +78,7 @@ impl<'a> Unit<'a> {
             }
         }
         let words = commands.iter().flatten();
-        folder.records_location =
-            words.map(String::as_str).any(crate::nvcc::compile::records_location);
+        folder.records_location = words.map(String::as_str).any(records_location);
         let (last, product) = redirect_product(commands, &folder).ok_or(WhyPlain::NoOutput)?;
         let images = images(&commands[..=last])?;
         Ok(Self { source, folder, transcript, product, depfile, images })
@@ -87,10 +88,6 @@ impl<'a> Unit<'a> {
     pub fn outputs(&self) -> impl Iterator<Item = &Output> {
         self.depfile.iter().chain([&self.product])
     }
-}
-
-fn runs_host_compiler(words: &[String]) -> bool {
-    matches!(Tool::of(words), Some(Tool::Preprocessor | Tool::HostCompiler))
 }
 
 /// Whether this command's input is `source`, which nvcc puts before `-o`.
@@ -171,6 +168,6 @@ pub(super) fn can_replace(path: &Path) -> bool {
 }
 
 fn is_same(root: &Path, a: &str, b: &str) -> bool {
-    let real = |path| crate::sys::files::resolve(&root.join(path));
+    let real = |path| resolve(&root.join(path));
     real(a) == real(b)
 }

@@ -29,7 +29,7 @@ pub(crate) struct HeaderScope {
     /// Whether `SOURCE_DATE_EPOCH` stops the clock.
     pub clock_is_fixed: bool,
     /// Whether a header that was reached through a link may be listed by its real path, as gcc
-    /// does unless it is told not to.
+    /// does unless it is told not to. The step's key must then have the real paths of `folders`.
     pub hides_links: bool,
 }
 
@@ -130,7 +130,7 @@ impl HeaderTracker {
     }
 
     /// The other paths by which an `#include` could have reached a `listed` file. Without them, a
-    /// link that is pointed elsewhere would go unnoticed.
+    /// link that is pointed elsewhere would go unnoticed. Only links inside the searched folders count.
     pub(in crate::engine) fn other_paths(
         &self,
         listed: &[String],
@@ -158,10 +158,13 @@ impl HeaderTracker {
         let beside = listed.iter().map(|path| folder_of(path));
         let mut others = Vec::new();
         for folder in BTreeSet::from_iter(scope.folders.iter().map(String::as_str).chain(beside)) {
+            let real_folder = resolve(&self.root.join(folder));
             for name in self.candidates(folder, &names, |_| ()) {
-                let path = Path::new(folder).join(name).display().to_string();
+                let inside = |folder: &Path| folder.join(name).display().to_string();
+                let path = inside(folder.as_ref());
                 let is_listed_file = |stamp| stamps.contains(&stamp);
                 if !known.contains(&path)
+                    && !known.contains(&inside(&real_folder))
                     && Stamp::of(&self.root.join(&path)).is_some_and(is_listed_file)
                 {
                     others.push(path);

@@ -243,17 +243,22 @@ impl HeaderTracker {
         // subfolder that was looked at, with its entries if it exists.
         let mut last = ("", Some(listing));
         found.retain(|name| {
+            if last.1.is_none() && name.starts_with(last.0) {
+                return false;
+            }
             let Some(end) = name.rfind(is_separator) else { return true };
             let (subfolder, file) = name.split_at(end + 1);
-            for (end, _) in subfolder.match_indices(is_separator) {
-                let step = &subfolder[..=end];
-                if step != last.0 && (step == subfolder || !last.0.starts_with(step)) {
-                    let path = Path::new(folder).join(step).display().to_string();
-                    will_list(&path);
-                    last = (step, self.listing(&path));
-                }
-                if step == last.0 && last.1.is_none() {
-                    return false;
+            if subfolder != last.0 {
+                for (end, _) in subfolder.match_indices(is_separator) {
+                    let step = &subfolder[..=end];
+                    if step == subfolder || !last.0.starts_with(step) {
+                        let path = Path::new(folder).join(step).display().to_string();
+                        will_list(&path);
+                        last = (step, self.listing(&path));
+                        if last.1.is_none() {
+                            break;
+                        }
+                    }
                 }
             }
             last.1.as_ref().is_some_and(|listing| listing.contains(&fold(file)))
