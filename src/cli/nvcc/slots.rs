@@ -5,7 +5,7 @@
 //! are free and nobody waits. So no call waits while it holds what another needs to finish.
 
 use std::path::Path;
-use std::sync::Mutex;
+use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
 
 use super::{JOBS, worker};
@@ -23,7 +23,8 @@ const MEMORY_POLL: Duration = Duration::from_millis(100);
 const MOST_JOBS: usize = 4096;
 
 pub(super) struct Slots {
-    locks: ByteLocks,
+    /// Opened by the worker. Its parent would share the locks, and may be stopped while it has them.
+    locks: LazyLock<ByteLocks>,
     /// The build's own limit if it has a lower one, then the machine's. All calls wait in this order.
     limits: Mutex<Vec<Limit>>,
 }
@@ -49,7 +50,10 @@ impl Slots {
         };
         let build = build_limit(env).filter(|limit| limit.count < machine);
         let limits = build.into_iter().chain([Limit::new("the machine", machine)]).collect();
-        Ok(Self { locks: ByteLocks::open("gpu-build-jobs"), limits: Mutex::new(limits) })
+        Ok(Self {
+            locks: LazyLock::new(|| ByteLocks::open("gpu-build-jobs")),
+            limits: Mutex::new(limits),
+        })
     }
 
     /// Waits for `wanted` slots, or for all if there are fewer. Returns how many that is.

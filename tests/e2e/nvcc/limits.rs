@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::Child;
+use std::process::{Child, Stdio};
 
 use super::sandbox;
 use crate::interruptions::{SLOW, signal, wait_until};
@@ -13,7 +13,7 @@ const TARGETS: [&str; 2] =
 
 fn start(sandbox: &Sandbox, args: &[&str], jobserver: Option<&jobserver::Client>) -> Child {
     let mut command = sandbox.command(sandbox.top.join("ours/bin/nvcc"), args);
-    command.arg("-fatbin").args(TARGETS).process_group(0);
+    command.arg("-fatbin").args(TARGETS).process_group(0).stderr(Stdio::null());
     if let Some(jobserver) = jobserver {
         jobserver.configure_make(&mut command);
     }
@@ -88,4 +88,22 @@ fn a_killed_call_leaves_no_compiler_and_gives_back_its_slots_and_tokens() {
     assert!(!sandbox.path("slow.fatbin").exists());
     // This needs both slots.
     assert!(start(&sandbox, &["k.cu", "--keep", "-t2"], None).wait().unwrap().success());
+}
+
+#[test]
+fn a_call_that_is_stopped_as_by_ctrl_z_holds_up_no_other() {
+    let sandbox = sandbox("nvcc-stopped");
+    let gcc = program("gcc");
+    let wrapper =
+        format!(": >began; until [ -e go ]; do sleep 0.01; done; exec {} \"$@\"", gcc.display());
+    sandbox.script("bin/gcc", &wrapper);
+    sandbox.write("k.cu", K).path_first("bin");
+    sandbox.set("GPU_BUILD_JOBS", "50").set("NUM_JOBS", "1").set("OUT_DIR", sandbox.path("a/out"));
+    let mut stopped = start(&sandbox, &["k.cu"], None);
+    wait_until("it never got its slot", || sandbox.path("began").exists());
+    let group = -(stopped.id() as i32);
+    signal(group, libc::SIGSTOP);
+    sandbox.write("go", "").nvcc("-ptx k.cu").ok();
+    signal(group, libc::SIGCONT);
+    assert!(stopped.wait().unwrap().success());
 }
