@@ -154,7 +154,7 @@ mod tests {
             ("-c k.cu -optf keep.rsp", option("--keep")),
             ("-c k.cu -time=t.csv", option("-time=t.csv")),
             ("-c k.cu -t2 -t3", option("-t3")),
-            ("-c k.cu -o", option("-o")),
+            ("-c k.cu -MF", option("-MF")),
             ("-c -x cu -", option("-")),
             ("-c k.cu -Xptxas=-v,-o=x", option("--ptxas-options -o=x")),
             ("-c k.cu -Xcudafe --xref=x", option("-Xcudafe --xref=x")),
