@@ -248,6 +248,8 @@ mod tests {
             ("NVIDIA Jetson AGX Thor Developer Kit", "11.0"),
             ("Jetson Thor T5000", "11.0"),
             ("NVIDIA RTX 6000D", "12.0"),
+            ("RTX Spark", "12.1"),
+            ("NVIDIA RTX Spark N1X (6144-core Blackwell RTX GPU)", "12.1"),
             ("GA102GL [A10]", "8.6"),
             ("GA104 [GeForce RTX 3060 Ti Lite Hash Rate]", "8.6"),
             ("TU102 [GeForce RTX 2080 Ti Rev. A]", "7.5"),

@@ -29,6 +29,8 @@ pub(super) fn words(name: &str) -> Vec<String> {
 }
 
 fn in_one_spelling(name: &str) -> String {
+    // The driver ends an RTX Spark's name with `(6144-core Blackwell RTX GPU)`.
+    let name = name.rsplit_once('(').filter(|(_, end)| end.contains("-core")).map_or(name, |n| n.0);
     let name = name.to_lowercase().replace("tegra x", "jetson tx").replace("tegra", "jetson");
     // The virtual GPUs of the first RTX generation lack its brand, and may mark a passive cooler.
     name.replace("grid rtx", "quadro rtx").replace("000p-", "000-").replace("grid ", "")
