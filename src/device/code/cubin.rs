@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use object::LittleEndian as LE;
-use object::elf::{Rel64, Rela64};
+use object::elf::{Rel64, Rela64, SHF_WRITE};
 use object::read::elf::{SectionHeader, Sym, SymbolTable};
 
 use super::functions::{Function, neutral, with_callees};
@@ -53,7 +53,9 @@ impl<'a> Cubin<'a> {
         let mut budget = MAX_WORK + 2 * bytes.len();
         for section in table.iter() {
             let name = str::from_utf8(table.section_name(LE, section).ok()?).ok()?;
-            let data = section.data(LE, bytes).ok()?;
+            // Variables are no code, and a relocatable cubin gives their size without their bytes.
+            let is_variables = section.sh_flags.get(LE).0 & SHF_WRITE.0 != 0;
+            let data = if is_variables { &[] } else { section.data(LE, bytes).ok()? };
             budget = budget.checked_sub(name.len() + data.len())?;
             sections.insert(name, data);
         }
