@@ -60,6 +60,8 @@ mod parts;
 mod pinned;
 mod plan;
 mod prebuilt;
+#[cfg(feature = "cli")]
+mod program;
 mod script;
 mod settings;
 mod sys;

@@ -235,6 +235,9 @@ pub struct Verify {
     pub file: Option<PathBuf>,
     #[command(flatten)]
     pub audience: Audience,
+    /// Append the report to FILE as Markdown
+    #[arg(long, value_name = "FILE")]
+    pub markdown: Option<PathBuf>,
     /// Print JSON
     #[arg(long)]
     pub json: bool,
@@ -246,7 +249,7 @@ pub struct Diff {
     pub old: PathBuf,
     /// The same, after the change
     pub new: PathBuf,
-    /// Fail on this kind of change: stack, occupancy, lost, params or size=N%
+    /// Fail on this kind of change: stack, occupancy, lost, needs, params or size=N%
     #[arg(long, value_name = "RULE", value_delimiter = ',')]
     pub deny: Vec<String>,
     /// Append the report to FILE as Markdown, as for a pull request's summary

@@ -11,6 +11,7 @@ mod args;
 mod commands;
 mod facade;
 mod input;
+mod judge;
 mod nvcc;
 mod progress;
 mod render;

@@ -34,16 +34,26 @@ pub struct Unpacker {
 impl Unpacker {
     /// `files` are those that the images' `file` numbers count.
     pub fn new(files: Vec<PathBuf>) -> Self {
-        let size: u64 =
-            files.iter().filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum();
-        Self { files, budget: ALLOWANCE + size.saturating_mul(MAX_RATIO), last: None }
+        let mut unpacker = Self { files: Vec::new(), budget: ALLOWANCE, last: None };
+        for file in files {
+            unpacker.add(file);
+        }
+        unpacker
+    }
+
+    /// Returns the number for its images.
+    pub fn add(&mut self, file: PathBuf) -> usize {
+        let size = file.metadata().map_or(0, |file| file.len());
+        self.budget = self.budget.saturating_add(size.saturating_mul(MAX_RATIO));
+        self.files.push(file);
+        self.files.len() - 1
     }
 
     /// Fills in what only the images' own bytes tell. Stops at the first fault.
     pub fn complete(&mut self, inventory: &mut Inventory) -> Result<()> {
         for image in inventory.modules.iter_mut().flat_map(|module| &mut module.images) {
-            image.kernels =
-                Some(self.kernels(image)?.into_iter().map(|kernel| kernel.name).collect());
+            let kernels = self.kernels(image)?;
+            image.set_kernels(&kernels);
             if let (ImageKind::Cubin, Some((_, all))) = (image.kind, &self.last) {
                 image.release = all.get(image.payload.start as usize..).and_then(cubin::release);
             }

@@ -30,6 +30,7 @@ pages! {
     migrating,
     performance,
     prebuilt,
+    programs,
     troubleshooting,
     tutorial,
     typed,

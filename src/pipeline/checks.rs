@@ -13,15 +13,44 @@ use crate::device::compat::{Driver, NO_CONCAT_DRIVER, ZSTD_DRIVER};
 use crate::device::fatbin::{Compression, Image, sizes_by_target};
 use crate::error::{Error, Result};
 use crate::plan::Product;
+use crate::plan::targets::uses_native;
 use crate::sys::platform::Platform;
 use crate::sys::text::{join, size};
+use crate::toolkit::jetson::JetPack;
 use crate::toolkit::{OLDEST, Toolkit};
 
 /// x86-64 code reaches data only within 2 GiB, and the rest of the program needs room too.
 const LINK_LIMIT_NEAR: u64 = 1_600_000_000;
 
-/// What can be known before anything is compiled. Returns a warning.
-pub(super) fn before(request: &Request<'_>, release: CudaVersion) -> Result<Option<String>> {
+/// What can be known before anything is compiled. Returns warnings.
+pub(super) fn before(request: &Request<'_>, release: CudaVersion) -> Result<Vec<String>> {
+    let Request { package, groups, env, .. } = *request;
+    let is_native =
+        |debug| request.goal.makes_kernels() && uses_native(package, groups, debug, env);
+    let jetson = runs_on_this_jetson(JetPack::here(), release, is_native, request.debug)?;
+    Ok(jetson.into_iter().chain(suits_min_driver(request, release)?).collect())
+}
+
+/// Fails if `native` names a Jetson that cannot run code from `release`. Under `dev-archs` that is
+/// only a warning, since the board may build for others. `is_native` asks with or without those.
+fn runs_on_this_jetson(
+    jetpack: Option<JetPack>,
+    release: CudaVersion,
+    is_native: impl Fn(bool) -> bool,
+    debug: bool,
+) -> Result<Option<String>> {
+    let Some(Err(objection)) = jetpack.map(|jetpack| jetpack.check(release)) else {
+        return Ok(None);
+    };
+    let objection = objection.within("`native` is for this machine");
+    if is_native(false) {
+        Err(objection)
+    } else {
+        Ok(is_native(debug).then(|| objection.to_string()))
+    }
+}
+
+fn suits_min_driver(request: &Request<'_>, release: CudaVersion) -> Result<Option<String>> {
     let package = request.package;
     let drivers = package.min_driver.zip(Driver::for_major(release.major));
     let Some((driver, needed)) = drivers.filter(|(driver, needed)| driver < needed) else {
@@ -49,7 +78,7 @@ pub(super) fn before(request: &Request<'_>, release: CudaVersion) -> Result<Opti
 }
 
 /// `min-driver`, unless it is too old for the whole release, which `before` has reported.
-fn min_driver(request: &Request<'_>, release: CudaVersion) -> Option<Driver> {
+pub(super) fn min_driver(request: &Request<'_>, release: CudaVersion) -> Option<Driver> {
     request.package.min_driver.filter(|&driver| Some(driver) >= Driver::for_major(release.major))
 }
 
@@ -144,6 +173,20 @@ fn budget(max_size: Option<u64>, images: &[&Image]) -> Result<Option<String>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn native_on_a_jetson_takes_a_toolkit_that_it_runs() {
+        let check = |jetpack, major, is_native: fn(bool) -> bool| {
+            runs_on_this_jetson(jetpack, CudaVersion::new(major, 0), is_native, true)
+        };
+        let six = Some(JetPack::Six);
+        let error = check(six, 13, |_| true).unwrap_err().to_string();
+        assert!(error.contains("cannot run code from CUDA 13.0") && error.contains("JetPack 6"));
+        assert_eq!(check(six, 13, |with_dev_archs| with_dev_archs).unwrap(), Some(error));
+        assert_eq!(check(six, 13, |_| false).unwrap(), None);
+        assert_eq!(check(six, 12, |_| true).unwrap(), None);
+        assert_eq!(check(None, 13, |_| true).unwrap(), None);
+    }
 
     #[test]
     fn a_program_that_cannot_load_the_driver_gets_a_warning() {

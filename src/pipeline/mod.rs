@@ -130,7 +130,8 @@ impl Planned<'_> {
         warnings.extend_from_slice(&self.plan.warnings);
         warnings.extend(checks::before(&self.request, self.release)?);
         let dev_archs = self.plan.selection.source == ListSource::Development;
-        Ok(Report { dev_archs, warnings, ..Report::default() })
+        let min_driver = checks::min_driver(&self.request, self.release);
+        Ok(Report { dev_archs, min_driver, warnings, ..Report::default() })
     }
 
     /// Holds the files against the package's limits, such as `require` and `max-size`.

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::verify::Checker;
 use crate::arch::{Arch, Capability, ImageKind};
+use crate::device::compat::Driver;
 use crate::device::fatbin::Inventory;
 use crate::device::fatbin::spills::Spill;
 use crate::engine::{Provenance, StepRecord};
@@ -46,6 +47,8 @@ pub struct Report {
     pub(crate) toolkit: Option<ToolkitReport>,
     /// Whether the targets are those of `dev-archs`.
     pub(crate) dev_archs: bool,
+    /// `min-driver`, which the command holds the final files against.
+    pub(crate) min_driver: Option<Driver>,
     pub(crate) artifacts: Vec<Artifact>,
     pub(crate) warnings: Vec<String>,
     /// The entries of `require` that a variable's list left unmet. They are among the warnings too.

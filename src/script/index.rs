@@ -303,7 +303,7 @@ impl Recorder<'_> {
         }
 
         let package = Some(self.script.name.clone());
-        let Report { mut artifacts, shared_memory, .. } = report;
+        let Report { mut artifacts, shared_memory, min_driver, .. } = report;
         let mut files = BTreeMap::new();
         for artifact in &mut artifacts {
             let record = self.records.current(&artifact.group).expect("it was served");
@@ -317,7 +317,7 @@ impl Recorder<'_> {
                 module.name = file_name(module.name.as_ref()).to_owned();
             }
         }
-        let report = Report { package, artifacts, shared_memory, ..Report::default() };
+        let report = Report { package, artifacts, shared_memory, min_driver, ..Report::default() };
         let bindings = info + &join(modules.values(), "");
         let report = format!("[{}]\n", report.to_json());
         Ok(OwnOutput { output: self.draft.add_output(&bindings, &report, lines, files), images })

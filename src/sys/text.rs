@@ -15,6 +15,17 @@ pub fn join<T: Display>(items: impl IntoIterator<Item = T>, separator: &str) -> 
     text
 }
 
+/// The same for the first few, with a count of the rest.
+pub fn some_of<T: Display>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
+    const SHOWN: usize = 3;
+    let mut items = items.into_iter();
+    let shown = join(items.by_ref().take(SHOWN), separator);
+    match items.count() {
+        0 => shown,
+        more => format!("{shown}{separator}and {more} more"),
+    }
+}
+
 /// The candidate that `word` is most likely a misspelling of.
 pub fn nearest<'a>(word: &str, candidates: &'a [String]) -> Option<&'a str> {
     // Nothing this long is a slip of the finger, and scoring it would be slow.

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use crate::arch::{Capability, CudaVersion};
+use crate::error::{Error, Result};
 use crate::sys::text::number_after;
 
 /// Each system-on-chip as the device tree names it, and its GPU.
@@ -64,6 +65,15 @@ impl JetPack {
         }
     }
 
+    /// Fails if it cannot run code from `release`.
+    pub fn check(self, release: CudaVersion) -> Result<()> {
+        if self.runs(release) {
+            return Ok(());
+        }
+        let message = format!("this Jetson cannot run code from CUDA {release}");
+        Err(Error::toolkit(message).help(self.advice()))
+    }
+
     /// How to get a toolkit that gpu-build drives and whose code runs here.
     pub fn advice(self) -> &'static str {
         match self {
@@ -118,7 +128,7 @@ mod tests {
         for jetpack in [JetPack::Four, JetPack::Five, JetPack::Six] {
             assert!(!jetpack.runs(DEFAULT) && !jetpack.advice().contains("toolkit install"));
         }
-        assert!(JetPack::Five.runs(CudaVersion::new(12, 2)));
+        assert!(JetPack::Five.check(CudaVersion::new(12, 2)).is_ok());
         assert!(!JetPack::Four.runs(crate::toolkit::OLDEST));
     }
 }

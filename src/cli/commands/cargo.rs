@@ -29,6 +29,8 @@ pub struct Built {
     pub scripts: Vec<ScriptRun>,
     /// The workspace's executables and libraries, with their packages' names.
     pub files: Vec<(String, PathBuf)>,
+    /// Where any build script has told the linker to look for libraries.
+    pub library_folders: Vec<PathBuf>,
 }
 
 /// A build script that used gpu-build.
@@ -119,7 +121,12 @@ pub fn run(
 
     let progress = Progress::new();
     let ended = AtomicBool::new(false);
-    let mut built = Built { status: Status::Fine, scripts: Vec::new(), files: Vec::new() };
+    let mut built = Built {
+        status: Status::Fine,
+        scripts: Vec::new(),
+        files: Vec::new(),
+        library_folders: Vec::new(),
+    };
     let mut is_stopped = false;
     std::thread::scope(|scope| {
         if let Some(stderr) = stderr {
@@ -135,6 +142,11 @@ pub fn run(
                         is_stopped = true;
                         crate::sys::process::terminate(id);
                     }
+                    built.library_folders.extend(script.linked_paths.iter().map(|path| {
+                        PathBuf::from(
+                            path.as_str().strip_prefix("native=").unwrap_or(path.as_str()),
+                        )
+                    }));
                     if uses_gpu_build(&script) {
                         built.scripts.extend(script_run(script, started));
                     }

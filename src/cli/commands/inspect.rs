@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use crate::arch::{Arch, ImageKind};
-use crate::device::fatbin::{Image, Inventory, KernelInfo, Module};
+use crate::device::fatbin::{Image, Inventory, KernelInfo, Module, OtherImage, OtherKind};
 use crate::device::occupancy::{self, Occupancy};
 use crate::error::Result;
 use crate::sys::files::write_if_changed;
@@ -25,9 +25,12 @@ const DYNAMIC_PARALLELISM: &str = "It uses dynamic parallelism. From Volta (7.0)
 type KernelsByImage = Vec<Vec<Vec<KernelInfo>>>;
 
 pub fn run(args: &args::Inspect, env: &Env) -> Result<Status> {
-    let mut input = input::open(&args.file, env)?;
-    let inventory = std::mem::take(&mut input.inventory);
-    let unpacker = &mut input.unpacker;
+    let input = input::open(&args.file, env)?;
+    let (inventory, mut unpacker) = input.device_code()?;
+    if inventory.modules.is_empty() && !inventory.placeholder {
+        return Err(input::has_no_device_code(&args.file));
+    }
+    let unpacker = &mut unpacker;
     let of_module = |module: &Module| {
         module.images.iter().map(|image| unpacker.kernels(image)).collect::<Result<Vec<_>>>()
     };
@@ -88,7 +91,21 @@ fn notes(inventory: &Inventory, launches_from_device: bool) -> Vec<String> {
             "{count} of the modules lie among ordinary data, where cuobjdump does not look."
         ));
     }
+    let kinds = other_images(inventory).filter_map(|other| match other.kind {
+        OtherKind::Unknown(kind) => Some(kind),
+        OtherKind::TileIr(_) => None,
+    });
+    for kind in BTreeSet::from_iter(kinds) {
+        notes.push(format!(
+            "Images of the unknown kind {kind} were not read, so verdicts on them are in doubt. If \
+             a newer toolkit made them, update gpu-build."
+        ));
+    }
     notes
+}
+
+fn other_images(inventory: &Inventory) -> impl Iterator<Item = &OtherImage> {
+    inventory.modules.iter().flat_map(|module| &module.others)
 }
 
 /// `kernels` has those of each image.
@@ -96,6 +113,19 @@ fn module_json(module: &Module, kernels: Option<&[Vec<KernelInfo>]>) -> Value {
     let mut images = Vec::new();
     for (index, image) in module.images.iter().enumerate() {
         images.push(image_json(image, kernels.map(|all| all[index].as_slice())));
+    }
+    for other in &module.others {
+        let (kind, version, number) = match other.kind {
+            OtherKind::TileIr(version) => ("tile-ir", Some(version), None),
+            OtherKind::Unknown(number) => ("unknown", None, Some(number)),
+        };
+        images.push(json!({
+            "kind": kind,
+            "arch": other.arch,
+            "tile_ir_version": version,
+            "kind_number": number,
+            "size": other.size,
+        }));
     }
     json!({
         "member": module.member,
@@ -159,6 +189,14 @@ fn sizes(inventory: &Inventory) -> Table {
             }),
             distinct(|image| image.ptx_version.map_or("-".into(), |version| version.to_string())),
         ]);
+    }
+    let mut others: BTreeMap<String, Vec<u64>> = BTreeMap::new();
+    for other in other_images(inventory) {
+        others.entry(other.name()).or_default().push(other.size);
+    }
+    for (name, sizes) in others {
+        let known = [name, sizes.len().to_string(), size(sizes.iter().sum())];
+        table.row(known.into_iter().chain(["-"; 3].map(String::from)));
     }
     table
 }

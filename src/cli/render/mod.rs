@@ -1,5 +1,7 @@
 //! What the user sees. Colour follows the terminal and `NO_COLOR`.
 
+pub mod files;
+pub mod needs;
 pub mod summary;
 mod table;
 pub mod timings;

@@ -13,6 +13,8 @@ pub(crate) const ZSTD_DRIVER: u32 = 550;
 pub(crate) const NO_CONCAT_DRIVER: u32 = 580;
 /// The driver of the toolkit that introduced `--concat`.
 pub(super) const CONCAT_DRIVER: u32 = 620;
+/// The first driver that launches a kernel with over 4 kB of parameters, by the Programming Guide.
+pub(super) const LARGE_PARAMETERS_DRIVER: u32 = 530;
 
 /// A version of NVIDIA's driver. Only its branch matters for what it can load.
 ///
@@ -36,9 +38,19 @@ impl Driver {
 
     /// The first driver that runs machine code from this major release of CUDA.
     pub(crate) fn for_major(major: u32) -> Option<Self> {
-        let first = tables::releases().iter().find(|r| r.version == CudaVersion::new(major, 0))?;
-        Some(Self { branch: first.driver })
+        Self::for_release(CudaVersion::new(major, 0))
     }
+
+    /// The driver that came with this release of CUDA.
+    pub(crate) fn for_release(version: CudaVersion) -> Option<Self> {
+        let release = tables::releases().iter().find(|release| release.version == version)?;
+        Some(Self { branch: release.driver })
+    }
+}
+
+/// Names the toolkits whose code `driver` runs in full.
+pub(super) fn toolkit_for(driver: Driver) -> String {
+    driver.release().map_or("an older toolkit".into(), |r| format!("CUDA {} or older", r.version))
 }
 
 impl FromStr for Driver {

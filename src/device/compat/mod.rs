@@ -2,14 +2,18 @@
 
 mod driver;
 mod module;
+mod modules;
+mod need;
 
 use std::collections::BTreeSet;
 use std::fmt;
 
 pub use driver::Driver;
 pub(crate) use driver::{NO_CONCAT_DRIVER, ZSTD_DRIVER};
+pub(crate) use modules::Tally;
+pub(crate) use need::{Cause, DriverNeed};
 
-use crate::arch::{Gpu, ImageKind, tables};
+use crate::arch::{Gpu, tables};
 use crate::device::fatbin::{Inventory, Module};
 
 /// How a GPU gets its code, from best to worst.
@@ -44,8 +48,13 @@ pub struct Verdict {
     pub doubts: Vec<String>,
     /// Kernels that other images have and the chosen ones lack; see [`crate::Image::kernels`].
     pub missing_kernels: Vec<String>,
-    /// Those of the doubts that only concern which of two images runs.
-    pub(crate) ties: Vec<String>,
+    /// Those of the doubts that an overview of all GPUs leaves out, such as which of two images runs.
+    pub(crate) minor_doubts: Vec<String>,
+    /// All that `min_driver` rests on.
+    pub(crate) needs: BTreeSet<DriverNeed>,
+    pub(crate) modules: Tally,
+    /// The archive member that holds the module that fares worst.
+    pub(crate) member: Option<String>,
 }
 
 impl Verdict {
@@ -59,12 +68,143 @@ impl Verdict {
             min_driver: None,
             doubts: Vec::new(),
             missing_kernels: Vec::new(),
-            ties: Vec::new(),
+            minor_doubts: Vec::new(),
+            needs: BTreeSet::new(),
+            modules: Tally::default(),
+            member: None,
         }
     }
 
-    fn fails(error: Option<u32>, reason: impl Into<String>, fix: impl Into<String>) -> Self {
+    pub(crate) fn fails(
+        error: Option<u32>,
+        reason: impl Into<String>,
+        fix: impl Into<String>,
+    ) -> Self {
         Self { driver_error: error, fix: Some(fix.into()), ..Self::new(Outcome::Fails, reason) }
+    }
+
+    fn unmet(need: &DriverNeed, driver: Driver) -> Self {
+        let fix = format!("update the driver to {}, or {}", need.driver, need.remedy(driver));
+        Self::fails(need.error(), need.unmet_by(driver), fix)
+    }
+
+    /// Whether `gpu` runs every one of `modules`.
+    pub(crate) fn of(modules: &[&Module], gpu: &Gpu, driver: Option<Driver>) -> Self {
+        Self::on(gpu, driver, |driver| modules::worst(modules, gpu, driver))
+    }
+
+    /// For a program in which no device code was found. Only its driver can make it fail.
+    pub(crate) fn without_code(gpu: &Gpu, driver: Option<Driver>) -> Self {
+        let nothing = |_| Self::new(Outcome::Cubin, "no device code was found in it");
+        Self { needs: BTreeSet::new(), min_driver: None, ..Self::on(gpu, driver, nothing) }
+    }
+
+    /// Whether it runs and yet says nothing of kernels, as [`Self::without_code`] does.
+    pub(crate) fn lacks_code(&self) -> bool {
+        self.outcome != Outcome::Fails && self.modules.total() == 0
+    }
+
+    /// What `judge` says of some code for a driver, with what the GPU itself adds.
+    fn on(gpu: &Gpu, driver: Option<Driver>, judge: impl Fn(Option<Driver>) -> Self) -> Self {
+        let mut verdict = driver
+            .and_then(|driver| mismatch(gpu, driver, || judge(None)))
+            .unwrap_or_else(|| judge(driver));
+        if !gpu.confirmed {
+            verdict.doubts.push(format!("that {gpu} is {} is unconfirmed", gpu.capability()));
+        }
+        match tables::chip(gpu.capability()) {
+            None => verdict.doubts.push(format!(
+                "{} is newer than these tables; the usual rules are assumed",
+                gpu.capability()
+            )),
+            Some(chip) if chip.tegra && driver.is_some() => {
+                verdict
+                    .doubts
+                    .push("Jetson drivers are numbered apart; desktop limits are assumed".into());
+            }
+            Some(chip) => {
+                if !chip.first_driver_confirmed && driver.is_some_and(|d| d.branch < 590) {
+                    verdict
+                        .doubts
+                        .push(format!("the first driver for {} is unconfirmed", chip.capability));
+                }
+                let cause = Cause::Gpu(chip.generation);
+                let first = chip.first_driver.map(|branch| Driver { branch });
+                verdict.needs.extend(first.map(|driver| DriverNeed { driver, cause }));
+            }
+        }
+        verdict.settled()
+    }
+
+    /// The first of the worst, by its number, with the needs, doubts and modules of all.
+    pub(crate) fn worst_of<'a>(
+        all: impl Iterator<Item = &'a Self> + Clone,
+    ) -> Option<(usize, Self)> {
+        let badness = |verdict: &Self| (verdict.outcome, !verdict.lacks_code());
+        let worst = all.clone().map(badness).max()?;
+        let (at, first) = all.clone().enumerate().find(|(_, one)| badness(one) == worst)?;
+        let mut verdict = Self {
+            image: first.image.clone(),
+            driver_error: first.driver_error,
+            fix: first.fix.clone(),
+            member: first.member.clone(),
+            ..Self::new(first.outcome, &first.reason)
+        };
+        for one in all {
+            verdict.needs.extend(one.needs.iter().cloned());
+            verdict.doubts.extend_from_slice(&one.doubts);
+            verdict.minor_doubts.extend_from_slice(&one.minor_doubts);
+            verdict.missing_kernels.extend_from_slice(&one.missing_kernels);
+            verdict.modules.add(&one.modules);
+        }
+        Some((at, verdict.settled()))
+    }
+
+    /// With what the host code around the kernels `needs`, whichever the GPU.
+    pub(crate) fn requiring(
+        mut self,
+        needs: &BTreeSet<DriverNeed>,
+        gpu: &Gpu,
+        driver: Option<Driver>,
+    ) -> Self {
+        self.needs.extend(needs.iter().cloned());
+        let Some(need) = needs.last() else { return self };
+        let last = tables::chip(gpu.capability()).and_then(|chip| chip.last_driver);
+        let last = last.map(|branch| Driver { branch }).filter(|&last| last < need.driver);
+        let failure = match (last, driver.filter(|&driver| driver < need.driver)) {
+            (Some(last), _) if self.outcome != Outcome::Fails => {
+                let DriverNeed { driver, cause } = need;
+                let reason =
+                    format!("{cause} needs driver {driver}, and this GPU's last is {last}");
+                Self::fails(None, reason, need.remedy(last))
+            }
+            // The program meets this before it loads a kernel. Only a driver that refuses the GPU
+            // comes sooner, and then no module was judged.
+            (None, Some(driver)) if self.outcome != Outcome::Fails || self.modules.total() > 0 => {
+                let mut failure = Self::unmet(need, driver);
+                if let (Some(module::NO_IMAGE), Some(fix), Some(also)) =
+                    (self.driver_error, &mut failure.fix, &self.fix)
+                {
+                    *fix += &format!("; and {also}");
+                }
+                failure
+            }
+            _ => return self.settled(),
+        };
+        Self { doubts: self.doubts, minor_doubts: self.minor_doubts, ..failure }
+    }
+
+    pub(crate) fn add_minor_doubt(&mut self, doubt: &str) {
+        self.doubts.push(doubt.to_owned());
+        self.minor_doubts.push(doubt.to_owned());
+    }
+
+    fn settled(mut self) -> Self {
+        let newest = self.needs.last().map(|need| need.driver);
+        self.min_driver = newest.filter(|_| self.outcome != Outcome::Fails);
+        self.doubts.sort();
+        self.doubts.dedup();
+        self
     }
 }
 
@@ -80,165 +220,37 @@ impl Inventory {
     /// # Ok::<(), gpu_build::Error>(())
     /// ```
     pub fn verdict(&self, gpu: &Gpu, driver: Option<Driver>) -> Verdict {
-        let mut verdict = if self.placeholder {
-            let reason =
-                "it holds placeholders, not kernels: it was built with GPU_BUILD_SKIP or DOCS_RS";
+        if !self.placeholder {
+            return Verdict::of(&Vec::from_iter(&self.modules), gpu, driver);
+        }
+        let reason =
+            "it holds placeholders, not kernels: it was built with GPU_BUILD_SKIP or DOCS_RS";
+        Verdict::on(gpu, None, |_| {
             Verdict::fails(None, reason, "unset the variable and build again")
-        } else {
-            driver
-                .and_then(|driver| mismatch(self, gpu, driver))
-                .unwrap_or_else(|| self.worst(gpu, driver))
-        };
-        if !gpu.confirmed {
-            verdict.doubts.push(format!("that {gpu} is {} is unconfirmed", gpu.capability()));
-        }
-        match tables::chip(gpu.capability()) {
-            None => verdict.doubts.push(format!(
-                "{} is newer than these tables; the usual rules are assumed",
-                gpu.capability()
-            )),
-            Some(chip) if chip.tegra && driver.is_some() => {
-                verdict
-                    .doubts
-                    .push("Jetson drivers are numbered apart; desktop limits are assumed".into());
-            }
-            Some(chip) => {
-                let first = chip.first_driver.map(|branch| Driver { branch });
-                if !chip.first_driver_confirmed && driver.is_some_and(|d| d.branch < 590) {
-                    verdict
-                        .doubts
-                        .push(format!("the first driver for {} is unconfirmed", chip.capability));
-                }
-                verdict.min_driver =
-                    verdict.min_driver.max(first).filter(|_| verdict.outcome != Outcome::Fails);
-            }
-        }
-        verdict.doubts.sort();
-        verdict.doubts.dedup();
-        verdict
-    }
-
-    fn worst(&self, gpu: &Gpu, driver: Option<Driver>) -> Verdict {
-        let (inputs, linked): (Vec<&Module>, Vec<&Module>) =
-            self.modules.iter().partition(|m| m.relocatable);
-        let mut loaded = if linked.is_empty() { inputs.clone() } else { linked };
-        // nvcc adds an empty module to the programs that it links; nothing ever loads it.
-        if loaded.iter().any(|module| !module.is_empty()) {
-            loaded.retain(|module| !module.is_empty());
-        }
-        let judge = |module: &Module| module::judge(module, gpu, driver);
-        let relinked = (!inputs.is_empty()).then(|| combine(inputs.iter().map(|m| (*m, judge(m)))));
-        combine(loaded.iter().map(|&module| {
-            let direct = judge(module);
-            match &relinked {
-                Some(relinked)
-                    if direct.driver_error == Some(module::NO_IMAGE)
-                        && relinked.outcome != Outcome::Fails
-                        && module.is_linked_from(&inputs) =>
-                {
-                    (module, relink(module, relinked, direct))
-                }
-                _ => (module, direct),
-            }
-        }))
+        })
     }
 }
 
-/// The verdict where the CUDA runtime links a module again from its relocatable inputs.
-fn relink(module: &Module, inputs: &Verdict, direct: Verdict) -> Verdict {
-    let reason = "no linked cubin fits, so the driver compiles and links the relocatable code";
-    let mut verdict =
-        Verdict { outcome: Outcome::Jit, reason: reason.into(), fix: direct.fix, ..inputs.clone() };
-    if module.kernel_names().is_none() {
-        verdict.doubts.push("which relocatable code belongs to which module was not read".into());
-    }
-    verdict
-}
-
-/// The worst of the modules' verdicts, with the doubts and needs of all.
-fn combine<'a>(verdicts: impl Iterator<Item = (&'a Module, Verdict)>) -> Verdict {
-    let all: Vec<(&Module, Verdict)> = verdicts.collect();
-    let worst = all.iter().map(|(_, verdict)| verdict.outcome).max();
-    let Some((module, first)) = all.iter().find(|(_, verdict)| Some(verdict.outcome) == worst)
-    else {
-        return Verdict::fails(
-            None,
-            "it holds no device code",
-            "check that this is the right file",
-        );
-    };
-    let mut verdict = first.clone();
-    let alike = all.iter().filter(|(_, other)| other.outcome == verdict.outcome).count();
-    if alike < all.len() {
-        let kernel = || Some(format!("the one with {}", module.kernel_names()?.first()?));
-        let place = module.member.clone().or_else(kernel);
-        let place = place.unwrap_or_else(|| format!("offset {:#x}", module.offset));
-        verdict.reason =
-            format!("{alike} of {} modules (first: {place}): {}", all.len(), verdict.reason);
-    }
-    verdict.min_driver = all.iter().filter_map(|(_, other)| other.min_driver).max();
-    verdict.doubts = all.iter().flat_map(|(_, other)| other.doubts.clone()).collect();
-    if all.iter().all(|(module, other)| module.in_data || other.outcome != Outcome::Fails)
-        && verdict.outcome == Outcome::Fails
-    {
-        verdict.doubts.push(
-            "only modules among the program's data fail, and it may never load those on this GPU"
-                .into(),
-        );
-    }
-    verdict.ties = all.iter().flat_map(|(_, other)| other.ties.clone()).collect();
-    verdict.missing_kernels =
-        all.iter().flat_map(|(_, other)| other.missing_kernels.clone()).collect();
-    verdict
-}
-
-/// The verdict if this driver does not drive this GPU at all.
-fn mismatch(inventory: &Inventory, gpu: &Gpu, driver: Driver) -> Option<Verdict> {
+/// The verdict if this driver does not drive this GPU at all. `at_best` gives that for a driver that does.
+fn mismatch(gpu: &Gpu, driver: Driver, at_best: impl Fn() -> Verdict) -> Option<Verdict> {
     let chip = tables::chip(gpu.capability())?;
     let name = chip.generation;
-    let (reason, mut fix, at_best);
+    let (reason, mut fix, best);
     if let Some(first) = chip.first_driver.filter(|&first| driver.branch < first) {
-        at_best = inventory.worst(gpu, None);
-        let needed = at_best.min_driver.map_or(first, |needed| needed.branch.max(first));
+        best = at_best();
+        let needed = best.needs.last().map_or(first, |need| need.driver.branch.max(first));
         reason = format!("the GPU is too new for driver {driver}: {name} needs R{first}");
         fix = format!("update the driver to R{needed} or later");
     } else {
         let last = chip.last_driver.filter(|&last| driver.branch > last)?;
-        at_best = inventory.worst(gpu, None);
+        best = at_best();
         reason = format!("the GPU is too old for driver {driver}: {name} ended with R{last}");
         fix = format!("use driver R{last}");
     }
-    if let (Outcome::Fails, Some(also)) = (at_best.outcome, at_best.fix) {
+    if let (Outcome::Fails, Some(also)) = (best.outcome, best.fix) {
         fix += &format!(", and {also}");
     }
     Some(Verdict::fails(None, reason, fix))
-}
-
-impl Module {
-    /// The kernels of all its images, if they were read.
-    fn kernel_names(&self) -> Option<BTreeSet<&String>> {
-        let code = self.images.iter().filter(|image| image.kind != ImageKind::Lto);
-        let lists: Vec<&Vec<String>> =
-            code.map(|image| image.kernels.as_ref()).collect::<Option<_>>()?;
-        (!lists.is_empty()).then(|| lists.into_iter().flatten().collect())
-    }
-
-    fn is_empty(&self) -> bool {
-        self.kernel_names().is_some_and(|names| names.is_empty())
-    }
-
-    /// Whether a device link made this module out of `inputs`.
-    fn is_linked_from(&self, inputs: &[&Module]) -> bool {
-        let shares_kernels = |own: BTreeSet<&String>| {
-            inputs
-                .iter()
-                .filter_map(|input| input.kernel_names())
-                .any(|theirs| theirs.iter().any(|name| own.contains(name)))
-        };
-        !self.relocatable
-            && self.images.iter().all(|image| image.kind == ImageKind::Cubin)
-            && self.kernel_names().is_none_or(shares_kernels)
-    }
 }
 
 impl fmt::Display for Outcome {

@@ -2,16 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use super::driver::{CONCAT_DRIVER, Driver, NO_CONCAT_DRIVER, ZSTD_DRIVER};
+use super::driver::{
+    CONCAT_DRIVER, Driver, LARGE_PARAMETERS_DRIVER, NO_CONCAT_DRIVER, ZSTD_DRIVER, toolkit_for,
+};
+use super::need::{Cause, DriverNeed};
 use super::{Outcome, Verdict};
 use crate::arch::{Arch, Gpu, ImageKind, Variant, tables};
 use crate::arch::{Capability, PtxVersion};
-use crate::device::fatbin::{Compression, Image, Module};
+use crate::device::fatbin::{Compression, Image, Module, OtherKind};
 use crate::sys::text::join;
 
 pub(super) const NO_IMAGE: u32 = 209;
 const PTX_TOO_NEW: u32 = 222;
-const DRIVER_TOO_OLD: u32 = 35;
 
 pub(super) fn judge(module: &Module, gpu: &Gpu, driver: Option<Driver>) -> Verdict {
     let capability = gpu.capability();
@@ -32,20 +34,52 @@ pub(super) fn judge(module: &Module, gpu: &Gpu, driver: Option<Driver>) -> Verdi
                 "the fitting image is joined by nvcc's --concat, which this driver cannot read";
             Verdict::fails(Some(NO_IMAGE), reason, "build without --concat")
         }
-        None => {
-            let names = join(module.images.iter().map(Image::name), " ");
-            let reason = format!("no kernel image fits {capability}; it has {names}");
+        None => compile_tiles(module, capability, driver).unwrap_or_else(|| {
+            let reason =
+                format!("no kernel image fits {capability}; it has {}", module.image_names());
             Verdict::fails(Some(NO_IMAGE), reason, add_target(capability))
-        }
+        }),
     };
+    for other in &module.others {
+        if let OtherKind::Unknown(kind) = other.kind {
+            verdict.doubts.push(format!(
+                "an image of the unknown kind {kind} was not judged, and the driver may pick it"
+            ));
+        }
+    }
     if verdict.outcome != Outcome::Cubin {
         verdict.doubts.extend(module.images.iter().filter_map(|image| disputed(image, capability)));
     }
     if let Some(tie) = chosen.and_then(|chosen| tie(chosen, &fitting, capability)) {
-        verdict.doubts.push(tie.clone());
-        verdict.ties.push(tie);
+        verdict.add_minor_doubt(&tie);
     }
     verdict
+}
+
+/// The verdict if the module has Tile IR that the driver could compile for `gpu`.
+fn compile_tiles(module: &Module, gpu: Capability, driver: Option<Driver>) -> Option<Verdict> {
+    let (image, version) = module.others.iter().find_map(|other| match other.kind {
+        OtherKind::TileIr(version) if other.arch.capability <= gpu => Some((other, version)),
+        _ => None,
+    })?;
+    let need = |driver| DriverNeed { driver, cause: Cause::TileIr(version) };
+    let known = Driver::for_release(version);
+    if let Some((driver, first)) = driver.zip(Driver::for_major(version.major))
+        && driver < first
+    {
+        return Some(Verdict::unmet(&need(known.unwrap_or(first)), driver));
+    }
+    let reason = format!("no cubin fits, so the driver compiles Tile IR {version}");
+    Some(Verdict {
+        image: Some(image.name()),
+        fix: Some(format!(
+            "build the tile code for sm_{} too, to avoid the wait",
+            Arch::plain(gpu)
+        )),
+        doubts: vec![format!("which drivers and GPUs compile Tile IR {version} is unconfirmed")],
+        needs: known.map(need).into_iter().collect(),
+        ..Verdict::new(Outcome::Jit, reason)
+    })
 }
 
 /// A doubt, if the driver may prefer another of the `fitting` images to `chosen`.
@@ -67,18 +101,19 @@ fn load(module: &Module, image: &Image, gpu: Capability, driver: Option<Driver>)
     let major =
         cuda_major(module, image).and_then(|major| Some((major, Driver::for_major(major)?)));
     let mut load =
-        LoadCheck { module, image, gpu, driver, major, needs: Vec::new(), doubts: Vec::new() };
+        LoadCheck { module, image, gpu, driver, major, needs: BTreeSet::new(), doubts: Vec::new() };
     let failure = load
         .check_ptx_version()
         .or_else(|| load.check_toolkit())
-        .or_else(|| load.check_compression());
+        .or_else(|| load.check_compression())
+        .or_else(|| load.check_parameters());
     if let Some(failure) = failure {
         return failure;
     }
     load.check_concat();
     Verdict {
         image: Some(image.name()),
-        min_driver: load.needs.into_iter().max(),
+        needs: load.needs,
         doubts: load.doubts,
         missing_kernels: missing_kernels(module, image),
         ..runs(image, gpu)
@@ -94,7 +129,7 @@ struct LoadCheck<'a> {
     /// The toolkit's major version, and the first driver that runs its code.
     major: Option<(u32, Driver)>,
     /// The oldest driver that each check so far allows.
-    needs: Vec<Driver>,
+    needs: BTreeSet<DriverNeed>,
     doubts: Vec<String>,
 }
 
@@ -102,6 +137,14 @@ impl LoadCheck<'_> {
     /// The driver, if it is known and older than `needed`.
     fn older_than(&self, needed: Driver) -> Option<Driver> {
         self.driver.filter(|&driver| driver < needed)
+    }
+
+    /// Notes the need, or fails if the driver is older.
+    fn require(&mut self, needed: Driver, cause: Cause) -> Option<Verdict> {
+        let need = DriverNeed { driver: needed, cause };
+        let failure = self.older_than(needed).map(|driver| Verdict::unmet(&need, driver));
+        self.needs.insert(need);
+        failure
     }
 
     fn check_ptx_version(&mut self) -> Option<Verdict> {
@@ -124,7 +167,7 @@ impl LoadCheck<'_> {
                 self.doubts.push(format!("PTX {version} is newer than these tables"))
             }
             None if predates_table => {}
-            None => self.needs.push(needed),
+            None => return self.require(needed, Cause::Ptx(version)),
         }
         None
     }
@@ -134,20 +177,12 @@ impl LoadCheck<'_> {
             self.doubt_unknown_toolkit();
             return None;
         };
-        if let Some(driver) = self.older_than(needed) {
-            let reason =
-                format!("code from CUDA {major} needs driver {needed}, and this is {driver}");
-            let fix =
-                format!("update the driver to {needed}, or build with {}", toolkit_for(driver));
-            return Some(Verdict::fails(Some(DRIVER_TOO_OLD), reason, fix));
-        }
-        self.needs.push(needed);
         if self.gpu == Capability::new(8, 7) && major >= 13 {
             let doubt = "CUDA 13.0 and 13.1 for aarch64 serve Arm servers and Thor only; Orin is \
                          reported to need JetPack 7.2 and CUDA 13.2, or else JetPack's own CUDA 12";
             self.doubts.push(doubt.into());
         }
-        None
+        self.require(needed, Cause::Toolkit(major))
     }
 
     fn doubt_unknown_toolkit(&mut self) {
@@ -178,10 +213,17 @@ impl LoadCheck<'_> {
                 let doubt = "whether this driver skips the zstd images beside it is unconfirmed";
                 self.doubts.push(doubt.into());
             }
-            None if is_zstd(self.image) => self.needs.push(zstd),
+            None if is_zstd(self.image) => return self.require(zstd, Cause::Zstd),
             _ => {}
         }
         None
+    }
+
+    fn check_parameters(&mut self) -> Option<Verdict> {
+        if !self.image.has_large_parameters {
+            return None;
+        }
+        self.require(Driver { branch: LARGE_PARAMETERS_DRIVER }, Cause::LargeParameters)
     }
 
     /// This cannot fail: a driver that is known not to read such an image has not picked it.
@@ -193,7 +235,7 @@ impl LoadCheck<'_> {
         if self.older_than(known).is_some() {
             self.doubts.push("the first driver that reads --concat images is unconfirmed".into());
         } else {
-            self.needs.push(known);
+            self.needs.insert(DriverNeed { driver: known, cause: Cause::Concat });
         }
     }
 }
@@ -233,10 +275,6 @@ fn ptx_too_new(
     let add = cubin.map_or(String::new(), |gpu| format!("{}, or ", add_target(gpu)));
     let fix = format!("{add}build with {}, or update the driver to {needed}", toolkit_for(driver));
     Verdict::fails(Some(PTX_TOO_NEW), reason, fix)
-}
-
-fn toolkit_for(driver: Driver) -> String {
-    driver.release().map_or("an older toolkit".into(), |r| format!("CUDA {} or older", r.version))
 }
 
 fn add_target(gpu: Capability) -> String {

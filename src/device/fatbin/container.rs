@@ -138,7 +138,7 @@ impl Scan<'_> {
             if at == 0 || entry::starts_fatbin(&mut self.source, at)? {
                 let module = entry::read(&mut self.source, at, range.end, &mut self.budget)?;
                 at += module.size;
-                if !module.images.is_empty() {
+                if !module.images.is_empty() || !module.others.is_empty() {
                     self.found.modules.push(module);
                 }
             } else {

@@ -29,6 +29,7 @@ const INFO_MAX_THREADS: u8 = 0x05;
 const INFO_REQUIRED_THREADS: u8 = 0x10;
 const INFO_STACK: u8 = 0x12;
 const INFO_PARAMETER: u8 = 0x17;
+const INFO_PARAMETER_BYTES: u8 = 0x19;
 const INFO_REGISTERS: u8 = 0x2f;
 const INFO_WIDE_PARAMETER: u8 = 0x45;
 const INFO_BARRIERS: u8 = 0x4c;
@@ -46,6 +47,8 @@ pub struct KernelInfo {
     pub stack: Option<u64>,
     /// The size of each parameter, in bytes.
     pub parameters: Vec<u64>,
+    /// The size of all its parameters, with the padding between them.
+    pub parameter_bytes: u64,
     /// The most threads in a block, if its launch bounds say.
     pub max_threads: Option<u64>,
     /// How many of a block's barriers it uses.
@@ -185,6 +188,9 @@ pub fn kernels(data: &[u8]) -> Result<Vec<KernelInfo>> {
             shared: section(".nv.shared.", name).map_or(0, |section| section.sh_size(LE)),
             stack: (stack != UNBOUNDED_STACK).then_some(stack),
             parameters: parameters(info),
+            parameter_bytes: own(&[INFO_PARAMETER_BYTES])
+                .and_then(|value| number::<2>(value, 0))
+                .unwrap_or_default(),
             max_threads: own(&[INFO_MAX_THREADS, INFO_REQUIRED_THREADS]).and_then(block_size),
             barriers: barriers.or(old_barriers).unwrap_or_default(),
             code_size: code.map_or(0, |code| code.sh_size(LE)),

@@ -3,9 +3,9 @@
 //! NVIDIA does not document it. The offsets below are those in the output of CUDA 12.0 to 13.5.
 
 use super::source::{BoundedReader, number};
-use super::{Compression, Image, Module, Payload};
-use crate::arch::PtxVersion;
+use super::{Compression, Image, Module, OtherImage, OtherKind, Payload};
 use crate::arch::{Arch, ImageKind, Variant};
+use crate::arch::{CudaVersion, PtxVersion};
 use crate::error::{Error, Result};
 
 /// The magic number, format version 1 and the header's own size.
@@ -28,6 +28,7 @@ const AT_TARGET: usize = 28;
 const AT_FLAGS: usize = 40;
 const AT_EXPANDED_SIZE: usize = 56;
 
+const KIND_TILE_IR: u64 = 128;
 const KIND_JOINED: u64 = 256;
 const JOINED_MEMBER: usize = 64;
 
@@ -62,14 +63,18 @@ pub(super) fn read(
         let header = source.read(at, &mut buffer)?;
         let entry = EntryHeader::parse(header, at, end)
             .ok_or_else(|| damaged(at, "an entry overruns it"))?;
-        let before = module.images.len();
+        let count = |module: &Module| module.images.len() + module.others.len();
+        let before = count(&module);
         if entry.kind == KIND_JOINED {
-            joined(source, at, &entry, &mut module.images)?;
+            joined(source, at, &entry, &mut module)?;
         } else {
-            let image = image(header, entry.kind, entry.payload.clone(), entry.flags);
-            module.images.push(image.ok_or_else(|| unknown(at, entry.kind))?);
+            match describe(header, entry.kind, entry.payload.clone(), entry.flags) {
+                Some(Entry::Image(image)) => module.images.push(image),
+                Some(Entry::Other(other)) => module.others.push(other),
+                None => return Err(damaged(at, "it is cut short")),
+            }
         }
-        *budget = budget.checked_sub((module.images.len() - before).max(1)).ok_or_else(|| {
+        *budget = budget.checked_sub((count(&module) - before).max(1)).ok_or_else(|| {
             Error::input(format!("it holds more than the limit of {MAX_IMAGES} images"))
         })?;
         at = entry.end;
@@ -113,14 +118,13 @@ fn compression(flags: u64) -> Compression {
     }
 }
 
+enum Entry {
+    Image(Image),
+    Other(OtherImage),
+}
+
 /// Both header layouts have the version, the target and the flags in the same places.
-fn image(header: &[u8], kind: u64, payload: Payload, stored_as: u64) -> Option<Image> {
-    let kind = match kind {
-        1 => ImageKind::Ptx,
-        2 => ImageKind::Cubin,
-        8 => ImageKind::Lto,
-        _ => return None,
-    };
+fn describe(header: &[u8], kind: u64, payload: Payload, stored_as: u64) -> Option<Entry> {
     let minor = number::<2>(header, AT_MINOR)? as u32;
     let major = number::<2>(header, AT_MAJOR)? as u32;
     let flags = number::<8>(header, AT_FLAGS)?;
@@ -130,13 +134,25 @@ fn image(header: &[u8], kind: u64, payload: Payload, stored_as: u64) -> Option<I
         _ => Variant::Specific,
     };
     let arch = Arch::numbered(number::<4>(header, AT_TARGET)? as u32, variant);
+    let size = payload.stored.end - payload.stored.start;
+    let other = |kind| Some(Entry::Other(OtherImage { kind, arch, size }));
+    let kind = match kind {
+        1 => ImageKind::Ptx,
+        2 => ImageKind::Cubin,
+        8 => ImageKind::Lto,
+        // Both numbers of its version are in one field, a byte each.
+        KIND_TILE_IR => {
+            return other(OtherKind::TileIr(CudaVersion::new(major >> 8, major & 0xff)));
+        }
+        _ => return other(OtherKind::Unknown(kind)),
+    };
     let mut image = Image::plain(kind, arch, payload.stored.clone());
     image.ptx_version = (kind == ImageKind::Ptx).then_some(PtxVersion::new(major, minor));
     image.new_abi = kind == ImageKind::Cubin && (major, minor) >= (1, 8);
     image.compression = compression(stored_as);
     image.uncompressed_size = payload.expanded;
     image.payload = payload;
-    Some(image)
+    Some(Entry::Image(image))
 }
 
 /// An entry made by `--concat`: one compressed payload, and a header that lists its members.
@@ -144,7 +160,7 @@ fn joined(
     source: &mut BoundedReader<'_>,
     at: u64,
     entry: &EntryHeader,
-    images: &mut Vec<Image>,
+    module: &mut Module,
 ) -> Result<()> {
     let fault = || damaged(at, "a joined entry contradicts itself");
     let mut buffer = [0; JOINED_MEMBER];
@@ -162,12 +178,18 @@ fn joined(
             return Err(fault());
         }
         let payload = Payload { start, ..entry.payload.clone() };
-        let mut image =
-            image(header, kind, payload, entry.flags).ok_or_else(|| unknown(at, kind))?;
-        image.concatenated = true;
-        image.size = image.size.saturating_mul(size) / (*expanded).max(1);
-        image.uncompressed_size = size;
-        images.push(image);
+        let share = |whole: u64| whole.saturating_mul(size) / (*expanded).max(1);
+        match describe(header, kind, payload, entry.flags).ok_or_else(fault)? {
+            Entry::Image(image) => module.images.push(Image {
+                concatenated: true,
+                size: share(image.size),
+                uncompressed_size: size,
+                ..image
+            }),
+            Entry::Other(other) => {
+                module.others.push(OtherImage { size: share(other.size), ..other });
+            }
+        }
     }
     Ok(())
 }
@@ -202,9 +224,4 @@ fn end_of_text(bytes: &[u8], at: usize) -> Option<u64> {
 fn damaged(offset: u64, how: &str) -> Error {
     Error::input(format!("the fatbin at offset {offset} is damaged: {how}"))
         .help("rebuild or download the file again")
-}
-
-fn unknown(offset: u64, kind: u64) -> Error {
-    Error::input(format!("the fatbin entry at offset {offset} is of unknown kind {kind}"))
-        .help("if a newer toolkit made it, update gpu-build")
 }

@@ -13,7 +13,7 @@ mod stack;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{Cursor, Read, Seek};
 use std::ops::Range;
@@ -24,6 +24,7 @@ pub use cubin::KernelInfo;
 use crate::arch::{Arch, ImageKind};
 use crate::arch::{CudaVersion, PtxVersion};
 use crate::error::{Error, Result};
+use crate::sys::text::join;
 
 /// Marks a program whose kernels were skipped. The bindings embed it in place of device code.
 pub(crate) const PLACEHOLDER: &[u8] = b"\x7fGPU-BUILD-PLACEHOLDER\0\0";
@@ -63,6 +64,24 @@ pub struct Module {
     pub in_data: bool,
     /// The same code, for different GPUs.
     pub images: Vec<Image>,
+    pub(crate) others: Vec<OtherImage>,
+}
+
+/// An image that is listed, and never looked into.
+#[derive(Clone, Debug)]
+pub(crate) struct OtherImage {
+    pub kind: OtherKind,
+    pub arch: Arch,
+    /// Its size in the file.
+    pub size: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum OtherKind {
+    /// The bytecode of tile kernels, of this version. Their machine code is an ordinary cubin.
+    TileIr(CudaVersion),
+    /// By its number in the fatbin.
+    Unknown(u64),
 }
 
 /// Device code for one target.
@@ -91,6 +110,8 @@ pub struct Image {
     pub(crate) new_abi: bool,
     /// The toolkit that made it, where the build or a cubin's own bytes have told us.
     pub(crate) release: Option<CudaVersion>,
+    /// Whether a cubin is known to have a kernel with over 4 kB of parameters.
+    pub(crate) has_large_parameters: bool,
     /// Which of the files in a folder or wheel holds it.
     pub(crate) file: usize,
 }
@@ -133,6 +154,11 @@ impl Inventory {
     /// ```
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
+        Self::read_unnamed(path).map_err(|error| error.within(path.display()))
+    }
+
+    /// The same, with errors that leave it to the caller to name the file.
+    pub(crate) fn read_unnamed(path: &Path) -> Result<Self> {
         // Opening a named pipe would wait for a writer.
         let open = || {
             if std::fs::metadata(path)?.is_file() {
@@ -142,7 +168,7 @@ impl Inventory {
             }
         };
         let file = open().map_err(|cause| Error::input(format!("cannot read it: {cause}")));
-        file.and_then(Self::from_reader).map_err(|error| error.within(path.display()))
+        file.and_then(Self::from_reader)
     }
 
     /// The same for bytes in memory.
@@ -168,7 +194,7 @@ impl Inventory {
         self.images().map(|image| (image.kind, image.arch))
     }
 
-    pub(crate) fn from_reader(mut reader: impl Read + Seek) -> Result<Self> {
+    fn from_reader(mut reader: impl Read + Seek) -> Result<Self> {
         container::read(source::BoundedReader::new(&mut reader)?)
     }
 }
@@ -192,7 +218,59 @@ pub(crate) fn sizes_by_target<'a>(
     sizes
 }
 
+impl Module {
+    /// Such as `sm_80 compute_80`.
+    pub(crate) fn image_names(&self) -> String {
+        let others = self.others.iter().map(OtherImage::name);
+        join(self.images.iter().map(Image::name).chain(others), " ")
+    }
+
+    /// The kernels of all its images, if they were read.
+    pub(crate) fn kernel_names(&self) -> Option<BTreeSet<&String>> {
+        Some(self.kernel_lists()?.into_iter().flatten().collect())
+    }
+
+    /// Whether it is known to have no kernel.
+    pub(crate) fn is_empty(&self) -> bool {
+        let lists = self.kernel_lists();
+        self.others.is_empty() && lists.is_some_and(|all| all.iter().all(|list| list.is_empty()))
+    }
+
+    fn kernel_lists(&self) -> Option<Vec<&Vec<String>>> {
+        let code = self.images.iter().filter(|image| image.kind != ImageKind::Lto);
+        let lists: Vec<_> = code.map(|image| image.kernels.as_ref()).collect::<Option<_>>()?;
+        (!lists.is_empty()).then_some(lists)
+    }
+
+    /// Forgets the kernels that only [`crate::Verdict::missing_kernels`] needs, which makes verdicts
+    /// quick. The rest need only know which modules have kernels, and which share them.
+    pub(crate) fn forget_most_kernels(&mut self) {
+        if !self.relocatable {
+            for kernels in self.images.iter_mut().filter_map(|image| image.kernels.as_mut()) {
+                *kernels = kernels.iter().take(1).cloned().collect();
+            }
+        }
+    }
+}
+
+impl OtherImage {
+    pub fn name(&self) -> String {
+        match self.kind {
+            OtherKind::TileIr(_) => format!("tile_{}", self.arch),
+            OtherKind::Unknown(kind) => format!("kind{kind}_{}", self.arch),
+        }
+    }
+}
+
 impl Image {
+    /// Notes what verdicts need to know of its `kernels`.
+    pub(crate) fn set_kernels(&mut self, kernels: &[KernelInfo]) {
+        const CLASSIC_PARAMETER_LIMIT: u64 = 4096;
+        self.kernels = Some(kernels.iter().map(|kernel| kernel.name.clone()).collect());
+        self.has_large_parameters =
+            kernels.iter().any(|kernel| kernel.parameter_bytes > CLASSIC_PARAMETER_LIMIT);
+    }
+
     /// nvcc's name for it: `sm_90a`, `compute_80` or `lto_90`.
     pub fn name(&self) -> String {
         self.arch.image(self.kind)
@@ -213,6 +291,7 @@ impl Image {
             payload: Payload { stored, expanded: size, start: 0 },
             new_abi: false,
             release: None,
+            has_large_parameters: false,
             file: 0,
         }
     }

@@ -14,13 +14,13 @@ use crate::error::{Error, Result};
 const MAX_MEMBERS: usize = 500_000;
 const MAX_NAME: usize = 4096;
 /// The most that a header can make us allocate for a table.
-const MAX_TABLE: u64 = 64 << 20;
+pub(crate) const MAX_TABLE: u64 = 64 << 20;
 
-pub(in crate::device) type Elf = object::elf::FileHeader64<LE>;
+pub(crate) type Elf = object::elf::FileHeader64<LE>;
 
 /// Refuses to read more than `MAX_TABLE` bytes at once.
 #[derive(Clone, Copy)]
-struct Limited<R>(R);
+pub(crate) struct Limited<R>(pub R);
 
 impl<'a, R: ReadRef<'a>> ReadRef<'a> for Limited<R> {
     fn len(self) -> Result<u64, ()> {

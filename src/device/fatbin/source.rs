@@ -4,11 +4,11 @@ use std::io::{Read, Seek, SeekFrom};
 
 use crate::error::{Error, Result};
 
-pub(super) trait Stream: Read + Seek {}
+pub(crate) trait Stream: Read + Seek {}
 
 impl<T: Read + Seek> Stream for T {}
 
-pub(super) struct BoundedReader<'a> {
+pub(crate) struct BoundedReader<'a> {
     pub stream: &'a mut dyn Stream,
     pub len: u64,
 }

@@ -2,6 +2,7 @@
 
 mod compile_commands;
 mod occupancy;
+mod promises;
 mod stale;
 mod subjects;
 
@@ -15,8 +16,8 @@ use self::subjects::Subject;
 use super::cargo;
 use crate::arch::tables::Chip;
 use crate::arch::{ArchList, Capability};
-use crate::cli::render::verdicts::{Judge, Verdicts};
-use crate::cli::render::{self, Table, summary, timings};
+use crate::cli::judge::Judge;
+use crate::cli::render::{self, Table, needs, summary, timings, verdicts};
 use crate::cli::{Status, args};
 use crate::error::{Error, IoContext, Result};
 use crate::pipeline::report::{Report, Schema};
@@ -46,26 +47,28 @@ pub fn run(args: &args::Build, env: &Env) -> Result<Status> {
         return Ok(built.status);
     }
 
-    let (reports, unmet) = collect_reports(&built.scripts, &workspace)?;
+    let (reports, mut unmet) = collect_reports(&built.scripts, &workspace)?;
+    write_extras(args, &reports, &built.scripts, &workspace)?;
+
+    let mut subjects = subjects::find(&judge, &built.files, &reports, env)?;
+    for Subject { package, judged, .. } in &mut subjects {
+        promises::explain_direct_run(judged, &built.library_folders);
+        let faults = judged.needs.iter().flat_map(|needs| &needs.faults);
+        unmet.extend(
+            faults.map(|fault| Error::verify(&fault.reason).help(&fault.fix).within(&judged.name)),
+        );
+        unmet.extend(promises::check_min_driver(package, judged, &reports, &workspace));
+    }
     for error in &unmet {
         render::error(error);
     }
-    write_extras(args, &reports, &built.scripts, &workspace)?;
-
-    let subjects = subjects::find(&built.files, &reports, env)?;
-    explain_absent_code(&reports, &subjects, &judge);
-    let artifacts = reports.iter().flat_map(|report| &report.artifacts);
-    let restricted = Vec::from_iter(artifacts.flat_map(|artifact| &artifact.restricted));
-    let mut judged = Vec::new();
-    for subject in &subjects {
-        let verdicts = judge.judge(&subject.inventory, subject.unread.as_ref(), &restricted);
-        judged.push((subject, verdicts));
-    }
+    let has_code = subjects.iter().any(|subject| subject.judged.has_code);
+    explain_absent_code(&reports, &built.files, &subjects, &judge);
     let success = unmet.is_empty()
-        && judged.iter().all(|(_, verdicts)| verdicts.pass())
-        && !(subjects.is_empty() && judge.has_named_gpus());
-    show_results(args, &reports, &judged, success)?;
-    if judge.has_named_gpus() && reports.iter().any(|report| report.dev_archs) {
+        && subjects.iter().all(|subject| judge.passes(&subject.judged))
+        && (has_code || !judge.named);
+    show_results(args, &reports, &judge, &subjects, success)?;
+    if judge.named && reports.iter().any(|report| report.dev_archs) {
         render::status(
             "Note",
             "this debug build has only the targets of `dev-archs`; add --release to check what \
@@ -170,9 +173,17 @@ fn write_extras(
 }
 
 /// Says why some or all of the device code is in no final file.
-fn explain_absent_code(reports: &[Report], subjects: &[Subject], judge: &Judge) {
-    let dropped = subjects::dropped_libraries(reports, subjects);
-    if !subjects.is_empty() {
+fn explain_absent_code(
+    reports: &[Report],
+    files: &[(String, PathBuf)],
+    subjects: &[Subject],
+    judge: &Judge,
+) {
+    // An rlib holds neither its dependencies nor what a linker has chosen.
+    let is_linked = files.iter().any(|(_, path)| !subjects::is_rlib(path));
+    let dropped =
+        if is_linked { subjects::dropped_libraries(reports, subjects) } else { Vec::new() };
+    if subjects.iter().any(|subject| subject.judged.has_code) {
         for message in &dropped {
             render::status("Note", message);
         }
@@ -182,13 +193,15 @@ fn explain_absent_code(reports: &[Report], subjects: &[Subject], judge: &Judge) 
         "does build.rs call `gpu_build::run()`?"
     } else if reports.iter().all(|report| report.artifacts.is_empty()) {
         "no group was built"
+    } else if !is_linked && reports.iter().any(subjects::has_static_library) {
+        "nothing was linked, so build an executable or a cdylib to judge its dependencies' code"
     } else if dropped.is_empty() {
         "does the crate include gpu_build.rs?"
     } else {
         &dropped.join("; ")
     };
     let message = format!("no executable or library of this build holds device code; {cause}");
-    if judge.has_named_gpus() {
+    if judge.named {
         render::error(&Error::verify(message));
     } else {
         render::warning(message);
@@ -198,23 +211,30 @@ fn explain_absent_code(reports: &[Report], subjects: &[Subject], judge: &Judge) 
 fn show_results(
     args: &args::Build,
     reports: &[Report],
-    judged: &[(&Subject, Verdicts<'_>)],
+    judge: &Judge,
+    subjects: &[Subject],
     success: bool,
 ) -> Result<()> {
     let mut tables: Vec<Table> = reports.iter().map(summary::artifacts).collect();
-    for (subject, verdicts) in judged {
-        tables.push(verdicts.table(format!("{}: {}", subject.name, subject.checker)));
+    for Subject { judged, checker, .. } in subjects {
+        if judged.has_code {
+            tables.push(verdicts::table(judge, judged, format!("{}: {checker}", judged.name)));
+        } else if !judge.passes(judged) {
+            tables.push(verdicts::table(judge, judged, judged.name.clone()));
+        }
     }
+    tables.extend(subjects.iter().map(|subject| needs::table(judge, &subject.judged)));
     if let Some(path) = &args.markdown {
         render::append_markdown(&tables, path)?;
     }
     if args.reporting.json {
         let mut files = Vec::new();
-        for (subject, verdicts) in judged {
+        for Subject { judged, checker, .. } in subjects {
             files.push(json!({
-                "path": subject.name,
-                "checked_by": subject.checker,
-                "verdicts": verdicts.json(),
+                "path": judged.name,
+                "checked_by": checker,
+                "verdicts": verdicts::json(judge, judged),
+                "needs": needs::json(judge, judged),
             }));
         }
         render::json(&json!({

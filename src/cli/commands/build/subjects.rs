@@ -3,55 +3,84 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use crate::cli::judge::{Judge, Judged};
 use crate::cli::render;
 use crate::cli::unpack::Unpacker;
 use crate::device::fatbin::{Image, Inventory, Module};
 use crate::error::{Error, Result};
-use crate::pipeline::report::Report;
+use crate::host_object::archive;
+use crate::pipeline::report::{Artifact, Report, Restricted};
 use crate::pipeline::verify::{Checker, difference, list as cuobjdump_images};
+use crate::program::package::Package;
 use crate::settings::Output;
 use crate::sys::env::Env;
 use crate::sys::files::file_name;
 use crate::sys::text::join;
 use crate::toolkit::Toolkit;
 
-/// An executable or library with device code, or a set of PTX or cubin files.
+/// An executable or library that uses CUDA, or a set of PTX or cubin files.
 pub struct Subject {
-    pub name: String,
-    pub inventory: Inventory,
-    /// Why its kernels could not be listed, if they could not.
-    pub unread: Option<Error>,
+    pub package: String,
+    pub judged: Judged,
     pub checker: Checker,
+    /// Those of the modules in the file itself.
+    shapes: Vec<Shape>,
 }
 
-/// `files` are Cargo's final files, each with its package's name.
-pub fn find(files: &[(String, PathBuf)], reports: &[Report], env: &Env) -> Result<Vec<Subject>> {
+/// A module's size and images, by which it is known again in a linked file.
+type Shape = (u64, Vec<String>);
+
+fn shapes(inventory: &Inventory) -> Vec<Shape> {
+    let shape = |module: &Module| (module.size, module.images.iter().map(Image::name).collect());
+    inventory.modules.iter().map(shape).collect()
+}
+
+/// `files` are Cargo's final files, each with its package's name. Those with device code come first.
+pub fn find(
+    judge: &Judge,
+    files: &[(String, PathBuf)],
+    reports: &[Report],
+    env: &Env,
+) -> Result<Vec<Subject>> {
     let toolkit =
         reports.iter().find_map(|report| Toolkit::open(&report.toolkit.as_ref()?.nvcc).ok());
     let cuobjdump = toolkit.and_then(|toolkit| toolkit.cuobjdump(env));
-    let mut subjects = final_files(files, cuobjdump.as_deref())?;
+    let artifacts = reports.iter().flat_map(|report| &report.artifacts);
+    let restricted = Vec::from_iter(artifacts.flat_map(|artifact| &artifact.restricted));
+    let mut subjects = final_files(judge, files, &restricted, cuobjdump.as_deref())?;
     for report in reports {
-        subjects.extend(lone_images(report)?);
+        subjects.extend(lone_images(judge, report, &restricted)?);
     }
+    subjects.sort_by_key(|subject| !subject.judged.has_code);
     Ok(subjects)
 }
 
-fn final_files(files: &[(String, PathBuf)], cuobjdump: Option<&Path>) -> Result<Vec<Subject>> {
-    let mut subjects = Vec::new();
-    let mut covered = Vec::new();
-    let is_rlib = |path: &Path| path.extension().is_some_and(|extension| extension == "rlib");
+pub fn is_rlib(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "rlib")
+}
+
+fn final_files(
+    judge: &Judge,
+    files: &[(String, PathBuf)],
+    restricted: &[&Restricted],
+    cuobjdump: Option<&Path>,
+) -> Result<Vec<Subject>> {
+    let mut subjects: Vec<Subject> = Vec::new();
     let (rlibs, others): (Vec<_>, Vec<_>) = files.iter().partition(|(_, path)| is_rlib(path));
     for (package, path) in others.into_iter().chain(rlibs) {
         // An rlib is only a step on the way to its package's other files, if one has device code.
-        if is_rlib(path) && covered.contains(&package) {
+        let covers = |other: &Subject| other.package == *package && other.judged.has_code;
+        if is_rlib(path) && subjects.iter().any(covers) {
             continue;
         }
-        let mut inventory = Inventory::read(path)?;
-        if !inventory.modules.is_empty() || inventory.placeholder {
-            let checker = cross_check(path, &inventory, cuobjdump)?;
-            let unread = Unpacker::new(vec![path.clone()]).complete(&mut inventory).err();
-            subjects.push(Subject { name: render::short(path), inventory, unread, checker });
-            covered.push(package);
+        if let Some(judged) = judge.files(&Package::of_file(path), restricted)?.pop() {
+            let inventory = Inventory::read(path)?;
+            subjects.push(Subject {
+                package: package.clone(),
+                judged: Judged { name: render::short(path), ..judged },
+                checker: cross_check(path, &inventory, cuobjdump)?,
+                shapes: shapes(&inventory),
+            });
         }
     }
     Ok(subjects)
@@ -59,7 +88,7 @@ fn final_files(files: &[(String, PathBuf)], cuobjdump: Option<&Path>) -> Result<
 
 /// No reader can find lone PTX or cubins in a program, so they are judged where they were built.
 /// Each group is a subject, in which the files of one source make a module.
-fn lone_images(report: &Report) -> Result<Vec<Subject>> {
+fn lone_images(judge: &Judge, report: &Report, restricted: &[&Restricted]) -> Result<Vec<Subject>> {
     let mut groups: BTreeMap<&str, (Checker, BTreeMap<&str, Module>)> = BTreeMap::new();
     for artifact in &report.artifacts {
         if !matches!(artifact.output, Output::Ptx | Output::Cubin) {
@@ -76,8 +105,8 @@ fn lone_images(report: &Report) -> Result<Vec<Subject>> {
     let mut subjects = Vec::new();
     for (group, (checker, modules)) in groups {
         let inventory = Inventory { modules: modules.into_values().collect(), placeholder: false };
-        let name = format!("{package}::{group}");
-        subjects.push(Subject { name, inventory, unread: None, checker });
+        let judged = judge.code(format!("{package}::{group}"), inventory, restricted);
+        subjects.push(Subject { package: package.to_owned(), judged, checker, shapes: Vec::new() });
     }
     Ok(subjects)
 }
@@ -109,23 +138,37 @@ fn cross_check(path: &Path, inventory: &Inventory, cuobjdump: Option<&Path>) -> 
     }
 }
 
+pub fn has_static_library(report: &Report) -> bool {
+    report.artifacts.iter().any(|artifact| artifact.output == Output::StaticLib)
+}
+
 /// Says which static libraries left no device code in any final file.
 pub fn dropped_libraries(reports: &[Report], subjects: &[Subject]) -> Vec<String> {
-    let shape =
-        |module: &Module| (module.size, Vec::from_iter(module.images.iter().map(Image::name)));
-    let linked =
-        Vec::from_iter(subjects.iter().flat_map(|subject| &subject.inventory.modules).map(shape));
-    let is_dropped = |inventory: Inventory| {
-        !inventory.modules.is_empty()
-            && !inventory.modules.iter().any(|module| linked.contains(&shape(module)))
+    let linked = Vec::from_iter(subjects.iter().flat_map(|subject| &subject.shapes));
+    let explain = |artifact: &Artifact| {
+        let inventory = Inventory::read(&artifact.path).ok()?;
+        let has_kernels = !inventory.modules.is_empty();
+        if !has_kernels || shapes(&inventory).iter().any(|shape| linked.contains(&shape)) {
+            return None;
+        }
+        let name = file_name(&artifact.path);
+        let bytes = std::fs::read(&artifact.path).ok()?;
+        let has_code = |member: &String| {
+            inventory.modules.iter().any(|module| module.member.as_ref() == Some(member))
+        };
+        // Nothing shows whether an object with only host code was linked.
+        Some(if archive::members(&bytes).ok()?.iter().all(|(member, _)| has_code(member)) {
+            format!(
+                "the linker dropped {name}, since no Rust code names its crate, or `keep-unused` \
+                 is off and none calls a function in it"
+            )
+        } else {
+            format!(
+                "the device code of {name} is not linked. That takes Rust code that names its \
+                 crate and, with `keep-unused` off, a call into each source that has kernels"
+            )
+        })
     };
     let artifacts = reports.iter().flat_map(|report| &report.artifacts);
-    let dropped = artifacts.filter(|a| {
-        a.output == Output::StaticLib && Inventory::read(&a.path).is_ok_and(is_dropped)
-    });
-    let why = "since no Rust code names its crate, or `keep-unused` is off and none calls a \
-               function in it";
-    dropped
-        .map(|artifact| format!("the linker dropped {}, {why}", file_name(&artifact.path)))
-        .collect()
+    artifacts.filter(|artifact| artifact.output == Output::StaticLib).filter_map(explain).collect()
 }

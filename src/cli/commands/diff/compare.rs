@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::contents::{Code, Contents, Kernel, Target};
+use super::needs::{self, NewNeed};
 use super::pairing::{self, Match};
 use crate::arch::{Capability, ImageKind, tables};
 use crate::cli::unpack::demangle;
@@ -22,6 +23,10 @@ pub struct Difference {
     pub lost: Vec<Capability>,
     pub jit: Vec<Capability>,
     pub min_driver: Pair<Option<Driver>>,
+    pub new_needs: Vec<NewNeed>,
+    /// Why `new_needs` may not be all.
+    #[serde(skip)]
+    pub unknown_needs: Vec<String>,
     /// Of all device code, and of each target's.
     pub size: Pair<u64>,
     pub sizes: Vec<TargetSize>,
@@ -102,6 +107,9 @@ pub fn compare(old: &Contents, new: &Contents) -> Difference {
     let (kernels, unchanged) = kernel_changes(old, new);
     let verdicts = verdicts(old, new);
     let sizes = target_sizes(old, new);
+    let mut new_needs =
+        needs::drivers(verdicts.iter().map(|(gpu, both)| (*gpu, &both.old, &both.new)));
+    new_needs.extend(needs::of_host(&old.needs, &new.needs));
     Difference {
         kernels,
         unchanged,
@@ -111,6 +119,8 @@ pub fn compare(old: &Contents, new: &Contents) -> Difference {
             old: verdicts.values().filter_map(|verdict| verdict.old.min_driver).min(),
             new: verdicts.values().filter_map(|verdict| verdict.new.min_driver).min(),
         },
+        new_needs,
+        unknown_needs: needs::blind_spots(&old.needs, &new.needs),
         size: Pair {
             old: sizes.iter().map(|size| size.old).sum(),
             new: sizes.iter().map(|size| size.new).sum(),
@@ -148,7 +158,7 @@ type Verdicts = BTreeMap<Capability, Pair<Verdict>>;
 fn verdicts(old: &Contents, new: &Contents) -> Verdicts {
     let mut verdicts = Verdicts::new();
     for chip in tables::chips() {
-        let verdict = |file: &Contents| file.inventory.verdict(&chip.capability.into(), None);
+        let verdict = |file: &Contents| file.verdict(&chip.capability.into());
         verdicts.insert(chip.capability, Pair { old: verdict(old), new: verdict(new) });
     }
     verdicts
@@ -157,7 +167,11 @@ fn verdicts(old: &Contents, new: &Contents) -> Verdicts {
 fn gpus_that_went(verdicts: &Verdicts, from: &[Outcome], to: Outcome) -> Vec<Capability> {
     verdicts
         .iter()
-        .filter(|(_, verdict)| from.contains(&verdict.old.outcome) && verdict.new.outcome == to)
+        .filter(|(_, Pair { old, new })| {
+            // Where the device code is gone, so is every GPU.
+            let is_gone = new.lacks_code() && !old.lacks_code();
+            from.contains(&old.outcome) && to == if is_gone { Outcome::Fails } else { new.outcome }
+        })
         .map(|(gpu, _)| *gpu)
         .collect()
 }

@@ -3,13 +3,15 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use crate::arch::{Arch, Capability, ImageKind};
+use crate::arch::{Arch, Capability, Gpu, ImageKind};
 use crate::cli::input;
 use crate::device::code;
+use crate::device::compat::Verdict;
 use crate::device::fatbin::{Image, Inventory, KernelInfo, Module, cubin, cubin_kernels};
 use crate::device::ptx;
 use crate::device::symbol::{source_file, stable};
 use crate::error::{Error, Result};
+use crate::program::{self, needs::Needs};
 use crate::sys::digest::Digest;
 use crate::sys::env::Env;
 
@@ -19,6 +21,8 @@ pub type Target = (ImageKind, Arch);
 pub struct Contents {
     pub inventory: Inventory,
     pub kernels: Vec<Kernel>,
+    /// Those of all its linked files.
+    pub needs: Needs,
 }
 
 /// One kernel of one module. Several modules may each have a kernel of one name.
@@ -47,19 +51,27 @@ pub struct Code {
 
 impl Contents {
     pub fn read(path: &Path, env: &Env) -> Result<Self> {
-        let mut input = input::open(path, env)?;
-        if input.inventory.placeholder {
+        let input = input::open(path, env)?;
+        let (mut inventory, mut unpacker) = input.device_code()?;
+        if inventory.placeholder {
             return Err(Error::input(format!(
                 "{} holds placeholders, not kernels",
                 path.display()
             ))
             .help("build it without GPU_BUILD_SKIP or DOCS_RS"));
         }
+        let mut needs = Needs::default();
+        for program in program::read(&input.package)?.into_iter().flatten() {
+            needs.extend(program.needs);
+        }
+        if inventory.modules.is_empty() && !needs.uses_cuda() {
+            return Err(input::has_no_device_code(path));
+        }
         let mut by_symbol: BTreeMap<String, Vec<Kernel>> = BTreeMap::new();
         let mut numbers_of_lone_files = BTreeMap::new();
         // A program also holds the inputs of its device link, which no GPU runs as they are.
-        let is_linked = input.inventory.modules.iter().any(|module| !module.relocatable);
-        for (index, module) in input.inventory.modules.iter_mut().enumerate() {
+        let is_linked = inventory.modules.iter().any(|module| !module.relocatable);
+        for (index, module) in inventory.modules.iter_mut().enumerate() {
             let mut owner = Owner { module: index, member: module.member.clone() };
             // `k.sm_80.cubin` and `k.sm_90.cubin` count as one module, `k`.
             if let Some(stem) = stem_of_lone_file(module) {
@@ -68,7 +80,7 @@ impl Contents {
             }
             let mut own: BTreeMap<String, Kernel> = BTreeMap::new();
             for image in module.images.iter_mut().filter(|image| image.kind != ImageKind::Lto) {
-                let bytes = input.unpacker.bytes(image)?;
+                let bytes = unpacker.bytes(image)?;
                 let codes = read_codes(image, bytes, module.relocatable).map_err(|error| {
                     error.within(format!("{}: {}", path.display(), image.name()))
                 })?;
@@ -82,14 +94,21 @@ impl Contents {
                     kernel.images.insert(code.target, code);
                 }
             }
+            module.forget_most_kernels();
             for kernel in own.into_values() {
                 add(by_symbol.entry(kernel.symbol.clone()).or_default(), kernel);
             }
         }
-        Ok(Self {
-            inventory: input.inventory,
-            kernels: by_symbol.into_values().flatten().collect(),
-        })
+        Ok(Self { inventory, kernels: by_symbol.into_values().flatten().collect(), needs })
+    }
+
+    /// With a driver that is new enough.
+    pub fn verdict(&self, gpu: &Gpu) -> Verdict {
+        let code = match self.inventory.modules.is_empty() {
+            true => Verdict::without_code(gpu, None),
+            false => self.inventory.verdict(gpu, None),
+        };
+        self.needs.applied_to(code, gpu, None)
     }
 
     /// Whether it has code that only a link will turn into kernels.
@@ -111,9 +130,7 @@ fn read_codes(
     is_relocatable: bool,
 ) -> Result<Vec<(String, Code)>> {
     let (infos, hashes) = read_image(image, bytes)?;
-    // Verdicts need only know which modules have kernels, and which share them.
-    let needed = if is_relocatable { usize::MAX } else { 1 };
-    image.kernels = Some(infos.iter().take(needed).map(|info| info.name.clone()).collect());
+    image.set_kernels(&infos);
 
     let target = (image.kind, image.arch);
     let is_unlinked = is_relocatable && image.kind == ImageKind::Cubin;

@@ -2,6 +2,7 @@
 
 mod compare;
 mod contents;
+mod needs;
 mod pairing;
 mod rules;
 mod show;

@@ -7,13 +7,14 @@ use std::str::FromStr;
 use super::compare::{BlindSpot, Difference, KernelChange};
 use super::show;
 use crate::error::{Error, Result};
-use crate::sys::text::join;
+use crate::sys::text::{join, some_of};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Rule {
     Stack,
     Occupancy,
     Lost,
+    Needs,
     Params,
     /// The most that the device code may grow, in percent.
     Size(f64),
@@ -43,7 +44,7 @@ fn size_limit(text: &str) -> Option<f64> {
 
 impl Rule {
     /// Those that take no value. `Display` spells them.
-    const WORDS: [Self; 4] = [Self::Stack, Self::Occupancy, Self::Lost, Self::Params];
+    const WORDS: [Self; 5] = [Self::Stack, Self::Occupancy, Self::Lost, Self::Needs, Self::Params];
 
     /// What breaks it, if anything does.
     pub fn broken_by(self, difference: &Difference) -> Option<String> {
@@ -66,6 +67,10 @@ impl Rule {
             Self::Lost => (!difference.lost.is_empty()).then(|| {
                 format!("--deny lost: it no longer runs on {}", join(&difference.lost, ", "))
             }),
+            Self::Needs => (!difference.new_needs.is_empty()).then(|| {
+                let needs = difference.new_needs.iter().map(show::new_need);
+                format!("--deny needs: it now needs {}", some_of(needs, "; "))
+            }),
             Self::Size(limit) => {
                 let growth =
                     (difference.size.new as f64 / difference.size.old as f64 - 1.0) * 100.0;
@@ -81,6 +86,10 @@ impl Rule {
             Self::Stack => obstacle_to_stack,
             Self::Occupancy => obstacle_to_occupancy,
             Self::Params => |_| None,
+            Self::Needs => {
+                let warning = |why| format!("--deny needs could not be checked in full: {why}");
+                return difference.unknown_needs.iter().take(show::MAX_ROWS).map(warning).collect();
+            }
             Self::Lost | Self::Size(_) => return Vec::new(),
         };
         let mut by_reason: BTreeMap<&str, Vec<&KernelChange>> = BTreeMap::new();
@@ -148,6 +157,7 @@ impl fmt::Display for Rule {
             Self::Stack => f.write_str("stack"),
             Self::Occupancy => f.write_str("occupancy"),
             Self::Lost => f.write_str("lost"),
+            Self::Needs => f.write_str("needs"),
             Self::Params => f.write_str("params"),
             Self::Size(limit) => write!(f, "size={limit}%"),
         }

@@ -2,11 +2,12 @@
 //! GitHub takes in a comment.
 
 use super::compare::{Change, Difference, Figures, KernelChange};
+use super::needs::NewNeed;
 use crate::cli::render::{BAD, Table};
 use crate::device::occupancy;
 use crate::sys::text::{join, size};
 
-const MAX_ROWS: usize = 25;
+pub const MAX_ROWS: usize = 25;
 /// The most characters in a cell. A terminal's table aligns no column that is wider.
 pub const TERMINAL_WIDTH: usize = 80;
 pub const MARKDOWN_WIDTH: usize = 160;
@@ -114,7 +115,7 @@ fn cells(kernel: &KernelChange, width: usize) -> [String; 9] {
 }
 
 pub fn file(difference: &Difference) -> Table {
-    let Difference { lost, jit, min_driver, sizes, size: total, .. } = difference;
+    let Difference { lost, jit, min_driver, new_needs, sizes, size: total, .. } = difference;
     let mut table = Table::new(["target", "old", "new", "growth"]);
     let rows = sizes.iter().take(4 * MAX_ROWS).map(|one| (one.target.as_str(), one.old, one.new));
     for (target, old, new) in rows.chain([("all", total.old, total.new)]) {
@@ -135,5 +136,11 @@ pub fn file(difference: &Difference) -> Table {
     let [old, new] = [min_driver.old, min_driver.new]
         .map(|driver| Some(driver.map_or("unknown".into(), |driver| driver.to_string())));
     table.notes.push(format!("The oldest driver: {}", changed(old, new)));
+    let shown = new_needs.iter().take(MAX_ROWS);
+    table.notes.extend(shown.map(|need| format!("It now needs {}", new_need(need))));
     table
+}
+
+pub fn new_need(need: &NewNeed) -> String {
+    format!("{} ({})", need.what, cut(&need.cause, 3 * MARKDOWN_WIDTH))
 }

@@ -103,11 +103,9 @@ pub fn driver(findings: &mut Findings, toolkit: Option<&Toolkit>, present: &[Loc
     }
     let release = toolkit.map(Toolkit::release);
     if let Some(jetpack) = JetPack::here()
-        && let Some(release) = release
-        && !jetpack.runs(release)
+        && let Some(Err(objection)) = release.map(|release| jetpack.check(release))
     {
-        findings
-            .problem(format!("this Jetson cannot run code from CUDA {release}"), jetpack.advice());
+        findings.error(&objection);
     } else if let Some(driver) = present.first().and_then(|gpu| gpu.driver) {
         driver_against_toolkit(findings, driver, release);
     }
