@@ -38,6 +38,7 @@ mod parsers;
 mod pinned;
 mod prebuilt;
 mod prebuilt_libraries;
+mod programs;
 mod random_edits;
 mod stale;
 mod text;

@@ -7,6 +7,7 @@ mod support;
 
 mod cmake;
 mod differential;
+mod driver_functions;
 mod driver_truth;
 mod figures;
 mod joined;
@@ -16,6 +17,7 @@ mod nvcc;
 mod parts;
 mod platforms;
 mod prebuilt;
+mod programs;
 mod reader;
 mod release;
 mod sccache;

@@ -65,6 +65,19 @@ fn every_json_field_and_exit_status_is_still_there() {
         ("archs", run("archs 80 --json", 0)),
         ("inspect", run("inspect out/k.fatbin --kernels --json", 0)),
         ("verify", run("verify out/k.fatbin --gpu T4 A100 B200 --json", 1)),
+        ("programs", {
+            let runtime = std::fs::read(toolkit("13.0").lib_dir().join("libcudart.so.13"));
+            sandbox
+                .write("ship/libcudart.so.13", runtime.unwrap())
+                .write("cuda.c", "void cuCtxCreate_v4() {}");
+            let calls = "cudaFree(), cuCtxCreate_v4(), cufftPlan1d()";
+            sandbox.write("f.c", format!("void {calls}; void f() {{ {calls}; }}"));
+            let link = |line: &str| sandbox.run("cc", &Vec::from_iter(line.split(' '))).ok();
+            link("-shared cuda.c -o libcuda.so.1");
+            link("-shared f.c libcuda.so.1 ship/libcudart.so.13 -Wl,-rpath,$ORIGIN -o ship/f.so");
+            run("verify ship --json", 1)
+        }),
+        ("needs", run("diff old/k.fatbin ship --deny needs --json", 1)),
         ("doctor", sandbox.cli(&["doctor", "--json"])),
         ("toolkit", run("toolkit list --json", 0)),
         ("cache", run("cache --json", 0)),
