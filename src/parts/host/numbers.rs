@@ -12,7 +12,7 @@ use std::ops::Range;
 
 use super::super::bare::Bare;
 use crate::cpp::items::Item;
-use crate::cpp::tokens::{Token, inside, split_commas, text_at};
+use crate::cpp::tokens::{Token, after_group, inside, split_commas, text_at};
 
 pub(super) const TABLE: &str = "__gpu_build_lines";
 
@@ -71,21 +71,26 @@ pub(super) fn assembly(values: &[i32]) -> String {
     format!(".section .rodata\n.balign 16\n{TABLE}:\n{entries}.text\n")
 }
 
-/// The functions whose name no `constexpr` function or lambda has.
+/// The functions whose name no `constexpr` function, class or lambda has.
 fn never_constant<'a>(tokens: &[Token<'a>], items: &[Item<'a>]) -> BTreeSet<&'a str> {
     let functions = items.iter().filter(|item| item.parameters.is_some() && !item.has("typedef"));
     let mut names = BTreeSet::from_iter(functions.filter_map(|item| Some(tokens[item.name?].text)));
     names.extend(IN_LIBRARIES);
-    let mut is_in_head = false;
-    let mut at = 0;
-    while at < tokens.len() {
-        match tokens[at].text.as_bytes() {
-            b"constexpr" | b"consteval" | b"auto" | b"struct" | b"class" => is_in_head = true,
-            b"{" | b";" | b"=" => is_in_head = false,
-            _ if is_in_head && text_at(tokens, at - 1) != "(" => _ = names.remove(tokens[at].text),
-            _ => {}
+    for at in 0..tokens.len() {
+        let rest = match tokens[at].text.as_bytes() {
+            b"constexpr" | b"consteval" if at == 0 || tokens[at - 1].text != "if" => {
+                let mut end = at;
+                while !matches!(text_at(tokens, end), "{" | ";" | "") {
+                    end += 1;
+                }
+                &tokens[at..end]
+            }
+            b"auto" | b"struct" | b"class" => &tokens[at..tokens.len().min(at + 3)],
+            _ => continue,
+        };
+        for token in rest {
+            names.remove(token.text);
         }
-        at += 1;
     }
     names
 }
@@ -109,7 +114,7 @@ fn streamed<'t, 'a>(tokens: &'t [Token<'a>]) -> Vec<&'t [Token<'a>]> {
         let mut length = 0;
         loop {
             match text_at(rest, length) {
-                "(" | "[" => length = crate::cpp::tokens::after_group(rest, length),
+                "(" | "[" => length = after_group(rest, length),
                 "<" | ";" | ")" | "," | "{" | "}" | "" => break,
                 _ => length += 1,
             }

@@ -107,6 +107,7 @@ fn only_a_line_that_need_not_be_a_constant_goes_into_the_table() {
     let header = "void stop(const char *, int, int = 0); constexpr int at(const char *, int);";
     for (body, expected) in [
         ("stop(\"k.cu\", 40, 5);", &[40][..]),
+        ("for (auto x : all) if constexpr (N) stop(\"k.cu\", 2);", &[2]),
         ("if (x) ::stop(\"text\", 2); else printf(\"%d %d\", 3, 2);", &[2, 2]),
         ("std::cerr << \"line \" << f(1, 2) << 2 << std::endl;", &[2]),
         ("stop(\"k.cu\", 0); stop(\"k.cu\", 02); stop(\"k.cu\", 2u); stop(\"k.cu\", 2 + 1);", &[]),

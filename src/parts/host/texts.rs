@@ -46,9 +46,14 @@ pub(super) fn check_places(assembly: &str) -> Result<(), Refusal> {
 pub(super) fn summary(assembly: &str) -> String {
     const FRAME: [&str; 6] = [".file", ".ident", ".text", ".arch", ".addrsig", "#"];
     let mut summary = String::new();
+    let mut is_in_note = false;
     for line in assembly.lines().map(str::trim) {
+        if [".section", ".text", ".data", ".bss"].iter().any(|start| line.starts_with(start)) {
+            is_in_note = contains(line, ".note.");
+        }
         let names_a_file = contains(line, "_GLOBAL__sub_I_") || contains(line, OWN_FILE);
-        if names_a_file || FRAME.iter().any(|start| line.starts_with(start)) {
+        let is_frame = is_in_note || names_a_file || line.is_empty();
+        if is_frame || FRAME.iter().any(|start| line.starts_with(start)) {
             continue;
         }
         // As in `.LFB12` and `f.part.3`.
@@ -61,10 +66,7 @@ pub(super) fn summary(assembly: &str) -> String {
         }
         summary.push('\n');
     }
-    let only_describes = |line: &str| {
-        line.is_empty() || line.starts_with(".section") && contains(line, ".note.GNU-stack")
-    };
-    if summary.lines().all(only_describes) { String::new() } else { summary }
+    summary
 }
 
 /// The stub without its lines, its temporaries' numbers and the fatbin's data.
@@ -161,7 +163,8 @@ mod tests {
 
     #[test]
     fn a_summary_has_only_code() {
-        let frame = "\t.file\t\"a.cpp\"\n\t.text\n\t.section\t.note.GNU-stack,\"\",@progbits\n";
+        let frame = "\t.file\t\"a.cpp\"\n\t.text\n\t.section\t.note.GNU-stack,\"\",@progbits\n\
+            \t.section\t.note.gnu.property,\"a\"\n\t.long\t5\n";
         assert_eq!(summary(frame), "");
         assert_eq!(
             summary("f1.part.3:\n.LFB12:\n\tmovl $5, x\n"),
