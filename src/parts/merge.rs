@@ -23,6 +23,9 @@ pub(super) const NEXT_PART: &str = "\n// gpu-build: next part\n";
 /// Names inside a function that are numbered through the whole module.
 const NUMBERED: [&str; 3] = ["$L__", "__local_depot", "prototype_"];
 
+/// That of dynamic shared memory. With `rdc`, PTX may ask for less, and nvlink gives this.
+const LEAST_ALIGNMENT: u32 = 16;
+
 /// The symbols that the whole file has, in the source's order.
 pub(super) struct Symbols {
     pub kernels: Vec<String>,
@@ -49,7 +52,7 @@ struct Merged {
     code: String,
     kernels: BTreeSet<String>,
     /// Those of its arrays in dynamic shared memory.
-    alignments: BTreeSet<Option<String>>,
+    alignments: BTreeSet<Option<u32>>,
     /// Each name that is defined, and each that has a prototype, with its text to compare by.
     definitions: BTreeMap<String, String>,
     prototypes: BTreeMap<String, String>,
@@ -140,7 +143,8 @@ impl Merged {
                 self.common += statement.text;
             }
             if statement.is_dynamic_shared_memory() {
-                self.alignments.insert(number_after(head, ".align ").map(String::from));
+                let alignment = number_after(head, ".align ").and_then(|text| text.parse().ok());
+                self.alignments.insert(alignment.max(Some(LEAST_ALIGNMENT)));
             }
             if contains(statement.text, LEFT_OUT) {
                 return Err(Refusal::MissingBody(name.to_owned()));
@@ -318,7 +322,7 @@ mod tests {
                 kernel(own, "ret;"),
             ]
         };
-        assert!(merged(&[&part("a", 16), &part("b", 16)], &["a", "b"]).is_ok());
+        assert!(merged(&[&part("a", 4), &part("b", 16)], &["a", "b"]).is_ok());
         let refusal = merged(&[&part("a", 16), &part("b", 128)], &["a", "b"]).unwrap_err();
         assert_eq!(refusal, Refusal::DynamicSharedAlignments);
     }
