@@ -159,8 +159,8 @@ pub const ORDINARY: &[Feature] = &[
         void each@(float *p) { limited@<1><<<1, 1>>>(p); limited@<2><<<1, 1>>>(p); }
         extern \"C\" __global__ void __launch_bounds__(128, 2) bounded@(float *);
         extern \"C\" __global__ void bounded@(float *p) HEAVY@
-        #if __CUDA_ARCH__ >= 900
-        extern \"C\" __global__ void __cluster_dims__(1, 1, 1) clustered@(float *p) HEAVY@\n#endif",
+        extern \"C\" __global__ void\n#if __CUDA_ARCH__ >= 900\n__cluster_dims__(1, 1, 1)\n#endif
+        clustered@(float *p) HEAVY@",
         &["x += 1;"],
     ),
     plain(

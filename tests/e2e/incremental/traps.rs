@@ -104,8 +104,8 @@ pub const TRAPS: &[Feature] = &[
             "attributes on explicit instantiations",
             "template <class T> __global__ void limited@(float *p) { p[6] += sizeof(T); }
             template __global__ void __maxnreg__(32) limited@<int>(float *);
-            #if __CUDA_ARCH__ >= 900
-            template __global__ void __cluster_dims__(1, 1, 1) limited@<char>(float *);\n#endif",
+            template __global__ void\n#if __CUDA_ARCH__ >= 900\n__cluster_dims__(1, 1, 1)\n#endif
+            limited@<char>(float *);",
             &["x += 1;"],
         )
     },
