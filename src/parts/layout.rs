@@ -1,7 +1,6 @@
 //! Lays out a file's parts, by what the compiler says that each kernel reaches.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
@@ -12,11 +11,10 @@ use super::instances::Naming;
 use super::partition::{self, Role, WeighedKernel};
 use super::places::{self, BodyId, Definition};
 use super::refusal::Refusal;
+use super::skeleton::{self, Needed};
 use super::{attributes, exports, weight};
-use crate::cpp;
 use crate::cpp::items::{self, Item};
 use crate::cpp::stub::{Kernel, Stub, Variable};
-use crate::cpp::tokens::{Token, text_at};
 use crate::sys::digest::Digest;
 
 /// How to make each part from the skeleton. Neither changes with an edit that no kernel reaches.
@@ -27,12 +25,6 @@ pub(super) struct Layout {
     pub parts: Vec<Part>,
     /// Whether a kernel may have an attribute that lowered code does not show.
     pub has_hidden_attributes: bool,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Needed {
-    pub range: Range<usize>,
-    pub can_blank: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -82,41 +74,27 @@ pub(super) fn of_file(
         weights: weight::of_symbols(code),
         naming: Naming::new(stub),
     };
-    let parts = reader.parts(stub, families)?;
+    let mut parts = reader.parts(stub, families)?;
     // Any part may have a variable that it does not use, and that holds a function's address.
     for id in reader.bodies_reached(reader.variables()) {
         bodies[id].can_blank = false;
     }
-    let instantiations = instantiations(&tokens, &items);
+    let instantiations = skeleton::instantiations(&tokens, &items);
     let mut kernels = items.iter().filter(|item| item.is_kernel()).chain(instantiations.clone());
     let has_hidden_attributes = kernels.any(|kernel| attributes::has_hidden(&tokens, kernel));
-    let removed = instantiations.iter().map(|item| bytes_of(item, &tokens)).collect();
-    let (skeleton, bodies, parts) = skeleton(bare, &bodies, removed, parts);
+    let removed = instantiations.iter().map(|item| skeleton::bytes_of(item, &tokens)).collect();
+    let needed = BTreeSet::from_iter(parts.iter().flat_map(|part| &part.bodies).copied());
+    let needed = Vec::from_iter(needed);
+    let (skeleton, bodies) = skeleton::write(bare, &bodies, removed, &needed);
+    for id in parts.iter_mut().flat_map(|part| &mut part.bodies) {
+        *id = needed.partition_point(|other| other < id);
+    }
     Ok((skeleton, Layout { bodies, parts, has_hidden_attributes }))
 }
 
 /// Merging renames each part's device functions.
 fn must_keep_its_symbol(item: &Item<'_>) -> bool {
     item.has_attribute("used") && item.is_device() && item.body.is_some()
-}
-
-/// The explicit instantiations of kernels, which would put them in every part.
-fn instantiations<'i, 'a>(tokens: &[Token<'_>], items: &'i [Item<'a>]) -> Vec<&'i Item<'a>> {
-    let name = |item: &Item<'_>| item.name.map(|at| tokens[at].text);
-    let kernels = BTreeSet::from_iter(items.iter().filter(|item| item.is_kernel()).map(name));
-    let is_one = |item: &&Item<'_>| {
-        let instantiates = item.has("template") && text_at(tokens, item.range.start + 1) != "<";
-        instantiates && item.body.is_none() && kernels.contains(&name(item))
-    };
-    items.iter().filter(is_one).collect()
-}
-
-/// With the line end before it, so that removing it leaves no trace.
-fn bytes_of(item: &Item<'_>, tokens: &[Token<'_>]) -> Range<usize> {
-    let before = tokens[..item.range.start].last().map_or(0, Token::end);
-    let start = tokens[item.range.start].at;
-    let start = if start == before + 1 { before } else { start };
-    start..tokens[item.range.end - 1].end()
 }
 
 impl<'r> Reader<'r, '_> {
@@ -265,43 +243,6 @@ fn roles(kernels: &[LoweredKernel<'_>], families: &[String]) -> Vec<Role> {
         _ => Role::Plain,
     };
     kernels.iter().map(|(kernel, _)| role(template_of(kernel))).collect()
-}
-
-/// Blanks the bodies that no part needs, drops `removed`, and renumbers the parts' bodies to suit.
-fn skeleton(
-    bare: &Bare<'_>,
-    bodies: &[Body<'_>],
-    removed: Vec<Range<usize>>,
-    mut parts: Vec<Part>,
-) -> (String, Vec<Needed>, Vec<Part>) {
-    let needed = BTreeSet::from_iter(parts.iter().flat_map(|part| &part.bodies).copied());
-    let needed = Vec::from_iter(needed);
-    let blank = bodies::blank();
-    let mut edits = Vec::from_iter(removed.into_iter().map(|range| (range, "")));
-    for (id, body) in bodies.iter().enumerate() {
-        if body.can_blank && needed.binary_search(&id).is_err() {
-            edits.push((body.range.clone(), &blank));
-        }
-    }
-    edits.sort_by_key(|(range, _)| range.start);
-
-    let mut kept = Vec::new();
-    let mut before = edits.iter().peekable();
-    let mut taken = 0;
-    let mut given = 0;
-    for body in needed.iter().map(|&id| &bodies[id]) {
-        while let Some((range, new)) = before.next_if(|(range, _)| range.end <= body.range.start) {
-            taken += range.len();
-            given += new.len();
-        }
-        let start = body.range.start + given - taken;
-        let range = start..start + body.range.len();
-        kept.push(Needed { range, can_blank: body.can_blank });
-    }
-    for id in parts.iter_mut().flat_map(|part| &mut part.bodies) {
-        *id = needed.partition_point(|other| other < id);
-    }
-    (cpp::rewrite(&bare.text, edits), kept, parts)
 }
 
 #[cfg(test)]

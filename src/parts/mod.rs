@@ -33,6 +33,7 @@ mod relocatable;
 mod renaming;
 mod replaced;
 mod sequence;
+mod skeleton;
 mod split;
 mod stand_in;
 mod weight;
