@@ -23,6 +23,8 @@ impl Token<'_> {
     }
 }
 
+/// Build scripts have this code unoptimised, where a call for each byte would double its time.
+#[inline(always)]
 fn is_word_byte(byte: u8) -> bool {
     matches!(byte, b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'_' | b'$' | 0x80..)
 }

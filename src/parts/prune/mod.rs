@@ -52,7 +52,7 @@ pub(super) struct Pruner<'t, 'a> {
 
 impl<'t, 'a> Pruner<'t, 'a> {
     pub fn new(text: &'a str, tokens: &'t [Token<'a>], guess: Guess) -> Self {
-        let (source, outline) = (Source::new(text, tokens), Outline::new(tokens, guess));
+        let (source, outline) = (Source::new(text, tokens, guess), Outline::new(tokens, guess));
         Self { source, outline, readings: Readings::default() }
     }
 
@@ -60,6 +60,6 @@ impl<'t, 'a> Pruner<'t, 'a> {
     pub fn text(&mut self, roots: &Roots<'_, 'a>) -> String {
         let found = search::search(&mut self.outline, &mut self.readings, &self.source, roots);
         let stretches = self.outline.stretches(&found.is_kept, &found.is_named);
-        self.source.write(&stretches, found.edits, self.outline.guess) + roots.added
+        self.source.write(&stretches, found.edits) + roots.added
     }
 }

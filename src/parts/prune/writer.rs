@@ -1,5 +1,6 @@
 //! Writes chosen stretches of a file, so that what lies between them leaves no trace.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use super::super::bare::MARKER;
@@ -24,14 +25,26 @@ pub(super) struct Source<'t, 'a> {
     pragmas: Vec<Directive<'a>>,
     /// Where each line but the first starts.
     lines: Vec<usize>,
+    guess: Guess,
+    /// How each range of bytes was last written. Most are the same in the next part.
+    pieces: HashMap<Range<usize>, Piece>,
+}
+
+struct Piece {
+    edits: Vec<Edit>,
+    /// The line marker for its start.
+    marker: String,
+    /// Whether all of it is the user's.
+    is_own: bool,
+    text: String,
 }
 
 impl<'t, 'a> Source<'t, 'a> {
-    pub fn new(text: &'a str, tokens: &'t [Token<'a>]) -> Self {
+    pub fn new(text: &'a str, tokens: &'t [Token<'a>], guess: Guess) -> Self {
         let (markers, pragmas) = directives(text).into_iter().partition(Directive::is_marker);
         let lines =
             after_each(text.as_bytes(), b"\n").map(|rest| text.len() - rest.len()).collect();
-        Self { text, tokens, markers, pragmas, lines }
+        Self { text, tokens, markers, pragmas, lines, guess, pieces: HashMap::new() }
     }
 
     pub fn pragmas_in(&self, bytes: Range<usize>) -> &[Directive<'a>] {
@@ -44,8 +57,9 @@ impl<'t, 'a> Source<'t, 'a> {
     }
 
     /// `stretches` count tokens.
-    pub fn write(&self, stretches: &[Range<usize>], mut edits: Vec<Edit>, guess: Guess) -> String {
+    pub fn write(&mut self, stretches: &[Range<usize>], mut edits: Vec<Edit>) -> String {
         edits.sort_by_key(|(bytes, _)| bytes.start);
+        let mut edits = &edits[..];
         let mut result = String::new();
         let mut end = 0;
         let mut is_in_own_text = false;
@@ -55,32 +69,39 @@ impl<'t, 'a> Source<'t, 'a> {
             for pragma in self.pragmas_to_keep(end..bytes.start, token_before) {
                 result += &format!("\n#{pragma}\n");
             }
-            let is_own = self.is_own(bytes.start);
-            if !is_own {
-                result += &self.marker_for(bytes.start);
-            } else if !is_in_own_text {
-                result += &format!("\n{MARKER}");
-            }
-            let text = self.edited(bytes.clone(), &edits);
-            is_in_own_text =
-                is_own && regions::directives_in(&self.markers, bytes.clone()).is_empty();
-            match guess {
-                Guess::Narrow if is_in_own_text => result += &spelling::without_layout(&text),
-                _ => result.extend([&text, "\n"]),
-            }
             end = bytes.end;
+            let count_before = |at: usize| edits.partition_point(|(edited, _)| edited.start < at);
+            let own_edits = &edits[count_before(bytes.start)..count_before(end)];
+            edits = &edits[count_before(end)..];
+
+            let earlier = self.pieces.remove(&bytes).filter(|piece| piece.edits == own_edits);
+            let piece = earlier.unwrap_or_else(|| self.piece(bytes.clone(), own_edits));
+            if !(is_in_own_text && piece.is_own) {
+                result += &piece.marker;
+            }
+            result += &piece.text;
+            is_in_own_text = piece.is_own;
+            self.pieces.insert(bytes, piece);
         }
         result
     }
 
-    fn edited(&self, bytes: Range<usize>, edits: &[Edit]) -> String {
-        let first_from = |at: usize| edits.partition_point(|(edited, _)| edited.start < at);
-        let inside = edits[first_from(bytes.start)..first_from(bytes.end)].iter();
+    fn piece(&self, bytes: Range<usize>, edits: &[Edit]) -> Piece {
         let moved = |edited: &Range<usize>| {
             edited.start - bytes.start..edited.end.min(bytes.end) - bytes.start
         };
-        let inside = inside.map(|(edited, new)| (moved(edited), new)).collect();
-        cpp::rewrite(&self.text[bytes.clone()], inside)
+        let moved = edits.iter().map(|(edited, new)| (moved(edited), new)).collect();
+        let text = cpp::rewrite(&self.text[bytes.clone()], moved);
+        let has_markers = !regions::directives_in(&self.markers, bytes.clone()).is_empty();
+        let starts_as_own = self.is_own(bytes.start);
+        let is_own = starts_as_own && !has_markers;
+        let text = match self.guess {
+            Guess::Narrow if is_own => spelling::without_layout(&text),
+            _ => text + "\n",
+        };
+        let marker =
+            if starts_as_own { format!("\n{MARKER}") } else { self.marker_for(bytes.start) };
+        Piece { edits: edits.to_vec(), marker, is_own, text }
     }
 
     /// Of the pragmas in a gap, those that act on what follows it. Any from `attached` on may.
