@@ -3,7 +3,11 @@
 use super::merge::NEXT_PART;
 use super::renaming::private_suffix;
 use crate::device::ptx::statements::{CiccModule, Kind, Statement};
+use crate::device::ptx::words::positions_of;
 use crate::sys::text::{contains, find};
+
+/// In bytes of PTX.
+const LARGE_TABLE: usize = 1000;
 
 /// Whether this PTX was merged from parts.
 pub(super) fn is_merged(ptx: &str) -> bool {
@@ -15,7 +19,7 @@ pub(super) fn is_merged(ptx: &str) -> bool {
 /// memory belongs to each kernel.
 pub(super) fn parts(merged: &str) -> Option<Vec<String>> {
     let CiccModule { header, statements } = CiccModule::parse(merged)?;
-    let mut common = header.to_owned();
+    let mut common = Vec::new();
     let mut shared = Vec::new();
     let mut parts: Vec<String> = Vec::new();
     for part in statements.chunk_by(|_, next| !contains(next.text, NEXT_PART)) {
@@ -25,9 +29,7 @@ pub(super) fn parts(merged: &str) -> Option<Vec<String>> {
         for statement in part {
             match statement.kind {
                 Kind::Variable if statement.is_shared_variable() => shared.push(statement),
-                Kind::Variable if is_plain_data(statement) => {
-                    common += &format!("{}\n", statement.head);
-                }
+                Kind::Variable if is_plain_data(statement) => common.push(statement),
                 Kind::Kernel => code += statement.text,
                 Kind::Function | Kind::Prototype if is_private(statement.name) => {
                     code += statement.text;
@@ -40,7 +42,16 @@ pub(super) fn parts(merged: &str) -> Option<Vec<String>> {
 
     let mut modules = Vec::new();
     for part in &parts {
-        let mut module = common.clone();
+        let mut module = header.to_owned();
+        for variable in &common {
+            // The joined cubin gets its values from the first.
+            let is_idle =
+                || !modules.is_empty() && positions_of(part, variable.name).next().is_none();
+            match start_of_table(variable.head).filter(|_| is_idle()) {
+                Some(start) => module += &format!("{start}}};\n"),
+                None => module += &format!("{}\n", variable.head),
+            }
+        }
         for variable in &shared {
             // Whether any kernel has dynamic shared memory decides how every kernel's is aligned.
             if variable.is_dynamic_shared_memory() || contains(part, variable.name) {
@@ -50,6 +61,14 @@ pub(super) fn parts(merged: &str) -> Option<Vec<String>> {
         modules.push(module + part);
     }
     Some(modules)
+}
+
+/// A large table's definition up to its first value that is not zero. With only that, ptxas still
+/// gives the table the same place, and need not read the rest.
+fn start_of_table(head: &str) -> Option<&str> {
+    let values = find(head.as_bytes(), b"= {").filter(|_| head.len() > LARGE_TABLE)?;
+    let digit = values + head[values..].find(|c: char| matches!(c, '1'..='9'))?;
+    Some(&head[..digit + head[digit..].find(',')?])
 }
 
 /// Whether a variable's value holds no address, and the driver does not move it.
@@ -81,5 +100,16 @@ mod tests {
         };
         let own = |kernel: &str| format!("big$fn${}", &Digest::of(kernel).short()[..10]);
         assert_eq!([&own("a"), &own("b"), "big$fn"].map(count), [Some(2), None, None]);
+    }
+
+    #[test]
+    fn a_table_is_whole_only_in_the_first_part_and_in_those_that_name_it() {
+        let table = format!(".global .b8 table[999] = {{0, 12, {}7}};\n", "3, ".repeat(996));
+        let kernel = |(name, body)| format!("{NEXT_PART}.entry {name}(\n)\n{{\n{body}\n}}\n");
+        let kernels = [("a", "ret;"), ("b", "ret;"), ("c", "mov.u64 r, table;")].map(kernel);
+        let text = format!(".version 9.0\n.address_size 64\n{table}{}", kernels.concat());
+        let modules = parts(&text).unwrap();
+        assert!(modules[0].contains(&table) && modules[2].contains(&table));
+        assert!(modules[1].contains("table[999] = {0, 12};\n"), "{}", modules[1]);
     }
 }

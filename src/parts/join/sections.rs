@@ -43,6 +43,8 @@ const COMMON: [&str; 12] = [
     ".nv.constant.user",
     ".nv.constant.pic",
 ];
+/// Those of them with the variables' values. Only the first cubin must have all of those.
+const VALUES: [&str; 3] = [".nv.global.init", ".nv.constant3", ".nv.constant.user"];
 /// Sections that must be the same in every cubin once their symbols are renumbered. They put the
 /// variables' addresses in the table that code reaches them by.
 const ADDRESSES: [&str; 3] = [".rel.nv.constant4", ".rela.nv.constant4", ".rela.nv.constant.pic"];
@@ -124,7 +126,9 @@ impl Section<'_> {
 
     /// Whether another cubin's section of the same name can go into this one.
     pub fn can_take(&self, other: &Self) -> bool {
-        let is_equal = self.data == other.data
+        let has_its_bytes = self.data == other.data
+            || (VALUES.contains(&self.class.base) && lacks_only_values(&other.data, &self.data));
+        let is_equal = has_its_bytes
             && self.memory() == other.memory()
             && self.alignment() == other.alignment();
         let is_rebuilt = REBUILT.contains(&self.class.base) || self.has_calls();
@@ -215,6 +219,16 @@ impl<'a> PartCubin<'a> {
         let rest = self.data_of(".strtab")?.get(offset as usize..)?;
         CStr::from_bytes_until_nul(rest).ok()?.to_str().ok()
     }
+}
+
+/// Whether `some` is `all` with zeros in places.
+fn lacks_only_values(some: &[u8], all: &[u8]) -> bool {
+    const ZEROS: [u8; 256] = [0; 256];
+    // Whole chunks are compared quickly, even in a build script.
+    let agree = |(some, all): (&[u8], &[u8])| {
+        some == all || some == ZEROS || some.iter().zip(all).all(|(a, b)| a == b || *a == 0)
+    };
+    some.len() == all.len() && some.chunks(ZEROS.len()).zip(all.chunks(ZEROS.len())).all(agree)
 }
 
 fn class_of(name: &str, is_relocatable: bool) -> Option<Class> {
