@@ -16,7 +16,7 @@ pub(in crate::parts) struct Reading<'a> {
     pub uses: Vec<Use>,
     /// The types that they name.
     pub types: Vec<&'a str>,
-    /// The values of `__LINE__` in code that may run.
+    /// The numbers that may be values of `__LINE__`, but for those that the digest lacks.
     pub lines: Vec<u32>,
     /// Their values of `__PRETTY_FUNCTION__` and `__func__`. The digest lacks any that only goes into
     /// the message of a failed `assert`.
@@ -98,7 +98,16 @@ impl<'m, 'a> Reader<'_, 'm, 'a> {
                 // With `rdc`, an explicit instance has this. A part may make it an implicit one, and
                 // both are `.weak` in PTX.
                 b"nv_weak_odr" => self.words.push("nv_linkonce_odr"),
-                [b'0'..=b'9', ..] => self.literal(tokens, at, at < dead_until),
+                [b'"', ..] => {
+                    self.words.push(token.text);
+                    // The line in `("k.cu"), 7` is three tokens on.
+                    if at + 3 >= dead_until || lines::line_at(tokens, at + 3).is_none() {
+                        self.reading.lines.extend(lines::near_file(tokens, at));
+                    }
+                }
+                [b'0'..=b'9', ..] if at < dead_until && lines::line_at(tokens, at).is_some() => {
+                    self.words.push("__LINE__");
+                }
                 _ if !token.is_word() => self.words.push(token.text),
                 _ if is_numbered(token.text) => self.numbered(tokens, at),
                 _ if is_enum => self.words.push(token.text),
@@ -110,15 +119,6 @@ impl<'m, 'a> Reader<'_, 'm, 'a> {
                 }
             }
         }
-    }
-
-    fn literal(&mut self, tokens: &[Token<'a>], at: usize, is_dead: bool) {
-        let line = lines::line_at(tokens, at);
-        if is_dead && line.is_some() {
-            return self.words.push("__LINE__");
-        }
-        self.reading.lines.extend(line);
-        self.words.push(tokens[at].text);
     }
 
     fn numbered(&mut self, tokens: &[Token<'a>], at: usize) {
