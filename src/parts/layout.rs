@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::bare::Bare;
 use super::bodies::{self, Body, Space};
-use super::code::{Code, SymbolId};
+use super::code::{Code, Symbol, SymbolId};
 use super::instances::Naming;
 use super::partition::{self, Role, WeighedKernel};
 use super::places::{self, BodyId, Definition};
@@ -129,17 +129,27 @@ impl<'r> Reader<'r, '_> {
             let others = Vec::from_iter(others.iter().map(|&at| functions[at - free.len()]));
             parts.push(self.part(&own, &others, &common));
         }
-        // A new variable then compiles no kernel. A light file that uses all its variables needs no
-        // part for them.
-        let used = BTreeSet::from_iter(self.code.reach([ids, functions].concat()));
-        let is_used =
-            |one: &Variable| self.code.id(&one.symbol).is_some_and(|id| used.contains(&id));
-        let are_all_in_one = parts.len() == 1 && stub.variables.iter().all(is_used);
-        if parts.is_empty() || !(stub.variables.is_empty() || are_all_in_one) {
+        if parts.is_empty()
+            || self.variables_need_a_part(stub, parts.len(), [ids, functions].concat())
+        {
             parts.insert(0, self.part(&[], &[], &common));
         }
         self.add_variables(&mut parts[0], stub);
         Ok(parts)
+    }
+
+    /// With such a part, a new variable compiles no kernel. `roots` are those of the `count` others.
+    fn variables_need_a_part(&self, stub: &Stub, count: usize, roots: Vec<SymbolId>) -> bool {
+        if count > 1 {
+            return !stub.variables.is_empty();
+        }
+        let used = BTreeSet::from_iter(self.code.reach(roots));
+        let is_used =
+            |one: &Variable| self.code.id(&one.symbol).is_some_and(|id| used.contains(&id));
+        let is_dynamic =
+            |one: &Symbol<'_, '_>| one.has_specifier("__shared__") && one.has_specifier("extern");
+        // Merging may refuse several arrays in dynamic shared memory, and one part needs no merging.
+        !stub.variables.iter().all(is_used) && self.code.select(is_dynamic).len() < 2
     }
 
     fn variables(&self) -> Vec<SymbolId> {
