@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::features::use_few_headers;
 use crate::support::*;
 
 pub const LIBRARY: &str = "out/libkernels.a";
@@ -75,6 +76,118 @@ fn a_header_edit_reaches_only_the_instances_and_the_host_code_that_use_it() {
     sandbox.set("GPU_BUILD_CACHE", "off");
     build();
     assert!(sandbox.read(LIBRARY) == edited);
+}
+
+const USED: &str = "/*first*/
+    namespace { __device__ __noinline__ float twice(float x) { return 2 * x; } }
+    struct Pair { float a, b; /*member*/ __device__ float sum() const { return a + b; } };
+    __device__ inline void fail(const char *file, int line) { printf(file, line); }
+    template <int N> __device__ float scale(float mean) {
+        if (N < 0) fail(__FILE__, __LINE__);
+        if constexpr (N < 0) fail(__FILE__, __LINE__);
+        float total = 0;
+        for (int round = 0; round < N; round++) total += twice(mean);
+        return total;
+    }
+    __global__ void k(Pair *__restrict__ p) { p->a = scale<3>(p->sum()); }\n";
+
+#[test]
+fn what_a_light_file_does_not_use_costs_it_no_cicc() {
+    let sandbox = Sandbox::new("parts-unused");
+    let build = || {
+        let args = ["k.cu", "--incremental", "--explain", "--", "-std=c++17"];
+        sandbox.compile("80-real", &args).never_says(", since").never_says("wide text").ran("cicc")
+    };
+    sandbox.write("k.cu", format!("#include <cstdio>\n{USED}"));
+    assert_eq!(build().len(), 1);
+
+    // The first function changes the module id, which is in the name of `twice`.
+    let unused = "\n#include <map>\n#include <functional>\n
+        __device__ int exported() { return 1; }
+        __device__ float mean(float x) { return x; }
+        template <class T> __device__ T scale(T x, T by) { return x * by; }
+        __device__ inline void fail(int) {}
+        namespace other { struct Pair { int a; }; enum Kind { total }; constexpr int N = 2; }
+        inline int on_the_host() { return __LINE__; }
+        static_assert(sizeof(int) == 4);\n";
+    sandbox.replace("k.cu", "/*first*/", unused);
+    sandbox.replace("k.cu", "/*member*/", "__device__ float product() const { return a * b; }");
+    let renamed = sandbox.text("k.cu").replace("round", "i").replace("mean)", "average)");
+    sandbox.write("k.cu", renamed);
+    assert_eq!(build(), NONE);
+
+    // A variable is in the module even if nothing uses it, so it gets a part of its own.
+    sandbox.replace("k.cu", "static_assert", "__device__ int counter; static_assert");
+    assert_eq!(build().len(), 1);
+    let edited = sandbox.read("out/k.fatbin");
+    sandbox.set("GPU_BUILD_CACHE", "off");
+    assert_eq!(build().len(), 2);
+    assert!(sandbox.read("out/k.fatbin") == edited);
+}
+
+/// Compiles `k.cu` to PTX in parts, and then whole.
+fn both_ways(sandbox: &Sandbox, source: &str) -> (Ran, [String; 2]) {
+    use_few_headers(sandbox);
+    let args = ["k.cu", "--output=ptx", "--explain", "--", "-std=c++17"];
+    let built =
+        sandbox.write("k.cu", source).compile("80", &[&["--incremental"], &args[..]].concat());
+    let parts = sandbox.text("out/k.ptx");
+    sandbox.compile("80", &args).ok();
+    (built.never_says(", since"), [parts, sandbox.text("out/k.ptx")])
+}
+
+#[test]
+fn a_part_whose_narrow_text_fails_gets_its_wide_one() {
+    let sandbox = Sandbox::new("parts-wide");
+    // No code calls the second overload, but its type counts.
+    let source = "__device__ int pick(long x) { return x; }
+        __device__ char pick(int) { return 1; }
+        __global__ void k(int *p) { *p = pick(7L) + sizeof(pick(7)); }";
+    let (built, [parts, whole]) = both_ways(&sandbox, source);
+    built.says(&["wide text"]);
+    assert_eq!(parts, whole);
+}
+
+#[test]
+fn an_assertion_names_its_function_as_in_the_whole_file() {
+    let sandbox = Sandbox::new("parts-pretty");
+    // The host's function is the first to name the instance, and does so with another spelling.
+    let source = "typedef signed long Wide;
+        template <class T> __host__ __device__ T positive(T x) { assert(x > 0); return x; }
+        Wide host(Wide x) { return positive(x); }
+        __global__ void k(long *p) { *p = positive(*p); }";
+    let (built, [parts, whole]) = both_ways(&sandbox, source);
+    built.never_says("wide text");
+    let signed = Vec::from_iter("signed long".bytes().map(|byte| byte.to_string())).join(", ");
+    assert!(whole.contains(&signed), "{whole}");
+    assert_eq!(parts, whole);
+}
+
+#[test]
+fn a_changed_table_is_assembled_again_only_with_the_first_part_and_those_that_use_it() {
+    let sandbox = Sandbox::without_cuda_headers("parts-table");
+    let kernel = |name: &str| {
+        format!(
+            "__global__ void {name}() {{
+                _Pragma(\"unroll 1000000\") for (int i = 0; i < 1000000; i++) {{}}
+            }}\n"
+        )
+    };
+    let values = "1234, ".repeat(500);
+    let tables =
+        format!("__device__ int a[] = {{{values} 5}}; __constant__ int b[] = {{{values} 6}};");
+    sandbox.write("k.cu", tables + &["x", "y", "z"].map(kernel).concat());
+    let build = || sandbox.compile("80-real", &["k.cu", "--incremental"]);
+    assert_eq!(build().ran("ptxas").len(), 3);
+    sandbox.replace("k.cu", " 5}", " 7}");
+    sandbox.replace("k.cu", " 6}", " 8}");
+    let built = build();
+    assert_eq!([built.ran("cicc").len(), built.ran("ptxas").len()], [1, 1]);
+    let fatbin = sandbox.read("out/k.fatbin");
+    for last in [7, 8] {
+        let end = [1234, 1234, last].map(i32::to_le_bytes).concat();
+        assert!(fatbin.windows(end.len()).any(|bytes| bytes == end), "{last}");
+    }
 }
 
 #[test]
