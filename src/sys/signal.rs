@@ -47,6 +47,22 @@ pub fn check() -> Result<()> {
 #[cfg(unix)]
 pub use self::os::forward_to_group;
 
+/// If a signal ended a child, ends this process with it too, so that our parent sees the cause.
+pub fn die_like(#[cfg_attr(not(unix), allow(unused))] child: std::process::ExitStatus) {
+    #[cfg(unix)]
+    if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&child) {
+        use rustix::process::{Resource, Rlimit, setrlimit};
+
+        // A core dump of ours would replace the child's.
+        let _ = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
+        // SAFETY: this restores the default action, and raising a signal touches no memory.
+        unsafe {
+            libc::signal(signal, libc::SIG_DFL);
+            libc::raise(signal);
+        }
+    }
+}
+
 #[cfg(unix)]
 mod os {
     use super::{AtomicI32, Ordering, RECEIVED};

@@ -61,13 +61,7 @@ mod os {
 
     /// The exit code of a child. If a signal ended that, it ends this process too.
     pub fn end_like(status: ExitStatus) -> ExitCode {
-        if let Some(number) = status.signal() {
-            // SAFETY: this restores the default action, and raising a signal touches no memory.
-            unsafe {
-                libc::signal(number, libc::SIG_DFL);
-                libc::raise(number);
-            }
-        }
+        signal::die_like(status);
         ExitCode::from(status.code().unwrap_or(1) as u8)
     }
 

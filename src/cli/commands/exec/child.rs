@@ -6,6 +6,7 @@ use std::process::{Command, ExitStatus};
 
 use crate::cli::render;
 use crate::error::Error;
+use crate::sys::signal;
 
 pub enum Ending {
     Ran(ExitStatus),
@@ -28,7 +29,10 @@ impl Ending {
     /// A command that did not start has the status that a shell would give.
     pub fn exit(self) -> ! {
         std::process::exit(match self {
-            Self::Ran(status) => os::repeat(status),
+            Self::Ran(status) => {
+                signal::die_like(status);
+                status.code().unwrap_or(1)
+            }
             Self::NotFound => 127,
             Self::NotRunnable => 126,
         })
@@ -38,12 +42,10 @@ impl Ending {
 #[cfg(target_os = "linux")]
 mod os {
     use std::io;
-    use std::os::unix::process::ExitStatusExt;
     use std::process::{Command, ExitStatus};
     use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
 
     use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, c_int, c_void, siginfo_t};
-    use rustix::process::{Resource, Rlimit, setrlimit};
 
     /// The running command, or 0.
     static CHILD: AtomicI32 = AtomicI32::new(0);
@@ -86,19 +88,6 @@ mod os {
         CHILD.store(0, SeqCst);
         status
     }
-
-    /// Dies of the same signal, or else returns the code to exit with.
-    pub fn repeat(status: ExitStatus) -> i32 {
-        let Some(signal) = status.signal() else { return status.code().unwrap_or(1) };
-        // A core dump of ours would replace the command's.
-        let _ = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
-        // SAFETY: neither call touches memory.
-        unsafe {
-            libc::signal(signal, libc::SIG_DFL);
-            libc::raise(signal);
-        }
-        128 + signal
-    }
 }
 
 /// On Windows, the console ends every attached process itself.
@@ -108,9 +97,5 @@ mod os {
 
     pub fn run(command: &mut Command) -> std::io::Result<ExitStatus> {
         command.status()
-    }
-
-    pub fn repeat(status: ExitStatus) -> i32 {
-        status.code().unwrap_or(1)
     }
 }
