@@ -61,7 +61,7 @@ fn the_variables_are_the_same_when_nested_or_evaluated_twice() {
     let sandbox = sandbox("exec-env", "");
     sandbox.set("GPU_BUILD_HOME", sandbox.top.join("it's \"$(x)\" `y`\n\\é"));
     sandbox.set("LD_LIBRARY_PATH", "/mine").set("GB", BIN);
-    let first = variables(&sandbox, &[]);
+    let first = variables(sandbox.set("TORCH_CUDA_ARCH_LIST", "8.9"), &[]);
     assert!(first["LD_LIBRARY_PATH"].as_str().unwrap().ends_with("/lib64:/mine"));
     let twice = r#"eval "$("$GB" env)"; eval "$("$GB" env)"; exec env -0"#;
     let nested = [BIN, "exec", BIN, "exec", "env", "-0"];

@@ -58,9 +58,7 @@ fn in_place_of_a_gpu(
     if present.iter().any(|gpu| !gpu.is_inferred) {
         return Ok((Vec::new(), None));
     }
-    // A list that is not for us to read, or not for this toolkit, is left to the tool that it is for.
-    let torchs = || env.get(TORCH_LIST).filter(|_| env.get(ASSUMED_VARIABLE).is_none());
-    let torchs = || Some(ArchList::parse(&torchs()?, TORCH_LIST));
+    let torchs = || Some(ArchList::parse(&env.get(TORCH_LIST)?, TORCH_LIST));
     let list = match from_environment(env).transpose().or_else(torchs) {
         Some(list) => list,
         None => {
@@ -68,6 +66,7 @@ fn in_place_of_a_gpu(
             ArchList::parse(own.as_deref().unwrap_or(WITHOUT_GPU), "the default")
         }
     };
+    // A list that we cannot read, or that this toolkit cannot build, is left to the tool that it is for.
     let Ok(targets) = list.and_then(|list| resolve(&list)) else { return Ok((Vec::new(), None)) };
 
     let mut values = Values::new();

@@ -23,6 +23,10 @@ pub fn add_usual_links(toolkit: &Toolkit, env: &Env) -> Result<()> {
 
 /// Gives each shared library in `folder` the name that `-l` looks for.
 pub fn name_libraries(folder: &Path) -> Result<()> {
+    // Links need a privilege on Windows.
+    if cfg!(windows) {
+        return Ok(());
+    }
     let links = shared_library_links(folder);
     links.iter().try_for_each(|(name, target)| link(target, &folder.join(name)))
 }
