@@ -10,13 +10,18 @@ const DRIVER: &str = "echo 'int cuInit() { return 0; }' | gcc -shared -xc - -o l
 #[test]
 fn a_lazy_library_is_opened_at_the_first_call_whether_compiled_or_prebuilt() {
     let sandbox = Sandbox::new("lazy");
-    sandbox.lazy_package("gcc", PREBUILT).cargo(&["build"]).ok();
+    // With this flag, the program exports all that a shared library could.
+    sandbox.lazy_package("gcc", PREBUILT).cargo(&["rustc", "--", "-Clink-arg=-rdynamic"]).ok();
     let run = |args: &[&str]| sandbox.run(sandbox.exe(), args);
     sandbox.check_lazy_calls(run);
 
     sandbox.run("strip", &[&sandbox.exe(), "-o", "stripped"]).ok();
-    let elf = sandbox.run("readelf", &["-Wdl", "--dyn-syms", "stripped"]).ok();
-    let elf = elf.never_says("libsums").never_says("libcuda").never_says("variadic");
+    let elf = sandbox.run("readelf", &["-Wd", "--dyn-syms", "stripped"]).ok();
+    elf.never_says("libsums")
+        .never_says("libcuda")
+        .never_says("variadic")
+        .never_says("gpu_build_l");
+    let elf = sandbox.run("readelf", &["-Wl", "stripped"]).ok();
     assert!(elf.stdout.lines().any(|line| line.contains("GNU_STACK") && line.contains(" RW ")));
     sandbox.run("objcopy", &["-Obinary", "-j.gpu_build_lazy", "stripped", "names"]).ok();
     let names = sandbox.text("names").replace('\0', " ");
@@ -92,9 +97,12 @@ fn a_dependency_that_only_cpp_calls_is_named_and_cargo_run_finds_its_libraries()
         let _ = std::fs::remove_file(build_dir.join("debug/deps").join(name));
     }
     assert_eq!(ran.ok().stdout, "13042\n");
+    sandbox.set("CARGO_TARGET_DIR", build_dir).unset("CARGO_BUILD_BUILD_DIR");
 
-    // A stub never stands in for the library that other code links.
+    // A stub never stands in for the library that other code links. Each crate may have its own.
     sandbox
         .write("k.cpp", "extern \"C\" int later();\nextern \"C\" int total() { return later(); }");
     sandbox.cargo(&["build"]).exits(101).says(&["undefined", "later"]);
+    sandbox.settings(&group("cudart = \"none\"\nlazy-libs = \"later\""));
+    assert_eq!(sandbox.cargo(&["run"]).ok().stdout, "21\n");
 }

@@ -2,6 +2,26 @@
 
 use crate::support::*;
 
+/// Lets Cargo build for aarch64, and returns its target folder.
+fn for_aarch64(sandbox: &Sandbox) -> std::path::PathBuf {
+    // This toolchain has the standard library for aarch64, and is the oldest that we support.
+    let target = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("arm");
+    sandbox.set("RUSTC", crate::tool("rust/bin/rustc")).set("CARGO_TARGET_DIR", &target);
+    sandbox.set("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", program("aarch64-linux-gnu-gcc"));
+    target
+}
+
+#[test]
+fn the_lazy_stubs_for_aarch64_keep_every_argument() {
+    let sandbox = Sandbox::new("lazy-arm");
+    let target = for_aarch64(&sandbox);
+    sandbox.lazy_package("aarch64-linux-gnu-gcc", "");
+    sandbox.cargo(&["build", "--target", "aarch64-unknown-linux-gnu"]).ok();
+    let exe = target.join("aarch64-unknown-linux-gnu/debug/lazy-arm");
+    let qemu = ["-L", "/usr/aarch64-linux-gnu", exe.to_str().unwrap()];
+    sandbox.check_lazy_calls(|args| sandbox.run(program("qemu-aarch64"), &[&qemu, args].concat()));
+}
+
 #[test]
 fn an_aarch64_program_with_a_static_library_starts() {
     let sandbox = Sandbox::new("arm");
@@ -13,10 +33,7 @@ fn an_aarch64_program_with_a_static_library_starts() {
     sandbox
         .package("archs = \"Orin\"\noutput = \"static-lib\"\nrdc = true\n[kernels.kernels]\nsources = [\"src\", \"src/op.cpp\"]", main)
         .write("src/k.cu", source);
-    // This toolchain has the standard library for aarch64, and is the oldest that we support.
-    let target = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("arm");
-    sandbox.set("RUSTC", crate::tool("rust/bin/rustc")).set("CARGO_TARGET_DIR", &target);
-    sandbox.set("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", program("aarch64-linux-gnu-gcc"));
+    let target = for_aarch64(&sandbox);
     let args = ["--target", "aarch64-unknown-linux-gnu", "--gpu", "Jetson AGX Orin"];
     sandbox
         .cuda("13.5")
