@@ -1,4 +1,4 @@
-//! `toolkit install --with`.
+//! NVIDIA's libraries: `toolkit install --with`, and the example that opens cuBLAS lazily.
 
 use crate::support::*;
 
@@ -70,4 +70,41 @@ fn the_components_that_manifests_name_are_installed_and_reach_a_facade() {
             assert!(root.join(file).is_file(), "{release}: {file}");
         }
     }
+}
+
+/// Runs Cargo on the example, with the toolkit that has cuBLAS.
+fn example(sandbox: &Sandbox, command: &str) -> Ran {
+    let manifest = std::path::Path::new(REPO).join("examples/cublas-fallback/Cargo.toml");
+    sandbox
+        .unset("CARGO_NET_OFFLINE")
+        .unset("NVCC")
+        .set("GPU_BUILD_HOME", crate::tool("with-cublas"));
+    sandbox.cargo(&[command, "--locked", "--manifest-path", manifest.to_str().unwrap()]).ok()
+}
+
+#[test]
+fn the_lazy_example_starts_and_passes_its_test_with_no_gpu() {
+    let sandbox = Sandbox::new("cublas-fallback");
+    sandbox.set("CUDA_VISIBLE_DEVICES", "-1");
+    example(&sandbox, "test").says(&["1 passed"]);
+    example(&sandbox, "run").says(&["Multiplied on the CPU."]);
+    let dynamic = sandbox.run("readelf", &["-d", &sandbox.exe()]).ok();
+    dynamic.never_says("libcuda.so").never_says("libcublas.so");
+
+    // A driver with no GPU lets it go on to the toolkit's cuBLAS, which loads cuBLASLt.
+    let functions = ["cuInit", "cuDeviceGet", "cuDeviceGetName", "cuDeviceGetAttribute"];
+    sandbox.write(
+        "driver.c",
+        functions.map(|name| format!("int {name}() {{ return 100; }}")).concat(),
+    );
+    sandbox.run("gcc", &["-shared", "driver.c", "-o", "libcuda.so.1"]).ok();
+    sandbox.set("LD_LIBRARY_PATH", &sandbox.dir);
+    example(&sandbox, "run").says(&["the driver has no GPU"]);
+    sandbox.run(sandbox.exe(), &[]).ok().says(&["the driver has no GPU"]);
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU of compute capability 8.0 or later"]
+fn the_lazy_example_gives_the_right_product_on_a_gpu() {
+    example(&Sandbox::new("cublas-fallback-gpu"), "run").says(&["matches the CPU's"]);
 }
