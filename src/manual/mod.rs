@@ -27,6 +27,7 @@ pages! {
     families,
     guarantees,
     incremental,
+    lazy,
     migrating,
     performance,
     prebuilt,

@@ -9,7 +9,7 @@ use super::prepare::Planned;
 use super::request::Goal;
 use super::verified::Verified;
 use crate::device::symbol::stable;
-use crate::error::{IoContext, Result};
+use crate::error::{Error, IoContext, Result};
 use crate::host_object::stubs::{LazyLibrary, Stubs};
 use crate::host_object::{self, OWNER_MARK, SymbolKind, archive, split_owner};
 use crate::plan::GroupPlan;
@@ -60,7 +60,7 @@ impl Archiver<'_> {
         for file in self.files.iter().filter(|file| file.is_in(plan)) {
             let stem = file.module.map_or(DEVICE_LINK, |module| &module.stem);
             let bytes = fs::read(&file.file).cannot("read", &file.file)?;
-            let in_file = |error: crate::error::Error| error.within(&file.name);
+            let in_file = |error: Error| error.within(&file.name);
             let mut object = host_object::with_suffixes(&bytes, &suffixes).map_err(in_file)?;
             if is_linked && group.is_typed() {
                 let suffix = format!("{OWNER_MARK}{}", self.unique_word(&[&group.name, stem]));
