@@ -155,11 +155,6 @@ impl<'a> Regions<'a> {
 
     /// Each stretch of text that is from a file, but not one of the toolkit's, with that file.
     pub fn outside_toolkit(&self) -> Vec<(&'a str, &'a str)> {
-        self.in_files().into_iter().filter(|(file, _)| !self.toolkit.contains(file)).collect()
-    }
-
-    /// Each stretch of text that is from a file, with that file.
-    pub fn in_files(&self) -> Vec<(&'a str, &'a str)> {
         let mut found = Vec::new();
         let mut file = "<none>";
         for (marker, text) in self.stretches() {
@@ -167,7 +162,7 @@ impl<'a> Regions<'a> {
                 file = name;
             }
             let text = text.trim();
-            if !text.is_empty() && !is_built_in(file) {
+            if !text.is_empty() && !is_built_in(file) && !self.toolkit.contains(file) {
                 found.push((file, text));
             }
         }

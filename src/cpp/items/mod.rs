@@ -52,6 +52,12 @@ impl Item<'_> {
         self.attributes.contains(&name)
     }
 
+    /// An explicit specialisation or instantiation is none.
+    pub fn is_template(&self, tokens: &[Token<'_>]) -> bool {
+        let text = |offset: usize| text_at(tokens, self.range.start + offset);
+        text(0) == "template" && text(1) == "<" && text(2) != ">"
+    }
+
     pub fn is_kernel(&self) -> bool {
         self.has_attribute("global") && self.parameters.is_some()
     }

@@ -49,6 +49,7 @@ fn a_declaration_that_counts_without_a_caller_stays() {
         ("inline int *begin(int kept) { return 0; }", ""),
         ("struct S {}; inline S operator+(S kept, S) { return kept; }", ""),
         ("static Entry kept(\"name\");", ""),
+        ("static Entry kept(3);", ""),
         ("struct S {} kept;", ""),
         ("static const int kept = count();", ""),
         ("template void f<kept>();", ""),

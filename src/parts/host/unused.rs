@@ -78,7 +78,7 @@ impl Declarations {
         }
         let launching = LAUNCHING.map(|name| names.add(name));
         let has_variable_template =
-            items.iter().any(|item| input.is_template(item) && is_device_variable(item));
+            items.iter().any(|item| item.is_template(input.tokens) && is_device_variable(item));
         let mut declaring = vec![Vec::new(); names.count()];
         for (index, one) in all.iter_mut().enumerate() {
             one.mentions = input.mentions(&one.range, &names, has_variable_template);
@@ -154,7 +154,7 @@ impl Declarations {
                 item.is_kernel() || is_device_variable(item) || contains(text, "friend");
             let is_after_headers = one.range.end > self.headers_end && !item.is_device_only();
             if contains(text, "<<<")
-                || (input.is_template(item) && (is_seen_elsewhere || is_after_headers))
+                || (item.is_template(input.tokens) && (is_seen_elsewhere || is_after_headers))
             {
                 next.push(index);
             }
@@ -167,7 +167,7 @@ impl Declarations {
             let Some(index) = next.pop() else { return };
             if !std::mem::replace(&mut is_done[index], true) {
                 names.extend(&self.all[index].names);
-                if !input.is_template(&input.items[index]) {
+                if !input.items[index].is_template(input.tokens) {
                     self.all[index].goes_with = None;
                 }
             }
@@ -178,7 +178,8 @@ impl Declarations {
     fn keep_static_functions(&mut self, input: &Input<'_, '_>) {
         let mut is_static = vec![false; self.declaring.len()];
         for (one, item) in self.all.iter().zip(input.items) {
-            let is_plain = !is_inline(item) && !input.is_template(item) && !item.is_device_only();
+            let is_plain =
+                !is_inline(item) && !item.is_template(input.tokens) && !item.is_device_only();
             if item.has("static") && item.parameters.is_some() && is_plain {
                 one.names.iter().for_each(|&name| is_static[name] = true);
             }
@@ -194,12 +195,6 @@ impl Declarations {
 impl<'i> Input<'i, '_> {
     fn bytes(&self, tokens: &Range<usize>) -> Range<usize> {
         self.tokens[tokens.start].at..self.tokens[tokens.end - 1].end()
-    }
-
-    /// An explicit specialisation or instantiation is none.
-    fn is_template(&self, item: &Item<'_>) -> bool {
-        let word = |offset: usize| text_at(self.tokens, item.range.start + offset);
-        word(0) == "template" && word(1) == "<" && word(2) != ">"
     }
 
     /// The level from which it may go, judging by itself alone.
@@ -232,7 +227,7 @@ impl<'i> Input<'i, '_> {
         if is_device_variable(item) {
             return false;
         }
-        if self.is_template(item) {
+        if item.is_template(self.tokens) {
             return true;
         }
         // The stub registers every other kernel.
@@ -244,9 +239,8 @@ impl<'i> Input<'i, '_> {
         }
         if let Some(parameters) = &item.parameters {
             // `Entry entry("name", 1);` is a variable.
-            let is_value = |token: &Token<'_>| token.text.starts_with('"');
-            let has_values = self.tokens[parameters.clone()].iter().any(is_value);
-            return !has_values;
+            let first = text_at(self.tokens, parameters.start + 1);
+            return !first.starts_with(|c: char| c == '"' || c.is_ascii_digit());
         }
         let has = |word: &str| tokens.iter().any(|token| token.text == word);
         let is_type = item.has("enum") || item.members.is_some();

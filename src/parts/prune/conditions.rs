@@ -104,12 +104,7 @@ fn is_explicit_instantiation(tokens: &[Token<'_>], item: &Item<'_>) -> bool {
 
 /// Whether it specialises or instantiates a template, which must then be declared.
 pub(super) fn needs_template(tokens: &[Token<'_>], item: &Item<'_>) -> bool {
-    item.has("template") && !is_template(tokens, item)
-}
-
-pub(super) fn is_template(tokens: &[Token<'_>], item: &Item<'_>) -> bool {
-    let text = |offset: usize| text_at(tokens, item.range.start + offset);
-    text(0) == "template" && text(1) == "<" && text(2) != ">"
+    item.has("template") && !item.is_template(tokens)
 }
 
 /// The namespace in a `using namespace`.

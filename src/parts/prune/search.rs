@@ -166,7 +166,7 @@ impl Search<'_, '_, '_> {
             is_overload && !self.is_blank(other) && (classes.is_empty() || self.is_root(other))
         };
         let overloads = Vec::from_iter(declaring[name].iter().copied().filter(is_sure_overload));
-        let is_specialised = conditions::is_template(tokens, &own.item)
+        let is_specialised = own.item.is_template(tokens)
             && overloads.iter().any(|&other| conditions::needs_template(tokens, &all[other].item));
         !overloads.is_empty() && !is_specialised
     }
