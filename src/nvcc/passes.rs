@@ -44,9 +44,11 @@ fn start_front_ends_together(steps: ToolSteps, folder: &Folder) -> ToolSteps {
     let mut all = Vec::new();
     for (tool, mut step) in steps {
         let waits = is_copyable(tool, &step) && step.inputs.contains(&id);
-        if waits && let Some(twin) = run_ahead(&mut step, &id, folder) {
+        if waits && let Some((twin, own_id)) = twin(&step, &id, folder) {
+            let when_equal = vec![(own_id.clone(), id.clone())];
+            step.shortcuts.push(Shortcut { from: own_id, when_equal, unless: None, rewrite: None });
             all.push((Tool::Cicc, twin));
-            all.push((Tool::CiccAfterTwin, step));
+            all.push((Tool::CiccAfterTwin, Step { cost: 0, ..step.quiet() }));
         } else {
             all.push((tool, step));
         }
@@ -54,9 +56,8 @@ fn start_front_ends_together(steps: ToolSteps, folder: &Folder) -> ToolSteps {
     all
 }
 
-/// A twin of `cicc` that writes a module id in place of reading `id`. If the two ids are equal,
-/// `cicc` then only copies the twin's outputs.
-pub(crate) fn run_ahead(cicc: &mut Step, id: &str, folder: &Folder) -> Option<Step> {
+/// The same cicc, writing a module id in place of reading `id`; and the file that gets it.
+fn twin(cicc: &Step, id: &str, folder: &Folder) -> Option<(Step, String)> {
     let id_option = cicc.args.iter().position(|arg| arg == ID_FILE)?;
     let mut twin = cicc.clone();
     for file in &cicc.outputs {
@@ -67,11 +68,7 @@ pub(crate) fn run_ahead(cicc: &mut Step, id: &str, folder: &Folder) -> Option<St
     twin.inputs.retain(|file| *file != own_id);
     twin.outputs.push(own_id.clone());
     twin.args.insert(id_option, MAKE_ID.into());
-    let when_equal = vec![(own_id.clone(), id.to_owned())];
-    cicc.shortcuts.push(Shortcut { from: own_id, when_equal, unless: None, rewrite: None });
-    cicc.cost = 0;
-    cicc.report.quiet = true;
-    Some(twin)
+    Some((twin, own_id))
 }
 
 /// A cicc that may give or take PTX.

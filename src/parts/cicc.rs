@@ -22,7 +22,6 @@ use crate::engine::graph::Step;
 use crate::engine::task::{Files, Stop, Task};
 use crate::error::Result;
 use crate::nvcc::lower::{ID_FILE, MAKE_ID};
-use crate::nvcc::passes;
 use crate::sys::text::contains;
 
 /// From here on cicc can stop after its front end.
@@ -115,13 +114,6 @@ impl Cicc {
         }
         step.shortcuts.clear();
         step.caching.portable = false;
-        // cudafe++ makes a static library's module id, and takes as long as this step. Without a
-        // seed, the ids of a file that exports nothing are random, so they would differ.
-        let has_seed = step.args.iter().any(|arg| arg == "--frandom-seed");
-        if has_seed && !self.makes_module_id() {
-            let twin = passes::run_ahead(&mut step, &self.module_id(), folder);
-            return Ok(twin.into_iter().chain([step]).collect());
-        }
         Ok(vec![step])
     }
 

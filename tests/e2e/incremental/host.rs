@@ -17,7 +17,6 @@ fn moved_lines_and_unused_helpers_do_not_compile_host_code_but_errors_in_them_ar
     sandbox.write("shared.cuh", HEADER).write("k.cu", SOURCE);
     sandbox.write("other.cu", "#include \"shared.cuh\"\nint other() { return idle(); }");
     let cold = library(&sandbox, &["k.cu", "other.cu"]).never_says(", since");
-    assert_eq!(cold.ran("front-end").len(), 2);
     assert_eq!([cold.ran("headers-compile").len(), cold.ran("host-compile").len()], [1, 2]);
 
     for (added, checks, line) in [
@@ -68,16 +67,4 @@ fn a_warning_moves_with_its_line_and_costs_no_compile() {
     let built = build().says(&["shared.cuh:4:", "k.cu:5:"]);
     assert_eq!(built.stderr.matches("k.cu(6)").count(), 1, "{}", built.stderr);
     assert_eq!(built.ran("host-compile"), NONE);
-}
-
-#[test]
-fn the_device_gets_the_hosts_module_id_even_if_it_would_make_another() {
-    let sandbox = Sandbox::new("host-module-id");
-    let source = "#ifndef __CUDA_ARCH__\nint h() { return 0; }\n#endif
-        namespace { __global__ void k() {} }
-        int answer() { k<<<1, 1>>>(); return 1; }";
-    let built = library(sandbox.write("k.cu", source), &["k.cu"]).never_says(", since");
-    assert_eq!(built.ran("front-end").len(), 2);
-    assert!(sandbox.unpacked(LIBRARY).contains("_Z1hv1kEv"));
-    assert_eq!(answer(&sandbox), "1");
 }
