@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs each CASE.whole and CASE.parts of a folder, and compares their results.
+"""For each line STEM of its input, runs STEM.whole and STEM.parts, and says whether their results agree.
 
 Each is a fatbin or a shared library. Every kernel takes one array of floats. They run in the order
 of their names, on one thread. A library also has `host_value()`, the addresses of some `kernels`,
@@ -90,28 +90,15 @@ def results(path: Path, gpu: Gpu | None) -> list[object]:
     return [library.host_value(), *(gpu.run_library(library) if gpu else [])]
 
 
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
     parser.add_argument("--host-only", action="store_true", help="run no kernel")
     args = parser.parse_args()
     gpu = None if args.host_only else Gpu()
-    cases = sorted(args.folder.glob("*.whole"))
-    agreeing = 0
-    for whole in cases:
-        after = []
-        for path in [whole, whole.with_suffix(".parts")]:
-            try:
-                after.append(results(path, gpu))
-            except RuntimeError as error:
-                # A fault in a kernel ends the context, so no later case could run.
-                sys.exit(f"{path.name}, after {agreeing} pairs that agree: {error}")
-        agreeing += after[0] == after[1]
-        if after[0] != after[1]:
-            print(f"case {whole.stem} differs")
-    print(f"{agreeing} of {len(cases)} pairs agree")
-    return int(agreeing != len(cases))
+    for line in sys.stdin:
+        whole, parts = (results(Path(f"{line.strip()}.{way}"), gpu) for way in ["whole", "parts"])
+        print("agree" if whole == parts else "differ", flush=True)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -6,9 +6,11 @@ mod features;
 mod host;
 mod meaning;
 mod ordinary;
+mod project;
 mod random;
 mod rdc;
 mod reach;
+mod results;
 mod traps;
 
 use std::collections::BTreeSet;
