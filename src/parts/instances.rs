@@ -6,12 +6,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::cpp::stub::{Kernel, Stub, Variable};
-use crate::cpp::tokens;
+use crate::cpp::tokens::{self, after_angles, spelled, split_commas};
 use crate::device::symbol::is_mangled;
 use crate::sys::text::contains;
 
 /// The stub's names for the type of an extended lambda. They exist only in host code.
 const LAMBDAS: [&str; 2] = ["__nv_dl_wrapper_t", "__nv_hdl_wrapper_t"];
+/// Their tags, whose first two arguments are the type and the address of the function around the lambda.
+const TAGS: [&str; 2] = ["__nv_dl_tag", "__nv_dl_trailing_return_tag"];
 
 pub(super) struct Naming<'a> {
     typedefs: &'a [String],
@@ -33,8 +35,25 @@ impl<'a> Naming<'a> {
 
     /// Whether device code can spell the kernel's name and type.
     pub fn can_name(&self, kernel: &Kernel) -> bool {
-        let text = self.kernels(&[kernel]);
-        !LAMBDAS.iter().any(|name| contains(&text, name))
+        !has_lambda(&self.kernels(&[kernel]))
+    }
+
+    /// Names the host functions whose lambdas these kernels are instantiated with.
+    pub fn functions_with_lambdas(&self, kernels: &[&Kernel]) -> String {
+        let text = self.kernels(kernels);
+        let tokens = tokens::all(&text);
+        let mut uses = BTreeSet::new();
+        for tag in (0..tokens.len()).filter(|&at| TAGS.contains(&tokens[at].text)) {
+            let end = after_angles(&tokens, tag + 1).map(|end| end - 1);
+            let arguments = end.and_then(|end| tokens.get(tag + 2..end)).unwrap_or_default();
+            if let [ty, address, ..] = split_commas(arguments)[..] {
+                let (ty, address) = (spelled(ty), spelled(address));
+                uses.insert(format!("{{ auto f = static_cast<{ty}>{address}; }}\n"));
+            }
+        }
+        // A function that is itself an instance for a lambda is reached from that lambda's.
+        uses.retain(|line| !has_lambda(line) && !has_lambda(&self.typedefs_for(line)));
+        self.host_function("__gpu_build_lambdas", &String::from_iter(uses))
     }
 
     pub fn kernels(&self, kernels: &[&Kernel]) -> String {
@@ -75,6 +94,10 @@ impl<'a> Naming<'a> {
     }
 }
 
+fn has_lambda(text: &str) -> bool {
+    LAMBDAS.iter().any(|name| contains(text, name))
+}
+
 /// The stub calls each typedef by its type's mangled name.
 fn mangled_names(text: &str) -> Vec<&str> {
     let words = tokens::all(text).into_iter().map(|token| token.text);
@@ -104,6 +127,9 @@ mod tests {
         assert_eq!(typedefs.map(|line| text.contains(line)), [true, true, false, false]);
         assert!(text.contains("(void (*)(_ZN1n1FE, int))k<(int)1>;"), "{text}");
         assert!(naming.can_name(&kernel("_ZN1n1FE")));
-        assert!(!naming.can_name(&kernel("_ZZ4hostvEUlvE_")));
+        let with_lambda = kernel("_ZZ4hostvEUlvE_");
+        assert!(!naming.can_name(&with_lambda));
+        let text = naming.functions_with_lambdas(&[&with_lambda]);
+        assert!(text.contains("static_cast<void (*)()>(&::host);"), "{text}");
     }
 }

@@ -33,6 +33,9 @@ pub(super) struct Part {
     pub bodies: Vec<usize>,
     /// What follows its text (see `instances.rs`).
     pub instances: String,
+    /// Set if only host code can instantiate some of its kernels: text that names the functions to
+    /// start from. It then has the body of each host function that it needs.
+    pub host_code: Option<String>,
     /// Whether it has even the variables that it does not use. One part has, so that they keep their order.
     pub has_all_variables: bool,
     /// The values of `__LINE__` in its code that may run.
@@ -83,7 +86,10 @@ pub(super) fn of_file(
     let mut kernels = items.iter().filter(|item| item.is_kernel()).chain(instantiations.clone());
     let has_hidden_attributes = kernels.any(|kernel| attributes::has_hidden(&tokens, kernel));
     let removed = instantiations.iter().map(|item| skeleton::bytes_of(item, &tokens)).collect();
-    let needed = BTreeSet::from_iter(parts.iter().flat_map(|part| &part.bodies).copied());
+    let mut needed = BTreeSet::from_iter(parts.iter().flat_map(|part| &part.bodies).copied());
+    if parts.iter().any(|part| part.host_code.is_some()) {
+        needed.extend((0..bodies.len()).filter(|&id| bodies[id].space == Space::Host));
+    }
     let needed = Vec::from_iter(needed);
     let (skeleton, bodies) = skeleton::write(bare, &bodies, removed, &needed);
     for id in parts.iter_mut().flat_map(|part| &mut part.bodies) {
@@ -119,9 +125,9 @@ impl<'r> Reader<'r, '_> {
         weighed.extend(functions.iter().map(|&id| self.weigh(id, Role::Plain)));
         let mut parts = Vec::new();
         if !with_host_code.is_empty() {
-            let mut also = common.clone();
-            also.extend((0..self.bodies.len()).filter(|&id| self.bodies[id].space == Space::Host));
-            parts.push(self.part(&with_host_code, &[], &also));
+            let kernels = Vec::from_iter(with_host_code.iter().map(|&(kernel, _)| kernel));
+            let host_code = Some(self.naming.functions_with_lambdas(&kernels));
+            parts.push(Part { host_code, ..self.part(&with_host_code, &[], &common) });
         }
         for members in partition::partition(&weighed) {
             let (own, others) = members.split_at(members.partition_point(|&at| at < free.len()));
@@ -219,6 +225,7 @@ impl<'r> Reader<'r, '_> {
         Part {
             bodies: reached.union(also).copied().collect(),
             instances: self.naming.kernels(&named),
+            host_code: None,
             has_all_variables: false,
             lines: self.lines_reached(ids.clone()),
             weight: ids.map(|id| self.weights[id]).sum(),

@@ -6,7 +6,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::bare::Bare;
-use super::bodies::{self, Body};
+use super::bodies::{self, Body, Space};
 use crate::cpp;
 use crate::cpp::items::Item;
 use crate::cpp::tokens::{Token, text_at};
@@ -16,6 +16,7 @@ use crate::cpp::tokens::{Token, text_at};
 pub(super) struct Needed {
     pub range: Range<usize>,
     pub can_blank: bool,
+    pub is_for_host: bool,
 }
 
 /// The text without `removed` and with only the `needed` bodies, and where those then lie.
@@ -45,7 +46,11 @@ pub(super) fn write(
         }
         let start = body.range.start + given - taken;
         let range = start..start + body.range.len();
-        kept.push(Needed { range, can_blank: body.can_blank });
+        kept.push(Needed {
+            range,
+            can_blank: body.can_blank,
+            is_for_host: body.space == Space::Host,
+        });
     }
     (cpp::rewrite(&bare.text, edits), kept)
 }

@@ -221,6 +221,8 @@ fn instances_for_lambdas_and_of_variables_have_nvccs_code() {
     let args = ["k.cu", "--", "--extended-lambda"];
     assert_eq!(library(&sandbox, &args).never_says(", since").ran("cicc").len(), 4);
     assert_eq!(answer(&sandbox), "1004");
+    sandbox.replace("k.cu", "return on_the_host();", "return on_the_host() + 1;");
+    assert_eq!(library(&sandbox, &args).ran("cicc"), NONE);
     std::fs::rename(sandbox.path("out"), sandbox.path("parts")).unwrap();
     sandbox.compile("80-real", &[&["--output=static-lib"], &args[..]].concat()).ok();
     sandbox.cli(&["diff", LIBRARY, "parts/libkernels.a"]).ok().says(&["No kernel changed"]);
