@@ -3,7 +3,7 @@
 //! It counts the tokens that there are once calls are inlined and loops are unrolled.
 
 use super::code::{Code, Symbol, SymbolId};
-use crate::cpp::tokens::{Token, after_group, inside};
+use crate::cpp::tokens::{Token, after_group, inside, text_at};
 
 /// With no pragma, a loop with more rounds than this is taken to stay a loop.
 const MOST_UNROLLED: u64 = 16;
@@ -53,7 +53,7 @@ fn sizes(code: &Code<'_, '_>) -> Vec<u64> {
 fn shape(code: &Code<'_, '_>, symbol: &Symbol<'_, '_>) -> Shape {
     let mut shape = Shape { tokens: 0, calls: Vec::new() };
     let Some(definition) = symbol.definition() else { return shape };
-    let body = definition.body();
+    let body = until_it_returns(definition.body());
     let mut calls = symbol.reading.uses.iter().skip_while(|used| used.at < body[0].at).peekable();
     // For each loop around the present token, its end and the copies that are made outside it.
     let mut loops: Vec<(usize, u64)> = Vec::new();
@@ -77,6 +77,26 @@ fn shape(code: &Code<'_, '_>, symbol: &Symbol<'_, '_>) -> Shape {
         shape.tokens = shape.tokens.saturating_add(copies);
     }
     shape
+}
+
+/// A body up to the end of an `if (1) { … return; }` in its outermost block. That is how an instance
+/// that is not supported gives up, and cicc spends little on the rest of it.
+fn until_it_returns<'t, 'a>(body: &'t [Token<'a>]) -> &'t [Token<'a>] {
+    let is_at =
+        |at: usize, texts: &[&str]| (at..).zip(texts).all(|(at, text)| text_at(body, at) == *text);
+    // Lowered code has two braces around a body, and may declare things between them.
+    let mut braces = (0..body.len()).filter(|&at| body[at].text == "{");
+    let mut at = braces.nth(1).map_or(body.len(), |inner| inner + 1);
+    while at < body.len() {
+        if is_at(at, &["if", "(", "1", ")", "{"]) {
+            let end = after_group(body, at + 4);
+            if is_at(end - 3, &["return", ";", "}"]) {
+                return &body[..end];
+            }
+        }
+        at = after_group(body, at);
+    }
+    body
 }
 
 /// The rounds of a loop whose head is like `; i < 8; ++i` or `; i < 64; i += 32`.
@@ -115,5 +135,7 @@ mod tests {
             assert_eq!(per_call(&format!("for ({stays_a_loop}) {{ @ }}")), 10, "{stays_a_loop}");
         }
         assert_eq!(size("k(1);"), size("g(1);"));
+        assert_eq!(per_call("{ if (1) { @ return; } @ }"), 10);
+        assert_eq!(per_call("{ if (n) { if (1) { return; } } if (1) { @ } @ }"), 20);
     }
 }
