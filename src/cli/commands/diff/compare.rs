@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::contents::{Code, Contents, Kernel, Target};
-use super::needs::{self, NewNeed};
+use super::needs::{self, NewNeed, Verdicts};
 use super::pairing::{self, Match};
 use crate::arch::{Capability, ImageKind, tables};
 use crate::cli::unpack::demangle;
-use crate::device::compat::{Driver, Outcome, Verdict};
+use crate::device::compat::{Driver, Outcome};
 use crate::device::fatbin::{KernelInfo, sizes_by_target};
 use crate::device::occupancy::Occupancy;
 
@@ -105,19 +105,18 @@ pub struct Figures {
 
 pub fn compare(old: &Contents, new: &Contents) -> Difference {
     let (kernels, unchanged) = kernel_changes(old, new);
-    let verdicts = verdicts(old, new);
+    let verdicts = Verdicts::new(old, new);
     let sizes = target_sizes(old, new);
-    let mut new_needs =
-        needs::drivers(verdicts.iter().map(|(gpu, both)| (*gpu, &both.old, &both.new)));
+    let mut new_needs = verdicts.newer_drivers();
     new_needs.extend(needs::of_host(&old.needs, &new.needs));
     Difference {
         kernels,
         unchanged,
-        lost: gpus_that_went(&verdicts, &[Outcome::Cubin, Outcome::Jit], Outcome::Fails),
-        jit: gpus_that_went(&verdicts, &[Outcome::Cubin], Outcome::Jit),
+        lost: verdicts.gpus_that_went(&[Outcome::Cubin, Outcome::Jit], Outcome::Fails),
+        jit: verdicts.gpus_that_went(&[Outcome::Cubin], Outcome::Jit),
         min_driver: Pair {
-            old: verdicts.values().filter_map(|verdict| verdict.old.min_driver).min(),
-            new: verdicts.values().filter_map(|verdict| verdict.new.min_driver).min(),
+            old: verdicts.0.values().filter_map(|(old, _)| old.min_driver).min(),
+            new: verdicts.0.values().filter_map(|(_, new)| new.min_driver).min(),
         },
         new_needs,
         unknown_needs: needs::blind_spots(&old.needs, &new.needs),
@@ -150,30 +149,6 @@ fn kernel_changes(old: &Contents, new: &Contents) -> (Vec<KernelChange>, usize) 
     kernels.sort_by(|a, b| a.name.cmp(&b.name));
     kernels.sort_by_cached_key(|kernel| std::cmp::Reverse(kernel.severity()));
     (kernels, unchanged)
-}
-
-/// What each known GPU does with each file.
-type Verdicts = BTreeMap<Capability, Pair<Verdict>>;
-
-fn verdicts(old: &Contents, new: &Contents) -> Verdicts {
-    let mut verdicts = Verdicts::new();
-    for chip in tables::chips() {
-        let verdict = |file: &Contents| file.verdict(&chip.capability.into());
-        verdicts.insert(chip.capability, Pair { old: verdict(old), new: verdict(new) });
-    }
-    verdicts
-}
-
-fn gpus_that_went(verdicts: &Verdicts, from: &[Outcome], to: Outcome) -> Vec<Capability> {
-    verdicts
-        .iter()
-        .filter(|(_, Pair { old, new })| {
-            // Where the device code is gone, so is every GPU.
-            let is_gone = new.lacks_code() && !old.lacks_code();
-            from.contains(&old.outcome) && to == if is_gone { Outcome::Fails } else { new.outcome }
-        })
-        .map(|(gpu, _)| *gpu)
-        .collect()
 }
 
 /// For every target that either file has.

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::arch::Capability;
+use super::contents::Contents;
+use crate::arch::{Capability, tables};
 use crate::cli::render::needs::cause;
 use crate::device::compat::{DriverNeed, Outcome, Verdict};
 use crate::program::When;
@@ -26,27 +27,46 @@ pub enum Kind {
     Fault,
 }
 
-/// `verdicts` has each GPU's, for the old file and for the new.
-pub fn drivers<'a>(
-    verdicts: impl Iterator<Item = (Capability, &'a Verdict, &'a Verdict)>,
-) -> Vec<NewNeed> {
-    let mut running = 0;
-    let mut raised: BTreeMap<&DriverNeed, Vec<Capability>> = BTreeMap::new();
-    for (gpu, old, new) in verdicts {
-        if old.outcome != Outcome::Fails && new.outcome != Outcome::Fails {
-            running += 1;
-            if let Some(need) = new.needs.last().filter(|_| new.min_driver > old.min_driver) {
-                raised.entry(need).or_default().push(gpu);
+/// What each known GPU does with the old file and with the new.
+pub struct Verdicts(pub BTreeMap<Capability, (Verdict, Verdict)>);
+
+impl Verdicts {
+    pub fn new(old: &Contents, new: &Contents) -> Self {
+        let both = |gpu: Capability| (gpu, (old.verdict(&gpu.into()), new.verdict(&gpu.into())));
+        Self(tables::chips().iter().map(|chip| both(chip.capability)).collect())
+    }
+
+    pub fn gpus_that_went(&self, from: &[Outcome], to: Outcome) -> Vec<Capability> {
+        let went = |(old, new): &(Verdict, Verdict)| {
+            // Where the device code is gone, so is every GPU.
+            let is_gone = new.lacks_code() && !old.lacks_code();
+            from.contains(&old.outcome) && to == if is_gone { Outcome::Fails } else { new.outcome }
+        };
+        self.0.iter().filter(|(_, both)| went(both)).map(|(gpu, _)| *gpu).collect()
+    }
+
+    pub fn newer_drivers(&self) -> Vec<NewNeed> {
+        let mut running = 0;
+        let mut raised: BTreeMap<&DriverNeed, Vec<Capability>> = BTreeMap::new();
+        for (&gpu, (old, new)) in &self.0 {
+            if old.outcome != Outcome::Fails && new.outcome != Outcome::Fails {
+                running += 1;
+                if let Some(need) = new.needs.last().filter(|_| new.min_driver > old.min_driver) {
+                    raised.entry(need).or_default().push(gpu);
+                }
             }
         }
+        let describe = |(need, gpus): (&DriverNeed, Vec<Capability>)| {
+            let on = if gpus.len() < running {
+                format!(" on {}", join(gpus, ", "))
+            } else {
+                String::new()
+            };
+            let what = format!("driver {}{on}", need.driver);
+            NewNeed { kind: Kind::Driver, what, cause: need.cause.to_string() }
+        };
+        raised.into_iter().rev().map(describe).collect()
     }
-    let describe = |(need, gpus): (&DriverNeed, Vec<Capability>)| {
-        let on =
-            if gpus.len() < running { format!(" on {}", join(gpus, ", ")) } else { String::new() };
-        let what = format!("driver {}{on}", need.driver);
-        NewNeed { kind: Kind::Driver, what, cause: need.cause.to_string() }
-    };
-    raised.into_iter().rev().map(describe).collect()
 }
 
 /// The libraries that a machine must now have, or have sooner, and the new faults.
