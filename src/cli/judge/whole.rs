@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::judged::{Judged, worst};
 use crate::device::compat::{Tally, Verdict};
 use crate::program::When;
-use crate::program::needs::Needs;
+use crate::program::needs::{Needs, Source};
 
 /// Every file must run. But of one library's builds for several releases of CUDA, one is enough.
 pub fn whole(name: String, files: &[Judged]) -> Judged {
@@ -50,7 +50,11 @@ pub fn whole(name: String, files: &[Judged]) -> Judged {
 fn make_optional(needs: &mut Needs, pattern: &str, count: usize) {
     needs.drivers.clear();
     for library in needs.libraries.values_mut() {
-        library.when = When::Maybe;
+        // Each build needs the driver, so that is certain.
+        library.when = match library.source {
+            Source::Driver => library.when.max(When::FirstCall),
+            _ => When::Maybe,
+        };
     }
     needs.doubts.insert(format!(
         "the {count} files {pattern} are taken to be builds for different releases of CUDA, of \

@@ -51,6 +51,8 @@ fn a_wheel_gets_a_verdict_for_each_library_and_one_build_for_a_release_is_enough
         .ok()
         .says(&["k/libk_cuda130.so: the CUDA 13 runtime", "k/libk_cuda*.so", "extra `new`"])
         .never_says("no run path");
+    let whole = libraries(&json["needs"]);
+    assert_eq!(whole[1..3], ["libcuda.so.1 first_call driver", "libcudart.so.12 maybe package"]);
     verify(&sandbox, "k.whl --gpu H100").exits(1);
 
     // Under a name that gives no release, it must run too.
