@@ -40,7 +40,7 @@ pub(super) struct Coordinator<'a> {
     places: BTreeMap<JobId, Place>,
     /// Jobs that only put a finished step in the cache.
     saves: BTreeMap<JobId, (Made, Span)>,
-    /// The common steps that are running, by their arguments and inputs.
+    /// The first job to start each common step, by its arguments and inputs.
     common: BTreeMap<Digest, JobId>,
     finished_steps: usize,
 }
@@ -213,7 +213,7 @@ impl<'a> Work<'a> for Coordinator<'a> {
         if step.caching.common {
             let work = Digest::of_all([Digest::of_all(step.stable_args(&folder)), inputs]);
             let first = *self.common.entry(work).or_insert(job);
-            if first != job {
+            if first != job && !self.records.contains_key(&self.places[&first]) {
                 return Box::new(move || Ok(Turn::WaitForEqual(first)));
             }
         }
@@ -233,7 +233,6 @@ impl<'a> Work<'a> for Coordinator<'a> {
     fn end(&mut self, job: JobId, turn: Turn, queue: &mut Queue) {
         let place = self.places[&job];
         let state = &mut self.graphs[place.graph];
-        self.common.retain(|_, running| *running != job);
         match turn {
             Turn::WaitForEqual(first) => return queue.retry_after(job, first),
             Turn::WaitFor(step) => {
