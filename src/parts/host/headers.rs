@@ -11,7 +11,7 @@ use super::super::refusal::Refusal;
 use super::super::stand_in::{NvccStep, copy, set_option, text};
 use super::source::Source;
 use super::texts;
-use super::unused::Omit;
+use super::unused::{Omit, Statics};
 use super::{LINES, TEXT, Tools};
 use crate::engine::graph::Step;
 use crate::engine::task::{Files, Stop, Task};
@@ -50,12 +50,12 @@ impl Headers {
         let outputs = [(LEAN, TEXT), (LEAN, LINES), (WITH, TEXT), (WITHOUT, TEXT)];
         let outputs = outputs.map(|(stem, name)| self.file(stem, name)).into_iter();
         let (inputs, outputs) = ([cudafe.preprocessed().clone()], outputs.chain([cudafe.file(ID)]));
-        let value = self.0.reports_unused();
-        let task = Task::with("host-texts", inputs, outputs, value, |&reports_unused, files| {
+        let value = self.0.statics();
+        let task = Task::with("host-texts", inputs, outputs, value, |&statics, files| {
             let preprocessed = text(files, 0)?;
             bare::check_lines(&preprocessed)?;
             let bare = Bare::new(&preprocessed);
-            let source = Source::new(&bare, reports_unused);
+            let source = Source::new(&bare, statics);
             if !source.has_unused_declarations() {
                 return Err(Refusal::NothingUnused.into());
             }
@@ -97,13 +97,13 @@ impl Headers {
 
     pub fn keep_the_declarations(&self, why: Refusal) -> Vec<Step> {
         let cudafe = &self.0.cudafe;
-        let (inputs, value) = ([cudafe.preprocessed().clone()], self.0.reports_unused());
-        let task = Task::with("host-text", inputs, self.promises(), value, |&reports, files| {
+        let (inputs, value) = ([cudafe.preprocessed().clone()], self.0.statics());
+        let task = Task::with("host-text", inputs, self.promises(), value, |&statics, files| {
             let preprocessed = text(files, 0)?;
             bare::check_lines(&preprocessed)?;
             write_text(
                 files,
-                &Source::new(&Bare::new(&preprocessed), reports),
+                &Source::new(&Bare::new(&preprocessed), statics),
                 Omit::DeviceFunctions,
             )
         });
@@ -141,7 +141,7 @@ impl Headers {
         compile.args.truncate(listing.unwrap_or(compile.args.len()));
         compile.args.retain(|arg| !arg.starts_with("-fmacro-prefix-map"));
         compile.depends_on.headers = None;
-        if self.0.reports_unused() {
+        if self.0.statics() != Statics::Dropped {
             compile.args.push("-Wno-unused-function".into());
         }
 

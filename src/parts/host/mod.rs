@@ -20,6 +20,7 @@ mod warnings;
 pub(super) use self::headers::Headers;
 use self::headers::Lines;
 use self::source::Source;
+use self::unused::Statics;
 use super::bare::Bare;
 use super::refusal::Refusal;
 use super::stand_in::{NvccStep, UNKNOWN_COST, copy, read_json, set_option, text};
@@ -82,14 +83,8 @@ impl Tools {
         Step { inputs: vec![code.to_owned()], ..step }
     }
 
-    /// Whether the host compiler warns of a `static` function that nothing uses.
-    fn reports_unused(&self) -> bool {
-        let args = &self.compiler.step.args;
-        let last_word = args.iter().rfind(|arg| arg.ends_with("unused-function"));
-        match last_word {
-            Some(flag) => flag != "-Wno-unused-function",
-            None => args.iter().any(|arg| arg == "-Wall" || arg == "-Wunused"),
-        }
+    fn statics(&self) -> Statics {
+        Statics::with_flags(&self.compiler.step.args)
     }
 }
 
@@ -200,15 +195,15 @@ impl Host {
             compiler.file(LOG),
             cudafe.preprocessed().clone(),
         ];
-        let (outputs, value) = ([compiler.file(TABLE)], self.tools.reports_unused());
-        let task = Task::with("host-lines", inputs, outputs, value, |&reports_unused, files| {
+        let (outputs, value) = ([compiler.file(TABLE)], self.tools.statics());
+        let task = Task::with("host-lines", inputs, outputs, value, |&statics, files| {
             let Lines { omit, table } = read_json(files.folder, &files.inputs[0])?;
             texts::check_places(&text(files, 1)?)?;
             let log = text(files, 2)? + &text(files, 3)?;
             if !log.is_empty() {
                 let preprocessed = text(files, 4)?;
                 let bare = Bare::new(&preprocessed);
-                let lines = Source::new(&bare, reports_unused).whole(omit).lines;
+                let lines = Source::new(&bare, statics).whole(omit).lines;
                 files.log =
                     warnings::with_true_lines(&log, &lines).ok_or(Refusal::UnplacedWarning)?;
             }

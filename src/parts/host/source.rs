@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::super::bare::{Bare, Line, MARKER};
 use super::super::bodies::{self, Space};
 use super::numbers::{self, Number};
-use super::unused::{Declarations, Input, Omit};
+use super::unused::{Declarations, Input, Omit, Statics};
 use crate::cpp::{items, regions};
 use crate::sys::text::find;
 
@@ -29,8 +29,7 @@ pub(super) struct Text<'b, 'a> {
 }
 
 impl<'b, 'a> Source<'b, 'a> {
-    /// `reports_unused` says whether the host compiler warns of unused functions.
-    pub fn new(bare: &'b Bare<'a>, reports_unused: bool) -> Self {
+    pub fn new(bare: &'b Bare<'a>, statics: Statics) -> Self {
         let tokens = bare.own_tokens();
         let items = items::all(&tokens);
         let (mut blanks, mut for_the_host) = (Vec::new(), Vec::new());
@@ -39,7 +38,7 @@ impl<'b, 'a> Source<'b, 'a> {
             if is_blank { &mut blanks } else { &mut for_the_host }.push(body.range);
         }
         let numbers = numbers::find(bare, &tokens, &items, &for_the_host);
-        let input = Input { bare, tokens: &tokens, items: &items, blanks: &blanks, reports_unused };
+        let input = Input { bare, tokens: &tokens, items: &items, blanks: &blanks, statics };
         let declarations = Declarations::new(&input);
         Self { bare, blanks, numbers, declarations }
     }

@@ -1,6 +1,6 @@
 use super::super::bare::Bare;
 use super::source::Source;
-use super::unused::Omit;
+use super::unused::{Omit, Statics};
 
 /// A preprocessed file: a library, the user's header, and the source.
 fn file(header: &str, source: &str) -> String {
@@ -11,10 +11,10 @@ fn file(header: &str, source: &str) -> String {
     text.replace("DEVICE", "__attribute__((device))").replace("GLOBAL", "__attribute__((global))")
 }
 
-fn text(header: &str, source: &str, reports_unused: bool) -> (String, Vec<i32>) {
+fn text(header: &str, source: &str, statics: Statics) -> (String, Vec<i32>) {
     let file = file(header, source);
     let bare = Bare::new(&file);
-    let whole = Source::new(&bare, reports_unused).whole(Omit::Declarations);
+    let whole = Source::new(&bare, statics).whole(Omit::Declarations);
     (whole.text, whole.table)
 }
 
@@ -32,7 +32,11 @@ fn a_declaration_that_nothing_names_leaves_no_trace() {
         "constexpr int LIMIT = 3;\nstatic const float HALF = 0.5;",
     ] {
         let with = |added: &str| {
-            text(&format!("void stop(const char *, int);\n{added}\n{rest}"), source, false)
+            text(
+                &format!("void stop(const char *, int);\n{added}\n{rest}"),
+                source,
+                Statics::Dropped,
+            )
         };
         assert_eq!(with(added), with(""), "{added}");
     }
@@ -77,17 +81,31 @@ fn a_declaration_that_counts_without_a_caller_stays() {
         ("template <class T> DEVICE int v; struct kept {};", "GLOBAL void k() { v<kept> = 1; }"),
         ("", "static void kept() {}"),
     ] {
-        let (text, _) = text(&format!("inline void gone() {{}}\n{header}"), source, false);
+        let (text, _) =
+            text(&format!("inline void gone() {{}}\n{header}"), source, Statics::Dropped);
         let own = text.replace("alias(\"kept\")", "").replace("= kept", "");
         assert!(own.contains("kept") && !own.contains("gone"), "{header}: {text}");
     }
 }
 
 #[test]
-fn static_functions_and_their_callers_stay_if_unused_ones_are_reported() {
-    let header = "static void plain() {}\ninline void caller() { plain(); }\ninline void gone() {}";
-    let (text, _) = text(header, "", true);
-    assert!(text.contains("caller") && !text.contains("gone"), "{text}");
+fn what_the_host_compiler_would_report_or_emit_stays() {
+    let header = "static void plain() {}\ninline void caller() { plain(); }
+        constexpr int CONSTANT = 1;\ninline void idle() {}";
+    for (flags, expected) in [
+        ("-O3 -Wall -Wno-unused-function", [false, false, false]),
+        ("-O3 -Wall", [true, false, false]),
+        ("-O3 -O0", [true, true, false]),
+        ("-c", [true, true, false]),
+    ] {
+        let statics = Statics::with_flags(&Vec::from_iter(flags.split(' ').map(String::from)));
+        let (text, _) = text(header, "", statics);
+        assert_eq!(
+            ["caller", "CONSTANT", "idle"].map(|name| text.contains(name)),
+            expected,
+            "{flags}"
+        );
+    }
 }
 
 #[test]
@@ -95,7 +113,7 @@ fn files_share_the_text_of_their_common_headers() {
     let headers = |header: &str, source: &str| {
         let file =
             file(&format!("namespace n {{\n{header}inline int f() {{ return 1; }}\n}}"), source);
-        Source::new(&Bare::new(&file), false).headers(Omit::DeviceFunctions)
+        Source::new(&Bare::new(&file), Statics::Dropped).headers(Omit::DeviceFunctions)
     };
     let first = headers("", "int a() { return n::f(); }");
     assert!(first.ends_with("inline int f() { return 1; }\n}\n"), "{first}");
@@ -117,6 +135,10 @@ fn only_a_line_that_need_not_be_a_constant_goes_into_the_table() {
         ("x.stop(\"k.cu\", 2); static Place stop(\"k.cu\", 2);", &[]),
         ("auto stop = [](auto, int) {}; stop(\"k.cu\", 2);", &[]),
     ] {
-        assert_eq!(text(header, &format!("void run() {{ {body} }}"), false).1, expected, "{body}");
+        assert_eq!(
+            text(header, &format!("void run() {{ {body} }}"), Statics::Dropped).1,
+            expected,
+            "{body}"
+        );
     }
 }

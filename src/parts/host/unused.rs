@@ -33,6 +33,31 @@ pub(super) enum Omit {
     Declarations,
 }
 
+/// What the host compiler does about an unused function that is `static` and not inline.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Statics {
+    Dropped,
+    Reported,
+    /// It does not optimise, so it emits unused constants too.
+    Emitted,
+}
+
+impl Statics {
+    pub fn with_flags(flags: &[String]) -> Self {
+        let is_reported = match flags.iter().rfind(|flag| flag.ends_with("unused-function")) {
+            Some(flag) => flag != "-Wno-unused-function",
+            None => flags.iter().any(|flag| flag == "-Wall" || flag == "-Wunused"),
+        };
+        if flags.iter().rfind(|flag| flag.starts_with("-O")).is_none_or(|flag| flag == "-O0") {
+            Self::Emitted
+        } else if is_reported {
+            Self::Reported
+        } else {
+            Self::Dropped
+        }
+    }
+}
+
 /// A declaration at namespace scope.
 struct Declaration {
     /// In bytes.
@@ -60,8 +85,7 @@ pub(super) struct Input<'i, 'a> {
     pub items: &'i [Item<'i>],
     /// The device bodies that the text lacks, in order.
     pub blanks: &'i [Range<usize>],
-    /// Whether the host compiler warns of a `static` function that nothing uses.
-    pub reports_unused: bool,
+    pub statics: Statics,
 }
 
 impl Declarations {
@@ -96,7 +120,7 @@ impl Declarations {
         let in_libraries = in_libraries(bare, &all, &names);
         let mut found = Self { all, declaring, in_libraries, headers_end };
         found.keep_what_may_instantiate(input, launching.into());
-        if input.reports_unused {
+        if input.statics != Statics::Dropped {
             found.keep_static_functions(input);
         }
         for one in found.all.iter_mut().filter(|one| one.range.end > headers_end) {
@@ -253,7 +277,7 @@ impl<'i> Input<'i, '_> {
         }
         let is_number = ["int", "unsigned", "size_t", "float"].iter().any(|word| item.has(word));
         let is_constant = item.has("constexpr") || (item.has("const") && is_number && !has("("));
-        is_constant && !item.has("extern")
+        is_constant && !item.has("extern") && self.statics != Statics::Emitted
     }
 
     /// Whether a pragma before it is about it, or one in it holds for what follows. A line marker
