@@ -5,13 +5,19 @@ use crate::cpp::items::{Item, is_attribute};
 use crate::cpp::names::{self, Meaning};
 use crate::cpp::tokens::{Token, after_angles, after_group, text_at};
 
-/// A name as code uses it. Using it as `Outer` also counts as using it as a member.
+/// A name as code uses it. Each kind of use also counts as the later kinds.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Name<'a> {
+    /// After a `::`.
+    Qualified(&'a str),
     /// It may be that of something in a namespace.
     Outer(&'a str),
     Member(&'a str),
 }
+
+/// A number for a `Name`. Those of one word follow each other, in the order of their kinds.
+pub(super) type NameId = usize;
+pub(super) const KINDS_OF_NAME: usize = 3;
 
 pub(super) enum Condition<'a> {
     Always,
@@ -105,6 +111,11 @@ fn is_explicit_instantiation(tokens: &[Token<'_>], item: &Item<'_>) -> bool {
 /// Whether it specialises or instantiates a template, which must then be declared.
 pub(super) fn needs_template(tokens: &[Token<'_>], item: &Item<'_>) -> bool {
     item.has("template") && !item.is_template(tokens)
+}
+
+/// Whether it is like the `using ::printf;` in `std`.
+pub(super) fn imports_global_name(own: &[Token<'_>]) -> bool {
+    matches!(own, [Token { text: "using", .. }, Token { text: "::", .. }, _, _])
 }
 
 /// The namespace in a `using namespace`.

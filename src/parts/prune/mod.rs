@@ -4,6 +4,7 @@
 //! Lowered code does not show what its types and constants were worked out from, so this goes by
 //! names, and is a guess. `check.rs` has the compiler check it.
 
+mod blocks;
 mod conditions;
 mod outline;
 mod search;

@@ -4,13 +4,12 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 
 use super::Guess;
-use super::conditions::{self, Condition, Name};
-use crate::cpp::items::{self, Block, Item};
+use super::blocks::{Blocks, Namespaces};
+use super::conditions::{self, Condition, KINDS_OF_NAME, Name, NameId};
+use crate::cpp::items::{self, Item};
 use crate::cpp::names::{self, Meaning};
 use crate::cpp::tokens::Token;
 
-/// A number for a `Name`.
-pub(super) type NameId = usize;
 /// A place in `Outline::all`.
 pub(super) type DeclarationId = usize;
 
@@ -48,20 +47,8 @@ pub(super) struct Outline<'t, 'a> {
     pub always: Vec<DeclarationId>,
     /// The device variables, which are in the module even if nothing names them.
     pub variables: Vec<DeclarationId>,
-    blocks: Vec<Block<'a>>,
-    /// For each block.
-    namespaces: Vec<Namespaces>,
+    blocks: Blocks<'a>,
     words: HashMap<&'a str, usize>,
-}
-
-/// The namespaces that a block lies in or opens.
-#[derive(Clone, Default)]
-pub(super) struct Namespaces {
-    pub all: Vec<NameId>,
-    /// Those whose names code must use, or lie in, to see into them.
-    pub closed: Vec<NameId>,
-    /// Whether it opens one for the first time, which says if it is `inline`.
-    is_first: bool,
 }
 
 impl Declaration<'_> {
@@ -82,11 +69,11 @@ impl<'t, 'a> Outline<'t, 'a> {
             declaring: Vec::new(),
             always: Vec::new(),
             variables: Vec::new(),
-            blocks: Vec::new(),
-            namespaces: Vec::new(),
+            blocks: Blocks::default(),
             words: HashMap::new(),
         };
-        outline.add_blocks(blocks, &items);
+        outline.blocks =
+            Blocks::new(blocks, tokens, &items, guess, |name| outline.id(Name::Outer(name)));
         let end_of_namespaces = outline.declaring.len();
         for (index, item) in items.into_iter().enumerate() {
             if conditions::may_add_variable(tokens, &item) {
@@ -104,22 +91,30 @@ impl<'t, 'a> Outline<'t, 'a> {
             }
             outline.all.push(declaration);
         }
-        (0..outline.declaring.len()).for_each(|name| outline.keep_declared(name));
+        for name in 0..outline.declaring.len() {
+            if outline.declaring[name].len() > 1 && guess == Guess::Narrow {
+                outline.set_imports_aside(name);
+            }
+            outline.keep_declared(name);
+        }
         outline
     }
 
-    /// A member's is one more than that of the same word as `Outer`.
     pub fn id(&mut self, name: Name<'a>) -> NameId {
-        let (Name::Outer(word) | Name::Member(word)) = name;
-        let outer = *self.words.entry(word).or_insert(self.declaring.len());
-        if outer == self.declaring.len() {
-            self.declaring.extend([Vec::new(), Vec::new()]);
+        let (word, kind) = match name {
+            Name::Qualified(word) => (word, 0),
+            Name::Outer(word) => (word, 1),
+            Name::Member(word) => (word, 2),
+        };
+        let first = *self.words.entry(word).or_insert(self.declaring.len());
+        if first == self.declaring.len() {
+            self.declaring.resize(first + KINDS_OF_NAME, Vec::new());
         }
-        outer + usize::from(matches!(name, Name::Member(_)))
+        first + kind
     }
 
     pub fn namespaces_of(&self, index: DeclarationId) -> Option<&Namespaces> {
-        self.all[index].item.block.map(|block| &self.namespaces[block])
+        self.all[index].item.block.map(|block| &self.blocks.namespaces[block])
     }
 
     /// Whether a class around a declaration declares this word.
@@ -162,20 +157,12 @@ impl<'t, 'a> Outline<'t, 'a> {
 
     /// The tokens of the declarations that are kept, and of the blocks that they need, in order.
     pub fn stretches(&self, is_kept: &[bool], is_named: &[bool]) -> Vec<Range<usize>> {
-        let is_needed_empty =
-            |one: &Namespaces| one.is_first && one.all.iter().all(|&name| is_named[name]);
-        let mut has_block = Vec::from_iter(self.namespaces.iter().map(is_needed_empty));
-        let mut stretches = Vec::new();
-        for index in (0..self.count_at_namespace_scope).filter(|&index| is_kept[index]) {
-            self.all[index].item.block.into_iter().for_each(|block| has_block[block] = true);
+        let kept =
+            Vec::from_iter((0..self.count_at_namespace_scope).filter(|&index| is_kept[index]));
+        let items = Vec::from_iter(kept.iter().map(|&index| &self.all[index].item));
+        let mut stretches = self.blocks.stretches(self.tokens, &items, is_named);
+        for index in kept {
             self.add_stretches(index, is_kept, &mut stretches);
-        }
-        for (index, block) in self.blocks.iter().enumerate().rev() {
-            if has_block[index] {
-                block.parent.into_iter().for_each(|parent| has_block[parent] = true);
-                stretches.push(block.head.clone());
-                stretches.extend(block.end.map(|brace| brace..brace + 1));
-            }
         }
         stretches.retain(|stretch| !stretch.is_empty());
         stretches.sort_by_key(|stretch| stretch.start);
@@ -218,25 +205,23 @@ impl<'t, 'a> Outline<'t, 'a> {
         }
     }
 
-    fn add_blocks(&mut self, blocks: Vec<Block<'a>>, items: &[Item<'a>]) {
-        let used = |item: &Item<'a>| conditions::used_namespace(&self.tokens[item.range.clone()]);
-        let mut open = HashSet::<&str>::from_iter(items.iter().filter_map(used));
-        open.extend(blocks.iter().filter(|block| block.is_inline).flat_map(|block| &block.names));
-        let mut seen = HashSet::new();
-        for block in &blocks {
-            let mut namespaces =
-                block.parent.map_or_else(Namespaces::default, |at| self.namespaces[at].clone());
-            for &name in &block.names {
-                let id = self.id(Name::Outer(name));
-                namespaces.all.push(id);
-                if self.guess == Guess::Narrow && !open.contains(name) {
-                    namespaces.closed.push(id);
-                }
-            }
-            namespaces.is_first = !block.names.is_empty() && seen.insert(namespaces.all.clone());
-            self.namespaces.push(namespaces);
+    /// Code finds a global name without a namespace's `using ::name;`, unless it names that namespace
+    /// or another declaration there hides it. Headers such as `<cstdint>` have little else.
+    fn set_imports_aside(&mut self, name: NameId) {
+        let is_import = |&index: &DeclarationId| {
+            conditions::imports_global_name(&self.tokens[self.all[index].span()])
+        };
+        let (imports, mut others): (Vec<_>, Vec<_>) =
+            self.declaring[name].iter().copied().partition(is_import);
+        let mut aside = Vec::new();
+        for index in imports {
+            let scope = &self.all[index].item.scope;
+            let is_beside = |other: &DeclarationId| self.all[*other].item.scope == *scope;
+            let is_hidden = others.iter().any(|other| is_beside(other) && !is_import(other));
+            if is_hidden { others.push(index) } else { aside.push(index) }
         }
-        self.blocks = blocks;
+        self.declaring[name] = others;
+        self.declaring[name - name % KINDS_OF_NAME].extend(aside);
     }
 
     /// If all of a namespace's overloads of a name waited for classes, it might stay undeclared. So

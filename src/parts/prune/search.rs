@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use super::super::bodies;
-use super::conditions::{self, Name};
-use super::outline::{DeclarationId, NameId, Outline};
+use super::conditions::{self, KINDS_OF_NAME, Name, NameId};
+use super::outline::{DeclarationId, Outline};
 use super::spelling;
 use super::words::{IMPLICIT, Words};
 use super::writer::{Edit, Source};
@@ -74,8 +74,9 @@ pub(super) fn search<'t, 'a>(
 impl Search<'_, '_, '_> {
     fn start(&mut self) {
         let added = tokens::all(self.roots.added).into_iter().filter(Token::is_word);
-        for word in added.map(|token| token.text).chain(IMPLICIT.split_whitespace()) {
-            self.names.push(self.outline.id(Name::Outer(word)));
+        let added = added.map(|token| Name::Qualified(token.text));
+        for name in added.chain(IMPLICIT.split_whitespace().map(Name::Outer)) {
+            self.names.push(self.outline.id(name));
         }
         let Outline { all, tokens, count_at_namespace_scope, variables, .. } = &*self.outline;
         let outer = &all[..*count_at_namespace_scope];
@@ -125,8 +126,7 @@ impl Search<'_, '_, '_> {
     }
 
     fn use_name(&mut self, name: NameId) {
-        // What may name something in a namespace may also name a member.
-        for name in name..=name | 1 {
+        for name in name..(name + 1).next_multiple_of(KINDS_OF_NAME) {
             if !std::mem::replace(&mut self.found.is_named[name], true) {
                 let mut reached = self.waiting.remove(&name).unwrap_or_default();
                 reached.extend(&self.outline.declaring[name]);

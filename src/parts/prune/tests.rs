@@ -46,6 +46,7 @@ fn a_declaration_that_a_part_does_not_use_leaves_no_trace() {
         "Pair operator+(Pair a, Pair b) { BLANK }",
         "struct Other {}; template <> struct Traits<Other> {};",
         "namespace other { struct Pair {}; } namespace o = other;",
+        "namespace n { using ::Pair; int unused(); }",
         "namespace empty { inline namespace v1 {} } using namespace empty; extern \"C\" {}",
         "__attribute__((device)) int table[2] = { 1, 2 };",
         "\n# 1 \"/usr/include/new.h\" 1 3\n#pragma GCC visibility push(default)\n\

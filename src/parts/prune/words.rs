@@ -56,7 +56,8 @@ impl<'t, 'a> Words<'t, 'a> {
             let word = self.tokens[at].text;
             match meaning {
                 Meaning::Outer if is_of_class(word) => names.push(Name::Member(word)),
-                Meaning::Outer | Meaning::Qualified => names.push(Name::Outer(word)),
+                Meaning::Outer => names.push(Name::Outer(word)),
+                Meaning::Qualified => names.push(Name::Qualified(word)),
                 Meaning::Member => names.push(Name::Member(word)),
                 Meaning::Variable | Meaning::Local => {}
             }

@@ -13,7 +13,7 @@ use crate::sys::text::{after_each, contains};
 
 /// Pragmas with these words reach past the declaration that they stand by. Two with the same first
 /// such word share one stack.
-const LASTING: [&str; 6] = ["GCC diagnostic", "diag", "pack", "visibility", "push", "pop"];
+const LASTING: [&str; 5] = ["diag", "pack", "visibility", "push", "pop"];
 
 /// Bytes, and the text that takes their place.
 pub(super) type Edit = (Range<usize>, String);
@@ -110,6 +110,10 @@ impl<'t, 'a> Source<'t, 'a> {
         let has = |pragma: &str, word| pragma.split([' ', '(', ')', ',']).any(|one| one == word);
         let mut kept: Vec<(Option<usize>, &str)> = Vec::new();
         for &Directive { text, ref range } in self.pragmas_in(gap) {
+            // That is for the host compiler's warnings.
+            if text.starts_with("pragma GCC diagnostic") {
+                continue;
+            }
             let own = stack(text);
             let is_its_push = |&(other, pragma): &(_, &str)| other == own && has(pragma, "push");
             match has(text, "pop").then(|| kept.iter().rposition(is_its_push)).flatten() {
