@@ -21,6 +21,9 @@ use self::search::Readings;
 use self::writer::Source;
 use crate::cpp::tokens::Token;
 
+/// Bytes, and the text that takes their place.
+type Edit = (Range<usize>, String);
+
 /// How much a part's text does without.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Guess {

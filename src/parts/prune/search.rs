@@ -8,8 +8,8 @@ use super::conditions::{self, KINDS_OF_NAME, Name, NameId};
 use super::outline::{DeclarationId, Outline};
 use super::spelling;
 use super::words::{IMPLICIT, Words};
-use super::writer::{Edit, Source};
-use super::{Guess, Roots};
+use super::writer::Source;
+use super::{Edit, Guess, Roots};
 use crate::cpp::regions::is_inside;
 use crate::cpp::tokens::{self, Token};
 

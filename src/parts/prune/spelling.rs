@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use super::super::lines;
+use super::Edit;
 use super::words::Words;
-use super::writer::Edit;
 use crate::cpp::items::Item;
 use crate::cpp::names::Meaning;
 use crate::cpp::tokens::{self, Token};

@@ -4,8 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use super::super::bare::MARKER;
-use super::Guess;
-use super::spelling;
+use super::{Edit, Guess, spelling};
 use crate::cpp::regions::{Directive, directives};
 use crate::cpp::tokens::Token;
 use crate::cpp::{self, regions};
@@ -14,9 +13,6 @@ use crate::sys::text::{after_each, contains};
 /// Pragmas with these words reach past the declaration that they stand by. Two with the same first
 /// such word share one stack.
 const LASTING: [&str; 5] = ["diag", "pack", "visibility", "push", "pop"];
-
-/// Bytes, and the text that takes their place.
-pub(super) type Edit = (Range<usize>, String);
 
 pub(super) struct Source<'t, 'a> {
     pub text: &'a str,
