@@ -104,6 +104,13 @@ fn a_repeated_call_starts_no_program_and_targets_share_a_front_end() {
 }
 
 #[test]
+fn an_output_called_dash_is_standard_output() {
+    let sandbox = sandbox("nvcc-stdout");
+    let call = sandbox.write("k.cu", K).nvcc("-ptx k.cu -o -").ok();
+    assert!(call.stdout.contains(".entry") && !sandbox.path("-").exists());
+}
+
+#[test]
 fn a_damaged_or_unusable_cache_fails_no_call() {
     let sandbox = sandbox("nvcc-damaged");
     stores(sandbox.write("k.cu", USE), "-DV=101", 101);

@@ -1,7 +1,6 @@
 //! All the words that nvcc will see: its command line, its variables and its options files.
 
 use std::ffi::OsString;
-use std::io::IsTerminal;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -132,8 +131,15 @@ impl Arguments {
         if self.given.is_empty() || has_any(&QUESTIONS) {
             return Some(Reason::Question);
         }
-        let reads_keys = has_any(&["-", "/dev/stdin"]) && std::io::stdin().is_terminal();
-        (reads_keys || has_any(&["--run", "-run"])).then_some(Reason::Interactive)
+        // What feeds a stream may be another call, which must not wait for this one's slot.
+        let is_stream = |word: &str| {
+            word == "-"
+                || ["/dev/std", "/dev/fd/", "/proc/self/fd/"]
+                    .iter()
+                    .any(|start| word.starts_with(start))
+        };
+        let waits = self.other_words().any(is_stream) || has_any(&["--run", "-run"]);
+        waits.then_some(Reason::Interactive)
     }
 
     /// How many compilers the real nvcc would keep busy.
@@ -192,6 +198,15 @@ mod tests {
         arguments.add_with_threads(2, &mut command);
         assert_eq!(Vec::from_iter(command.get_args()), ["--threads=2", "-c", "-MT", "-t", "k.cu"]);
         assert_eq!(command.get_envs().next().unwrap().1.unwrap(), "-DA=\"b c\" -G");
+    }
+
+    #[test]
+    fn a_call_that_reads_a_stream_takes_no_slot() {
+        for input in ["-", "/dev/stdin", "/dev/fd/63"] {
+            let reason = read(&format!("-c -x cu {input}"), "").needs_no_slot();
+            assert_eq!(reason, Some(Reason::Interactive), "{input}");
+        }
+        assert_eq!(read("-E k.cu -o -", "").needs_no_slot(), None);
     }
 
     #[test]

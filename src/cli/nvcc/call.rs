@@ -13,7 +13,6 @@ use crate::toolkit::grammar::{split_list, split_words};
 
 const PHASES: [&str; 6] = ["--compile", "--device-c", "--device-w", "--fatbin", "--cubin", "--ptx"];
 const NOT_UNDERSTOOD: [&str; 4] = ["--lib", "--link", "--ltoir", "--libdevice-directory"];
-const SOURCE_EXTENSIONS: [&str; 5] = ["cu", "c", "cc", "cpp", "cxx"];
 
 /// These give a tool options that we cannot see, or have it write further files.
 const UNKNOWN_VARIABLES: [&str; 6] = [
@@ -46,12 +45,11 @@ impl<'a> Call<'a> {
         }
         let mut sources = Vec::new();
         for input in arguments.inputs() {
-            let extension = input.rsplit_once('.').map_or("", |(_, extension)| extension);
-            let is_source = arguments.has("--x") || SOURCE_EXTENSIONS.contains(&extension);
-            // These name another file in each process.
-            let is_a_stream = input.starts_with("/dev/std") || input.contains("/fd/");
-            if !is_source || is_a_stream || !root.join(input).is_file() || sources.contains(&input)
-            {
+            // Other sources go straight to the host compiler, which may take a precompiled header,
+            // and leaves no preprocessed text in which to look for `.incbin`.
+            let language = arguments.values("--x").last();
+            let is_cuda = language.map_or(input.ends_with(".cu"), |language| language == "cu");
+            if !is_cuda || !root.join(input).is_file() || sources.contains(&input) {
                 return Err(Reason::Input(input.to_owned()));
             }
             sources.push(input);
@@ -118,9 +116,13 @@ mod tests {
 
     fn judge(line: &str) -> Result<(), Reason> {
         let root = tempfile::tempdir().unwrap();
-        for (name, text) in
-            [("k.cu", ""), ("k.o", ""), ("keep.rsp", "-O3 --keep"), ("i.rsp", "-I\"a b\"")]
-        {
+        for (name, text) in [
+            ("k.cu", ""),
+            ("k.o", ""),
+            ("k.cpp", ""),
+            ("keep.rsp", "-O3 --keep"),
+            ("i.rsp", "-I\"a b\""),
+        ] {
             std::fs::write(root.path().join(name), text).unwrap();
         }
         let env = Env::from_pairs::<&str, &str>([]);
@@ -159,6 +161,8 @@ mod tests {
             ("-c k.cu -Xptxas=-v,-o=x", option("--ptxas-options -o=x")),
             ("-c k.cu -Xcudafe --xref=x", option("-Xcudafe --xref=x")),
             ("-c k.o", Reason::Input("k.o".into())),
+            ("-c k.cu k.cpp", Reason::Input("k.cpp".into())),
+            ("-c -x c++ k.cu", Reason::Input("k.cu".into())),
             ("-c gone.cu", Reason::Input("gone.cu".into())),
         ] {
             assert_eq!(judge(line), Err(reason), "{line}");

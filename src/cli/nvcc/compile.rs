@@ -116,9 +116,6 @@ pub(super) fn run(
 /// Fails unless the product holds exactly the images that nvcc's commands name.
 fn check_images(source: &Planned<'_>) -> Result<(), Stop> {
     let unit = &source.unit;
-    if unit.images.is_empty() {
-        return Ok(());
-    }
     let inventory = Inventory::read(unit.folder.join(unit.product.made))?;
     // The source may embed other fatbins as data.
     let own = inventory.modules.iter().filter(|module| !module.in_data);

@@ -110,8 +110,7 @@ impl<'a> Planned<'a> {
             let task = style.task(source, texts, depfile.made.to_owned());
             steps.push((Tool::Task, template.task(task, None).quiet()));
         }
-        // A source that is not CUDA has no steps that depend on the release.
-        let release = release(&command).unwrap_or(CudaVersion::new(0, 0));
+        let release = release(&command).ok_or_else(|| dryrun::unknown(&command.join(" ")))?;
         Ok(Self { unit, host_compiler, preprocessor, steps, release, template })
     }
 

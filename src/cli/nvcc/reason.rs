@@ -48,7 +48,7 @@ impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Question => write!(f, "it only asks nvcc a question"),
-            Self::Interactive => write!(f, "it runs a program, or reads from the terminal"),
+            Self::Interactive => write!(f, "it runs a program, or reads a stream"),
             Self::Nested => write!(f, "it comes from a program that another call started"),
             Self::NotLinux => write!(f, "calls are cached only on Linux"),
             Self::Links => write!(f, "it has none of -c, -dc, -fatbin, -cubin and -ptx"),
@@ -56,7 +56,7 @@ impl fmt::Display for Reason {
             Self::Option(option) => write!(f, "it has `{option}`"),
             Self::Variable(name) => write!(f, "{name} is set"),
             Self::Input(path) => {
-                write!(f, "its input {path} is not a plain source or options file")
+                write!(f, "its input {path} is not a plain CUDA source or options file")
             }
             Self::Refused => write!(f, "nvcc refuses it"),
             Self::Commands(why) | Self::Failed(why) => f.write_str(why),

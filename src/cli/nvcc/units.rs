@@ -20,7 +20,7 @@ pub(super) struct Unit<'a> {
     pub transcript: Transcript,
     pub product: Output,
     pub depfile: Option<Output>,
-    /// The images that the product must hold; none for a source that is not CUDA.
+    /// The images that the product must hold.
     pub images: Vec<ImageTarget>,
 }
 
@@ -56,7 +56,9 @@ pub(super) fn split<'a>(
         units.push(Unit::new(source, folder, own)?);
     }
     for Output { path, .. } in units.iter().flat_map(Unit::outputs) {
-        if !can_replace(&root.join(path)) || sources.iter().any(|it| is_same(root, it, path)) {
+        let is_stdout = path == "-";
+        let is_source = sources.iter().any(|source| is_same(root, source, path));
+        if is_stdout || is_source || !can_replace(&root.join(path)) {
             return Err(Reason::Output(path.clone()));
         }
     }
@@ -129,7 +131,7 @@ fn images(commands: &[Vec<String>]) -> Result<Vec<ImageTarget>, WhyPlain> {
     let makes_images = |words: &&Vec<String>| {
         matches!(Tool::of(words), Some(Tool::Fatbinary | Tool::Ptxas | Tool::Cicc))
     };
-    let Some(words) = commands.iter().rfind(makes_images) else { return Ok(Vec::new()) };
+    let words = commands.iter().rfind(makes_images).ok_or(WhyPlain::NoOutput)?;
     let lone = |kind| Some(vec![(kind, value(words, "-arch")?.parse::<Arch>().ok()?)]);
     let images = match Tool::of(words) {
         Some(Tool::Cicc) => lone(ImageKind::Ptx),
