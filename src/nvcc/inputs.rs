@@ -34,14 +34,22 @@ pub(super) fn named_files(args: &[String], prefix: &str, root: &Path) -> Vec<Pat
         words.extend(inner);
     }
     // A forced header is first looked for in the working folder.
-    let forced = values(&words, "-include")
-        .chain(values(&words, "--pre-include"))
-        .flat_map(|list| list.split(','));
+    let lists = forced_headers(&words).chain(values(&words, "--pre-include"));
+    let forced = lists.flat_map(|list| list.split(','));
     files.extend(forced.filter(|name| *name != "cuda_runtime.h").map(PathBuf::from));
     files.extend(libraries(&words));
     files.sort();
     files.dedup();
     files
+}
+
+/// The headers that the host compiler reads before the source: `-include a.h`, `-imacrosb.h`.
+pub(super) fn forced_headers(words: &[String]) -> impl Iterator<Item = &str> {
+    ["-include", "--include", "-imacros", "--imacros"].into_iter().flat_map(|option| {
+        let joined = words.iter().filter_map(move |word| word.strip_prefix(option));
+        let joined = joined.filter(|rest| !rest.is_empty() && !rest.starts_with(['=', '-']));
+        joined.chain(values(words, option))
+    })
 }
 
 fn asks_for_options(word: &str) -> bool {

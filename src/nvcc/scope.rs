@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::dryrun::Transcript;
+use super::inputs::forced_headers;
 use super::preprocessor::Preprocessor;
 use super::steps::runs_host_compiler;
 use super::{Call, Job, Nvcc, dryrun};
@@ -71,7 +72,7 @@ pub(crate) fn header_scope(
     HeaderScope {
         source: source.to_owned(),
         folders: preprocessor.map(|preprocessor| preprocessor.search.clone()).unwrap_or_default(),
-        forced: dryrun::values(command, "-include").map(str::to_owned).collect(),
+        forced: forced_headers(command).map(str::to_owned).collect(),
         macros,
         system: toolkit
             .into_iter()

@@ -67,6 +67,16 @@ fn no_change_to_what_a_call_reads_gives_a_stale_hit() {
         stores(&sandbox, &flags, value);
     }
 
+    // A forced header is first looked for in the working folder.
+    sandbox.write("k.cu", USE);
+    for (option, name) in [("-imacros,", "macros.h"), ("-include", "joined.h")] {
+        let flags = format!("-Ilast -Xcompiler {option}{name}");
+        for (folder, value) in [("last/", 110), ("", 111)] {
+            define(&format!("{folder}{name}"), value);
+            stores(&sandbox, &flags, value);
+        }
+    }
+
     // A compiler appears earlier on PATH. It is a script, whose doings no stamp shows.
     stores(
         sandbox.write("k.cu", format!("#ifndef V\n#define V 107\n#endif\n{USE}")).path_first("bin"),
