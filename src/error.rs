@@ -20,6 +20,8 @@ pub struct Error {
     pub(crate) message: String,
     pub(crate) help: Option<String>,
     diagnostics: String,
+    /// That of the compiler that failed.
+    pub(crate) exit_code: Option<i32>,
 }
 
 /// The broad cause of an [`Error`].
@@ -44,7 +46,8 @@ pub enum ErrorKind {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: abridged(&message.into()), help: None, diagnostics: String::new() }
+        let message = abridged(&message.into());
+        Self { kind, message, help: None, diagnostics: String::new(), exit_code: None }
     }
 
     pub(crate) fn config(message: impl Into<String>) -> Self {

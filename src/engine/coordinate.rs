@@ -13,9 +13,10 @@ use super::resolve::{Attempt, Attempted, Made, Obtained, Resolved, Resolver};
 use super::schedule::{Job, Work};
 use super::state::GraphState;
 use super::store::Outputs;
-use super::{Finished, Progress, Provenance, StepRecord};
+use super::{Ended, Finished, Progress, Provenance, StepRecord};
 use crate::error::{Error, Result};
 use crate::sys::digest::Digest;
+use crate::sys::sync::Locked;
 
 /// A step of one of the graphs.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -226,7 +227,9 @@ impl<'a> Work<'a> for Coordinator<'a> {
                 }
             };
             let attempt = Attempt { step: &step, folder: &folder, inputs, donors, alone };
-            take_turn(resolver, attempt, &announce, epoch)
+            let turn = take_turn(resolver, attempt, &announce, epoch);
+            resolver.ended.locked().extend(ended(step, &turn));
+            turn
         })
     }
 
@@ -285,6 +288,19 @@ fn take_turn(
     };
     let follow_ups = step.plan_follow_up(resolved.outputs.refusal())?;
     Ok(Turn::Resolved { resolved, span, follow_ups, alone })
+}
+
+/// `None` if it has not ended, was refused, or failed without an exit code.
+fn ended(step: Arc<Step>, turn: &Result<Turn>) -> Option<Ended> {
+    let (exit_code, log) = match turn {
+        Ok(
+            Turn::Resolved { resolved: Resolved { outputs, .. }, .. }
+            | Turn::SaveLater(Made { outputs, .. }, _),
+        ) if outputs.refusal().is_none() => (0, outputs.log.as_str()),
+        Ok(_) => return None,
+        Err(error) => (error.exit_code?, error.diagnostics()),
+    };
+    Some(Ended { step, exit_code, log: log.to_owned() })
 }
 
 /// Whether it is a preprocessor that may hash its headers later. Where outputs record their sources'

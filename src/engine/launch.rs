@@ -115,8 +115,9 @@ impl Runner<'_> {
         match step.trial.as_ref().filter(|_| exit.status.code().is_some()) {
             Some(trial) => Ok(Ending::Refused(trial.refusal.clone())),
             None => {
-                let message = format!("{label} failed ({})", exit.status);
-                Err(Error::compile(message).with_diagnostics(log))
+                let mut error = Error::compile(format!("{label} failed ({})", exit.status));
+                error.exit_code = exit.status.code();
+                Err(error.with_diagnostics(log))
             }
         }
     }

@@ -22,7 +22,7 @@ mod tokens;
 
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use self::coordinate::Coordinator;
@@ -71,6 +71,15 @@ pub(crate) struct StepRecord {
     pub alone: bool,
 }
 
+/// A step that has left its outputs in its folder, or whose program has failed.
+#[derive(Clone)]
+#[cfg_attr(not(feature = "cli"), allow(dead_code))]
+pub(crate) struct Ended {
+    pub step: Arc<Step>,
+    pub exit_code: i32,
+    pub log: String,
+}
+
 /// Where a step's outputs came from.
 #[derive(Debug, PartialEq)]
 pub(crate) enum Provenance {
@@ -84,7 +93,8 @@ pub(crate) enum Provenance {
 impl<'a> Engine<'a> {
     /// `name` identifies the build, so that it can be compared with its last run.
     pub fn new(pool: &'a Pool, store: &'a Store, runner: Runner<'a>, name: &str) -> Self {
-        let resolver = Resolver { store, headers: HeaderTracker::new(runner.root), runner };
+        let headers = HeaderTracker::new(runner.root);
+        let resolver = Resolver { store, headers, runner, ended: Mutex::default() };
         let history = History::load(store, name);
         Self { progress: None, pool, resolver, history, epoch: Instant::now() }
     }
@@ -92,6 +102,12 @@ impl<'a> Engine<'a> {
     /// What it has learnt about headers so far.
     pub fn headers(&self) -> &HeaderTracker {
         &self.resolver.headers
+    }
+
+    /// How far it came, for after an error.
+    #[cfg(feature = "cli")]
+    pub fn ended(&self) -> Vec<Ended> {
+        crate::sys::sync::Locked::locked(&self.resolver.ended).clone()
     }
 
     /// Makes a graph for each item, and runs them all as one. Each graph comes with a value for the

@@ -3,8 +3,10 @@
 use std::fs;
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Mutex;
 use std::time::SystemTime;
 
+use super::Ended;
 use super::cause::Cause;
 use super::graph::{Folder, HeaderSearch, Program, Shortcut, Step, StepId};
 use super::headers::{Doubt, HeaderTracker};
@@ -23,6 +25,7 @@ pub(super) struct Resolver<'a> {
     pub store: &'a Store,
     pub runner: Runner<'a>,
     pub headers: HeaderTracker,
+    pub ended: Mutex<Vec<Ended>>,
 }
 
 /// A step whose inputs are in its folder.

@@ -18,6 +18,21 @@ fn random_calls_have_the_effects_of_the_real_nvcc() {
     drawn::compare_drawn_calls("13.0", 6);
 }
 
+#[test]
+fn an_error_in_the_source_is_reported_as_by_nvcc_without_a_second_compile() {
+    let sandbox = sandbox("nvcc-error");
+    let late = "#warning each pass\n#if __CUDA_ARCH__ == 900\nnothing;\n#endif\n";
+    sandbox.write("late.cu", format!("{late}{K}"));
+    for line in [
+        "-c broken.cu -Iinc -MD -o out/old.o",
+        "-ptx broken.cu -Iinc -MMD",
+        "-c late.cu -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90,code=sm_90",
+    ] {
+        let outcome = drawn::compare(&sandbox, &toolkit("13.0").nvcc, line, "an error");
+        assert!(outcome.starts_with("Failed"), "{line}: {outcome}");
+    }
+}
+
 /// Compiles `k.cu`, which stores `V`. Fails unless that is `value`, and the next call is a hit.
 #[track_caller]
 fn stores(sandbox: &Sandbox, flags: &str, value: u32) {

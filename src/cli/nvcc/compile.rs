@@ -4,12 +4,13 @@ use std::fs::File;
 use std::path::Path;
 use std::time::SystemTime;
 
-use super::Context;
+use super::arguments::THREADS;
 use super::call::Call;
 use super::journal::{Outcome, StepThatRan};
 use super::memory::{self, Memory};
 use super::plan::{Plan, Planned};
 use super::reason::Reason;
+use super::{Context, rejection};
 use crate::device::fatbin::Inventory;
 use crate::engine::launch::{Launcher, Runner};
 use crate::engine::schedule::Pool;
@@ -26,8 +27,9 @@ use crate::sys::signal::DeferSignals;
 use crate::sys::stamp::TICK;
 use crate::sys::text::join;
 
-/// A call whose files are in place.
+/// A call that has left the files that nvcc would.
 pub(super) struct Compiled {
+    pub exit_code: u8,
     /// What nvcc would have printed.
     pub messages: String,
     pub outcome: Outcome,
@@ -86,7 +88,10 @@ pub(super) fn run(
     let started = SystemTime::now();
     let tools = Vec::from_iter(plan.sources[0].tools().cloned());
     let graph = |_, source: &Planned<'_>| Ok((source.graph(context.is_incremental)?, ()));
-    let finished = engine.run(&plan.sources, &tools, graph)?;
+    let finished = match engine.run(&plan.sources, &tools, graph) {
+        Ok(finished) => finished,
+        Err(error) => return after_error(error, call, &plan, &mut engine, root),
+    };
 
     let mut messages = plan.dry_run.remarks.clone();
     let mut steps = Vec::new();
@@ -110,7 +115,34 @@ pub(super) fn run(
     }
     warnings.extend(launcher.as_ref().and_then(Launcher::warning));
     warnings.extend(store.warning());
-    Ok(Compiled { messages, outcome: outcome(&steps), warnings })
+    Ok(Compiled { exit_code: 0, messages, outcome: outcome(&steps), warnings })
+}
+
+/// Ends the call as nvcc would, if `error` is a front end's. Otherwise it is passed on.
+fn after_error(
+    error: Error,
+    call: &Call<'_>,
+    plan: &Plan<'_>,
+    engine: &mut Engine<'_>,
+    root: &Path,
+) -> Result<Compiled, Stop> {
+    // With threads, nvcc does not stop at the first command that fails.
+    let is_in_order = call.arguments.values(THREADS).all(|count| count == "1");
+    if let [source] = &plan.sources[..]
+        && is_in_order
+        && let Some(rejection) = rejection::find(source, engine)
+    {
+        if let Some(depfile) = &source.unit.depfile {
+            install(&source.unit.folder.join(depfile.made), &root.join(&depfile.path))?;
+        }
+        return Ok(Compiled {
+            exit_code: rejection.exit_code,
+            messages: plan.dry_run.remarks.clone() + &rejection.messages,
+            outcome: Outcome::Failed(error.message),
+            warnings: Vec::new(),
+        });
+    }
+    Err(error.into())
 }
 
 /// Fails unless the product holds exactly the images that nvcc's commands name.

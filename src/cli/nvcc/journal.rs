@@ -29,7 +29,7 @@ pub(super) enum Outcome {
     Hit,
     Compiled(Vec<StepThatRan>),
     PassedOn(Reason),
-    /// Its output was not what it asked for. This has the error's message.
+    /// Its source has an error, or its output was not what it asked for. This has the error's message.
     Failed(String),
 }
 

@@ -4,7 +4,7 @@
 //!
 //! 1. [`memory`] has the whole call, and no file that it read has changed. No program starts.
 //! 2. [`compile`] runs the steps of nvcc's dry run through the engine.
-//! 3. The real nvcc gets it. So does a compile that failed, since only nvcc knows which messages,
+//! 3. The real nvcc gets it. So does a compile that failed, unless [`rejection`] knows which messages,
 //!    files and exit status that leaves.
 
 mod arguments;
@@ -15,6 +15,7 @@ pub mod journal;
 mod memory;
 mod plan;
 mod reason;
+mod rejection;
 mod slots;
 mod tool_options;
 mod units;
@@ -120,7 +121,7 @@ fn serve(nvcc: &Path, args: Vec<OsString>) -> Result<ExitCode> {
             Ok(compiled) => {
                 show(&compiled.messages);
                 note(compiled.outcome, compiled.warnings);
-                Ok(ExitCode::SUCCESS)
+                Ok(compiled.exit_code.into())
             }
             Err(Stop::PassOn(reason)) => {
                 note(Outcome::PassedOn(reason), Vec::new());

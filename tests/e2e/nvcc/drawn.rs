@@ -135,21 +135,28 @@ pub fn compare_drawn_calls(release: &str, quick: usize) {
     let mut served = 0;
     for case in 0..cases {
         let line = draw(&mut random, &sandbox);
-        let context = format!("CUDA {release}, seed {seed}, case {case}: nvcc {line}");
-        let words = shlex::split(&line).unwrap();
-        let words = Vec::from_iter(words.iter().map(String::as_str));
-        lay_out(&sandbox);
-        let expected = observe(&sandbox, || sandbox.run(&real, &words));
-        assert_same(&observe(&sandbox, || sandbox.nvcc(&line)), &expected, &context);
-        let outcome = sandbox.last_outcome();
-        println!("{context}\n  {outcome:.150}");
-        if !outcome.starts_with("PassedOn") {
-            served += 1;
-            assert_same(&observe(&sandbox, || sandbox.nvcc(&line)), &expected, &context);
-            assert!(sandbox.last_outcome().starts_with("Hit"), "{context}");
-        }
+        let outcome =
+            compare(&sandbox, &real, &line, &format!("CUDA {release}, seed {seed}, case {case}"));
+        served += usize::from(!outcome.starts_with("PassedOn"));
     }
     assert!(served * 4 >= cases, "only {served} of {cases} calls were not passed on");
+}
+
+/// Fails unless our nvcc does with `line` what the `real` one does. Returns the call's outcome.
+pub fn compare(sandbox: &Sandbox, real: &Path, line: &str, case: &str) -> String {
+    let context = format!("{case}: nvcc {line}");
+    let words = shlex::split(line).unwrap();
+    let words = Vec::from_iter(words.iter().map(String::as_str));
+    lay_out(sandbox);
+    let expected = observe(sandbox, || sandbox.run(real, &words));
+    assert_same(&observe(sandbox, || sandbox.nvcc(line)), &expected, &context);
+    let outcome = sandbox.last_outcome();
+    println!("{context}\n  {outcome:.150}");
+    if !outcome.starts_with("PassedOn") && !outcome.starts_with("Failed") {
+        assert_same(&observe(sandbox, || sandbox.nvcc(line)), &expected, &context);
+        assert!(sandbox.last_outcome().starts_with("Hit"), "{context}");
+    }
+    outcome
 }
 
 fn draw(random: &mut Rng, sandbox: &Sandbox) -> String {
