@@ -11,6 +11,7 @@ use super::{Call, Job, Nvcc, dryrun};
 use crate::engine::cause::Cause;
 use crate::engine::graph::{Folder, HeaderSearch, Step};
 use crate::engine::headers::HeaderScope;
+use crate::settings::sources::is_host;
 use crate::sys::digest::Digest;
 use crate::sys::env::Env;
 use crate::sys::files::{children, resolve};
@@ -80,6 +81,7 @@ pub(crate) fn header_scope(
             .collect(),
         clock_is_fixed: env.get("SOURCE_DATE_EPOCH").is_some(),
         hides_links: false,
+        leaves_no_text: is_host(source.as_ref()),
     }
 }
 

@@ -249,9 +249,12 @@ fn inputs_that_a_plain_depfile_misses() {
     sandbox.write("../outside/config.h", "");
     holds(&outside, "1400");
 
-    sandbox.write("blob.cu", r#"asm(".pushsection .rodata; .incbin \"blob\"; .popsection");"#);
-    for value in ["blob-1001", "blob-1002"] {
-        sandbox.write("blob", value).compile("80", &["blob.cu", "--output", "static-lib"]).ok();
-        assert!(sandbox.text("out/libkernels.a").contains(value));
+    sandbox.write("blob.h", r#"asm(".pushsection .rodata; .incbin \"blob\"; .popsection");"#);
+    for source in ["blob.cu", "blob.cpp"] {
+        sandbox.write(source, "#include \"blob.h\"");
+        for value in ["blob-1001", "blob-1002"] {
+            sandbox.write("blob", value).compile("80", &[source, "--output", "static-lib"]).ok();
+            assert!(sandbox.text("out/libkernels.a").contains(value), "{source}");
+        }
     }
 }

@@ -31,6 +31,8 @@ pub(crate) struct HeaderScope {
     /// Whether a header that was reached through a link may be listed by its real path, as gcc
     /// does unless it is told not to. The step's key must then have the real paths of `folders`.
     pub hides_links: bool,
+    /// Whether the compiler goes straight to an object, and leaves no text with its macros expanded.
+    pub leaves_no_text: bool,
 }
 
 impl HeaderScope {
@@ -44,14 +46,16 @@ impl HeaderScope {
         text: &[u8],
         ran: &Range<SystemTime>,
     ) -> Option<Doubt> {
-        let reads_file =
-            [".incbin", ".include \\\""].iter().any(|word| find(text, word.as_bytes()).is_some());
-        if reads_file || (!self.clock_is_fixed && shows_clock(text, ran)) {
+        if has_assembler_read_file(text) || (!self.clock_is_fixed && shows_clock(text, ran)) {
             return Some(Doubt::Volatile);
         }
         // `__TIMESTAMP__` ends with a time and a year.
         has_shape(text, "99:99:99 20", " 20").then_some(Doubt::FileTimes)
     }
+}
+
+fn has_assembler_read_file(text: &[u8]) -> bool {
+    [".incbin", ".include \\\""].iter().any(|word| find(text, word.as_bytes()).is_some())
 }
 
 /// Whether `text` has what `__DATE__` or `__TIME__` could have given while a step `ran`.
@@ -96,6 +100,13 @@ impl HeaderTracker {
         let mut doubt = macros.doubt;
         if macros.has_fragment || !macros.probes.is_empty() {
             doubt = doubt.max(Some(Doubt::UnknownHeaders));
+        }
+        if scope.leaves_no_text {
+            let texts = listed.iter().flat_map(|path| std::fs::read(self.root.join(path)));
+            let mut texts = texts.chain([scope.macros.clone().into_bytes()]);
+            if texts.any(|text| has_assembler_read_file(&text)) {
+                doubt = Some(Doubt::Volatile);
+            }
         }
         // The compiler takes a file for one that it has read, and does not list it, if both have
         // `#pragma once` and the same text and time.
