@@ -28,7 +28,9 @@ def clean_build(work: Workload, program: list[Any], env: dict[str, Any]) -> tupl
     shutil.rmtree(out, ignore_errors=True)
     out.mkdir()
     files = sorted(work.files, key=lambda file: -(work.folder / file).stat().st_size)
-    commands = [[*program, "-c", *work.gencode(), *work.flags.split(), file, "-o", out / f"{file}.o"] for file in files]
+    # sccache takes a cubin, but no fatbin.
+    mode = "-cubin" if len(work.gencode()) == 1 else "-fatbin"
+    commands = [[*program, mode, *work.gencode(), *work.flags.split(), file, "-o", out / f"{file}.o"] for file in files]
     before = processor_time()
     with ThreadPoolExecutor(CORES) as pool:
         seconds, _ = timed(lambda: list(pool.map(lambda command: run(command, work.folder, **env), commands)))
@@ -36,7 +38,7 @@ def clean_build(work: Workload, program: list[Any], env: dict[str, Any]) -> tupl
 
 
 def compare(bench: Bench, archs: str, with_sccache: bool) -> None:
-    heading(f"candle's 11 files as objects for {archs}; warm is the median of 5")
+    heading(f"candle's 11 modules for {archs}; warm is the median of 5")
     work = replace(bench.candle_kernels(), archs=archs)
     # A file that has only just been written is not trusted by its time.
     time.sleep(2)

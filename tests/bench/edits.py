@@ -20,8 +20,9 @@ from published import copy_crate
 
 PARTS: list[str] = ["ggml", "exec", "upgrade", "candle", "openvm"]
 COMPILERS: set[str] = {"cc1plus", "cicc", "cudafe++", "ptxas"}
-# The last version of llama-cpp-sys-2 with another ggml than ggml.VERSION's.
-OLDER: str = "0.1.159"
+# Of llama-cpp-sys-2.
+VERSION: str = "0.1.155"
+OLDER: str = "0.1.154"
 
 
 class Ninja:
@@ -127,7 +128,7 @@ class Projects:
         return replace(work, folder=Path(shutil.copytree(work.folder, self.bench.fresh() / "copy")))
 
     def ggml_with_ninja(self) -> Ninja:
-        self.ninja = self.ninja or Ninja(ggml.Project(self.bench, self.only, {}))
+        self.ninja = self.ninja or Ninja(ggml.Project(self.bench, self.only, {}, VERSION))
         return self.ninja
 
     def ggml(self) -> None:
@@ -139,7 +140,7 @@ class Projects:
     def exec(self) -> None:
         """ggml's own build, with our nvcc. Ninja's default is two jobs more than there are cores."""
         ninja, env = self.ggml_with_ninja(), calls.variables(self.bench, "--incremental")
-        project = ggml.Project(self.bench, self.only, {"CMAKE_CUDA_COMPILER": env["NVCC"]})
+        project = ggml.Project(self.bench, self.only, {"CMAKE_CUDA_COMPILER": env["NVCC"]}, VERSION)
 
         def build() -> tuple[float, str]:
             command = [KIT / "cargo-gpu-build", "exec", "--incremental", "--", "ninja", "ggml-cuda"]
@@ -150,16 +151,16 @@ class Projects:
         row("Cold", "", ninja.cold, build())
         project.edit()
         row("A device helper's body", "vecdotq.cuh", ninja.after_edit("vecdotq.cuh"), build())
-        run(["ninja", "-t", "clean", "ggml-cuda"], project.build)
-        project.ninja("ggml-base")
-        row("After `ninja clean`", "", ninja.cold, build())
+        for file in project.build.rglob("*.cu.o"):
+            file.unlink()
+        row("The objects are deleted", "", ninja.cold, build())
 
     def upgrade(self) -> None:
         """Cargo unpacks each version into a new folder, where Ninja starts cold."""
         ninja, ours = self.ggml_with_ninja(), Ours(self.bench)
         heading("An upgrade of llama-cpp-sys-2", "Ninja")
         ours.build([ggml.Project(self.bench, self.only, {}, OLDER).workload()])
-        row(f"From {OLDER} to {ggml.VERSION}", "", ninja.cold, ours.build([self.copy(ninja.project.workload())]))
+        row(f"From {OLDER} to {VERSION}", "", ninja.cold, ours.build([self.copy(ninja.project.workload())]))
 
     def candle(self) -> None:
         modules = replace(self.bench.candle_kernels(), archs="90-real")
@@ -169,6 +170,8 @@ class Projects:
     def openvm(self) -> None:
         folder = KIT / "openvm-backend/cuda"
         files = sorted(str(file.relative_to(folder)) for file in folder.glob("src/logup_zerocheck/*.cu"))
+        # It defines a table that they read.
+        files.append("src/batch_ntt_small.cu")
         flags = f"-std=c++17 --expt-relaxed-constexpr -Iinclude -I{KIT}/openvm-common/include"
         work = self.copy(Workload(folder, files, "static-lib", "90-real", flags, rdc=True))
         self.beside_nvcc(f"{len(files)} files of openvm-cuda-backend with rdc, for 90", [work], everyday.OPENVM)
@@ -180,7 +183,7 @@ class Projects:
 
 
 def fetch() -> None:
-    for version in [OLDER, ggml.VERSION]:
+    for version in [OLDER, VERSION]:
         ggml.fetch(version)
     for name in ["backend", "common"]:
         copy_crate(f"openvm-cuda-{name}", "2.0.1", KIT / f"openvm-{name}")

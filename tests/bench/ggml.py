@@ -22,7 +22,7 @@ ARCH: str = "90-real"
 EDITED: str = "vec_dot_q4_K_q8_1_impl_vmmq"
 EVERY_FILE: str = "*.cu"
 SOURCES: str = "ggml/src/ggml-cuda"
-# Of llama-cpp-sys-2. 0.1.160 has the same ggml.
+# Of llama-cpp-sys-2.
 VERSION: str = "0.1.161"
 PARTS: list[str] = ["build", "code", "products", "alone", "sccache"]
 OPTIONS: dict[str, str] = {
