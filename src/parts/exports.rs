@@ -108,6 +108,11 @@ pub(super) fn complete(code: &Code<'_, '_>) -> Vec<SymbolId> {
     functions
 }
 
+/// Whether several files may define it.
+pub(super) fn is_weak(symbol: &Symbol<'_, '_>) -> bool {
+    symbol.has_specifier("nv_linkonce_odr") || symbol.has_specifier("nv_weak_odr")
+}
+
 fn is_static(symbol: &Symbol<'_, '_>) -> bool {
     symbol.has_specifier("static")
 }

@@ -119,7 +119,7 @@ impl<'r> Reader<'r, '_> {
             exports::roots(self.code, [ids.clone(), self.variables()].concat(), &self.weights);
 
         let (with_host_code, free) = self.tied_to_host_code(kernels);
-        let roles = roles(&free, families);
+        let roles = roles(self.code, &free, families);
         let mut weighed =
             Vec::from_iter(free.iter().zip(roles).map(|(&(_, id), role)| self.weigh(id, role)));
         weighed.extend(functions.iter().map(|&id| self.weigh(id, Role::Plain)));
@@ -249,7 +249,7 @@ fn template_of(kernel: &Kernel) -> Option<&str> {
     Some(kernel.name.split_once('<')?.0.trim_start_matches("::"))
 }
 
-fn roles(kernels: &[LoweredKernel<'_>], families: &[String]) -> Vec<Role> {
+fn roles(code: &Code<'_, '_>, kernels: &[LoweredKernel<'_>], families: &[String]) -> Vec<Role> {
     let mut counts: BTreeMap<Option<&str>, usize> = BTreeMap::new();
     for (kernel, _) in kernels {
         *counts.entry(template_of(kernel)).or_default() += 1;
@@ -259,7 +259,13 @@ fn roles(kernels: &[LoweredKernel<'_>], families: &[String]) -> Vec<Role> {
         Some(_) if counts[&template] <= partition::SMALL_FAMILY => Role::InSmallFamily,
         _ => Role::Plain,
     };
-    kernels.iter().map(|(kernel, _)| role(template_of(kernel))).collect()
+    // Only with `rdc` is an instance weak. The provers' instances take several times what they
+    // weigh, so they get the smaller parts of plain kernels.
+    let of_kernel = |&(kernel, id): &LoweredKernel<'_>| match role(template_of(kernel)) {
+        Role::Instance if exports::is_weak(&code.symbols[id]) => Role::Plain,
+        role => role,
+    };
+    kernels.iter().map(of_kernel).collect()
 }
 
 #[cfg(test)]
