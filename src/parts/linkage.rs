@@ -41,6 +41,8 @@ impl Linkage {
 
 /// The exports of a file, as its parts are merged one by one.
 pub(super) struct Linker<'a> {
+    /// The summary of the whole file.
+    whole: &'a str,
     exports: Exports<'a>,
     /// For each part, the names that the check compared with the whole file's.
     compared: Vec<BTreeSet<&'a str>>,
@@ -55,7 +57,7 @@ impl<'a> Linker<'a> {
         let names = |part: &'a String| part.lines().filter_map(|line| line.split(' ').next());
         let parts = if exports.has_functions { parts } else { &[] };
         let compared = parts.iter().map(|part| names(part).collect()).collect();
-        Self { exports, compared, defined: BTreeSet::new() }
+        Self { whole, exports, compared, defined: BTreeSet::new() }
     }
 
     /// A part's PTX, if an exported function declares shared variables, with those before the
@@ -86,7 +88,9 @@ impl<'a> Linker<'a> {
 
     /// Drops the functions that the module does not need from the part with this index.
     pub fn select<'p>(&mut self, index: usize, statements: &mut Vec<Statement<'p>>) -> Roles<'p> {
-        let mut roles = Roles::default();
+        let temporaries = statements.iter().filter(|statement| self.is_temporary(statement));
+        let temporaries = temporaries.map(|statement| statement.name).collect();
+        let mut roles = Roles { temporaries, ..Roles::default() };
         let Some(compared) = self.compared.get(index) else { return roles };
         let functions = statements.iter().filter(|statement| statement.kind == Kind::Function);
         let functions = BTreeMap::from_iter(functions.map(|function| (function.name, *function)));
@@ -127,6 +131,15 @@ impl<'a> Linker<'a> {
         }
         statements.retain(|statement| is_needed(statement, &kept, &mentioned));
         roles
+    }
+
+    /// Whether it is a weak variable that cicc has named by a number, and that the source lacks.
+    fn is_temporary(&self, statement: &Statement<'_>) -> bool {
+        let is_counted = |(_, number): (&str, &str)| number.parse::<u32>().is_ok();
+        statement.kind == Kind::Variable
+            && Linkage::of(statement) == Linkage::Weak
+            && statement.name.rsplit_once('$').is_some_and(is_counted)
+            && !contains(self.whole, &format!("{} ", statement.name))
     }
 
     /// Once all parts are merged. `has_variable` says whether the module defines one.

@@ -9,15 +9,16 @@ use crate::device::ptx::words::{SUFFIX_DIGITS, positions_of};
 use crate::sys::digest::Digest;
 use crate::sys::text::contains;
 
-const VISIBLE: &str = ".visible ";
-
-/// Those of a part's functions that other files can call.
+/// Those of a part's symbols that other files can see.
 #[derive(Default)]
 pub(super) struct Roles<'a> {
     /// The module has them from this part.
     pub exported: BTreeSet<&'a str>,
     /// The module has them from an earlier part. This one calls a local copy.
     pub copies: BTreeSet<&'a str>,
+    /// The constant temporaries of weak functions, such as `f$7`. The number counts through the
+    /// part, so nvlink could take another file's `f$7` for it, with another value.
+    pub temporaries: BTreeSet<&'a str>,
 }
 
 /// New names for what would clash with another part's.
@@ -36,9 +37,13 @@ impl<'a> Renaming<'a> {
         let mut taken = BTreeSet::new();
         for statement in statements {
             let Statement { head, name, kind, .. } = *statement;
-            if is_string(statement) && !variables.iter().any(|own| own == name) {
+            let temporary = name.rsplit_once('$').filter(|_| roles.temporaries.contains(name));
+            if temporary.is_some()
+                || (is_string(statement) && !variables.iter().any(|own| own == name))
+            {
+                let stem = temporary.map_or("$str", |(function, _)| function);
                 let content = Digest::of(head.replacen(name, "", 1)).short();
-                let mut new = format!("$str${}{content}", u8::from(is_a_value(name, statements)));
+                let mut new = format!("{stem}${}{content}", u8::from(is_a_value(name, statements)));
                 // Two objects with equal content still have two addresses.
                 while !taken.insert(new.clone()) {
                     new.push('_');
@@ -66,10 +71,14 @@ impl<'a> Renaming<'a> {
                 }
             }
         }
-        // The new name is this file's own.
-        if self.functions.contains_key(statement.name) && statement.head.starts_with(VISIBLE) {
+        // A new name is this file's own.
+        let linkage = match statement.kind {
+            Kind::Variable => self.strings.contains_key(statement.name).then_some(".weak "),
+            _ => self.functions.contains_key(statement.name).then_some(".visible "),
+        };
+        if let Some(linkage) = linkage.filter(|linkage| statement.head.starts_with(linkage)) {
             let at = statement.position_of(statement.head);
-            edits.push((at..at + VISIBLE.len(), ""));
+            edits.push((at..at + linkage.len(), ""));
         }
         rewrite(statement.text, edits)
     }

@@ -122,6 +122,18 @@ pub const ACROSS: &[Feature] = &[
             &["x = far@(x);", "x = deduced@(x) / (x + 2.0);", "x = 7.0 / (both@(x) + 1.5);"],
         )
     },
+    Feature {
+        library: "struct Num@ { int v; constexpr __device__ Num@(int v) : v(v) {} };
+            inline __device__ __noinline__ int read@(const Num@ &n) { return n.v; }
+            __forceinline__ __device__ float digits@() { return read@(Num@(7)) * 10 + read@(Num@(8)); }",
+        other: "__device__ float far@(float x) { return read@(Num@(1)) + x; }",
+        expect: Expect::SameResults,
+        ..plain(
+            "temporaries of an inline function",
+            "__device__ float far@(float);",
+            &["x = far@(x);", "x += digits@();"],
+        )
+    },
 ];
 
 /// Wrong code, but for the refusal.

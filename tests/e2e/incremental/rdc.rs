@@ -41,6 +41,8 @@ fn compare_symbols(features: &[&Feature]) -> Ran {
             (symbol.name().unwrap().to_owned(), symbol.is_weak(), symbol.is_undefined())
         };
         let mut all = Vec::from_iter(file.symbols().filter(|one| !one.is_local()).map(describe));
+        // An inline function's temporaries are weak in the whole file, and local in parts.
+        all.retain(|(name, ..)| !name.contains('$'));
         all.sort();
         all
     };
