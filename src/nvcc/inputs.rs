@@ -45,11 +45,13 @@ pub(super) fn named_files(args: &[String], prefix: &str, root: &Path) -> Vec<Pat
 
 /// The headers that the host compiler reads before the source: `-include a.h`, `-imacrosb.h`.
 pub(super) fn forced_headers(words: &[String]) -> impl Iterator<Item = &str> {
-    ["-include", "--include", "-imacros", "--imacros"].into_iter().flat_map(|option| {
-        let joined = words.iter().filter_map(move |word| word.strip_prefix(option));
-        let joined = joined.filter(|rest| !rest.is_empty() && !rest.starts_with(['=', '-']));
-        joined.chain(values(words, option))
-    })
+    // Only the short spellings can be joined: cicc's `--include_file_name` is another option.
+    let joined = words.iter().filter_map(|word| {
+        let rest = word.strip_prefix("-include").or_else(|| word.strip_prefix("-imacros"))?;
+        (!rest.is_empty() && !rest.starts_with(['=', '-'])).then_some(rest)
+    });
+    let options = ["-include", "--include", "-imacros", "--imacros"];
+    joined.chain(options.into_iter().flat_map(|option| values(words, option)))
 }
 
 fn asks_for_options(word: &str) -> bool {
@@ -96,4 +98,14 @@ fn listed<'a>(words: &'a [String], short: &'a str, long: &'a str) -> Vec<&'a str
     let joined = joined.filter(|rest| !rest.is_empty() && !rest.starts_with('='));
     let lists = joined.chain(values(words, short)).chain(values(words, long));
     lists.flat_map(|list| list.split(',')).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_longer_option_is_no_forced_header() {
+        let words = "--include_file_name k.fatbin.c -includea.h --imacros b.h".split(' ');
+        let words = Vec::from_iter(words.map(String::from));
+        assert_eq!(Vec::from_iter(super::forced_headers(&words)), ["a.h", "b.h"]);
+    }
 }
