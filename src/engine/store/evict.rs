@@ -34,9 +34,8 @@ impl Store {
 
     pub(super) fn note_growth(&self, bytes: u64) {
         self.grew.store(true, Ordering::Relaxed);
-        if let Ok(mut ledger) =
-            File::options().create(true).append(true).open(self.folder.join("ledger"))
-        {
+        // Only `trim` makes the ledger, since a new one must start with all that is there.
+        if let Ok(mut ledger) = File::options().append(true).open(self.folder.join("ledger")) {
             let _ = ledger.write_all(format!("{bytes}\n").as_bytes());
         }
     }
@@ -103,5 +102,17 @@ mod tests {
         store.trim();
         let kept: Vec<u8> = (0..6).filter(|&n| store.record(key(n)).is_some()).collect();
         assert_eq!(kept, [0, 4, 5]);
+    }
+
+    #[test]
+    fn a_lost_ledger_does_not_hide_what_is_there() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::new(folder.path(), 4000);
+        for n in 0..6 {
+            let _ = fs::remove_file(store.folder.join("ledger"));
+            store.put_record(Digest::of([n]), &"x".repeat(1000));
+        }
+        store.trim();
+        assert!(store.usage().bytes <= 4000);
     }
 }
