@@ -6,11 +6,12 @@
 __device__ int total;
 __constant__ int factor = 3;
 __managed__ int managed;
-__device__ __noinline__ int next() { static int count = 10; return ++count; }
 static __device__ int twice(int x) { return 2 * x; }
 static __device__ int thrice(int x) { return 3 * x; }
 __device__ int (*table[2])(int) = {twice, thrice};
 __device__ int (*remembered)(int);
+// In parts, the slot of a function's static variable follows those of all other variables.
+__device__ __noinline__ int next() { static int count = 10; return ++count; }
 struct Shape { virtual __device__ int sides() const { return 0; } };
 struct Square : Shape { __device__ int sides() const override { return twice(2); } };
 #define SHARED(n) total += factor; managed++; out[1] = next(); out[2] = table[out[0] & 1](n);
