@@ -87,7 +87,11 @@ fn instances_come_from_both_engines_in_parts_prebuilt_and_skipped() {
 
     sandbox.cuda("13.0").unset("DOCS_RS").replace("Cargo.toml", "[1, 2]", "[1, 3, \"BOTH\"]");
     sandbox.cli(&["prebuild", "--check"]).exits(1).says(&["families"]);
-    sandbox.cargo(&["build"]).exits(101).says(&["too many", "N=3", "one_value_expected"]);
+    // The compile and the reading of types both refuse it, and either may end first.
+    let refused = sandbox.cargo(&["build"]).exits(101).says(&["one_value_expected"]);
+    if !refused.stderr.contains("the types of kernels/k.cu cannot be read") {
+        refused.says(&["too many", "N=3"]);
+    }
     sandbox.replace(
         "Cargo.toml",
         "[1, 3, \"BOTH\"] }, shared-memory = \"N",
