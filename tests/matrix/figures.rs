@@ -116,7 +116,7 @@ fn figures_spills_and_occupancy_are_nvidias() {
 #[test]
 fn a_stack_is_unbounded_for_recursion_and_alloca_alone() {
     let sandbox = Sandbox::new("figures-stacks");
-    sandbox.write("k.cu", include_str!("../e2e/diff/stacks.cu"));
+    sandbox.write("k.cu", include_str!("diff/stacks.cu"));
     let targets =
         [("12.2", "70 90"), ("12.9", "80 120"), ("13.0", "75 86 90 100 120"), ("13.5", "80 121")];
     for (release, archs) in targets {
@@ -142,7 +142,7 @@ fn a_stack_is_unbounded_for_recursion_and_alloca_alone() {
 #[test]
 fn diff_says_that_an_early_target_may_hide_recursion() {
     let sandbox = Sandbox::new("figures-early");
-    sandbox.cuda("12.9").write("k.cu", include_str!("../e2e/diff/stacks.cu"));
+    sandbox.cuda("12.9").write("k.cu", include_str!("diff/stacks.cu"));
     for (folder, define) in [("old", "-DFLAT"), ("new", "-DDEEP")] {
         sandbox.cli(&["compile", "k.cu", "--arch=sm_60", "--out-dir", folder, "--", define]).ok();
     }

@@ -1,15 +1,19 @@
-//! The tests that need more than CUDA 13.0. `.ci/install` gets what they use.
+//! The tests that need more than CUDA 13.0, or many compiles. `.ci/install` gets what they use.
 
 #![cfg(target_os = "linux")]
 
 #[path = "../support/mod.rs"]
 mod support;
 
+// Tests start in the order of their names, and this one takes longest.
+mod cargo_install;
 mod cmake;
+mod diff;
 mod differential;
 mod driver_functions;
 mod driver_truth;
 mod figures;
+mod incremental;
 mod joined;
 mod layouts;
 mod libraries;
@@ -19,7 +23,6 @@ mod platforms;
 mod prebuilt;
 mod programs;
 mod reader;
-mod release;
 mod sccache;
 mod toolkits;
 mod tutorial;

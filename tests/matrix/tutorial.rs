@@ -33,7 +33,7 @@ fn the_tutorial_works_as_written() {
 /// Runs one line, and returns what it printed.
 fn run(sandbox: &mut Sandbox, line: &str) -> String {
     println!("$ {line}");
-    // The command is on PATH already. The release test installs it, which takes a minute.
+    // The command is on PATH already. `cargo_install.rs` installs it, which takes a minute.
     if line.starts_with("cargo install ") {
         return String::new();
     }
