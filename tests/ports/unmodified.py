@@ -33,6 +33,7 @@ class Program:
     # It cannot start on a machine that has none.
     links_driver: bool = False
     has_kernels: bool = True
+    toolkit: str = "~13.0"
 
 
 LLAMA_MAIN: str = "println!(\"{:?}\", std::hint::black_box(llama_cpp_sys_2::llama_backend_init as *const ()));"
@@ -43,7 +44,8 @@ PROGRAMS: dict[str, Program] = {
         'version = "=0.11.1"',
         "println!(\"{} {:?}\", candle_kernels::AFFINE.ptx().len(), candle_kernels::ffi::moe_gemm_wmma as *const ());",
     ),
-    "llama": Program("llama-cpp-sys-2", 'version = "=0.1.161", features = ["cuda"]', LLAMA_MAIN, ("cublas-static",), True),
+    # The latest release for which conda-forge has static cuBLAS.
+    "llama": Program("llama-cpp-sys-2", 'version = "=0.1.161", features = ["cuda"]', LLAMA_MAIN, ("cublas-static",), True, toolkit="~12.8"),
     "llama-shared": Program("llama-cpp-sys-2", 'version = "=0.1.161", features = ["cuda", "dynamic-link"]', LLAMA_MAIN, ("cublas",), True),
     # cc compiles its nine files with `--device-c`, and links their device code.
     "risc0": Program(
@@ -98,16 +100,33 @@ def contents(file: Path, cuobjdump: Path) -> dict[str, object]:
     }
 
 
-def build(program: Program, folder: Path, command: list[str], engine: str) -> dict[Path, dict[str, object]]:
-    """Builds the crate afresh, and returns the contents of what its script made."""
+def run(command: list[str | Path], folder: Path, engine: str) -> bytes:
     env = {**os.environ, "GPU_BUILD_ENGINE": engine, "GPU_BUILD_CACHE": str(folder / "cache")}
-    subprocess.run(["cargo", "clean", "-q", "-p", program.crate], cwd=folder, check=True)
     start = time.perf_counter()
-    printed = subprocess.check_output([*command, "cargo", "build", "--message-format=json-render-diagnostics"], cwd=folder, env=env)
-    print(f"{program.crate} with {engine}: {time.perf_counter() - start:.1f} s", flush=True)
+    printed = subprocess.check_output(command, cwd=folder, env=env)
+    print(f"{folder.name} with {engine}: {time.perf_counter() - start:.1f} s", flush=True)
+    return printed
+
+
+def build(program: Program, folder: Path, command: list[str], engine: str) -> Path:
+    """Builds the crate afresh, and returns its script's folder."""
+    subprocess.run(["cargo", "clean", "-q", "-p", program.crate], cwd=folder, check=True)
+    printed = run([*command, "cargo", "build", "--message-format=json-render-diagnostics"], folder, engine)
     messages = [json.loads(line) for line in printed.splitlines()]
-    out = next(Path(m["out_dir"]) for m in messages if m["reason"] == "build-script-executed" and f"#{program.crate}@" in m["package_id"])
-    cuobjdump = Path(subprocess.check_output([*command, "printenv", "CUDA_HOME"], cwd=folder, text=True, stderr=subprocess.DEVNULL).strip(), "bin/cuobjdump")
+    return next(Path(m["out_dir"]) for m in messages if m["reason"] == "build-script-executed" and f"#{program.crate}@" in m["package_id"])
+
+
+def rebuild(program: Program, folder: Path, command: list[str], engine: str, out: Path) -> None:
+    """Compiles the CUDA files again. A CMake tree keeps its other objects, which take long."""
+    if not (out / "build/CMakeCache.txt").exists():
+        build(program, folder, command, engine)
+        return
+    for file in out.rglob("*.cu.o"):
+        file.unlink()
+    run([*command, "cmake", "--build", out / "build", "--target", "install", f"-j{os.cpu_count()}"], folder, engine)
+
+
+def device_code(out: Path, cuobjdump: Path) -> dict[Path, dict[str, object]]:
     files = [file for file in sorted(out.rglob("*")) if file.suffix in [".a", ".so", ".ptx"] and "CMakeFiles" not in file.parts]
     return {file.relative_to(out): found for file in files if (found := contents(file, cuobjdump))}
 
@@ -118,24 +137,29 @@ def check(name: str, gpu_build: str, flags: list[str], work: Path) -> None:
     (folder / "src/main.rs").write_text(f"fn main() {{ {program.main} }}\n")
     (folder / "Cargo.toml").write_text(
         f'[package]\nname = "program"\nedition = "2021"\n[workspace]\n[dependencies]\n{program.crate} = {{ {program.dependency} }}\n'
-        f"[package.metadata.gpu-build]\ntoolkit-components = {list(program.components)}\n"
+        f'[package.metadata.gpu-build]\ntoolkit = "{program.toolkit}"\ntoolkit-components = {list(program.components)}\n'
     )
     shutil.rmtree(folder / "cache", ignore_errors=True)
     subprocess.run([gpu_build, "toolkit", "install"], cwd=folder, check=True)
     command = [gpu_build, "exec", *flags, "--"]
-    ours = build(program, folder, command, "graph")
+    out = build(program, folder, command, "graph")
     if not program.links_driver or shutil.which("nvidia-smi"):
         subprocess.run([*command, "cargo", "run", "-q"], cwd=folder, check=True)
     if not program.has_kernels:
         return
-    theirs = build(program, folder, command, "nvcc")
-    again = build(program, folder, command, "graph")
+    cuobjdump = Path(subprocess.check_output([*command, "printenv", "CUDA_HOME"], cwd=folder, text=True, stderr=subprocess.DEVNULL).strip(), "bin/cuobjdump")
+    ours = device_code(out, cuobjdump)
+    rebuild(program, folder, command, "graph", out)
+    again = device_code(out, cuobjdump)
+    rebuild(program, folder, command, "nvcc", out)
+    theirs = device_code(out, cuobjdump)
     if not theirs or ours.keys() != theirs.keys():
         sys.exit(f"{name}: nvcc made {list(theirs)}, and we made {list(ours)}")
     for file, expected in theirs.items():
         for kind, value in expected.items():
             if not value == ours[file][kind] == again[file][kind]:
-                sys.exit(f"{name}: {file} differs in its {kind}")
+                differing = [(a, b) for a, b in zip(value, ours[file][kind]) if a != b]
+                sys.exit(f"{name}: {file} differs in its {kind}, {len(differing)} times: {str(differing[:1])[:2000]}")
     print(f"{name}: {len(theirs)} files have nvcc's machine code, PTX and symbols, cold and from the cache", flush=True)
 
 
