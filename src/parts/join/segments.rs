@@ -77,10 +77,7 @@ impl Rule {
     /// The segment for sections with content, and then those that take room only in memory.
     fn covering(&self, run: &[&Section<'_>]) -> Option<Segment> {
         let (first, last) = (run.first()?, run.last()?);
-        let end = match run.iter().find(|section| section.memory().is_some()) {
-            Some(section) => section.offset(),
-            None => last.offset() + last.data.len() as u64,
-        };
+        let end = last.offset() + last.data.len() as u64;
         let in_file = end.checked_sub(first.offset())?;
         let mut in_memory = in_file;
         for section in run {
