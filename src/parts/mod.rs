@@ -4,6 +4,7 @@
 //! that it stands in for. The other files hold their logic, and know nothing of steps.
 
 mod aliases;
+mod anchors;
 mod asserts;
 mod attributes;
 mod bare;

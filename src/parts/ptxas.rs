@@ -55,7 +55,7 @@ impl Form {
     /// The names that mean the same in all of those.
     fn common_names(self, merged: &str) -> Vec<&str> {
         match self {
-            Self::Executable => split::common_variables(merged),
+            Self::Executable => split::common_names(merged),
             Self::Relocatable => relocatable::linked_names(merged),
         }
     }

@@ -1,5 +1,6 @@
 //! Splits a merged module back into its parts, which ptxas can assemble one by one.
 
+use super::anchors;
 use super::merge::NEXT_PART;
 use super::renaming::private_suffix;
 use crate::device::ptx::statements::{CiccModule, Kind, Statement};
@@ -15,12 +16,13 @@ pub(super) fn is_merged(ptx: &str) -> bool {
 }
 
 /// The parts of a merged module as modules of their own, if they have nothing in common but
-/// variables. Each has all of those, so ptxas gives them the same places in each. Shared
-/// memory belongs to each kernel.
+/// variables and the driver's functions. Each has all of those, so ptxas gives them the same places
+/// in each. Shared memory belongs to each kernel.
 pub(super) fn parts(merged: &str) -> Option<Vec<String>> {
     let CiccModule { header, statements } = CiccModule::parse(merged)?;
     let mut common = Vec::new();
     let mut shared = Vec::new();
+    let mut from_driver = Vec::new();
     let mut parts: Vec<String> = Vec::new();
     for part in statements.chunk_by(|_, next| !contains(next.text, NEXT_PART)) {
         let suffix = private_suffix(part);
@@ -30,6 +32,9 @@ pub(super) fn parts(merged: &str) -> Option<Vec<String>> {
             match statement.kind {
                 Kind::Variable if statement.is_shared_variable() => shared.push(statement),
                 Kind::Variable if is_plain_data(statement) => common.push(statement),
+                Kind::Prototype if anchors::is_driver_function(statement) => {
+                    from_driver.push(statement);
+                }
                 Kind::Kernel => code += statement.text,
                 Kind::Function | Kind::Prototype if is_private(statement.name) => {
                     code += statement.text;
@@ -40,9 +45,11 @@ pub(super) fn parts(merged: &str) -> Option<Vec<String>> {
         parts.extend(suffix.is_some().then_some(code));
     }
 
+    let anchors = anchors::kernels(&from_driver);
     let mut modules = Vec::new();
     for part in &parts {
         let mut module = header.to_owned();
+        module.extend(from_driver.iter().map(|prototype| prototype.text));
         for variable in &common {
             // The joined cubin gets its values from the first.
             let is_idle =
@@ -58,7 +65,7 @@ pub(super) fn parts(merged: &str) -> Option<Vec<String>> {
                 module += &format!("{}\n", variable.head);
             }
         }
-        modules.push(module + part);
+        modules.push(module + part + &anchors);
     }
     Some(modules)
 }
@@ -78,8 +85,8 @@ fn is_plain_data(statement: &Statement<'_>) -> bool {
     !contains(value, "(") && !contains(declaration, ".managed")
 }
 
-/// The names of the variables that every part's module has.
-pub(super) fn common_variables(merged: &str) -> Vec<&str> {
+/// The names of the variables and the driver's functions that every part's module has.
+pub(super) fn common_names(merged: &str) -> Vec<&str> {
     let end = find(merged.as_bytes(), NEXT_PART.as_bytes()).map_or(0, |at| at + 1);
     let statements = CiccModule::parse(&merged[..end]).map(|module| module.statements);
     statements.into_iter().flatten().map(|statement| statement.name).collect()

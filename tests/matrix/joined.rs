@@ -64,7 +64,10 @@ impl Cubin<'_> {
             if attribute[1] == 0x0f {
                 let mut symbols =
                     attribute[4..].chunks(4).map(|at| self.symbol(section, number(at)));
-                assert!(symbols.all(|symbol| symbol.starts_with(['_', 'v'])), "{section}");
+                assert!(
+                    symbols.all(|symbol| symbol.starts_with(['_', 'v', 'm', 'f'])),
+                    "{section}"
+                );
                 continue;
             }
             all.push(if [0x0a, 0x11, 0x12, 0x23, 0x2f].contains(&attribute[1]) {
@@ -160,6 +163,20 @@ const INTERLEAVED: &str = r#"__device__ int total; extern __shared__ int dynamic
     __global__ void second(int *p) { total = dynamic[*p]; }
     __global__ void heavy(int *p) { _Pragma("unroll 1000000") for (int i = 0; i < 1000000; ++i) {} }"#;
 
+/// Two parts call the driver's functions. The last part calls none, so that the whole module has
+/// them in the same slots.
+const CALLS_THE_DRIVER: &str = r#"#include <cassert>
+    #include <cstdio>
+    #define HEAVY _Pragma("unroll 1000000") for (int i = 0; i < 1000000; ++i) {}
+    __device__ int total, steps[2] = {1, 2};
+    __device__ void report(int *p) {
+        printf("%d", total); int *own = (int *)malloc(*p); own[p[1]] = 1; total = own[p[2]]; free(own); assert(*p);
+    }
+    __device__ __noinline__ int apart(int *p) { report(p); return p[3]; }
+    __global__ void direct(int *p) { HEAVY report(p); }
+    __global__ void through_a_call(int *p) { HEAVY *p = apart(p); }
+    __global__ void silent(int *p) { HEAVY total = steps[*p]; }"#;
+
 /// Returns the names of the sections. With `rdc`, `other.cu` has what `k.cu` needs.
 fn compare_with_ptxas(sandbox: &Sandbox, release: &str, arch: &str) -> Vec<String> {
     let has_rdc = sandbox.path("other.cu").exists();
@@ -226,6 +243,17 @@ fn parts_with_different_sections_are_joined_into_ptxass_segments() {
     }
     sandbox.write("k.cu", INTERLEAVED);
     for (release, arch) in [("12.9", "90"), ("13.0", "120")] {
+        compare_with_ptxas(&sandbox, release, arch);
+    }
+}
+
+#[test]
+fn parts_that_call_the_drivers_functions_are_joined() {
+    let sandbox = Sandbox::new("parts-driver-calls");
+    sandbox.write("k.cu", CALLS_THE_DRIVER);
+    for (release, arch) in
+        [("12.2", "75"), ("12.9", "90"), ("13.0", "80"), ("13.0", "90"), ("13.5", "120")]
+    {
         compare_with_ptxas(&sandbox, release, arch);
     }
 }

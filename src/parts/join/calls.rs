@@ -1,6 +1,6 @@
-//! Joins the tables from which nvlink learns who calls whom, and with which parameters.
+//! Joins the tables that say who calls whom, and with which parameters.
 //!
-//! It works out each kernel's registers, stack and shared memory from them.
+//! nvlink works out each kernel's registers, stack and shared memory from them.
 
 use object::pod::slice_from_all_bytes;
 use object::{LittleEndian as LE, U32};
@@ -48,7 +48,8 @@ pub(super) fn fill(
                 list = Some((at, LISTS[at].1));
                 continue;
             }
-            let (at, kind) = list?;
+            // Without `rdc`, a function's address might differ from part to part.
+            let (at, kind) = list.filter(|(at, _)| *at == 0 || part.is_relocatable())?;
             let second = match kind {
                 Second::Symbol => *table.new_numbers[index].get(&second)?,
                 Second::Prototype => table.prototype(part.string_at(second)?),

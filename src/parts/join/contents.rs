@@ -3,18 +3,18 @@
 use std::collections::BTreeSet;
 
 use object::elf::{Rel64, Rela64, STT_SECTION};
-use object::pod::{Pod, from_bytes_mut, slice_from_all_bytes_mut};
-use object::{LittleEndian as LE, U16, U32, U64};
+use object::pod::slice_from_all_bytes_mut;
+use object::{LittleEndian as LE, U16, U32};
 
-use super::sections::{HAS_OWN_SIZE, PartCubin, Section};
+use super::sections::{HAS_OWN_SIZE, PartCubin, Section, take};
 use super::symbols::{SymbolNumbers, symbols_of};
-use super::{SectionNumbers, compat};
+use super::{SectionNumbers, compat, frames};
 
 /// Attributes whose value starts with a symbol's number, and those with a value that has none.
 const WITH_SYMBOL: [u8; 5] = [0x0a, 0x11, 0x12, 0x23, 0x2f];
-const WITHOUT_SYMBOL: [u8; 23] = [
+const WITHOUT_SYMBOL: [u8; 24] = [
     0x05, 0x10, 0x17, 0x1c, 0x1d, 0x1e, 0x25, 0x27, 0x28, 0x29, 0x2e, 0x31, 0x34, 0x36, 0x37, 0x39,
-    0x3d, 0x3f, 0x44, 0x45, 0x55, 0x5a, 0x66,
+    0x3d, 0x3f, 0x44, 0x45, 0x46, 0x55, 0x5a, 0x66,
 ];
 
 /// Attributes that are flags or small numbers, which lie in their headers.
@@ -23,12 +23,12 @@ const SMALL: [u8; 17] = [
     0x6d,
 ];
 
-/// The attribute of a function that lists the symbols which it takes from other modules.
+/// The attribute of a function that lists the symbols which it takes from other modules or the driver.
 const EXTERNS: u8 = 0x0f;
 /// Each function has this attribute. A module with no kernel repeats it after its figures.
 const MERCURY_VERSION: u8 = 0x5f;
 /// The bytes of a figure in `.nv.info`, such as a function's registers.
-const FIGURE_SIZE: usize = 12;
+pub(super) const FIGURE_SIZE: usize = 12;
 
 /// In the `sh_info` of a kernel's code, these bits name its symbol. The rest count its registers.
 const SYMBOL_BITS: u32 = 0xff_ffff;
@@ -113,7 +113,7 @@ impl Renumbering<'_, '_> {
             if WITH_SYMBOL.contains(&kind) {
                 let symbol = take::<U32<LE>>(&mut value)?;
                 symbol.set(LE, self.symbol(symbol.get(LE))?);
-            } else if kind == EXTERNS && self.part.is_relocatable() {
+            } else if kind == EXTERNS {
                 for symbol in slice_from_all_bytes_mut::<U32<LE>>(value).ok()? {
                     symbol.set(LE, self.symbol(symbol.get(LE))?);
                 }
@@ -124,9 +124,8 @@ impl Renumbering<'_, '_> {
         Some(())
     }
 
-    /// The entries of 64-bit DWARF. Each starts with all ones, or the place of an earlier entry.
-    fn frame_entries(&self, section: &Section<'_>, mut rest: &mut [u8]) -> Option<()> {
-        // In relocatable code, that place may be a relocation's addend instead.
+    fn frame_entries(&self, section: &Section<'_>, data: &mut [u8]) -> Option<()> {
+        // In relocatable code, an earlier entry's place may be a relocation's addend instead.
         let relocations = self.part.data_of(&section.class.beside(".rela.debug_frame"));
         let relocations = relocations.filter(|_| self.part.is_relocatable()).unwrap_or_default();
         let patched = BTreeSet::from_iter(
@@ -134,17 +133,9 @@ impl Renumbering<'_, '_> {
                 .chunks(size_of::<Rela64<LE>>())
                 .filter_map(|entry| Some(u64::from_le_bytes(*entry.first_chunk()?))),
         );
-        while !rest.is_empty() {
-            let is_64_bit = take::<U32<LE>>(&mut rest)?.get(LE) == u32::MAX;
-            if !is_64_bit {
-                return None;
-            }
-            let length = take::<U64<LE>>(&mut rest)?.get(LE);
-            let at = (section.data.len() - rest.len()) as u64;
-            let mut entry = rest.split_off_mut(..length as usize)?;
-            let earlier = take::<U64<LE>>(&mut entry)?;
-            if earlier.get(LE) != u64::MAX && !patched.contains(&at) {
-                earlier.set(LE, earlier.get(LE) + self.frames);
+        for frame in frames::all(data)? {
+            if !patched.contains(&frame.field()) {
+                frame.follow_a_move(self.frames as i64)?;
             }
         }
         Some(())
@@ -175,11 +166,4 @@ impl Renumbering<'_, '_> {
         }
         Some(())
     }
-}
-
-/// The value at the start of `bytes`, which then start after it.
-fn take<'b, T: Pod>(bytes: &mut &'b mut [u8]) -> Option<&'b mut T> {
-    let (value, rest) = from_bytes_mut(std::mem::take(bytes)).ok()?;
-    *bytes = rest;
-    Some(value)
 }

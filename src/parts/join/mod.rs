@@ -1,4 +1,4 @@
-//! Joins cubins whose kernels share only variables into one, leaving each kernel's code as it is.
+//! Joins cubins whose kernels share only variables and the driver's functions into one, leaving each kernel's code as it is.
 //!
 //! Relocatable cubins may also use each other's functions and variables, by name. The result is
 //! again relocatable.
@@ -7,9 +7,11 @@
 //! size of shared arrays. The format has no documentation, so anything that is not listed here is
 //! refused, and ptxas gets the whole module.
 
+mod anchors;
 mod calls;
 mod compat;
 mod contents;
+mod frames;
 mod sections;
 mod segments;
 mod symbols;
@@ -27,7 +29,7 @@ use self::symbols::{MERCURY_SYMBOLS, SymbolTable};
 /// Each section's number in the joined file, by its name.
 type SectionNumbers = BTreeMap<String, usize>;
 
-/// The `common` names mean the same in every cubin: the variables that each was given, or in
+/// The `common` names mean the same in every cubin: the variables and functions that each was given, or in
 /// relocatable code, all that one of them defines.
 pub(super) fn join(cubins: &[Vec<u8>], common: &[&str]) -> Option<Vec<u8>> {
     let mut parts = Vec::new();
@@ -43,6 +45,8 @@ pub(super) fn join(cubins: &[Vec<u8>], common: &[&str]) -> Option<Vec<u8>> {
         return None;
     }
     let rule = if first.is_relocatable() { None } else { Some(segments::Rule::of(&parts)?) };
+    let header = *first.header;
+    parts.iter_mut().try_for_each(anchors::remove)?;
     let (mut sections, numbers) = lay_out(&parts)?;
     let mut table = SymbolTable::new(&parts, &numbers, common)?;
 
@@ -68,7 +72,7 @@ pub(super) fn join(cubins: &[Vec<u8>], common: &[&str]) -> Option<Vec<u8>> {
     }
     sections[*numbers.get(".strtab")?].data = table.names.0;
 
-    write::file(sections, *numbers.get(".shstrtab")?, *first.header, rule.as_ref())
+    write::file(sections, *numbers.get(".shstrtab")?, header, rule.as_ref())
 }
 
 /// The joined file's sections, still empty but for the common ones.

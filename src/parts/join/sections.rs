@@ -8,6 +8,7 @@ use std::ffi::CStr;
 
 use object::LittleEndian as LE;
 use object::elf::{ET_REL, FileHeader64, SHT_NOBITS, SectionHeader64};
+use object::pod::{Pod, from_bytes_mut};
 use object::read::elf::{FileHeader, SectionHeader};
 
 const MERCURY: &str = ".nv.merc";
@@ -29,11 +30,10 @@ const PER_KERNEL: [&str; 10] = [
     ".nv.shared.",
 ];
 /// Sections that must be the same in every cubin that has them.
-const COMMON: [&str; 12] = [
+const COMMON: [&str; 11] = [
     ".note.nv.tkinfo",
     ".note.nv.cuinfo",
     ".note.nv.cuver",
-    ".nv.callgraph",
     ".nv.rel.action",
     ".nv.shared.reserved.0",
     ".nv.global",
@@ -60,9 +60,9 @@ const REBUILT: [&str; 9] = [
     ".rel.debug_frame",
     ".rela.debug_frame",
 ];
-/// From these, nvlink learns who calls whom. In relocatable code they are made anew.
+/// These say who calls whom, and are made anew. Only relocatable code may have the second.
 pub(super) const CALL_GRAPH: &str = ".nv.callgraph";
-const CALLS: [&str; 2] = [CALL_GRAPH, ".nv.prototype"];
+const PROTOTYPES: &str = ".nv.prototype";
 /// Sections that only relocatable code may have, and only the cubin with the variables: shared
 /// memory, and the addresses in the variables' values.
 const OF_VARIABLES: [&str; 6] = [
@@ -109,11 +109,11 @@ pub(super) struct Section<'a> {
 
 impl Section<'_> {
     pub fn is_common(&self) -> bool {
-        COMMON.contains(&self.class.base) && !self.has_calls()
+        COMMON.contains(&self.class.base)
     }
 
     pub fn has_calls(&self) -> bool {
-        self.class.is_relocatable && CALLS.contains(&self.class.base)
+        [CALL_GRAPH, PROTOTYPES].contains(&self.class.base)
     }
 
     pub fn belongs_to_a_kernel(&self) -> bool {
@@ -234,11 +234,19 @@ fn lacks_only_values(some: &[u8], all: &[u8]) -> bool {
 fn class_of(name: &str, is_relocatable: bool) -> Option<Class> {
     let is_mercury = name.starts_with(MERCURY);
     let name = name.strip_prefix(MERCURY).unwrap_or(name);
-    let for_linking = CALLS.into_iter().chain(OF_VARIABLES).filter(|_| is_relocatable);
-    let mut known = COMMON.into_iter().chain(ADDRESSES).chain(REBUILT).chain(for_linking);
+    let for_linking = OF_VARIABLES.into_iter().chain([PROTOTYPES]).filter(|_| is_relocatable);
+    let always = COMMON.into_iter().chain(ADDRESSES).chain(REBUILT).chain([CALL_GRAPH]);
+    let mut known = always.chain(for_linking);
     let exact = known.find(|known| *known == name);
     let base = exact.or_else(|| PER_KERNEL.into_iter().find(|prefix| name.starts_with(prefix)))?;
     Some(Class { base, is_mercury, is_relocatable })
+}
+
+/// The value at the start of `bytes`, which then start after it.
+pub(super) fn take<'b, T: Pod>(bytes: &mut &'b mut [u8]) -> Option<&'b mut T> {
+    let (value, rest) = from_bytes_mut(std::mem::take(bytes)).ok()?;
+    *bytes = rest;
+    Some(value)
 }
 
 /// A table of names, such as `.strtab`.
