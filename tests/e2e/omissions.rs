@@ -19,6 +19,14 @@ fn a_device_variable_of_another_file_needs_rdc() {
     sandbox.write("uses.cu", reads("ns::RC[*p]"));
     compile(&[]).exits(1).says(&fault);
     compile(&["--", "-w"]).exits(1).says(&fault);
+    // The front end is silent about a system header, and a pragma silences it too.
+    let uses = "__global__ void k(int *p) { *p = ns::RC[*p]; }";
+    sandbox.write("library/rc.h", declares).write("uses.cu", format!("#include <rc.h>\n{uses}"));
+    compile(&["--", "-isystem", "library"]).exits(1).says(&fault);
+    let hidden = "#pragma nv_diag_suppress 20044\n#define SPACE __constant__\n\
+        namespace ns { extern SPACE int RC[4]; }";
+    sandbox.write("uses.cu", format!("{hidden}\n{uses}"));
+    compile(&[]).exits(1).says(&fault);
 
     let library = ["--output", "static-lib"];
     let writes = "void set(int *from) { cudaMemcpyToSymbol(ns::RC, from, 16); }";

@@ -5,15 +5,21 @@
 
 use std::collections::BTreeSet;
 
+use super::warnings::Warning;
 use super::{Rdc, Trials, Unit, has_attribute, statements_with};
 use crate::cpp::tokens;
 use crate::device::ptx::{self, Event, Visibility};
 use crate::device::symbol;
 use crate::error::{Error, Result};
 use crate::settings::Output;
+use crate::sys::text::contains;
 
 /// "extern declaration of the entity … is treated as a static definition".
-const COPY_WARNING: &str = "20044";
+const COPY_WARNING: Warning = Warning {
+    number: "20044",
+    tags: &["extern_entity_treated_as_static"],
+    may_be_earned_by: has_extern_for_the_device,
+};
 
 /// What a source uses, and leaves to another to define.
 struct Uses<'a> {
@@ -45,12 +51,11 @@ pub(super) fn check(trials: &mut Trials<'_, '_>, sources: &[Unit<'_>]) -> Result
 }
 
 fn find_uses<'a>(trials: &mut Trials<'_, '_>, sources: &[Unit<'a>]) -> Result<Vec<Uses<'a>>> {
-    let is_suspect = |unit: &Unit<'_>| {
-        !unit.module.options().rdc
-            && sources.iter().any(|other| could_share(unit, other))
-            && trials.may_have_warned(unit, COPY_WARNING)
+    let could_lack_one = |unit: &Unit<'_>| {
+        !unit.module.options().rdc && sources.iter().any(|other| could_share(unit, other))
     };
-    let suspects = Vec::from_iter(sources.iter().copied().filter(is_suspect));
+    let candidates = Vec::from_iter(sources.iter().copied().filter(could_lack_one));
+    let suspects = trials.suspects(&candidates, &COPY_WARNING);
     let mut all = Vec::new();
     for (&unit, text) in suspects.iter().zip(trials.own_texts(&suspects)?) {
         let mut names = declared(&text);
@@ -103,6 +108,15 @@ fn variables(ptx: &[u8], visibility: Visibility) -> BTreeSet<String> {
         }
     });
     names
+}
+
+/// Whether a source or a header has a statement with `extern` and a memory space of the device.
+fn has_extern_for_the_device(text: &str) -> bool {
+    let has_space = |text: &str| {
+        ["__constant__", "__device__", "__managed__"].iter().any(|space| contains(text, space))
+    };
+    let is_variable = |statement: &str| statement.ends_with(';') && has_space(statement);
+    has_space(text) && statements_with(text, "extern").any(is_variable)
 }
 
 /// The device variables that preprocessed text declares as `extern`. It may list a type too.

@@ -6,6 +6,7 @@
 mod externs;
 mod own_targets;
 mod tile;
+mod warnings;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -21,6 +22,7 @@ use crate::error::{IoContext, Result};
 use crate::introspect::{self, Instances};
 use crate::nvcc::{Job, Nvcc};
 use crate::plan::{GroupPlan, ModulePlan, Options, Product};
+use crate::sys::text::join;
 use crate::toolkit::grammar::Argument;
 
 const PREPROCESSED: &str = "all.i";
@@ -87,21 +89,7 @@ impl Trials<'_, '_> {
         context.toolkit.grammar.effective(&own, context.root, context.env)
     }
 
-    /// Whether the front end gave the warning of this number, or the flags would have hidden it.
-    fn may_have_warned(&self, unit: &Unit<'_>, number: &str) -> bool {
-        let source = unit.module.source.display().to_string();
-        let gave_it = |record: &StepRecord| {
-            record.step.label.subject == source && record.log.contains(&format!("#{number}"))
-        };
-        let hides_it = |flag: &Argument| {
-            flag.is("--disable-warnings")
-                || flag.text.contains(number)
-                || (flag.text.starts_with("-Xcudafe") && flag.text.contains("-w"))
-        };
-        self.steps.iter().any(gave_it) || self.flags(unit).iter().any(hides_it)
-    }
-
-    /// The preprocessed text of each, without the toolkit's and the system's headers.
+    /// The preprocessed text of each, without the toolkit's headers.
     fn own_texts(&mut self, units: &[Unit<'_>]) -> Result<Vec<String>> {
         let nvcc = self.nvcc;
         let texts = self.products(units, |&Unit { group, module, arch }, folder| {
@@ -153,8 +141,8 @@ fn keep_own_text() -> Task {
     Task::new("keep-own-text", [PREPROCESSED.into()], [OWN_TEXT.into()], |files| {
         let bytes = files.read(0)?;
         let text = String::from_utf8_lossy(&bytes);
-        let own = Regions::new(&text).own.into_iter().map(|range| &text[range]);
-        files.write(0, String::from_iter(own))
+        let stretches = Regions::new(&text).outside_toolkit();
+        files.write(0, join(stretches.into_iter().map(|(_, text)| text), "\n"))
     })
 }
 

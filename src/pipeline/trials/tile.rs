@@ -1,28 +1,34 @@
 //! Tile kernels, which nvcc puts only into an object, and only with `--enable-tile`.
 
+use super::warnings::Warning;
 use super::{Trials, Unit, has_attribute, statements_with};
 use crate::cpp::tokens;
 use crate::error::{Error, Result};
 use crate::settings::Output;
-use crate::sys::text::join;
+use crate::sys::text::{contains, join};
 
 const ENABLE: &str = "--enable-tile";
 const SIMT_ONLY: &str = "--simt-only";
 /// "Tile annotations will be ignored".
-const IGNORED_WARNING: &str = "20360";
+const IGNORED_WARNING: Warning = Warning {
+    number: "20360",
+    tags: &[],
+    may_be_earned_by: |text| contains(text, "__tile_global__"),
+};
 
 /// Fails if a source defines a tile kernel that its artifact lacks.
 pub(super) fn check(trials: &mut Trials<'_, '_>, sources: &[Unit<'_>]) -> Result<()> {
     if !trials.nvcc.context.toolkit.grammar.knows(ENABLE) {
         return Ok(());
     }
+    let warned = trials.suspects(sources, &IGNORED_WARNING);
     let would_drop_one = |unit: &Unit<'_>| {
         let flags = trials.flags(unit);
         let has = |option| flags.iter().any(|flag| flag.is(option));
         match (has(SIMT_ONLY), has(ENABLE)) {
             (true, _) => true,
             (false, true) => unit.group.output != Output::StaticLib,
-            (false, false) => trials.may_have_warned(unit, IGNORED_WARNING),
+            (false, false) => warned.iter().any(|other| other.is_same_source(unit)),
         }
     };
     let suspects = Vec::from_iter(sources.iter().copied().filter(would_drop_one));
