@@ -27,6 +27,22 @@ impl WantedConstant {
     }
 }
 
+/// After `#define A __CUDA_ARCH__`, the text is the same for all targets, but `A` is not.
+pub(super) fn may_follow_target(source: &SourceText<'_>, patterns: &[String]) -> bool {
+    let macros = Macros::new(source);
+    // A pattern such as `Tile<ARCH>::size` may use macros too.
+    let words = patterns.iter().flat_map(|pattern| tokens::all(pattern)).map(|token| token.text);
+    words.chain(wanted_macros(&macros, patterns)).any(|name| macros.may_follow_target(name))
+}
+
+fn wanted_macros<'a>(macros: &Macros<'a>, patterns: &[String]) -> Vec<&'a str> {
+    let globs = Vec::from_iter(patterns.iter().flat_map(|pattern| glob::Pattern::new(pattern)));
+    let is_wanted = |&(name, is_own): &(&str, bool)| {
+        globs.iter().any(|glob| glob.as_str() == name || (is_own && glob.matches(name)))
+    };
+    macros.names().filter(is_wanted).map(|(name, _)| name).collect()
+}
+
 /// All that `patterns` match.
 pub(super) fn find(
     source: &SourceText<'_>,
@@ -38,7 +54,6 @@ pub(super) fn find(
     }
     let declared = source.constants();
     let mut all = WantedConstants::new();
-    let mut globs = Vec::new();
     for pattern in patterns {
         let Ok(glob) = glob::Pattern::new(pattern) else { continue };
         let matched = matching(&glob, &declared);
@@ -57,14 +72,10 @@ pub(super) fn find(
             };
             all.insert(path.clone(), WantedConstant::new(expression));
         }
-        globs.push(glob);
     }
 
     let macros = Macros::new(source);
-    let is_wanted = |&(name, is_own): &(&str, bool)| {
-        globs.iter().any(|glob| glob.as_str() == name || (is_own && glob.matches(name)))
-    };
-    let names = Vec::from_iter(macros.names().filter(is_wanted).map(|(name, _)| name));
+    let names = wanted_macros(&macros, patterns);
     if names.is_empty() {
         return Ok(all);
     }

@@ -73,9 +73,7 @@ impl<'a> Macros<'a> {
 
     /// Says how `name`, or a macro that it uses, changes in the course of the source.
     pub fn redefinition(&self, name: &'a str) -> Option<Reason> {
-        let mut seen = BTreeSet::from([name]);
-        let mut next = vec![name];
-        while let Some(name) = next.pop() {
+        for name in self.reached_from(name) {
             let Some(Macro { last: Some(last), earlier }) = self.all.get(name) else { continue };
             if earlier.iter().any(|body| *body != last.body) {
                 let mut bodies = [earlier, &[last.body][..]].concat();
@@ -83,10 +81,30 @@ impl<'a> Macros<'a> {
                 let bodies = bodies.into_iter().map(String::from).collect();
                 return Some(Reason::Redefined { name: name.into(), bodies });
             }
-            let words = tokens::all(last.body).into_iter().map(|token| token.text);
-            next.extend(words.filter(|word| seen.insert(word)));
         }
         None
+    }
+
+    /// Whether the value of `name` may be another for another target. `##` can make any name.
+    pub fn may_follow_target(&self, name: &'a str) -> bool {
+        let pastes = |name: &str| self.body(name).is_some_and(|body| body.contains("##"));
+        self.reached_from(name).into_iter().any(|it| it.starts_with("__CUDA_ARCH") || pastes(it))
+    }
+
+    /// `name`, and each word of the macros that expanding it leads to.
+    fn reached_from(&self, name: &'a str) -> Vec<&'a str> {
+        let mut seen = BTreeSet::from([name]);
+        let (mut next, mut reached) = (vec![name], Vec::new());
+        while let Some(name) = next.pop() {
+            reached.push(name);
+            let words = tokens::all(self.body(name).unwrap_or_default());
+            next.extend(words.into_iter().map(|token| token.text).filter(|word| seen.insert(word)));
+        }
+        reached
+    }
+
+    fn body(&self, name: &str) -> Option<&'a str> {
+        Some(self.all.get(name)?.last.as_ref()?.body)
     }
 }
 
@@ -108,5 +126,16 @@ mod tests {
             Vec::from_iter(macros.names().map(|(name, _)| (name, macros.redefinition(name)))),
             [("EARLY", None), ("N", changed.clone()), ("SAME", None), ("TWICE", changed)]
         );
+    }
+
+    #[test]
+    fn a_macro_follows_the_target_through_the_toolkits_macros_and_through_pasting() {
+        let text = "# 1 \"a.cu\"\n# 1 \"/cuda/cuda_runtime.h\" 1\n#define THEIRS() __CUDA_ARCH__\n\
+            # 2 \"a.cu\" 2\n#define CAT(a, b) a ## b\n#define FIXED (N * 2)\n#define N 4\n\
+            #define PASTED CAT(__CUDA_, ARCH__)\n#define THROUGH (THEIRS() / 10)\nint a;\n";
+        let regions = Regions::new(text);
+        let macros = Macros::new(&SourceText::new(&regions, false));
+        let follows = ["FIXED", "PASTED", "THROUGH"].map(|name| macros.may_follow_target(name));
+        assert_eq!(follows, [false, true, true]);
     }
 }

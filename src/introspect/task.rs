@@ -7,7 +7,7 @@ use super::front_end::{FrontEnd, NvccCommand};
 use super::host_compiler::HostChecker;
 use super::instances::FamilyQuery;
 use super::source::{self, SourceText};
-use super::{device, host};
+use super::{constants, device, host};
 use crate::arch::Arch;
 use crate::cpp::regions::Regions;
 use crate::engine::graph::Folder;
@@ -15,7 +15,6 @@ use crate::engine::task::Task;
 use crate::error::{Error, Result};
 use crate::interface::{self, Interface, Role, TargetInterface};
 use crate::plan::typing::BindingKeys;
-use crate::sys::text::find;
 
 /// The file that the task writes.
 pub(super) const OUTPUT: &str = "interface.json";
@@ -93,7 +92,7 @@ impl ReadTypes {
             let text = read_text(folder, &pass.text)?;
             let regions = Regions::new(&text);
             self.check_macros(&regions)?;
-            let arch = self.constants_may_name_target(&regions).then_some(pass.arch);
+            let arch = self.constants_may_follow_target(pass, &regions).then_some(pass.arch);
             if !seen.insert((source::identity(&regions), pass.is_host, arch)) {
                 continue;
             }
@@ -116,11 +115,12 @@ impl ReadTypes {
         Err(Error::toolkit(message).help("use another version of it, or remove `constants`"))
     }
 
-    /// After `#define A __CUDA_ARCH__`, the text is the same for all targets, but `A` is not.
-    fn constants_may_name_target(&self, regions: &Regions<'_>) -> bool {
-        let names_target = |text: &str| find(text.as_bytes(), b"__CUDA_ARCH").is_some();
+    fn constants_may_follow_target(&self, pass: &Pass, regions: &Regions<'_>) -> bool {
         !self.constants.is_empty()
-            && regions.outside_toolkit().iter().any(|(_, text)| names_target(text))
+            && constants::may_follow_target(
+                &SourceText::new(regions, pass.is_host),
+                &self.constants,
+            )
     }
 
     fn read_pass(&self, pass: &Pass, regions: &Regions<'_>, folder: &Folder) -> Result<Interface> {
