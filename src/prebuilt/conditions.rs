@@ -82,6 +82,11 @@ pub(super) fn is_platform_macro(name: &str) -> bool {
     rows_of(name).next().is_some()
 }
 
+/// The names of all, some with a `*`.
+pub(super) fn platform_patterns() -> impl Iterator<Item = &'static str> {
+    PLATFORM_MACROS.into_iter().flat_map(|(names, _)| names.split(' '))
+}
+
 /// The words of each row of `PLATFORM_MACROS` that has `name`.
 fn rows_of(name: &str) -> impl Iterator<Item = &'static [&'static str]> {
     let is_match = move |pattern: &str| match pattern.strip_suffix('*') {

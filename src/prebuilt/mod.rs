@@ -32,6 +32,7 @@ mod observe;
 pub mod order;
 mod ownership;
 mod package;
+mod pasting;
 mod paths;
 mod policy;
 mod private;

@@ -5,7 +5,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::conditions::{ArchSteps, Conditions, is_platform_macro};
+use super::conditions::{ArchSteps, Conditions, is_platform_macro, platform_patterns};
+use super::pasting::{END, HASH, Pasting};
 use crate::cpp::tokens::{self, Token};
 
 /// `__CUDA_ARCH__`, and the toolkit's other names for its value.
@@ -13,15 +14,14 @@ const ARCH_MACROS: [&str; 3] = ["__CUDA_ARCH__", "__CUDA_MINIMUM_ARCH__", "CUB_P
 /// The starts of the toolkit's macros that follow the target in ways of their own.
 const DERIVED_MACROS: [&str; 4] =
     ["__CUDA_ARCH_LIST__", "_CCCL_PTX_ARCH", "_CG_HAS_", "NV_TARGET_MINIMUM_SM"];
+/// The starts of those that compare it with the target that ends their name.
+const AT_LEAST: &str = "NV_PROVIDES_SM_";
+const EXACTLY: &str = "NV_IS_EXACTLY_SM_";
 
 const PAIRS: [&str; 8] = [">=", "<=", "==", "!=", "&&", "||", "<<", ">>"];
 const COMPARISONS: [&str; 6] = [">=", "<=", "==", "!=", "<", ">"];
 /// Operators that bind tighter than a comparison, and so would change one of its sides.
 const ARITHMETIC: [&str; 8] = ["+", "-", "*", "/", "%", "~", "<<", ">>"];
-/// Stands for `#`, which the tokenizer passes over.
-const HASH: &str = "@";
-/// Stands for the end of a directive's line.
-const END: &str = ";";
 
 /// Gathers the conditions of one text after another.
 #[derive(Default)]
@@ -32,6 +32,7 @@ pub(super) struct Scan {
     has_other_use: bool,
     /// Each macro's values; `None` for one that is no number.
     definitions: BTreeMap<String, BTreeSet<Option<u32>>>,
+    pasting: Pasting,
 }
 
 impl Scan {
@@ -40,6 +41,8 @@ impl Scan {
         let text = text.replace('#', HASH);
         let tokens = logical_tokens(&text);
         let words = Vec::from_iter(tokens.iter().map(|token| token.text));
+        let place_of = |at: usize| place(text[..tokens[at].at].matches('\n').count() + 1);
+        self.pasting.add(&words, place_of);
         for (at, &word) in words.iter().enumerate() {
             if word == HASH {
                 self.add_definition(&words[at + 1..]);
@@ -50,26 +53,38 @@ impl Scan {
             }
             if ARCH_MACROS.contains(&word) {
                 self.add_arch_use(&words[..at], &words[at + 1..]);
-            } else if let Some(target) = word.strip_prefix("NV_PROVIDES_SM_") {
+            } else if let Some(target) = word.strip_prefix(AT_LEAST) {
                 self.comparisons.insert((">=".into(), format!("{target}0")));
-            } else if let Some(target) = word.strip_prefix("NV_IS_EXACTLY_SM_") {
+            } else if let Some(target) = word.strip_prefix(EXACTLY) {
                 self.comparisons.insert(("==".into(), format!("{target}0")));
             } else if DERIVED_MACROS.iter().any(|start| word.starts_with(start)) {
                 self.has_other_use = true;
             } else if !self.platform_macros.contains_key(word) && is_platform_macro(word) {
-                let line = text[..tokens[at].at].matches('\n').count() + 1;
-                self.platform_macros.insert(word.to_owned(), place(line));
+                self.platform_macros.insert(word.to_owned(), place_of(at));
             }
         }
     }
 
     /// `made_on` is the Rust target that the texts were compiled for.
-    pub fn finish(self, made_on: &str) -> Conditions {
+    pub fn finish(mut self, made_on: &str) -> Conditions {
+        self.add_pasted_names();
         let arch_steps = self.steps().map_or(ArchSteps::Everywhere, ArchSteps::At);
         Conditions {
             made_on: made_on.to_owned(),
             platform_macros: self.platform_macros,
             arch_steps,
+        }
+    }
+
+    fn add_pasted_names(&mut self) {
+        let Some(place) = &self.pasting.place else { return };
+        let starts = DERIVED_MACROS.into_iter().chain([AT_LEAST, EXACTLY]);
+        let mut patterns =
+            starts.map(|start| format!("{start}*")).chain(ARCH_MACROS.map(String::from));
+        self.has_other_use |= patterns.any(|pattern| self.pasting.can_make(&pattern));
+        for pattern in platform_patterns().filter(|pattern| self.pasting.can_make(pattern)) {
+            let name = pattern.trim_end_matches('*').to_owned();
+            self.platform_macros.entry(name).or_insert_with(|| place.clone());
         }
     }
 
@@ -187,6 +202,13 @@ mod tests {
     }
 
     #[test]
+    fn a_platforms_macro_is_found_in_its_pieces() {
+        let text = "\n#define BUILT_IN(x) __ ## x ## __\n#if BUILT_IN(aarch64) || BUILT_IN(SSE2)";
+        let found = format!("{:?}", scanned(text).platform_macros);
+        assert_eq!(found, r#"{"__SSE": "2", "__aarch64__": "2"}"#);
+    }
+
+    #[test]
     fn the_steps_are_known_only_where_the_target_is_compared_with_numbers() {
         for (text, steps) in [
             ("#ifdef __CUDA_ARCH__\n#if !defined(__CUDA_ARCH__) || !__CUDA_ARCH__", Some(&[][..])),
@@ -209,6 +231,11 @@ mod tests {
             ("#if MAJOR(__CUDA_ARCH__) >= 8", None),
             ("Tile<__CUDA_ARCH__> tile;", None),
             ("int all[] = {__CUDA_ARCH_LIST__};", None),
+            ("#define CAT(a, b) a ## b\n#if CAT(__CUDA_, ARCH__) > 800", None),
+            ("#define BUILT_IN(x) __##x##__\n#define A CUDA_ARCH", None),
+            ("#define FROM(n) NV_PROVIDES_SM_##n", None),
+            ("#define CAT(a, b) a##_##b\n#if defined(__CUDA_ARCH__)\nCAT(my, ARCH)", Some(&[])),
+            ("f(__CUDA_, ARCH__);", Some(&[])),
         ] {
             let expected = steps.map(|steps| ArchSteps::At(steps.iter().copied().collect()));
             assert_eq!(
