@@ -85,16 +85,14 @@ fn instances_come_from_both_engines_in_parts_prebuilt_and_skipped() {
     sandbox.set("NVCC", "/absent").cargo(&["run"]).ok().says(&built);
     sandbox.set("DOCS_RS", "1").cargo(&["run"]).ok().says(&["_Z1kILi2EEvPi false 0"]);
 
-    sandbox.cuda("13.0").unset("DOCS_RS").replace("Cargo.toml", "[1, 2]", "[1, 3, \"BOTH\"]");
+    sandbox.cuda("13.0").unset("DOCS_RS").replace("Cargo.toml", "[1, 2]", "[1, 3]");
     sandbox.cli(&["prebuild", "--check"]).exits(1).says(&["families"]);
-    // The compile and the reading of types both refuse it, and either may end first.
-    let refused = sandbox.cargo(&["build"]).exits(101).says(&["one_value_expected"]);
-    if !refused.stderr.contains("the types of kernels/k.cu cannot be read") {
-        refused.says(&["too many", "N=3"]);
-    }
+    sandbox.cargo(&["build"]).exits(101).says(&["too many", "N=3"]);
+    sandbox.replace("Cargo.toml", "[1, 3]", "[1, \"BOTH\"]");
+    sandbox.cargo(&["build"]).exits(101).says(&["one_value_expected"]);
     sandbox.replace(
         "Cargo.toml",
-        "[1, 3, \"BOTH\"] }, shared-memory = \"N",
+        "[1, \"BOTH\"] }, shared-memory = \"N",
         "1 }, shared-memory = \"BOTH",
     );
     sandbox.cargo(&["build"]).exits(101).says(&["shared_memory_of_k", "(1, 2)"]);
