@@ -259,6 +259,31 @@ fn parts_that_call_the_drivers_functions_are_joined() {
 }
 
 #[test]
+#[ignore = "needs a Hopper GPU"]
+fn joined_parts_print_allocate_and_assert() {
+    let sandbox = Sandbox::new("parts-driver-calls-gpu");
+    let run = r#"int run() {
+        int *p; cudaMallocManaged(&p, 16); p[0] = p[1] = p[2] = 1; p[3] = 0;
+        silent<<<1, 1>>>(p); cudaDeviceSynchronize(); p[0] = 64;
+        direct<<<1, 1>>>(p); through_a_call<<<1, 1>>>(p);
+        if (cudaDeviceSynchronize() || *p != 0) return 1;
+        p[1] = p[2] = 0; asserts<<<1, 1>>>(p);
+        return cudaDeviceSynchronize() != cudaErrorAssert;
+    }"#;
+    let asserts = "__global__ void asserts(int *p) { HEAVY assert(*p == 7); }";
+    sandbox.write("k.cu", format!("{CALLS_THE_DRIVER}\n{asserts}\n{run}"));
+    let built = sandbox.compile("90", &["k.cu", "--incremental", "--output=static-lib"]).ok();
+    let steps = built.json()["builds"][0]["steps"].as_array().unwrap().clone();
+    assert!(steps.iter().all(|step| step["tool"] != "ptxas" || !step["part"].is_null()));
+
+    let folder = format!("-L{}", toolkit("13.0").lib_dir().display());
+    let args = ["main.cpp", "out/libkernels.a", &folder, "-lcudart_static", "-o", "main"];
+    sandbox.write("main.cpp", "int run(); int main() { return run(); }");
+    sandbox.run(program("g++"), &args).ok();
+    sandbox.run(sandbox.path("main"), &[]).ok().says(&["21", "Assertion `*p == 7` failed"]);
+}
+
+#[test]
 fn a_joined_relocatable_cubin_has_every_section_of_the_whole_modules_and_links() {
     let sandbox = Sandbox::new("parts-relocatable");
     let other = "__device__ int theirs, only_for_others(int); __constant__ int their_steps[4];
