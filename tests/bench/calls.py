@@ -14,6 +14,9 @@ from typing import Any
 
 from bench import CORES, KIT, Bench, Workload, heading, prepare, processor_time, row, run, timed
 
+# nvcc and ours take turns, since the speed of a shared machine drifts.
+ROUNDS: int = 3
+
 
 def variables(bench: Bench, *flags: str) -> dict[str, str]:
     """Those of `exec`, with an empty cache."""
@@ -38,23 +41,30 @@ def clean_build(work: Workload, program: list[Any], env: dict[str, Any]) -> tupl
 
 
 def compare(bench: Bench, archs: str, with_sccache: bool) -> None:
-    heading(f"candle's 11 modules for {archs}; warm is the median of 5")
+    heading(f"candle's 11 modules for {archs}; cold is the median of {ROUNDS}, and warm of 5")
     work = replace(bench.candle_kernels(), archs=archs)
     # A file that has only just been written is not trusted by its time.
     time.sleep(2)
-    base, note = clean_build(work, [bench.nvcc], {})
-    row("nvcc", base, base, note)
+    rounds = []
+    for _ in range(ROUNDS):
+        env = variables(bench)
+        rounds.append((clean_build(work, [bench.nvcc], {}), clean_build(work, [env["NVCC"]], env)))
+    theirs, ours = (sorted(runs) for runs in zip(*rounds))
+    base = theirs[ROUNDS // 2][0]
+    for name, runs in [("nvcc", theirs), ("exec, cold", ours)]:
+        seconds, note = runs[ROUNDS // 2]
+        row(name, seconds, base, f"{runs[0][0]:.1f} to {runs[-1][0]:.1f} s; {note}")
 
-    def cold_and_warm(name: str, program: list[Any], env: dict[str, Any]) -> None:
-        seconds, note = clean_build(work, program, env)
-        row(f"{name}, cold", seconds, base, note)
+    def warm(name: str, program: list[Any], env: dict[str, Any]) -> None:
         row(f"{name}, warm", statistics.median(clean_build(work, program, env)[0] for _ in range(5)), base)
 
-    env = variables(bench)
-    cold_and_warm("exec", [env["NVCC"]], env)
+    warm("exec", [env["NVCC"]], env)
     if with_sccache:
         with bench.sccache_server() as server:
-            cold_and_warm("sccache", [KIT / "sccache", bench.nvcc], server)
+            program = [KIT / "sccache", bench.nvcc]
+            seconds, note = clean_build(work, program, server)
+            row("sccache, cold, once", seconds, base, note)
+            warm("sccache", program, server)
 
 
 def main() -> None:

@@ -21,8 +21,8 @@ from published import copy_crate
 PARTS: list[str] = ["ggml", "exec", "upgrade", "candle", "openvm"]
 COMPILERS: set[str] = {"cc1plus", "cicc", "cudafe++", "ptxas"}
 # Of llama-cpp-sys-2.
-VERSION: str = "0.1.155"
-OLDER: str = "0.1.154"
+VERSION: str = "0.1.154"
+NEWER: str = "0.1.155"
 
 
 class Ninja:
@@ -100,22 +100,22 @@ def running_compilers() -> int:
     return sum(map(is_one, Path("/proc").glob("[0-9]*")))
 
 
-def heading(title: str, rival: str) -> None:
+def edits_heading(title: str, rival: str) -> None:
     print(f"\n{title}, {CORES} cores\n\n| Edit | File | {rival} | gpu-build | Gain | |\n|---|---|---|---|---|---|", flush=True)
 
 
-def row(name: str, file: str, theirs: float, ours: tuple[float, str]) -> float:
+def gain_row(name: str, file: str, theirs: float, ours: tuple[float, str]) -> float:
     seconds, note = ours
     print(f"| {name} | {Path(file).name} | {theirs:.1f} s | {seconds:.1f} s | {theirs / seconds:.2f} | {note} |", flush=True)
     return theirs / seconds
 
 
 def compare(rival: Ninja | Nvcc, build: Callable[[], tuple[float, str]], editor: Editor, edits: list[Edit | Undo]) -> None:
-    row("Cold", "", rival.cold, build())
+    gain_row("Cold", "", rival.cold, build())
     gains = []
     for edit in edits:
         editor.make(edit)
-        gains.append(row(edit.name, edit.file, rival.after_edit(edit.file), build()))
+        gains.append(gain_row(edit.name, edit.file, rival.after_edit(edit.file), build()))
     print(f"\nThe median edit gains {statistics.median(gains):.2f}, and the worst {min(gains):.2f}", flush=True)
 
 
@@ -123,6 +123,8 @@ class Projects:
     def __init__(self, bench: Bench, only: str) -> None:
         self.bench, self.only = bench, only
         self.ninja: Ninja | None = None
+        # An upgrade after the edits need not build the older version again.
+        self.ours_on_ggml = Ours(bench)
 
     def copy(self, work: Workload) -> Workload:
         return replace(work, folder=Path(shutil.copytree(work.folder, self.bench.fresh() / "copy")))
@@ -132,9 +134,9 @@ class Projects:
         return self.ninja
 
     def ggml(self) -> None:
-        ninja, ours = self.ggml_with_ninja(), Ours(self.bench)
+        ninja, ours = self.ggml_with_ninja(), self.ours_on_ggml
         work = self.copy(ninja.project.workload())
-        heading(f"ggml's {len(work.files)} files for {ggml.ARCH}", "Ninja")
+        edits_heading(f"ggml's {len(work.files)} files for {ggml.ARCH}", "Ninja")
         compare(ninja, lambda: ours.build([work]), Editor(work.folder / ggml.SOURCES), everyday.GGML)
 
     def exec(self) -> None:
@@ -147,20 +149,20 @@ class Projects:
             most, (seconds, _) = highest(running_compilers, lambda: timed(lambda: run(command, project.build, GPU_BUILD_CACHE=env["GPU_BUILD_CACHE"])))
             return seconds, f"at most {most} compilers at once"
 
-        heading("ggml under Ninja and `exec --incremental`", "Ninja alone")
-        row("Cold", "", ninja.cold, build())
+        edits_heading("ggml under Ninja and `exec --incremental`", "Ninja alone")
+        gain_row("Cold", "", ninja.cold, build())
         project.edit()
-        row("A device helper's body", "vecdotq.cuh", ninja.after_edit("vecdotq.cuh"), build())
+        gain_row("A device helper's body", "vecdotq.cuh", ninja.after_edit("vecdotq.cuh"), build())
         for file in project.build.rglob("*.cu.o"):
             file.unlink()
-        row("The objects are deleted", "", ninja.cold, build())
+        gain_row("The objects are deleted", "", ninja.cold, build())
 
     def upgrade(self) -> None:
-        """Cargo unpacks each version into a new folder, where Ninja starts cold."""
-        ninja, ours = self.ggml_with_ninja(), Ours(self.bench)
-        heading("An upgrade of llama-cpp-sys-2", "Ninja")
-        ours.build([ggml.Project(self.bench, self.only, {}, OLDER).workload()])
-        row(f"From {OLDER} to {VERSION}", "", ninja.cold, ours.build([self.copy(ninja.project.workload())]))
+        """Cargo unpacks each version into a new folder, where Ninja starts cold. It is timed on the older."""
+        ninja, ours = self.ggml_with_ninja(), self.ours_on_ggml
+        edits_heading("An upgrade of llama-cpp-sys-2", "Ninja")
+        ours.build([self.copy(ninja.project.workload())])
+        gain_row(f"From {VERSION} to {NEWER}", "", ninja.cold, ours.build([ggml.Project(self.bench, self.only, {}, NEWER).workload()]))
 
     def candle(self) -> None:
         modules = replace(self.bench.candle_kernels(), archs="90-real")
@@ -178,12 +180,12 @@ class Projects:
 
     def beside_nvcc(self, title: str, works: list[Workload], edits: list[Edit | Undo]) -> None:
         nvcc, ours = Nvcc(self.bench, works), Ours(self.bench)
-        heading(title, "nvcc")
+        edits_heading(title, "nvcc")
         compare(nvcc, lambda: ours.build(works), Editor(works[0].folder), edits)
 
 
 def fetch() -> None:
-    for version in [OLDER, VERSION]:
+    for version in [VERSION, NEWER]:
         ggml.fetch(version)
     for name in ["backend", "common"]:
         copy_crate(f"openvm-cuda-{name}", "2.0.1", KIT / f"openvm-{name}")
