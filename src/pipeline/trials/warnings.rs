@@ -53,16 +53,22 @@ impl Trials<'_, '_> {
     fn suspect_files(&self, warning: &Warning) -> BTreeSet<String> {
         let reads = BTreeSet::from_iter(self.steps.iter().flat_map(|record| &record.reads));
         let reads = Vec::from_iter(reads.into_iter().cloned());
+        let paths = Reads::all_paths(&reads);
         let search = self.steps.iter().find_map(|record| record.step.depends_on.headers.as_ref());
+        // A flag may lead to the toolkit's headers by another path, as CMake's `-isystem` does.
+        let beside_runtime =
+            Vec::from_iter(paths.iter().filter_map(|path| path.strip_suffix("cuda_runtime.h")));
+        let is_the_toolkits = |path: &str| {
+            search.is_some_and(|search| search.scope.is_system(path))
+                || beside_runtime.iter().any(|start| !start.is_empty() && path.starts_with(start))
+        };
         let is_suspect = |path: &&str| {
-            if search.is_some_and(|search| search.scope.is_system(path)) {
-                return false;
-            }
             let bytes = std::fs::read(self.nvcc.context.root.join(path)).unwrap_or_default();
             let text = String::from_utf8_lossy(&bytes);
             (warning.may_be_earned_by)(&text)
                 || (contains(&text, "diag_suppress") && warning.is_named_in(&text))
         };
-        Reads::all_paths(&reads).into_iter().filter(is_suspect).map(String::from).collect()
+        let others = paths.iter().copied().filter(|path| !is_the_toolkits(path));
+        others.filter(is_suspect).map(String::from).collect()
     }
 }
