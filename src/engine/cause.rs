@@ -11,6 +11,8 @@ pub(crate) enum Cause {
     /// The commands that the program would run in turn.
     Subcommands,
     Variables,
+    #[cfg(feature = "cli")]
+    Locale,
     HostCompiler,
     File(String),
     ExternalHeaders,
@@ -31,6 +33,8 @@ impl fmt::Display for Cause {
             Self::CommandLine => "the command line",
             Self::Subcommands => "what nvcc would run",
             Self::Variables => "a variable that the compilers read",
+            #[cfg(feature = "cli")]
+            Self::Locale => "the locale or the colours of messages",
             Self::HostCompiler => "the host compiler",
             Self::File(name) => name,
             Self::ExternalHeaders => "a header outside the package",

@@ -129,6 +129,15 @@ fn a_repeated_call_starts_no_program_and_targets_share_a_front_end() {
 }
 
 #[test]
+fn another_locale_repeats_only_the_host_compiler() {
+    let sandbox = sandbox("nvcc-locale");
+    sandbox.write("k.cu", K).set("LC_ALL", "C").nvcc("-cubin k.cu").ok();
+    sandbox.set("LC_ALL", "C.UTF-8").nvcc("-cubin k.cu").ok();
+    let ran = sandbox.last_outcome();
+    assert!(ran.contains("the locale") && !ran.contains("\"cicc k.cu"), "{ran}");
+}
+
+#[test]
 fn an_output_called_dash_is_standard_output() {
     let sandbox = sandbox("nvcc-stdout");
     let call = sandbox.write("k.cu", K).nvcc("-ptx k.cu -o -").ok();

@@ -101,7 +101,8 @@ def contents(file: Path, cuobjdump: Path) -> dict[str, object]:
 
 
 def run(command: list[str | Path], folder: Path, engine: str) -> bytes:
-    env = {**os.environ, "GPU_BUILD_ENGINE": engine, "GPU_BUILD_CACHE": str(folder / "cache")}
+    # The crate cmake sets this locale, and gcc's steps are cached with their messages.
+    env = {**os.environ, "LC_ALL": "C", "GPU_BUILD_ENGINE": engine, "GPU_BUILD_CACHE": str(folder / "cache")}
     start = time.perf_counter()
     printed = subprocess.check_output(command, cwd=folder, env=env)
     print(f"{folder.name} with {engine}: {time.perf_counter() - start:.1f} s", flush=True)

@@ -11,6 +11,7 @@ use super::reason::Reason;
 use super::units::{self, Unit};
 use super::{Context, NESTED};
 use crate::arch::{Arch, CudaVersion};
+use crate::engine::cause::Cause;
 use crate::engine::graph::{Folder, Graph, Program};
 use crate::engine::headers::HeaderScope;
 use crate::error::Result;
@@ -26,7 +27,7 @@ use crate::sys::digest::Digest;
 use crate::sys::files::{children, resolve};
 use crate::sys::process;
 
-/// They change the compilers' messages, which are cached with the outputs.
+/// They change the host compiler's messages, which are cached with its outputs.
 pub(super) const SHAPE_MESSAGES: [&str; 7] =
     ["LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "LC_MESSAGES", "GCC_COLORS", "GCC_URLS"];
 
@@ -99,8 +100,12 @@ impl<'a> Planned<'a> {
 
         let template = template(&unit, context);
         let mut steps = lower(transcript, &template, &inputs, folder)?;
-        for (_, step) in &mut steps {
+        let locale = SHAPE_MESSAGES.map(|name| context.env.get(name).unwrap_or_default());
+        for (tool, step) in &mut steps {
             step.report.is_stderr = true;
+            if matches!(tool, Tool::Preprocessor | Tool::HostCompiler) {
+                step.depends_on.facts.push((Cause::Locale, Digest::of_all(&locale)));
+            }
         }
         if let Some(depfile) = &unit.depfile {
             // Only a script around nvcc can ask for one without our seeing it.
@@ -178,7 +183,7 @@ fn template(unit: &Unit<'_>, context: &Context<'_>) -> StepTemplate {
     env.push((NESTED.into(), "1".into()));
     // Debug information has the working folder as the shell spells it.
     let folder = unit.folder.records_location.then_some("PWD");
-    let names = READ_BY_TOOLS.into_iter().chain(SHAPE_MESSAGES).chain(folder);
+    let names = READ_BY_TOOLS.into_iter().chain(folder);
     StepTemplate {
         group: String::new(),
         subject: unit.source.to_owned(),
