@@ -14,7 +14,7 @@ fn a_device_variable_of_another_file_needs_rdc() {
         ["uses.cu uses the device variable `ns::RC`, which defines.cu defines", "rdc = true"];
 
     // The toolkit's own such declarations cost no trial, by whichever path they are found.
-    sandbox.link(toolkit("13.0").include_dir().unwrap(), "linked");
+    sandbox.link(toolkit("13.0").root().join("include"), "linked");
     sandbox.write("uses.cu", "__global__ void k() {}");
     let report = compile(&["--", "-I", "linked"]).ok().stdout;
     assert!(report.contains("cicc") && !report.contains("keep-own-text"), "{report}");
