@@ -8,7 +8,7 @@
 use crate::device::ptx::statements::{Kind, Statement};
 use crate::sys::text::join;
 
-/// How an anchor's name starts. No name in C++ has a `$` first.
+/// How an anchor's name starts.
 pub(super) const PREFIX: &str = "$gpu_build_anchor_";
 pub(super) const COUNT: usize = 2;
 

@@ -95,7 +95,8 @@ def contents(file: Path, cuobjdump: Path) -> dict[str, object]:
     listed = subprocess.check_output(["nm", "-g", "--format=posix", file], text=True, stderr=subprocess.DEVNULL)
     return {
         "machine code": sorted((without_hashes(kernel.symbol), kernel.code) for cubin in cubins for kernel in cubin.kernels.values()),
-        "PTX": sorted(ptx),
+        # cicc 12.8 writes some of ggml's kernels in two ways from run to run, with the same machine code.
+        "PTX": sorted(" ".join(re.findall(r"\.entry (\w+)", text)) for text in ptx) if cubins else sorted(ptx),
         "symbols": sorted(without_hashes(" ".join(line.split()[:2])) for line in listed.splitlines() if not line.endswith(":")),
     }
 
@@ -161,7 +162,7 @@ def check(name: str, gpu_build: str, flags: list[str], work: Path) -> None:
             if not value == ours[file][kind] == again[file][kind]:
                 differing = [(a, b) for a, b in zip(value, ours[file][kind]) if a != b]
                 sys.exit(f"{name}: {file} differs in its {kind}, {len(differing)} times: {str(differing[:1])[:2000]}")
-    print(f"{name}: {len(theirs)} files have nvcc's machine code, PTX and symbols, cold and from the cache", flush=True)
+    print(f"{name}: {len(theirs)} files have nvcc's device code and symbols, cold and from the cache", flush=True)
 
 
 if __name__ == "__main__":

@@ -29,8 +29,8 @@ use self::symbols::{MERCURY_SYMBOLS, SymbolTable};
 /// Each section's number in the joined file, by its name.
 type SectionNumbers = BTreeMap<String, usize>;
 
-/// The `common` names mean the same in every cubin: the variables and functions that each was given, or in
-/// relocatable code, all that one of them defines.
+/// The `common` names mean the same in every cubin: the variables and functions that each was given,
+/// or in relocatable code, all that one of them defines.
 pub(super) fn join(cubins: &[Vec<u8>], common: &[&str]) -> Option<Vec<u8>> {
     let mut parts = Vec::new();
     for cubin in cubins {
