@@ -34,6 +34,8 @@ class Program:
     links_driver: bool = False
     has_kernels: bool = True
     toolkit: str = "~13.0"
+    # cicc 12.8 writes some of ggml's kernels in two ways from run to run, with the same machine code.
+    ptx_varies: bool = False
 
 
 LLAMA_MAIN: str = "println!(\"{:?}\", std::hint::black_box(llama_cpp_sys_2::llama_backend_init as *const ()));"
@@ -45,7 +47,7 @@ PROGRAMS: dict[str, Program] = {
         "println!(\"{} {:?}\", candle_kernels::AFFINE.ptx().len(), candle_kernels::ffi::moe_gemm_wmma as *const ());",
     ),
     # The latest release for which conda-forge has static cuBLAS.
-    "llama": Program("llama-cpp-sys-2", 'version = "=0.1.161", features = ["cuda"]', LLAMA_MAIN, ("cublas-static",), True, toolkit="~12.8"),
+    "llama": Program("llama-cpp-sys-2", 'version = "=0.1.161", features = ["cuda"]', LLAMA_MAIN, ("cublas-static",), True, toolkit="~12.8", ptx_varies=True),
     "llama-shared": Program("llama-cpp-sys-2", 'version = "=0.1.161", features = ["cuda", "dynamic-link"]', LLAMA_MAIN, ("cublas",), True),
     # cc compiles its nine files with `--device-c`, and links their device code.
     "risc0": Program(
@@ -82,7 +84,7 @@ def ptx_code(file: Path) -> str:
     return without_hashes(re.split(r"\.section\s+\.debug_", file.read_text())[0])
 
 
-def contents(file: Path, cuobjdump: Path) -> dict[str, object]:
+def contents(program: Program, file: Path, cuobjdump: Path) -> dict[str, object]:
     """What must be equal in a library, an object or a PTX file. Empty if it has no device code."""
     if file.suffix == ".ptx":
         return {"PTX": ptx_code(file)}
@@ -95,8 +97,7 @@ def contents(file: Path, cuobjdump: Path) -> dict[str, object]:
     listed = subprocess.check_output(["nm", "-g", "--format=posix", file], text=True, stderr=subprocess.DEVNULL)
     return {
         "machine code": sorted((without_hashes(kernel.symbol), kernel.code) for cubin in cubins for kernel in cubin.kernels.values()),
-        # cicc 12.8 writes some of ggml's kernels in two ways from run to run, with the same machine code.
-        "PTX": sorted(" ".join(re.findall(r"\.entry (\w+)", text)) for text in ptx) if cubins else sorted(ptx),
+        "PTX": sorted(" ".join(re.findall(r"\.entry (\w+)", text)) for text in ptx) if program.ptx_varies else sorted(ptx),
         "symbols": sorted(without_hashes(" ".join(line.split()[:2])) for line in listed.splitlines() if not line.endswith(":")),
     }
 
@@ -128,9 +129,9 @@ def rebuild(program: Program, folder: Path, command: list[str], engine: str, out
     run([*command, "cmake", "--build", out / "build", "--target", "install", f"-j{os.cpu_count()}"], folder, engine)
 
 
-def device_code(out: Path, cuobjdump: Path) -> dict[Path, dict[str, object]]:
+def device_code(program: Program, out: Path, cuobjdump: Path) -> dict[Path, dict[str, object]]:
     files = [file for file in sorted(out.rglob("*")) if file.suffix in [".a", ".so", ".ptx"] and "CMakeFiles" not in file.parts]
-    return {file.relative_to(out): found for file in files if (found := contents(file, cuobjdump))}
+    return {file.relative_to(out): found for file in files if (found := contents(program, file, cuobjdump))}
 
 
 def check(name: str, gpu_build: str, flags: list[str], work: Path) -> None:
@@ -150,11 +151,11 @@ def check(name: str, gpu_build: str, flags: list[str], work: Path) -> None:
     if not program.has_kernels:
         return
     cuobjdump = Path(subprocess.check_output([*command, "printenv", "CUDA_HOME"], cwd=folder, text=True, stderr=subprocess.DEVNULL).strip(), "bin/cuobjdump")
-    ours = device_code(out, cuobjdump)
+    ours = device_code(program, out, cuobjdump)
     rebuild(program, folder, command, "graph", out)
-    again = device_code(out, cuobjdump)
+    again = device_code(program, out, cuobjdump)
     rebuild(program, folder, command, "nvcc", out)
-    theirs = device_code(out, cuobjdump)
+    theirs = device_code(program, out, cuobjdump)
     if not theirs or ours.keys() != theirs.keys():
         sys.exit(f"{name}: nvcc made {list(theirs)}, and we made {list(ours)}")
     for file, expected in theirs.items():
